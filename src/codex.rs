@@ -1,0 +1,105 @@
+use std::fmt;
+use std::sync::Arc;
+
+use actix::Recipient;
+
+use crate::delivery::{Delivery, Events, Subscription, WhenSlow};
+use crate::error::Result;
+use crate::invocation::Target;
+use crate::options::{CodexOptions, ThreadOptions};
+use crate::outcome::Spend;
+use crate::protocol::ThreadId;
+use crate::thread::{Conversations, Fleet, Thread};
+use crate::turn::Snapshot;
+
+/// The client. It owns a few background threads and a watchdog process, so make one and clone it.
+///
+/// It works under any async runtime, or none. Dropping it cancels nothing: the background threads and the
+/// watchdog go once the last `Codex`, [`Thread`] and open turn have. To stop the turns, call
+/// [`shutdown`](Self::shutdown).
+#[derive(Clone)]
+pub struct Codex {
+    fleet: Arc<Fleet>,
+    conversations: Arc<Conversations>,
+}
+
+impl Codex {
+    /// Finds the program and starts the background threads. It also removes temp folders that dead hosts left.
+    ///
+    /// # Errors
+    ///
+    /// [`Spawn`](crate::ErrorKind::Spawn) if the program cannot be found or the helpers cannot start;
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if an option cannot be used.
+    pub fn new(options: CodexOptions) -> Result<Self> {
+        Ok(Self { fleet: Arc::new(Fleet::start(options)?), conversations: Arc::default() })
+    }
+
+    /// A new conversation. Nothing is spawned until its first turn.
+    pub fn start_thread(&self, options: ThreadOptions) -> Thread {
+        Thread::open(&self.fleet, &self.conversations, Target::New, options)
+    }
+
+    /// A conversation that the CLI has saved. If it has none by that id, turns fail as
+    /// [`ThreadNotFound`](crate::ErrorKind::ThreadNotFound).
+    pub fn resume_thread(&self, id: impl Into<ThreadId>, options: ThreadOptions) -> Thread {
+        Thread::open(&self.fleet, &self.conversations, Target::Resume(id.into()), options)
+    }
+
+    /// A new conversation that starts from the history that another has when the fork's first turn begins.
+    ///
+    /// The fork is not charged for what it inherits. That amount is known if the source is a live, idle
+    /// [`Thread`] of this `Codex`; otherwise give it as [`prior_usage`](ThreadOptions::prior_usage), or the
+    /// first turn is unmetered.
+    pub fn fork_thread(&self, id: impl Into<ThreadId>, options: ThreadOptions) -> Thread {
+        Thread::open(&self.fleet, &self.conversations, Target::Fork(id.into()), options)
+    }
+
+    /// Sends an actor the deliveries of every thread from now on. An actor that stops is dropped.
+    pub fn subscribe(&self, to: Recipient<Delivery>, when_slow: WhenSlow) -> Subscription {
+        self.fleet.subscribers.subscribe(to, when_slow)
+    }
+
+    /// The deliveries of every thread from now on, as a stream.
+    pub fn events(&self, when_slow: WhenSlow) -> Events {
+        Events::new(&self.fleet.subscribers, when_slow, self.fleet.runtime.closed().clone())
+    }
+
+    /// What all turns have used.
+    pub fn spend(&self) -> Spend {
+        self.fleet.roster.spend()
+    }
+
+    /// The open turns, the tally of ended ones, and the spend. Its cost grows with the number of open turns.
+    pub fn snapshot(&self) -> Snapshot {
+        self.fleet.roster.snapshot()
+    }
+
+    /// Cancels every running and waiting turn, and returns once their endings are sent and their processes and
+    /// files are gone. Later turns are refused as [`Shutdown`](crate::ErrorKind::Shutdown).
+    ///
+    /// If the future is dropped after its first poll, the turns still end. It may be called again.
+    pub async fn shutdown(&self) {
+        self.fleet.roster.shut_down().await;
+        self.fleet.runtime.close().await;
+    }
+}
+
+impl fmt::Debug for Codex {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Codex").field("options", &self.fleet.options).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dropped_thread_leaves_the_registry() {
+        let codex = Codex::new(CodexOptions::new().codex_path("/bin/sh")).unwrap();
+        let handles = ["a", "A", "b"].map(|id| codex.resume_thread(id, ThreadOptions::new()));
+        assert_eq!(codex.conversations.len(), 2);
+        drop(handles);
+        assert_eq!(codex.conversations.len(), 0);
+    }
+}

@@ -1,0 +1,146 @@
+use std::fmt;
+use std::process::ExitStatus;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::Item;
+use crate::reason::FailureReason;
+
+/// A result whose error is this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, to match on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A prompt, image, id or option cannot be used. Nothing was spawned.
+    InvalidInput,
+    /// The output schema cannot be used. Nothing was spawned.
+    InvalidSchema,
+    /// The turn's temp folder, or the schema file in it, could not be written.
+    SchemaFile,
+    /// The program could not be found or started.
+    Spawn,
+    /// The CLI printed a line that is not an event.
+    Protocol,
+    /// The CLI reported `turn.failed`. See [`Error::reason`].
+    TurnFailed,
+    /// The CLI exited with an error or died by a signal.
+    Exit,
+    /// The CLI exited with 0 but never reported `turn.completed`.
+    Incomplete,
+    /// The turn was cancelled, its last handle dropped, or its `Codex` shut down.
+    Cancelled,
+    /// The thread is running another turn, and has no room in its queue.
+    Busy,
+    /// The CLI does not have the thread to resume or fork.
+    ThreadNotFound,
+    /// The turn's `on_event` callback panicked.
+    CallbackPanicked,
+    /// The `Codex` had been shut down before the turn was asked for.
+    Shutdown,
+    /// A bug in this crate, or a failure of the operating system.
+    Internal,
+    /// The turn ran longer than its `timeout`.
+    TimedOut,
+    /// The turn was silent for longer than its `stall_timeout`.
+    Stalled,
+    /// `max_waiting_turns` turns are already waiting.
+    Overloaded,
+    /// The `token_budget` has been reached.
+    BudgetExceeded,
+    /// The answer is not JSON of the expected shape. See [`Error::output`].
+    InvalidOutput,
+}
+
+/// Why a turn was refused or did not succeed. Cheap to clone.
+///
+/// Its message is complete: it names the cause, and API keys are blanked out of it.
+#[derive(Clone, thiserror::Error)]
+#[error("{}", .0.message)]
+pub struct Error(Arc<Details>);
+
+#[derive(Clone)]
+pub(crate) struct Details {
+    kind: ErrorKind,
+    pub(crate) message: String,
+    pub(crate) reason: Option<FailureReason>,
+    pub(crate) stderr: Option<String>,
+    pub(crate) exit_status: Option<ExitStatus>,
+    pub(crate) partial_items: Vec<Item>,
+    pub(crate) output: Option<String>,
+    pub(crate) attempts: u32,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Arc::new(Details {
+            kind,
+            message: message.into(),
+            reason: None,
+            stderr: None,
+            exit_status: None,
+            partial_items: Vec::new(),
+            output: None,
+            attempts: 0,
+        }))
+    }
+
+    pub(crate) fn invalid_input(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidInput, message)
+    }
+
+    pub(crate) fn with(mut self, edit: impl FnOnce(&mut Details)) -> Self {
+        edit(Arc::make_mut(&mut self.0));
+        self
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// Why the turn failed, or `None` if the CLI's message is not one that we know.
+    pub fn reason(&self) -> Option<FailureReason> {
+        self.0.reason
+    }
+
+    /// The last 16 KiB of the CLI's stderr, if it ran.
+    pub fn stderr(&self) -> Option<&str> {
+        self.0.stderr.as_deref()
+    }
+
+    /// How the CLI ended, if it ran.
+    pub fn exit_status(&self) -> Option<ExitStatus> {
+        self.0.exit_status
+    }
+
+    /// The items that were completed before the failure, over all attempts.
+    pub fn partial_items(&self) -> &[Item] {
+        &self.0.partial_items
+    }
+
+    /// The answer that did not fit, for [`ErrorKind::InvalidOutput`].
+    pub fn output(&self) -> Option<&str> {
+        self.0.output.as_deref()
+    }
+
+    /// How many attempts were begun: 0 if the turn never got a slot.
+    pub fn attempts(&self) -> u32 {
+        self.0.attempts
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Error")
+            .field("kind", &self.0.kind)
+            .field("message", &self.0.message)
+            .field("reason", &self.0.reason)
+            .field("exit_status", &self.0.exit_status)
+            .field("stderr", &self.0.stderr)
+            .finish_non_exhaustive()
+    }
+}

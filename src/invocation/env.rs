@@ -1,0 +1,83 @@
+//! The child's environment.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::process::Command;
+
+use crate::error::{Error, Result};
+use crate::options::{CodexOptions, ThreadOptions};
+use crate::secrets::Secrets;
+
+pub(super) const API_KEY: &str = "CODEX_API_KEY";
+const ORIGINATOR: &str = "CODEX_INTERNAL_ORIGINATOR_OVERRIDE";
+
+pub(super) struct Environment {
+    inherit: bool,
+    variables: BTreeMap<OsString, OsString>,
+}
+
+impl Environment {
+    pub(super) fn new(client: &CodexOptions, thread: &ThreadOptions) -> Result<Self> {
+        let variables = client.overrides.env.iter().chain(&thread.overrides.env).cloned().collect();
+        let mut env = Self { inherit: !client.clear_env, variables };
+        if let Some(key) = &client.api_key {
+            env.set(API_KEY, &key.0);
+        }
+        if let Some(url) = &client.base_url {
+            // Older CLIs read only this, newer ones only the config entry.
+            env.set("OPENAI_BASE_URL", &url.0);
+        }
+        match &client.originator {
+            Some(originator) => env.set(ORIGINATOR, originator),
+            None if env.get(ORIGINATOR).is_none() => env.set(ORIGINATOR, "codex_sdk_rust"),
+            None => {}
+        }
+        env.check().map(|()| env)
+    }
+
+    fn set(&mut self, key: &str, value: &str) {
+        self.variables.insert(key.into(), value.into());
+    }
+
+    pub(super) fn get(&self, key: &str) -> Option<OsString> {
+        let own = self.variables.get(OsStr::new(key)).cloned();
+        own.or_else(|| env::var_os(key).filter(|_| self.inherit)).filter(|value| !value.is_empty())
+    }
+
+    fn check(&self) -> Result<()> {
+        for (key, value) in &self.variables {
+            let name = key.to_string_lossy();
+            if name.is_empty() || name.contains(['=', '\0']) {
+                // What follows an `=` is probably a value, and may be a secret.
+                let start = name.split('=').next().unwrap_or_default();
+                return Err(Error::invalid_input(format!("the env name {start:?} is empty, or holds `=` or NUL")));
+            }
+            if value.as_encoded_bytes().contains(&0) {
+                return Err(Error::invalid_input(format!("the env value of {name:?} holds a NUL")));
+            }
+        }
+        Ok(())
+    }
+
+    /// The API keys, and whatever else the options set under a name that sounds secret.
+    pub(super) fn secrets(&self) -> Secrets {
+        let sounds_secret = |key: &OsStr| {
+            let name = key.to_string_lossy().to_ascii_uppercase();
+            ["KEY", "SECRET", "TOKEN", "PASSWORD"].iter().any(|word| name.contains(word))
+        };
+        let named = self.variables.iter().filter(|(key, _)| sounds_secret(key)).map(|(_, value)| value.clone());
+        let mut secrets = Secrets::default();
+        for value in named.chain(self.get(API_KEY)).chain(self.get("OPENAI_API_KEY")) {
+            secrets.add(&value.to_string_lossy());
+        }
+        secrets
+    }
+
+    pub(super) fn apply(&self, command: &mut Command) {
+        if !self.inherit {
+            command.env_clear();
+        }
+        command.envs(&self.variables);
+    }
+}

@@ -1,0 +1,9 @@
+//! Options to a program, its arguments and its environment. Pure, apart from finding the program.
+
+mod args;
+mod config;
+mod env;
+mod program;
+
+pub(crate) use args::{Invocation, Target};
+pub(crate) use program::find_program;

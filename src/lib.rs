@@ -1,0 +1,71 @@
+//! Runs hundreds of OpenAI Codex agents in one long-lived process, and leaves nothing behind.
+//!
+//! ```no_run
+//! use codex_supervisor::{Codex, CodexOptions, ThreadOptions};
+//!
+//! # async fn example() -> codex_supervisor::Result<()> {
+//! let codex = Codex::new(CodexOptions::new())?;
+//! let thread = codex.start_thread(ThreadOptions::new());
+//! let turn = thread.run("Why does the build fail?").await?;
+//! println!("{}", turn.final_response());
+//! thread.run("Fix it.").await?;
+//! # Ok(()) }
+//! ```
+//!
+//! # The model
+//!
+//! A [`Codex`] hands out [`Thread`]s. A thread is a conversation, and runs one turn at a time. A turn is one
+//! `codex exec` process: the prompt goes in, [`Event`]s come out, and it ends exactly once, as a [`Turn`] or an
+//! [`Error`]. By then the process, everything that it started, and its temp files are gone.
+//!
+//! To watch a turn, pass [`Callbacks`] to [`Thread::run_streamed`], read [`Events`], or subscribe an actix actor
+//! to [`Delivery`]. To stop one, call [`TurnHandle::cancel`], or drop its future or its last handle.
+//! [`CodexOptions`] limits how many turns run and what they may spend; [`TurnOptions`] adds clocks and retries.
+//!
+//! # Features
+//!
+//! All are off by default.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `schemars` | `Thread::run_typed`, for answers of a Rust type |
+//! | `journal` | The `journal` module: runs that survive a crash |
+//! | `testing` | The `testing` module: a fake CLI and a scripted model |
+//! | `cli` | The `codex-supervisor` binary |
+
+#[cfg(not(unix))]
+compile_error!("codex-supervisor needs a Unix system: it stops turns with signals and process groups");
+
+mod codex;
+mod delivery;
+mod error;
+mod input;
+mod invocation;
+mod options;
+mod outcome;
+mod process;
+mod protocol;
+mod reason;
+mod runtime;
+mod secrets;
+mod thread;
+mod turn;
+#[cfg(feature = "schemars")]
+mod typed;
+
+#[cfg(feature = "testing")]
+pub mod testing;
+
+pub use codex::Codex;
+pub use delivery::{Callbacks, Delivery, Events, Subscription, WhenSlow};
+pub use error::{Error, ErrorKind, Result};
+pub use input::{Input, UserInput};
+pub use options::{
+    ApprovalPolicy, CodexOptions, CyberAccessProgram, ReasoningEffort, RetryPolicy, SandboxMode, ThreadOptions,
+    TurnOptions, WebSearchMode,
+};
+pub use outcome::{Spend, Turn, TurnId};
+pub use protocol::{Event, Item, ThreadId, Usage, item};
+pub use reason::FailureReason;
+pub use thread::Thread;
+pub use turn::{Snapshot, Stage, TurnHandle, TurnStatus};

@@ -1,0 +1,87 @@
+use std::borrow::Cow;
+use std::time::Duration;
+
+use crate::error::{Error, ErrorKind};
+use crate::reason::FailureReason;
+
+/// When and how a failed turn is tried again.
+///
+/// Rate limits, an unavailable service, stalls and a thread locked by another process are retried; nothing else
+/// is. Once the CLI has the prompt, a retry resumes the thread with the continuation prompt and the same schema,
+/// so that finished work is not asked for twice. A turn gives up its slot while it waits, and a rate limit holds
+/// back every other start on the same [`Codex`](crate::Codex) for as long.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct RetryPolicy {
+    max_attempts: u32,
+    initial_backoff: Duration,
+    max_backoff: Duration,
+    pub(crate) continuation_prompt: Cow<'static, str>,
+}
+
+impl RetryPolicy {
+    /// What a retry says unless [`continuation_prompt`](Self::continuation_prompt) replaces it.
+    pub const DEFAULT_CONTINUATION_PROMPT: &str =
+        "Your last turn was interrupted. Continue from where it stopped, without repeating finished work.";
+
+    /// At most that many attempts, the first included. There is always a first.
+    pub fn new(max_attempts: u32) -> Self {
+        Self {
+            max_attempts,
+            initial_backoff: Duration::from_secs(1),
+            max_backoff: Duration::from_secs(60),
+            continuation_prompt: Self::DEFAULT_CONTINUATION_PROMPT.into(),
+        }
+    }
+
+    /// The first wait, 1 s by default. It doubles each time, and jitter takes up to half off.
+    pub fn initial_backoff(mut self, backoff: Duration) -> Self {
+        self.initial_backoff = backoff;
+        self
+    }
+
+    /// The longest wait, 60 s by default.
+    pub fn max_backoff(mut self, backoff: Duration) -> Self {
+        self.max_backoff = backoff;
+        self
+    }
+
+    /// What to say when resuming a thread that already has the original prompt.
+    pub fn continuation_prompt(mut self, prompt: impl Into<String>) -> Self {
+        self.continuation_prompt = prompt.into().into();
+        self
+    }
+
+    pub(crate) fn allows(&self, error: &Error, attempts: u32) -> bool {
+        use FailureReason::{RateLimited, ThreadLocked, Unavailable};
+
+        let may_pass = match error.kind() {
+            ErrorKind::Stalled => matches!(error.reason(), None | Some(RateLimited | Unavailable)),
+            ErrorKind::TurnFailed | ErrorKind::Exit => {
+                matches!(error.reason(), Some(RateLimited | Unavailable | ThreadLocked))
+            }
+            _ => false,
+        };
+        may_pass && attempts < self.max_attempts
+    }
+
+    /// The wait after that many failed attempts. `jitter` is any random number.
+    pub(crate) fn backoff(&self, attempts: u32, jitter: u8) -> Duration {
+        let factor = 2u32.saturating_pow(attempts.saturating_sub(1));
+        let full = self.initial_backoff.saturating_mul(factor).min(self.max_backoff);
+        full - full / 512 * u32::from(jitter)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn backoff_doubles_up_to_the_cap_and_jitter_takes_off_under_half() {
+        let policy = RetryPolicy::new(9).max_backoff(Duration::from_secs(5));
+        let waits = [1, 2, 3, 4, u32::MAX].map(|attempts| policy.backoff(attempts, 0).as_secs());
+        assert_eq!(waits, [1, 2, 4, 5, 5]);
+        assert_eq!(policy.backoff(1, u8::MAX).as_millis(), 501);
+    }
+}

@@ -1,0 +1,138 @@
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::overrides::Overrides;
+use super::values::{ApprovalPolicy, ReasoningEffort, SandboxMode, WebSearchMode};
+use crate::protocol::Usage;
+
+/// Settings for a [`Thread`](crate::Thread). All are sent on every turn, because the CLI forgets some on resume.
+///
+/// Relative paths start at the host's working directory. `Debug` shows no config or env value.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct ThreadOptions {
+    pub(crate) model: Option<String>,
+    pub(crate) sandbox_mode: Option<SandboxMode>,
+    pub(crate) working_directory: Option<PathBuf>,
+    pub(crate) additional_directories: Vec<PathBuf>,
+    pub(crate) skip_git_repo_check: bool,
+    pub(crate) model_reasoning_effort: Option<ReasoningEffort>,
+    pub(crate) network_access_enabled: Option<bool>,
+    pub(crate) web_search_mode: Option<WebSearchMode>,
+    pub(crate) approval_policy: Option<ApprovalPolicy>,
+    pub(crate) thread_source: Option<String>,
+    pub(crate) overrides: Overrides,
+    pub(crate) label: Option<Arc<str>>,
+    pub(crate) queue_turns: usize,
+    pub(crate) keep_background_processes: bool,
+    pub(crate) prior_usage: Option<Usage>,
+}
+
+impl ThreadOptions {
+    /// Leaves everything to the CLI's own config.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The model.
+    pub fn model(mut self, model: impl Into<String>) -> Self {
+        self.model = Some(model.into());
+        self
+    }
+
+    /// What the agent's commands may touch. If unset, a resumed thread may keep the mode that it last had.
+    pub fn sandbox_mode(mut self, mode: SandboxMode) -> Self {
+        self.sandbox_mode = Some(mode);
+        self
+    }
+
+    /// Where the agent works.
+    pub fn working_directory(mut self, path: impl Into<PathBuf>) -> Self {
+        self.working_directory = Some(path.into());
+        self
+    }
+
+    /// Adds folders that the agent may write to, besides the working directory.
+    pub fn additional_directories(mut self, paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        self.additional_directories.extend(paths.into_iter().map(Into::into));
+        self
+    }
+
+    /// Whether the working directory may be outside a Git repository.
+    pub fn skip_git_repo_check(mut self, skip: bool) -> Self {
+        self.skip_git_repo_check = skip;
+        self
+    }
+
+    /// How hard the model thinks.
+    pub fn model_reasoning_effort(mut self, effort: impl Into<ReasoningEffort>) -> Self {
+        self.model_reasoning_effort = Some(effort.into());
+        self
+    }
+
+    /// Whether commands may use the network under [`SandboxMode::WorkspaceWrite`].
+    pub fn network_access_enabled(mut self, enabled: bool) -> Self {
+        self.network_access_enabled = Some(enabled);
+        self
+    }
+
+    /// Whether the model may search the web.
+    pub fn web_search_mode(mut self, mode: impl Into<WebSearchMode>) -> Self {
+        self.web_search_mode = Some(mode.into());
+        self
+    }
+
+    /// When the agent asks for approval.
+    pub fn approval_policy(mut self, policy: impl Into<ApprovalPolicy>) -> Self {
+        self.approval_policy = Some(policy.into());
+        self
+    }
+
+    /// How the CLI classifies the thread when it creates it.
+    pub fn thread_source(mut self, source: impl Into<String>) -> Self {
+        self.thread_source = Some(source.into());
+        self
+    }
+
+    /// As [`CodexOptions::config`](crate::CodexOptions::config), which it overrides.
+    pub fn config(mut self, key: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.overrides.config.push((key.into(), value.into()));
+        self
+    }
+
+    /// As [`CodexOptions::env`](crate::CodexOptions::env), which it overrides.
+    pub fn env(mut self, key: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.overrides.env.push((key.into(), value.into()));
+        self
+    }
+
+    /// Your own name for the thread, shown in deliveries, snapshots and spans. The CLI never sees it.
+    pub fn label(mut self, label: impl Into<String>) -> Self {
+        self.label = Some(label.into().into());
+        self
+    }
+
+    /// How many turns may wait, in order, behind the current one. The default is none:
+    /// a second turn fails at once as [`Busy`](crate::ErrorKind::Busy).
+    pub fn queue_turns(mut self, turns: usize) -> Self {
+        self.queue_turns = turns;
+        self
+    }
+
+    /// Whether processes that a *successful* turn leaves running, such as a dev server, are spared.
+    /// They are then yours: neither a shutdown nor the host's death ends them.
+    pub fn keep_background_processes(mut self, keep: bool) -> Self {
+        self.keep_background_processes = keep;
+        self
+    }
+
+    /// The total that a resumed or forked thread starts from: the last
+    /// [`Turn::thread_usage`](crate::Turn::thread_usage) seen. It is used only where the `Codex` does not know it.
+    pub fn prior_usage(mut self, usage: Usage) -> Self {
+        self.prior_usage = Some(usage);
+        self
+    }
+}

@@ -1,0 +1,81 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::retry::RetryPolicy;
+use super::values::CyberAccessProgram;
+
+/// Settings for one turn.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct TurnOptions {
+    pub(crate) output_schema: Option<Arc<Value>>,
+    pub(crate) cyber_access_program: Option<CyberAccessProgram>,
+    pub(crate) keep_items: bool,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) stall_timeout: Option<Duration>,
+    pub(crate) retry: Option<RetryPolicy>,
+}
+
+impl Default for TurnOptions {
+    fn default() -> Self {
+        Self {
+            output_schema: None,
+            cyber_access_program: None,
+            keep_items: true,
+            timeout: None,
+            stall_timeout: None,
+            retry: None,
+        }
+    }
+}
+
+impl TurnOptions {
+    /// No schema, no clocks and no retry.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Asks for an answer that fits this JSON Schema, which must be an object. Read the answer with
+    /// [`Turn::parse`](crate::Turn::parse).
+    pub fn output_schema(mut self, schema: Value) -> Self {
+        self.output_schema = Some(Arc::new(schema));
+        self
+    }
+
+    /// The cyber access program to run under.
+    pub fn cyber_access_program(mut self, program: impl Into<CyberAccessProgram>) -> Self {
+        self.cyber_access_program = Some(program.into());
+        self
+    }
+
+    /// Whether the outcome holds the completed items, as it does by default. Without them a turn's memory does
+    /// not depend on its length; the final response is still kept, and subscribers still see everything.
+    pub fn keep_items(mut self, keep: bool) -> Self {
+        self.keep_items = keep;
+        self
+    }
+
+    /// Stops the turn as [`TimedOut`](crate::ErrorKind::TimedOut) this long after it first got a slot.
+    /// Retries, and the waits between them, count.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+
+    /// Stops an attempt as [`Stalled`](crate::ErrorKind::Stalled) after this much silence.
+    ///
+    /// The clock stands still while a command or tool call is open, and while a subscriber holds the turn back.
+    /// Notices such as "Reconnecting" do not reset it. A model that is thinking is silent too, so allow minutes.
+    pub fn stall_timeout(mut self, timeout: Duration) -> Self {
+        self.stall_timeout = Some(timeout);
+        self
+    }
+
+    /// Tries again after a failure that may pass.
+    pub fn retry(mut self, policy: RetryPolicy) -> Self {
+        self.retry = Some(policy);
+        self
+    }
+}

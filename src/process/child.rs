@@ -1,0 +1,155 @@
+//! Starts the CLI, and owns it until all that it started is gone.
+
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{ChildStderr, ChildStdin, ChildStdout, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
+
+use rustix::process::{Pid, Signal};
+use serde_json::Value;
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::pipe;
+use tokio::sync::oneshot;
+
+use super::marker::{Family, Marker};
+use super::output::Output;
+use super::scratch::{self, Scratch};
+use super::sweeper::{Farewell, Root, Sweeper};
+use super::watchdog::Watchdog;
+use crate::error::{Error, ErrorKind, Result};
+use crate::input::Input;
+use crate::invocation::{Invocation, Target};
+use crate::secrets::Secrets;
+
+/// What one process is to do.
+pub(crate) struct Launch {
+    pub(crate) invocation: Arc<Invocation>,
+    pub(crate) target: Target,
+    pub(crate) input: Arc<Input>,
+    pub(crate) schema: Option<Arc<Value>>,
+    pub(crate) may_spare_descendants: bool,
+}
+
+/// The process machinery of one runtime.
+pub(crate) struct Launcher {
+    program: PathBuf,
+    marker: Marker,
+    sweeper: Sweeper,
+    launched: AtomicU64,
+}
+
+impl Launcher {
+    pub(crate) fn start(program: PathBuf) -> io::Result<(Self, Watchdog)> {
+        let marker = Marker::new()?;
+        scratch::remove_stale(&marker.temp_dir);
+        let watchdog = Watchdog::start(marker.clone())?;
+        let sweeper = Sweeper::start(&marker)?;
+        Ok((Self { program, marker, sweeper, launched: AtomicU64::new(0) }, watchdog))
+    }
+
+    /// Blocks until the program has been executed. `gone` is dropped once the child is reaped, and its
+    /// descendants and files are gone.
+    pub(crate) fn spawn(&self, launch: Launch, gone: oneshot::Sender<()>) -> Result<(Child, Pipes)> {
+        let number = self.launched.fetch_add(1, Ordering::Relaxed);
+        let family = Family { number, may_be_spared: launch.may_spare_descendants };
+        let files = self.files(&launch, family).map_err(|cause| {
+            let message = format!("cannot write the turn's files in {:?}: {cause}", self.marker.temp_dir);
+            Error::new(ErrorKind::SchemaFile, message)
+        })?;
+
+        let mut command =
+            launch.invocation.command(&self.program, &launch.target, files.schema.as_deref(), &files.images);
+        command.env(&self.marker.variable, family.to_string()).process_group(0);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut process = command
+            .spawn()
+            .map_err(|cause| Error::new(ErrorKind::Spawn, format!("cannot start {:?}: {cause}", self.program)))?;
+
+        let pid = Pid::from_child(&process);
+        let (stdin, output) = (process.stdin.take(), process.stdout.take().zip(process.stderr.take()));
+        self.sweeper.adopt(family, Root { process, _scratch: files.scratch, _gone: gone });
+        let child = Child { pid, family, sweeper: self.sweeper.clone(), farewell: Farewell::default() };
+        let (stdin, output) =
+            stdin.zip(output).ok_or_else(|| Error::new(ErrorKind::Internal, "the child has no pipes"))?;
+        Ok((child, Pipes { pid, stdin, output, input: launch.input, secrets: launch.invocation.secrets() }))
+    }
+
+    fn files(&self, launch: &Launch, family: Family) -> io::Result<Files> {
+        let mut images = launch.input.images().to_vec();
+        if launch.schema.is_none() && !family.may_be_spared && !images.iter().any(|image| scratch::needs_link(image)) {
+            return Ok(Files { scratch: None, schema: None, images });
+        }
+        let scratch = Scratch::new(&self.marker, family)?;
+        for (index, image) in images.iter_mut().enumerate().filter(|(_, image)| scratch::needs_link(image)) {
+            *image = scratch.link_image(index, image)?;
+        }
+        let schema = launch.schema.as_ref().map(|schema| scratch.write_schema(schema)).transpose()?;
+        Ok(Files { scratch: Some(scratch), schema, images })
+    }
+}
+
+struct Files {
+    scratch: Option<Scratch>,
+    schema: Option<PathBuf>,
+    images: Vec<PathBuf>,
+}
+
+/// The guard of a running CLI and its temp folder. Dropping it ends the whole family and removes the folder.
+///
+/// The process is reaped only after that drop, so no signal sent through the guard can reach a reused pid.
+pub(crate) struct Child {
+    pid: Pid,
+    family: Family,
+    sweeper: Sweeper,
+    farewell: Farewell,
+}
+
+impl Child {
+    pub(crate) fn id(&self) -> u32 {
+        self.pid.as_raw_pid().unsigned_abs()
+    }
+
+    /// Sends SIGINT to the group. If a launcher script dies of it first, the CLI still has until `kill_at`.
+    pub(crate) fn interrupt(&mut self, kill_at: Option<Instant>) {
+        self.farewell.grace_until = kill_at;
+        self.sweeper.signal(self.family, Signal::INT);
+    }
+
+    pub(crate) fn kill(&self) {
+        self.sweeper.signal(self.family, Signal::KILL);
+    }
+
+    pub(crate) fn spare_descendants(&mut self) {
+        self.farewell.spare = self.family.may_be_spared;
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        self.sweeper.dismiss(self.family, self.farewell);
+    }
+}
+
+/// A child's pipes, before they belong to an arbiter.
+pub(crate) struct Pipes {
+    pid: Pid,
+    stdin: ChildStdin,
+    output: (ChildStdout, ChildStderr),
+    input: Arc<Input>,
+    secrets: Secrets,
+}
+
+impl Pipes {
+    /// The future sends the prompt. It has to run beside the reads: the child may write a lot before it reads.
+    pub(crate) fn open(self, max_line_bytes: usize) -> Result<(impl Future<Output = ()>, Output)> {
+        let failed = |cause| Error::new(ErrorKind::Spawn, format!("cannot watch the pipes of codex: {cause}"));
+        let mut stdin = pipe::Sender::from_owned_fd(self.stdin.into()).map_err(failed)?;
+        let output = Output::new(self.pid, self.output, max_line_bytes, self.secrets).map_err(failed)?;
+        // A broken pipe means that the child is leaving, and its exit will say why.
+        let send_prompt = async move { drop(stdin.write_all(self.input.prompt().as_bytes()).await) };
+        Ok((send_prompt, output))
+    }
+}

@@ -1,0 +1,22 @@
+//! All operating-system code: the child, its pipes and temp folder, the sweep and the watchdog. No actix.
+
+mod child;
+mod exit;
+mod marker;
+mod output;
+mod scratch;
+mod sweeper;
+mod tail;
+mod watchdog;
+
+// The seam: both modules give `exit_signal` and `ProcessTable`.
+#[cfg(target_os = "linux")]
+#[path = "linux/mod.rs"]
+mod os;
+#[cfg(not(target_os = "linux"))]
+#[path = "portable.rs"]
+mod os;
+
+pub(crate) use child::{Child, Launch, Launcher, Pipes};
+pub(crate) use output::{Batch, Exit, Output, Read};
+pub(crate) use watchdog::Watchdog;

@@ -1,0 +1,75 @@
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::item::Item;
+use super::thread_id::ThreadId;
+use super::usage::Usage;
+
+/// One thing that happened during a turn.
+///
+/// Events serialize, and read back, with kebab-case type names and keys:
+///
+/// ```
+/// # use codex_supervisor::Event;
+/// let event = Event::ThreadStarted { thread_id: "t1".into() };
+/// assert_eq!(serde_json::to_string(&event)?, r#"{"type":"thread-started","thread-id":"t1"}"#);
+/// # Ok::<(), serde_json::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "kebab-case", rename_all_fields = "kebab-case")]
+#[non_exhaustive]
+pub enum Event {
+    /// The CLI opened the conversation. It says so on every turn, resumed ones too.
+    ThreadStarted {
+        /// The id to resume it by.
+        thread_id: ThreadId,
+    },
+    /// The CLI began to work on the prompt.
+    TurnStarted,
+    /// Something that takes time began. It may never complete: a command can outlast its turn.
+    ItemStarted {
+        /// The item so far.
+        item: Item,
+    },
+    /// An open item changed.
+    ItemUpdated {
+        /// The whole item as it is now.
+        item: Item,
+    },
+    /// An item reached its final state.
+    ItemCompleted {
+        /// The finished item.
+        item: Item,
+    },
+    /// The model is done. The turn succeeds once the CLI has exited cleanly too.
+    TurnCompleted {
+        /// The running total of the whole thread. [`Turn::usage`](crate::Turn::usage) is the turn's share.
+        usage: Usage,
+    },
+    /// The CLI gave up.
+    TurnFailed {
+        /// Its explanation.
+        message: String,
+    },
+    /// A notice, such as "Reconnecting... 1/5". It ends nothing.
+    Error {
+        /// The notice.
+        message: String,
+    },
+    /// An event of a type that this version does not know.
+    #[serde(rename = "unknown-event")]
+    Unknown {
+        /// The line as it came.
+        raw: Value,
+    },
+}
+
+impl Event {
+    /// The item that started, was updated or completed.
+    pub fn item(&self) -> Option<&Item> {
+        match self {
+            Self::ItemStarted { item } | Self::ItemUpdated { item } | Self::ItemCompleted { item } => Some(item),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! Where turns run, and when they may.
+
+mod admission;
+mod arbiters;
+
+pub(crate) use admission::{Admission, Place};
+pub(crate) use arbiters::{Closed, Runtime};

@@ -1,0 +1,158 @@
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::{fmt, io, thread};
+
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use axum::{Json, Router};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+
+use super::reply::{Kind, Reply};
+use super::request::Request;
+use crate::{CodexOptions, Usage};
+
+/// A model server on loopback, for the real CLI to talk to. Dropping it stops the server.
+///
+/// ```no_run
+/// use codex_supervisor::Codex;
+/// use codex_supervisor::testing::{Reply, ScriptedModel};
+///
+/// let model = ScriptedModel::start(|request| match request.tool_outputs().len() {
+///     0 => Reply::shell("ls"),
+///     _ => Reply::say("Done."),
+/// })?;
+/// let codex = Codex::new(model.codex_options("target/codex-home"))?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct ScriptedModel {
+    url: String,
+    books: Arc<Mutex<Books>>,
+    _stop: oneshot::Sender<()>,
+}
+
+struct Books {
+    script: Box<dyn FnMut(&Request) -> Reply + Send>,
+    requests: Vec<Request>,
+    billed: Usage,
+}
+
+impl ScriptedModel {
+    /// Starts the server on a thread of its own. `script` is called for one request at a time.
+    ///
+    /// # Errors
+    ///
+    /// If no port or thread is to be had.
+    pub fn start(script: impl FnMut(&Request) -> Reply + Send + 'static) -> io::Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        listener.set_nonblocking(true)?;
+        let url = format!("http://{}/v1", listener.local_addr()?);
+        let books = Books { script: Box::new(script), requests: Vec::new(), billed: Usage::default() };
+        let books = Arc::new(Mutex::new(books));
+
+        // The CLI tries a WebSocket first. After 426 it falls back at once; any other refusal costs seconds.
+        let responses = post(respond).get(async || StatusCode::UPGRADE_REQUIRED).layer(DefaultBodyLimit::disable());
+        let app = Router::new().route("/v1/responses", responses).with_state(books.clone());
+        let (stop, stopped) = oneshot::channel();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        thread::Builder::new().name("scripted-model".into()).spawn(move || {
+            runtime.block_on(async {
+                let server = axum::serve(tokio::net::TcpListener::from_std(listener)?, app);
+                tokio::select! { result = server.into_future() => result, _ = stopped => Ok(()) }
+            })
+        })?;
+        Ok(Self { url, books, _stop: stop })
+    }
+
+    /// The server's base URL.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// Options under which the CLI talks to this server and to no other host: a dummy key, no analytics, no
+    /// plugins, and `codex_home`, a folder that must exist, in place of the user's own.
+    pub fn codex_options(&self, codex_home: impl Into<PathBuf>) -> CodexOptions {
+        CodexOptions::new()
+            .base_url(&self.url)
+            .api_key("scripted-model-dummy-key")
+            .env("CODEX_HOME", codex_home.into())
+            .env("NO_PROXY", "127.0.0.1")
+            .env("no_proxy", "127.0.0.1")
+            .config("analytics.enabled", false)
+            .config("features.plugins", false)
+    }
+
+    /// Every request so far, oldest first.
+    pub fn requests(&self) -> Vec<Request> {
+        self.books.lock().requests.clone()
+    }
+
+    /// The cost of the answers so far. Each is 100 input tokens, 20 of them cached, and 10 output tokens, 4 of
+    /// them reasoning. Errors and stalls are free.
+    pub fn billed(&self) -> Usage {
+        self.books.lock().billed
+    }
+}
+
+impl fmt::Debug for ScriptedModel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ScriptedModel").field("url", &self.url).finish_non_exhaustive()
+    }
+}
+
+async fn respond(State(books): State<Arc<Mutex<Books>>>, headers: HeaderMap, Json(body): Json<Value>) -> Response {
+    let response = books.lock().answer(Request::new(headers, body));
+    match response {
+        Some(response) => response,
+        None => std::future::pending().await,
+    }
+}
+
+impl Books {
+    fn answer(&mut self, request: Request) -> Option<Response> {
+        let Reply(reply) = (self.script)(&request);
+        self.requests.push(request);
+        match reply {
+            Kind::Output(items) => {
+                let mut cost = Usage::new(100, 10);
+                (cost.cached_input_tokens, cost.reasoning_output_tokens) = (20, 4);
+                self.billed += cost;
+                let stream = event_stream(self.requests.len(), items, cost);
+                Some(([(header::CONTENT_TYPE, "text/event-stream")], stream).into_response())
+            }
+            Kind::HttpError { status, code } => {
+                let error = json!({"error": {"message": format!("scripted {code}"), "type": code, "code": code}});
+                Some((StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_REQUEST), Json(error)).into_response())
+            }
+            Kind::Stall => None,
+        }
+    }
+}
+
+fn event_stream(serial: usize, items: Vec<Value>, cost: Usage) -> String {
+    let id = format!("resp_{serial}");
+    let usage = json!({
+        "input_tokens": cost.input_tokens,
+        "input_tokens_details": {"cached_tokens": cost.cached_input_tokens},
+        "output_tokens": cost.output_tokens,
+        "output_tokens_details": {"reasoning_tokens": cost.reasoning_output_tokens},
+        "total_tokens": cost.total_tokens(),
+    });
+    let mut events = vec![json!({"type": "response.created", "response": {"id": id}})];
+    for (index, mut item) in items.into_iter().enumerate() {
+        let is_tool_call = matches!(item["type"].as_str(), Some("function_call" | "custom_tool_call"));
+        if let Some(fields) = item.as_object_mut() {
+            fields.entry(if is_tool_call { "call_id" } else { "id" }).or_insert(format!("out_{serial}_{index}").into());
+        }
+        events.push(json!({"type": "response.output_item.done", "item": item}));
+    }
+    events.push(json!({"type": "response.completed", "response": {"id": id, "usage": usage}}));
+    events
+        .iter()
+        .map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default()))
+        .collect()
+}

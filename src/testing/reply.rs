@@ -1,0 +1,56 @@
+use serde_json::{Value, json};
+
+/// What the [`ScriptedModel`](super::ScriptedModel) does with one request.
+///
+/// After a tool call the CLI asks again, with the result in [`tool_outputs`](super::Request::tool_outputs).
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Reply(pub(super) Kind);
+
+#[derive(Clone, Debug)]
+pub(super) enum Kind {
+    Output(Vec<Value>),
+    HttpError { status: u16, code: String },
+    Stall,
+}
+
+impl Reply {
+    /// Answers, which ends the turn.
+    pub fn say(text: impl ToString) -> Self {
+        let content = json!([{"type": "output_text", "text": text.to_string()}]);
+        Self::output([json!({"type": "message", "role": "assistant", "content": content})])
+    }
+
+    /// Runs a shell command, and waits up to 30 s for it.
+    pub fn shell(command: &str) -> Self {
+        let arguments = json!({"cmd": command, "login": false, "yield_time_ms": 30_000});
+        Self::output([json!({"type": "function_call", "name": "exec_command", "arguments": arguments.to_string()})])
+    }
+
+    /// Applies a patch, given as what goes between `*** Begin Patch` and `*** End Patch`.
+    pub fn patch(patch: &str) -> Self {
+        let input = format!("*** Begin Patch\n{patch}\n*** End Patch\n");
+        Self::output([json!({"type": "custom_tool_call", "name": "apply_patch", "input": input})])
+    }
+
+    /// Calls a tool of an MCP server in the CLI's config.
+    pub fn mcp(server: &str, tool: &str, arguments: &Value) -> Self {
+        let (namespace, arguments) = (format!("mcp__{server}"), arguments.to_string());
+        Self::output([json!({"type": "function_call", "namespace": namespace, "name": tool, "arguments": arguments})])
+    }
+
+    /// Any output items of the Responses API. Missing ids are filled in.
+    pub fn output(items: impl IntoIterator<Item = Value>) -> Self {
+        Self(Kind::Output(items.into_iter().collect()))
+    }
+
+    /// Fails with an HTTP status and an error code, such as `429` and `rate_limit_exceeded`.
+    pub fn http_error(status: u16, code: &str) -> Self {
+        Self(Kind::HttpError { status, code: code.to_owned() })
+    }
+
+    /// Never answers.
+    pub fn stall() -> Self {
+        Self(Kind::Stall)
+    }
+}

@@ -1,0 +1,62 @@
+use std::fmt;
+use std::sync::Arc;
+
+use axum::http::HeaderMap;
+use serde_json::Value;
+
+/// One call from the CLI to the [`ScriptedModel`](super::ScriptedModel). `Debug` shows only the prompt.
+#[derive(Clone)]
+pub struct Request(Arc<(HeaderMap, Value)>);
+
+impl Request {
+    pub(super) fn new(headers: HeaderMap, body: Value) -> Self {
+        Self(Arc::new((headers, body)))
+    }
+
+    /// An HTTP header.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.0.0.get(name)?.to_str().ok()
+    }
+
+    /// The whole request, in the format of the Responses API.
+    pub fn body(&self) -> &Value {
+        &self.0.1
+    }
+
+    /// The thread's prompts, oldest first. User messages that the CLI writes itself, which start with `<` or
+    /// `# AGENTS.md`, are left out.
+    pub fn prompts(&self) -> Vec<&str> {
+        self.input().iter().filter_map(prompt_of).collect()
+    }
+
+    /// The latest prompt.
+    pub fn prompt(&self) -> &str {
+        self.prompts().pop().unwrap_or_default()
+    }
+
+    /// What the tools called since the latest prompt have returned, oldest first.
+    pub fn tool_outputs(&self) -> Vec<&Value> {
+        let start = self.input().iter().rposition(|item| prompt_of(item).is_some()).unwrap_or_default();
+        self.input()[start..].iter().filter_map(|item| item.get("output")).collect()
+    }
+
+    /// The schema that the answer is to fit.
+    pub fn output_schema(&self) -> Option<&Value> {
+        self.body().pointer("/text/format/schema")
+    }
+
+    fn input(&self) -> &[Value] {
+        self.body()["input"].as_array().map_or(&[], Vec::as_slice)
+    }
+}
+
+fn prompt_of(item: &Value) -> Option<&str> {
+    let text = item["content"].as_array()?.iter().rev().find_map(|part| part["text"].as_str())?;
+    (item["role"] == "user" && !text.starts_with('<') && !text.starts_with("# AGENTS.md")).then_some(text)
+}
+
+impl fmt::Debug for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Request").field("prompt", &self.prompt()).finish_non_exhaustive()
+    }
+}

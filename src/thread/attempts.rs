@@ -1,0 +1,208 @@
+//! The life of a turn once its thread is free: wait for a slot, run, and try again if the policy says so.
+
+use std::future::pending;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use actix::Recipient;
+
+use super::conversation::Conversation;
+use super::history::Cost;
+use super::job::Job;
+use crate::error::{Error, ErrorKind, Result};
+use crate::input::Input;
+use crate::invocation::Target;
+use crate::options::ThreadOptions;
+use crate::outcome::{Finished, Turn};
+use crate::process::Launch;
+use crate::protocol::{Item, Usage};
+use crate::reason::FailureReason;
+use crate::runtime::Place;
+use crate::turn::{Attempt, Limits, Progress, Report, Stage, Stop, Timeout, TurnActor, TurnState};
+
+pub(super) struct Attempts {
+    conversation: Arc<Conversation>,
+    job: Arc<Job>,
+    thread: Recipient<Progress>,
+    count: u32,
+    timeout: Option<Timeout>,
+    /// No earlier turn has left tokens unreported, which would pass for this one's.
+    clean_start: bool,
+    usage: Option<Usage>,
+    prompt_arrived: bool,
+    last_failure: Option<String>,
+    items: Vec<Item>,
+    final_response: String,
+}
+
+impl Attempts {
+    pub(super) fn new(conversation: Arc<Conversation>, job: Arc<Job>, thread: Recipient<Progress>) -> Self {
+        Self {
+            conversation,
+            job,
+            thread,
+            count: 0,
+            timeout: None,
+            clean_start: false,
+            usage: None,
+            prompt_arrived: false,
+            last_failure: None,
+            items: Vec::new(),
+            final_response: String::new(),
+        }
+    }
+
+    pub(super) async fn run(mut self, place: Place) -> Result<Turn> {
+        let mut result = self.until_settled(place).await;
+        if let Some(callbacks) = &self.job.callbacks {
+            // A callback may yet panic or cancel over the last events, and it must not matter how late it runs.
+            tokio::select! { () = callbacks.caught_up() => {}, _ = self.job.ticket.cancelled() => {} }
+            if let Some(why) = self.job.ticket.why_cancelled() {
+                result = Err(overrule(result.err(), why));
+            }
+        }
+        match result {
+            Ok(thread_usage) => Ok(Turn::new(Finished {
+                thread_id: self.conversation.id(),
+                items: self.items,
+                final_response: self.final_response,
+                usage: self.usage.filter(|_| self.clean_start),
+                thread_usage,
+                attempts: self.count,
+            })),
+            Err(error) => Err(error.with(|error| (error.partial_items, error.attempts) = (self.items, self.count))),
+        }
+    }
+
+    /// On success, returns the thread's total.
+    async fn until_settled(&mut self, mut place: Place) -> Result<Usage> {
+        let fleet = self.job.fleet.clone();
+        loop {
+            let slot = self.unless_stopped(fleet.admission.admit(place)).await?;
+            if self.count == 0 {
+                fleet.roster.check_budget()?;
+                self.timeout = self.job.options.timeout.map(|length| Timeout { since: Instant::now(), length });
+            }
+            self.count += 1;
+            self.job.ticket.status(|status| (status.stage, status.attempt) = (Stage::Running, self.count));
+
+            // Boxed, so that a turn that only waits stays small.
+            let report = Box::pin(self.attempt()).await;
+            let Some(backoff) = self.backoff_after(&report) else { return report.result };
+            self.job.ticket.status(|status| status.stage = Stage::Backoff);
+            drop(slot);
+            self.unless_stopped(tokio::time::sleep(backoff)).await?;
+            place = fleet.admission.reenter();
+        }
+    }
+
+    async fn unless_stopped<T>(&self, wait: impl Future<Output = T>) -> Result<T> {
+        let timed_out = async {
+            let Some(timeout) = self.timeout else { return pending().await };
+            tokio::time::sleep(timeout.length.saturating_sub(timeout.since.elapsed())).await;
+            Stop::TimedOut(timeout.length)
+        };
+        let why = tokio::select! {
+            biased;
+            why = self.job.ticket.cancelled() => why,
+            why = timed_out => why,
+            value = wait => return Ok(value),
+        };
+        Err(why.into_error(self.last_failure.as_deref()))
+    }
+
+    async fn attempt(&mut self) -> Report {
+        let mut report = self.run_process().await;
+        let not_found = report.result.as_ref().is_err_and(|error| error.kind() == ErrorKind::ThreadNotFound);
+        if not_found && self.conversation.forget_unsaved() {
+            self.prompt_arrived = false;
+            report = self.run_process().await;
+        }
+        self.prompt_arrived |= report.prompt_arrived() && self.conversation.id().is_some();
+        self.items.append(&mut report.seen.items);
+        self.final_response = std::mem::take(&mut report.seen.final_response);
+        report
+    }
+
+    async fn run_process(&mut self) -> Report {
+        let Job { fleet, options, thread_options, .. } = &*self.job;
+        let (target, was_exact) = self.conversation.begin_attempt(thread_options.prior_usage);
+        let limits = Limits {
+            timeout: self.timeout,
+            stall_timeout: options.stall_timeout,
+            exit_grace: fleet.options.exit_grace,
+            cancel_grace: fleet.options.cancel_grace,
+        };
+        let resuming = if let Target::Resume(id) = &target { Some(id.clone()) } else { None };
+        if self.count == 1 || resuming.is_none() {
+            self.clean_start = was_exact;
+        }
+        let attempt = Attempt {
+            state: TurnState::new(limits, options.keep_items, resuming, Instant::now()),
+            ticket: self.job.ticket.clone(),
+            thread: self.thread.clone(),
+            max_line_bytes: fleet.options.max_line_bytes,
+            span: self.job.span.clone(),
+        };
+        let launch = Launch {
+            invocation: self.job.invocation.clone(),
+            target,
+            input: self.input(),
+            schema: options.output_schema.clone(),
+            may_spare_descendants: thread_options.keep_background_processes,
+        };
+        let mut report = TurnActor::run(attempt, fleet.launcher.clone(), launch).await;
+        report.result = report.result.map_err(|error| name_missing_directory(error, thread_options));
+
+        let cost = match report.seen.thread_usage {
+            Some(total) => Cost::Total(total),
+            None if report.may_have_spent() => Cost::Unreported,
+            None => Cost::Nothing,
+        };
+        let spend = self.conversation.end_attempt(was_exact, cost, report.seen.model_reached);
+        fleet.roster.charge(spend);
+        self.usage = (spend.unmetered == 0).then_some(spend.usage);
+        report
+    }
+
+    fn input(&self) -> Arc<Input> {
+        match &self.job.options.retry {
+            Some(policy) if self.prompt_arrived => Arc::new(policy.continuation_prompt.as_ref().into()),
+            _ => self.job.input.clone(),
+        }
+    }
+
+    fn backoff_after(&mut self, report: &Report) -> Option<Duration> {
+        let (policy, error) = self.job.options.retry.as_ref().zip(report.result.as_ref().err())?;
+        let backoff = policy.backoff(self.count, fastrand::u8(..));
+        if error.reason() == Some(FailureReason::RateLimited) {
+            self.job.fleet.admission.hold_for(backoff);
+        }
+        // A turn that completed has done its work, whatever went wrong afterwards.
+        if report.seen.thread_usage.is_some() || !policy.allows(error, self.count) {
+            return None;
+        }
+        tracing::info!(parent: &self.job.span, attempt = self.count, kind = ?error.kind(), ?backoff, "retrying");
+        self.last_failure = Some(error.to_string());
+        Some(backoff)
+    }
+}
+
+/// For this the CLI says only "No such file or directory". The folder may be made while a turn waits, so it is
+/// not checked beforehand.
+fn name_missing_directory(error: Error, options: &ThreadOptions) -> Error {
+    match &options.working_directory {
+        Some(directory) if error.kind() == ErrorKind::Exit && !directory.is_dir() => {
+            error.with(|error| error.message += &format!("; the working directory {directory:?} is not a folder"))
+        }
+        _ => error,
+    }
+}
+
+/// The error for a cancel that came after the child had ended, with what is known of the child.
+fn overrule(earlier: Option<Error>, why: Stop) -> Error {
+    why.into_error(None).with(|error| {
+        error.stderr = earlier.as_ref().and_then(Error::stderr).map(str::to_owned);
+        error.exit_status = earlier.as_ref().and_then(Error::exit_status);
+    })
+}

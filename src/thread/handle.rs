@@ -1,0 +1,154 @@
+use std::fmt;
+use std::sync::Arc;
+
+use actix::Recipient;
+
+use super::actor::ThreadActor;
+use super::conversation::{Conversation, Conversations};
+use super::fleet::Fleet;
+use super::job::Job;
+use crate::delivery::{CallbackQueue, Callbacks, Delivery, Events, Subscription, WhenSlow};
+use crate::error::{Error, ErrorKind, Result};
+use crate::input::Input;
+use crate::invocation::{Invocation, Target};
+use crate::options::{ThreadOptions, TurnOptions};
+use crate::outcome::{Spend, Turn};
+use crate::protocol::ThreadId;
+use crate::turn::{Stop, Ticket, TurnHandle};
+
+/// A conversation with an agent, which runs one turn at a time.
+///
+/// Clones, and other handles on the same id from the same [`Codex`](crate::Codex), share that rule, the usage
+/// total and the subscribers. Dropping a `Thread` cancels nothing.
+#[derive(Clone)]
+pub struct Thread {
+    fleet: Arc<Fleet>,
+    conversation: Arc<Conversation>,
+    options: Arc<ThreadOptions>,
+}
+
+impl Thread {
+    pub(crate) fn open(fleet: &Arc<Fleet>, known: &Arc<Conversations>, origin: Target, options: ThreadOptions) -> Self {
+        let create = || Conversation::new(origin.clone(), ThreadActor::start_on(&fleet.runtime), known);
+        let conversation = match &origin {
+            Target::Resume(id) => known.get_or_insert(id, create),
+            Target::New | Target::Fork(_) => create(),
+        };
+        Self { fleet: fleet.clone(), conversation, options: Arc::new(options) }
+    }
+
+    /// The id to resume it by. A new or forked thread gets one during its first turn, before
+    /// [`ThreadStarted`](crate::Event::ThreadStarted) is delivered.
+    ///
+    /// If that turn is stopped so early that the CLI never saves the thread, the next starts afresh with a new id.
+    pub fn id(&self) -> Option<ThreadId> {
+        self.conversation.id()
+    }
+
+    /// What its turns on this `Codex` have used. What it had used before, or inherited as a fork, is left out.
+    pub fn spend(&self) -> Spend {
+        self.conversation.spend()
+    }
+
+    /// Runs a turn to its end. Dropping the future cancels the turn.
+    ///
+    /// ```no_run
+    /// # async fn example(thread: codex_supervisor::Thread) -> codex_supervisor::Result<()> {
+    /// let turn = thread.run("Why does the build fail?").await?;
+    /// println!("{}", turn.final_response());
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Any [`ErrorKind`] but `InvalidOutput`. A turn succeeds only if the CLI both reports `turn.completed` and
+    /// exits cleanly.
+    pub async fn run(&self, input: impl Into<Input>) -> Result<Turn> {
+        self.run_with(input, TurnOptions::new()).await
+    }
+
+    /// As [`run`](Self::run), with a schema, clocks or retries.
+    ///
+    /// # Errors
+    ///
+    /// As [`run`](Self::run).
+    pub async fn run_with(&self, input: impl Into<Input>, options: TurnOptions) -> Result<Turn> {
+        self.run_streamed(input, options, Callbacks::new())?.await
+    }
+
+    /// Starts a turn and returns at once. It needs no async runtime.
+    ///
+    /// ```no_run
+    /// # use codex_supervisor::{Callbacks, TurnOptions};
+    /// # fn example(thread: codex_supervisor::Thread) -> codex_supervisor::Result<()> {
+    /// let callbacks = Callbacks::new().on_event(|event| println!("{event:?}"));
+    /// let turn = thread.run_streamed("Fix the build.", TurnOptions::new(), callbacks)?.wait_blocking()?;
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// The turn is refused, with nothing spawned, called or delivered, as `InvalidInput`, `InvalidSchema`,
+    /// `Busy`, `Overloaded`, `BudgetExceeded` or `Shutdown`. Every later failure is the turn's outcome.
+    pub fn run_streamed(
+        &self,
+        input: impl Into<Input>,
+        options: TurnOptions,
+        callbacks: Callbacks,
+    ) -> Result<TurnHandle> {
+        self.fleet.roster.check_open()?;
+        self.conversation.check_origin()?;
+        check(&options)?;
+        let input = Arc::new(input.into().settle()?);
+        let invocation = Arc::new(Invocation::new(&self.fleet.options, &self.options, &options)?);
+
+        let (id, label) = (self.id(), self.options.label.clone());
+        let ticket = Arc::new(Ticket::new(id.clone(), label));
+        let span = tracing::info_span!(
+            "turn",
+            id = %ticket.id,
+            thread = id.as_ref().map(ThreadId::as_str),
+            label = ticket.label.as_deref(),
+        );
+        let on_panic = {
+            let ticket = ticket.clone();
+            move || ticket.cancel(Stop::CallbackPanicked)
+        };
+        self.conversation.submit(Arc::new(Job {
+            fleet: self.fleet.clone(),
+            ticket: ticket.clone(),
+            input,
+            invocation,
+            thread_options: self.options.clone(),
+            options,
+            callbacks: CallbackQueue::new(callbacks, self.fleet.runtime.callback_pool(), on_panic),
+            span,
+        }))?;
+        Ok(TurnHandle::new(ticket))
+    }
+
+    /// Sends an actor the deliveries of this thread's turns from now on. An actor that stops is dropped.
+    pub fn subscribe(&self, to: Recipient<Delivery>, when_slow: WhenSlow) -> Subscription {
+        self.conversation.subscribers.subscribe(to, when_slow)
+    }
+
+    /// The deliveries of this thread's turns from now on, as a stream.
+    pub fn events(&self, when_slow: WhenSlow) -> Events {
+        Events::new(&self.conversation.subscribers, when_slow, self.fleet.runtime.closed().clone())
+    }
+}
+
+fn check(options: &TurnOptions) -> Result<()> {
+    if options.output_schema.as_ref().is_some_and(|schema| !schema.is_object()) {
+        return Err(Error::new(ErrorKind::InvalidSchema, "the output schema must be a JSON object"));
+    }
+    let Some(policy) = &options.retry else { return Ok(()) };
+    let continuation = Input::from(policy.continuation_prompt.as_ref());
+    continuation.check().map_err(|cause| Error::invalid_input(format!("cannot use the continuation prompt: {cause}")))
+}
+
+impl fmt::Debug for Thread {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Thread").field("id", &self.id()).field("options", &self.options).finish_non_exhaustive()
+    }
+}

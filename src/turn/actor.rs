@@ -1,0 +1,196 @@
+//! The actor that owns one child process. Its mailbox carries only `Cancel`; the output is pulled.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, Message, Recipient};
+use actix::{SpawnHandle, WrapFuture};
+use tokio::sync::oneshot;
+use tracing::Span;
+
+use super::report::Report;
+use super::state::{Step, TurnState};
+use super::ticket::{Cancel, Ticket};
+use crate::delivery::Backlog;
+use crate::error::{Error, ErrorKind, Result};
+use crate::process::{Batch, Child, Exit, Launch, Launcher, Output, Pipes, Read};
+use crate::protocol::Event;
+
+/// Events for the thread to broadcast. The answer names the subscribers to wait for.
+pub(crate) struct Progress {
+    pub(crate) events: Vec<Event>,
+    pub(crate) bytes: usize,
+    pub(crate) hurried: bool,
+}
+
+impl Message for Progress {
+    type Result = Backlog;
+}
+
+/// What a `TurnActor` needs, besides the process to launch.
+pub(crate) struct Attempt {
+    pub(crate) state: TurnState,
+    pub(crate) ticket: Arc<Ticket>,
+    pub(crate) thread: Recipient<Progress>,
+    pub(crate) max_line_bytes: usize,
+    pub(crate) span: Span,
+}
+
+pub(crate) struct TurnActor {
+    attempt: Attempt,
+    child: Option<Child>,
+    /// Decided while the child was still being spawned.
+    deferred: Vec<Step>,
+    timer: Option<(Instant, SpawnHandle)>,
+    /// Dropping it ends a wait for subscribers.
+    hurry: Option<oneshot::Sender<()>>,
+    report: Option<oneshot::Sender<Report>>,
+}
+
+impl Actor for TurnActor {
+    type Context = Context<Self>;
+}
+
+impl Handler<Cancel> for TurnActor {
+    type Result = ();
+
+    fn handle(&mut self, cancel: Cancel, ctx: &mut Context<Self>) {
+        let step = self.attempt.state.stop(cancel.why, Instant::now());
+        self.perform(step, ctx);
+    }
+}
+
+impl TurnActor {
+    /// Runs an attempt on the current arbiter, and returns when nothing of it is left.
+    pub(crate) async fn run(attempt: Attempt, launcher: Arc<Launcher>, launch: Launch) -> Report {
+        let ticket = attempt.ticket.clone();
+        let (report, reported) = oneshot::channel();
+        let (gone, all_gone) = oneshot::channel();
+        let spawned = tokio::task::spawn_blocking(move || launcher.spawn(launch, gone));
+        let actor = Self::create(|ctx| {
+            ctx.spawn(actix::fut::wrap_future(spawned).map(|spawned, actor: &mut Self, ctx| {
+                actor.on_spawn(spawned.unwrap_or_else(|_| Err(crashed())), ctx);
+            }));
+            Self { attempt, child: None, deferred: Vec::new(), timer: None, hurry: None, report: Some(report) }
+        });
+        ticket.hand_to(Some(actor.recipient()));
+
+        // An actor that panics drops its fields: the child is swept as always, and no report comes.
+        let report = reported.await.unwrap_or_else(|_| Report::failed(crashed()));
+        ticket.hand_to(None);
+        ticket.status(|status| status.process_id = None);
+        let _ = all_gone.await;
+        report
+    }
+
+    fn on_spawn(&mut self, spawned: Result<(Child, Pipes)>, ctx: &mut Context<Self>) {
+        let opened = spawned.and_then(|(child, pipes)| Ok((child, pipes.open(self.attempt.max_line_bytes)?)));
+        let (child, (send_prompt, output)) = match opened {
+            Ok(opened) => opened,
+            Err(error) => return self.finish(Report::failed(error), ctx),
+        };
+        tracing::debug!(parent: &self.attempt.span, pid = child.id(), "codex started");
+        self.attempt.ticket.status(|status| status.process_id = Some(child.id()));
+        self.child = Some(child);
+        ctx.spawn(send_prompt.into_actor(self));
+        self.read(Box::new(output), ctx);
+        std::mem::take(&mut self.deferred).into_iter().for_each(|step| self.perform(step, ctx));
+        self.set_timer(ctx);
+    }
+
+    fn read(&mut self, mut output: Box<Output>, ctx: &mut Context<Self>) {
+        let read = async move { (output.read().await, output) };
+        ctx.spawn(read.into_actor(self).map(|(read, output), actor, ctx| match read {
+            Read::More(batch) => actor.forward(batch, ctx, |actor, ctx| actor.read(output, ctx)),
+            Read::Last(batch, exit) => actor.forward(batch, ctx, |actor, ctx| actor.on_exit(exit, ctx)),
+        }));
+    }
+
+    /// Passes a batch on, and does what comes `next` once the subscribers have room for more.
+    fn forward(
+        &mut self,
+        mut batch: Batch,
+        ctx: &mut Context<Self>,
+        next: impl FnOnce(&mut Self, &mut Context<Self>) + 'static,
+    ) {
+        let now = Instant::now();
+        let step = self.attempt.state.observe(&mut batch, now);
+        self.perform(step, ctx);
+        if batch.events.is_empty() {
+            return next(self, ctx);
+        }
+
+        let hurried = self.attempt.state.is_stopping();
+        let sent = self.attempt.thread.send(Progress { events: batch.events, bytes: batch.bytes, hurried });
+        let (hurry, hurried) = oneshot::channel();
+        self.hurry = Some(hurry).filter(|_| !self.attempt.state.is_stopping());
+        self.attempt.state.hold(now);
+        let room = async move {
+            if let Ok(backlog) = sent.await
+                && !backlog.is_empty()
+            {
+                tokio::select! { () = backlog.cleared() => {}, _ = hurried => {} }
+            }
+        };
+        ctx.spawn(room.into_actor(self).map(|(), actor, ctx| {
+            actor.attempt.state.release(Instant::now());
+            actor.set_timer(ctx);
+            next(actor, ctx);
+        }));
+    }
+
+    fn perform(&mut self, step: Step, ctx: &mut Context<Self>) {
+        match (step, &mut self.child) {
+            (Step::Nothing, _) => {}
+            (step, None) => self.deferred.push(step),
+            (Step::Interrupt { kill_at }, Some(child)) => child.interrupt(kill_at),
+            (Step::Dismiss { kill_at }, Some(child)) => {
+                child.interrupt(kill_at);
+                tracing::warn!(parent: &self.attempt.span, "codex did not exit within exit_grace; stopping it");
+            }
+            (Step::Kill, Some(child)) => child.kill(),
+        }
+        self.hurry.take_if(|_| self.attempt.state.is_stopping());
+        self.set_timer(ctx);
+    }
+
+    /// A deadline that moves later keeps its timer, which then finds nothing to do and is set again.
+    fn set_timer(&mut self, ctx: &mut Context<Self>) {
+        let Some(deadline) = self.attempt.state.deadline() else { return };
+        if self.timer.is_some_and(|(set_for, _)| set_for <= deadline) {
+            return;
+        }
+        let timer = ctx.run_later(deadline.saturating_duration_since(Instant::now()), |actor, ctx| {
+            actor.timer = None;
+            let step = actor.attempt.state.tick(Instant::now());
+            actor.perform(step, ctx);
+        });
+        if let Some((_, later)) = self.timer.replace((deadline, timer)) {
+            ctx.cancel_future(later);
+        }
+    }
+
+    fn on_exit(&mut self, exit: Exit, ctx: &mut Context<Self>) {
+        // A `Cancel` that is still in the mailbox came first.
+        if let Some(why) = self.attempt.ticket.why_cancelled() {
+            let _ = self.attempt.state.stop(why, Instant::now());
+        }
+        let report = self.attempt.state.conclude(exit);
+        if let Some(child) = self.child.as_mut().filter(|_| report.result.is_ok()) {
+            child.spare_descendants();
+        }
+        self.finish(report, ctx);
+    }
+
+    fn finish(&mut self, report: Report, ctx: &mut Context<Self>) {
+        self.child = None;
+        if let Some(waiting) = self.report.take() {
+            let _ = waiting.send(report);
+        }
+        ctx.stop();
+    }
+}
+
+fn crashed() -> Error {
+    Error::new(ErrorKind::Internal, "the actor that ran the turn panicked")
+}

@@ -1,0 +1,83 @@
+//! A turn's deadlines. The time is always passed in.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use crate::protocol::{Event, Item};
+
+/// Commands that never complete must not make a turn's memory grow.
+const MAX_OPEN_CALLS: usize = 1024;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    pub(crate) timeout: Option<Timeout>,
+    pub(crate) stall_timeout: Option<Duration>,
+    pub(crate) exit_grace: Duration,
+    pub(crate) cancel_grace: Duration,
+}
+
+/// A length of time that began at some instant.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Timeout {
+    pub(crate) since: Instant,
+    pub(crate) length: Duration,
+}
+
+impl Timeout {
+    /// `None` if it is too far off to name.
+    pub(crate) fn end(&self) -> Option<Instant> {
+        self.since.checked_add(self.length)
+    }
+
+    pub(crate) fn is_over(&self, now: Instant) -> bool {
+        self.end().is_some_and(|end| end <= now)
+    }
+}
+
+/// Measures silence.
+pub(super) struct StallClock {
+    quiet: Timeout,
+    open_calls: HashSet<String>,
+}
+
+impl StallClock {
+    pub(super) fn new(length: Duration, now: Instant) -> Self {
+        Self { quiet: Timeout { since: now, length }, open_calls: HashSet::new() }
+    }
+
+    pub(super) fn observe(&mut self, event: &Event, now: Instant) {
+        if notice(event).is_some() {
+            return;
+        }
+        self.quiet.since = now;
+        match event {
+            Event::ItemStarted { item } if is_call(item) && self.open_calls.len() < MAX_OPEN_CALLS => {
+                self.open_calls.insert(item.id().to_owned());
+            }
+            Event::ItemCompleted { item } => drop(self.open_calls.remove(item.id())),
+            _ => {}
+        }
+    }
+
+    pub(super) fn postpone(&mut self, by: Duration) {
+        self.quiet.since += by;
+    }
+
+    /// `None` while the clock stands still.
+    pub(super) fn timeout(&self) -> Option<Timeout> {
+        self.open_calls.is_empty().then_some(self.quiet)
+    }
+}
+
+/// A complaint of the CLI's, which is neither progress nor an ending.
+pub(super) fn notice(event: &Event) -> Option<&str> {
+    match event {
+        Event::Error { message } => Some(message),
+        Event::ItemCompleted { item: Item::Error(item) } => Some(&item.message),
+        _ => None,
+    }
+}
+
+fn is_call(item: &Item) -> bool {
+    !matches!(item, Item::AgentMessage(_) | Item::Reasoning(_) | Item::TodoList(_) | Item::Error(_))
+}

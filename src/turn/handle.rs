@@ -1,0 +1,93 @@
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::stop::Stop;
+use super::ticket::Ticket;
+use crate::delivery::in_callback;
+use crate::error::{Error, Result};
+use crate::outcome::{Turn, TurnId};
+
+/// A turn that has been asked for. Await it for the outcome; clones may do so too.
+///
+/// Dropping the last clone cancels the turn, unless one was [detached](Self::detach).
+///
+/// The outcome comes once the turn's processes and files are gone and its last callback has returned.
+/// After a cancel, a callback that blocks is given one second.
+#[derive(Clone)]
+#[must_use = "dropping the last TurnHandle cancels the turn: await it, or call detach()"]
+pub struct TurnHandle(Arc<Interest>);
+
+struct Interest {
+    ticket: Arc<Ticket>,
+    detached: AtomicBool,
+}
+
+impl Drop for Interest {
+    fn drop(&mut self) {
+        if !*self.detached.get_mut() {
+            self.ticket.cancel(Stop::Cancelled);
+        }
+    }
+}
+
+impl TurnHandle {
+    pub(crate) fn new(ticket: Arc<Ticket>) -> Self {
+        Self(Arc::new(Interest { ticket, detached: AtomicBool::new(false) }))
+    }
+
+    /// The turn's id, as in its deliveries.
+    pub fn id(&self) -> TurnId {
+        self.0.ticket.id
+    }
+
+    /// The CLI's pid, while it runs.
+    pub fn process_id(&self) -> Option<u32> {
+        self.0.ticket.status(|status| status.process_id)
+    }
+
+    /// Whether the turn has yet to end. A turn that waits for a slot or a retry counts as running.
+    pub fn is_running(&self) -> bool {
+        self.0.ticket.status(|status| !status.decided)
+    }
+
+    /// Asks the turn to stop, and returns at once. It ends as [`Cancelled`](crate::ErrorKind::Cancelled) unless
+    /// the CLI has already exited. A second call does nothing.
+    pub fn cancel(&self) {
+        self.0.ticket.cancel(Stop::Cancelled);
+    }
+
+    /// Blocks the calling thread until the turn ends. For code without an async runtime.
+    ///
+    /// # Errors
+    ///
+    /// The turn's error. From within a callback, where it could wait for itself, it returns
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) at once and leaves the turn alone.
+    pub fn wait_blocking(&self) -> Result<Turn> {
+        if in_callback() {
+            return Err(Error::invalid_input("wait_blocking cannot be called from a callback: use on_complete"));
+        }
+        self.0.ticket.outcome_blocking()
+    }
+
+    /// Lets the turn run on with no handle. A shutdown still cancels it.
+    pub fn detach(self) {
+        self.0.detached.store(true, Ordering::Relaxed);
+    }
+}
+
+impl IntoFuture for TurnHandle {
+    type Output = Result<Turn>;
+    type IntoFuture = Pin<Box<dyn Future<Output = Result<Turn>> + Send>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move { self.0.ticket.outcome().await })
+    }
+}
+
+impl fmt::Debug for TurnHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TurnHandle").field("id", &self.id()).field("is_running", &self.is_running()).finish()
+    }
+}

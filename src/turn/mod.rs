@@ -1,0 +1,21 @@
+//! One turn: the decisions, the actor that carries them out, and the handle to it.
+
+mod actor;
+mod clock;
+mod handle;
+mod report;
+mod roster;
+mod snapshot;
+mod state;
+mod stop;
+mod ticket;
+
+pub(crate) use actor::{Attempt, Progress, TurnActor};
+pub(crate) use clock::{Limits, Timeout};
+pub use handle::TurnHandle;
+pub(crate) use report::Report;
+pub(crate) use roster::Roster;
+pub use snapshot::{Snapshot, Stage, TurnStatus};
+pub(crate) use state::TurnState;
+pub(crate) use stop::Stop;
+pub(crate) use ticket::{Cancel, Ticket};

@@ -1,0 +1,61 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::ErrorKind;
+use crate::outcome::{Spend, TurnId};
+use crate::protocol::ThreadId;
+
+/// What a [`Codex`](crate::Codex) is doing and has done. Serializes with kebab-case keys.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct Snapshot {
+    /// The turns that have a slot, oldest first.
+    pub running: Vec<TurnStatus>,
+    /// The turns that have none, oldest first.
+    pub waiting: Vec<TurnStatus>,
+    /// How many turns succeeded.
+    pub completed: u64,
+    /// How many ended otherwise, by kind. Turns that were refused at once are not counted.
+    pub failed: BTreeMap<ErrorKind, u64>,
+    /// What all turns have used.
+    pub spend: Spend,
+}
+
+/// A turn that has not ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct TurnStatus {
+    /// The turn.
+    pub turn_id: TurnId,
+    /// Its thread, once the CLI has named it.
+    pub thread_id: Option<ThreadId>,
+    /// The thread's [`label`](crate::ThreadOptions::label).
+    pub label: Option<String>,
+    /// What it is doing.
+    pub stage: Stage,
+    /// The latest attempt, from 1; 0 before the first.
+    pub attempt: u32,
+    /// The CLI's pid, while it runs.
+    pub process_id: Option<u32>,
+    /// The time since the turn was asked for.
+    pub age: Duration,
+    /// The time since its last event, if it has had one.
+    pub since_last_event: Option<Duration>,
+}
+
+/// What a turn is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Stage {
+    /// It waits for its thread, or for a slot.
+    Waiting,
+    /// It has a slot.
+    Running,
+    /// It waits to be retried.
+    Backoff,
+}

@@ -1,0 +1,128 @@
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use super::*;
+use crate::error::ErrorKind;
+use crate::protocol::{BadLine, Item, Usage};
+
+const SECOND: Duration = Duration::from_secs(1);
+
+fn state(timeout: Option<u32>, stall: Option<u32>, start: Instant) -> TurnState {
+    let limits = Limits {
+        timeout: timeout.map(|seconds| Timeout { since: start, length: seconds * SECOND }),
+        stall_timeout: stall.map(|seconds| seconds * SECOND),
+        exit_grace: 10 * SECOND,
+        cancel_grace: 5 * SECOND,
+    };
+    TurnState::new(limits, true, None, start)
+}
+
+fn observe(state: &mut TurnState, event: Event, now: Instant) -> Step {
+    state.observe(&mut Batch { events: vec![event], ..Batch::default() }, now)
+}
+
+fn exit(code: i32) -> Exit {
+    Exit { status: Ok(ExitStatus::from_raw(code << 8)), stderr: String::new() }
+}
+
+fn completed() -> Event {
+    Event::TurnCompleted { usage: Usage::new(1, 1) }
+}
+
+#[test]
+fn notices_are_not_progress_and_the_last_is_reported() {
+    let start = Instant::now();
+    let mut state = state(None, Some(3), start);
+    assert_eq!(observe(&mut state, Event::TurnStarted, start + SECOND), Step::Nothing);
+    let _ = observe(&mut state, Event::Error { message: "Reconnecting".into() }, start + 3 * SECOND);
+    assert_eq!(state.deadline(), Some(start + 4 * SECOND));
+    assert_eq!(state.tick(start + 4 * SECOND), Step::Interrupt { kill_at: Some(start + 9 * SECOND) });
+    let error = state.conclude(exit(1)).result.unwrap_err();
+    assert_eq!(error.to_string(), "the turn made no progress for 3s; the last notice was: Reconnecting");
+}
+
+#[test]
+fn an_open_command_stops_the_stall_clock_but_not_the_timeout() {
+    let start = Instant::now();
+    let mut state = state(Some(100), Some(3), start);
+    let item = Item::CommandExecution(Default::default());
+    let _ = observe(&mut state, Event::ItemStarted { item: item.clone() }, start);
+    assert_eq!(state.deadline(), Some(start + 100 * SECOND));
+    let _ = observe(&mut state, Event::ItemCompleted { item }, start + 50 * SECOND);
+    assert_eq!(state.deadline(), Some(start + 53 * SECOND));
+}
+
+#[test]
+fn time_held_back_counts_neither_as_silence_nor_as_lingering() {
+    let start = Instant::now();
+    let mut state = state(None, Some(3), start);
+    state.hold(start + SECOND);
+    assert_eq!(state.tick(start + 60 * SECOND), Step::Nothing);
+    state.release(start + 61 * SECOND);
+    assert_eq!(state.deadline(), Some(start + 63 * SECOND));
+
+    let _ = observe(&mut state, completed(), start + 62 * SECOND);
+    state.hold(start + 62 * SECOND);
+    assert_eq!(state.tick(start + 200 * SECOND), Step::Nothing);
+    assert_eq!(state.conclude(exit(1)).result.unwrap_err().kind(), ErrorKind::Exit);
+}
+
+#[test]
+fn endless_limits_never_run_out() {
+    let start = Instant::now();
+    let limits = Limits {
+        timeout: Some(Timeout { since: start, length: Duration::MAX }),
+        stall_timeout: Some(Duration::MAX),
+        exit_grace: Duration::MAX,
+        cancel_grace: Duration::MAX,
+    };
+    let mut state = TurnState::new(limits, true, None, start);
+    assert_eq!(state.deadline(), None);
+    assert_eq!(state.stop(Stop::Cancelled, start), Step::Interrupt { kill_at: None });
+    assert_eq!(state.deadline(), None);
+}
+
+#[test]
+fn any_order_of_inputs_gives_the_first_matching_outcome_and_each_signal_at_most_once() {
+    let mut rng = fastrand::Rng::with_seed(3);
+    for _ in 0..20_000 {
+        let mut now = Instant::now();
+        let mut state = state(None, None, now);
+        let (mut cancelled, mut garbled, mut failed, mut done) = (false, false, false, false);
+        let mut steps = Vec::new();
+        for _ in 0..rng.u8(..7) {
+            now += rng.u32(..8) * SECOND;
+            let input = rng.u8(..8);
+            steps.push(match input {
+                0 => state.stop(Stop::Cancelled, now),
+                1 => {
+                    let line = BadLine { number: 1, cause: String::new(), head: String::new() };
+                    state.observe(&mut Batch { bad_line: Some(line), ..Batch::default() }, now)
+                }
+                2 => observe(&mut state, Event::TurnFailed { message: "no".into() }, now),
+                3 | 4 => observe(&mut state, completed(), now),
+                5 => observe(&mut state, Event::Error { message: "notice".into() }, now),
+                _ => state.tick(now),
+            });
+            (cancelled, garbled) = (cancelled || input == 0, garbled || input == 1);
+            (failed, done) = (failed || input == 2, done || matches!(input, 3 | 4));
+        }
+        steps.retain(|step| *step != Step::Nothing);
+        let dismissed = matches!(steps.first(), Some(Step::Dismiss { .. }));
+        assert!(matches!(steps[..], [] | [Step::Interrupt { .. } | Step::Dismiss { .. }, ..]), "{steps:?}");
+        assert!(matches!(steps[..], [] | [_] | [_, Step::Kill]), "{steps:?}");
+
+        let code = rng.i32(0..2);
+        let rules = [
+            (cancelled, ErrorKind::Cancelled),
+            (garbled, ErrorKind::Protocol),
+            (failed, ErrorKind::TurnFailed),
+            (code != 0 && !dismissed, ErrorKind::Exit),
+            (!done, ErrorKind::Incomplete),
+        ];
+        let expected = rules.into_iter().find_map(|(applies, kind)| applies.then_some(kind));
+        assert_eq!(state.conclude(exit(code)).result.err().map(|error| error.kind()), expected);
+        assert_eq!([state.stop(Stop::Cancelled, now), state.tick(now + 99 * SECOND)], [Step::Nothing; 2]);
+    }
+}

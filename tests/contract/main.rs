@@ -1,0 +1,10 @@
+//! The contract layer: the real CLI against a scripted model on loopback. Run `scripts/test contract`.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod cleanup;
+mod fleet;
+mod official;
+mod rig;
+mod turns;

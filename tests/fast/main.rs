@@ -1,0 +1,20 @@
+//! The fast layer: real child processes of the fake CLI. Offline, with no Node and no login.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod accounting;
+mod admission;
+mod callbacks;
+mod clocks;
+mod host;
+mod input;
+mod invocation;
+mod processes;
+mod retry;
+mod rig;
+mod stream;
+mod subscribers;
+mod threads;
+mod transcripts;
+mod typed;
