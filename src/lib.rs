@@ -53,6 +53,8 @@ mod turn;
 #[cfg(feature = "schemars")]
 mod typed;
 
+#[cfg(feature = "journal")]
+pub mod journal;
 #[cfg(feature = "testing")]
 pub mod testing;
 

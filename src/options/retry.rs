@@ -16,7 +16,7 @@ pub struct RetryPolicy {
     max_attempts: u32,
     initial_backoff: Duration,
     max_backoff: Duration,
-    pub(crate) continuation_prompt: Cow<'static, str>,
+    pub(super) continuation_prompt: Cow<'static, str>,
 }
 
 impl RetryPolicy {

@@ -78,4 +78,14 @@ impl TurnOptions {
         self.retry = Some(policy);
         self
     }
+
+    /// The output schema, if one is set.
+    pub fn get_output_schema(&self) -> Option<&Value> {
+        self.output_schema.as_deref()
+    }
+
+    /// What a retry of this turn would say: its policy's continuation prompt, or else the default one.
+    pub fn get_continuation_prompt(&self) -> &str {
+        self.retry.as_ref().map_or(RetryPolicy::DEFAULT_CONTINUATION_PROMPT, |policy| &policy.continuation_prompt)
+    }
 }

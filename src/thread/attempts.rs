@@ -166,9 +166,10 @@ impl Attempts {
     }
 
     fn input(&self) -> Arc<Input> {
-        match &self.job.options.retry {
-            Some(policy) if self.prompt_arrived => Arc::new(policy.continuation_prompt.as_ref().into()),
-            _ => self.job.input.clone(),
+        if self.prompt_arrived {
+            Arc::new(self.job.options.get_continuation_prompt().into())
+        } else {
+            self.job.input.clone()
         }
     }
 

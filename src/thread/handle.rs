@@ -142,8 +142,7 @@ fn check(options: &TurnOptions) -> Result<()> {
     if options.output_schema.as_ref().is_some_and(|schema| !schema.is_object()) {
         return Err(Error::new(ErrorKind::InvalidSchema, "the output schema must be a JSON object"));
     }
-    let Some(policy) = &options.retry else { return Ok(()) };
-    let continuation = Input::from(policy.continuation_prompt.as_ref());
+    let continuation = Input::from(options.get_continuation_prompt());
     continuation.check().map_err(|cause| Error::invalid_input(format!("cannot use the continuation prompt: {cause}")))
 }
 

@@ -4,6 +4,7 @@
 mod support;
 
 mod cleanup;
+mod command_line;
 mod fleet;
 mod official;
 mod rig;

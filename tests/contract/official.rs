@@ -84,7 +84,7 @@ async fn both_send_the_same_requests_and_return_the_same_items() {
             "configOverrides": ["model_verbosity=\"high\""],
         },
         "thread": {
-            "model": "gpt-5.4", "sandboxMode": "workspace-write", "workingDirectory": work,
+            "model": "gpt-5.6-luna", "sandboxMode": "workspace-write", "workingDirectory": work,
             "additionalDirectories": [extra], "skipGitRepoCheck": true, "modelReasoningEffort": "low",
             "networkAccessEnabled": true, "webSearchMode": "live", "approvalPolicy": "never", "threadSource": "batch",
         },
@@ -97,7 +97,7 @@ async fn both_send_the_same_requests_and_return_the_same_items() {
     let client = client.config("mcp_servers.demo", server).config_override("model_verbosity=\"high\"");
     let thread = Codex::new(client).unwrap().start_thread(
         rig.thread_options()
-            .model("gpt-5.4")
+            .model("gpt-5.6-luna")
             .sandbox_mode(SandboxMode::WorkspaceWrite)
             .additional_directories([extra])
             .model_reasoning_effort(ReasoningEffort::Low)

@@ -13,7 +13,7 @@ use crate::support::{PNG, live, wait_until};
 #[tokio::test]
 async fn an_answer() {
     let rig = Rig::new();
-    let options = rig.thread_options().model("gpt-5.4").model_reasoning_effort(ReasoningEffort::High);
+    let options = rig.thread_options().model("gpt-5.6-luna").model_reasoning_effort(ReasoningEffort::High);
     let turn = rig.codex().start_thread(options).run(Input::from("say é \"one\"").text("two")).await.unwrap();
     assert_eq!((turn.final_response(), turn.usage()), ("é \"one\"\n\ntwo", Some(rig.model.billed())));
 
@@ -21,7 +21,7 @@ async fn an_answer() {
     assert_eq!(request.prompts(), ["say é \"one\"\n\ntwo"]);
     assert_eq!(request.header("authorization"), Some("Bearer scripted-model-dummy-key"));
     assert_eq!(request.header("originator"), Some("codex_sdk_rust"));
-    assert_eq!([&request.body()["model"], &request.body()["reasoning"]["effort"]], ["gpt-5.4", "high"]);
+    assert_eq!([&request.body()["model"], &request.body()["reasoning"]["effort"]], ["gpt-5.6-luna", "high"]);
 }
 
 #[tokio::test]

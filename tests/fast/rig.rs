@@ -46,6 +46,10 @@ impl Rig {
         self.codex.start_thread(ThreadOptions::new())
     }
 
+    pub(crate) fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
     pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }

@@ -1,0 +1,141 @@
+//! The command line.
+
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Parser, Subcommand};
+use codex_supervisor::{CodexOptions, RetryPolicy, SandboxMode, ThreadOptions, TurnOptions};
+
+const SANDBOXES: [SandboxMode; 3] = [SandboxMode::ReadOnly, SandboxMode::WorkspaceWrite, SandboxMode::DangerFullAccess];
+
+const RUN_HELP: &str = "\
+A task is a JSON line such as
+  {\"name\": \"parser\", \"prompts\": [\"Review src/parser.rs.\", \"Fix what you found.\"]}
+with `name`, `prompt` or `prompts`, and optionally `working-directory`, `model`, `images` and `output-schema`.
+
+Exit codes: 0 all completed, 1 some failed, 2 bad usage or input, 3 budget reached, 130 interrupted.";
+
+/// Runs a list of tasks on Codex agents, and continues after an interruption.
+#[derive(Parser)]
+#[command(version)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Run tasks, and print a JSON line for each as it ends
+    #[command(after_help = RUN_HELP)]
+    Run(Box<RunArgs>),
+    /// Show how far each task of a run has got
+    Status {
+        /// The run's state folder
+        #[arg(long, value_name = "DIR")]
+        state: PathBuf,
+        /// Print a JSON line for each task
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show what one task's agent said and did
+    Log {
+        /// The task's name
+        name: String,
+        /// The run's state folder
+        #[arg(long, value_name = "DIR")]
+        state: PathBuf,
+        /// Print a JSON line for each event
+        #[arg(long)]
+        json: bool,
+    },
+    /// Run a built-in task list on the real CLI against a scripted model; needs no account
+    Demo {
+        /// The Codex CLI [default: `codex` on PATH]
+        #[arg(long, value_name = "PATH")]
+        codex: Option<PathBuf>,
+    },
+}
+
+#[derive(clap::Args)]
+pub(crate) struct RunArgs {
+    /// JSON Lines; or a .txt file, or - for stdin, with one prompt per line
+    pub(crate) tasks: PathBuf,
+    /// Keep results in this folder, so that the same command continues an interrupted run
+    #[arg(long, value_name = "DIR")]
+    pub(crate) state: Option<PathBuf>,
+    /// How many tasks run at once
+    #[arg(short, long, value_name = "N", default_value = "8")]
+    pub(crate) jobs: NonZero<usize>,
+    /// The Codex CLI [default: `codex` on PATH]
+    #[arg(long, value_name = "PATH")]
+    codex: Option<PathBuf>,
+    /// The API's address
+    #[arg(long, value_name = "URL")]
+    base_url: Option<String>,
+    /// Override an entry of the CLI's config.toml; VALUE is TOML
+    #[arg(short, long, value_name = "KEY=VALUE")]
+    config: Vec<String>,
+    /// The model, for tasks that name none
+    #[arg(long, value_name = "M")]
+    model: Option<String>,
+    /// What the agents' commands may touch
+    #[arg(long, value_name = "MODE", value_parser = sandbox_parser())]
+    sandbox: Option<SandboxMode>,
+    /// The working directory, for tasks that name none
+    #[arg(long, value_name = "DIR")]
+    pub(crate) cd: Option<PathBuf>,
+    /// Allow working outside a Git repository
+    #[arg(long)]
+    skip_git_repo_check: bool,
+    /// The longest that a turn may run, retries included
+    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = positive_duration)]
+    timeout: Duration,
+    /// The longest that a turn may be silent while it runs no command
+    #[arg(long, value_name = "TIME", default_value = "15m", value_parser = positive_duration)]
+    stall_timeout: Duration,
+    /// How often a turn is tried again after a rate limit, an outage or a stall
+    #[arg(long, value_name = "N", default_value = "3")]
+    retries: u32,
+    /// Start no turn once this many tokens are used, over all runs with the same --state
+    #[arg(long, value_name = "TOKENS")]
+    budget: Option<u64>,
+    /// Take up tasks that failed in an earlier run, instead of reporting them again
+    #[arg(long, requires = "state")]
+    pub(crate) retry_failed: bool,
+    /// Check the list and print its tasks; run nothing
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+}
+
+impl RunArgs {
+    pub(crate) fn codex_options(&self) -> CodexOptions {
+        let options = self.config.iter().fold(CodexOptions::new(), CodexOptions::config_override);
+        let options = self.codex.iter().fold(options, CodexOptions::codex_path);
+        let options = self.base_url.iter().fold(options, CodexOptions::base_url);
+        self.budget.into_iter().fold(options, CodexOptions::token_budget).max_running_turns(self.jobs.get())
+    }
+
+    pub(crate) fn thread_options(&self) -> ThreadOptions {
+        let options = self.model.iter().fold(ThreadOptions::new(), ThreadOptions::model);
+        let options = self.sandbox.into_iter().fold(options, ThreadOptions::sandbox_mode);
+        self.cd.iter().fold(options, ThreadOptions::working_directory).skip_git_repo_check(self.skip_git_repo_check)
+    }
+
+    pub(crate) fn turn_options(&self) -> TurnOptions {
+        let options = TurnOptions::new().keep_items(false).timeout(self.timeout).stall_timeout(self.stall_timeout);
+        options.retry(RetryPolicy::new(self.retries.saturating_add(1)))
+    }
+}
+
+fn sandbox_parser() -> impl TypedValueParser<Value = SandboxMode> {
+    PossibleValuesParser::new(SANDBOXES.map(|mode| mode.as_str()))
+        .try_map(|name| SANDBOXES.into_iter().find(|mode| mode.as_str() == name).ok_or("no such mode"))
+}
+
+fn positive_duration(text: &str) -> anyhow::Result<Duration> {
+    let duration = humantime::parse_duration(text)?;
+    anyhow::ensure!(!duration.is_zero(), "it must be longer than zero");
+    Ok(duration)
+}

@@ -1,0 +1,36 @@
+//! Runs a list of tasks on Codex agents, and continues after an interruption.
+
+mod args;
+mod demo;
+mod describe;
+mod inspect;
+mod progress;
+mod report;
+mod run;
+mod task;
+mod task_list;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use args::{Args, Command};
+use run::Ending;
+
+fn main() -> ExitCode {
+    let result = match Args::parse().command {
+        Command::Run(args) => run::from_args(&args),
+        Command::Status { state, json } => inspect::status(&state, json).map(|()| Ending::Completed),
+        Command::Log { name, state, json } => inspect::log(&state, &name, json).map(|()| Ending::Completed),
+        Command::Demo { codex } => demo::run(codex),
+    };
+    match result {
+        Ok(ending) => ExitCode::from(ending.exit_code()),
+        Err(error) if terminal::is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            format!("error: {error:#}").lines().for_each(terminal::tell);
+            ExitCode::from(2)
+        }
+    }
+}

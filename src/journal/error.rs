@@ -1,0 +1,68 @@
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+/// A result whose error is the journal's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why the journal, or a turn run through it, failed.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The turn failed or was refused, or the client could not start.
+    #[error(transparent)]
+    Codex(#[from] crate::Error),
+
+    /// The key was used before for another question.
+    #[error("turn {key:?} of {thread:?} was recorded with other {changed}: use a new name, key or folder")]
+    #[non_exhaustive]
+    Conflict {
+        /// The thread's name.
+        thread: String,
+        /// The turn's key.
+        key: String,
+        /// `prompt text`, `images` or `output schema`.
+        changed: &'static str,
+    },
+
+    /// The thread is running another turn.
+    #[error("{thread:?} is busy with another turn")]
+    #[non_exhaustive]
+    Busy {
+        /// The thread's name.
+        thread: String,
+    },
+
+    /// Another [`Journal`](super::Journal) has the folder open.
+    #[error("another run is writing to {folder:?}: wait for it, or use another folder")]
+    #[non_exhaustive]
+    Locked {
+        /// The journal's folder.
+        folder: PathBuf,
+    },
+
+    /// A later release wrote the journal.
+    #[error("the journal in {folder:?} has format {version}, which is newer than this program: upgrade it")]
+    #[non_exhaustive]
+    NewerFormat {
+        /// The journal's folder.
+        folder: PathBuf,
+        /// The version of its format.
+        version: i32,
+    },
+
+    /// The journal is missing, damaged or cannot be written. What it held is left as it was.
+    #[error("cannot use the journal in {folder:?}: {cause}")]
+    #[non_exhaustive]
+    Storage {
+        /// The journal's folder.
+        folder: PathBuf,
+        /// What the operating system or SQLite said.
+        cause: String,
+    },
+}
+
+impl Error {
+    pub(super) fn storage(folder: &Path, cause: impl fmt::Display) -> Self {
+        Self::Storage { folder: folder.to_owned(), cause: cause.to_string() }
+    }
+}

@@ -1,0 +1,38 @@
+//! Runs that survive a crash.
+//!
+//! Give each thread a name and each of its turns a key, and run the same program again after an interruption:
+//! finished turns come from disk, an interrupted one continues, and the rest run as usual.
+//!
+//! ```no_run
+//! use codex_supervisor::journal::Journal;
+//! use codex_supervisor::{CodexOptions, ThreadOptions, TurnOptions};
+//!
+//! # async fn example() -> codex_supervisor::journal::Result<()> {
+//! let journal = Journal::open("state", CodexOptions::new().token_budget(1_000_000))?;
+//! let thread = journal.thread("parser", ThreadOptions::new());
+//! thread.run("review", "Review the parser.", TurnOptions::new()).await?;
+//! let (turn, source) = thread.run("fix", "Fix what you found.", TurnOptions::new()).await?;
+//! println!("{source:?}: {}", turn.final_response());
+//! # Ok(()) }
+//! ```
+//!
+//! **An interrupted turn's side effects may repeat.** The agent is asked to continue, but a command that was cut
+//! off, or whose result it never saw, may run again.
+
+mod error;
+mod folder;
+mod format;
+mod handle;
+mod question;
+mod reader;
+mod record;
+mod recorder;
+mod store;
+mod thread;
+mod writer;
+
+pub use error::{Error, Result};
+pub use handle::Journal;
+pub use reader::Reader;
+pub use record::{Failure, Source, ThreadRecord, TurnRecord, TurnState};
+pub use thread::NamedThread;

@@ -1,0 +1,79 @@
+use std::path::{Path, PathBuf};
+
+use rusqlite::Connection;
+
+use super::error::{Error, Result};
+use super::record::{ThreadRecord, TurnState};
+use super::{folder, format, store};
+use crate::{Event, Turn};
+
+/// Reads a journal, also while a run is writing to it. Its methods block.
+#[derive(Debug)]
+pub struct Reader {
+    db: Connection,
+    folder: PathBuf,
+}
+
+impl Reader {
+    /// Opens the journal in `folder`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NewerFormat`], or [`Error::Storage`] if there is none or it is damaged.
+    pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
+        let folder = folder.as_ref().to_owned();
+        Ok(Self { db: format::open_to_read(&folder)?, folder })
+    }
+
+    /// Whether a run has the journal open now.
+    pub fn has_writer(&self) -> bool {
+        folder::has_writer(&self.folder)
+    }
+
+    /// The names of the threads, in the order in which they were first used.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`].
+    pub fn names(&self) -> Result<Vec<String>> {
+        self.checked(store::names(&self.db))
+    }
+
+    /// What the journal holds under a name, if anything.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`].
+    pub fn thread(&self, name: &str) -> Result<Option<ThreadRecord>> {
+        let mut thread = self.checked(store::thread(&self.db, name))?;
+        for turn in thread.iter_mut().flat_map(|thread| &mut thread.turns) {
+            if turn.state == TurnState::Running && !self.has_writer() {
+                (turn.state, turn.attempts) = (TurnState::Interrupted, turn.attempts + 1);
+            }
+        }
+        Ok(thread)
+    }
+
+    /// A turn's result, if it has completed.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`].
+    pub fn turn(&self, name: &str, key: &str) -> Result<Option<Turn>> {
+        self.checked(store::result(&self.db, name, key))
+    }
+
+    /// A turn's events in order, over all its attempts. They are read one at a time; an error is the last item.
+    pub fn events<'a>(&'a self, name: &'a str, key: &'a str) -> impl Iterator<Item = Result<Event>> + 'a {
+        let mut position = Some(0);
+        std::iter::from_fn(move || {
+            let next = self.checked(store::event_after(&self.db, name, key, position.take()?)).transpose()?;
+            position = next.as_ref().ok().map(|&(id, _)| id);
+            Some(next.map(|(_, event)| event))
+        })
+    }
+
+    fn checked<T>(&self, result: rusqlite::Result<T>) -> Result<T> {
+        result.map_err(|cause| Error::storage(&self.folder, cause))
+    }
+}

@@ -1,0 +1,86 @@
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{ErrorKind, FailureReason, ThreadId, Usage};
+
+/// Where the [`Turn`](crate::Turn) that was asked for came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Source {
+    /// It ran now, from its start.
+    Ran,
+    /// An earlier run began it, and it was finished now. Its side effects may have repeated, and its items are
+    /// only those of this run.
+    Continued,
+    /// It had finished before. Nothing was spawned.
+    Stored,
+}
+
+/// What the journal holds under a name.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct ThreadRecord {
+    /// The name.
+    pub name: String,
+    /// The CLI's id for it, once there is one.
+    pub thread_id: Option<ThreadId>,
+    /// Its latest reported total.
+    pub usage: Usage,
+    /// What [`set_note`](super::NamedThread::set_note) last stored, or `null`.
+    pub note: Value,
+    /// Its turns, in the order in which they were first asked for.
+    pub turns: Vec<TurnRecord>,
+}
+
+/// What the journal holds under a key.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct TurnRecord {
+    /// The key.
+    pub key: String,
+    /// The original prompt.
+    pub prompt: String,
+    /// How far it got.
+    pub state: TurnState,
+    /// Whether it was taken up again after an interruption or a failure.
+    pub continued: bool,
+    /// Its attempts over all runs. A run that crashed counts as one.
+    pub attempts: u32,
+    /// Why it is [`Failed`](TurnState::Failed).
+    pub failure: Option<Failure>,
+}
+
+/// How far a turn got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum TurnState {
+    /// A live writer is running it, or waiting to.
+    Running,
+    /// It was cancelled, or its writer died.
+    Interrupted,
+    /// It ended with an error.
+    Failed,
+    /// Its result is stored.
+    Completed,
+}
+
+/// What is kept of an [`Error`](crate::Error).
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Failure {
+    /// See [`Error::kind`](crate::Error::kind).
+    pub kind: ErrorKind,
+    /// See [`Error::reason`](crate::Error::reason).
+    pub reason: Option<FailureReason>,
+    /// The error's message.
+    pub message: String,
+}
+
+impl From<&crate::Error> for Failure {
+    fn from(error: &crate::Error) -> Self {
+        Self { kind: error.kind(), reason: error.reason(), message: error.to_string() }
+    }
+}

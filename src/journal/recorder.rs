@@ -1,0 +1,101 @@
+//! The callbacks that write a running turn down. They wait for the disk on the callback pool, not on an arbiter.
+
+use std::os::unix::process::ExitStatusExt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::sync::oneshot;
+
+use super::error::Result;
+use super::record::Failure;
+use super::store::{self, Effect, Start};
+use super::writer::{Durability, Writer};
+use crate::{Callbacks, ErrorKind, Event, Item, Turn};
+
+/// How far a turn's events may run ahead of the disk.
+const MAX_UNWRITTEN_BYTES: usize = 64 << 10;
+
+/// `K` is kept until the ending is stored, even if nobody waits for it any more.
+pub(super) struct Recorder<K> {
+    writer: Writer,
+    turn: i64,
+    usage_is_mixed: bool,
+    turn_started: AtomicBool,
+    ending: Mutex<Option<(K, oneshot::Sender<Result<Turn>>)>>,
+}
+
+impl<K: Send + 'static> Recorder<K> {
+    /// The receiver gets the outcome once it is stored.
+    pub(super) fn callbacks(writer: Writer, start: &Start, keep: K) -> (Callbacks, oneshot::Receiver<Result<Turn>>) {
+        let (stored, outcome) = oneshot::channel();
+        let recorder = Arc::new(Self {
+            writer,
+            turn: start.turn,
+            usage_is_mixed: start.usage_is_mixed,
+            turn_started: AtomicBool::new(false),
+            ending: Mutex::new(Some((keep, stored))),
+        });
+        let (on_complete, on_error, mut unwritten) = (recorder.clone(), recorder.clone(), 0);
+        let callbacks = Callbacks::new()
+            .on_event(move |event| recorder.event(event, &mut unwritten))
+            .on_complete(move |turn| on_complete.end(on_complete.complete(turn)))
+            .on_error(move |error| on_error.end(on_error.fall_short(error)));
+        (callbacks, outcome)
+    }
+
+    fn event(&self, event: &Event, unwritten: &mut usize) {
+        let effect = match event {
+            Event::ThreadStarted { thread_id } => Effect::Named(thread_id.clone()),
+            Event::TurnStarted => Effect::Began,
+            Event::TurnCompleted { usage } => Effect::Total(*usage),
+            Event::TurnFailed { .. } => Effect::Arrived,
+            event if event.item().is_some_and(|item| !matches!(item, Item::Error(_))) => Effect::Arrived,
+            _ => Effect::Nothing,
+        };
+        self.turn_started.fetch_or(matches!(effect, Effect::Began), Ordering::Relaxed);
+        let (turn, json) = (self.turn, json!(event).to_string());
+        *unwritten += json.len();
+        let receipt = self.writer.submit(Durability::Written, move |db| store::add_event(db, turn, &json, effect));
+        if *unwritten > MAX_UNWRITTEN_BYTES {
+            *unwritten = 0;
+            // A failure is permanent, so the ending will report it.
+            let _ = receipt.wait_blocking();
+        }
+    }
+
+    fn complete(&self, result: &Turn) -> Result<Turn> {
+        let (turn, result) = (self.turn, if self.usage_is_mixed { without_usage(result) } else { result.clone() });
+        self.writer
+            .submit(Durability::Synced, move |db| store::complete(db, turn, &result).map(|()| result))
+            .wait_blocking()
+    }
+
+    fn fall_short(&self, error: &crate::Error) -> Result<Turn> {
+        let (turn, attempts) = (self.turn, error.attempts());
+        let interrupted = matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::BudgetExceeded);
+        let failure = (!interrupted).then(|| Failure::from(error));
+        // As for a retry: a CLI that began the turn and was not killed has saved the prompt.
+        let exited = error.exit_status().is_some_and(|status| status.signal().is_none());
+        let arrived = exited && self.turn_started.load(Ordering::Relaxed);
+        let receipt = self.writer.submit(Durability::Synced, move |db| {
+            arrived.then(|| store::mark_arrived(db, turn)).transpose()?;
+            store::fall_short(db, turn, attempts, failure.as_ref())
+        });
+        receipt.wait_blocking().and(Err(error.clone().into()))
+    }
+
+    fn end(&self, outcome: Result<Turn>) {
+        if let Some((kept, stored)) = self.ending.lock().take() {
+            drop(kept);
+            let _ = stored.send(outcome);
+        }
+    }
+}
+
+fn without_usage(turn: &Turn) -> Turn {
+    let mut json = json!(turn);
+    json["usage"].take();
+    serde_json::from_value(json).unwrap_or_else(|_| turn.clone())
+}

@@ -1,0 +1,148 @@
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::error::{Error, Result};
+use super::question::Question;
+use super::record::{Source, ThreadRecord, TurnRecord};
+use super::recorder::Recorder;
+use super::store::{self, Begun, Start};
+use super::writer::{Durability, Writer};
+use crate::{Codex, ErrorKind, Input, ThreadOptions, Turn, TurnOptions};
+
+/// What all threads of a journal share.
+pub(super) struct Shared {
+    pub(super) codex: Codex,
+    pub(super) writer: Writer,
+    pub(super) busy: Mutex<HashSet<String>>,
+}
+
+/// Keeps a name to one turn at a time.
+struct Claim(Arc<Shared>, String);
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.0.busy.lock().remove(&self.1);
+    }
+}
+
+/// A thread that a [`Journal`](super::Journal) knows by name. Its deliveries carry the name as their label.
+#[derive(Clone)]
+pub struct NamedThread {
+    shared: Arc<Shared>,
+    name: String,
+    options: ThreadOptions,
+}
+
+impl NamedThread {
+    pub(super) fn new(shared: Arc<Shared>, name: String, options: ThreadOptions) -> Self {
+        Self { shared, options: options.label(&name), name }
+    }
+
+    /// Returns the stored turn with this key if there is one, and otherwise runs it and stores it.
+    ///
+    /// A turn that was interrupted, or that failed, continues as a [retry](crate::RetryPolicy) does, with the
+    /// continuation prompt if the CLI already has the original. The outcome is on disk before this returns.
+    /// Dropping the future cancels the turn, which is then recorded as interrupted.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Codex`] if the turn is refused or fails, [`Error::Conflict`] if the key was used with another
+    /// prompt, images or schema, [`Error::Busy`] if the name is running a turn, and [`Error::Storage`] if the
+    /// journal cannot be written. After that last one, nothing more runs until the journal is opened again.
+    pub async fn run(&self, key: &str, input: impl Into<Input>, options: TurnOptions) -> Result<(Turn, Source)> {
+        let input = input.into();
+        let question = Question::new(&self.name, key, &input, &options)?;
+        let claim = self.claim()?;
+        loop {
+            let asked = question.clone();
+            let start = match self.query(move |db| store::begin(db, &asked)).await?? {
+                Begun::Finished(turn) => return Ok((turn, Source::Stored)),
+                Begun::Open(start) => start,
+            };
+            match self.run_from(&start, &input, &options, claim.clone()).await {
+                // The CLI was killed after it named the thread and before it saved it.
+                Err(Error::Codex(error))
+                    if error.kind() == ErrorKind::ThreadNotFound && start.thread_id.is_some() && !start.saved =>
+                {
+                    let name = self.name.clone();
+                    self.query(move |db| store::forget_thread_id(db, &name)).await?;
+                }
+                outcome => return Ok((outcome?, if start.continued { Source::Continued } else { Source::Ran })),
+            }
+        }
+    }
+
+    async fn run_from(&self, start: &Start, input: &Input, options: &TurnOptions, claim: Arc<Claim>) -> Result<Turn> {
+        let Shared { codex, writer, .. } = &*self.shared;
+        let thread = match &start.thread_id {
+            Some(id) => codex.resume_thread(id, self.options.clone().prior_usage(start.usage)),
+            None => codex.start_thread(self.options.clone()),
+        };
+        let input = if start.prompt_arrived { options.get_continuation_prompt().into() } else { input.clone() };
+        let (callbacks, stored) = Recorder::callbacks(writer.clone(), start, claim);
+        match thread.run_streamed(input, options.clone(), callbacks) {
+            Ok(handle) => match stored.await {
+                Ok(outcome) => outcome,
+                Err(_) => Ok(handle.await?),
+            },
+            Err(refusal) => {
+                let turn = start.turn;
+                self.query(move |db| store::fall_short(db, turn, 0, None)).await.and(Err(refusal.into()))
+            }
+        }
+    }
+
+    fn claim(&self) -> Result<Arc<Claim>> {
+        if !self.shared.busy.lock().insert(self.name.clone()) {
+            return Err(Error::Busy { thread: self.name.clone() });
+        }
+        Ok(Arc::new(Claim(self.shared.clone(), self.name.clone())))
+    }
+
+    /// What is known of the turn that [`run`](Self::run) would be asked for. It runs and changes nothing.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Conflict`], [`Error::Storage`] or invalid input, as `run` would give.
+    pub async fn look_up(&self, key: &str, input: &Input, options: &TurnOptions) -> Result<Option<TurnRecord>> {
+        let question = Question::new(&self.name, key, input, options)?;
+        self.query(move |db| store::look_up(db, &question)).await?
+    }
+
+    /// What the journal holds under this name, if anything.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`].
+    pub async fn record(&self) -> Result<Option<ThreadRecord>> {
+        let name = self.name.clone();
+        self.query(move |db| store::thread(db, &name)).await
+    }
+
+    /// Stores a value of your own under the name, such as a verdict, for [readers](super::Reader) to show.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`].
+    pub async fn set_note(&self, note: Value) -> Result<()> {
+        let name = self.name.clone();
+        self.query(move |db| store::set_note(db, &name, &note)).await
+    }
+
+    async fn query<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&rusqlite::Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.shared.writer.submit(Durability::Written, query).wait().await
+    }
+}
+
+impl fmt::Debug for NamedThread {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("NamedThread").field("name", &self.name).finish_non_exhaustive()
+    }
+}
