@@ -55,8 +55,15 @@ impl Gate {
 }
 
 pub(super) enum Sink {
-    Actor { actor: Recipient<Delivery>, unacknowledged: usize },
+    Actor { actor: Recipient<Delivery>, unacknowledged: usize, receipt_at: usize },
     Stream(mpsc::UnboundedSender<Delivery>),
+}
+
+impl Sink {
+    pub(super) fn actor(actor: Recipient<Delivery>) -> Self {
+        // Random at first, so that a crowd of subscribers is not asked for receipts all at once.
+        Self::Actor { actor, unacknowledged: 0, receipt_at: fastrand::usize(..WINDOW / 2) }
+    }
 }
 
 /// The lock keeps the count and the mailbox in step when several arbiters deliver.
@@ -73,10 +80,11 @@ impl Subscriber {
         match (gate.pass(parcel, backlog), sink) {
             (None, _) => {}
             (Some(delivery), Sink::Stream(stream)) => drop(stream.send(delivery)),
-            (Some(delivery), Sink::Actor { actor, unacknowledged }) => {
+            (Some(delivery), Sink::Actor { actor, unacknowledged, receipt_at }) => {
                 // Asking for a receipt costs a task, so one stands for all the deliveries before it.
                 *unacknowledged += weight(parcel.bytes);
-                if *unacknowledged >= WINDOW / 4 || parcel.outcome.is_some() {
+                if unacknowledged >= receipt_at || parcel.outcome.is_some() {
+                    *receipt_at = WINDOW / 2;
                     send_with_receipt(actor.clone(), delivery, mem::take(unacknowledged), gate.window.clone(), runtime);
                 } else {
                     actor.do_send(delivery);

@@ -23,7 +23,7 @@ struct List {
 
 impl Subscribers {
     pub(crate) fn subscribe(self: &Arc<Self>, actor: Recipient<Delivery>, when_slow: WhenSlow) -> Subscription {
-        self.add(Subscriber::new(Gate::new(when_slow, Arc::default()), Sink::Actor { actor, unacknowledged: 0 }))
+        self.add(Subscriber::new(Gate::new(when_slow, Arc::default()), Sink::actor(actor)))
     }
 
     pub(super) fn add(self: &Arc<Self>, subscriber: Subscriber) -> Subscription {

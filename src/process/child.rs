@@ -14,10 +14,12 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
 use tokio::sync::oneshot;
 
+use super::ending::Farewell;
 use super::marker::{Family, Marker};
 use super::output::Output;
+use super::root::Root;
 use super::scratch::{self, Scratch};
-use super::sweeper::{Farewell, Root, Sweeper};
+use super::sweeper::Sweeper;
 use super::watchdog::Watchdog;
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::Input;
@@ -37,7 +39,7 @@ pub(crate) struct Launch {
 pub(crate) struct Launcher {
     program: PathBuf,
     marker: Marker,
-    sweeper: Sweeper,
+    sweeper: Arc<Sweeper>,
     launched: AtomicU64,
 }
 
@@ -46,7 +48,7 @@ impl Launcher {
         let marker = Marker::new()?;
         scratch::remove_stale(&marker.temp_dir);
         let watchdog = Watchdog::start(marker.clone())?;
-        let sweeper = Sweeper::start(&marker)?;
+        let sweeper = Arc::new(Sweeper::start(&marker)?);
         Ok((Self { program, marker, sweeper, launched: AtomicU64::new(0) }, watchdog))
     }
 
@@ -103,7 +105,7 @@ struct Files {
 pub(crate) struct Child {
     pid: Pid,
     family: Family,
-    sweeper: Sweeper,
+    sweeper: Arc<Sweeper>,
     farewell: Farewell,
 }
 

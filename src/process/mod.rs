@@ -1,15 +1,18 @@
 //! All operating-system code: the child, its pipes and temp folder, the sweep and the watchdog. No actix.
 
 mod child;
+mod ending;
 mod exit;
 mod marker;
 mod output;
+mod pipe;
+mod root;
 mod scratch;
 mod sweeper;
 mod tail;
 mod watchdog;
 
-// The seam: both modules give `exit_signal` and `ProcessTable`.
+// The seam: both modules give `exit_signal`, `widen_pipe` and `ProcessTable`.
 #[cfg(target_os = "linux")]
 #[path = "linux/mod.rs"]
 mod os;

@@ -2,23 +2,16 @@
 //!
 //! The end is the exit, not the end of the pipes: a grandchild may hold those open for ever.
 
-use std::cell::RefCell;
-use std::future::poll_fn;
 use std::io;
 use std::process::{ChildStderr, ChildStdout, ExitStatus};
 
 use rustix::process::Pid;
-use tokio::net::unix::pipe::Receiver;
 
 use super::exit::ExitWatch;
+use super::pipe::Pipe;
 use super::tail::Tail;
 use crate::protocol::{BadLine, Decoder, Event};
 use crate::secrets::Secrets;
-
-thread_local! {
-    /// Shared by all turns of an arbiter, so that a quiet turn holds none.
-    static BUFFER: RefCell<Box<[u8]>> = RefCell::new(vec![0; 64 << 10].into());
-}
 
 /// What one read produced.
 #[derive(Default)]
@@ -58,8 +51,8 @@ impl Output {
         secrets: Secrets,
     ) -> io::Result<Self> {
         Ok(Self {
-            stdout: Pipe(Some(Receiver::from_owned_fd(stdout.into())?)),
-            stderr: Pipe(Some(Receiver::from_owned_fd(stderr.into())?)),
+            stdout: Pipe::new(stdout.into())?,
+            stderr: Pipe::new(stderr.into())?,
             exit: ExitWatch::new(pid),
             decoder: Some(Decoder::new(max_line_bytes)),
             tail: Tail::default(),
@@ -110,40 +103,5 @@ fn feed(decoder: &mut Option<Decoder>, chunk: &[u8], batch: &mut Batch) {
     batch.bytes += available.saturating_sub(live.buffered());
     if batch.bad_line.is_some() {
         *decoder = None;
-    }
-}
-
-/// `None` once it has ended.
-struct Pipe(Option<Receiver>);
-
-impl Pipe {
-    async fn readable(&self) {
-        match &self.0 {
-            // Unlike `Receiver::readable`, this yields to other tasks under a flood. The read reports errors.
-            Some(pipe) => drop(poll_fn(|cx| pipe.poll_read_ready(cx)).await),
-            None => std::future::pending().await,
-        }
-    }
-
-    fn read(&mut self, consume: impl FnOnce(&[u8])) {
-        BUFFER.with_borrow_mut(|buffer| match self.0.as_ref().map(|pipe| pipe.try_read(buffer)) {
-            Some(Ok(length @ 1..)) => consume(&buffer[..length]),
-            Some(Err(cause)) if cause.kind() == io::ErrorKind::WouldBlock => {}
-            _ => self.0 = None,
-        });
-    }
-
-    /// Reads what is in the pipe now and no more, whatever a grandchild goes on writing. Then closes it.
-    fn drain(&mut self, mut consume: impl FnMut(&[u8])) {
-        let Some(pipe) = self.0.take() else { return };
-        let mut left = rustix::io::ioctl_fionread(&pipe).unwrap_or_default() as usize;
-        BUFFER.with_borrow_mut(|buffer| {
-            while left > 0 {
-                let wanted = left.min(buffer.len());
-                let Ok(length @ 1..) = rustix::io::read(&pipe, &mut buffer[..wanted]) else { break };
-                consume(&buffer[..length]);
-                left -= length;
-            }
-        });
     }
 }

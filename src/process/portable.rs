@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::time::Instant;
 
 use rustix::process::Pid;
@@ -12,6 +12,8 @@ use super::marker::{Family, Marker};
 pub(super) fn exit_signal(_: Pid) -> Option<OwnedFd> {
     None
 }
+
+pub(super) fn widen_pipe(_: impl AsFd, _: usize) {}
 
 /// Knows of no process.
 pub(super) struct ProcessTable;
