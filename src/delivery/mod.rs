@@ -3,16 +3,17 @@
 mod callbacks;
 mod events;
 mod message;
+mod recycler;
 mod subscriber;
 mod subscribers;
 mod window;
 
-pub(crate) use callbacks::CallbackQueue;
 pub use callbacks::Callbacks;
-pub(crate) use callbacks::in_callback;
+pub(crate) use callbacks::{CallbackQueue, in_callback};
 pub use events::Events;
 pub use message::Delivery;
 pub(crate) use message::Parcel;
+pub(crate) use recycler::Recycler;
 pub use subscriber::WhenSlow;
 pub(crate) use subscribers::Subscribers;
 pub use subscribers::Subscription;

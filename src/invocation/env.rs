@@ -1,6 +1,5 @@
 //! The child's environment.
 
-use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::process::Command;
@@ -14,7 +13,8 @@ const ORIGINATOR: &str = "CODEX_INTERNAL_ORIGINATOR_OVERRIDE";
 
 pub(super) struct Environment {
     inherit: bool,
-    variables: BTreeMap<OsString, OsString>,
+    /// Later entries win.
+    variables: Vec<(OsString, OsString)>,
 }
 
 impl Environment {
@@ -37,11 +37,11 @@ impl Environment {
     }
 
     fn set(&mut self, key: &str, value: &str) {
-        self.variables.insert(key.into(), value.into());
+        self.variables.push((key.into(), value.into()));
     }
 
     pub(super) fn get(&self, key: &str) -> Option<OsString> {
-        let own = self.variables.get(OsStr::new(key)).cloned();
+        let own = self.variables.iter().rfind(|(name, _)| name == key).map(|(_, value)| value.clone());
         own.or_else(|| env::var_os(key).filter(|_| self.inherit)).filter(|value| !value.is_empty())
     }
 
@@ -78,6 +78,6 @@ impl Environment {
         if !self.inherit {
             command.env_clear();
         }
-        command.envs(&self.variables);
+        command.envs(self.variables.iter().map(|(key, value)| (key, value)));
     }
 }

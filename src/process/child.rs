@@ -1,103 +1,21 @@
-//! Starts the CLI, and owns it until all that it started is gone.
+//! A running CLI, as its turn holds it.
 
-use std::io;
-use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
-use std::process::{ChildStderr, ChildStdin, ChildStdout, Stdio};
+use std::process::{ChildStderr, ChildStdin, ChildStdout};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use rustix::process::{Pid, Signal};
-use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
-use tokio::sync::oneshot;
 
 use super::ending::Farewell;
-use super::marker::{Family, Marker};
+use super::marker::Family;
 use super::output::Output;
 use super::root::Root;
-use super::scratch::{self, Scratch};
 use super::sweeper::Sweeper;
-use super::watchdog::Watchdog;
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::Input;
-use crate::invocation::{Invocation, Target};
 use crate::secrets::Secrets;
-
-/// What one process is to do.
-pub(crate) struct Launch {
-    pub(crate) invocation: Arc<Invocation>,
-    pub(crate) target: Target,
-    pub(crate) input: Arc<Input>,
-    pub(crate) schema: Option<Arc<Value>>,
-    pub(crate) may_spare_descendants: bool,
-}
-
-/// The process machinery of one runtime.
-pub(crate) struct Launcher {
-    program: PathBuf,
-    marker: Marker,
-    sweeper: Arc<Sweeper>,
-    launched: AtomicU64,
-}
-
-impl Launcher {
-    pub(crate) fn start(program: PathBuf) -> io::Result<(Self, Watchdog)> {
-        let marker = Marker::new()?;
-        scratch::remove_stale(&marker.temp_dir);
-        let watchdog = Watchdog::start(marker.clone())?;
-        let sweeper = Arc::new(Sweeper::start(&marker)?);
-        Ok((Self { program, marker, sweeper, launched: AtomicU64::new(0) }, watchdog))
-    }
-
-    /// Blocks until the program has been executed. `gone` is dropped once the child is reaped, and its
-    /// descendants and files are gone.
-    pub(crate) fn spawn(&self, launch: Launch, gone: oneshot::Sender<()>) -> Result<(Child, Pipes)> {
-        let number = self.launched.fetch_add(1, Ordering::Relaxed);
-        let family = Family { number, may_be_spared: launch.may_spare_descendants };
-        let files = self.files(&launch, family).map_err(|cause| {
-            let message = format!("cannot write the turn's files in {:?}: {cause}", self.marker.temp_dir);
-            Error::new(ErrorKind::SchemaFile, message)
-        })?;
-
-        let mut command =
-            launch.invocation.command(&self.program, &launch.target, files.schema.as_deref(), &files.images);
-        command.env(&self.marker.variable, family.to_string()).process_group(0);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut process = command
-            .spawn()
-            .map_err(|cause| Error::new(ErrorKind::Spawn, format!("cannot start {:?}: {cause}", self.program)))?;
-
-        let pid = Pid::from_child(&process);
-        let (stdin, output) = (process.stdin.take(), process.stdout.take().zip(process.stderr.take()));
-        self.sweeper.adopt(family, Root { process, _scratch: files.scratch, _gone: gone });
-        let child = Child { pid, family, sweeper: self.sweeper.clone(), farewell: Farewell::default() };
-        let (stdin, output) =
-            stdin.zip(output).ok_or_else(|| Error::new(ErrorKind::Internal, "the child has no pipes"))?;
-        Ok((child, Pipes { pid, stdin, output, input: launch.input, secrets: launch.invocation.secrets() }))
-    }
-
-    fn files(&self, launch: &Launch, family: Family) -> io::Result<Files> {
-        let mut images = launch.input.images().to_vec();
-        if launch.schema.is_none() && !family.may_be_spared && !images.iter().any(|image| scratch::needs_link(image)) {
-            return Ok(Files { scratch: None, schema: None, images });
-        }
-        let scratch = Scratch::new(&self.marker, family)?;
-        for (index, image) in images.iter_mut().enumerate().filter(|(_, image)| scratch::needs_link(image)) {
-            *image = scratch.link_image(index, image)?;
-        }
-        let schema = launch.schema.as_ref().map(|schema| scratch.write_schema(schema)).transpose()?;
-        Ok(Files { scratch: Some(scratch), schema, images })
-    }
-}
-
-struct Files {
-    scratch: Option<Scratch>,
-    schema: Option<PathBuf>,
-    images: Vec<PathBuf>,
-}
 
 /// The guard of a running CLI and its temp folder. Dropping it ends the whole family and removes the folder.
 ///
@@ -110,6 +28,13 @@ pub(crate) struct Child {
 }
 
 impl Child {
+    /// Gives the process to the sweeper, which alone signals and reaps it.
+    pub(super) fn new(root: Root, family: Family, sweeper: Arc<Sweeper>) -> Self {
+        let pid = root.pid();
+        sweeper.adopt(family, root);
+        Self { pid, family, sweeper, farewell: Farewell::default() }
+    }
+
     pub(crate) fn id(&self) -> u32 {
         self.pid.as_raw_pid().unsigned_abs()
     }
@@ -137,11 +62,11 @@ impl Drop for Child {
 
 /// A child's pipes, before they belong to an arbiter.
 pub(crate) struct Pipes {
-    pid: Pid,
-    stdin: ChildStdin,
-    output: (ChildStdout, ChildStderr),
-    input: Arc<Input>,
-    secrets: Secrets,
+    pub(super) pid: Pid,
+    pub(super) stdin: ChildStdin,
+    pub(super) output: (ChildStdout, ChildStderr),
+    pub(super) input: Arc<Input>,
+    pub(super) secrets: Secrets,
 }
 
 impl Pipes {

@@ -3,6 +3,7 @@
 mod child;
 mod ending;
 mod exit;
+mod launcher;
 mod marker;
 mod output;
 mod pipe;
@@ -20,6 +21,7 @@ mod os;
 #[path = "portable.rs"]
 mod os;
 
-pub(crate) use child::{Child, Launch, Launcher, Pipes};
+pub(crate) use child::{Child, Pipes};
+pub(crate) use launcher::{Launch, Launcher};
 pub(crate) use output::{Batch, Exit, Output, Read};
 pub(crate) use watchdog::Watchdog;

@@ -9,7 +9,7 @@ use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, MessageResult
 use super::attempts::Attempts;
 use super::conversation::{Conversation, Submit};
 use super::job::Job;
-use crate::delivery::{Backlog, Parcel};
+use crate::delivery::{Backlog, Parcel, Recycler};
 use crate::error::Result;
 use crate::outcome::{Turn, TurnId};
 use crate::protocol::Event;
@@ -24,6 +24,7 @@ const CALLBACK_GRACE: Duration = Duration::from_secs(1);
 pub(super) struct ThreadActor {
     current: Option<(Arc<Conversation>, Arc<Job>)>,
     queue: BTreeMap<TurnId, Submit>,
+    recycler: Recycler,
 }
 
 impl Actor for ThreadActor {
@@ -66,7 +67,10 @@ impl Handler<Progress> for ThreadActor {
             }
         }
         job.ticket.status(|status| status.last_event = Some(Instant::now()));
-        MessageResult(broadcast(conversation, job, Parcel { events, bytes, hurried, ..parcel(conversation, job) }))
+        let parcel = Arc::new(Parcel { events, bytes, hurried, ..parcel(conversation, job) });
+        let backlog = broadcast(conversation, job, &parcel);
+        self.recycler.keep(parcel);
+        MessageResult(backlog)
     }
 }
 
@@ -84,6 +88,7 @@ impl ThreadActor {
     }
 
     fn end(&mut self, outcome: Result<Turn>, ctx: &mut Context<Self>) {
+        self.recycler = Recycler::default();
         if let Some((conversation, job)) = self.current.take() {
             publish(&conversation, job, outcome);
         }
@@ -98,7 +103,7 @@ fn publish(conversation: &Conversation, job: Arc<Job>, outcome: Result<Turn>) {
     conversation.turn_ended();
     job.fleet.roster.count(&job.ticket, &outcome);
     tracing::debug!(parent: &job.span, error = ?outcome.as_ref().err().map(|error| error.kind()), "turn ended");
-    broadcast(conversation, &job, Parcel { outcome: Some(outcome.clone()), ..parcel(conversation, &job) });
+    broadcast(conversation, &job, &Arc::new(Parcel { outcome: Some(outcome.clone()), ..parcel(conversation, &job) }));
 
     let Some(callbacks) = job.callbacks.clone() else { return job.resolve(outcome) };
     actix::spawn(async move {
@@ -124,13 +129,13 @@ fn parcel(conversation: &Conversation, job: &Job) -> Parcel {
     }
 }
 
-fn broadcast(conversation: &Conversation, job: &Job, parcel: Parcel) -> Backlog {
-    let (parcel, mut backlog) = (Arc::new(parcel), Backlog::default());
+fn broadcast(conversation: &Conversation, job: &Job, parcel: &Arc<Parcel>) -> Backlog {
+    let mut backlog = Backlog::default();
     if let Some(callbacks) = &job.callbacks {
-        callbacks.deliver(&parcel, &mut backlog);
+        callbacks.deliver(parcel, &mut backlog);
     }
     for subscribers in [&conversation.subscribers, &job.fleet.subscribers] {
-        subscribers.broadcast(&parcel, &mut backlog, &job.fleet.runtime);
+        subscribers.broadcast(parcel, &mut backlog, &job.fleet.runtime);
     }
     backlog
 }

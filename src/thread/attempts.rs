@@ -125,8 +125,26 @@ impl Attempts {
     }
 
     async fn run_process(&mut self) -> Report {
+        let (target, was_exact) = self.conversation.begin_attempt(self.job.thread_options.prior_usage);
+        if self.count == 1 || !matches!(target, Target::Resume(_)) {
+            self.clean_start = was_exact;
+        }
+        let mut report = self.start_process(target).await;
+        report.result = report.result.map_err(|error| name_missing_directory(error, &self.job.thread_options));
+
+        let cost = match report.seen.thread_usage {
+            Some(total) => Cost::Total(total),
+            None if report.may_have_spent() => Cost::Unreported,
+            None => Cost::Nothing,
+        };
+        let spend = self.conversation.end_attempt(was_exact, cost, report.seen.model_reached);
+        self.job.fleet.roster.charge(spend);
+        self.usage = (spend.unmetered == 0).then_some(spend.usage);
+        report
+    }
+
+    fn start_process(&self, target: Target) -> impl Future<Output = Report> + use<> {
         let Job { fleet, options, thread_options, .. } = &*self.job;
-        let (target, was_exact) = self.conversation.begin_attempt(thread_options.prior_usage);
         let limits = Limits {
             timeout: self.timeout,
             stall_timeout: options.stall_timeout,
@@ -134,9 +152,6 @@ impl Attempts {
             cancel_grace: fleet.options.cancel_grace,
         };
         let resuming = if let Target::Resume(id) = &target { Some(id.clone()) } else { None };
-        if self.count == 1 || resuming.is_none() {
-            self.clean_start = was_exact;
-        }
         let attempt = Attempt {
             state: TurnState::new(limits, options.keep_items, resuming, Instant::now()),
             ticket: self.job.ticket.clone(),
@@ -151,18 +166,7 @@ impl Attempts {
             schema: options.output_schema.clone(),
             may_spare_descendants: thread_options.keep_background_processes,
         };
-        let mut report = TurnActor::run(attempt, fleet.launcher.clone(), launch).await;
-        report.result = report.result.map_err(|error| name_missing_directory(error, thread_options));
-
-        let cost = match report.seen.thread_usage {
-            Some(total) => Cost::Total(total),
-            None if report.may_have_spent() => Cost::Unreported,
-            None => Cost::Nothing,
-        };
-        let spend = self.conversation.end_attempt(was_exact, cost, report.seen.model_reached);
-        fleet.roster.charge(spend);
-        self.usage = (spend.unmetered == 0).then_some(spend.usage);
-        report
+        TurnActor::run(attempt, fleet.launcher.clone(), launch)
     }
 
     fn input(&self) -> Arc<Input> {

@@ -61,8 +61,8 @@ impl Handler<Cancel> for TurnActor {
 }
 
 impl TurnActor {
-    /// Runs an attempt on the current arbiter, and returns when nothing of it is left.
-    pub(crate) async fn run(attempt: Attempt, launcher: Arc<Launcher>, launch: Launch) -> Report {
+    /// Starts an attempt on the current arbiter. The future ends when nothing of it is left.
+    pub(crate) fn run(attempt: Attempt, launcher: Arc<Launcher>, launch: Launch) -> impl Future<Output = Report> {
         let ticket = attempt.ticket.clone();
         let (report, reported) = oneshot::channel();
         let (gone, all_gone) = oneshot::channel();
@@ -75,12 +75,14 @@ impl TurnActor {
         });
         ticket.hand_to(Some(actor.recipient()));
 
-        // An actor that panics drops its fields: the child is swept as always, and no report comes.
-        let report = reported.await.unwrap_or_else(|_| Report::failed(crashed()));
-        ticket.hand_to(None);
-        ticket.status(|status| status.process_id = None);
-        let _ = all_gone.await;
-        report
+        async move {
+            // An actor that panics drops its fields: the child is swept as always, and no report comes.
+            let report = reported.await.unwrap_or_else(|_| Report::failed(crashed()));
+            ticket.hand_to(None);
+            ticket.status(|status| status.process_id = None);
+            let _ = all_gone.await;
+            report
+        }
     }
 
     fn on_spawn(&mut self, spawned: Result<(Child, Pipes)>, ctx: &mut Context<Self>) {
