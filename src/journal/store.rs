@@ -15,7 +15,10 @@ struct Json<T>(T);
 
 impl<T: DeserializeOwned> FromSql for Json<T> {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        serde_json::from_str(value.as_str_or_null()?.unwrap_or("null")).map(Self).map_err(FromSqlError::other)
+        let mut json = serde_json::Deserializer::from_str(value.as_str_or_null()?.unwrap_or("null"));
+        // An item can be as deep as the limit allows, and is stored a few levels further down.
+        json.disable_recursion_limit();
+        T::deserialize(&mut json).and_then(|value| json.end().map(|()| Self(value))).map_err(FromSqlError::other)
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 use std::{io, thread};
 
-use actix::{Arbiter, ArbiterHandle, System};
+use actix_rt::{Arbiter, ArbiterHandle, System};
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::{Notify, SetOnce};
 

@@ -62,6 +62,18 @@ async fn a_finished_turn_is_returned_from_disk_and_the_next_resumes_its_thread()
 }
 
 #[tokio::test]
+async fn long_numbers_and_the_deepest_nesting_come_back_as_they_were() {
+    let rig = Rig::new();
+    let (number, deep) = (2.1111111111111111e65, "[".repeat(125) + &"]".repeat(125));
+    let item = format!(r#"{{"id":"1","type":"novel","number":{number},"deep":{deep}}}"#);
+    let prompt = started().line(format!(r#"{{"type":"item.completed","item":{item}}}"#)).complete().to_prompt();
+    let (ran, _) = ask(&rig, "k", &prompt).await.unwrap();
+    assert_eq!(json!(ran.items())[0]["raw"]["number"], number);
+    assert_eq!(ask(&rig, "k", &prompt).await.unwrap(), (ran, Source::Stored));
+    assert_eq!(Reader::open(state(&rig)).unwrap().events("t", "k").map(Result::unwrap).count(), 4);
+}
+
+#[tokio::test]
 async fn a_result_is_on_disk_before_the_caller_sees_it() {
     let rig = Rig::new();
     let ((_journal, thread), reader) = (open(&rig), Reader::open(state(&rig)).unwrap());
