@@ -71,3 +71,10 @@ pub use protocol::{Event, Item, ThreadId, Usage, item};
 pub use reason::FailureReason;
 pub use thread::Thread;
 pub use turn::{Snapshot, Stage, TurnHandle, TurnStatus};
+
+/// Compiles the code in the manual.
+#[cfg(all(doctest, feature = "journal", feature = "testing"))]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/durable-runs.md")]
+#[doc = include_str!("../docs/testing.md")]
+struct Manual;

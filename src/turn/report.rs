@@ -12,6 +12,8 @@ use crate::reason::FailureReason;
 use crate::secrets::shorten;
 
 const MAX_MESSAGE_CHARS: usize = 2000;
+/// On resuming, on forking, and for a thread whose CLI was killed while it wrote the first line of its file.
+const NO_SUCH_THREAD: [&str; 3] = ["no rollout found", "Session not found", ".jsonl is empty"];
 
 /// What the events of an attempt have said so far.
 #[derive(Debug, Default)]
@@ -115,7 +117,7 @@ fn exit_error(status: ExitStatus, stderr: &str, seen: &Seen) -> Error {
     };
     if seen.turn_started || seen.model_reached {
         Error::new(ErrorKind::Exit, message)
-    } else if ["no rollout found", "Session not found"].iter().any(|phrase| logs.contains(phrase)) {
+    } else if NO_SUCH_THREAD.iter().any(|phrase| logs.contains(phrase)) {
         Error::new(ErrorKind::ThreadNotFound, message)
     } else {
         let locked =

@@ -22,10 +22,13 @@ pub(crate) fn npm_launcher() -> PathBuf {
     native_cli().ancestors().find(|folder| folder.ends_with("node_modules")).unwrap().join(".bin/codex")
 }
 
-/// Says so if the CLI under test is older than `0.minor`, which brought `feature`.
+fn is_older_than(minor: u32) -> bool {
+    env::var("CODEX_VERSION").is_ok_and(|version| version.split('.').nth(1).unwrap().parse::<u32>().unwrap() < minor)
+}
+
+/// Says so if the CLI under test is older than `0.minor`, the first that is known to have `feature`.
 pub(crate) fn lacks(feature: &str, minor: u32) -> bool {
-    let version = env::var("CODEX_VERSION").ok();
-    let lacks = version.is_some_and(|version| version.split('.').nth(1).unwrap().parse::<u32>().unwrap() < minor);
+    let lacks = is_older_than(minor);
     if lacks {
         eprintln!("skipped: this version of the CLI has no {feature}");
     }
@@ -39,7 +42,8 @@ pub(crate) fn obey(request: &Request) -> Reply {
         ("say", text) => Reply::say(text),
         ("run", command) => Reply::shell(command),
         ("patch", patch) => Reply::patch(patch),
-        ("mcp", text) => Reply::mcp("demo", "echo", &json!({"text": text})),
+        // Older versions tell the model another name for the server.
+        ("mcp", text) => Reply::mcp(if is_older_than(169) { "demo__" } else { "demo" }, "echo", &json!({"text": text})),
         ("refuse", code) => Reply::http_error(code[..3].parse().unwrap(), &code[4..]),
         ("stall", _) => Reply::stall(),
         _ => Reply::say("ok"),

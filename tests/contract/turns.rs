@@ -13,7 +13,7 @@ use crate::support::{PNG, live, wait_until};
 #[tokio::test]
 async fn an_answer() {
     let rig = Rig::new();
-    let options = rig.thread_options().model("gpt-5.6-luna").model_reasoning_effort(ReasoningEffort::High);
+    let options = rig.thread_options().model_reasoning_effort(ReasoningEffort::High);
     let turn = rig.codex().start_thread(options).run(Input::from("say é \"one\"").text("two")).await.unwrap();
     assert_eq!((turn.final_response(), turn.usage()), ("é \"one\"\n\ntwo", Some(rig.model.billed())));
 
@@ -21,7 +21,10 @@ async fn an_answer() {
     assert_eq!(request.prompts(), ["say é \"one\"\n\ntwo"]);
     assert_eq!(request.header("authorization"), Some("Bearer scripted-model-dummy-key"));
     assert_eq!(request.header("originator"), Some("codex_sdk_rust"));
-    assert_eq!([&request.body()["model"], &request.body()["reasoning"]["effort"]], ["gpt-5.6-luna", "high"]);
+    assert_eq!(request.body()["reasoning"]["effort"], "high");
+
+    rig.codex().start_thread(rig.thread_options().model("another-model")).run("hello").await.unwrap();
+    assert_eq!(rig.last_request().body()["model"], "another-model");
 }
 
 #[tokio::test]
@@ -138,6 +141,22 @@ async fn a_thread_whose_first_turn_is_killed_at_once_takes_another() {
     turn.cancel();
     turn.await.unwrap_err();
     assert_eq!(thread.run("say afresh").await.unwrap().final_response(), "afresh");
+}
+
+#[tokio::test]
+async fn a_thread_that_was_killed_while_it_was_first_saved_starts_afresh() {
+    let rig = Rig::new();
+    let thread = rig.thread();
+    let turn = thread.run_streamed("stall now", TurnOptions::new(), Callbacks::new()).unwrap();
+    wait_until("the model is asked", || !rig.model.requests().is_empty());
+    turn.cancel();
+    turn.await.unwrap_err();
+
+    // What a kill at the wrong instant leaves. The file is in a folder for the year, the month and the day.
+    let only_entry = |folder: std::path::PathBuf, _| fs::read_dir(folder).unwrap().next().unwrap().unwrap().path();
+    fs::write((0..4).fold(rig.folder().join("home/sessions"), only_entry), "").unwrap();
+    thread.run("say afresh").await.unwrap();
+    assert_eq!(rig.last_request().prompts(), ["say afresh"]);
 }
 
 #[tokio::test]
