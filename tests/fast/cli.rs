@@ -134,7 +134,7 @@ fn every_problem_in_a_list_is_reported_with_its_line_and_nothing_runs() {
         (r#"{"name":"g","prompt":"p","working-directory":"no"}"#, r#"the working directory "no""#),
         (r#"{"name":"h","prompt":"p","output-schema":{"type":7}}"#, "bad output-schema"),
         (r#"{"name":"i","prompt":"p","output-schema":{"$ref":"file:///no/schema.json"}}"#, "bad output-schema"),
-        (r#"["j","p"]"#, "expected a JSON object"),
+        (r#"["j","p"]"#, "expected one JSON object a line"),
     ];
     let rig = Rig::new();
     let lines = problems.map(|(line, _)| line).join("\n");

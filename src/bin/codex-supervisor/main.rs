@@ -29,7 +29,8 @@ fn main() -> ExitCode {
         Ok(ending) => ExitCode::from(ending.exit_code()),
         Err(error) if terminal::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            format!("error: {error:#}").lines().for_each(terminal::tell);
+            let message = format!("error: {error:#}").replace("set CodexOptions::codex_path", "pass --codex PATH");
+            message.lines().for_each(terminal::tell);
             ExitCode::from(2)
         }
     }

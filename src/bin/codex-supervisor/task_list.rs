@@ -64,6 +64,9 @@ pub(crate) fn parse(source: &str, text: &str, format: Format) -> Result<Vec<Task
     let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}'));
     for (number, line) in (1..).zip(lines).filter(|(_, line)| !line.trim().is_empty()) {
         let line = match format {
+            _ if line.trim().contains(['\r', '\0']) => {
+                Err(anyhow!("it holds a NUL or a bare CR: save the file as UTF-8 with LF or CRLF"))
+            }
             Format::JsonLines => json_line(line),
             Format::Prompts => prompt_line(line.trim(), tasks.len() + 1),
         };
@@ -86,7 +89,10 @@ pub(crate) fn parse(source: &str, text: &str, format: Format) -> Result<Vec<Task
 }
 
 fn json_line(line: &str) -> Result<Line> {
-    ensure!(line.trim_start().starts_with('{'), "expected a JSON object; for plain prompts, name the file *.txt");
+    ensure!(
+        line.trim_start().starts_with('{'),
+        "expected one JSON object a line; for plain prompts, name the file *.txt"
+    );
     // serde_json counts lines too, and to it each is the first.
     serde_json::from_str(line).map_err(|cause| anyhow!(cause.to_string().replace(" at line 1 column", " at column")))
 }
@@ -94,7 +100,6 @@ fn json_line(line: &str) -> Result<Line> {
 /// Named by position among the prompts, so that blank lines do not matter.
 fn prompt_line(line: &str, position: usize) -> Result<Line> {
     ensure!(json_line(line).is_err(), "this is a JSON task, not a prompt: put it in a file named *.jsonl");
-    ensure!(!line.contains(['\r', '\0']), "it holds a NUL or a bare CR: save the file as UTF-8 with LF or CRLF");
     Ok(Line { name: format!("task-{position}"), prompt: Some(line.to_owned()), ..Line::default() })
 }
 
