@@ -22,9 +22,11 @@ type Once<T> = Option<Box<dyn FnOnce(&T) + Send>>;
 /// What to call during a turn: `on_event` for every event in order, then one of `on_complete` and `on_error`.
 ///
 /// They run one at a time on a background thread. A slow `on_event` holds the turn back, as
-/// [`WhenSlow::Wait`] does. If it panics, the turn is stopped and ends as
-/// [`CallbackPanicked`](crate::ErrorKind::CallbackPanicked). A panic in one of the other two is caught and
-/// logged; the outcome that it was given stands.
+/// [`WhenSlow::Wait`] does. Only if it is far behind when an attempt is stopped does it miss that attempt's last
+/// events.
+///
+/// If `on_event` panics, the turn is stopped and ends as [`CallbackPanicked`](crate::ErrorKind::CallbackPanicked).
+/// A panic in one of the other two is caught and logged; the outcome that it was given stands.
 #[derive(Default)]
 #[must_use]
 pub struct Callbacks {

@@ -42,7 +42,9 @@ impl Gate {
     /// The delivery to send, unless it is skipped.
     pub(super) fn pass(&mut self, parcel: &Arc<Parcel>, backlog: &mut Backlog) -> Option<Delivery> {
         let waits = self.when_slow == WhenSlow::Wait && !parcel.hurried;
-        if !waits && parcel.outcome.is_none() && self.window.is_full() {
+        // One who asked to lose nothing gets the start of a stopped attempt, and never a later part after a gap.
+        let is_cut_off = || self.when_slow == WhenSlow::Wait && self.missed.contains_key(&parcel.turn_id);
+        if !waits && parcel.outcome.is_none() && (self.window.is_full() || is_cut_off()) {
             *self.missed.entry(parcel.turn_id).or_default() += parcel.events.len() as u64;
             return None;
         }

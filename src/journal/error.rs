@@ -13,23 +13,15 @@ pub enum Error {
     Codex(#[from] crate::Error),
 
     /// The key was used before for another question.
-    #[error("turn {key:?} of {thread:?} was recorded with other {changed}: use a new name, key or folder")]
+    #[error("turn {key:?} of {thread:?} was recorded with {changed}: use a new name, key or folder")]
     #[non_exhaustive]
     Conflict {
         /// The thread's name.
         thread: String,
         /// The turn's key.
         key: String,
-        /// `prompt text`, `images` or `output schema`.
-        changed: &'static str,
-    },
-
-    /// The thread is running another turn.
-    #[error("{thread:?} is busy with another turn")]
-    #[non_exhaustive]
-    Busy {
-        /// The thread's name.
-        thread: String,
+        /// The first thing that differs.
+        changed: Difference,
     },
 
     /// Another [`Journal`](super::Journal) has the folder open.
@@ -64,5 +56,27 @@ pub enum Error {
 impl Error {
     pub(super) fn storage(folder: &Path, cause: impl fmt::Display) -> Self {
         Self::Storage { folder: folder.to_owned(), cause: cause.to_string() }
+    }
+}
+
+/// How a question differs from the one that was recorded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Difference {
+    /// The prompt's text.
+    Prompt,
+    /// The images' contents.
+    Images,
+    /// The output schema.
+    Schema,
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Prompt => "another prompt",
+            Self::Images => "other images",
+            Self::Schema => "another output schema",
+        })
     }
 }

@@ -27,6 +27,9 @@ pub(super) fn claim(folder: &Path) -> Result<File> {
 }
 
 fn create(folder: &Path) -> io::Result<File> {
+    if folder.is_file() {
+        return Err(io::Error::other("that is a file, not a folder"));
+    }
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     // A folder that holds other things keeps its mode. The files are private either way.
     if fs::read_dir(folder)?.next().is_none() {

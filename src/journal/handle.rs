@@ -31,7 +31,7 @@ impl Journal {
         let used = store::interrupt_running(&db).and_then(|()| store::total_usage(&db));
         let codex = Codex::new(options.prior_usage(used.map_err(|cause| Error::storage(folder, cause))?))?;
         let writer = Writer::start(folder, db, lock)?;
-        Ok(Self(Arc::new(Shared { codex, writer, busy: Default::default() })))
+        Ok(Self(Arc::new(Shared { codex, writer, claims: Default::default() })))
     }
 
     /// The client, for subscribers and snapshots. Turns that are run on it directly are not kept.

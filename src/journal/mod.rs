@@ -19,6 +19,7 @@
 //! **An interrupted turn's side effects may repeat.** The agent is asked to continue, but a command that was cut
 //! off, or whose result it never saw, may run again.
 
+mod claim;
 mod error;
 mod folder;
 mod format;
@@ -31,7 +32,7 @@ mod store;
 mod thread;
 mod writer;
 
-pub use error::{Error, Result};
+pub use error::{Difference, Error, Result};
 pub use handle::Journal;
 pub use reader::Reader;
 pub use record::{Failure, Source, ThreadRecord, TurnRecord, TurnState};

@@ -7,7 +7,7 @@ use std::path::Path;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::error::{Error, Result};
+use super::error::{Difference, Error, Result};
 use crate::{Input, TurnOptions};
 
 #[derive(Clone)]
@@ -18,6 +18,8 @@ pub(super) struct Question {
     /// By content, so that a moved project still matches and an edited image does not.
     pub(super) images: Vec<String>,
     pub(super) schema: Option<Value>,
+    /// It may change from one run to the next.
+    pub(super) keep_items: bool,
 }
 
 impl Question {
@@ -30,14 +32,15 @@ impl Question {
             prompt: input.prompt().to_owned(),
             images: input.images().iter().map(|path| hash(path)).collect::<Result<_>>()?,
             schema: options.get_output_schema().cloned(),
+            keep_items: options.get_keep_items(),
         })
     }
 
     pub(super) fn check_against(&self, prompt: &str, images: &[String], schema: Option<&Value>) -> Result<()> {
         let changes = [
-            ("prompt text", prompt != self.prompt),
-            ("images", images != self.images),
-            ("output schema", schema != self.schema.as_ref()),
+            (Difference::Prompt, prompt != self.prompt),
+            (Difference::Images, images != self.images),
+            (Difference::Schema, schema != self.schema.as_ref()),
         ];
         match changes.into_iter().find(|&(_, differs)| differs) {
             Some((changed, _)) => Err(Error::Conflict { thread: self.thread.clone(), key: self.key.clone(), changed }),

@@ -64,6 +64,8 @@ impl Reader {
     }
 
     /// A turn's events in order, over all its attempts. They are read one at a time; an error is the last item.
+    ///
+    /// An attempt that was stopped, or whose writer died, may lack its last events.
     pub fn events<'a>(&'a self, name: &'a str, key: &'a str) -> impl Iterator<Item = Result<Event>> + 'a {
         let mut position = Some(0);
         std::iter::from_fn(move || {

@@ -12,7 +12,8 @@ pub enum Source {
     /// An earlier run began it, and it was finished now. Its side effects may have repeated, and its items are
     /// only those of this run.
     Continued,
-    /// It had finished before. Nothing was spawned.
+    /// It had finished before. Nothing was spawned. If it was interrupted after `turn.completed`, while the CLI was
+    /// exiting, it has been put together from its events, and its own usage is unknown.
     Stored,
 }
 

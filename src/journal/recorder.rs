@@ -2,12 +2,13 @@
 
 use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::oneshot;
 
+use super::claim::Claim;
 use super::error::Result;
 use super::record::Failure;
 use super::store::{self, Effect, Start};
@@ -17,25 +18,36 @@ use crate::{Callbacks, ErrorKind, Event, Item, Turn};
 /// How far a turn's events may run ahead of the disk.
 const MAX_UNWRITTEN_BYTES: usize = 64 << 10;
 
-/// `K` is kept until the ending is stored, even if nobody waits for it any more.
-pub(super) struct Recorder<K> {
+pub(super) struct Recorder {
     writer: Writer,
     turn: i64,
     usage_is_mixed: bool,
-    turn_started: AtomicBool,
-    ending: Mutex<Option<(K, oneshot::Sender<Result<Turn>>)>>,
+    continued: bool,
+    attempts_begun: AtomicU32,
+    ending: Mutex<Option<Ending>>,
 }
 
-impl<K: Send + 'static> Recorder<K> {
+struct Ending {
+    /// Kept until the ending is stored, even if nobody waits for it any more.
+    claim: Arc<Claim>,
+    stored: oneshot::Sender<Result<Turn>>,
+}
+
+impl Recorder {
     /// The receiver gets the outcome once it is stored.
-    pub(super) fn callbacks(writer: Writer, start: &Start, keep: K) -> (Callbacks, oneshot::Receiver<Result<Turn>>) {
+    pub(super) fn callbacks(
+        writer: Writer,
+        start: &Start,
+        claim: Arc<Claim>,
+    ) -> (Callbacks, oneshot::Receiver<Result<Turn>>) {
         let (stored, outcome) = oneshot::channel();
         let recorder = Arc::new(Self {
             writer,
             turn: start.turn,
             usage_is_mixed: start.usage_is_mixed,
-            turn_started: AtomicBool::new(false),
-            ending: Mutex::new(Some((keep, stored))),
+            continued: start.continued,
+            attempts_begun: AtomicU32::new(0),
+            ending: Mutex::new(Some(Ending { claim, stored })),
         });
         let (on_complete, on_error, mut unwritten) = (recorder.clone(), recorder.clone(), 0);
         let callbacks = Callbacks::new()
@@ -47,14 +59,14 @@ impl<K: Send + 'static> Recorder<K> {
 
     fn event(&self, event: &Event, unwritten: &mut usize) {
         let effect = match event {
-            Event::ThreadStarted { thread_id } => Effect::Named(thread_id.clone()),
+            Event::ThreadStarted { thread_id } => Effect::Named { id: thread_id.clone(), continued: self.continued },
             Event::TurnStarted => Effect::Began,
             Event::TurnCompleted { usage } => Effect::Total(*usage),
-            Event::TurnFailed { .. } => Effect::Arrived,
-            event if event.item().is_some_and(|item| !matches!(item, Item::Error(_))) => Effect::Arrived,
+            Event::TurnFailed { .. } => Effect::ModelReached,
+            event if event.item().is_some_and(|item| !matches!(item, Item::Error(_))) => Effect::ModelReached,
             _ => Effect::Nothing,
         };
-        self.turn_started.fetch_or(matches!(effect, Effect::Began), Ordering::Relaxed);
+        self.attempts_begun.fetch_add(matches!(effect, Effect::Began).into(), Ordering::Relaxed);
         let (turn, json) = (self.turn, json!(event).to_string());
         *unwritten += json.len();
         let receipt = self.writer.submit(Durability::Written, move |db| store::add_event(db, turn, &json, effect));
@@ -74,21 +86,26 @@ impl<K: Send + 'static> Recorder<K> {
 
     fn fall_short(&self, error: &crate::Error) -> Result<Turn> {
         let (turn, attempts) = (self.turn, error.attempts());
-        let interrupted = matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::BudgetExceeded);
-        let failure = (!interrupted).then(|| Failure::from(error));
-        // As for a retry: a CLI that began the turn and was not killed has saved the prompt.
+        if attempts == 0 {
+            // Now, because the journal may be closed before the claim is dropped.
+            self.ending.lock().iter().for_each(|ending| ending.claim.withdraw());
+            return Err(error.clone().into());
+        }
+        let failure = (error.kind() != ErrorKind::Cancelled).then(|| Failure::from(error));
+        // As for a retry: a CLI that began the turn and was not killed has saved the prompt. The exit is that of
+        // the last attempt, which is sure to have begun only if all did.
         let exited = error.exit_status().is_some_and(|status| status.signal().is_none());
-        let arrived = exited && self.turn_started.load(Ordering::Relaxed);
+        let arrived = exited && self.attempts_begun.load(Ordering::Relaxed) >= attempts;
         let receipt = self.writer.submit(Durability::Synced, move |db| {
-            arrived.then(|| store::mark_arrived(db, turn)).transpose()?;
+            arrived.then(|| store::mark_asked(db, turn)).transpose()?;
             store::fall_short(db, turn, attempts, failure.as_ref())
         });
         receipt.wait_blocking().and(Err(error.clone().into()))
     }
 
     fn end(&self, outcome: Result<Turn>) {
-        if let Some((kept, stored)) = self.ending.lock().take() {
-            drop(kept);
+        if let Some(Ending { claim, stored }) = self.ending.lock().take() {
+            drop(claim);
             let _ = stored.send(outcome);
         }
     }

@@ -1,10 +1,12 @@
 -- Format 1. JSON columns hold the normalized form.
 
 CREATE TABLE threads (
-    name      TEXT PRIMARY KEY,
-    thread_id TEXT,
-    usage     TEXT, -- JSON: the CLI's latest running total
-    note      TEXT  -- JSON: the user's own
+    name       TEXT PRIMARY KEY,
+    thread_id  TEXT,
+    saved      INTEGER NOT NULL DEFAULT 0, -- the CLI has surely saved it
+    last_asked INTEGER,                    -- the turn whose prompt is the last in the CLI's history, if that is known
+    usage      TEXT,                       -- JSON: the CLI's latest running total
+    note       TEXT                        -- JSON: the user's own
 ) STRICT;
 
 CREATE TABLE turns (
@@ -15,11 +17,10 @@ CREATE TABLE turns (
     images     TEXT NOT NULL,              -- JSON: the SHA-256 of each
     schema     TEXT,                       -- JSON
     state      TEXT NOT NULL CHECK (state IN ('running', 'interrupted', 'failed', 'completed')),
-    arrived    INTEGER NOT NULL DEFAULT 0, -- the CLI's history has the prompt
     unreported INTEGER NOT NULL DEFAULT 0, -- it may have used tokens that threads.usage lacks
     continued  INTEGER NOT NULL DEFAULT 0,
     attempts   INTEGER NOT NULL DEFAULT 0, -- of the runs that ended
-    failure    TEXT,                       -- JSON
+    failure    TEXT,                       -- JSON; kept while a failed turn is asked for again
     result     TEXT,                       -- JSON: the Turn
     UNIQUE (thread, key)
 ) STRICT;
@@ -31,3 +32,4 @@ CREATE TABLE events (
 ) STRICT;
 
 CREATE INDEX events_by_turn ON events (turn);
+CREATE INDEX unreported_turns ON turns (thread) WHERE unreported;

@@ -1,10 +1,9 @@
-use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use serde_json::Value;
 
+use super::claim::{Claim, Claims};
 use super::error::{Error, Result};
 use super::question::Question;
 use super::record::{Source, ThreadRecord, TurnRecord};
@@ -17,16 +16,7 @@ use crate::{Codex, ErrorKind, Input, ThreadOptions, Turn, TurnOptions};
 pub(super) struct Shared {
     pub(super) codex: Codex,
     pub(super) writer: Writer,
-    pub(super) busy: Mutex<HashSet<String>>,
-}
-
-/// Keeps a name to one turn at a time.
-struct Claim(Arc<Shared>, String);
-
-impl Drop for Claim {
-    fn drop(&mut self) {
-        self.0.busy.lock().remove(&self.1);
-    }
+    pub(super) claims: Claims,
 }
 
 /// A thread that a [`Journal`](super::Journal) knows by name. Its deliveries carry the name as their label.
@@ -44,19 +34,22 @@ impl NamedThread {
 
     /// Returns the stored turn with this key if there is one, and otherwise runs it and stores it.
     ///
-    /// A turn that was interrupted, or that failed, continues as a [retry](crate::RetryPolicy) does, with the
-    /// continuation prompt if the CLI already has the original. The outcome is on disk before this returns.
-    /// Dropping the future cancels the turn, which is then recorded as interrupted.
+    /// A turn that was interrupted, or that failed, continues as a [retry](crate::RetryPolicy) does: with the
+    /// continuation prompt if its own is the last that the CLI has, and otherwise with the original. The outcome is
+    /// on disk before this returns.
+    ///
+    /// Calls on one name run one at a time, in order. Dropping the future cancels the turn, which is then recorded
+    /// as interrupted.
     ///
     /// # Errors
     ///
     /// [`Error::Codex`] if the turn is refused or fails, [`Error::Conflict`] if the key was used with another
-    /// prompt, images or schema, [`Error::Busy`] if the name is running a turn, and [`Error::Storage`] if the
-    /// journal cannot be written. After that last one, nothing more runs until the journal is opened again.
+    /// prompt, images or schema, and [`Error::Storage`] if the journal cannot be written. After that last one,
+    /// nothing more runs until the journal is opened again.
     pub async fn run(&self, key: &str, input: impl Into<Input>, options: TurnOptions) -> Result<(Turn, Source)> {
         let input = input.into();
         let question = Question::new(&self.name, key, &input, &options)?;
-        let claim = self.claim()?;
+        let claim = Arc::new(self.shared.claims.take(&self.name, key, &self.shared.writer).await);
         loop {
             let asked = question.clone();
             let start = match self.query(move |db| store::begin(db, &asked)).await?? {
@@ -84,23 +77,11 @@ impl NamedThread {
         };
         let input = if start.prompt_arrived { options.get_continuation_prompt().into() } else { input.clone() };
         let (callbacks, stored) = Recorder::callbacks(writer.clone(), start, claim);
-        match thread.run_streamed(input, options.clone(), callbacks) {
-            Ok(handle) => match stored.await {
-                Ok(outcome) => outcome,
-                Err(_) => Ok(handle.await?),
-            },
-            Err(refusal) => {
-                let turn = start.turn;
-                self.query(move |db| store::fall_short(db, turn, 0, None)).await.and(Err(refusal.into()))
-            }
+        let handle = thread.run_streamed(input, options.clone(), callbacks)?;
+        match stored.await {
+            Ok(outcome) => outcome,
+            Err(_) => Ok(handle.await?),
         }
-    }
-
-    fn claim(&self) -> Result<Arc<Claim>> {
-        if !self.shared.busy.lock().insert(self.name.clone()) {
-            return Err(Error::Busy { thread: self.name.clone() });
-        }
-        Ok(Arc::new(Claim(self.shared.clone(), self.name.clone())))
     }
 
     /// What is known of the turn that [`run`](Self::run) would be asked for. It runs and changes nothing.

@@ -84,6 +84,11 @@ impl TurnOptions {
         self.output_schema.as_deref()
     }
 
+    /// Whether the outcome holds the completed items.
+    pub fn get_keep_items(&self) -> bool {
+        self.keep_items
+    }
+
     /// What a retry of this turn would say: its policy's continuation prompt, or else the default one.
     pub fn get_continuation_prompt(&self) -> &str {
         self.retry.as_ref().map_or(RetryPolicy::DEFAULT_CONTINUATION_PROMPT, |policy| &policy.continuation_prompt)

@@ -59,6 +59,7 @@ impl Script {
     }
 
     /// Adds 100 input and 10 output tokens to the thread's total, and prints `turn.completed` with that total.
+    /// It is the [`Fake`](super::Fake) that remembers totals: without one, each starts from zero.
     pub fn complete(self) -> Self {
         self.then(Step::Complete)
     }
@@ -67,6 +68,11 @@ impl Script {
     pub fn fail(self, message: &str) -> Self {
         let failed = json!({"type": "turn.failed", "error": {"message": message}});
         self.line(json!({"type": "error", "message": message})).line(failed).exit(1)
+    }
+
+    /// [Fails](Self::fail) as the real CLI does on a rate limit, which a [`RetryPolicy`](crate::RetryPolicy) retries.
+    pub fn rate_limit(self) -> Self {
+        self.fail("exceeded retry limit, last status: 429 Too Many Requests")
     }
 
     /// Prints a line, whether it is an event or not.
@@ -115,6 +121,8 @@ impl Script {
     }
 
     /// A prompt that makes the fake play this script. Use it where turns run at once, in no known order.
+    ///
+    /// A retry that sends the continuation prompt plays what is in that one.
     pub fn to_prompt(&self) -> String {
         format!("{PROMPT_PREFIX}{}", self.to_json())
     }

@@ -56,7 +56,7 @@ impl Attempts {
         let mut result = self.until_settled(place).await;
         if let Some(callbacks) = &self.job.callbacks {
             // A callback may yet panic or cancel over the last events, and it must not matter how late it runs.
-            tokio::select! { () = callbacks.caught_up() => {}, _ = self.job.ticket.cancelled() => {} }
+            tokio::select! { biased; () = callbacks.caught_up() => {}, why = self.stopped() => self.job.ticket.cancel(why) }
             if let Some(why) = self.job.ticket.why_cancelled() {
                 result = Err(overrule(result.err(), why));
             }
@@ -97,18 +97,20 @@ impl Attempts {
     }
 
     async fn unless_stopped<T>(&self, wait: impl Future<Output = T>) -> Result<T> {
+        tokio::select! {
+            biased;
+            why = self.stopped() => Err(why.into_error(self.last_failure.as_deref())),
+            value = wait => Ok(value),
+        }
+    }
+
+    async fn stopped(&self) -> Stop {
         let timed_out = async {
             let Some(timeout) = self.timeout else { return pending().await };
             tokio::time::sleep(timeout.length.saturating_sub(timeout.since.elapsed())).await;
             Stop::TimedOut(timeout.length)
         };
-        let why = tokio::select! {
-            biased;
-            why = self.job.ticket.cancelled() => why,
-            why = timed_out => why,
-            value = wait => return Ok(value),
-        };
-        Err(why.into_error(self.last_failure.as_deref()))
+        tokio::select! { biased; why = self.job.ticket.cancelled() => why, why = timed_out => why }
     }
 
     async fn attempt(&mut self) -> Report {
@@ -135,6 +137,7 @@ impl Attempts {
         let cost = match report.seen.thread_usage {
             Some(total) => Cost::Total(total),
             None if report.may_have_spent() => Cost::Unreported,
+            None if report.reason() == Some(FailureReason::ThreadLocked) => Cost::SomebodyElses,
             None => Cost::Nothing,
         };
         let spend = self.conversation.end_attempt(was_exact, cost, report.seen.model_reached);
@@ -204,10 +207,13 @@ fn name_missing_directory(error: Error, options: &ThreadOptions) -> Error {
     }
 }
 
-/// The error for a cancel that came after the child had ended, with what is known of the child.
+/// The error for a stop that came after the child had ended, with what is known of the child.
 fn overrule(earlier: Option<Error>, why: Stop) -> Error {
-    why.into_error(None).with(|error| {
-        error.stderr = earlier.as_ref().and_then(Error::stderr).map(str::to_owned);
-        error.exit_status = earlier.as_ref().and_then(Error::exit_status);
-    })
+    match (earlier, why.into_error(None)) {
+        (Some(earlier), error) if earlier.kind() == error.kind() => earlier,
+        (Some(earlier), error) => error.with(|error| {
+            (error.stderr, error.exit_status) = (earlier.stderr().map(Into::into), earlier.exit_status())
+        }),
+        (None, error) => error,
+    }
 }

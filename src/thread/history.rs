@@ -74,6 +74,10 @@ impl History {
                 self.exact = was_exact;
                 Some(Usage::default())
             }
+            Cost::SomebodyElses => {
+                self.total = None;
+                Some(Usage::default())
+            }
             Cost::Unreported => None,
             Cost::Total(total) => {
                 self.exact = true;
@@ -90,6 +94,8 @@ impl History {
 #[derive(Clone, Copy)]
 pub(super) enum Cost {
     Nothing,
+    /// Another process is adding to the thread's total.
+    SomebodyElses,
     Unreported,
     Total(Usage),
 }

@@ -14,7 +14,7 @@ use crate::outcome::{Turn, TurnId};
 /// Dropping the last clone cancels the turn, unless one was [detached](Self::detach).
 ///
 /// The outcome comes once the turn's processes and files are gone and its last callback has returned.
-/// After a cancel, a callback that blocks is given one second.
+/// After a cancel, or an `on_event` that outlasts the `timeout`, a callback that blocks is given one second.
 #[derive(Clone)]
 #[must_use = "dropping the last TurnHandle cancels the turn: await it, or call detach()"]
 pub struct TurnHandle(Arc<Interest>);
@@ -53,7 +53,7 @@ impl TurnHandle {
     }
 
     /// Asks the turn to stop, and returns at once. It ends as [`Cancelled`](crate::ErrorKind::Cancelled) unless
-    /// the CLI has already exited. A second call does nothing.
+    /// the CLI has already exited and `on_event` has returned for its last event. A second call does nothing.
     pub fn cancel(&self) {
         self.0.ticket.cancel(Stop::Cancelled);
     }

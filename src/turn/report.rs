@@ -91,6 +91,10 @@ impl Report {
         Self { result, seen }
     }
 
+    pub(crate) fn reason(&self) -> Option<FailureReason> {
+        self.result.as_ref().err()?.reason()
+    }
+
     /// Whether a resumed thread would have the prompt in its history. A CLI that is killed early loses it.
     pub(crate) fn prompt_arrived(&self) -> bool {
         let killed =

@@ -1,5 +1,6 @@
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use codex_supervisor::testing::Script;
 use codex_supervisor::{Callbacks, ErrorKind, Event, TurnHandle, TurnOptions};
@@ -99,4 +100,14 @@ fn cancel_works_while_a_callback_is_stalled() {
     let (turn, _release, _) = stalled(&rig);
     turn.cancel();
     assert_error(rig.finish(&turn), ErrorKind::Cancelled, "");
+}
+
+#[test]
+fn a_timeout_ends_a_turn_whose_callback_is_stalled() {
+    let rig = Rig::new();
+    let (_release, released) = mpsc::channel::<()>();
+    let callbacks = Callbacks::new().on_event(move |_| released.recv().unwrap_or_default());
+    let options = TurnOptions::new().timeout(Duration::from_millis(200));
+    let turn = rig.thread.run_streamed(hanging().to_prompt(), options, callbacks).unwrap();
+    assert_error(rig.finish(&turn), ErrorKind::TimedOut, "200ms");
 }

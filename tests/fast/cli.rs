@@ -166,6 +166,36 @@ fn a_dry_run_runs_and_writes_nothing() {
 }
 
 #[test]
+fn a_dry_run_knows_of_earlier_runs() {
+    let rig = Rig::new();
+    let run = |prompts: &str, flags: &str| {
+        fs::write(rig.path("t.txt"), prompts).unwrap();
+        cli(&rig, &format!("run t.txt --state state{flags}"))
+    };
+    run("a\nb", "").exits(0, "");
+    assert_eq!(run("a\nb\nc", " --dry-run").exits(0, "").column("status"), ["completed", "completed", "pending"]);
+    for flags in ["", " --dry-run"] {
+        run("x\n\ny", flags).exits(2, r#"line 3: the task "task-2" was run with another prompt"#);
+    }
+    run("a\nb\nc", "").exits(0, "task-1: completed in an earlier run").exits(0, "results from earlier runs: 2");
+    assert_eq!(rig.prompts().len(), 3);
+}
+
+#[test]
+fn an_image_that_is_gone_by_then_fails_only_its_task() {
+    for state in ["", " --state state"] {
+        let rig = with_tasks([
+            json!({"name": "a", "prompt": started().shell("rm i.png").complete().to_prompt()}),
+            json!({"name": "b", "prompt": "look", "images": ["i.png"]}),
+            json!({"name": "c", "prompt": "go on"}),
+        ]);
+        fs::write(rig.path("i.png"), PNG).unwrap();
+        let ran = cli(&rig, &format!("run tasks.jsonl -j 1{state}")).exits(1, "i.png");
+        assert_eq!(ran.column("status"), ["completed", "failed", "completed"]);
+    }
+}
+
+#[test]
 fn a_rerun_prints_kept_results_and_takes_up_failures_only_when_asked() {
     let rig = abc();
     rig.push([Script::answer("a"), started().fail("no")]);
@@ -193,7 +223,7 @@ fn a_changed_task_is_refused_before_anything_runs() {
     cli(&rig, RUN).exits(0, "");
     fs::write(rig.path("tasks.jsonl"), "{\"name\":\"new\",\"prompt\":\"p\"}\n{\"name\":\"c\",\"prompt\":\"other\"}")
         .unwrap();
-    cli(&rig, RUN).exits(2, "of \"c\" was recorded with other prompt text");
+    cli(&rig, RUN).exits(2, r#"line 2: the task "c" was run with another prompt"#);
     assert_eq!(rig.calls().len(), 3);
 }
 

@@ -4,8 +4,8 @@ use std::io::{BufRead, BufReader, Read};
 use std::process::Stdio;
 use std::time::Duration;
 
-use codex_supervisor::RetryPolicy;
-use codex_supervisor::journal::{Reader, TurnState};
+use codex_supervisor::journal::{Reader, TurnRecord};
+use codex_supervisor::{Event, RetryPolicy};
 use serde_json::json;
 
 use crate::cli::{cli, command, with_tasks};
@@ -34,8 +34,13 @@ fn crash_and_continue(seed: u64) {
 
     let mut finished = Vec::new();
     if let Ok(reader) = Reader::open(rig.path("state")) {
-        let turns = reader.names().unwrap().into_iter().flat_map(|name| reader.thread(&name).unwrap().unwrap().turns);
-        finished.extend(turns.filter(|turn| turn.state == TurnState::Completed).map(|turn| turn.prompt));
+        for name in reader.names().unwrap() {
+            let is_finished = |turn: &TurnRecord| {
+                matches!(reader.events(&name, &turn.key).last(), Some(Ok(Event::TurnCompleted { .. })))
+            };
+            let turns = reader.thread(&name).unwrap().unwrap().turns;
+            finished.extend(turns.into_iter().filter(is_finished).map(|turn| turn.prompt));
+        }
     }
     let calls_before = rig.calls().len();
     let rerun = cli(&rig, RUN).exits(0, "200 completed");

@@ -122,7 +122,7 @@ fn no_fault_leaves_a_descriptor_file_or_process_and_shutdown_leaves_no_child() {
         let before = open_descriptors();
         for fault in faults::all() {
             runtime.block_on(fault.check(&rig.thread));
-            assert_eq!(host::turn_folders(&std::env::temp_dir()), [Path::new(""); 0], "{}", fault.name);
+            assert_eq!(host::turn_folders(&std::env::temp_dir()), [] as [&Path; 0], "{}", fault.name);
             rig.assert_clean();
             wait_until(fault.name, || open_descriptors() <= before);
         }

@@ -1,10 +1,12 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use codex_supervisor::journal::{Error, Journal, NamedThread, Reader, Result, Source, TurnState};
+use codex_supervisor::journal::{Difference, Error, Journal, NamedThread, Reader, Result, Source, TurnState};
 use codex_supervisor::testing::Script;
 use codex_supervisor::{CodexOptions, ErrorKind, Event, Input, RetryPolicy, ThreadOptions, Turn, TurnOptions, Usage};
+use futures_util::FutureExt;
 use serde_json::json;
 
 use crate::rig::{Rig, hanging, started};
@@ -35,11 +37,9 @@ async fn ask(rig: &Rig, key: &str, prompt: &str) -> Result<(Turn, Source)> {
 async fn interrupt(rig: &Rig, script: Script, events: usize) {
     rig.push([script]);
     let ((journal, thread), reader) = (open(rig), Reader::open(state(rig)).unwrap());
-    let running = thread.clone();
-    let turn = tokio::spawn(async move { running.run("k", "task", TurnOptions::new()).await });
+    let turn = tokio::spawn(async move { thread.run("k", "task", TurnOptions::new()).await });
     wait_until("the events are stored", || reader.events("t", "k").count() == events);
     assert_eq!(reader.thread("t").unwrap().unwrap().turns.last().unwrap().state, TurnState::Running);
-    assert!(matches!(thread.run("other", "x", TurnOptions::new()).await, Err(Error::Busy { .. })));
     journal.close().await;
     assert!(matches!(turn.await.unwrap(), Err(Error::Codex(error)) if error.kind() == ErrorKind::Cancelled));
     assert_eq!(reader.thread("t").unwrap().unwrap().turns.last().unwrap().state, TurnState::Interrupted);
@@ -95,9 +95,9 @@ async fn the_same_key_with_another_question_is_a_conflict() {
     let moved = thread.run("k", input("p", image("b.png", PNG)), schema(json!({}))).await;
     assert_eq!(moved.unwrap().1, Source::Stored);
     let changes = [
-        (input("q", rig.path("b.png")), schema(json!({})), "prompt text"),
-        (input("p", image("a.png", &[PNG, b"edited"].concat())), schema(json!({})), "images"),
-        (input("p", rig.path("b.png")), TurnOptions::new(), "output schema"),
+        (input("q", rig.path("b.png")), schema(json!({})), Difference::Prompt),
+        (input("p", image("a.png", &[PNG, b"edited"].concat())), schema(json!({})), Difference::Images),
+        (input("p", rig.path("b.png")), TurnOptions::new(), Difference::Schema),
     ];
     for (input, options, expected) in changes {
         assert!(
@@ -120,11 +120,68 @@ async fn an_interrupted_turn_continues_its_thread_and_is_marked() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_turn_that_the_cli_never_saved_is_asked_afresh() {
+    for (script, events) in [(Script::new().announce(), 1), (started(), 2)] {
+        let rig = Rig::new();
+        interrupt(&rig, script.hang(), events).await;
+        rig.push([Script::new().stderr("Error: no rollout found\n", 1).exit(1)]);
+        assert_eq!(ask(&rig, "k", "task").await.unwrap().0.final_response(), "task");
+        assert_eq!(rig.calls().iter().map(|call| call.resumed().is_some()).collect::<Vec<_>>(), [false, true, false]);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_turn_that_was_interrupted_while_the_cli_was_exiting_keeps_its_answer() {
     let rig = Rig::new();
-    interrupt(&rig, Script::new().announce().hang(), 1).await;
-    rig.push([Script::new().stderr("Error: no rollout found\n", 1).exit(1)]);
-    assert_eq!(ask(&rig, "k", "task").await.unwrap().0.final_response(), "task");
-    assert_eq!(rig.calls().iter().map(|call| call.resumed().is_some()).collect::<Vec<_>>(), [false, true, false]);
+    interrupt(&rig, started().say("first").say("the answer").complete().hang(), 5).await;
+    let (turn, source) = ask(&rig, "k", "task").await.unwrap();
+    assert_eq!((turn.final_response(), turn.items().len(), source), ("the answer", 2, Source::Stored));
+    assert_eq!((turn.usage(), turn.thread_usage(), rig.calls().len()), (None, Usage::new(100, 10), 1));
+    assert_eq!(Reader::open(state(&rig)).unwrap().turn("t", "k").unwrap(), Some(turn));
+}
+
+#[tokio::test]
+async fn a_turn_is_asked_in_full_again_once_another_has_come_after_it() {
+    let rig = Rig::new();
+    rig.push([started().fail("no")]);
+    ask(&rig, "a", "first").await.unwrap_err();
+    ask(&rig, "b", "second").await.unwrap();
+    assert_eq!(ask(&rig, "a", "first").await.unwrap().0.final_response(), "first");
+}
+
+#[tokio::test]
+async fn a_prompt_that_only_a_killed_attempt_had_is_sent_again() {
+    let rig = Rig::new();
+    // If the machine is so slow that an attempt stalls before it has played its script, the next plays it.
+    rig.push([Script::new().ignore_signals().start().hang(), Script::new().exit(1)]);
+    let (_journal, thread) = open_with(&rig, rig.fake.codex_options().cancel_grace(Duration::ZERO));
+    let retry = RetryPolicy::new(u32::MAX).initial_backoff(Duration::ZERO);
+    let options = TurnOptions::new().stall_timeout(Duration::from_millis(300)).retry(retry);
+    let _ = thread.run("k", "task", options).await;
+    assert_eq!(thread.run("k", "task", TurnOptions::new()).await.unwrap().0.final_response(), "task");
+}
+
+#[tokio::test]
+async fn calls_on_one_name_take_turns_and_a_dropped_one_is_not_left_running() {
+    let rig = Rig::new();
+    let (_journal, thread) = open(&rig);
+    let run = |key| thread.run(key, key, TurnOptions::new());
+    let (first, second, again) = tokio::join!(biased; run("a"), run("b"), run("a"));
+    assert_eq!([first, second, again].map(|turn| turn.unwrap().1), [Source::Ran, Source::Ran, Source::Stored]);
+    assert_eq!(rig.prompts(), ["a", "b"]);
+
+    assert!(run("dropped").now_or_never().is_none());
+    run("c").await.unwrap();
+    assert!(thread.record().await.unwrap().unwrap().turns.iter().all(|turn| turn.state != TurnState::Running));
+}
+
+#[tokio::test]
+async fn a_failure_stands_until_the_turn_is_really_tried_again() {
+    let rig = Rig::new();
+    ask(&rig, "a", &started().fail("no").to_prompt()).await.unwrap_err();
+    let (_journal, thread) = open_with(&rig, rig.fake.codex_options().token_budget(0));
+    let before = thread.record().await.unwrap().unwrap();
+    thread.run("a", started().fail("no").to_prompt(), TurnOptions::new()).await.unwrap_err();
+    assert_eq!((before.turns[0].state, thread.record().await.unwrap().unwrap()), (TurnState::Failed, before));
 }
 
 #[tokio::test]

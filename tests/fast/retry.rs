@@ -53,6 +53,16 @@ fn a_locked_thread_is_retried_with_the_original_prompt() {
 }
 
 #[test]
+fn what_the_holder_of_the_lock_used_is_not_charged() {
+    let rig = Rig::new();
+    run_with(&rig.thread, "first", TurnOptions::new()).unwrap();
+    rig.push([Script::new().stderr("Error: thread t already has an active writer\n", 1).exit(1)]);
+    let turn = run_with(&rig.thread, "task", TurnOptions::new().retry(quickly(2))).unwrap();
+    let spend = rig.thread.spend();
+    assert_eq!((turn.usage(), spend.usage.total_tokens(), spend.unmetered), (None, 110, 1));
+}
+
+#[test]
 fn a_stall_is_retried() {
     let rig = Rig::new();
     let options = TurnOptions::new().stall_timeout(Duration::from_millis(50)).retry(quickly(3));

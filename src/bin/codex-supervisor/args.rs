@@ -8,6 +8,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Parser, Subcommand};
 use codex_supervisor::{CodexOptions, RetryPolicy, SandboxMode, ThreadOptions, TurnOptions};
 
+use crate::task::Settings;
+
 const SANDBOXES: [SandboxMode; 3] = [SandboxMode::ReadOnly, SandboxMode::WorkspaceWrite, SandboxMode::DangerFullAccess];
 
 const RUN_HELP: &str = "\
@@ -64,10 +66,10 @@ pub(crate) struct RunArgs {
     pub(crate) tasks: PathBuf,
     /// Keep results in this folder, so that the same command continues an interrupted run
     #[arg(long, value_name = "DIR")]
-    pub(crate) state: Option<PathBuf>,
+    state: Option<PathBuf>,
     /// How many tasks run at once
     #[arg(short, long, value_name = "N", default_value = "8")]
-    pub(crate) jobs: NonZero<usize>,
+    jobs: NonZero<usize>,
     /// The Codex CLI [default: `codex` on PATH]
     #[arg(long, value_name = "PATH")]
     codex: Option<PathBuf>,
@@ -103,27 +105,38 @@ pub(crate) struct RunArgs {
     budget: Option<u64>,
     /// Take up tasks that failed in an earlier run, instead of reporting them again
     #[arg(long, requires = "state")]
-    pub(crate) retry_failed: bool,
+    retry_failed: bool,
     /// Check the list and print its tasks; run nothing
     #[arg(long)]
     pub(crate) dry_run: bool,
 }
 
 impl RunArgs {
-    pub(crate) fn codex_options(&self) -> CodexOptions {
+    pub(crate) fn settings(&self) -> Settings {
+        Settings {
+            codex: self.codex_options(),
+            thread: self.thread_options(),
+            turn: self.turn_options(),
+            state: self.state.clone(),
+            jobs: self.jobs.get(),
+            retry_failed: self.retry_failed,
+        }
+    }
+
+    fn codex_options(&self) -> CodexOptions {
         let options = self.config.iter().fold(CodexOptions::new(), CodexOptions::config_override);
         let options = self.codex.iter().fold(options, CodexOptions::codex_path);
         let options = self.base_url.iter().fold(options, CodexOptions::base_url);
         self.budget.into_iter().fold(options, CodexOptions::token_budget).max_running_turns(self.jobs.get())
     }
 
-    pub(crate) fn thread_options(&self) -> ThreadOptions {
+    fn thread_options(&self) -> ThreadOptions {
         let options = self.model.iter().fold(ThreadOptions::new(), ThreadOptions::model);
         let options = self.sandbox.into_iter().fold(options, ThreadOptions::sandbox_mode);
         self.cd.iter().fold(options, ThreadOptions::working_directory).skip_git_repo_check(self.skip_git_repo_check)
     }
 
-    pub(crate) fn turn_options(&self) -> TurnOptions {
+    fn turn_options(&self) -> TurnOptions {
         let options = TurnOptions::new().keep_items(false).timeout(self.timeout).stall_timeout(self.stall_timeout);
         options.retry(RetryPolicy::new(self.retries.saturating_add(1)))
     }

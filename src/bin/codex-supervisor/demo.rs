@@ -7,7 +7,8 @@ use anyhow::Result;
 use codex_supervisor::testing::{Reply, Request, ScriptedModel};
 use codex_supervisor::{CodexOptions, RetryPolicy, SandboxMode, ThreadOptions, TurnOptions};
 
-use crate::run::{self, Ending, Settings};
+use crate::run::{self, Ending};
+use crate::task::Settings;
 use crate::task_list::{self, Format};
 use crate::terminal::tell;
 

@@ -1,9 +1,17 @@
-//! Events in words.
+//! Events in words. The text is not yet safe to print.
 
-use codex_supervisor::{Event, Item};
+use codex_supervisor::{Delivery, Event, Item};
 
-/// What an agent is doing, or has just said. `None` for bookkeeping. The text is not yet safe to print.
-pub(crate) fn activity(event: &Event) -> Option<String> {
+/// What is worth showing of a delivery.
+pub(crate) fn news(delivery: &Delivery) -> impl DoubleEndedIterator<Item = String> {
+    delivery.events().iter().filter_map(|event| match event {
+        Event::TurnStarted if delivery.attempt() > 1 => Some(format!("retrying: attempt {}", delivery.attempt())),
+        event => activity(event),
+    })
+}
+
+/// What an agent is doing, or has just said. `None` for bookkeeping.
+fn activity(event: &Event) -> Option<String> {
     Some(match event {
         Event::ItemStarted { item: Item::CommandExecution(it) } => format!("$ {}", it.command),
         Event::ItemStarted { item: Item::McpToolCall(it) } => format!("calls {}.{}", it.server, it.tool),
@@ -21,13 +29,14 @@ pub(crate) fn activity(event: &Event) -> Option<String> {
     })
 }
 
-/// As [`activity`], with what commands printed.
+/// As [`activity`], with what commands printed and how attempts failed.
 pub(crate) fn in_full(event: &Event) -> Option<String> {
     match event {
         Event::ItemCompleted { item: Item::CommandExecution(it) } => {
             let ending = it.exit_code.map_or("did not run".into(), |code| format!("exit code {code}"));
             Some(format!("{ending}\n{}", it.aggregated_output))
         }
+        Event::TurnFailed { message } => Some(format!("the attempt failed: {message}")),
         event => activity(event),
     }
 }

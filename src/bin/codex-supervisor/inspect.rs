@@ -37,7 +37,7 @@ pub(crate) fn status(state: &Path, json: bool) -> Result<()> {
 }
 
 /// The stored report is that of the task's last ending, so a turn that is open now overrules it.
-fn current_report(record: &ThreadRecord, has_writer: bool) -> Report {
+pub(crate) fn current_report(record: &ThreadRecord, has_writer: bool) -> Report {
     let stored = Report::deserialize(&record.note).unwrap_or_default();
     let unfinished = if has_writer { Status::Running } else { Status::Interrupted };
     let status = match (record.turns.last().map(|turn| turn.state), stored.status) {
@@ -66,7 +66,11 @@ pub(crate) fn log(state: &Path, name: &str, json: bool) -> Result<()> {
         for event in reader.events(name, &turn.key) {
             describe::in_full(&event?).iter().try_for_each(|text| print_indented(text))?;
         }
-        turn.failure.iter().try_for_each(|failure| print_indented(&format!("error: {}", failure.message)))?;
+    }
+    if !json {
+        let report = current_report(&record, reader.has_writer());
+        let error = report.error.map(|error| format!(": {error}")).unwrap_or_default();
+        print(&format!("{name}: {}{error}", report.status.as_str()))?;
     }
     Ok(())
 }

@@ -3,6 +3,8 @@
 mod args;
 mod demo;
 mod describe;
+mod dry_run;
+mod enlist;
 mod inspect;
 mod progress;
 mod report;
@@ -15,12 +17,12 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use args::{Args, Command};
+use args::{Args, Command, RunArgs};
 use run::Ending;
 
 fn main() -> ExitCode {
     let result = match Args::parse().command {
-        Command::Run(args) => run::from_args(&args),
+        Command::Run(args) => run_list(&args),
         Command::Status { state, json } => inspect::status(&state, json).map(|()| Ending::Completed),
         Command::Log { name, state, json } => inspect::log(&state, &name, json).map(|()| Ending::Completed),
         Command::Demo { codex } => demo::run(codex),
@@ -34,4 +36,10 @@ fn main() -> ExitCode {
             ExitCode::from(2)
         }
     }
+}
+
+fn run_list(args: &RunArgs) -> anyhow::Result<Ending> {
+    args.cd.as_deref().map(task_list::check_directory).transpose()?;
+    let (tasks, settings) = (task_list::read(&args.tasks)?, args.settings());
+    if args.dry_run { dry_run::run(&tasks, settings).map(|()| Ending::Completed) } else { run::run(&tasks, settings) }
 }

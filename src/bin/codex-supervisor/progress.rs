@@ -1,7 +1,7 @@
 //! What a run shows on stderr: a live board on a terminal, and plain lines otherwise.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use codex_supervisor::{Codex, Snapshot, Stage, TurnId, WhenSlow};
@@ -19,11 +19,12 @@ pub(crate) struct Progress {
     board: MultiProgress,
     total: usize,
     done: AtomicUsize,
+    kept: AtomicU64,
 }
 
 impl Progress {
     pub(crate) fn new(total: usize) -> Self {
-        Self { board: MultiProgress::new(), total, done: AtomicUsize::new(0) }
+        Self { board: MultiProgress::new(), total, done: AtomicUsize::new(0), kept: AtomicU64::new(0) }
     }
 
     /// Takes the board off the screen while `print` runs.
@@ -33,10 +34,17 @@ impl Progress {
 
     pub(crate) fn task_ended(&self, report: &Report) {
         let done = self.done.fetch_add(1, Relaxed) + 1;
+        self.kept.fetch_add((!report.is_news).into(), Relaxed);
         if self.board.is_hidden() {
+            let when = if report.is_news { "" } else { " in an earlier run" };
             let error = report.error.as_deref().map(|error| format!(": {}", brief(error))).unwrap_or_default();
-            tell(&format!("[{done}/{}] {}: {}{error}", self.total, report.name, report.status.as_str()));
+            tell(&format!("[{done}/{}] {}: {}{when}{error}", self.total, report.name, report.status.as_str()));
         }
+    }
+
+    /// How many of the results were those of earlier runs.
+    pub(crate) fn kept(&self) -> u64 {
+        self.kept.load(Relaxed)
     }
 
     /// Never returns. Dropping the future clears the board.
@@ -49,7 +57,7 @@ impl Progress {
             tokio::select! {
                 _ = ticks.tick(), if !self.board.is_hidden() => self.draw(&mut rows, &codex.snapshot(), &activities),
                 Some(delivery) = events.recv() => {
-                    let mut news = delivery.events().iter().filter_map(describe::activity).map(|text| brief(&text));
+                    let mut news = describe::news(&delivery).map(|text| brief(&text));
                     if self.board.is_hidden() {
                         news.for_each(|text| tell(&format!("{}: {text}", delivery.label().unwrap_or_default())));
                     } else if delivery.outcome().is_some() {

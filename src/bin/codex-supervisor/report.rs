@@ -51,6 +51,9 @@ pub(crate) struct Report {
     pub(crate) error: Option<String>,
     pub(crate) error_kind: Option<ErrorKind>,
     pub(crate) error_reason: Option<FailureReason>,
+    /// Not all of it comes from earlier runs.
+    #[serde(skip)]
+    pub(crate) is_news: bool,
 }
 
 impl Report {

@@ -1,28 +1,22 @@
 //! `run`: a list of tasks, from the first check to the exit code.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use codex_supervisor::journal::Journal;
-use codex_supervisor::{Codex, CodexOptions, ThreadOptions, TurnOptions};
+use codex_supervisor::Codex;
 use futures_util::{StreamExt, TryStreamExt, future, stream};
-use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::SetOnce;
 
-use crate::args::RunArgs;
+use crate::enlist;
 use crate::progress::Progress;
 use crate::report::{Status, summary};
-use crate::task::Runner;
-use crate::task_list::{self, Task};
+use crate::task::{Runner, Settings};
+use crate::task_list::Task;
 use crate::terminal::{is_closed_pipe, print_json, tell};
-
-/// How many questions to the journal share a transaction.
-const CHECKS_AT_ONCE: usize = 256;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Ending {
@@ -43,49 +37,12 @@ impl Ending {
     }
 }
 
-pub(crate) struct Settings {
-    pub(crate) codex: CodexOptions,
-    pub(crate) thread: ThreadOptions,
-    pub(crate) turn: TurnOptions,
-    pub(crate) state: Option<PathBuf>,
-    pub(crate) jobs: usize,
-    pub(crate) retry_failed: bool,
-}
-
-pub(crate) fn from_args(args: &RunArgs) -> Result<Ending> {
-    args.cd.as_deref().map(task_list::check_directory).transpose()?;
-    let tasks = task_list::read(&args.tasks)?;
-    if args.dry_run {
-        for Task { name, inputs, .. } in &tasks {
-            let prompts: Vec<_> = inputs.iter().map(|input| input.prompt()).collect();
-            print_json(&json!({"name": name, "status": Status::Pending, "prompts": prompts}))?;
-        }
-        return Ok(Ending::Completed);
-    }
-    let settings = Settings {
-        codex: args.codex_options(),
-        thread: args.thread_options(),
-        turn: args.turn_options(),
-        state: args.state.clone(),
-        jobs: args.jobs.get(),
-        retry_failed: args.retry_failed,
-    };
-    run(&tasks, settings)
-}
-
 pub(crate) fn run(tasks: &[Task], settings: Settings) -> Result<Ending> {
-    let journal = settings.state.as_ref().map(|state| Journal::open(state, settings.codex.clone())).transpose()?;
-    let codex = journal.as_ref().map_or_else(|| Codex::new(settings.codex), |journal| Ok(journal.codex().clone()))?;
-    let Settings { thread: thread_options, turn: turn_options, jobs, retry_failed, .. } = settings;
-    let runner = Runner { codex, journal, thread_options, turn_options, retry_failed };
-
+    let (jobs, runner) = (settings.jobs, Runner::new(settings)?);
     // Signals get a thread of their own, since this one blocks whenever stdout does.
     tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?.block_on(async {
         let ending = supervise(&runner, tasks, jobs).await;
-        match &runner.journal {
-            Some(journal) => journal.close().await,
-            None => runner.codex.shutdown().await,
-        }
+        runner.close().await;
         ending
     })
 }
@@ -93,12 +50,12 @@ pub(crate) fn run(tasks: &[Task], settings: Settings) -> Result<Ending> {
 async fn supervise(runner: &Runner, tasks: &[Task], jobs: usize) -> Result<Ending> {
     let interrupted = stop_on_signal(runner.codex.clone())?;
     if runner.journal.is_some() {
-        enlist(runner, tasks).await?;
+        enlist::enlist(runner, tasks).await?;
     }
 
     let (progress, mut counts) = (Progress::new(tasks.len()), BTreeMap::new());
     let report_all = async {
-        let started = stream::iter(tasks).take_while(|_| future::ready(!interrupted.load(SeqCst)));
+        let started = stream::iter(tasks).take_while(|_| future::ready(!interrupted.initialized()));
         let mut reports = pin!(started.map(|task| runner.run(task)).buffer_unordered(jobs));
         while let Some(report) = reports.try_next().await? {
             *counts.entry(report.status).or_default() += 1;
@@ -107,11 +64,20 @@ async fn supervise(runner: &Runner, tasks: &[Task], jobs: usize) -> Result<Endin
         }
         anyhow::Ok(())
     };
-    let result = tokio::select! { biased; () = progress.show(&runner.codex) => Ok(()), result = report_all => result };
+    let acknowledge = async {
+        interrupted.wait().await;
+        progress.aside(|| tell("Stopping the agents. Another Ctrl-C leaves at once."));
+    };
+    let show = future::join(progress.show(&runner.codex), acknowledge);
+    let result = tokio::select! { biased; _ = show => Ok(()), result = report_all => result };
 
     let unreported = tasks.len() - counts.values().sum::<usize>();
     counts.extend((unreported > 0).then_some((Status::Pending, unreported)));
-    tell(&summary(&counts, runner.codex.spend().usage.total_tokens()));
+    let spend = runner.codex.spend();
+    let notes = [(progress.kept(), "results from earlier runs"), (spend.unmetered, "attempts of unknown cost")];
+    let notes = notes.map(|(count, what)| if count > 0 { format!("; {what}: {count}") } else { String::new() });
+    let scope = if runner.journal.is_some() { " over all runs" } else { "" };
+    tell(&(summary(&counts, spend.usage.total_tokens()) + scope + &notes.concat()));
     let ending = match (result, counts.keys().max()) {
         (Err(error), _) if is_closed_pipe(&error) => Ending::Interrupted,
         (Err(error), _) => {
@@ -127,24 +93,16 @@ async fn supervise(runner: &Runner, tasks: &[Task], jobs: usize) -> Result<Endin
     Ok(ending)
 }
 
-/// Finds every conflict with the journal before anything is run or written.
-async fn enlist(runner: &Runner, tasks: &[Task]) -> Result<()> {
-    let checks = stream::iter(tasks).map(|task| runner.check(task)).buffered(CHECKS_AT_ONCE);
-    let are_new: Vec<bool> = checks.try_collect().await?;
-    let new_tasks = tasks.iter().zip(are_new).filter_map(|(task, is_new)| is_new.then_some(task));
-    stream::iter(new_tasks).map(|task| runner.enlist(task)).buffered(CHECKS_AT_ONCE).try_collect().await
-}
-
 /// The first signal stops the turns cleanly. A second leaves at once, and the watchdog cleans up.
-fn stop_on_signal(codex: Codex) -> Result<Arc<AtomicBool>> {
+fn stop_on_signal(codex: Codex) -> Result<Arc<SetOnce<()>>> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let interrupted = Arc::new(AtomicBool::new(false));
+    let interrupted = Arc::new(SetOnce::new());
     let flag = interrupted.clone();
     tokio::spawn(async move {
         let mut signalled = async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
         signalled().await;
         let first = Instant::now();
-        flag.store(true, SeqCst);
+        let _ = flag.set(());
         tokio::spawn(async move { codex.shutdown().await });
         // Wrappers such as `timeout` deliver one signal twice.
         while first.elapsed() < Duration::from_millis(500) {

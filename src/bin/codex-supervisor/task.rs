@@ -1,8 +1,10 @@
 //! Runs one task, with or without a journal.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
-use codex_supervisor::journal::{self, Failure, Journal, NamedThread, TurnRecord, TurnState};
-use codex_supervisor::{Codex, Input, Thread, ThreadOptions, Turn, TurnOptions};
+use codex_supervisor::journal::{self, Failure, Journal, NamedThread, Source, TurnRecord, TurnState};
+use codex_supervisor::{Codex, CodexOptions, Input, Thread, ThreadOptions, Turn, TurnOptions};
 use jsonschema::Validator;
 use serde_json::{Value, json};
 
@@ -12,12 +14,21 @@ use crate::task_list::Task;
 /// Part of stored runs, which have this as a turn's prompt: it cannot change.
 const ASK_AGAIN: &str = "Your last answer did not fit the output schema. Give it again so that it does.";
 
+pub(crate) struct Settings {
+    pub(crate) codex: CodexOptions,
+    pub(crate) thread: ThreadOptions,
+    pub(crate) turn: TurnOptions,
+    pub(crate) state: Option<PathBuf>,
+    pub(crate) jobs: usize,
+    pub(crate) retry_failed: bool,
+}
+
 pub(crate) struct Runner {
     pub(crate) codex: Codex,
     pub(crate) journal: Option<Journal>,
-    pub(crate) thread_options: ThreadOptions,
-    pub(crate) turn_options: TurnOptions,
-    pub(crate) retry_failed: bool,
+    thread_options: ThreadOptions,
+    turn_options: TurnOptions,
+    retry_failed: bool,
 }
 
 /// One turn to ask for. Its key is its position in the task, from 1.
@@ -33,6 +44,19 @@ enum Agent {
 }
 
 impl Runner {
+    pub(crate) fn new(Settings { codex, thread, turn, state, retry_failed, .. }: Settings) -> Result<Self> {
+        let journal = state.map(|state| Journal::open(state, codex.clone())).transpose()?;
+        let codex = journal.as_ref().map_or_else(|| Codex::new(codex), |journal| Ok(journal.codex().clone()))?;
+        Ok(Self { codex, journal, thread_options: thread, turn_options: turn, retry_failed })
+    }
+
+    pub(crate) async fn close(&self) {
+        match &self.journal {
+            Some(journal) => journal.close().await,
+            None => self.codex.shutdown().await,
+        }
+    }
+
     /// Fails if the journal has another task under this name. Returns whether the task is new to it.
     pub(crate) async fn check(&self, task: &Task) -> Result<bool> {
         let (agent, mut is_new) = (self.agent(task), true);
@@ -68,7 +92,7 @@ impl Runner {
             Some(failure) => Err(failure),
             None => agent.run(ask, report).await?,
         };
-        *report = Report { attempts: report.attempts, ..Report::new(&report.name) };
+        *report = Report { attempts: report.attempts, is_news: report.is_news, ..Report::new(&report.name) };
         match outcome {
             Ok(turn) => {
                 (report.status, report.final_response) = (Status::Completed, Some(turn.final_response().into()))
@@ -123,7 +147,11 @@ impl Runner {
 impl Agent {
     async fn look_up(&self, ask: &Ask) -> Result<Option<TurnRecord>> {
         let Self::Kept(thread) = self else { return Ok(None) };
-        Ok(thread.look_up(&ask.key, &ask.input, &ask.options).await?)
+        match thread.look_up(&ask.key, &ask.input, &ask.options).await {
+            // Such as an image that another task removed. Running the turn reports it.
+            Err(journal::Error::Codex(_)) => Ok(None),
+            found => Ok(found?),
+        }
     }
 
     async fn run(&self, ask: &Ask, report: &mut Report) -> Result<Result<Turn, Failure>> {
@@ -131,11 +159,13 @@ impl Agent {
         let outcome = match self {
             Self::Plain(thread) => thread.run_with(input, options).await,
             Self::Kept(thread) => match thread.run(&ask.key, input, options).await {
+                Ok((turn, Source::Stored)) => return Ok(Ok(turn)),
                 Ok((turn, _)) => Ok(turn),
                 Err(journal::Error::Codex(error)) => Err(error),
                 Err(error) => return Err(error.into()),
             },
         };
+        report.is_news = true;
         report.attempts += outcome.as_ref().map_or_else(codex_supervisor::Error::attempts, Turn::attempts);
         Ok(outcome.map_err(|error| Failure::from(&error)))
     }

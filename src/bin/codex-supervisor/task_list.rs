@@ -12,10 +12,11 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 const MAX_BYTES: u64 = 64 << 20;
-const MAX_PROBLEMS: usize = 20;
+pub(crate) const MAX_PROBLEMS: usize = 20;
 
 pub(crate) struct Task {
     pub(crate) name: String,
+    pub(crate) line: usize,
     /// One for each turn. The first has the images.
     pub(crate) inputs: Vec<Input>,
     pub(crate) working_directory: Option<PathBuf>,
@@ -70,7 +71,8 @@ pub(crate) fn parse(source: &str, text: &str, format: Format) -> Result<Vec<Task
             Format::JsonLines => json_line(line),
             Format::Prompts => prompt_line(line.trim(), tasks.len() + 1),
         };
-        let task = line.and_then(Task::new).and_then(|task| match lines_by_name.insert(task.name.clone(), number) {
+        let task = line.and_then(|line| Task::new(line, number));
+        let task = task.and_then(|task| match lines_by_name.insert(task.name.clone(), number) {
             Some(earlier) => bail!("the name {:?} is also on line {earlier}", task.name),
             None => Ok(task),
         });
@@ -91,7 +93,7 @@ pub(crate) fn parse(source: &str, text: &str, format: Format) -> Result<Vec<Task
 fn json_line(line: &str) -> Result<Line> {
     ensure!(
         line.trim_start().starts_with('{'),
-        "expected one JSON object a line; for plain prompts, name the file *.txt"
+        "expected one JSON object a line, as `jq -c` writes them, or plain prompts in a *.txt file"
     );
     // serde_json counts lines too, and to it each is the first.
     serde_json::from_str(line).map_err(|cause| anyhow!(cause.to_string().replace(" at line 1 column", " at column")))
@@ -104,7 +106,7 @@ fn prompt_line(line: &str, position: usize) -> Result<Line> {
 }
 
 impl Task {
-    fn new(line: Line) -> Result<Self> {
+    fn new(line: Line, number: usize) -> Result<Self> {
         ensure!(!line.name.trim().is_empty(), "the name is blank");
         let prompts = match (line.prompt, line.prompts) {
             (Some(prompt), None) => vec![prompt],
@@ -122,6 +124,7 @@ impl Task {
         let output_schema = line.output_schema.map(|schema| Value::from(schema).to_string());
         let task = Self {
             name: line.name,
+            line: number,
             inputs,
             working_directory: line.working_directory,
             model: line.model,

@@ -1,0 +1,38 @@
+//! Every query. The writer and the readers each have a connection of their own.
+
+mod begin;
+mod read;
+mod write;
+
+use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
+use rusqlite::{Connection, Params, Result, Row};
+use serde::de::DeserializeOwned;
+
+pub(super) use begin::{Begun, Start, begin};
+pub(super) use read::{event_after, look_up, names, result, thread, total_usage};
+pub(super) use write::{Effect, add_event, complete, fall_short, forget_thread_id};
+pub(super) use write::{interrupt_running, mark_asked, set_note, withdraw};
+
+/// A JSON column. `NULL` reads as `null`.
+struct Json<T>(T);
+
+impl<T: DeserializeOwned> FromSql for Json<T> {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        let mut json = serde_json::Deserializer::from_str(value.as_str_or_null()?.unwrap_or("null"));
+        // An item can be as deep as the limit allows, and is stored a few levels further down.
+        json.disable_recursion_limit();
+        T::deserialize(&mut json).and_then(|value| json.end().map(|()| Self(value))).map_err(FromSqlError::other)
+    }
+}
+
+fn json<T: DeserializeOwned>(row: &Row<'_>, column: &str) -> Result<T> {
+    row.get(column).map(|Json(value)| value)
+}
+
+fn execute(db: &Connection, sql: &str, params: impl Params) -> Result<()> {
+    db.prepare_cached(sql)?.execute(params).map(drop)
+}
+
+fn rows<T>(db: &Connection, sql: &str, params: impl Params, read: impl FnMut(&Row<'_>) -> Result<T>) -> Result<Vec<T>> {
+    db.prepare_cached(sql)?.query_map(params, read)?.collect()
+}

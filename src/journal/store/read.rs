@@ -1,0 +1,80 @@
+//! The queries that change nothing.
+
+use rusqlite::{Connection, OptionalExtension, Result, Row};
+use serde_json::Value;
+
+use super::{json, rows};
+use crate::journal::error;
+use crate::journal::question::Question;
+use crate::journal::record::{ThreadRecord, TurnRecord, TurnState};
+use crate::{Event, ThreadId, Turn, Usage};
+
+/// The inner error is a conflict with what was asked before.
+pub(crate) fn look_up(db: &Connection, question: &Question) -> Result<error::Result<Option<TurnRecord>>> {
+    let read = |row: &Row<'_>| {
+        let (record, images, schema): (_, Vec<String>, Option<Value>) =
+            (turn_record(row)?, json(row, "images")?, json(row, "schema")?);
+        Ok(question.check_against(&record.prompt, &images, schema.as_ref()).map(|()| record))
+    };
+    let sql = "SELECT * FROM turns WHERE thread = ?1 AND key = ?2";
+    Ok(rows(db, sql, (&question.thread, &question.key), read)?.pop().transpose())
+}
+
+pub(crate) fn total_usage(db: &Connection) -> Result<Usage> {
+    Ok(rows(db, "SELECT usage FROM threads", [], usage)?.into_iter().sum())
+}
+
+pub(crate) fn names(db: &Connection) -> Result<Vec<String>> {
+    rows(db, "SELECT name FROM threads ORDER BY rowid", [], |row| row.get(0))
+}
+
+pub(crate) fn thread(db: &Connection, name: &str) -> Result<Option<ThreadRecord>> {
+    let read = |row: &Row<'_>| {
+        let sql = "SELECT key, prompt, state, continued, attempts, failure FROM turns WHERE thread = ?1 ORDER BY id";
+        Ok(ThreadRecord {
+            name: name.to_owned(),
+            thread_id: thread_id(row)?,
+            usage: usage(row)?,
+            note: json(row, "note")?,
+            turns: rows(db, sql, [name], turn_record)?,
+        })
+    };
+    db.prepare_cached("SELECT * FROM threads WHERE name = ?1")?.query_row([name], read).optional()
+}
+
+pub(crate) fn result(db: &Connection, name: &str, key: &str) -> Result<Option<Turn>> {
+    let sql = "SELECT result FROM turns WHERE thread = ?1 AND key = ?2 AND state = 'completed'";
+    Ok(rows(db, sql, (name, key), |row| json(row, "result"))?.pop())
+}
+
+/// The first event of a turn after the one with that row id, and its own row id.
+pub(crate) fn event_after(db: &Connection, name: &str, key: &str, after: i64) -> Result<Option<(i64, Event)>> {
+    let sql = "SELECT id, event FROM events
+               WHERE turn = (SELECT id FROM turns WHERE thread = ?1 AND key = ?2) AND id > ?3 ORDER BY id LIMIT 1";
+    Ok(rows(db, sql, (name, key, after), |row| Ok((row.get("id")?, json(row, "event")?)))?.pop())
+}
+
+pub(super) fn thread_id(row: &Row<'_>) -> Result<Option<ThreadId>> {
+    Ok(row.get::<_, Option<String>>("thread_id")?.map(ThreadId::from))
+}
+
+pub(super) fn usage(row: &Row<'_>) -> Result<Usage> {
+    json(row, "usage").map(Option::unwrap_or_default)
+}
+
+fn turn_record(row: &Row<'_>) -> Result<TurnRecord> {
+    let state = match row.get::<_, String>("state")?.as_str() {
+        "running" => TurnState::Running,
+        "failed" => TurnState::Failed,
+        "completed" => TurnState::Completed,
+        _ => TurnState::Interrupted,
+    };
+    Ok(TurnRecord {
+        key: row.get("key")?,
+        prompt: row.get("prompt")?,
+        state,
+        continued: row.get("continued")?,
+        attempts: row.get("attempts")?,
+        failure: if state == TurnState::Failed { json(row, "failure")? } else { None },
+    })
+}
