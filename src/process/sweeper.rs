@@ -19,8 +19,8 @@ use super::root::Root;
 /// Catches processes that dropped the marker, while their parents live.
 const CENSUS_INTERVAL: Duration = Duration::from_secs(1);
 /// A look costs more the more children there are, so ordinary endings wait this long per child to share one.
-const PAUSE_PER_CHILD: Duration = Duration::from_micros(150);
-const MAX_PAUSE: Duration = Duration::from_millis(10);
+const PAUSE_PER_CHILD: Duration = Duration::from_micros(300);
+const MAX_PAUSE: Duration = Duration::from_millis(20);
 
 /// What has come in since the last look.
 #[derive(Default)]
