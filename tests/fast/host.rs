@@ -5,7 +5,7 @@ use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{self, Child, Stdio};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use codex_supervisor::testing::Script;
@@ -35,6 +35,8 @@ fn watchdogs(host: u32) -> Vec<u32> {
 /// from an earlier turn, which is tagged with `folder/kept`.
 fn doomed_host(test: &str, folder: &Path) -> Child {
     if let Some(folder) = host::folder() {
+        // A suite that a script starts with `&` has SIGINT ignored, and this host would inherit that.
+        signal_hook::flag::register_conditional_default(signal_hook::consts::SIGINT, Arc::new(true.into())).unwrap();
         let codex = Codex::new(CodexOptions::new().codex_path(FAKE).env(TAG, &folder)).unwrap();
         let keeping = || ThreadOptions::new().keep_background_processes(true);
         let earlier = codex.start_thread(keeping().env(TAG, folder.join("kept")));
