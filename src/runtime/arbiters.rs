@@ -64,7 +64,9 @@ impl Runtime {
 
         let count = thread::available_parallelism().map_or(1, NonZero::get).min(MAX_ARBITERS);
         let added = (0..count).try_for_each(|_| runtime.add_arbiter());
-        let _ = started.send(added.map(|()| runtime));
+        // Queued behind the task above, so that `start` returns with all of the runtime's descriptors open.
+        let started = started.clone();
+        runner.runtime().spawn(async move { drop(started.send(added.map(|()| runtime))) });
         runner.run()
     }
 
