@@ -1,4 +1,5 @@
 //! 100,000 turns, 64 at once, a fifth of them with a seeded fault. Panics if anything is wrong or left behind.
+//! `STAGES` sets how many times 10,000 turns are run.
 
 #[path = "../../../tests/support/faults.rs"]
 mod faults;
@@ -19,7 +20,8 @@ async fn main() {
     let (faults, mut rng, start) = (faults::all(), fastrand::Rng::with_seed(1), Instant::now());
     let (descriptors, mut rss) = (open_descriptors(), Vec::new());
 
-    for stage in 1..=10 {
+    let stages = env::var("STAGES").map_or(10, |stages| stages.parse().unwrap());
+    for stage in 1..=stages {
         let mix = (0..10_000).map(|_| &faults[if rng.u8(..5) == 0 { rng.usize(1..faults.len()) } else { 0 }]);
         let check = async |fault: &faults::Fault| fault.check(&codex.start_thread(ThreadOptions::new())).await;
         stream::iter(mix).for_each_concurrent(64, check).await;
@@ -31,9 +33,9 @@ async fn main() {
         assert_eq!(children_of(process::id()).len(), 1, "the watchdog should be the only child");
         assert_eq!(open_descriptors(), descriptors);
         rss.push(own_status("VmRSS") / 1024.0);
-        println!("{stage}0,000 turns: {:.1} MiB, {descriptors} descriptors, {:.0?}", rss[stage - 1], start.elapsed());
+        println!("{stage}0,000 turns: {:.2} MiB, {descriptors} descriptors, {:.0?}", rss[stage - 1], start.elapsed());
     }
     let snapshot = codex.snapshot();
     println!("{} completed, and as expected: {:?}", snapshot.completed, snapshot.failed);
-    assert!(rss[9] <= 1.1 * rss[0], "RSS grew by more than 10%");
+    assert!(rss[stages - 1] <= 1.1 * rss[0], "RSS grew by more than 10%");
 }
