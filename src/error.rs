@@ -1,11 +1,12 @@
-use std::fmt;
 use std::process::ExitStatus;
 use std::sync::Arc;
+use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::Item;
 use crate::reason::FailureReason;
+use crate::shortage::Shortage;
 
 /// A result whose error is this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -72,6 +73,7 @@ pub(crate) struct Details {
     pub(crate) partial_items: Vec<Item>,
     pub(crate) output: Option<String>,
     pub(crate) attempts: u32,
+    pub(crate) shortage: Option<Shortage>,
 }
 
 impl Error {
@@ -85,7 +87,18 @@ impl Error {
             partial_items: Vec::new(),
             output: None,
             attempts: 0,
+            shortage: None,
         }))
+    }
+
+    /// `action` says what could not be done.
+    pub(crate) fn from_io(kind: ErrorKind, action: &str, cause: &io::Error) -> Self {
+        Self::new(kind, format!("{action}: {cause}")).with(|error| error.shortage = Shortage::of(cause))
+    }
+
+    /// What the machine was short of, if that kept the turn from starting.
+    pub(crate) fn shortage(&self) -> Option<Shortage> {
+        self.0.shortage
     }
 
     pub(crate) fn invalid_input(message: impl Into<String>) -> Self {

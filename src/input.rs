@@ -2,7 +2,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{self, Path, PathBuf};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 /// The CLI starts a thread for a longer prompt, and then exits.
 const MAX_PROMPT_CHARS: usize = 1 << 20;
@@ -79,14 +79,26 @@ impl Input {
                 "the prompt is longer than {MAX_PROMPT_CHARS} characters: put the text in a file and name that"
             )));
         }
-        self.images.iter().try_for_each(|image| {
-            check_image(image).map_err(|cause| Error::invalid_input(format!("cannot use the image {image:?}: {cause}")))
-        })
+        self.check_images()
+    }
+
+    pub(crate) fn check_images(&self) -> Result<()> {
+        for image in &self.images {
+            check_image(image).map_err(|cause| {
+                Error::from_io(ErrorKind::InvalidInput, &format!("cannot use the image {image:?}"), &cause)
+            })?;
+        }
+        Ok(())
     }
 
     /// Checks the input and pins its paths, so that it means the same whenever its turn comes.
     pub(crate) fn settle(mut self) -> Result<Self> {
-        self.check()?;
+        // The images are checked again at the spawn, where a shortage is waited out.
+        if let Err(error) = self.check()
+            && error.shortage().is_none()
+        {
+            return Err(error);
+        }
         for image in &mut self.images {
             *image = absolute(image)?;
         }

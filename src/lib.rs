@@ -48,6 +48,7 @@ mod protocol;
 mod reason;
 mod runtime;
 mod secrets;
+mod shortage;
 mod thread;
 mod turn;
 #[cfg(feature = "schemars")]

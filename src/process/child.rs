@@ -1,6 +1,6 @@
 //! A running CLI, as its turn holds it.
 
-use std::process::{ChildStderr, ChildStdin, ChildStdout};
+use std::io::{PipeReader, PipeWriter};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -9,7 +9,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
 
 use super::ending::Farewell;
-use super::marker::Family;
+use super::mark::Mark;
 use super::output::Output;
 use super::root::Root;
 use super::sweeper::Sweeper;
@@ -17,22 +17,22 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::input::Input;
 use crate::secrets::Secrets;
 
-/// The guard of a running CLI and its temp folder. Dropping it ends the whole family and removes the folder.
+/// The guard of a running CLI and its temp folder. Dropping it ends the whole tree and removes the folder.
 ///
 /// The process is reaped only after that drop, so no signal sent through the guard can reach a reused pid.
 pub(crate) struct Child {
     pid: Pid,
-    family: Family,
+    mark: Mark,
     sweeper: Arc<Sweeper>,
     farewell: Farewell,
 }
 
 impl Child {
     /// Gives the process to the sweeper, which alone signals and reaps it.
-    pub(super) fn new(root: Root, family: Family, sweeper: Arc<Sweeper>) -> Self {
+    pub(super) fn new(root: Root, mark: Mark, sweeper: Arc<Sweeper>) -> Self {
         let pid = root.pid();
-        sweeper.adopt(family, root);
-        Self { pid, family, sweeper, farewell: Farewell::default() }
+        sweeper.adopt(mark, root);
+        Self { pid, mark, sweeper, farewell: Farewell::default() }
     }
 
     pub(crate) fn id(&self) -> u32 {
@@ -42,29 +42,29 @@ impl Child {
     /// Sends SIGINT to the group. If a launcher script dies of it first, the CLI still has until `kill_at`.
     pub(crate) fn interrupt(&mut self, kill_at: Option<Instant>) {
         self.farewell.grace_until = kill_at;
-        self.sweeper.signal(self.family, Signal::INT);
+        self.sweeper.signal(self.mark, Signal::INT);
     }
 
     pub(crate) fn kill(&self) {
-        self.sweeper.signal(self.family, Signal::KILL);
+        self.sweeper.signal(self.mark, Signal::KILL);
     }
 
     pub(crate) fn spare_descendants(&mut self) {
-        self.farewell.spare = self.family.may_be_spared;
+        self.farewell.spare = self.mark.may_be_spared();
     }
 }
 
 impl Drop for Child {
     fn drop(&mut self) {
-        self.sweeper.dismiss(self.family, self.farewell);
+        self.sweeper.dismiss(self.mark, self.farewell);
     }
 }
 
 /// A child's pipes, before they belong to an arbiter.
 pub(crate) struct Pipes {
     pub(super) pid: Pid,
-    pub(super) stdin: ChildStdin,
-    pub(super) output: (ChildStdout, ChildStderr),
+    pub(super) stdin: PipeWriter,
+    pub(super) output: (PipeReader, PipeReader),
     pub(super) input: Arc<Input>,
     pub(super) secrets: Secrets,
 }
@@ -72,7 +72,7 @@ pub(crate) struct Pipes {
 impl Pipes {
     /// The future sends the prompt. It has to run beside the reads: the child may write a lot before it reads.
     pub(crate) fn open(self, max_line_bytes: usize) -> Result<(impl Future<Output = ()>, Output)> {
-        let failed = |cause| Error::new(ErrorKind::Spawn, format!("cannot watch the pipes of codex: {cause}"));
+        let failed = |cause| Error::from_io(ErrorKind::Spawn, "cannot watch the pipes of codex", &cause);
         let mut stdin = pipe::Sender::from_owned_fd(self.stdin.into()).map_err(failed)?;
         let output = Output::new(self.pid, self.output, max_line_bytes, self.secrets).map_err(failed)?;
         // A broken pipe means that the child is leaving, and its exit will say why.

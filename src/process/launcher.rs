@@ -1,18 +1,20 @@
 //! Starts the CLI, marked so that all that it starts can be found.
 
-use std::io;
+use std::io::{self, PipeReader, PipeWriter};
+use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::Stdio;
+use std::process::{self, Command};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use rustix::process::Pid;
+use rustix::io::Errno;
+use rustix::process::{Pid, Resource, getrlimit};
 use serde_json::Value;
 use tokio::sync::oneshot;
 
 use super::child::{Child, Pipes};
-use super::marker::{Family, Marker};
+use super::mark::{Mark, Marks};
+use super::os::LimitMarker;
 use super::root::Root;
 use super::scratch::{self, Scratch};
 use super::sweeper::Sweeper;
@@ -21,6 +23,9 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::input::Input;
 use crate::invocation::{Invocation, Target};
 
+/// Turns leave the host an eighth of its descriptors, but no more than this many.
+const MAX_DESCRIPTORS_LEFT_FREE: u64 = 64;
+
 /// What one process is to do.
 pub(crate) struct Launch {
     pub(crate) invocation: Arc<Invocation>,
@@ -28,57 +33,74 @@ pub(crate) struct Launch {
     pub(crate) input: Arc<Input>,
     pub(crate) schema: Option<Arc<Value>>,
     pub(crate) may_spare_descendants: bool,
+    /// True for a turn that has no other to wait for.
+    pub(crate) may_use_last_descriptors: bool,
 }
 
 /// The process machinery of one runtime.
 pub(crate) struct Launcher {
     program: PathBuf,
-    marker: Marker,
+    marks: Arc<Marks>,
+    limit_marker: LimitMarker,
     sweeper: Arc<Sweeper>,
-    launched: AtomicU64,
 }
 
 impl Launcher {
     pub(crate) fn start(program: PathBuf) -> io::Result<(Self, Watchdog)> {
-        let marker = Marker::new()?;
-        scratch::remove_stale(&marker.temp_dir);
-        let watchdog = Watchdog::start(marker.clone())?;
-        let sweeper = Arc::new(Sweeper::start(&marker)?);
-        Ok((Self { program, marker, sweeper, launched: AtomicU64::new(0) }, watchdog))
+        let marks = Arc::new(Marks::new()?);
+        scratch::remove_stale(&marks.temp_dir);
+        let watchdog = Watchdog::start(marks.clone())?;
+        let sweeper = Arc::new(Sweeper::start(marks.clone())?);
+        Ok((Self { program, marks, limit_marker: LimitMarker::new(), sweeper }, watchdog))
     }
 
     /// Blocks until the program has been executed. `gone` is dropped once the child is reaped, and its
     /// descendants and files are gone.
     pub(crate) fn spawn(&self, launch: Launch, gone: oneshot::Sender<()>) -> Result<(Child, Pipes)> {
-        let number = self.launched.fetch_add(1, Ordering::Relaxed);
-        let family = Family { number, may_be_spared: launch.may_spare_descendants };
-        let files = self.files(&launch, family).map_err(|cause| {
-            let message = format!("cannot write the turn's files in {:?}: {cause}", self.marker.temp_dir);
-            Error::new(ErrorKind::SchemaFile, message)
+        // An image may have changed while the turn waited, and the CLI would drop it without a word.
+        launch.input.check_images()?;
+        let mark = self.marks.next(launch.may_spare_descendants);
+        let files = self.files(&launch, mark).map_err(|cause| {
+            let action = format!("cannot write the turn's files in {:?}", self.marks.temp_dir);
+            Error::from_io(ErrorKind::SchemaFile, &action, &cause)
         })?;
 
-        let mut command =
-            launch.invocation.command(&self.program, &launch.target, files.schema.as_deref(), &files.images);
-        command.env(&self.marker.variable, family.to_string()).process_group(0);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut process = command
-            .spawn()
-            .map_err(|cause| Error::new(ErrorKind::Spawn, format!("cannot start {:?}: {cause}", self.program)))?;
+        let command = launch.invocation.command(&self.program, &launch.target, files.schema.as_deref(), &files.images);
+        let (process, stdin, output) = self
+            .spawn_marked(command, mark, launch.may_use_last_descriptors)
+            .map_err(|cause| Error::from_io(ErrorKind::Spawn, &format!("cannot start {:?}", self.program), &cause))?;
 
         let pid = Pid::from_child(&process);
-        let (stdin, output) = (process.stdin.take(), process.stdout.take().zip(process.stderr.take()));
-        let child = Child::new(Root { process, _scratch: files.scratch, _gone: gone }, family, self.sweeper.clone());
-        let (stdin, output) =
-            stdin.zip(output).ok_or_else(|| Error::new(ErrorKind::Internal, "the child has no pipes"))?;
+        let child = Child::new(Root { process, _scratch: files.scratch, _gone: gone }, mark, self.sweeper.clone());
         Ok((child, Pipes { pid, stdin, output, input: launch.input, secrets: launch.invocation.secrets() }))
     }
 
-    fn files(&self, launch: &Launch, family: Family) -> io::Result<Files> {
+    fn spawn_marked(
+        &self,
+        mut command: Command,
+        mark: Mark,
+        may_use_last_descriptors: bool,
+    ) -> io::Result<(process::Child, PipeWriter, (PipeReader, PipeReader))> {
+        let descriptor_limit = if may_use_last_descriptors { u64::MAX } else { descriptor_limit_for_turns() };
+        let (child_stdin, stdin) = pipe_below(descriptor_limit)?;
+        let (stdout, child_stdout) = pipe_below(descriptor_limit)?;
+        let (stderr, child_stderr) = pipe_below(descriptor_limit)?;
+        command.stdin(child_stdin).stdout(child_stdout).stderr(child_stderr);
+        command.env(&self.marks.variable, mark.to_string());
+        command.process_group(0);
+        let process = command.spawn()?;
+        // This closes the child's ends of the pipes, which leaves descriptors for the marking.
+        drop(command);
+        self.limit_marker.mark(Pid::from_child(&process), mark);
+        Ok((process, stdin, (stdout, stderr)))
+    }
+
+    fn files(&self, launch: &Launch, mark: Mark) -> io::Result<Files> {
         let mut images = launch.input.images().to_vec();
-        if launch.schema.is_none() && !family.may_be_spared && !images.iter().any(|image| scratch::needs_link(image)) {
+        if launch.schema.is_none() && !mark.may_be_spared() && !images.iter().any(|image| scratch::needs_link(image)) {
             return Ok(Files { scratch: None, schema: None, images });
         }
-        let scratch = Scratch::new(&self.marker, family)?;
+        let mut scratch = Scratch::new(&self.marks, mark)?;
         for (index, image) in images.iter_mut().enumerate().filter(|(_, image)| scratch::needs_link(image)) {
             *image = scratch.link_image(index, image)?;
         }
@@ -91,4 +113,19 @@ struct Files {
     scratch: Option<Scratch>,
     schema: Option<PathBuf>,
     images: Vec<PathBuf>,
+}
+
+/// If turns took every descriptor, the host's own files and sockets would fail to open.
+fn descriptor_limit_for_turns() -> u64 {
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    limit - (limit / 8).min(MAX_DESCRIPTORS_LEFT_FREE)
+}
+
+/// The kernel hands out the lowest free numbers, so a high one means that all below it are taken.
+fn pipe_below(descriptor_limit: u64) -> io::Result<(PipeReader, PipeWriter)> {
+    let (reader, writer) = io::pipe()?;
+    if u64::from(writer.as_raw_fd().unsigned_abs()) >= descriptor_limit {
+        return Err(Errno::MFILE.into());
+    }
+    Ok((reader, writer))
 }

@@ -4,7 +4,7 @@ mod child;
 mod ending;
 mod exit;
 mod launcher;
-mod marker;
+mod mark;
 mod output;
 mod pipe;
 mod root;
@@ -13,7 +13,7 @@ mod sweeper;
 mod tail;
 mod watchdog;
 
-// The seam: both modules give `exit_signal`, `widen_pipe` and `ProcessTable`.
+// The seam: both modules give `exit_signal`, `widen_pipe`, `LimitMarker` and `ProcessTable`.
 #[cfg(target_os = "linux")]
 #[path = "linux/mod.rs"]
 mod os;

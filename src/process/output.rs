@@ -2,8 +2,8 @@
 //!
 //! The end is the exit, not the end of the pipes: a grandchild may hold those open for ever.
 
-use std::io;
-use std::process::{ChildStderr, ChildStdout, ExitStatus};
+use std::io::{self, PipeReader};
+use std::process::ExitStatus;
 
 use rustix::process::Pid;
 
@@ -46,7 +46,7 @@ pub(crate) struct Output {
 impl Output {
     pub(super) fn new(
         pid: Pid,
-        (stdout, stderr): (ChildStdout, ChildStderr),
+        (stdout, stderr): (PipeReader, PipeReader),
         max_line_bytes: usize,
         secrets: Secrets,
     ) -> io::Result<Self> {

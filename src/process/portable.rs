@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
 use std::time::Instant;
 
 use rustix::process::Pid;
 
-use super::marker::{Family, Marker};
+use super::mark::{Mark, Marks};
 
 pub(super) fn exit_signal(_: Pid) -> Option<OwnedFd> {
     None
@@ -15,29 +16,46 @@ pub(super) fn exit_signal(_: Pid) -> Option<OwnedFd> {
 
 pub(super) fn widen_pipe(_: impl AsFd, _: usize) {}
 
+/// Marks nothing.
+pub(super) struct LimitMarker;
+
+impl LimitMarker {
+    pub(super) fn new() -> Self {
+        Self
+    }
+
+    pub(super) fn mark(&self, _: Pid, _: Mark) {}
+}
+
 /// Knows of no process.
 pub(super) struct ProcessTable;
 
 impl ProcessTable {
-    pub(super) fn new(_: &Marker) -> io::Result<Self> {
+    pub(super) fn new(_: Arc<Marks>) -> io::Result<Self> {
         Ok(Self)
     }
 
-    pub(super) fn refresh(&mut self, _: &HashMap<Pid, Family>, _: Instant) {}
+    pub(super) fn refresh(&mut self, _: &HashMap<Pid, Mark>, _: Instant) {}
 
     pub(super) fn lost_track(&self) -> bool {
         false
     }
 
+    pub(super) fn is_incomplete(&self) -> bool {
+        false
+    }
+
+    pub(super) fn refill_reserve(&mut self) {}
+
     pub(super) fn unreadable_since(&self) -> Option<Instant> {
         None
     }
 
-    pub(super) fn is_winding_down(&self, _: Family, _: Pid) -> bool {
+    pub(super) fn is_winding_down(&mut self, _: Mark, _: Pid) -> bool {
         false
     }
 
-    pub(super) fn kill(&mut self, _: Family) -> bool {
+    pub(super) fn kill(&mut self, _: Mark) -> bool {
         false
     }
 }

@@ -1,4 +1,4 @@
-//! The CLI's own process, from which a family descends.
+//! The CLI's own process, from which a process tree descends.
 
 use std::process;
 
@@ -20,19 +20,25 @@ impl Root {
         Pid::from_child(&self.process)
     }
 
-    /// Whether it still runs, or `None` if somebody else reaped it, so that its pid is no longer ours.
-    pub(super) fn is_running(&self) -> Option<bool> {
-        exit::peek(self.pid()).ok().map(|status| status.is_none())
+    /// Sends SIGINT to its group.
+    pub(super) fn interrupt(&self) {
+        // If somebody else has reaped it, its pid is no longer ours to signal.
+        if exit::peek(self.pid()).is_ok() {
+            let _ = kill_process_group(self.pid(), Signal::INT);
+        }
     }
 
-    pub(super) fn signal(&self, signal: Signal) {
-        if self.is_running().is_some() {
-            let _ = kill_process_group(self.pid(), signal);
+    /// Sends SIGKILL to it and its group. Returns whether it was still running.
+    pub(super) fn kill(&self) -> bool {
+        let Ok(exit_status) = exit::peek(self.pid()) else {
+            return false;
+        };
+        let _ = kill_process_group(self.pid(), Signal::KILL);
+        if exit_status.is_none() {
             // It may have left its own group.
-            if signal == Signal::KILL {
-                let _ = kill_process(self.pid(), signal);
-            }
+            let _ = kill_process(self.pid(), Signal::KILL);
         }
+        exit_status.is_none()
     }
 }
 

@@ -8,39 +8,65 @@ use std::path::{Path, PathBuf};
 use rustix::io::Errno;
 use rustix::process::{Pid, geteuid, test_kill_process};
 use serde_json::Value;
-use tempfile::TempDir;
 
-use super::marker::{FOLDER_PREFIX, Family, Marker};
+use super::mark::{FOLDER_PREFIX, Mark, Marks};
 
-/// Removes the folder when dropped.
+/// Removes the folder when dropped, also if the host has no descriptor left.
 pub(super) struct Scratch {
-    folder: TempDir,
+    path: PathBuf,
+    files: Vec<PathBuf>,
     /// Tells a host in another pid namespace that the folder is in use.
-    _lock: File,
+    lock: Option<File>,
 }
 
 impl Scratch {
-    pub(super) fn new(marker: &Marker, family: Family) -> io::Result<Self> {
-        let folder = tempfile::Builder::new()
-            .prefix(&format!("{}{family}.", marker.folder_prefix))
+    pub(super) fn new(marks: &Marks, mark: Mark) -> io::Result<Self> {
+        let path = tempfile::Builder::new()
+            .prefix(&format!("{}{mark}.", marks.folder_prefix))
             .permissions(Permissions::from_mode(0o700))
-            .tempdir_in(&marker.temp_dir)?;
-        let lock = File::open(folder.path())?;
+            .tempdir_in(&marks.temp_dir)?
+            .keep();
+        // From here on, a failure removes the folder.
+        let mut folder = Self { path, files: Vec::new(), lock: None };
+        let lock = File::open(&folder.path)?;
         lock.lock_shared()?;
-        Ok(Self { folder, _lock: lock })
+        folder.lock = Some(lock);
+        Ok(folder)
     }
 
-    pub(super) fn write_schema(&self, schema: &Value) -> io::Result<PathBuf> {
-        let path = self.folder.path().join("schema.json");
-        fs::write(&path, schema.to_string()).map(|()| path)
+    pub(super) fn write_schema(&mut self, schema: &Value) -> io::Result<PathBuf> {
+        let path = self.new_file("schema.json");
+        fs::write(&path, schema.to_string())?;
+        Ok(path)
     }
 
-    pub(super) fn link_image(&self, index: usize, image: &Path) -> io::Result<PathBuf> {
-        let link = self.folder.path().join(format!("image-{index}"));
+    pub(super) fn link_image(&mut self, index: usize, image: &Path) -> io::Result<PathBuf> {
+        let link = self.new_file(&format!("image-{index}"));
         if needs_link(&link) {
             return Err(io::Error::other("its own path holds a comma or is not UTF-8"));
         }
-        symlink(image, &link).map(|()| link)
+        symlink(image, &link)?;
+        Ok(link)
+    }
+
+    fn new_file(&mut self, name: &str) -> PathBuf {
+        let path = self.path.join(name);
+        self.files.push(path.clone());
+        path
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        // Removing by name needs no descriptor, as listing the folder would.
+        for file in &self.files {
+            let _ = fs::remove_file(file);
+        }
+        if fs::remove_dir(&self.path).is_err() {
+            // Somebody else has put files in it. The lock's descriptor makes room to list them.
+            self.lock = None;
+            let _ = fs::remove_dir_all(&self.path);
+        }
     }
 }
 

@@ -12,11 +12,11 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustix::process::Signal;
 
 use super::ending::{Ending, Farewell};
-use super::marker::{Family, Marker};
+use super::mark::{Mark, Marks};
 use super::os::ProcessTable;
 use super::root::Root;
 
-/// Catches processes that dropped the marker, while their parents live.
+/// Catches processes that dropped both marks, while their parents live.
 const CENSUS_INTERVAL: Duration = Duration::from_secs(1);
 /// A look costs more the more children there are, so ordinary endings wait this long per child to share one.
 const PAUSE_PER_CHILD: Duration = Duration::from_micros(300);
@@ -25,8 +25,8 @@ const MAX_PAUSE: Duration = Duration::from_millis(20);
 /// What has come in since the last look.
 #[derive(Default)]
 struct Work {
-    roots: Vec<(Family, Root)>,
-    signals: Vec<(Family, Signal)>,
+    roots: Vec<(Mark, Root)>,
+    signals: Vec<(Mark, Signal)>,
     endings: Vec<Ending>,
 }
 
@@ -51,32 +51,32 @@ impl Inbox {
 pub(super) struct Sweeper(Arc<(Mutex<Inbox>, Condvar)>);
 
 impl Sweeper {
-    pub(super) fn start(marker: &Marker) -> io::Result<Self> {
+    pub(super) fn start(marks: Arc<Marks>) -> io::Result<Self> {
         let inbox = Inbox { work: Work::default(), next_look: None, pause_ends: Instant::now(), is_closed: false };
         let shared = Arc::new((Mutex::new(inbox), Condvar::new()));
-        let worker = Worker { table: ProcessTable::new(marker)?, roots: HashMap::new(), endings: Vec::new() };
+        let worker = Worker { table: ProcessTable::new(marks)?, roots: HashMap::new(), endings: Vec::new() };
         let sweeper = Self(shared.clone());
         thread::Builder::new().name("codex-sweeper".into()).spawn(move || worker.run(&shared.0, &shared.1))?;
         Ok(sweeper)
     }
 
-    pub(super) fn adopt(&self, family: Family, root: Root) {
+    pub(super) fn adopt(&self, mark: Mark, root: Root) {
         self.post(|inbox| {
-            inbox.work.roots.push((family, root));
+            inbox.work.roots.push((mark, root));
             Instant::now() + CENSUS_INTERVAL
         });
     }
 
-    pub(super) fn signal(&self, family: Family, signal: Signal) {
+    pub(super) fn signal(&self, mark: Mark, signal: Signal) {
         self.post(|inbox| {
-            inbox.work.signals.push((family, signal));
+            inbox.work.signals.push((mark, signal));
             Instant::now()
         });
     }
 
-    pub(super) fn dismiss(&self, family: Family, farewell: Farewell) {
+    pub(super) fn dismiss(&self, mark: Mark, farewell: Farewell) {
         self.post(|inbox| {
-            inbox.work.endings.push(Ending::new(family, farewell));
+            inbox.work.endings.push(Ending::new(mark, farewell));
             if farewell.grace_until.is_some() { Instant::now() } else { inbox.pause_ends }
         });
     }
@@ -102,7 +102,7 @@ impl Drop for Sweeper {
 
 struct Worker {
     table: ProcessTable,
-    roots: HashMap<Family, Root>,
+    roots: HashMap<Mark, Root>,
     endings: Vec<Ending>,
 }
 
@@ -132,17 +132,22 @@ impl Worker {
         self.roots.extend(work.roots);
         self.endings.extend(work.endings);
         let now = Instant::now();
-        self.table.refresh(&self.roots.iter().map(|(&family, root)| (root.pid(), family)).collect(), now);
-        for (family, signal) in work.signals {
-            self.roots.get(&family).inspect(|root| root.signal(signal));
+        self.table.refresh(&self.roots.iter().map(|(&mark, root)| (root.pid(), mark)).collect(), now);
+        for (mark, signal) in work.signals {
+            match self.roots.get(&mark) {
+                Some(root) if signal == Signal::KILL => drop(root.kill()),
+                Some(root) => root.interrupt(),
+                None => {}
+            }
         }
         self.endings.retain_mut(|ending| {
-            let is_over = self.roots.get(&ending.family).is_none_or(|root| ending.advance(root, &mut self.table, now));
+            let is_over = self.roots.get(&ending.mark).is_none_or(|root| ending.advance(root, &mut self.table, now));
             if is_over {
-                self.roots.remove(&ending.family);
+                self.roots.remove(&ending.mark);
             }
             !is_over
         });
+        self.table.refill_reserve();
 
         // Most processes die within microseconds; the pause grows for those that take their time.
         let pauses = self.endings.iter().map(|ending| (ending.began.elapsed() / 4).min(MAX_PAUSE));

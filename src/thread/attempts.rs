@@ -168,6 +168,7 @@ impl Attempts {
             input: self.input(),
             schema: options.output_schema.clone(),
             may_spare_descendants: thread_options.keep_background_processes,
+            may_use_last_descriptors: true,
         };
         TurnActor::run(attempt, fleet.launcher.clone(), launch)
     }

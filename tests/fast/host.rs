@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{self, Child, Stdio};
 use std::sync::{Arc, Mutex};
@@ -11,10 +11,11 @@ use std::time::Duration;
 use codex_supervisor::testing::Script;
 use codex_supervisor::{Codex, CodexOptions, ErrorKind, ThreadOptions, TurnOptions};
 use futures_util::future::join_all;
-use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process_group, setrlimit};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process_group, prlimit, setrlimit};
 use serde_json::json;
 
-use crate::rig::{FAKE, Rig, assert_error, hanging, run, run_with, start, start_with, started};
+use crate::processes::write_launcher;
+use crate::rig::{Rig, assert_error, fake, hanging, run, run_with, start, start_with, started};
 use crate::support::faults::{self, DESCENDANTS};
 use crate::support::processes::{self, TAG, children_of, open_descriptors, os_threads};
 use crate::support::{host, wait_until};
@@ -31,13 +32,17 @@ fn watchdogs(host: u32) -> Vec<u32> {
     children_of(host).into_iter().filter(|&pid| processes::command_line(pid).contains("-watchdog")).collect()
 }
 
+pub(crate) fn watchdog_of(host: u32) -> u32 {
+    watchdogs(host)[0]
+}
+
 /// A host with two turns, one of which may be spared, each with four descendants. It has also kept a process
 /// from an earlier turn, which is tagged with `folder/kept`.
 fn doomed_host(test: &str, folder: &Path) -> Child {
     if let Some(folder) = host::folder() {
         // A suite that a script starts with `&` has SIGINT ignored, and this host would inherit that.
         signal_hook::flag::register_conditional_default(signal_hook::consts::SIGINT, Arc::new(true.into())).unwrap();
-        let codex = Codex::new(CodexOptions::new().codex_path(FAKE).env(TAG, &folder)).unwrap();
+        let codex = Codex::new(CodexOptions::new().codex_path(fake()).env(TAG, &folder)).unwrap();
         let keeping = || ThreadOptions::new().keep_background_processes(true);
         let earlier = codex.start_thread(keeping().env(TAG, folder.join("kept")));
         run(&earlier, started().shell("setsid sleep 300 &").complete().to_prompt()).unwrap();
@@ -56,11 +61,12 @@ fn doomed_host(test: &str, folder: &Path) -> Child {
 }
 
 fn assert_cleans_up_after(signal: Signal, mut host: Child, folder: &Path) {
-    let watchdog = watchdogs(host.id())[0];
+    let watchdog = watchdog_of(host.id());
     kill_process_group(Pid::from_child(&host), signal).unwrap();
     host.wait().unwrap();
     wait_until("the watchdog is done", || !processes::is_alive(watchdog));
-    assert_eq!((processes::tagged(folder), host::turn_folders(&folder.join("tmp"))), (vec![], vec![]));
+    wait_until("what it killed is dead", || processes::tagged(folder).is_empty());
+    assert_eq!(host::turn_folders(&folder.join("tmp")), [] as [&Path; 0]);
     let [kept] = processes::tagged(&folder.join("kept"))[..] else { panic!("the kept process was ended") };
     processes::signal(kept, Signal::KILL);
 }
@@ -75,10 +81,59 @@ fn nothing_survives_a_host_that_is_killed_or_interrupted() {
 }
 
 #[test]
+fn the_watchdog_cleans_up_though_it_may_start_no_process() {
+    let folder = tempfile::tempdir().unwrap();
+    let host = doomed_host("host::the_watchdog_cleans_up_though_it_may_start_no_process", folder.path());
+    let watchdog = Pid::from_raw(watchdog_of(host.id()) as i32);
+    prlimit(watchdog, Resource::Nproc, Rlimit { current: Some(0), maximum: Some(0) }).unwrap();
+    assert_cleans_up_after(Signal::KILL, host, folder.path());
+}
+
+#[test]
+fn the_watchdog_takes_no_pid_from_a_name_and_runs_nothing_from_the_workspace() {
+    if let Some(folder) = host::folder() {
+        let codex = Codex::new(CodexOptions::new().codex_path(fake()).env(TAG, &folder)).unwrap();
+        let script = started().shell("for name in names/*; do \"$name\" 300 & done").hang();
+        let outcome = run_with(&codex.start_thread(ThreadOptions::new()), script.to_prompt(), with_schema());
+        panic!("the turn should never end: {outcome:?}");
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    for tool in ["awk", "cat", "cut", "grep", "kill", "rm", "sleep", "sort", "xargs"] {
+        write_launcher(&path(tool), &format!(": >{:?}", path("ran")));
+    }
+    let test = "host::the_watchdog_takes_no_pid_from_a_name_and_runs_nothing_from_the_workspace";
+    let mut host = host::command(test, folder.path());
+    host.current_dir(&folder).env("PATH", ":.").stdout(Stdio::null());
+
+    let mut bystander = process::Command::new("sleep").arg("300").process_group(0).spawn().unwrap();
+    let pid = bystander.id();
+    let names = [format!("\n{pid} "), format!(") S\n{pid} (x"), "a) Z 1 1 1".into(), "$(:>ran);*".into()];
+    fs::create_dir(path("names")).unwrap();
+    for name in &names {
+        write_launcher(&path("names").join(name), "/bin/sleep 300; :");
+    }
+
+    let mut host = host.spawn().unwrap();
+    let sleepers = || processes::tagged(folder.path()).into_iter().map(processes::command_line);
+    wait_until("they run", || sleepers().filter(|command| command == "/bin/sleep 300").count() == names.len());
+    let watchdog = watchdog_of(host.id());
+    host.kill().and_then(|()| host.wait()).unwrap();
+    wait_until("the watchdog is done", || !processes::is_alive(watchdog));
+    wait_until("what it killed is dead", || processes::tagged(folder.path()).is_empty());
+
+    assert!(!path("ran").exists() && host::turn_folders(&path("tmp")).is_empty());
+    // If it had been stopped or killed, it could not die of this.
+    processes::signal(pid, Signal::TERM);
+    wait_until("the bystander ends", || !processes::is_alive(pid));
+    assert_eq!(bystander.wait().unwrap().signal(), Some(Signal::TERM.as_raw()));
+}
+
+#[test]
 fn a_watchdog_that_dies_is_replaced() {
     let folder = tempfile::tempdir().unwrap();
     let host = doomed_host("host::a_watchdog_that_dies_is_replaced", folder.path());
-    let first = watchdogs(host.id())[0];
+    let first = watchdog_of(host.id());
     processes::signal(first, Signal::KILL);
     wait_until("there is another", || matches!(watchdogs(host.id())[..], [second] if second != first));
     assert_cleans_up_after(Signal::KILL, host, folder.path());
@@ -107,7 +162,7 @@ fn a_thousand_clients_leave_no_thread_descriptor_or_process() {
         drop(tokio::runtime::Builder::new_current_thread().enable_io().build());
         let before = footprint();
         for index in 0..1000 {
-            let thread = Codex::new(CodexOptions::new().codex_path(FAKE)).unwrap().start_thread(ThreadOptions::new());
+            let thread = Codex::new(CodexOptions::new().codex_path(fake())).unwrap().start_thread(ThreadOptions::new());
             if index % 50 == 0 {
                 run(&thread, "go").unwrap();
             }
@@ -143,7 +198,7 @@ fn a_host_out_of_descriptors_or_temp_space_fails_only_the_new_turn() {
         limit_descriptors(128);
         let hoard: Vec<_> = std::iter::from_fn(|| File::open("/dev/null").ok()).collect();
         assert_error(run(&rig.thread, "go"), ErrorKind::Spawn, "Too many open files");
-        assert_error(Codex::new(CodexOptions::new().codex_path(FAKE)), ErrorKind::Spawn, "Too many open files");
+        assert_error(Codex::new(CodexOptions::new().codex_path(fake())), ErrorKind::Spawn, "Too many open files");
         drop(hoard);
 
         let (temp, moved) = (std::env::temp_dir(), host::folder().unwrap().join("moved"));
@@ -160,7 +215,7 @@ fn a_host_out_of_descriptors_or_temp_space_fails_only_the_new_turn() {
 fn ten_thousand_threads_run_with_the_defaults_and_1024_descriptors() {
     host::alone("host::ten_thousand_threads_run_with_the_defaults_and_1024_descriptors", || {
         limit_descriptors(1024);
-        let codex = Codex::new(CodexOptions::new().codex_path(FAKE).clear_env(true)).unwrap();
+        let codex = Codex::new(CodexOptions::new().codex_path(fake()).clear_env(true)).unwrap();
         let threads: Vec<_> = (0..10_000).map(|_| codex.start_thread(ThreadOptions::new())).collect();
         let turns = threads.iter().enumerate().map(|(index, thread)| thread.run(index.to_string()));
         for (index, turn) in tokio::runtime::Runtime::new().unwrap().block_on(join_all(turns)).iter().enumerate() {

@@ -9,6 +9,7 @@ mod callbacks;
 mod cli;
 mod clocks;
 mod crash;
+mod daemons;
 mod host;
 mod input;
 mod invocation;

@@ -10,7 +10,7 @@ use codex_supervisor::{Codex, ErrorKind, ThreadOptions, TurnOptions};
 use futures_util::FutureExt;
 use rustix::process::Signal;
 
-use crate::rig::{FAKE, Rig, assert_error, hanging, run, start, start_with, started};
+use crate::rig::{Rig, assert_error, fake, hanging, run, start, start_with, started};
 use crate::support::faults::DESCENDANTS;
 use crate::support::{PATIENCE, processes, wait_until};
 
@@ -24,7 +24,7 @@ fn patient() -> Rig {
 }
 
 /// Written by a child, since a file that this process has open for writing cannot be executed.
-fn write_launcher(path: &std::path::Path, body: &str) {
+pub(crate) fn write_launcher(path: &std::path::Path, body: &str) {
     let write = r#"printf '#!/bin/sh\n%s\n' "$1" >"$0" && chmod +x "$0""#;
     assert!(Command::new("sh").args(["-c", write]).arg(path).arg(body).status().unwrap().success());
 }
@@ -108,7 +108,7 @@ fn a_child_that_ignores_signals_is_killed_after_the_grace() {
 fn the_cli_under_a_launcher_script_is_stopped_too() {
     let folder = tempfile::tempdir().unwrap();
     let launcher = folder.path().join("launcher");
-    write_launcher(&launcher, &format!("'{FAKE}' \"$@\"; exit $?"));
+    write_launcher(&launcher, &format!("{:?} \"$@\"; exit $?", fake()));
     let rig = Rig::with(|options| options.codex_path(launcher).cancel_grace(100 * PATIENCE));
     let turn = rig.start(with_descendants().hang());
     rig.hear(&turn);
@@ -229,7 +229,7 @@ async fn shutdown_ends_running_waiting_and_queued_turns() {
 #[test]
 fn a_program_that_vanished_is_a_spawn_error() {
     let rig = Rig::new();
-    std::os::unix::fs::symlink(FAKE, rig.path("codex")).unwrap();
+    std::os::unix::fs::symlink(fake(), rig.path("codex")).unwrap();
     let thread =
         Codex::new(rig.fake.codex_options().codex_path(rig.path("codex"))).unwrap().start_thread(ThreadOptions::new());
     fs::rename(rig.path("codex"), rig.path("moved")).unwrap();

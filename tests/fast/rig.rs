@@ -13,9 +13,14 @@ use futures_util::FutureExt;
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::support::{processes, wait_until};
+use crate::support::{processes, user, wait_until};
 
 pub(crate) const FAKE: &str = env!("CARGO_BIN_EXE_codex-supervisor-fake");
+
+/// The fake, where the present user can reach it.
+pub(crate) fn fake() -> PathBuf {
+    user::reachable(FAKE)
+}
 
 pub(crate) struct Rig {
     pub(crate) codex: Codex,
@@ -31,7 +36,7 @@ impl Rig {
     }
 
     pub(crate) fn with(options: impl FnOnce(CodexOptions) -> CodexOptions) -> Self {
-        let (fake, folder) = (Fake::new(FAKE).unwrap(), tempfile::tempdir().unwrap());
+        let (fake, folder) = (Fake::new(fake()).unwrap(), tempfile::tempdir().unwrap());
         let codex = Codex::new(options(fake.codex_options().env(processes::TAG, folder.path()))).unwrap();
         let log = Mutex::new((codex.events(WhenSlow::Skip), Vec::new()));
         Self { thread: codex.start_thread(ThreadOptions::new()), codex, fake, folder, log }

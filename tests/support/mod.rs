@@ -1,10 +1,12 @@
 //! What the test layers and the benchmarks share. Each uses a part.
 #![allow(dead_code, unreachable_pub)]
 
+pub mod daemons;
 pub mod faults;
 pub mod host;
 pub mod live;
 pub mod processes;
+pub mod user;
 
 use std::time::{Duration, Instant};
 

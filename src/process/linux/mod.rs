@@ -5,8 +5,9 @@ mod table;
 
 use std::os::fd::{AsFd, OwnedFd};
 
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use rustix::process::{Pid, PidfdFlags, Resource, Rlimit, getrlimit, pidfd_open, prlimit};
 
+use super::mark::Mark;
 pub(super) use table::ProcessTable;
 
 /// A descriptor that becomes readable when the process exits.
@@ -17,4 +18,40 @@ pub(super) fn exit_signal(pid: Pid) -> Option<OwnedFd> {
 /// Lets a pipe hold that much, if the system allows it.
 pub(super) fn widen_pipe(pipe: impl AsFd, bytes: usize) {
     let _ = rustix::pipe::fcntl_setpipe_size(pipe, bytes);
+}
+
+/// Puts marks in the soft `RLIMIT_LOCKS` of new children.
+///
+/// It does so after the spawn, because doing it before the `exec` would make std fork, which takes
+/// 30 ms in a host with a large heap.
+pub(super) struct LimitMarker {
+    hard_limit: Option<u64>,
+    can_list_children: bool,
+}
+
+impl LimitMarker {
+    pub(super) fn new() -> Self {
+        let hard_limit = getrlimit(Resource::Locks).maximum;
+        if hard_limit.is_some() {
+            tracing::warn!(
+                "`ulimit -Hx` is not unlimited, so a daemon that drops its environment may outlive its turn"
+            );
+        }
+        Self { hard_limit, can_list_children: proc::is_of_this_namespace() }
+    }
+
+    /// Marks a child, and whatever a launcher script has forked before the mark was set.
+    pub(super) fn mark(&self, child: Pid, mark: Mark) {
+        let limit = Rlimit { current: Some(mark.number()), maximum: self.hard_limit };
+        let mut unmarked = vec![child];
+        while let Some(pid) = unmarked.pop() {
+            let Ok(earlier) = prlimit(Some(pid), Resource::Locks, limit) else {
+                continue;
+            };
+            // The children of a process that was born with the mark have it too.
+            if earlier != limit && self.can_list_children {
+                unmarked.extend(proc::children(pid));
+            }
+        }
+    }
 }

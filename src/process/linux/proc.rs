@@ -1,24 +1,31 @@
 //! One process, as `/proc` shows it.
 
-use std::{fs, io};
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::Path;
 
+use memchr::memmem;
 use procfs_core::FromRead;
 use procfs_core::process::{Stat, StatFlags};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open, pidfd_send_signal};
 
-use crate::process::marker::Family;
+use crate::process::mark::{Mark, Marks};
+use crate::shortage::Shortage;
+
+/// Enough for most files in one read. `/proc` gives no sizes.
+const USUAL_FILE_BYTES: usize = 4096;
 
 pub(super) struct Process {
     pid: Pid,
     stat: Stat,
 }
 
-/// What a process's environment says.
-pub(super) enum Mark {
-    Family(Family),
-    None,
-    /// In the middle of `exec`, it reads as empty.
+/// What a process's environment and limits say.
+pub(super) enum Marking {
+    Marked(Mark),
+    Unmarked,
+    /// It has no limit mark, and is in the middle of `exec`, when its environment reads as empty.
     Unreadable,
 }
 
@@ -48,7 +55,7 @@ impl Process {
         matches!(self.stat.state, 'Z' | 'X') && self.stat.num_threads <= 1
     }
 
-    pub(super) fn is_leaving(&self) -> bool {
+    pub(super) fn is_exiting(&self) -> bool {
         self.has(StatFlags::PF_EXITING)
     }
 
@@ -64,24 +71,63 @@ impl Process {
         self.stat.flags & flag.bits() != 0
     }
 
-    /// `assignment` is the marker's name and `=`.
-    pub(super) fn mark(&self, assignment: &[u8]) -> Mark {
-        if self.has(StatFlags::PF_KTHREAD) || self.is_leaving() {
-            return Mark::None;
+    pub(super) fn marking(&self, marks: &Marks) -> io::Result<Marking> {
+        let is_ending = self.is_exiting() && self.stat.num_threads <= 1;
+        if self.has(StatFlags::PF_KTHREAD) || is_ending {
+            return Ok(Marking::Unmarked);
         }
-        let environ = match read_file(self.pid, "environ") {
-            Ok(Some(environ)) => environ,
-            Ok(None) => return Mark::None,
-            Err(_) => return Mark::Unreadable,
-        };
-        let value = environ.split(|&byte| byte == 0).find_map(|entry| entry.strip_prefix(assignment));
-        let expected = self.stat.env_end.unwrap_or_default().saturating_sub(self.stat.env_start.unwrap_or_default());
-        match value.and_then(|value| str::from_utf8(value).ok()?.parse().ok()) {
-            Some(family) => Mark::Family(family),
-            None if self.stat.startcode == 0 || environ.len() as u64 != expected => Mark::Unreadable,
-            None => Mark::None,
+        match self.limit_mark(marks)? {
+            Some(mark) => Ok(Marking::Marked(mark)),
+            None => self.variable_marking(marks),
         }
     }
+
+    /// Everybody may read a process's limits, even where its environment is hidden.
+    fn limit_mark(&self, marks: &Marks) -> io::Result<Option<Mark>> {
+        const LABEL: &[u8] = b"Max file locks";
+        let limits = read_file(self.pid, "limits")?.unwrap_or_default();
+        let Some(line_start) = memmem::find(&limits, LABEL) else {
+            return Ok(None);
+        };
+        let columns = limits[line_start + LABEL.len()..].trim_ascii_start();
+        let soft_limit = columns.split(u8::is_ascii_whitespace).next();
+        Ok(soft_limit.and_then(|text| marks.parse(text)))
+    }
+
+    fn variable_marking(&self, marks: &Marks) -> io::Result<Marking> {
+        if self.is_exiting() {
+            return Ok(Marking::Unmarked);
+        }
+        let Some(environment) = read_file(self.pid, "environ")? else {
+            return Ok(Marking::Unmarked);
+        };
+        let value = environment
+            .split(|&byte| byte == 0)
+            .find_map(|entry| entry.strip_prefix(marks.variable.as_bytes())?.strip_prefix(b"="));
+        if let Some(mark) = value.and_then(|text| marks.parse(text)) {
+            return Ok(Marking::Marked(mark));
+        }
+
+        let start = self.stat.env_start.unwrap_or_default();
+        let end = self.stat.env_end.unwrap_or_default();
+        let is_whole = self.stat.startcode != 0 && environment.len() as u64 == end.saturating_sub(start);
+        Ok(if is_whole { Marking::Unmarked } else { Marking::Unreadable })
+    }
+}
+
+/// Whether the pids in `/proc` are those that this process signals by. They are not after
+/// `unshare --pid` without `--mount-proc`.
+pub(super) fn is_of_this_namespace() -> bool {
+    fs::read_link("/proc/self").is_ok_and(|own| own == Path::new(&std::process::id().to_string()))
+}
+
+/// The children of a process's main thread. Empty if the kernel does not list them.
+pub(super) fn children(pid: Pid) -> Vec<Pid> {
+    let Ok(Some(list)) = read_file(pid, &format!("task/{}/children", pid.as_raw_pid())) else {
+        return Vec::new();
+    };
+    let list = String::from_utf8_lossy(&list);
+    list.split_whitespace().filter_map(|child| Pid::from_raw(child.parse().ok()?)).collect()
 }
 
 /// The process that has this pid and start time, if it lives.
@@ -96,19 +142,27 @@ pub(super) fn kill(pid: Pid, start_time: u64) -> io::Result<bool> {
         return Ok(false);
     }
     let sent = match pidfd {
+        Ok(pidfd) => pidfd_send_signal(pidfd, Signal::KILL),
         // Kernels before 5.3, and some sandboxes, have no pidfds.
         Err(Errno::NOSYS | Errno::PERM) => kill_process(pid, Signal::KILL),
-        pidfd => pidfd.and_then(|pidfd| pidfd_send_signal(pidfd, Signal::KILL)),
+        Err(errno) => Err(errno),
     };
-    Ok(sent.map(|()| true).or_else(|errno| if errno == Errno::SRCH { Ok(false) } else { Err(errno) })?)
+    match sent {
+        Ok(()) => Ok(true),
+        Err(Errno::SRCH) => Ok(false),
+        Err(errno) => Err(errno.into()),
+    }
 }
 
+/// `None` if the process is gone or the file is hidden from us. The only errors are shortages.
 fn read_file(pid: Pid, name: &str) -> io::Result<Option<Vec<u8>>> {
-    match fs::read(format!("/proc/{}/{name}", pid.as_raw_pid())) {
-        Ok(bytes) => Ok(Some(bytes)),
-        Err(cause) => match Errno::from_io_error(&cause) {
-            Some(Errno::NOENT | Errno::SRCH | Errno::ACCESS | Errno::PERM) => Ok(None),
-            _ => Err(cause),
-        },
+    let mut bytes = Vec::with_capacity(USUAL_FILE_BYTES);
+    let read = File::open(format!("/proc/{}/{name}", pid.as_raw_pid()))
+        // Without `take`, std would spend two system calls on asking for the size.
+        .and_then(|file| file.take(u64::MAX).read_to_end(&mut bytes));
+    match read {
+        Ok(_) => Ok(Some(bytes)),
+        Err(cause) if Shortage::of(&cause).is_some() => Err(cause),
+        Err(_) => Ok(None),
     }
 }
