@@ -5,16 +5,20 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use tokio::runtime::Handle;
 
 use super::message::{Delivery, Parcel};
 use super::subscriber::{Gate, WhenSlow};
 use super::window::{Backlog, Window, weight};
 use crate::error::Error;
-use crate::outcome::Turn;
+use crate::outcome::{Turn, TurnId};
 use crate::protocol::Event;
+use crate::runtime::ThreadPool;
+
+/// After this long, a turn's callbacks leave their thread to those of other turns that wait for one.
+const TIME_SLICE: Duration = Duration::from_millis(10);
 
 type OnEach<T> = Option<Box<dyn FnMut(&T) + Send>>;
 type Once<T> = Option<Box<dyn FnOnce(&T) + Send>>;
@@ -59,27 +63,40 @@ impl Callbacks {
         self
     }
 
-    /// Returns whether `on_event` panicked. The closures are dropped here too, as their drops are user code.
-    fn call(&mut self, delivery: &Delivery) -> bool {
-        if let Some(outcome) = delivery.outcome() {
-            let Self { on_event, on_complete, on_error } = std::mem::take(self);
-            let panicked = panics(move || {
-                let _on_event = on_event;
-                match outcome {
-                    Ok(turn) => on_complete.map(|f| f(turn)),
-                    Err(error) => on_error.map(|f| f(error)),
-                };
-            });
-            if panicked {
-                tracing::warn!(turn = %delivery.turn_id(), "the callback for a turn's ending panicked");
+    /// Calls `on_event` for these events until the deadline, but at least once. Returns how many are
+    /// done with, or `None` if it panicked, which drops it.
+    fn call_for_events(&mut self, events: &[Event], deadline: Instant) -> Option<usize> {
+        let Some(mut on_event) = self.on_event.take() else {
+            return Some(events.len());
+        };
+        let mut handled = 0;
+        let panicked = panics(|| {
+            for event in events {
+                on_event(event);
+                handled += 1;
+                if Instant::now() >= deadline {
+                    break;
+                }
             }
-            return false;
-        }
-        let Some(mut on_event) = self.on_event.take() else { return false };
-        panics(|| {
-            delivery.events().iter().for_each(&mut on_event);
             self.on_event = Some(on_event);
-        })
+        });
+        if panicked { None } else { Some(handled) }
+    }
+
+    /// The closures are dropped here too, as their drops are user code.
+    fn call_for_outcome(&mut self, turn: TurnId, outcome: Result<&Turn, &Error>) {
+        let Self { on_event, on_complete, on_error } = std::mem::take(self);
+        let panicked = panics(move || {
+            let _on_event = on_event;
+            match (outcome, on_complete, on_error) {
+                (Ok(turn), Some(on_complete), _) => on_complete(turn),
+                (Err(error), _, Some(on_error)) => on_error(error),
+                _ => {}
+            }
+        });
+        if panicked {
+            tracing::warn!(%turn, "the callback for a turn's ending panicked");
+        }
     }
 }
 
@@ -108,13 +125,14 @@ fn panics(user_code: impl FnOnce()) -> bool {
 pub(crate) struct CallbackQueue {
     state: Mutex<State>,
     window: Arc<Window>,
-    pool: Handle,
+    pool: Arc<ThreadPool>,
     on_panic: Box<dyn Fn() + Send + Sync>,
 }
 
 struct State {
     gate: Gate,
-    deliveries: VecDeque<Delivery>,
+    /// Each delivery, with how many of its events have been handled.
+    deliveries: VecDeque<(Delivery, usize)>,
     /// `None` while a pool thread has them.
     idle: Option<Callbacks>,
 }
@@ -123,7 +141,7 @@ impl CallbackQueue {
     /// `None` if there is nothing to call.
     pub(crate) fn new(
         callbacks: Callbacks,
-        pool: &Handle,
+        pool: &Arc<ThreadPool>,
         on_panic: impl Fn() + Send + Sync + 'static,
     ) -> Option<Arc<Self>> {
         if matches!(callbacks, Callbacks { on_event: None, on_complete: None, on_error: None }) {
@@ -138,23 +156,40 @@ impl CallbackQueue {
     pub(crate) fn deliver(self: &Arc<Self>, parcel: &Arc<Parcel>, backlog: &mut Backlog) {
         let mut state = self.state.lock();
         let Some(delivery) = state.gate.pass(parcel, backlog) else { return };
-        state.deliveries.push_back(delivery);
+        state.deliveries.push_back((delivery, 0));
         if let Some(callbacks) = state.idle.take() {
             let queue = self.clone();
-            self.pool.spawn_blocking(move || queue.drain(callbacks));
+            self.pool.run(move || queue.work_for_a_slice(callbacks));
         }
     }
 
-    fn drain(&self, mut callbacks: Callbacks) {
-        loop {
+    fn work_for_a_slice(self: Arc<Self>, mut callbacks: Callbacks) {
+        let deadline = Instant::now() + TIME_SLICE;
+        while Instant::now() < deadline {
             let mut state = self.state.lock();
-            let Some(delivery) = state.deliveries.pop_front() else { return state.idle = Some(callbacks) };
+            let Some((delivery, handled_before)) = state.deliveries.pop_front() else {
+                state.idle = Some(callbacks);
+                return;
+            };
             drop(state);
-            if callbacks.call(&delivery) {
-                (self.on_panic)();
+
+            let events = &delivery.events()[handled_before..];
+            if let Some(outcome) = delivery.outcome() {
+                callbacks.call_for_outcome(delivery.turn_id(), outcome);
+            } else {
+                match callbacks.call_for_events(events, deadline) {
+                    Some(handled) if handled < events.len() => {
+                        self.state.lock().deliveries.push_front((delivery, handled_before + handled));
+                        break;
+                    }
+                    Some(_) => {}
+                    None => (self.on_panic)(),
+                }
             }
             self.window.release(weight(delivery.bytes()));
         }
+        let queue = self.clone();
+        self.pool.run(move || queue.work_for_a_slice(callbacks));
     }
 
     /// Waits until the callbacks have returned for all that was delivered.

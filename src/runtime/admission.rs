@@ -1,71 +1,42 @@
-//! Slots for running turns, first come first served.
+//! Decides which turns may run. The others wait in the order in which they first came.
 
-use std::pin::Pin;
+use std::collections::{BTreeMap, BTreeSet};
+use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::task::coop::unconstrained;
 
 use crate::error::{Error, ErrorKind, Result};
-
-/// The right to run a process. Dropping it admits the next turn.
-pub(crate) type Slot = Option<OwnedSemaphorePermit>;
+use crate::shortage::Shortage;
 
 pub(crate) struct Admission {
-    slots: Arc<Semaphore>,
-    waiting_room: Arc<Semaphore>,
+    queue: Mutex<Queue>,
     /// Since when, and for how long, a rate limit holds back all starts.
     hold: Mutex<Option<(Instant, Duration)>>,
 }
 
-/// A turn's place in the line. Dropping it leaves the line.
-pub(crate) enum Place {
-    Admitted(Slot),
-    Waiting { slot: Pin<Box<dyn Future<Output = Slot> + Send>>, _seat: Option<OwnedSemaphorePermit> },
-}
-
 impl Admission {
     pub(crate) fn new(max_running: usize, max_waiting: usize) -> Self {
-        let semaphore = |permits: usize| Arc::new(Semaphore::new(permits.min(Semaphore::MAX_PERMITS)));
-        Self { slots: semaphore(max_running), waiting_room: semaphore(max_waiting), hold: Mutex::new(None) }
+        Self { queue: Mutex::new(Queue::new(max_running, max_waiting)), hold: Mutex::new(None) }
     }
 
-    /// A place for a new turn, if there is room.
-    pub(crate) fn enter(&self) -> Result<Place> {
-        let mut place = self.reenter();
-        if let Place::Waiting { _seat: seat, .. } = &mut place {
-            let full = |_| Error::new(ErrorKind::Overloaded, "too many turns are waiting: see max_waiting_turns");
-            *seat = Some(self.waiting_room.clone().try_acquire_owned().map_err(full)?);
-        }
-        Ok(place)
-    }
-
-    /// A place for a turn that was accepted earlier: a queued turn or a retry.
-    pub(crate) fn reenter(&self) -> Place {
-        let slots = self.slots.clone();
-        let mut slot = Box::pin(unconstrained(async { slots.acquire_owned().await.ok() }));
-        // The first poll joins the line. Making it here keeps the order of the calls, whichever arbiter goes on.
-        match slot.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(slot) => Place::Admitted(slot),
-            Poll::Pending => Place::Waiting { slot, _seat: None },
-        }
-    }
-
-    pub(crate) async fn admit(&self, place: Place) -> Slot {
-        let slot = match place {
-            Place::Admitted(slot) => slot,
-            Place::Waiting { slot, _seat } => slot.await,
+    /// A place for a new turn, unless too many are waiting.
+    pub(crate) fn try_enter(self: &Arc<Self>) -> Result<Place> {
+        let Some(position) = self.queue.lock().try_enter() else {
+            return Err(Error::new(ErrorKind::Overloaded, "too many turns are waiting: see max_waiting_turns"));
         };
-        while let Some(left) = self.hold_left() {
-            // The jitter keeps the held turns from all starting in the same instant.
-            tokio::time::sleep(left.saturating_add(left / 1024 * u32::from(fastrand::u8(..)))).await;
-        }
-        slot
+        Ok(Place { admission: self.clone(), position })
     }
 
+    /// A place for a turn that was accepted earlier, and has waited for its thread.
+    pub(crate) fn enter(self: &Arc<Self>) -> Place {
+        let position = self.queue.lock().enter(false);
+        Place { admission: self.clone(), position }
+    }
+
+    /// Holds back all starts for that long, unless they are already held back for longer.
     pub(crate) fn hold_for(&self, duration: Duration) {
         let mut hold = self.hold.lock();
         if hold.is_none_or(|(since, length)| length.saturating_sub(since.elapsed()) < duration) {
@@ -74,6 +45,231 @@ impl Admission {
     }
 
     fn hold_left(&self) -> Option<Duration> {
-        self.hold.lock().and_then(|(since, length)| length.checked_sub(since.elapsed()))
+        let (since, length) = (*self.hold.lock())?;
+        length.checked_sub(since.elapsed())
+    }
+}
+
+/// A turn's place in the queue, which it keeps over all its attempts. Dropping it frees its slot.
+pub(crate) struct Place {
+    admission: Arc<Admission>,
+    position: Position,
+}
+
+impl Place {
+    /// Waits until the turn may start a process.
+    pub(crate) async fn wait_for_slot(&self) {
+        poll_fn(|cx| self.admission.queue.lock().poll_slot(self.position, cx.waker())).await;
+        while let Some(left) = self.admission.hold_left() {
+            // The jitter keeps the held turns from all starting in the same instant.
+            let jitter = left / 1024 * u32::from(fastrand::u8(..));
+            tokio::time::sleep(left.saturating_add(jitter)).await;
+        }
+    }
+
+    /// Lets another turn run. When this one waits for a slot again, it comes before all later turns.
+    pub(crate) fn free_slot(&self) {
+        self.admission.queue.lock().leave(self.position);
+    }
+
+    /// Whether no other turn has had a slot since this one got its own.
+    pub(crate) fn has_run_alone(&self) -> bool {
+        self.admission.queue.lock().alone == Some(self.position)
+    }
+
+    /// Gives up the slot of a turn that could not start, so that it waits for another turn to end.
+    pub(crate) fn step_back(&self, shortage: Shortage) {
+        let is_news = self.admission.queue.lock().step_back(self.position, shortage);
+        if is_news {
+            tracing::warn!("short of {shortage}: further turns wait for running ones to end");
+        }
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.free_slot();
+    }
+}
+
+/// A turn that came earlier has a smaller one.
+type Position = u64;
+
+/// Who runs and who waits. It does no I/O and reads no clock.
+struct Queue {
+    max_running: usize,
+    max_waiting: usize,
+    /// How many may run now. A shortage lowers it, and each turn that ends raises it by one.
+    slots: usize,
+    next_position: Position,
+    running: BTreeSet<Position>,
+    waiting: BTreeMap<Position, Waiter>,
+    /// How many of the waiting turns count toward `max_waiting`.
+    new_turns_waiting: usize,
+    /// The turn that got a slot while no other had one, until another gets one.
+    alone: Option<Position>,
+    /// The shortages that have been met since the last time that nothing ran or waited.
+    shortages: Vec<Shortage>,
+}
+
+#[derive(Default)]
+struct Waiter {
+    is_new_turn: bool,
+    waker: Option<Waker>,
+}
+
+impl Queue {
+    fn new(max_running: usize, max_waiting: usize) -> Self {
+        Self {
+            max_running,
+            max_waiting,
+            slots: max_running,
+            next_position: 0,
+            running: BTreeSet::new(),
+            waiting: BTreeMap::new(),
+            new_turns_waiting: 0,
+            alone: None,
+            shortages: Vec::new(),
+        }
+    }
+
+    fn try_enter(&mut self) -> Option<Position> {
+        let would_wait = self.running.len() >= self.slots;
+        if would_wait && self.new_turns_waiting >= self.max_waiting {
+            return None;
+        }
+        Some(self.enter(true))
+    }
+
+    fn enter(&mut self, is_new_turn: bool) -> Position {
+        let position = self.next_position;
+        self.next_position += 1;
+        self.new_turns_waiting += usize::from(is_new_turn);
+        self.waiting.insert(position, Waiter { is_new_turn, waker: None });
+        self.fill_slots();
+        position
+    }
+
+    /// A turn that had left the queue rejoins it at its old position.
+    fn poll_slot(&mut self, position: Position, waker: &Waker) -> Poll<()> {
+        if !self.running.contains(&position) {
+            self.waiting.entry(position).or_default().waker = Some(waker.clone());
+            self.fill_slots();
+        }
+        if self.running.contains(&position) { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    fn leave(&mut self, position: Position) {
+        if let Some(waiter) = self.waiting.remove(&position) {
+            self.new_turns_waiting -= usize::from(waiter.is_new_turn);
+        }
+        if self.running.remove(&position) {
+            self.slots = self.slots.saturating_add(1).min(self.max_running);
+            self.fill_slots();
+        }
+        if self.running.is_empty() {
+            self.slots = self.max_running;
+            self.shortages.clear();
+        }
+    }
+
+    /// Returns whether the shortage is a new one.
+    fn step_back(&mut self, position: Position, shortage: Shortage) -> bool {
+        self.running.remove(&position);
+        self.waiting.insert(position, Waiter::default());
+        // If the other turns have gone meanwhile, one turn tries again alone.
+        self.slots = self.running.len().max(1);
+        self.fill_slots();
+
+        let is_new = !self.shortages.contains(&shortage);
+        if is_new {
+            self.shortages.push(shortage);
+        }
+        is_new
+    }
+
+    fn fill_slots(&mut self) {
+        while self.running.len() < self.slots
+            && let Some((position, waiter)) = self.waiting.pop_first()
+        {
+            self.new_turns_waiting -= usize::from(waiter.is_new_turn);
+            self.alone = self.running.is_empty().then_some(position);
+            self.running.insert(position);
+            if let Some(waker) = waiter.waker {
+                waker.wake();
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn running(queue: &Queue) -> Vec<Position> {
+        queue.running.iter().copied().collect()
+    }
+
+    fn queue_of(turns: usize, max_running: usize) -> Queue {
+        let mut queue = Queue::new(max_running, turns);
+        for _ in 0..turns {
+            queue.try_enter().unwrap();
+        }
+        queue
+    }
+
+    #[test]
+    fn a_turn_that_comes_back_is_next() {
+        let mut queue = queue_of(4, 1);
+        queue.leave(0);
+        assert!(queue.poll_slot(0, Waker::noop()).is_pending());
+        queue.leave(1);
+        assert_eq!(running(&queue), [0]);
+    }
+
+    #[test]
+    fn a_shortage_lowers_the_slots_and_each_turn_that_ends_raises_them() {
+        let mut queue = queue_of(9, 4);
+        assert!(queue.step_back(3, Shortage::Memory));
+        assert!(!queue.step_back(2, Shortage::Memory));
+        assert_eq!(running(&queue), [0, 1]);
+        queue.leave(0);
+        assert_eq!(running(&queue), [1, 2, 3]);
+        queue.leave(1);
+        queue.leave(2);
+        assert_eq!(running(&queue), [3, 4, 5, 6]);
+    }
+
+    #[test]
+    fn turns_that_failed_beside_each_other_each_get_a_try_alone() {
+        let mut queue = queue_of(2, 2);
+        queue.step_back(0, Shortage::Descriptors);
+        assert_eq!(queue.alone, None);
+        queue.step_back(1, Shortage::Descriptors);
+        assert_eq!((running(&queue), queue.alone), (vec![0], Some(0)));
+        queue.leave(0);
+        assert_eq!((running(&queue), queue.alone), (vec![1], Some(1)));
+    }
+
+    #[test]
+    fn whatever_happens_the_limits_hold_and_no_turn_waits_for_nothing() {
+        let mut rng = fastrand::Rng::with_seed(10);
+        for _ in 0..500 {
+            let mut queue = Queue::new(rng.usize(1..5), rng.usize(..5));
+            for _ in 0..100 {
+                let position = rng.u64(..=queue.next_position);
+                match rng.u8(..5) {
+                    0 | 1 => drop(queue.try_enter()),
+                    2 => queue.leave(position),
+                    3 if queue.running.contains(&position) => drop(queue.step_back(position, Shortage::Memory)),
+                    _ if position < queue.next_position => drop(queue.poll_slot(position, Waker::noop())),
+                    _ => {}
+                }
+                let new_turns = queue.waiting.values().filter(|waiter| waiter.is_new_turn).count();
+                assert!(new_turns == queue.new_turns_waiting && new_turns <= queue.max_waiting);
+                assert!(queue.running.len() <= queue.max_running);
+                assert!(queue.waiting.is_empty() || queue.running.len() >= queue.slots.max(1));
+            }
+        }
     }
 }

@@ -6,16 +6,18 @@ use std::sync::{Arc, mpsc};
 use std::{io, thread};
 
 use actix_rt::{Arbiter, ArbiterHandle, System};
-use tokio::runtime::{Builder, Handle};
+use tokio::runtime::Builder;
 use tokio::sync::{Notify, SetOnce};
 
+use super::thread_pool::ThreadPool;
 use crate::process::Watchdog;
 
 const MAX_ARBITERS: usize = 4;
 /// A spawn blocks until the child has been executed, so it has threads of its own.
 const SPAWN_THREADS_PER_ARBITER: usize = 2;
-/// So many callbacks may block at once before the others have to wait.
-const CALLBACK_THREADS: usize = 32;
+const USUAL_CALLBACK_THREADS: usize = 32;
+/// So many callbacks may block at once before the others have to wait for them.
+const MAX_CALLBACK_THREADS: usize = 1024;
 
 /// Set once the runtime has been shut down or dropped.
 pub(crate) type Closed = Arc<SetOnce<()>>;
@@ -25,7 +27,8 @@ pub(crate) struct Runtime {
     system: System,
     arbiters: Vec<ArbiterHandle>,
     next_arbiter: AtomicUsize,
-    callback_pool: Handle,
+    spawn_pool: ThreadPool,
+    callback_pool: Arc<ThreadPool>,
     close: Arc<Notify>,
     closed: Closed,
 }
@@ -42,14 +45,18 @@ impl Runtime {
     }
 
     fn run_system(watchdog: Watchdog, started: &mpsc::Sender<io::Result<Self>>) -> io::Result<()> {
-        let tokio = tokio_runtime("codex-callback", CALLBACK_THREADS)?;
-        let callback_pool = tokio.handle().clone();
+        let arbiter_count = thread::available_parallelism().map_or(1, NonZero::get).min(MAX_ARBITERS);
+        let tokio = tokio_runtime()?;
+        let start_pool = |name, threads| ThreadPool::start(name, threads, tokio.handle().clone());
+        let spawn_pool = start_pool("codex-spawn", SPAWN_THREADS_PER_ARBITER * arbiter_count)?;
+        let callback_pool = Arc::new(start_pool("codex-callback", USUAL_CALLBACK_THREADS)?);
         let runner = System::with_tokio_rt(|| tokio);
         let mut runtime = Self {
             system: System::current(),
             arbiters: Vec::new(),
             next_arbiter: AtomicUsize::new(0),
-            callback_pool,
+            spawn_pool,
+            callback_pool: callback_pool.clone(),
             close: Arc::default(),
             closed: Closed::default(),
         };
@@ -62,8 +69,9 @@ impl Runtime {
             let _ = closed.set(());
         });
 
-        let count = thread::available_parallelism().map_or(1, NonZero::get).min(MAX_ARBITERS);
-        let added = (0..count).try_for_each(|_| runtime.add_arbiter());
+        runner.runtime().spawn(async move { callback_pool.grow_when_blocked(MAX_CALLBACK_THREADS).await });
+
+        let added = (0..arbiter_count).try_for_each(|_| runtime.add_arbiter());
         // Queued behind the task above, so that `start` returns with all of the runtime's descriptors open.
         let started = started.clone();
         runner.runtime().spawn(async move { drop(started.send(added.map(|()| runtime))) });
@@ -71,7 +79,7 @@ impl Runtime {
     }
 
     fn add_arbiter(&mut self) -> io::Result<()> {
-        let tokio = tokio_runtime("codex-spawn", SPAWN_THREADS_PER_ARBITER)?;
+        let tokio = tokio_runtime()?;
         let arbiter = Arbiter::builder().name(|_, _| "codex-arbiter".into()).runtime(|| Ok(tokio)).try_build()?;
         self.arbiters.push(arbiter.handle());
         Ok(())
@@ -82,8 +90,12 @@ impl Runtime {
         &self.arbiters[self.next_arbiter.fetch_add(1, Ordering::Relaxed) % self.arbiters.len()]
     }
 
+    pub(crate) fn spawn_pool(&self) -> &ThreadPool {
+        &self.spawn_pool
+    }
+
     /// Where users' code may block.
-    pub(crate) fn callback_pool(&self) -> &Handle {
+    pub(crate) fn callback_pool(&self) -> &Arc<ThreadPool> {
         &self.callback_pool
     }
 
@@ -105,11 +117,6 @@ impl Drop for Runtime {
     }
 }
 
-fn tokio_runtime(pool_name: &str, pool_size: usize) -> io::Result<tokio::runtime::Runtime> {
-    Builder::new_current_thread()
-        .enable_io()
-        .enable_time()
-        .thread_name(pool_name)
-        .max_blocking_threads(pool_size)
-        .build()
+fn tokio_runtime() -> io::Result<tokio::runtime::Runtime> {
+    Builder::new_current_thread().enable_io().enable_time().build()
 }

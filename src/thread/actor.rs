@@ -81,7 +81,7 @@ impl ThreadActor {
 
     fn begin(&mut self, Submit { conversation, job, place }: Submit, ctx: &mut Context<Self>) {
         job.ticket.hand_to(None);
-        let place = place.unwrap_or_else(|| job.fleet.admission.reenter());
+        let place = place.unwrap_or_else(|| job.fleet.admission.enter());
         let attempts = Attempts::new(conversation.clone(), job.clone(), ctx.address().recipient());
         self.current = Some((conversation, job));
         ctx.spawn(attempts.run(place).into_actor(self).map(|outcome, actor, ctx| actor.end(outcome, ctx)));

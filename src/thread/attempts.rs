@@ -75,25 +75,47 @@ impl Attempts {
     }
 
     /// On success, returns the thread's total.
-    async fn until_settled(&mut self, mut place: Place) -> Result<Usage> {
-        let fleet = self.job.fleet.clone();
+    async fn until_settled(&mut self, place: Place) -> Result<Usage> {
         loop {
-            let slot = self.unless_stopped(fleet.admission.admit(place)).await?;
+            self.unless_stopped(place.wait_for_slot()).await?;
             if self.count == 0 {
-                fleet.roster.check_budget()?;
+                self.job.fleet.roster.check_budget()?;
                 self.timeout = self.job.options.timeout.map(|length| Timeout { since: Instant::now(), length });
             }
             self.count += 1;
-            self.job.ticket.status(|status| (status.stage, status.attempt) = (Stage::Running, self.count));
+            self.set_stage(Stage::Running);
 
             // Boxed, so that a turn that only waits stays small.
-            let report = Box::pin(self.attempt()).await;
+            let report = Box::pin(self.attempt(place.has_run_alone())).await;
+            if let Some(shortage) = report.result.as_ref().err().and_then(Error::shortage)
+                && !place.has_run_alone()
+            {
+                self.take_back_attempt();
+                place.step_back(shortage);
+                continue;
+            }
+
             let Some(backoff) = self.backoff_after(&report) else { return report.result };
-            self.job.ticket.status(|status| status.stage = Stage::Backoff);
-            drop(slot);
+            self.set_stage(Stage::Backoff);
+            place.free_slot();
             self.unless_stopped(tokio::time::sleep(backoff)).await?;
-            place = fleet.admission.reenter();
         }
+    }
+
+    fn set_stage(&self, stage: Stage) {
+        self.job.ticket.status(|status| {
+            status.stage = stage;
+            status.attempt = self.count;
+        });
+    }
+
+    /// An attempt that could not start for a shortage does not count, and does not start the timeout.
+    fn take_back_attempt(&mut self) {
+        self.count -= 1;
+        if self.count == 0 {
+            self.timeout = None;
+        }
+        self.set_stage(Stage::Waiting);
     }
 
     async fn unless_stopped<T>(&self, wait: impl Future<Output = T>) -> Result<T> {
@@ -113,12 +135,12 @@ impl Attempts {
         tokio::select! { biased; why = self.job.ticket.cancelled() => why, why = timed_out => why }
     }
 
-    async fn attempt(&mut self) -> Report {
-        let mut report = self.run_process().await;
+    async fn attempt(&mut self, is_alone: bool) -> Report {
+        let mut report = self.run_process(is_alone).await;
         let not_found = report.result.as_ref().is_err_and(|error| error.kind() == ErrorKind::ThreadNotFound);
         if not_found && self.conversation.forget_unsaved() {
             self.prompt_arrived = false;
-            report = self.run_process().await;
+            report = self.run_process(is_alone).await;
         }
         self.prompt_arrived |= report.prompt_arrived() && self.conversation.id().is_some();
         self.items.append(&mut report.seen.items);
@@ -126,12 +148,12 @@ impl Attempts {
         report
     }
 
-    async fn run_process(&mut self) -> Report {
+    async fn run_process(&mut self, is_alone: bool) -> Report {
         let (target, was_exact) = self.conversation.begin_attempt(self.job.thread_options.prior_usage);
         if self.count == 1 || !matches!(target, Target::Resume(_)) {
             self.clean_start = was_exact;
         }
-        let mut report = self.start_process(target).await;
+        let mut report = self.start_process(target, is_alone).await;
         report.result = report.result.map_err(|error| name_missing_directory(error, &self.job.thread_options));
 
         let cost = match report.seen.thread_usage {
@@ -146,7 +168,7 @@ impl Attempts {
         report
     }
 
-    fn start_process(&self, target: Target) -> impl Future<Output = Report> + use<> {
+    fn start_process(&self, target: Target, is_alone: bool) -> impl Future<Output = Report> + use<> {
         let Job { fleet, options, thread_options, .. } = &*self.job;
         let limits = Limits {
             timeout: self.timeout,
@@ -168,9 +190,9 @@ impl Attempts {
             input: self.input(),
             schema: options.output_schema.clone(),
             may_spare_descendants: thread_options.keep_background_processes,
-            may_use_last_descriptors: true,
+            may_use_last_descriptors: is_alone,
         };
-        TurnActor::run(attempt, fleet.launcher.clone(), launch)
+        TurnActor::run(attempt, fleet.launcher.clone(), launch, fleet.runtime.spawn_pool())
     }
 
     fn input(&self) -> Arc<Input> {

@@ -68,7 +68,7 @@ impl Conversation {
             let message = "the thread is busy with another turn: wait for it, or raise ThreadOptions::queue_turns";
             return Err(Error::new(ErrorKind::Busy, message));
         }
-        let place = (*open_turns == 0).then(|| job.fleet.admission.enter()).transpose()?;
+        let place = (*open_turns == 0).then(|| job.fleet.admission.try_enter()).transpose()?;
         job.fleet.roster.enrol(&job.ticket)?;
         *open_turns += 1;
         self.actor.do_send(Submit { conversation: self.clone(), job, place });

@@ -14,7 +14,7 @@ pub(crate) struct Fleet {
     pub(crate) roster: Roster,
     pub(crate) subscribers: Arc<Subscribers>,
     pub(crate) runtime: Arc<Runtime>,
-    pub(super) admission: Admission,
+    pub(super) admission: Arc<Admission>,
     pub(super) launcher: Arc<Launcher>,
 }
 
@@ -32,7 +32,7 @@ impl Fleet {
             roster: Roster::new(options.token_budget, options.prior_usage),
             subscribers: Arc::default(),
             runtime: Arc::new(Runtime::start(watchdog).map_err(failed)?),
-            admission: Admission::new(options.max_running_turns, options.max_waiting_turns),
+            admission: Arc::new(Admission::new(options.max_running_turns, options.max_waiting_turns)),
             launcher: Arc::new(launcher),
             options,
         })

@@ -15,6 +15,7 @@ use crate::delivery::Backlog;
 use crate::error::{Error, ErrorKind, Result};
 use crate::process::{Batch, Child, Exit, Launch, Launcher, Output, Pipes, Read};
 use crate::protocol::Event;
+use crate::runtime::ThreadPool;
 
 /// Events for the thread to broadcast. The answer names the subscribers to wait for.
 pub(crate) struct Progress {
@@ -62,11 +63,17 @@ impl Handler<Cancel> for TurnActor {
 
 impl TurnActor {
     /// Starts an attempt on the current arbiter. The future ends when nothing of it is left.
-    pub(crate) fn run(attempt: Attempt, launcher: Arc<Launcher>, launch: Launch) -> impl Future<Output = Report> {
+    pub(crate) fn run(
+        attempt: Attempt,
+        launcher: Arc<Launcher>,
+        launch: Launch,
+        spawn_pool: &ThreadPool,
+    ) -> impl Future<Output = Report> + use<> {
         let ticket = attempt.ticket.clone();
         let (report, reported) = oneshot::channel();
         let (gone, all_gone) = oneshot::channel();
-        let spawned = tokio::task::spawn_blocking(move || launcher.spawn(launch, gone));
+        let (spawn_result, spawned) = oneshot::channel();
+        spawn_pool.run(move || drop(spawn_result.send(launcher.spawn(launch, gone))));
         let actor = Self::create(|ctx| {
             ctx.spawn(actix::fut::wrap_future(spawned).map(|spawned, actor: &mut Self, ctx| {
                 actor.on_spawn(spawned.unwrap_or_else(|_| Err(crashed())), ctx);

@@ -10,10 +10,24 @@ use crate::process::Exit;
 use crate::protocol::{Event, Item, Usage};
 use crate::reason::FailureReason;
 use crate::secrets::shorten;
+use crate::shortage::Shortage;
 
 const MAX_MESSAGE_CHARS: usize = 2000;
 /// On resuming, on forking, and for a thread whose CLI was killed while it wrote the first line of its file.
 const NO_SUCH_THREAD: [&str; 3] = ["no rollout found", "Session not found", ".jsonl is empty"];
+/// How the CLI, Node.js and the shells say that they could not start. "Too many open files" is not among
+/// them, because that limit is each process's own and waiting would not help.
+const SHORTAGES: [(&str, Shortage); 9] = [
+    ("Resource temporarily unavailable", Shortage::Processes),
+    ("Cannot fork", Shortage::Processes),
+    ("EAGAIN", Shortage::Processes),
+    ("uv_thread_create", Shortage::Processes),
+    ("Cannot allocate memory", Shortage::Memory),
+    ("(os error 12)", Shortage::Memory),
+    ("memory allocation of", Shortage::Memory),
+    ("ENOMEM", Shortage::Memory),
+    ("Too many open files in system", Shortage::SystemFiles),
+];
 
 /// What the events of an attempt have said so far.
 #[derive(Debug, Default)]
@@ -126,6 +140,10 @@ fn exit_error(status: ExitStatus, stderr: &str, seen: &Seen) -> Error {
     } else {
         let locked =
             lines().find_map(|line| FailureReason::of(line).filter(|&reason| reason == FailureReason::ThreadLocked));
-        Error::new(ErrorKind::Exit, message).with(|error| error.reason = locked)
+        let shortage = SHORTAGES.iter().find(|(phrase, _)| logs.contains(phrase)).map(|&(_, shortage)| shortage);
+        Error::new(ErrorKind::Exit, message).with(|error| {
+            error.reason = locked;
+            error.shortage = shortage;
+        })
     }
 }

@@ -1,5 +1,5 @@
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, RwLock, mpsc};
 use std::time::Duration;
 
 use codex_supervisor::testing::Script;
@@ -7,6 +7,7 @@ use codex_supervisor::{Callbacks, ErrorKind, Event, TurnHandle, TurnOptions};
 use serde_json::json;
 
 use crate::rig::{Rig, assert_error, flood, hanging, run, start, started};
+use crate::support::wait_until;
 
 fn stream(rig: &Rig, script: Script, callbacks: Callbacks) -> TurnHandle {
     rig.thread.run_streamed(script.to_prompt(), TurnOptions::new().keep_items(false), callbacks).unwrap()
@@ -110,4 +111,39 @@ fn a_timeout_ends_a_turn_whose_callback_is_stalled() {
     let options = TurnOptions::new().timeout(Duration::from_millis(200));
     let turn = rig.thread.run_streamed(hanging().to_prompt(), options, callbacks).unwrap();
     assert_error(rig.finish(&turn), ErrorKind::TimedOut, "200ms");
+}
+
+#[test]
+fn callbacks_that_block_starve_no_other_turns() {
+    let rig = Rig::new();
+    let (gate, entered) = (Arc::new(RwLock::new(())), Arc::new(AtomicU64::new(0)));
+    let closed = gate.write().unwrap();
+    let blocked: Vec<_> = (0..50)
+        .map(|_| {
+            let (gate, entered) = (gate.clone(), entered.clone());
+            let callbacks = Callbacks::new().on_event(move |_| {
+                entered.fetch_add(1, SeqCst);
+                drop(gate.read());
+            });
+            rig.another_thread().run_streamed("go", TurnOptions::new(), callbacks).unwrap()
+        })
+        .collect();
+    wait_until("all of them block", || entered.load(SeqCst) == 50);
+    stream(&rig, Script::answer("ok"), Callbacks::new().on_event(|_| {})).wait_blocking().unwrap();
+    drop(closed);
+    blocked.iter().for_each(|turn| drop(turn.wait_blocking().unwrap()));
+}
+
+#[test]
+fn a_slow_callback_gets_each_event_of_a_batch_once_and_may_spawn_a_task() {
+    let (record, recorded) = mpsc::channel();
+    let callbacks = Callbacks::new().on_event(move |event| {
+        std::thread::sleep(Duration::from_millis(4));
+        tokio::spawn(async {});
+        record.send(event.item().map(|item| item.id().to_owned())).unwrap();
+    });
+    let line = |id| format!(r#"{{"type":"item.completed","item":{{"id":"{id}","type":"novel"}}}}"#) + "\n";
+    let script = started().stdout((0..20).map(line).collect::<String>(), 1).complete();
+    stream(&Rig::new(), script, callbacks).wait_blocking().unwrap();
+    assert!(recorded.try_iter().flatten().eq((0..20).map(|id| id.to_string())));
 }

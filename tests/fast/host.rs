@@ -1,11 +1,10 @@
 //! What takes a whole process to show: its death, its limits and what it accumulates.
 
 use std::fs::{self, File};
-use std::io::Write;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{self, Child, Stdio};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use codex_supervisor::testing::Script;
@@ -14,17 +13,18 @@ use futures_util::future::join_all;
 use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process_group, prlimit, setrlimit};
 use serde_json::json;
 
+use crate::logger::{LOG, Logger};
 use crate::processes::write_launcher;
 use crate::rig::{Rig, assert_error, fake, hanging, run, run_with, start, start_with, started};
 use crate::support::faults::{self, DESCENDANTS};
 use crate::support::processes::{self, TAG, children_of, open_descriptors, os_threads};
 use crate::support::{host, wait_until};
 
-fn with_schema() -> TurnOptions {
+pub(crate) fn with_schema() -> TurnOptions {
     TurnOptions::new().output_schema(json!({}))
 }
 
-fn limit_descriptors(limit: u64) {
+pub(crate) fn limit_descriptors(limit: u64) {
     setrlimit(Resource::Nofile, Rlimit { current: Some(limit), ..getrlimit(Resource::Nofile) }).unwrap();
 }
 
@@ -189,17 +189,11 @@ fn no_fault_leaves_a_descriptor_file_or_process_and_shutdown_leaves_no_child() {
 }
 
 #[test]
-fn a_host_out_of_descriptors_or_temp_space_fails_only_the_new_turn() {
-    host::alone("host::a_host_out_of_descriptors_or_temp_space_fails_only_the_new_turn", || {
+fn a_host_out_of_temp_space_fails_only_the_new_turn() {
+    host::alone("host::a_host_out_of_temp_space_fails_only_the_new_turn", || {
         let rig = Rig::new();
         let neighbour = start(&rig.another_thread(), &started().say("ready").wait_for(rig.path("go")).complete());
         rig.hear(&neighbour);
-
-        limit_descriptors(128);
-        let hoard: Vec<_> = std::iter::from_fn(|| File::open("/dev/null").ok()).collect();
-        assert_error(run(&rig.thread, "go"), ErrorKind::Spawn, "Too many open files");
-        assert_error(Codex::new(CodexOptions::new().codex_path(fake())), ErrorKind::Spawn, "Too many open files");
-        drop(hoard);
 
         let (temp, moved) = (std::env::temp_dir(), host::folder().unwrap().join("moved"));
         fs::rename(&temp, &moved).unwrap();
@@ -223,32 +217,6 @@ fn ten_thousand_threads_run_with_the_defaults_and_1024_descriptors() {
         }
         assert_eq!(codex.spend().usage.total_tokens(), 1_100_000);
     });
-}
-
-static LOG: Mutex<String> = Mutex::new(String::new());
-
-/// Collects the log, and panics at the first line that has this text.
-struct Logger(&'static str);
-
-impl Logger {
-    fn install(panic_at: &'static str) {
-        tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE).with_writer(move || Self(panic_at)).init();
-    }
-}
-
-impl Write for Logger {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        let (line, mut log) = (String::from_utf8_lossy(bytes), LOG.lock().unwrap());
-        let is_fatal = line.contains(self.0) && !log.contains(self.0);
-        log.push_str(&line);
-        drop(log);
-        assert!(!is_fatal, "a panic on purpose");
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
-    }
 }
 
 #[test]

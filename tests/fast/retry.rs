@@ -116,3 +116,16 @@ fn a_rate_limit_holds_back_other_starts_on_that_client_only() {
     held.cancel();
     assert_eq!(assert_error(held.wait_blocking(), ErrorKind::Cancelled, "").attempts(), 0);
 }
+
+#[test]
+fn a_retry_comes_before_the_turns_that_were_asked_for_after_it() {
+    let rig = Rig::with(|options| options.max_running_turns(1));
+    rig.push([started().wait_for(rig.path("go")).fail(OVERLOADED)]);
+    let policy = RetryPolicy::new(2).initial_backoff(Duration::ZERO).continuation_prompt("retry");
+    let retried = start_with(&rig.thread, "first", TurnOptions::new().retry(policy));
+    let later: Vec<_> = (0..30).map(|_| start_with(&rig.another_thread(), "later", TurnOptions::new())).collect();
+    rig.open("go");
+    later.iter().chain([&retried]).for_each(|turn| drop(turn.wait_blocking().unwrap()));
+    // Some pass it while it backs off.
+    assert!(rig.prompts().iter().position(|prompt| prompt == "retry").unwrap() < 30);
+}
