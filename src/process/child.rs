@@ -49,8 +49,12 @@ impl Child {
         self.sweeper.signal(self.mark, Signal::KILL);
     }
 
+    pub(crate) fn may_be_spared(&self) -> bool {
+        self.mark.may_be_spared()
+    }
+
     pub(crate) fn spare_descendants(&mut self) {
-        self.farewell.spare = self.mark.may_be_spared();
+        self.farewell.spare = true;
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, MessageResult, Recipient, WrapFuture};
 
-use super::attempts::Attempts;
+use super::attempts::{Attempts, CALLBACK_GRACE};
 use super::conversation::{Conversation, Submit};
 use super::job::Job;
 use crate::delivery::{Backlog, Parcel, Recycler};
@@ -15,9 +15,6 @@ use crate::outcome::{Turn, TurnId};
 use crate::protocol::Event;
 use crate::runtime::Runtime;
 use crate::turn::{Cancel, Progress};
-
-/// How long the outcome of a cancelled turn waits for a callback that blocks.
-const CALLBACK_GRACE: Duration = Duration::from_secs(1);
 
 /// It stops when its conversation is dropped, which an open turn prevents.
 #[derive(Default)]

@@ -18,7 +18,12 @@ use crate::process::Launch;
 use crate::protocol::{Item, Usage};
 use crate::reason::FailureReason;
 use crate::runtime::Place;
-use crate::turn::{Attempt, Limits, Progress, Report, Stage, Stop, Timeout, TurnActor, TurnState};
+use crate::turn::{
+    Attempt, BackgroundProcesses, Limits, Progress, Report, Stage, Stop, Timeout, TurnActor, TurnState, sleep_past,
+};
+
+/// How long callbacks that block are waited for, after a cancel or a timeout.
+pub(super) const CALLBACK_GRACE: Duration = Duration::from_secs(1);
 
 pub(super) struct Attempts {
     conversation: Arc<Conversation>,
@@ -33,6 +38,7 @@ pub(super) struct Attempts {
     last_failure: Option<String>,
     items: Vec<Item>,
     final_response: String,
+    background_processes: Option<BackgroundProcesses>,
 }
 
 impl Attempts {
@@ -49,6 +55,7 @@ impl Attempts {
             last_failure: None,
             items: Vec::new(),
             final_response: String::new(),
+            background_processes: None,
         }
     }
 
@@ -56,10 +63,15 @@ impl Attempts {
         let mut result = self.until_settled(place).await;
         if let Some(callbacks) = &self.job.callbacks {
             // A callback may yet panic or cancel over the last events, and it must not matter how late it runs.
-            tokio::select! { biased; () = callbacks.caught_up() => {}, why = self.stopped() => self.job.ticket.cancel(why) }
+            tokio::select! { biased; () = callbacks.caught_up() => {}, why = self.gave_up_on_callbacks(&result) => self.job.ticket.cancel(why) }
             if let Some(why) = self.job.ticket.why_cancelled() {
                 result = Err(overrule(result.err(), why));
             }
+        }
+        match self.background_processes.take() {
+            Some(processes) if result.is_ok() => processes.spare().await,
+            Some(processes) => processes.kill().await,
+            None => {}
         }
         match result {
             Ok(thread_usage) => Ok(Turn::new(Finished {
@@ -135,6 +147,22 @@ impl Attempts {
         tokio::select! { biased; why = self.job.ticket.cancelled() => why, why = timed_out => why }
     }
 
+    /// The timeout may have run out while the host was suspended, so it leaves callbacks some time for
+    /// the events that were read on waking.
+    async fn gave_up_on_callbacks(&self, result: &Result<Usage>) -> Stop {
+        let has_timed_out = result.as_ref().is_err_and(|error| error.kind() == ErrorKind::TimedOut);
+        let grace = if has_timed_out { Duration::ZERO } else { CALLBACK_GRACE };
+        let grace_ends = Instant::now() + grace;
+        let timed_out = async {
+            let Some((timeout, end)) = self.timeout.and_then(|timeout| Some((timeout, timeout.end()?))) else {
+                return pending().await;
+            };
+            sleep_past(end.max(grace_ends)).await;
+            Stop::TimedOut(timeout.length)
+        };
+        tokio::select! { biased; why = self.job.ticket.cancelled() => why, why = timed_out => why }
+    }
+
     async fn attempt(&mut self, is_alone: bool) -> Report {
         let mut report = self.run_process(is_alone).await;
         let not_found = report.result.as_ref().is_err_and(|error| error.kind() == ErrorKind::ThreadNotFound);
@@ -153,7 +181,8 @@ impl Attempts {
         if self.count == 1 || !matches!(target, Target::Resume(_)) {
             self.clean_start = was_exact;
         }
-        let mut report = self.start_process(target, is_alone).await;
+        let (mut report, background_processes) = self.start_process(target, is_alone).await;
+        self.background_processes = background_processes;
         report.result = report.result.map_err(|error| name_missing_directory(error, &self.job.thread_options));
 
         let cost = match report.seen.thread_usage {
@@ -168,7 +197,11 @@ impl Attempts {
         report
     }
 
-    fn start_process(&self, target: Target, is_alone: bool) -> impl Future<Output = Report> + use<> {
+    fn start_process(
+        &self,
+        target: Target,
+        is_alone: bool,
+    ) -> impl Future<Output = (Report, Option<BackgroundProcesses>)> + use<> {
         let Job { fleet, options, thread_options, .. } = &*self.job;
         let limits = Limits {
             timeout: self.timeout,

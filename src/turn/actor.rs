@@ -8,6 +8,7 @@ use actix::{SpawnHandle, WrapFuture};
 use tokio::sync::oneshot;
 use tracing::Span;
 
+use super::clock::sleep_past;
 use super::report::Report;
 use super::state::{Step, TurnState};
 use super::ticket::{Cancel, Ticket};
@@ -37,6 +38,26 @@ pub(crate) struct Attempt {
     pub(crate) span: Span,
 }
 
+/// What a successful attempt left running. A late cancel or a callback's panic can still overrule the
+/// success, so these are spared only once the outcome is final. Dropping it kills them.
+pub(crate) struct BackgroundProcesses {
+    child: Child,
+    all_gone: oneshot::Receiver<()>,
+}
+
+impl BackgroundProcesses {
+    pub(crate) async fn spare(mut self) {
+        self.child.spare_descendants();
+        drop(self.child);
+        let _ = self.all_gone.await;
+    }
+
+    pub(crate) async fn kill(self) {
+        drop(self.child);
+        let _ = self.all_gone.await;
+    }
+}
+
 pub(crate) struct TurnActor {
     attempt: Attempt,
     child: Option<Child>,
@@ -45,7 +66,7 @@ pub(crate) struct TurnActor {
     timer: Option<(Instant, SpawnHandle)>,
     /// Dropping it ends a wait for subscribers.
     hurry: Option<oneshot::Sender<()>>,
-    report: Option<oneshot::Sender<Report>>,
+    report: Option<oneshot::Sender<(Report, Option<Child>)>>,
 }
 
 impl Actor for TurnActor {
@@ -62,13 +83,14 @@ impl Handler<Cancel> for TurnActor {
 }
 
 impl TurnActor {
-    /// Starts an attempt on the current arbiter. The future ends when nothing of it is left.
+    /// Starts an attempt on the current arbiter. The future ends when nothing of it is left, but for the
+    /// background processes of a success that may keep them.
     pub(crate) fn run(
         attempt: Attempt,
         launcher: Arc<Launcher>,
         launch: Launch,
         spawn_pool: &ThreadPool,
-    ) -> impl Future<Output = Report> + use<> {
+    ) -> impl Future<Output = (Report, Option<BackgroundProcesses>)> + use<> {
         let ticket = attempt.ticket.clone();
         let (report, reported) = oneshot::channel();
         let (gone, all_gone) = oneshot::channel();
@@ -84,11 +106,14 @@ impl TurnActor {
 
         async move {
             // An actor that panics drops its fields: the child is swept as always, and no report comes.
-            let report = reported.await.unwrap_or_else(|_| Report::failed(crashed()));
+            let (report, child) = reported.await.unwrap_or_else(|_| (Report::failed(crashed()), None));
             ticket.hand_to(None);
             ticket.status(|status| status.process_id = None);
+            if let Some(child) = child {
+                return (report, Some(BackgroundProcesses { child, all_gone }));
+            }
             let _ = all_gone.await;
-            report
+            (report, None)
         }
     }
 
@@ -155,7 +180,7 @@ impl TurnActor {
             (Step::Interrupt { kill_at }, Some(child)) => child.interrupt(kill_at),
             (Step::Dismiss { kill_at }, Some(child)) => {
                 child.interrupt(kill_at);
-                tracing::warn!(parent: &self.attempt.span, "codex did not exit within exit_grace; stopping it");
+                tracing::warn!(parent: &self.attempt.span, "codex did not exit within exit_grace or the timeout; stopping it");
             }
             (Step::Kill, Some(child)) => child.kill(),
         }
@@ -169,11 +194,11 @@ impl TurnActor {
         if self.timer.is_some_and(|(set_for, _)| set_for <= deadline) {
             return;
         }
-        let timer = ctx.run_later(deadline.saturating_duration_since(Instant::now()), |actor, ctx| {
+        let timer = ctx.spawn(sleep_past(deadline).into_actor(self).map(|(), actor, ctx| {
             actor.timer = None;
             let step = actor.attempt.state.tick(Instant::now());
             actor.perform(step, ctx);
-        });
+        }));
         if let Some((_, later)) = self.timer.replace((deadline, timer)) {
             ctx.cancel_future(later);
         }
@@ -185,16 +210,13 @@ impl TurnActor {
             let _ = self.attempt.state.stop(why, Instant::now());
         }
         let report = self.attempt.state.conclude(exit);
-        if let Some(child) = self.child.as_mut().filter(|_| report.result.is_ok()) {
-            child.spare_descendants();
-        }
         self.finish(report, ctx);
     }
 
     fn finish(&mut self, report: Report, ctx: &mut Context<Self>) {
-        self.child = None;
+        let child = self.child.take().filter(|child| report.result.is_ok() && child.may_be_spared());
         if let Some(waiting) = self.report.take() {
-            let _ = waiting.send(report);
+            let _ = waiting.send((report, child));
         }
         ctx.stop();
     }

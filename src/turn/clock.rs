@@ -1,4 +1,4 @@
-//! A turn's deadlines. The time is always passed in.
+//! A turn's deadlines.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -7,6 +7,18 @@ use crate::protocol::{Event, Item};
 
 /// Commands that never complete must not make a turn's memory grow.
 const MAX_OPEN_CALLS: usize = 1024;
+/// The least and the most time that a turn gets to catch up after a deadline.
+const MIN_CATCH_UP: Duration = Duration::from_millis(10);
+const MAX_CATCH_UP: Duration = Duration::from_secs(1);
+
+/// Sleeps until the deadline, and then for as long again as it overslept.
+///
+/// A host that was suspended wakes to timers that are long overdue, and to output that has waited
+/// for it. The second sleep lets that output be read before a clock is blamed.
+pub(crate) async fn sleep_past(deadline: Instant) {
+    tokio::time::sleep(deadline.saturating_duration_since(Instant::now())).await;
+    tokio::time::sleep(deadline.elapsed().clamp(MIN_CATCH_UP, MAX_CATCH_UP)).await;
+}
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Limits {

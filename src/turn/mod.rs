@@ -10,8 +10,8 @@ mod state;
 mod stop;
 mod ticket;
 
-pub(crate) use actor::{Attempt, Progress, TurnActor};
-pub(crate) use clock::{Limits, Timeout};
+pub(crate) use actor::{Attempt, BackgroundProcesses, Progress, TurnActor};
+pub(crate) use clock::{Limits, Timeout, sleep_past};
 pub use handle::TurnHandle;
 pub(crate) use report::Report;
 pub(crate) use roster::Roster;

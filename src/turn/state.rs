@@ -63,7 +63,7 @@ impl TurnState {
     }
 
     pub(super) fn is_stopping(&self) -> bool {
-        self.stop.is_some()
+        self.stop.is_some() || self.dismissed
     }
 
     /// Takes in a batch, and cuts off events of another thread than the one asked for.
@@ -139,12 +139,13 @@ impl TurnState {
 
     pub(super) fn tick(&mut self, now: Instant) -> Step {
         match (self.clocks().map(|clock| clock.filter(|clock| clock.is_over(now))), self.phase) {
-            ([_, Some(timeout)], _) => self.stop(Stop::TimedOut(timeout.length), now),
-            ([Some(stall), _], Phase::Working) => self.stop(Stop::Stalled(stall.length), now),
-            ([Some(_), _], Phase::Leaving { .. }) => {
+            // A turn that has reported its end keeps its result, whichever clock has run out.
+            ([Some(_), _] | [_, Some(_)], Phase::Leaving { .. }) => {
                 self.dismissed = true;
                 Step::Dismiss { kill_at: self.interrupt(now) }
             }
+            ([_, Some(timeout)], _) => self.stop(Stop::TimedOut(timeout.length), now),
+            ([Some(stall), _], Phase::Working) => self.stop(Stop::Stalled(stall.length), now),
             ([Some(_), _], Phase::Interrupted { .. }) => {
                 self.phase = Phase::Killed;
                 Step::Kill

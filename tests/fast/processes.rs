@@ -3,10 +3,11 @@
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
+use std::sync::mpsc;
 use std::time::Duration;
 
 use codex_supervisor::testing::Script;
-use codex_supervisor::{Codex, ErrorKind, ThreadOptions, TurnOptions};
+use codex_supervisor::{Callbacks, Codex, ErrorKind, Event, ThreadOptions, TurnOptions};
 use futures_util::FutureExt;
 use rustix::process::Signal;
 
@@ -206,6 +207,30 @@ async fn background_processes_are_kept_only_after_a_success() {
     rig.codex.shutdown().await;
     wait_until("the kept ones run", || rig.processes().len() == 3);
     rig.processes().into_iter().for_each(|pid| processes::signal(pid, Signal::KILL));
+}
+
+#[test]
+fn background_processes_are_not_kept_if_the_success_is_overruled() {
+    let rig = Rig::new().on_thread(|codex| codex.start_thread(ThreadOptions::new().keep_background_processes(true)));
+    for kind in [ErrorKind::Cancelled, ErrorKind::CallbackPanicked] {
+        let ((reached, has_reached), (release, released)) = (mpsc::channel(), mpsc::channel::<()>());
+        let callbacks = Callbacks::new().on_event(move |event| {
+            if matches!(event, Event::TurnCompleted { .. }) {
+                reached.send(()).unwrap();
+                let _ = released.recv();
+                assert_eq!(kind, ErrorKind::Cancelled, "a panic on purpose");
+            }
+        });
+        let prompt = with_descendants().complete().to_prompt();
+        let turn = rig.thread.run_streamed(prompt, TurnOptions::new(), callbacks).unwrap();
+        has_reached.recv().unwrap();
+        wait_until("the CLI has exited", || turn.process_id().is_none());
+        if kind == ErrorKind::Cancelled {
+            turn.cancel();
+        }
+        drop(release);
+        assert_error(rig.finish(&turn), kind, "");
+    }
 }
 
 #[tokio::test]

@@ -69,6 +69,15 @@ fn time_held_back_counts_neither_as_silence_nor_as_lingering() {
 }
 
 #[test]
+fn a_timeout_after_the_turns_end_stops_the_cli_and_the_result_stands() {
+    let start = Instant::now();
+    let mut state = state(Some(2), None, start);
+    let _ = observe(&mut state, completed(), start + 60 * SECOND);
+    assert_eq!(state.tick(start + 61 * SECOND), Step::Dismiss { kill_at: Some(start + 66 * SECOND) });
+    assert!(state.conclude(exit(1)).result.is_ok());
+}
+
+#[test]
 fn endless_limits_never_run_out() {
     let start = Instant::now();
     let limits = Limits {
