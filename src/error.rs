@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::protocol::Item;
 use crate::reason::FailureReason;
+use crate::secrets::shorten;
 use crate::shortage::Shortage;
 
 /// A result whose error is this crate's [`Error`].
@@ -108,6 +109,21 @@ impl Error {
     pub(crate) fn with(mut self, edit: impl FnOnce(&mut Details)) -> Self {
         edit(Arc::make_mut(&mut self.0));
         self
+    }
+
+    pub(crate) fn text_bytes(&self) -> usize {
+        self.0.message.len() + self.stderr().unwrap_or_default().len()
+    }
+
+    /// A copy with no items or stderr, and the start of the message.
+    pub(crate) fn abridged(&self, max_chars: usize) -> Self {
+        Self(Arc::new(Details {
+            message: shorten(&self.0.message, max_chars),
+            stderr: None,
+            partial_items: Vec::new(),
+            output: None,
+            ..*self.0
+        }))
     }
 
     /// What went wrong.

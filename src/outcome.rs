@@ -48,6 +48,16 @@ impl Turn {
         Self(Arc::new(finished))
     }
 
+    /// A copy with no items, and the start of the answer.
+    pub(crate) fn abridged(&self, max_chars: usize) -> Self {
+        Self::new(Finished {
+            thread_id: self.0.thread_id.clone(),
+            items: Vec::new(),
+            final_response: shorten(&self.0.final_response, max_chars),
+            ..*self.0
+        })
+    }
+
     /// The thread that it ran on.
     pub fn thread_id(&self) -> Option<&ThreadId> {
         self.0.thread_id.as_ref()

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::message::{Delivery, Parcel};
 use super::subscriber::{Gate, WhenSlow};
-use super::window::{Backlog, Window, weight};
+use super::window::{Backlog, Window};
 use crate::error::Error;
 use crate::outcome::{Turn, TurnId};
 use crate::protocol::Event;
@@ -186,7 +186,7 @@ impl CallbackQueue {
                     None => (self.on_panic)(),
                 }
             }
-            self.window.release(weight(delivery.bytes()));
+            self.window.release(delivery.load());
         }
         let queue = self.clone();
         self.pool.run(move || queue.work_for_a_slice(callbacks));

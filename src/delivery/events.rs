@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use super::message::Delivery;
 use super::subscriber::{Gate, Sink, Subscriber, WhenSlow};
 use super::subscribers::{Subscribers, Subscription};
-use super::window::{Window, weight};
+use super::window::Window;
 use crate::runtime::Closed;
 
 /// A subscription to read from, for code without actors. Also a [`Stream`]. Dropping it unsubscribes.
@@ -49,7 +49,7 @@ impl Stream for Events {
         }
         let next = self.queue.poll_recv(cx);
         if let Poll::Ready(Some(delivery)) = &next {
-            self.window.release(weight(delivery.bytes()));
+            self.window.release(delivery.load());
         }
         next
     }

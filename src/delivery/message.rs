@@ -1,8 +1,12 @@
 use std::sync::Arc;
 
+use super::window::Load;
 use crate::error::{Error, Result};
 use crate::outcome::{Turn, TurnId};
 use crate::protocol::{Event, ThreadId};
+
+/// How much of its answer or error message an abridged outcome keeps.
+const ABRIDGED_CHARS: usize = 300;
 
 /// Events of one turn, or its ending. Cloning shares them.
 ///
@@ -11,6 +15,7 @@ use crate::protocol::{Event, ThreadId};
 pub struct Delivery {
     parcel: Arc<Parcel>,
     missed: u64,
+    missed_outcomes: u64,
 }
 
 /// What all subscribers share.
@@ -21,11 +26,40 @@ pub(crate) struct Parcel {
     pub(crate) label: Option<Arc<str>>,
     pub(crate) attempt: u32,
     pub(crate) events: Vec<Event>,
-    /// The length of the events' lines.
+    /// The length of the events' lines, or for an outcome that of the lines that its items came in.
     pub(crate) bytes: usize,
     pub(crate) outcome: Option<Result<Turn>>,
+    pub(crate) is_abridged: bool,
     /// The turn is being stopped, and waits for nobody.
     pub(crate) hurried: bool,
+}
+
+impl Parcel {
+    pub(super) fn load(&self) -> Load {
+        let text_bytes = match &self.outcome {
+            None => return Load::of_events(self.bytes),
+            Some(Ok(turn)) => turn.final_response().len(),
+            Some(Err(error)) => error.text_bytes(),
+        };
+        Load::of_outcome(self.bytes + text_bytes)
+    }
+
+    /// A copy of an ending whose size does not depend on what the turn printed.
+    pub(super) fn abridged(&self) -> Self {
+        let outcome = self.outcome.as_ref().map(|outcome| match outcome {
+            Ok(turn) => Ok(turn.abridged(ABRIDGED_CHARS)),
+            Err(error) => Err(error.abridged(ABRIDGED_CHARS)),
+        });
+        Self {
+            thread_id: self.thread_id.clone(),
+            label: self.label.clone(),
+            events: Vec::new(),
+            bytes: 0,
+            outcome,
+            is_abridged: true,
+            ..*self
+        }
+    }
 }
 
 impl actix::Message for Delivery {
@@ -33,12 +67,12 @@ impl actix::Message for Delivery {
 }
 
 impl Delivery {
-    pub(super) fn new(parcel: Arc<Parcel>, missed: u64) -> Self {
-        Self { parcel, missed }
+    pub(super) fn new(parcel: Arc<Parcel>, missed: u64, missed_outcomes: u64) -> Self {
+        Self { parcel, missed, missed_outcomes }
     }
 
-    pub(super) fn bytes(&self) -> usize {
-        self.parcel.bytes
+    pub(super) fn load(&self) -> Load {
+        self.parcel.load()
     }
 
     /// The turn.
@@ -74,5 +108,18 @@ impl Delivery {
     /// How the turn ended. By now its processes and files are gone, and its thread is free.
     pub fn outcome(&self) -> Option<Result<&Turn, &Error>> {
         self.parcel.outcome.as_ref().map(Result::as_ref)
+    }
+
+    /// Whether the [`outcome`](Self::outcome) was cut down for a [`Skip`](crate::WhenSlow::Skip)
+    /// subscriber that is far behind. It then has no items and no stderr, and only the first 300
+    /// characters of its answer or message. Its kind, reason, ids, usage and attempts are whole.
+    pub fn is_abridged(&self) -> bool {
+        self.parcel.is_abridged
+    }
+
+    /// How many outcomes, of any turn, a [`Skip`](crate::WhenSlow::Skip) subscriber was too far behind
+    /// to be sent since its last delivery.
+    pub fn missed_outcomes(&self) -> u64 {
+        self.missed_outcomes
     }
 }

@@ -11,19 +11,28 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use super::message::{Delivery, Parcel};
-use super::window::{Backlog, WINDOW, Window, weight};
+use super::window::{Backlog, Load, WINDOW, Window};
 use crate::outcome::TurnId;
 use crate::runtime::Runtime;
 
+/// While less than this much of outcomes is on its way to a `Skip` subscriber, it gets them whole.
+const MAX_WHOLE_OUTCOME_BYTES: usize = 16 << 20;
+/// While less than this is, it gets them abridged.
+const MAX_OUTCOME_BYTES: usize = 64 << 20;
+
 /// What happens once a subscriber is about 1 MiB of events, or 256 deliveries, behind.
 ///
-/// Endings always arrive. A turn that is being stopped waits for nobody, and counts what it skips.
+/// A turn that is being stopped waits for nobody, and counts what it skips.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum WhenSlow {
     /// Hold the turn back: its output is not read, so the CLI blocks. Nothing is lost.
     Wait,
     /// Skip events, and count them in [`Delivery::missed`]. Turns are not slowed.
+    ///
+    /// Outcomes arrive whole until 16 MiB of them are unread, and then
+    /// [abridged](Delivery::is_abridged). Once 64 MiB are unread, which takes tens of thousands of
+    /// turns, they are only [counted](Delivery::missed_outcomes).
     Skip,
 }
 
@@ -32,11 +41,12 @@ pub(super) struct Gate {
     when_slow: WhenSlow,
     pub(super) window: Arc<Window>,
     missed: BTreeMap<TurnId, u64>,
+    missed_outcomes: u64,
 }
 
 impl Gate {
     pub(super) fn new(when_slow: WhenSlow, window: Arc<Window>) -> Self {
-        Self { when_slow, window, missed: BTreeMap::new() }
+        Self { when_slow, window, missed: BTreeMap::new(), missed_outcomes: 0 }
     }
 
     /// The delivery to send, unless it is skipped.
@@ -48,23 +58,40 @@ impl Gate {
             *self.missed.entry(parcel.turn_id).or_default() += parcel.events.len() as u64;
             return None;
         }
-        self.window.fill(weight(parcel.bytes));
+        let missed = self.missed.remove(&parcel.turn_id).unwrap_or_default();
+        let Some(parcel) = self.fit_outcome(parcel) else {
+            self.missed_outcomes += 1;
+            return None;
+        };
+        self.window.fill(parcel.load());
         if waits {
             backlog.note(&self.window);
         }
-        Some(Delivery::new(parcel.clone(), self.missed.remove(&parcel.turn_id).unwrap_or_default()))
+        Some(Delivery::new(parcel, missed, mem::take(&mut self.missed_outcomes)))
+    }
+
+    /// The parcel as it is, unless it is an outcome that a `Skip` subscriber has no room for.
+    fn fit_outcome(&self, parcel: &Arc<Parcel>) -> Option<Arc<Parcel>> {
+        if parcel.outcome.is_none() || self.when_slow == WhenSlow::Wait {
+            return Some(parcel.clone());
+        }
+        match self.window.outcome_bytes() {
+            ..MAX_WHOLE_OUTCOME_BYTES => Some(parcel.clone()),
+            MAX_WHOLE_OUTCOME_BYTES..MAX_OUTCOME_BYTES => Some(Arc::new(parcel.abridged())),
+            _ => None,
+        }
     }
 }
 
 pub(super) enum Sink {
-    Actor { actor: Recipient<Delivery>, unacknowledged: usize, receipt_at: usize },
+    Actor { actor: Recipient<Delivery>, unacknowledged: Load, receipt_at: usize },
     Stream(mpsc::UnboundedSender<Delivery>),
 }
 
 impl Sink {
     pub(super) fn actor(actor: Recipient<Delivery>) -> Self {
         // Random at first, so that a crowd of subscribers is not asked for receipts all at once.
-        Self::Actor { actor, unacknowledged: 0, receipt_at: fastrand::usize(..WINDOW / 2) }
+        Self::Actor { actor, unacknowledged: Load::default(), receipt_at: fastrand::usize(..WINDOW / 2) }
     }
 }
 
@@ -84,8 +111,8 @@ impl Subscriber {
             (Some(delivery), Sink::Stream(stream)) => drop(stream.send(delivery)),
             (Some(delivery), Sink::Actor { actor, unacknowledged, receipt_at }) => {
                 // Asking for a receipt costs a task, so one stands for all the deliveries before it.
-                *unacknowledged += weight(parcel.bytes);
-                if unacknowledged >= receipt_at || parcel.outcome.is_some() {
+                unacknowledged.add(delivery.load());
+                if unacknowledged.weight >= *receipt_at || parcel.outcome.is_some() {
                     *receipt_at = WINDOW / 2;
                     send_with_receipt(actor.clone(), delivery, mem::take(unacknowledged), gate.window.clone(), runtime);
                 } else {
@@ -107,7 +134,7 @@ impl Drop for Subscriber {
 fn send_with_receipt(
     actor: Recipient<Delivery>,
     delivery: Delivery,
-    weight: usize,
+    load: Load,
     window: Arc<Window>,
     runtime: &Arc<Runtime>,
 ) {
@@ -119,11 +146,42 @@ fn send_with_receipt(
         let mut receipt = pin!(receipt);
         loop {
             match tokio::time::timeout(Duration::from_secs(1), &mut receipt).await {
-                Ok(Ok(())) => return window.release(weight),
+                Ok(Ok(())) => return window.release(load),
                 // Mail that arrives just as an actor stops is never answered.
                 Err(_) if actor.connected() => {}
                 Ok(Err(_)) | Err(_) => return window.close(),
             }
         }
     });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::{Error, ErrorKind};
+
+    fn ending() -> Arc<Parcel> {
+        Arc::new(Parcel {
+            turn_id: TurnId::next(),
+            thread_id: None,
+            label: None,
+            attempt: 1,
+            events: Vec::new(),
+            bytes: 0,
+            outcome: Some(Err(Error::new(ErrorKind::Exit, "no"))),
+            is_abridged: false,
+            hurried: false,
+        })
+    }
+
+    #[test]
+    fn outcomes_past_the_bound_are_counted_in_the_next_delivery() {
+        let mut gate = Gate::new(WhenSlow::Skip, Arc::default());
+        let sent: Vec<_> = (0..70_000).filter_map(|_| gate.pass(&ending(), &mut Backlog::default())).collect();
+        assert!((60_000..70_000).contains(&sent.len()));
+        sent.iter().for_each(|delivery| gate.window.release(delivery.load()));
+
+        let next = gate.pass(&ending(), &mut Backlog::default()).unwrap();
+        assert_eq!((sent.len() as u64 + next.missed_outcomes(), next.is_abridged()), (70_000, false));
+    }
 }

@@ -1,6 +1,7 @@
 //! The actor that runs a conversation's turns, one at a time, and broadcasts what they produce.
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -22,6 +23,8 @@ pub(super) struct ThreadActor {
     current: Option<(Arc<Conversation>, Arc<Job>)>,
     queue: BTreeMap<TurnId, Submit>,
     recycler: Recycler,
+    /// What the current turn has printed, if it keeps its items. It stands for their size.
+    item_bytes: usize,
 }
 
 impl Actor for ThreadActor {
@@ -46,7 +49,7 @@ impl Handler<Cancel> for ThreadActor {
 
     fn handle(&mut self, cancel: Cancel, _: &mut Context<Self>) {
         if let Some(Submit { conversation, job, .. }) = self.queue.remove(&cancel.turn) {
-            publish(&conversation, job, Err(cancel.why.into_error(None)));
+            publish(&conversation, job, Err(cancel.why.into_error(None)), 0);
         }
     }
 }
@@ -64,6 +67,9 @@ impl Handler<Progress> for ThreadActor {
             }
         }
         job.ticket.status(|status| status.last_event = Some(Instant::now()));
+        if job.options.keep_items {
+            self.item_bytes += bytes;
+        }
         let parcel = Arc::new(Parcel { events, bytes, hurried, ..parcel(conversation, job) });
         let backlog = broadcast(conversation, job, &parcel);
         self.recycler.keep(parcel);
@@ -87,7 +93,7 @@ impl ThreadActor {
     fn end(&mut self, outcome: Result<Turn>, ctx: &mut Context<Self>) {
         self.recycler = Recycler::default();
         if let Some((conversation, job)) = self.current.take() {
-            publish(&conversation, job, outcome);
+            publish(&conversation, job, outcome, mem::take(&mut self.item_bytes));
         }
         if let Some((_, next)) = self.queue.pop_first() {
             self.begin(next, ctx);
@@ -96,11 +102,15 @@ impl ThreadActor {
 }
 
 /// Frees the thread first, so that whoever hears of the ending may start the next turn.
-fn publish(conversation: &Conversation, job: Arc<Job>, outcome: Result<Turn>) {
+fn publish(conversation: &Conversation, job: Arc<Job>, outcome: Result<Turn>, item_bytes: usize) {
     conversation.turn_ended();
     job.fleet.roster.count(&job.ticket, &outcome);
     tracing::debug!(parent: &job.span, error = ?outcome.as_ref().err().map(|error| error.kind()), "turn ended");
-    broadcast(conversation, &job, &Arc::new(Parcel { outcome: Some(outcome.clone()), ..parcel(conversation, &job) }));
+    broadcast(
+        conversation,
+        &job,
+        &Arc::new(Parcel { outcome: Some(outcome.clone()), bytes: item_bytes, ..parcel(conversation, &job) }),
+    );
 
     let Some(callbacks) = job.callbacks.clone() else { return job.resolve(outcome) };
     actix::spawn(async move {
@@ -122,6 +132,7 @@ fn parcel(conversation: &Conversation, job: &Job) -> Parcel {
         events: Vec::new(),
         bytes: 0,
         outcome: None,
+        is_abridged: false,
         hurried: false,
     }
 }

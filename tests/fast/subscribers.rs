@@ -5,7 +5,7 @@ use codex_supervisor::{Delivery, ErrorKind, ThreadOptions, WhenSlow};
 use futures_util::StreamExt;
 
 use crate::rig::{Rig, assert_error, flood, run, start, started};
-use crate::support::PATIENCE;
+use crate::support::{PATIENCE, wait_until};
 
 type React = Box<dyn FnMut(Delivery, &mut Context<Probe>) + Send>;
 
@@ -109,6 +109,29 @@ fn a_stalled_skip_subscriber_slows_nothing_and_learns_what_it_missed_even_after_
     let (delivered, missed) = tally(&recorded);
     assert_eq!(delivered + missed, 10_003);
     assert!(delivered < 1300, "{delivered}");
+}
+
+#[test]
+fn a_skip_subscriber_that_is_far_behind_gets_each_outcome_abridged_until_it_catches_up() {
+    let rig = Rig::new();
+    let (actor, release, recorded) = recorder();
+    let _subscription = rig.codex.subscribe(actor, WhenSlow::Skip);
+    let large = || flood(started(), 6000);
+    for script in [large().complete(), large().complete(), large().complete(), large().complete(), large().fail("no")] {
+        let _ = run(&rig.thread, script.to_prompt());
+    }
+    drop(release);
+    let next_ending = || recorded.iter().find(|delivery| delivery.outcome().is_some()).unwrap();
+    let endings = [(); 5].map(|()| next_ending());
+    assert_eq!(endings.each_ref().map(Delivery::is_abridged), [false, false, false, true, true]);
+
+    let [whole, abridged] = [2, 3].map(|index| endings[index].outcome().unwrap().unwrap());
+    assert_eq!((whole.items().len(), abridged.items().len()), (6000, 0));
+    assert_eq!((abridged.final_response().chars().count(), abridged.usage()), (301, whole.usage()));
+    let error = endings[4].outcome().unwrap().unwrap_err();
+    assert_eq!((error.kind(), error.partial_items().len()), (ErrorKind::TurnFailed, 0));
+
+    wait_until("outcomes are whole again", || run(&rig.thread, "go").is_ok() && !next_ending().is_abridged());
 }
 
 #[test]
