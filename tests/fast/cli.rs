@@ -29,6 +29,13 @@ pub(crate) fn command(rig: &Rig, args: &str) -> Command {
     command
 }
 
+/// The binary's `run`, as the last arguments of a command such as `nohup`.
+fn under(rig: &Rig, wrapper: &str, args: &str) -> Command {
+    let mut command = in_rig(rig, "env");
+    command.args(wrapper.split(' ')).arg(BINARY).args(args.split(' ')).arg(format!("--codex={FAKE}"));
+    command
+}
+
 pub(crate) struct Ran {
     pub(crate) code: Option<i32>,
     pub(crate) stdout: String,
@@ -268,10 +275,10 @@ fn the_budget_stops_a_run_and_holds_across_runs() {
 
 #[test]
 fn a_signal_stops_a_run_cleanly_and_the_same_command_continues_it() {
-    for signal in [Signal::INT, Signal::TERM] {
+    for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
         let rig = abc();
         rig.push([Script::answer("a"), hanging()]);
-        let run = command(&rig, &format!("{RUN} -j 1")).spawn().unwrap();
+        let run = under(&rig, "env --default-signal=HUP", &format!("{RUN} -j 1")).spawn().unwrap();
         let has_spoken = |reader: Reader| reader.events("b", "1").count() == 3;
         wait_until("the second task runs", || Reader::open(rig.path("state")).is_ok_and(has_spoken));
         assert_eq!(cli(&rig, "status --state state --json").column("status"), ["completed", "running", "pending"]);
@@ -283,6 +290,43 @@ fn a_signal_stops_a_run_cleanly_and_the_same_command_continues_it() {
         assert_eq!(cli(&rig, "status --state state --json").column("status"), ["completed", "interrupted", "pending"]);
         assert_eq!(cli(&rig, RUN).exits(0, "").column("continued"), [false, true, false]);
     }
+}
+
+#[test]
+fn under_nohup_a_hangup_stops_nothing() {
+    let rig = abc();
+    rig.push([started().wait_for(rig.path("go")).complete()]);
+    let run = under(&rig, "nohup", "run tasks.jsonl -j 1").spawn().unwrap();
+    wait_until("the first task runs", || rig.prompts().len() == 1);
+    processes::signal(run.id(), Signal::HUP);
+    rig.open("go");
+    Ran::from(run.wait_with_output().unwrap()).exits(0, "3 completed");
+}
+
+#[test]
+fn the_descriptor_limit_is_raised_and_if_still_too_low_is_named_once() {
+    let prompt = started().wait_for("go").complete().to_prompt();
+    let tasks = || (0..40).map(|name| json!({"name": name.to_string(), "prompt": prompt}));
+    let args = "run tasks.jsonl -j 40 --state state";
+
+    let rig = with_tasks(tasks());
+    let run = under(&rig, "prlimit --nofile=64:512", args).spawn().unwrap();
+    wait_until("all run at once", || rig.prompts().len() == 40);
+    rig.open("go");
+    assert!(!Ran::from(run.wait_with_output().unwrap()).exits(0, "40 completed").stderr.contains("warning"));
+
+    let rig = with_tasks(tasks());
+    let log = fs::File::create(rig.path("log")).unwrap();
+    let mut run = under(&rig, "prlimit --nofile=96:96", args).stderr(log).spawn().unwrap();
+    let warnings = || {
+        fs::read_to_string(rig.path("log"))
+            .unwrap()
+            .matches("warning: short of file descriptors (`ulimit -n` is 96)")
+            .count()
+    };
+    wait_until("it warns", || warnings() > 0);
+    rig.open("go");
+    assert_eq!((run.wait().unwrap().code(), warnings()), (Some(0), 1));
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod inspect;
 mod progress;
 mod report;
 mod run;
+mod signals;
 mod task;
 mod task_list;
 mod terminal;
@@ -16,11 +17,14 @@ mod terminal;
 use std::process::ExitCode;
 
 use clap::Parser;
+use rustix::process::{Resource, getrlimit, setrlimit};
 
 use args::{Args, Command, RunArgs};
 use run::Ending;
 
 fn main() -> ExitCode {
+    raise_descriptor_limit();
+    terminal::set_up();
     let result = match Args::parse().command {
         Command::Run(args) => run_list(&args),
         Command::Status { state, json } => inspect::status(&state, json).map(|()| Ending::Completed),
@@ -36,6 +40,14 @@ fn main() -> ExitCode {
             ExitCode::from(2)
         }
     }
+}
+
+/// The usual soft limit of 1,024 is enough for only about 200 turns at once.
+fn raise_descriptor_limit() {
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.maximum;
+    // If that is refused, turns wait for descriptors as they would at the hard limit.
+    let _ = setrlimit(Resource::Nofile, limit);
 }
 
 fn run_list(args: &RunArgs) -> anyhow::Result<Ending> {

@@ -5,18 +5,17 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use codex_supervisor::{Codex, Snapshot, Stage, TurnId, WhenSlow};
-use indicatif::{HumanCount, MultiProgress, ProgressBar, ProgressStyle};
+use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
 use crate::describe;
 use crate::report::Report;
-use crate::terminal::{printable, tell};
+use crate::terminal::{BOARD, printable, tell};
 
 const MAX_ROWS: usize = 12;
 const MAX_LINE_CHARS: usize = 200;
 const NAME_WIDTH: usize = 16;
 
 pub(crate) struct Progress {
-    board: MultiProgress,
     total: usize,
     done: AtomicUsize,
     kept: AtomicU64,
@@ -24,18 +23,13 @@ pub(crate) struct Progress {
 
 impl Progress {
     pub(crate) fn new(total: usize) -> Self {
-        Self { board: MultiProgress::new(), total, done: AtomicUsize::new(0), kept: AtomicU64::new(0) }
-    }
-
-    /// Takes the board off the screen while `print` runs.
-    pub(crate) fn aside<T>(&self, print: impl FnOnce() -> T) -> T {
-        self.board.suspend(print)
+        Self { total, done: AtomicUsize::new(0), kept: AtomicU64::new(0) }
     }
 
     pub(crate) fn task_ended(&self, report: &Report) {
         let done = self.done.fetch_add(1, Relaxed) + 1;
         self.kept.fetch_add((!report.is_news).into(), Relaxed);
-        if self.board.is_hidden() {
+        if BOARD.is_hidden() {
             let when = if report.is_news { "" } else { " in an earlier run" };
             let error = report.error.as_deref().map(|error| format!(": {}", brief(error))).unwrap_or_default();
             tell(&format!("[{done}/{}] {}: {}{when}{error}", self.total, report.name, report.status.as_str()));
@@ -55,10 +49,10 @@ impl Progress {
         let (mut rows, mut activities) = (Vec::new(), HashMap::new());
         loop {
             tokio::select! {
-                _ = ticks.tick(), if !self.board.is_hidden() => self.draw(&mut rows, &codex.snapshot(), &activities),
+                _ = ticks.tick(), if !BOARD.is_hidden() => self.draw(&mut rows, &codex.snapshot(), &activities),
                 Some(delivery) = events.recv() => {
                     let mut news = describe::news(&delivery).map(|text| brief(&text));
-                    if self.board.is_hidden() {
+                    if BOARD.is_hidden() {
                         news.for_each(|text| tell(&format!("{}: {text}", delivery.label().unwrap_or_default())));
                     } else if delivery.outcome().is_some() {
                         activities.remove(&delivery.turn_id());
@@ -90,7 +84,7 @@ impl Progress {
 
         // `wide_msg` cuts a line to the terminal's width. A bar clears its row when it is dropped.
         let style = || ProgressStyle::with_template("{wide_msg}").unwrap_or_else(|_| ProgressStyle::default_spinner());
-        rows.resize_with(lines.len(), || self.board.add(ProgressBar::no_length().with_style(style())));
+        rows.resize_with(lines.len(), || BOARD.add(ProgressBar::no_length().with_style(style())));
         rows.iter().zip(lines).for_each(|(row, line)| row.set_message(printable(&line)));
     }
 }

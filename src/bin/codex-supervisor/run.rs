@@ -2,18 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::pin::pin;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use codex_supervisor::Codex;
 use futures_util::{StreamExt, TryStreamExt, future, stream};
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::SetOnce;
 
 use crate::enlist;
 use crate::progress::Progress;
 use crate::report::{Status, summary};
+use crate::signals::stop_on_signal;
 use crate::task::{Runner, Settings};
 use crate::task_list::Task;
 use crate::terminal::{is_closed_pipe, print_json, tell};
@@ -39,8 +35,7 @@ impl Ending {
 
 pub(crate) fn run(tasks: &[Task], settings: Settings) -> Result<Ending> {
     let (jobs, runner) = (settings.jobs, Runner::new(settings)?);
-    // Signals get a thread of their own, since this one blocks whenever stdout does.
-    tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?.block_on(async {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let ending = supervise(&runner, tasks, jobs).await;
         runner.close().await;
         ending
@@ -48,7 +43,7 @@ pub(crate) fn run(tasks: &[Task], settings: Settings) -> Result<Ending> {
 }
 
 async fn supervise(runner: &Runner, tasks: &[Task], jobs: usize) -> Result<Ending> {
-    let interrupted = stop_on_signal(runner.codex.clone())?;
+    let interrupted = stop_on_signal(runner.codex.clone(), Ending::Interrupted.exit_code())?;
     if runner.journal.is_some() {
         enlist::enlist(runner, tasks).await?;
     }
@@ -59,14 +54,14 @@ async fn supervise(runner: &Runner, tasks: &[Task], jobs: usize) -> Result<Endin
         let mut reports = pin!(started.map(|task| runner.run(task)).buffer_unordered(jobs));
         while let Some(report) = reports.try_next().await? {
             *counts.entry(report.status).or_default() += 1;
-            progress.aside(|| print_json(&report))?;
+            print_json(&report)?;
             progress.task_ended(&report);
         }
         anyhow::Ok(())
     };
     let acknowledge = async {
         interrupted.wait().await;
-        progress.aside(|| tell("Stopping the agents. Another Ctrl-C leaves at once."));
+        tell("Stopping the agents. Another Ctrl-C leaves at once.");
     };
     let show = future::join(progress.show(&runner.codex), acknowledge);
     let result = tokio::select! { biased; _ = show => Ok(()), result = report_all => result };
@@ -91,26 +86,6 @@ async fn supervise(runner: &Runner, tasks: &[Task], jobs: usize) -> Result<Endin
     };
     advice(ending, runner.journal.is_some()).into_iter().for_each(tell);
     Ok(ending)
-}
-
-/// The first signal stops the turns cleanly. A second leaves at once, and the watchdog cleans up.
-fn stop_on_signal(codex: Codex) -> Result<Arc<SetOnce<()>>> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let interrupted = Arc::new(SetOnce::new());
-    let flag = interrupted.clone();
-    tokio::spawn(async move {
-        let mut signalled = async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
-        signalled().await;
-        let first = Instant::now();
-        let _ = flag.set(());
-        tokio::spawn(async move { codex.shutdown().await });
-        // Wrappers such as `timeout` deliver one signal twice.
-        while first.elapsed() < Duration::from_millis(500) {
-            signalled().await;
-        }
-        std::process::exit(Ending::Interrupted.exit_code().into());
-    });
-    Ok(interrupted)
 }
 
 fn advice(ending: Ending, is_kept: bool) -> Option<&'static str> {

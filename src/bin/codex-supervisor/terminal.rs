@@ -1,8 +1,16 @@
 //! All printing. An agent's text can hold escape sequences, so nothing goes out unfiltered.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
+use std::sync::LazyLock;
 
+use indicatif::MultiProgress;
+use rustix::io::Errno;
 use serde::Serialize;
+
+/// The rows that a run keeps at the bottom of a terminal. They make way for each printed line.
+pub(crate) static BOARD: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+/// Remembered, because a terminal that has been closed no longer says that it is one.
+static STDOUT_IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| io::stdout().is_terminal());
 
 /// Control characters, and those that reorder or break a line.
 fn is_unsafe(character: char) -> bool {
@@ -32,14 +40,43 @@ pub(crate) fn print(line: &str) -> io::Result<()> {
 /// JSON itself escapes only some of them.
 pub(crate) fn print_json(value: &impl Serialize) -> io::Result<()> {
     let json = escaped(&serde_json::to_string(value)?, |character| format!("\\u{:04x}", u32::from(character)));
-    writeln!(io::stdout(), "{json}")
+    let write = || writeln!(io::stdout(), "{json}");
+    // A pipe can block for long, and the board's lock would then block every warning too.
+    if *STDOUT_IS_TERMINAL { BOARD.suspend(write) } else { write() }
 }
 
 /// A line on stderr. If that is closed, there is nobody to tell.
 pub(crate) fn tell(line: &str) {
-    let _ = io::stderr().write_all((printable(line) + "\n").as_bytes());
+    let line = printable(line) + "\n";
+    let _ = BOARD.suspend(|| io::stderr().write_all(line.as_bytes()));
 }
 
+/// To be called first. From then on, the library's warnings are shown on stderr.
+pub(crate) fn set_up() {
+    LazyLock::force(&STDOUT_IS_TERMINAL);
+    let format = tracing_subscriber::fmt().without_time().with_level(false).with_target(false);
+    format.with_max_level(tracing::Level::WARN).with_writer(|| WarningWriter).init();
+}
+
+/// Each write is one whole warning.
+struct WarningWriter;
+
+impl Write for WarningWriter {
+    fn write(&mut self, warning: &[u8]) -> io::Result<usize> {
+        tell(&format!("warning: {}", String::from_utf8_lossy(warning).trim()));
+        Ok(warning.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Whether nobody reads stdout any more. A terminal that has been closed gives `EIO`.
 pub(crate) fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+    match error.downcast_ref::<io::Error>().and_then(Errno::from_io_error) {
+        Some(Errno::PIPE) => true,
+        Some(Errno::IO) => *STDOUT_IS_TERMINAL,
+        _ => false,
+    }
 }
