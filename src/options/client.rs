@@ -125,7 +125,8 @@ impl CodexOptions {
 
     /// How many turns run at once; the others wait, first come first served. The default is 64.
     ///
-    /// A running turn takes up to five file descriptors of the host.
+    /// A running turn takes up to five file descriptors of the host. If descriptors, processes or memory run out,
+    /// fewer turns run at once, and a warning is logged.
     pub fn max_running_turns(mut self, turns: usize) -> Self {
         self.max_running_turns = turns;
         self

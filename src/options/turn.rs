@@ -58,7 +58,7 @@ impl TurnOptions {
     }
 
     /// Stops the turn as [`TimedOut`](crate::ErrorKind::TimedOut) this long after it first got a slot.
-    /// Retries, and the waits between them, count.
+    /// Retries, and the waits between them, count. A turn that has reported its end by then keeps its result.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
         self
