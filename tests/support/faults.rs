@@ -45,6 +45,11 @@ pub fn all() -> Vec<Fault> {
 }
 
 impl Fault {
+    /// A turn that succeeds, and leaves behind whatever that shell command starts.
+    pub fn leaving(command: String) -> Self {
+        Self { name: "daemon", script: Script::new().start().shell(command).complete(), cancel: false, expected: None }
+    }
+
     /// Runs it with a schema file, and panics unless it ends as it should.
     pub async fn check(&self, thread: &Thread) {
         let (said, mut heard) = mpsc::unbounded_channel();

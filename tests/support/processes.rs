@@ -7,7 +7,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 pub const TAG: &str = "TEST_TAG";
 
-fn all() -> impl Iterator<Item = u32> {
+pub fn all() -> impl Iterator<Item = u32> {
     fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
@@ -25,6 +25,10 @@ pub fn command_line(pid: u32) -> String {
 
 pub fn is_alive(pid: u32) -> bool {
     stat_field(pid, 0).is_some_and(|state| state != "Z" && state != "X")
+}
+
+pub fn is_stopped(pid: u32) -> bool {
+    stat_field(pid, 0).is_some_and(|state| state == "T")
 }
 
 /// Live processes with this tag.

@@ -48,7 +48,7 @@ pub fn host_death() -> Metrics {
     host.kill().and_then(|()| host.wait()).unwrap();
     until_alive(0);
     let millis = start.elapsed().as_secs_f64() * 1e3;
-    // The watchdog makes two more passes, which must not run beside the next measurement.
+    // The watchdog makes a second round, which must not run beside the next measurement.
     thread::sleep(Duration::from_secs(1));
     Metrics::from([("millis".into(), millis)])
 }
