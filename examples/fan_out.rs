@@ -2,11 +2,22 @@
 
 use actix::{Actor, Context, Handler, Message};
 use codex_supervisor::testing::{Reply, Request, ScriptedModel};
-use codex_supervisor::{Codex, CodexOptions, Delivery, Event, Item, SandboxMode, ThreadOptions, TurnOptions, WhenSlow};
+use codex_supervisor::{
+    Codex, CodexOptions, Delivery, Event, Item, SandboxMode, ThreadOptions, TurnOptions, WhenSlow,
+};
 use futures_util::future::try_join_all;
 use serde_json::json;
 
-const FOLDERS: [&str; 8] = ["delivery", "invocation", "options", "process", "protocol", "runtime", "thread", "turn"];
+const FOLDERS: [&str; 8] = [
+    "delivery",
+    "invocation",
+    "options",
+    "process",
+    "protocol",
+    "runtime",
+    "thread",
+    "turn",
+];
 
 #[derive(serde::Deserialize)]
 struct Size {
@@ -15,11 +26,17 @@ struct Size {
 
 #[actix::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let argument = std::env::args().nth(1).ok_or("usage: fan_out PATH_OF_CODEX | --live")?;
-    let model = (argument != "--live").then(|| ScriptedModel::start(scripted_model)).transpose()?;
+    let argument = std::env::args()
+        .nth(1)
+        .ok_or("usage: fan_out PATH_OF_CODEX | --live")?;
+    let model = (argument != "--live")
+        .then(|| ScriptedModel::start(scripted_model))
+        .transpose()?;
     let options = match &model {
         Some(model) => {
-            println!("The CLI and its shell commands are real. The model is scripted, and so are its token counts.\n");
+            println!(
+                "The CLI and its shell commands are real. The model is scripted, and so are its token counts.\n"
+            );
             let home = concat!(env!("CARGO_MANIFEST_DIR"), "/target/demo-home");
             std::fs::create_dir_all(home)?;
             model.codex_options(home).codex_path(argument)
@@ -27,7 +44,11 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         None => CodexOptions::new(),
     };
     // The script only counts lines, and not every machine can run the CLI's sandbox.
-    let sandbox = if model.is_some() { SandboxMode::DangerFullAccess } else { SandboxMode::ReadOnly };
+    let sandbox = if model.is_some() {
+        SandboxMode::DangerFullAccess
+    } else {
+        SandboxMode::ReadOnly
+    };
 
     let codex = Codex::new(options)?;
     let printer = Printer.start();
@@ -39,13 +60,24 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     for (folder, size) in FOLDERS.iter().zip(sizes) {
         println!("src/{folder:<12}{:>5} lines", size.lines);
     }
-    println!("\n{} turns, {} tokens", codex.snapshot().completed, codex.spend().usage.total_tokens());
+    println!(
+        "\n{} turns, {} tokens",
+        codex.snapshot().completed,
+        codex.spend().usage.total_tokens()
+    );
     Ok(())
 }
 
-async fn measure(codex: &Codex, folder: &str, sandbox: SandboxMode) -> codex_supervisor::Result<Size> {
+async fn measure(
+    codex: &Codex,
+    folder: &str,
+    sandbox: SandboxMode,
+) -> codex_supervisor::Result<Size> {
     let directory = format!("{}/src/{folder}", env!("CARGO_MANIFEST_DIR"));
-    let options = ThreadOptions::new().label(folder).working_directory(directory).skip_git_repo_check(true);
+    let options = ThreadOptions::new()
+        .label(folder)
+        .working_directory(directory)
+        .skip_git_repo_check(true);
     let thread = codex.start_thread(options.sandbox_mode(sandbox));
     thread.run("List the files in this folder.").await?;
 
@@ -55,7 +87,13 @@ async fn measure(codex: &Codex, folder: &str, sandbox: SandboxMode) -> codex_sup
         "required": ["lines"],
         "additionalProperties": false,
     });
-    thread.run_with("Count their lines of Rust.", TurnOptions::new().output_schema(schema)).await?.parse()
+    thread
+        .run_with(
+            "Count their lines of Rust.",
+            TurnOptions::new().output_schema(schema),
+        )
+        .await?
+        .parse()
 }
 
 struct Printer;
@@ -71,10 +109,14 @@ impl Handler<Delivery> for Printer {
         let label = delivery.label().unwrap_or_default();
         for event in delivery.events() {
             match event {
-                Event::ItemStarted { item: Item::CommandExecution(it) } => {
+                Event::ItemStarted {
+                    item: Item::CommandExecution(it),
+                } => {
                     println!("{label:<11} runs {:?}", it.command)
                 }
-                Event::ItemCompleted { item: Item::AgentMessage(it) } => println!("{label:<11} says {:?}", it.text),
+                Event::ItemCompleted {
+                    item: Item::AgentMessage(it),
+                } => println!("{label:<11} says {:?}", it.text),
                 _ => {}
             }
         }
@@ -97,7 +139,10 @@ impl Handler<Flush> for Printer {
 
 /// Runs one command a turn, and answers with the last line that it printed.
 fn scripted_model(request: &Request) -> Reply {
-    let output = request.tool_outputs().first().and_then(|output| output.as_str()?.lines().last());
+    let output = request
+        .tool_outputs()
+        .first()
+        .and_then(|output| output.as_str()?.lines().last());
     match (request.output_schema(), output) {
         (None, None) => Reply::shell("echo *"),
         (None, Some(files)) => Reply::say(files),

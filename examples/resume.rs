@@ -8,9 +8,13 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let first = thread.run("Remember the word `heron`.").await?;
     let id = thread.id().ok_or("the thread has no id")?;
 
-    // The CLI reports only running totals. Knowing the last one lets the next turn tell its own share.
+    // The CLI reports only running totals. Knowing the last one lets the next turn tell its own
+    // share.
     let options = ThreadOptions::new().prior_usage(first.thread_usage());
-    let second = Codex::new(CodexOptions::new())?.resume_thread(id, options).run("Which word was it?").await?;
+    let second = Codex::new(CodexOptions::new())?
+        .resume_thread(id, options)
+        .run("Which word was it?")
+        .await?;
     println!("{}\n{:?}", second.final_response(), second.usage());
     Ok(())
 }

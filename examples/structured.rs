@@ -17,11 +17,18 @@ async fn main() -> codex_supervisor::Result<()> {
         "required": ["language"],
         "additionalProperties": false,
     });
-    let turn = thread.run_with("What is this project written in?", TurnOptions::new().output_schema(schema)).await?;
+    let turn = thread
+        .run_with(
+            "What is this project written in?",
+            TurnOptions::new().output_schema(schema),
+        )
+        .await?;
     println!("{}", turn.parse::<Summary>()?.language);
 
     // With the `schemars` feature, the type is the schema.
-    let (summary, _) = thread.run_typed::<Summary>("And its scripts?", TurnOptions::new()).await?;
+    let (summary, _) = thread
+        .run_typed::<Summary>("And its scripts?", TurnOptions::new())
+        .await?;
     println!("{}", summary.language);
     Ok(())
 }

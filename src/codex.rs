@@ -14,9 +14,9 @@ use crate::turn::Snapshot;
 
 /// The client. It owns a few background threads and a watchdog process, so make one and clone it.
 ///
-/// It works under any async runtime, or none. Dropping it cancels nothing: the background threads and the
-/// watchdog go once the last `Codex`, [`Thread`] and open turn have. To stop the turns, call
-/// [`shutdown`](Self::shutdown).
+/// It works under any async runtime, or none. Dropping it cancels nothing: the background threads
+/// and the watchdog go once the last `Codex`, [`Thread`] and open turn have. To stop the turns,
+/// call [`shutdown`](Self::shutdown).
 #[derive(Clone)]
 pub struct Codex {
     fleet: Arc<Fleet>,
@@ -24,14 +24,18 @@ pub struct Codex {
 }
 
 impl Codex {
-    /// Finds the program and starts the background threads. It also removes temp folders that dead hosts left.
+    /// Finds the program and starts the background threads. It also removes temp folders that dead
+    /// hosts left.
     ///
     /// # Errors
     ///
-    /// [`Spawn`](crate::ErrorKind::Spawn) if the program cannot be found or the helpers cannot start;
-    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if an option cannot be used.
+    /// [`Spawn`](crate::ErrorKind::Spawn) if the program cannot be found or the helpers cannot
+    /// start; [`InvalidInput`](crate::ErrorKind::InvalidInput) if an option cannot be used.
     pub fn new(options: CodexOptions) -> Result<Self> {
-        Ok(Self { fleet: Arc::new(Fleet::start(options)?), conversations: Arc::default() })
+        Ok(Self {
+            fleet: Arc::new(Fleet::start(options)?),
+            conversations: Arc::default(),
+        })
     }
 
     /// A new conversation. Nothing is spawned until its first turn.
@@ -42,16 +46,27 @@ impl Codex {
     /// A conversation that the CLI has saved. If it has none by that id, turns fail as
     /// [`ThreadNotFound`](crate::ErrorKind::ThreadNotFound).
     pub fn resume_thread(&self, id: impl Into<ThreadId>, options: ThreadOptions) -> Thread {
-        Thread::open(&self.fleet, &self.conversations, Target::Resume(id.into()), options)
+        Thread::open(
+            &self.fleet,
+            &self.conversations,
+            Target::Resume(id.into()),
+            options,
+        )
     }
 
-    /// A new conversation that starts from the history that another has when the fork's first turn begins.
+    /// A new conversation that starts from the history that another has when the fork's first turn
+    /// begins.
     ///
-    /// The fork is not charged for what it inherits. That amount is known if the source is a live, idle
-    /// [`Thread`] of this `Codex`; otherwise give it as [`prior_usage`](ThreadOptions::prior_usage), or the
-    /// first turn is unmetered.
+    /// The fork is not charged for what it inherits. That amount is known if the source is a live,
+    /// idle [`Thread`] of this `Codex`; otherwise give it as
+    /// [`prior_usage`](ThreadOptions::prior_usage), or the first turn is unmetered.
     pub fn fork_thread(&self, id: impl Into<ThreadId>, options: ThreadOptions) -> Thread {
-        Thread::open(&self.fleet, &self.conversations, Target::Fork(id.into()), options)
+        Thread::open(
+            &self.fleet,
+            &self.conversations,
+            Target::Fork(id.into()),
+            options,
+        )
     }
 
     /// Sends an actor the deliveries of every thread from now on. An actor that stops is dropped.
@@ -61,7 +76,11 @@ impl Codex {
 
     /// The deliveries of every thread from now on, as a stream.
     pub fn events(&self, when_slow: WhenSlow) -> Events {
-        Events::new(&self.fleet.subscribers, when_slow, self.fleet.runtime.closed().clone())
+        Events::new(
+            &self.fleet.subscribers,
+            when_slow,
+            self.fleet.runtime.closed().clone(),
+        )
     }
 
     /// What all turns have used.
@@ -69,13 +88,15 @@ impl Codex {
         self.fleet.roster.spend()
     }
 
-    /// The open turns, the tally of ended ones, and the spend. Its cost grows with the number of open turns.
+    /// The open turns, the tally of ended ones, and the spend. Its cost grows with the number of
+    /// open turns.
     pub fn snapshot(&self) -> Snapshot {
         self.fleet.roster.snapshot()
     }
 
-    /// Cancels every running and waiting turn, and returns once their endings are sent and their processes and
-    /// files are gone. Later turns are refused as [`Shutdown`](crate::ErrorKind::Shutdown).
+    /// Cancels every running and waiting turn, and returns once their endings are sent and their
+    /// processes and files are gone. Later turns are refused as
+    /// [`Shutdown`](crate::ErrorKind::Shutdown).
     ///
     /// If the future is dropped after its first poll, the turns still end. It may be called again.
     pub async fn shutdown(&self) {
@@ -86,7 +107,9 @@ impl Codex {
 
 impl fmt::Debug for Codex {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Codex").field("options", &self.fleet.options).finish_non_exhaustive()
+        f.debug_struct("Codex")
+            .field("options", &self.fleet.options)
+            .finish_non_exhaustive()
     }
 }
 

@@ -94,7 +94,8 @@ impl Error {
 
     /// `action` says what could not be done.
     pub(crate) fn from_io(kind: ErrorKind, action: &str, cause: &io::Error) -> Self {
-        Self::new(kind, format!("{action}: {cause}")).with(|error| error.shortage = Shortage::of(cause))
+        Self::new(kind, format!("{action}: {cause}"))
+            .with(|error| error.shortage = Shortage::of(cause))
     }
 
     /// What the machine was short of, if that kept the turn from starting.

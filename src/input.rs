@@ -62,13 +62,14 @@ impl Input {
         &self.images
     }
 
-    /// Makes the checks that starting a turn makes, so that a batch can be refused before any of it runs.
-    /// It reads the first bytes of each image.
+    /// Makes the checks that starting a turn makes, so that a batch can be refused before any of it
+    /// runs. It reads the first bytes of each image.
     ///
     /// # Errors
     ///
-    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if the prompt is blank or longer than 1,048,576
-    /// characters, or an image is unreadable or not an image, which the CLI would drop without a word.
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if the prompt is blank or longer than
+    /// 1,048,576 characters, or an image is unreadable or not an image, which the CLI would drop
+    /// without a word.
     pub fn check(&self) -> Result<()> {
         let prompt = self.prompt().trim_start_matches('\u{feff}');
         if prompt.trim().is_empty() {
@@ -85,7 +86,11 @@ impl Input {
     pub(crate) fn check_images(&self) -> Result<()> {
         for image in &self.images {
             check_image(image).map_err(|cause| {
-                Error::from_io(ErrorKind::InvalidInput, &format!("cannot use the image {image:?}"), &cause)
+                Error::from_io(
+                    ErrorKind::InvalidInput,
+                    &format!("cannot use the image {image:?}"),
+                    &cause,
+                )
             })?;
         }
         Ok(())
@@ -107,7 +112,8 @@ impl Input {
 }
 
 pub(crate) fn absolute(path: &Path) -> Result<PathBuf> {
-    path::absolute(path).map_err(|cause| Error::invalid_input(format!("cannot use the path {path:?}: {cause}")))
+    path::absolute(path)
+        .map_err(|cause| Error::invalid_input(format!("cannot use the path {path:?}: {cause}")))
 }
 
 fn check_image(path: &Path) -> io::Result<()> {
@@ -119,7 +125,10 @@ fn check_image(path: &Path) -> io::Result<()> {
     }
     let mut head = Vec::new();
     File::open(path)?.take(32).read_to_end(&mut head)?;
-    if [is_png, is_jpeg, is_gif, is_webp].iter().any(|is| is(&head)) {
+    if [is_png, is_jpeg, is_gif, is_webp]
+        .iter()
+        .any(|is| is(&head))
+    {
         Ok(())
     } else {
         Err(io::Error::other("it is not a PNG, JPEG, GIF or WebP file"))
@@ -146,9 +155,11 @@ impl From<&String> for Input {
 
 impl From<Vec<UserInput>> for Input {
     fn from(parts: Vec<UserInput>) -> Self {
-        parts.into_iter().fold(Self::new(), |input, part| match part {
-            UserInput::Text(text) => input.text(text),
-            UserInput::LocalImage(path) => input.local_image(path),
-        })
+        parts
+            .into_iter()
+            .fold(Self::new(), |input, part| match part {
+                UserInput::Text(text) => input.text(text),
+                UserInput::LocalImage(path) => input.local_image(path),
+            })
     }
 }

@@ -14,13 +14,15 @@
 //!
 //! # The model
 //!
-//! A [`Codex`] hands out [`Thread`]s. A thread is a conversation, and runs one turn at a time. A turn is one
-//! `codex exec` process: the prompt goes in, [`Event`]s come out, and it ends exactly once, as a [`Turn`] or an
-//! [`Error`]. By then the process, everything that it started, and its temp files are gone.
+//! A [`Codex`] hands out [`Thread`]s. A thread is a conversation, and runs one turn at a time. A
+//! turn is one `codex exec` process: the prompt goes in, [`Event`]s come out, and it ends exactly
+//! once, as a [`Turn`] or an [`Error`]. By then the process, everything that it started, and its
+//! temp files are gone.
 //!
-//! To watch a turn, pass [`Callbacks`] to [`Thread::run_streamed`], read [`Events`], or subscribe an actix actor
-//! to [`Delivery`]. To stop one, call [`TurnHandle::cancel`], or drop its future or its last handle.
-//! [`CodexOptions`] limits how many turns run and what they may spend; [`TurnOptions`] adds clocks and retries.
+//! To watch a turn, pass [`Callbacks`] to [`Thread::run_streamed`], read [`Events`], or subscribe
+//! an actix actor to [`Delivery`]. To stop one, call [`TurnHandle::cancel`], or drop its future or
+//! its last handle. [`CodexOptions`] limits how many turns run and what they may spend;
+//! [`TurnOptions`] adds clocks and retries.
 //!
 //! # Features
 //!
@@ -34,7 +36,9 @@
 //! | `cli` | The `codex-supervisor` binary |
 
 #[cfg(not(unix))]
-compile_error!("codex-supervisor needs a Unix system: it stops turns with signals and process groups");
+compile_error!(
+    "codex-supervisor needs a Unix system: it stops turns with signals and process groups"
+);
 
 mod codex;
 mod delivery;
@@ -64,8 +68,8 @@ pub use delivery::{Callbacks, Delivery, Events, Subscription, WhenSlow};
 pub use error::{Error, ErrorKind, Result};
 pub use input::{Input, UserInput};
 pub use options::{
-    ApprovalPolicy, CodexOptions, CyberAccessProgram, ReasoningEffort, RetryPolicy, SandboxMode, ThreadOptions,
-    TurnOptions, WebSearchMode,
+    ApprovalPolicy, CodexOptions, CyberAccessProgram, ReasoningEffort, RetryPolicy, SandboxMode,
+    ThreadOptions, TurnOptions, WebSearchMode,
 };
 pub use outcome::{Spend, Turn, TurnId};
 pub use protocol::{Event, Item, ThreadId, Usage, item};

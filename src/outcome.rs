@@ -63,7 +63,8 @@ impl Turn {
         self.0.thread_id.as_ref()
     }
 
-    /// The completed items, over all attempts. Empty with [`keep_items(false)`](crate::TurnOptions::keep_items).
+    /// The completed items, over all attempts. Empty with
+    /// [`keep_items(false)`](crate::TurnOptions::keep_items).
     pub fn items(&self) -> &[Item] {
         &self.0.items
     }
@@ -75,9 +76,10 @@ impl Turn {
 
     /// The tokens that this turn used.
     ///
-    /// The CLI reports only the thread's total, so this is `None` when the total before the turn is unknown:
-    /// on the first turn after resuming without [`prior_usage`](crate::ThreadOptions::prior_usage), and after
-    /// a turn that ended without a report.
+    /// The CLI reports only the thread's total, so this is `None` when the total before the turn is
+    /// unknown: on the first turn after resuming without
+    /// [`prior_usage`](crate::ThreadOptions::prior_usage), and after a turn that ended without a
+    /// report.
     pub fn usage(&self) -> Option<Usage> {
         self.0.usage
     }
@@ -96,11 +98,14 @@ impl Turn {
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::InvalidOutput`], with the text in [`Error::output`], if it is not a `T`. The CLI does not
-    /// check an answer against the output schema.
+    /// [`ErrorKind::InvalidOutput`], with the text in [`Error::output`], if it is not a `T`. The
+    /// CLI does not check an answer against the output schema.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_str(self.final_response()).map_err(|cause| {
-            let message = format!("the answer does not have the expected shape: {}", shorten(&cause.to_string(), 300));
+            let message = format!(
+                "the answer does not have the expected shape: {}",
+                shorten(&cause.to_string(), 300)
+            );
             Error::new(ErrorKind::InvalidOutput, message).with(|error| {
                 error.output = Some(self.final_response().to_owned());
                 error.partial_items = self.items().to_vec();
@@ -117,8 +122,9 @@ impl Turn {
 pub struct Spend {
     /// The tokens that the CLI reported.
     pub usage: Usage,
-    /// Attempts whose cost is unknown: they failed, were stopped, or began at an unknown total. Tokens of a
-    /// failed or stopped attempt reach `usage` after all if a later turn on its thread reports them.
+    /// Attempts whose cost is unknown: they failed, were stopped, or began at an unknown total.
+    /// Tokens of a failed or stopped attempt reach `usage` after all if a later turn on its thread
+    /// reports them.
     pub unmetered: u64,
 }
 

@@ -26,7 +26,10 @@ const PHRASES: &[(&str, FailureReason)] = &[
     ("hit your usage limit", FailureReason::UsageLimit),
     ("Quota exceeded", FailureReason::UsageLimit),
     ("insufficient_quota", FailureReason::UsageLimit),
-    ("ran out of room in the model's context window", FailureReason::ContextWindow),
+    (
+        "ran out of room in the model's context window",
+        FailureReason::ContextWindow,
+    ),
     ("context_length_exceeded", FailureReason::ContextWindow),
     ("unexpected status 401", FailureReason::Unauthorized),
     ("unexpected status 403", FailureReason::Unauthorized),
@@ -37,13 +40,19 @@ const PHRASES: &[(&str, FailureReason)] = &[
     ("unexpected status 5", FailureReason::Unavailable),
     ("experiencing high demand", FailureReason::Unavailable),
     ("is at capacity", FailureReason::Unavailable),
-    ("stream disconnected before completion", FailureReason::Unavailable),
+    (
+        "stream disconnected before completion",
+        FailureReason::Unavailable,
+    ),
     ("Connection failed", FailureReason::Unavailable),
     ("already has an active writer", FailureReason::ThreadLocked),
 ];
 
 impl FailureReason {
     pub(crate) fn of(message: &str) -> Option<Self> {
-        PHRASES.iter().find(|(phrase, _)| message.contains(phrase)).map(|&(_, reason)| reason)
+        PHRASES
+            .iter()
+            .find(|(phrase, _)| message.contains(phrase))
+            .map(|&(_, reason)| reason)
     }
 }

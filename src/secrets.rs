@@ -28,7 +28,9 @@ impl Secrets {
     pub(crate) fn redact_notice(&self, event: &mut Event) {
         match event {
             Event::Error { message } | Event::TurnFailed { message } => self.redact(message),
-            Event::ItemCompleted { item: Item::Error(notice) } => self.redact(&mut notice.message),
+            Event::ItemCompleted {
+                item: Item::Error(notice),
+            } => self.redact(&mut notice.message),
             _ => {}
         }
     }

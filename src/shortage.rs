@@ -30,7 +30,11 @@ impl Shortage {
 impl fmt::Display for Shortage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Descriptors => write!(f, "file descriptors (`ulimit -n` is {})", soft_limit(Resource::Nofile)),
+            Self::Descriptors => write!(
+                f,
+                "file descriptors (`ulimit -n` is {})",
+                soft_limit(Resource::Nofile)
+            ),
             Self::SystemFiles => f.write_str("open files (see the sysctl `fs.file-max`)"),
             Self::Processes => write!(
                 f,

@@ -1,4 +1,5 @@
-//! The live layer: the `codex` on PATH, your own login or key, and the real service. Run `scripts/test-live`.
+//! The live layer: the `codex` on PATH, your own login or key, and the real service. Run
+//! `scripts/test-live`.
 
 #[path = "support/mod.rs"]
 mod support;
@@ -17,4 +18,11 @@ macro_rules! live {
     )*};
 }
 
-live!(basic_run, resume, structured_output, image, event_order, bad_invocation);
+live!(
+    basic_run,
+    resume,
+    structured_output,
+    image,
+    event_order,
+    bad_invocation
+);

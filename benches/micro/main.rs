@@ -19,32 +19,54 @@ fn decode(bencher: Bencher, kind: &str) {
     let chunk = match kind {
         "message" => lines::short_message().repeat(60),
         "mix" => lines::three_events().repeat(20),
-        _ => lines::three_events().replace(r#"{"type""#, r#"{"first":0,"type""#).repeat(20),
+        _ => lines::three_events()
+            .replace(r#"{"type""#, r#"{"first":0,"type""#)
+            .repeat(20),
     };
     bencher.counter(ItemsCount::new(60usize)).bench(|| {
         let mut events = Vec::new();
-        protocol::Decoder::new(1 << 20).feed(chunk.as_bytes(), &mut events).unwrap();
+        protocol::Decoder::new(1 << 20)
+            .feed(chunk.as_bytes(), &mut events)
+            .unwrap();
         assert_eq!(events.len(), 60);
     });
 }
 
 #[divan::bench(args = [1, 64, 1000], sample_count = 20)]
 fn deliver(bencher: Bencher, streams: usize) {
-    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-    let codex = Codex::new(CodexOptions::new().codex_path(env!("CARGO_BIN_EXE_cheap-codex"))).unwrap();
-    bencher.counter(ItemsCount::new(20_000 * streams)).bench_local(|| {
-        let thread = codex.start_thread(ThreadOptions::new().env(MODE, "bursts 20000"));
-        let readers = (0..streams).map(|_| thread.events(WhenSlow::Wait)).map(|mut events| {
-            runtime.spawn(async move {
-                let mut seen = 0;
-                while let Some(delivery) = events.recv().await.filter(|delivery| delivery.outcome().is_none()) {
-                    seen += delivery.events().len();
-                }
-                seen
-            })
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .build()
+        .unwrap();
+    let codex =
+        Codex::new(CodexOptions::new().codex_path(env!("CARGO_BIN_EXE_cheap-codex"))).unwrap();
+    bencher
+        .counter(ItemsCount::new(20_000 * streams))
+        .bench_local(|| {
+            let thread = codex.start_thread(ThreadOptions::new().env(MODE, "bursts 20000"));
+            let readers = (0..streams)
+                .map(|_| thread.events(WhenSlow::Wait))
+                .map(|mut events| {
+                    runtime.spawn(async move {
+                        let mut seen = 0;
+                        while let Some(delivery) = events
+                            .recv()
+                            .await
+                            .filter(|delivery| delivery.outcome().is_none())
+                        {
+                            seen += delivery.events().len();
+                        }
+                        seen
+                    })
+                });
+            let readers = join_all(readers);
+            runtime
+                .block_on(thread.run_with("go", TurnOptions::new().keep_items(false)))
+                .unwrap();
+            assert!(
+                runtime
+                    .block_on(readers)
+                    .into_iter()
+                    .all(|seen| seen.unwrap() == 20_003)
+            );
         });
-        let readers = join_all(readers);
-        runtime.block_on(thread.run_with("go", TurnOptions::new().keep_items(false))).unwrap();
-        assert!(runtime.block_on(readers).into_iter().all(|seen| seen.unwrap() == 20_003));
-    });
 }

@@ -24,7 +24,13 @@ pub fn clock(id: ClockId) -> Duration {
 /// A number from `/proc/PID/status`, such as `VmRSS` in KiB.
 pub fn status(pid: u32, field: &str) -> Option<f64> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1)?.parse().ok())
+    status.lines().find_map(|line| {
+        line.strip_prefix(field)?
+            .split_whitespace()
+            .nth(1)?
+            .parse()
+            .ok()
+    })
 }
 
 pub fn own_status(field: &str) -> f64 {

@@ -17,20 +17,23 @@ use crate::outcome::{Turn, TurnId};
 use crate::protocol::Event;
 use crate::runtime::ThreadPool;
 
-/// After this long, a turn's callbacks leave their thread to those of other turns that wait for one.
+/// After this long, a turn's callbacks leave their thread to those of other turns that wait for
+/// one.
 const TIME_SLICE: Duration = Duration::from_millis(10);
 
 type OnEach<T> = Option<Box<dyn FnMut(&T) + Send>>;
 type Once<T> = Option<Box<dyn FnOnce(&T) + Send>>;
 
-/// What to call during a turn: `on_event` for every event in order, then one of `on_complete` and `on_error`.
+/// What to call during a turn: `on_event` for every event in order, then one of `on_complete` and
+/// `on_error`.
 ///
 /// They run one at a time on a background thread. A slow `on_event` holds the turn back, as
-/// [`WhenSlow::Wait`] does. Only if it is far behind when an attempt is stopped does it miss that attempt's last
-/// events.
+/// [`WhenSlow::Wait`] does. Only if it is far behind when an attempt is stopped does it miss that
+/// attempt's last events.
 ///
-/// If `on_event` panics, the turn is stopped and ends as [`CallbackPanicked`](crate::ErrorKind::CallbackPanicked).
-/// A panic in one of the other two is caught and logged; the outcome that it was given stands.
+/// If `on_event` panics, the turn is stopped and ends as
+/// [`CallbackPanicked`](crate::ErrorKind::CallbackPanicked). A panic in one of the other two is
+/// caught and logged; the outcome that it was given stands.
 #[derive(Default)]
 #[must_use]
 pub struct Callbacks {
@@ -63,8 +66,8 @@ impl Callbacks {
         self
     }
 
-    /// Calls `on_event` for these events until the deadline, but at least once. Returns how many are
-    /// done with, or `None` if it panicked, which drops it.
+    /// Calls `on_event` for these events until the deadline, but at least once. Returns how many
+    /// are done with, or `None` if it panicked, which drops it.
     fn call_for_events(&mut self, events: &[Event], deadline: Instant) -> Option<usize> {
         let Some(mut on_event) = self.on_event.take() else {
             return Some(events.len());
@@ -85,7 +88,11 @@ impl Callbacks {
 
     /// The closures are dropped here too, as their drops are user code.
     fn call_for_outcome(&mut self, turn: TurnId, outcome: Result<&Turn, &Error>) {
-        let Self { on_event, on_complete, on_error } = std::mem::take(self);
+        let Self {
+            on_event,
+            on_complete,
+            on_error,
+        } = std::mem::take(self);
         let panicked = panics(move || {
             let _on_event = on_event;
             match (outcome, on_complete, on_error) {
@@ -144,18 +151,36 @@ impl CallbackQueue {
         pool: &Arc<ThreadPool>,
         on_panic: impl Fn() + Send + Sync + 'static,
     ) -> Option<Arc<Self>> {
-        if matches!(callbacks, Callbacks { on_event: None, on_complete: None, on_error: None }) {
+        if matches!(
+            callbacks,
+            Callbacks {
+                on_event: None,
+                on_complete: None,
+                on_error: None
+            }
+        ) {
             return None;
         }
         let window = Arc::<Window>::default();
         let gate = Gate::new(WhenSlow::Wait, window.clone());
-        let state = Mutex::new(State { gate, deliveries: VecDeque::new(), idle: Some(callbacks) });
-        Some(Arc::new(Self { state, window, pool: pool.clone(), on_panic: Box::new(on_panic) }))
+        let state = Mutex::new(State {
+            gate,
+            deliveries: VecDeque::new(),
+            idle: Some(callbacks),
+        });
+        Some(Arc::new(Self {
+            state,
+            window,
+            pool: pool.clone(),
+            on_panic: Box::new(on_panic),
+        }))
     }
 
     pub(crate) fn deliver(self: &Arc<Self>, parcel: &Arc<Parcel>, backlog: &mut Backlog) {
         let mut state = self.state.lock();
-        let Some(delivery) = state.gate.pass(parcel, backlog) else { return };
+        let Some(delivery) = state.gate.pass(parcel, backlog) else {
+            return;
+        };
         state.deliveries.push_back((delivery, 0));
         if let Some(callbacks) = state.idle.take() {
             let queue = self.clone();
@@ -179,7 +204,10 @@ impl CallbackQueue {
             } else {
                 match callbacks.call_for_events(events, deadline) {
                     Some(handled) if handled < events.len() => {
-                        self.state.lock().deliveries.push_front((delivery, handled_before + handled));
+                        self.state
+                            .lock()
+                            .deliveries
+                            .push_front((delivery, handled_before + handled));
                         break;
                     }
                     Some(_) => {}

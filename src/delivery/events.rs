@@ -13,10 +13,12 @@ use super::subscribers::{Subscribers, Subscription};
 use super::window::Window;
 use crate::runtime::Closed;
 
-/// A subscription to read from, for code without actors. Also a [`Stream`]. Dropping it unsubscribes.
+/// A subscription to read from, for code without actors. Also a [`Stream`]. Dropping it
+/// unsubscribes.
 ///
-/// It ends, after all that was sent, once its `Codex` is shut down, or its source is dropped and has no turn left.
-/// With [`WhenSlow::Wait`], read it while the turns run: they stop for a stream that nobody reads.
+/// It ends, after all that was sent, once its `Codex` is shut down, or its source is dropped and
+/// has no turn left. With [`WhenSlow::Wait`], read it while the turns run: they stop for a stream
+/// that nobody reads.
 #[must_use = "dropping Events unsubscribes"]
 pub struct Events {
     queue: mpsc::UnboundedReceiver<Delivery>,
@@ -29,9 +31,17 @@ impl Events {
     pub(crate) fn new(source: &Arc<Subscribers>, when_slow: WhenSlow, closed: Closed) -> Self {
         let (sender, queue) = mpsc::unbounded_channel();
         let window = Arc::<Window>::default();
-        let subscription = source.add(Subscriber::new(Gate::new(when_slow, window.clone()), Sink::Stream(sender)));
+        let subscription = source.add(Subscriber::new(
+            Gate::new(when_slow, window.clone()),
+            Sink::Stream(sender),
+        ));
         let shut_down = Box::pin(async move { *closed.wait().await });
-        Self { queue, window, shut_down: Some(shut_down), _subscription: subscription }
+        Self {
+            queue,
+            window,
+            shut_down: Some(shut_down),
+            _subscription: subscription,
+        }
     }
 
     /// The next delivery, or `None` at the end. Cancel safe.
@@ -44,7 +54,11 @@ impl Stream for Events {
     type Item = Delivery;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Delivery>> {
-        if self.shut_down.take_if(|shut_down| shut_down.as_mut().poll(cx).is_ready()).is_some() {
+        if self
+            .shut_down
+            .take_if(|shut_down| shut_down.as_mut().poll(cx).is_ready())
+            .is_some()
+        {
             self.queue.close();
         }
         let next = self.queue.poll_recv(cx);
@@ -57,6 +71,8 @@ impl Stream for Events {
 
 impl fmt::Debug for Events {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Events").field("queued", &self.queue.len()).finish_non_exhaustive()
+        f.debug_struct("Events")
+            .field("queued", &self.queue.len())
+            .finish_non_exhaustive()
     }
 }

@@ -10,7 +10,8 @@ const ABRIDGED_CHARS: usize = 300;
 
 /// Events of one turn, or its ending. Cloning shares them.
 ///
-/// A turn's deliveries arrive in order, and the last one, and only that, has an [`outcome`](Self::outcome).
+/// A turn's deliveries arrive in order, and the last one, and only that, has an
+/// [`outcome`](Self::outcome).
 #[derive(Clone, Debug)]
 pub struct Delivery {
     parcel: Arc<Parcel>,
@@ -68,7 +69,11 @@ impl actix::Message for Delivery {
 
 impl Delivery {
     pub(super) fn new(parcel: Arc<Parcel>, missed: u64, missed_outcomes: u64) -> Self {
-        Self { parcel, missed, missed_outcomes }
+        Self {
+            parcel,
+            missed,
+            missed_outcomes,
+        }
     }
 
     pub(super) fn load(&self) -> Load {
@@ -100,7 +105,8 @@ impl Delivery {
         &self.parcel.events
     }
 
-    /// How many events of this turn the subscriber skipped just before these; see [`WhenSlow`](crate::WhenSlow).
+    /// How many events of this turn the subscriber skipped just before these; see
+    /// [`WhenSlow`](crate::WhenSlow).
     pub fn missed(&self) -> u64 {
         self.missed
     }
@@ -117,8 +123,8 @@ impl Delivery {
         self.parcel.is_abridged
     }
 
-    /// How many outcomes, of any turn, a [`Skip`](crate::WhenSlow::Skip) subscriber was too far behind
-    /// to be sent since its last delivery.
+    /// How many outcomes, of any turn, a [`Skip`](crate::WhenSlow::Skip) subscriber was too far
+    /// behind to be sent since its last delivery.
     pub fn missed_outcomes(&self) -> u64 {
         self.missed_outcomes
     }

@@ -1,5 +1,5 @@
-//! Frees large batches on the thread that decoded them. Left to the last subscriber, the frees contend with the
-//! decoder for the allocator, which costs a flooding turn a sixth of its speed.
+//! Frees large batches on the thread that decoded them. Left to the last subscriber, the frees
+//! contend with the decoder for the allocator, which costs a flooding turn a sixth of its speed.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -16,8 +16,14 @@ pub(crate) struct Recycler(VecDeque<Arc<Parcel>>);
 impl Recycler {
     /// Keeps the parcel if it is large, and frees those that every subscriber is done with.
     pub(crate) fn keep(&mut self, parcel: Arc<Parcel>) {
-        self.0.extend((parcel.events.len() >= MIN_EVENTS).then_some(parcel));
-        while self.0.len() > MAX_KEPT || self.0.front().is_some_and(|oldest| Arc::strong_count(oldest) == 1) {
+        self.0
+            .extend((parcel.events.len() >= MIN_EVENTS).then_some(parcel));
+        while self.0.len() > MAX_KEPT
+            || self
+                .0
+                .front()
+                .is_some_and(|oldest| Arc::strong_count(oldest) == 1)
+        {
             self.0.pop_front();
         }
     }

@@ -46,14 +46,21 @@ pub(super) struct Gate {
 
 impl Gate {
     pub(super) fn new(when_slow: WhenSlow, window: Arc<Window>) -> Self {
-        Self { when_slow, window, missed: BTreeMap::new(), missed_outcomes: 0 }
+        Self {
+            when_slow,
+            window,
+            missed: BTreeMap::new(),
+            missed_outcomes: 0,
+        }
     }
 
     /// The delivery to send, unless it is skipped.
     pub(super) fn pass(&mut self, parcel: &Arc<Parcel>, backlog: &mut Backlog) -> Option<Delivery> {
         let waits = self.when_slow == WhenSlow::Wait && !parcel.hurried;
-        // One who asked to lose nothing gets the start of a stopped attempt, and never a later part after a gap.
-        let is_cut_off = || self.when_slow == WhenSlow::Wait && self.missed.contains_key(&parcel.turn_id);
+        // One who asked to lose nothing gets the start of a stopped attempt, and never a later part
+        // after a gap.
+        let is_cut_off =
+            || self.when_slow == WhenSlow::Wait && self.missed.contains_key(&parcel.turn_id);
         if !waits && parcel.outcome.is_none() && (self.window.is_full() || is_cut_off()) {
             *self.missed.entry(parcel.turn_id).or_default() += parcel.events.len() as u64;
             return None;
@@ -67,7 +74,11 @@ impl Gate {
         if waits {
             backlog.note(&self.window);
         }
-        Some(Delivery::new(parcel, missed, mem::take(&mut self.missed_outcomes)))
+        Some(Delivery::new(
+            parcel,
+            missed,
+            mem::take(&mut self.missed_outcomes),
+        ))
     }
 
     /// The parcel as it is, unless it is an outcome that a `Skip` subscriber has no room for.
@@ -84,14 +95,22 @@ impl Gate {
 }
 
 pub(super) enum Sink {
-    Actor { actor: Recipient<Delivery>, unacknowledged: Load, receipt_at: usize },
+    Actor {
+        actor: Recipient<Delivery>,
+        unacknowledged: Load,
+        receipt_at: usize,
+    },
     Stream(mpsc::UnboundedSender<Delivery>),
 }
 
 impl Sink {
     pub(super) fn actor(actor: Recipient<Delivery>) -> Self {
         // Random at first, so that a crowd of subscribers is not asked for receipts all at once.
-        Self::Actor { actor, unacknowledged: Load::default(), receipt_at: fastrand::usize(..WINDOW / 2) }
+        Self::Actor {
+            actor,
+            unacknowledged: Load::default(),
+            receipt_at: fastrand::usize(..WINDOW / 2),
+        }
     }
 }
 
@@ -104,17 +123,36 @@ impl Subscriber {
     }
 
     /// Returns whether the subscriber is still there.
-    pub(super) fn deliver(&self, parcel: &Arc<Parcel>, backlog: &mut Backlog, runtime: &Arc<Runtime>) -> bool {
+    pub(super) fn deliver(
+        &self,
+        parcel: &Arc<Parcel>,
+        backlog: &mut Backlog,
+        runtime: &Arc<Runtime>,
+    ) -> bool {
         let (gate, sink) = &mut *self.0.lock();
         match (gate.pass(parcel, backlog), sink) {
             (None, _) => {}
             (Some(delivery), Sink::Stream(stream)) => drop(stream.send(delivery)),
-            (Some(delivery), Sink::Actor { actor, unacknowledged, receipt_at }) => {
-                // Asking for a receipt costs a task, so one stands for all the deliveries before it.
+            (
+                Some(delivery),
+                Sink::Actor {
+                    actor,
+                    unacknowledged,
+                    receipt_at,
+                },
+            ) => {
+                // Asking for a receipt costs a task, so one stands for all the deliveries before
+                // it.
                 unacknowledged.add(delivery.load());
                 if unacknowledged.weight >= *receipt_at || parcel.outcome.is_some() {
                     *receipt_at = WINDOW / 2;
-                    send_with_receipt(actor.clone(), delivery, mem::take(unacknowledged), gate.window.clone(), runtime);
+                    send_with_receipt(
+                        actor.clone(),
+                        delivery,
+                        mem::take(unacknowledged),
+                        gate.window.clone(),
+                        runtime,
+                    );
                 } else {
                     actor.do_send(delivery);
                 }
@@ -130,7 +168,8 @@ impl Drop for Subscriber {
     }
 }
 
-/// `actor` is a fresh clone, which never has to wait for room, so the delivery keeps its place in the order.
+/// `actor` is a fresh clone, which never has to wait for room, so the delivery keeps its place in
+/// the order.
 fn send_with_receipt(
     actor: Recipient<Delivery>,
     delivery: Delivery,
@@ -139,7 +178,8 @@ fn send_with_receipt(
     runtime: &Arc<Runtime>,
 ) {
     let receipt = actor.send(delivery);
-    // actix drops mail whose receipt nobody awaits, or whose actor has no address left: keep both alive.
+    // actix drops mail whose receipt nobody awaits, or whose actor has no address left: keep both
+    // alive.
     let runtime = runtime.clone();
     actix::spawn(async move {
         let _runtime = runtime;
@@ -177,11 +217,20 @@ mod tests {
     #[test]
     fn outcomes_past_the_bound_are_counted_in_the_next_delivery() {
         let mut gate = Gate::new(WhenSlow::Skip, Arc::default());
-        let sent: Vec<_> = (0..70_000).filter_map(|_| gate.pass(&ending(), &mut Backlog::default())).collect();
+        let sent: Vec<_> = (0..70_000)
+            .filter_map(|_| gate.pass(&ending(), &mut Backlog::default()))
+            .collect();
         assert!((60_000..70_000).contains(&sent.len()));
-        sent.iter().for_each(|delivery| gate.window.release(delivery.load()));
+        sent.iter()
+            .for_each(|delivery| gate.window.release(delivery.load()));
 
         let next = gate.pass(&ending(), &mut Backlog::default()).unwrap();
-        assert_eq!((sent.len() as u64 + next.missed_outcomes(), next.is_abridged()), (70_000, false));
+        assert_eq!(
+            (
+                sent.len() as u64 + next.missed_outcomes(),
+                next.is_abridged()
+            ),
+            (70_000, false)
+        );
     }
 }

@@ -22,8 +22,15 @@ struct List {
 }
 
 impl Subscribers {
-    pub(crate) fn subscribe(self: &Arc<Self>, actor: Recipient<Delivery>, when_slow: WhenSlow) -> Subscription {
-        self.add(Subscriber::new(Gate::new(when_slow, Arc::default()), Sink::actor(actor)))
+    pub(crate) fn subscribe(
+        self: &Arc<Self>,
+        actor: Recipient<Delivery>,
+        when_slow: WhenSlow,
+    ) -> Subscription {
+        self.add(Subscriber::new(
+            Gate::new(when_slow, Arc::default()),
+            Sink::actor(actor),
+        ))
     }
 
     pub(super) fn add(self: &Arc<Self>, subscriber: Subscriber) -> Subscription {
@@ -31,16 +38,25 @@ impl Subscribers {
         list.added += 1;
         let key = list.added;
         list.members.insert(key, subscriber);
-        Subscription { subscribers: Arc::downgrade(self), key }
+        Subscription {
+            subscribers: Arc::downgrade(self),
+            key,
+        }
     }
 
     fn remove(&self, key: u64) {
-        // Dropped outside the lock: it may hold the last of a mailbox, with the user's own messages in it.
+        // Dropped outside the lock: it may hold the last of a mailbox, with the user's own messages
+        // in it.
         let _removed = { self.0.write().members.remove(&key) };
     }
 
     /// Must run on an arbiter.
-    pub(crate) fn broadcast(&self, parcel: &Arc<Parcel>, backlog: &mut Backlog, runtime: &Arc<Runtime>) {
+    pub(crate) fn broadcast(
+        &self,
+        parcel: &Arc<Parcel>,
+        backlog: &mut Backlog,
+        runtime: &Arc<Runtime>,
+    ) {
         let mut gone = Vec::new();
         for (&key, subscriber) in &self.0.read().members {
             if !subscriber.deliver(parcel, backlog, runtime) {
@@ -51,7 +67,8 @@ impl Subscribers {
     }
 }
 
-/// Keeps an actor subscribed. Dropping it unsubscribes; what is already in the mailbox still arrives.
+/// Keeps an actor subscribed. Dropping it unsubscribes; what is already in the mailbox still
+/// arrives.
 #[must_use = "dropping a Subscription unsubscribes"]
 pub struct Subscription {
     subscribers: Weak<Subscribers>,

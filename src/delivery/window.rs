@@ -23,11 +23,17 @@ pub(super) struct Load {
 
 impl Load {
     pub(super) fn of_events(bytes: usize) -> Self {
-        Self { weight: bytes.max(MIN_WEIGHT), outcome_bytes: 0 }
+        Self {
+            weight: bytes.max(MIN_WEIGHT),
+            outcome_bytes: 0,
+        }
     }
 
     pub(super) fn of_outcome(bytes: usize) -> Self {
-        Self { weight: MIN_WEIGHT, outcome_bytes: bytes + OUTCOME_OVERHEAD }
+        Self {
+            weight: MIN_WEIGHT,
+            outcome_bytes: bytes + OUTCOME_OVERHEAD,
+        }
     }
 
     pub(super) fn add(&mut self, other: Self) {

@@ -19,8 +19,17 @@ pub(super) struct Environment {
 
 impl Environment {
     pub(super) fn new(client: &CodexOptions, thread: &ThreadOptions) -> Result<Self> {
-        let variables = client.overrides.env.iter().chain(&thread.overrides.env).cloned().collect();
-        let mut env = Self { inherit: !client.clear_env, variables };
+        let variables = client
+            .overrides
+            .env
+            .iter()
+            .chain(&thread.overrides.env)
+            .cloned()
+            .collect();
+        let mut env = Self {
+            inherit: !client.clear_env,
+            variables,
+        };
         if let Some(key) = &client.api_key {
             env.set(API_KEY, &key.0);
         }
@@ -41,8 +50,13 @@ impl Environment {
     }
 
     pub(super) fn get(&self, key: &str) -> Option<OsString> {
-        let own = self.variables.iter().rfind(|(name, _)| name == key).map(|(_, value)| value.clone());
-        own.or_else(|| env::var_os(key).filter(|_| self.inherit)).filter(|value| !value.is_empty())
+        let own = self
+            .variables
+            .iter()
+            .rfind(|(name, _)| name == key)
+            .map(|(_, value)| value.clone());
+        own.or_else(|| env::var_os(key).filter(|_| self.inherit))
+            .filter(|value| !value.is_empty())
     }
 
     fn check(&self) -> Result<()> {
@@ -51,10 +65,14 @@ impl Environment {
             if name.is_empty() || name.contains(['=', '\0']) {
                 // What follows an `=` is probably a value, and may be a secret.
                 let start = name.split('=').next().unwrap_or_default();
-                return Err(Error::invalid_input(format!("the env name {start:?} is empty, or holds `=` or NUL")));
+                return Err(Error::invalid_input(format!(
+                    "the env name {start:?} is empty, or holds `=` or NUL"
+                )));
             }
             if value.as_encoded_bytes().contains(&0) {
-                return Err(Error::invalid_input(format!("the env value of {name:?} holds a NUL")));
+                return Err(Error::invalid_input(format!(
+                    "the env value of {name:?} holds a NUL"
+                )));
             }
         }
         Ok(())
@@ -64,11 +82,20 @@ impl Environment {
     pub(super) fn secrets(&self) -> Secrets {
         let sounds_secret = |key: &OsStr| {
             let name = key.to_string_lossy().to_ascii_uppercase();
-            ["KEY", "SECRET", "TOKEN", "PASSWORD"].iter().any(|word| name.contains(word))
+            ["KEY", "SECRET", "TOKEN", "PASSWORD"]
+                .iter()
+                .any(|word| name.contains(word))
         };
-        let named = self.variables.iter().filter(|(key, _)| sounds_secret(key)).map(|(_, value)| value.clone());
+        let named = self
+            .variables
+            .iter()
+            .filter(|(key, _)| sounds_secret(key))
+            .map(|(_, value)| value.clone());
         let mut secrets = Secrets::default();
-        for value in named.chain(self.get(API_KEY)).chain(self.get("OPENAI_API_KEY")) {
+        for value in named
+            .chain(self.get(API_KEY))
+            .chain(self.get("OPENAI_API_KEY"))
+        {
             secrets.add(&value.to_string_lossy());
         }
         secrets

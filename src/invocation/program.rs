@@ -6,13 +6,21 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::input::absolute;
 use crate::options::CodexOptions;
 
-/// An absolute path, because a bare name makes std fork, which takes 100 ms in a host with a large heap.
+/// An absolute path, because a bare name makes std fork, which takes 100 ms in a host with a large
+/// heap.
 pub(crate) fn find_program(options: &CodexOptions) -> Result<PathBuf> {
     let name = options.codex_path.as_deref().unwrap_or(Path::new("codex"));
-    let own_path = options.overrides.env.iter().rfind(|(key, _)| key == "PATH").map(|(_, value)| value.clone());
+    let own_path = options
+        .overrides
+        .env
+        .iter()
+        .rfind(|(key, _)| key == "PATH")
+        .map(|(_, value)| value.clone());
     let search = |path: &OsStr| which::which_in(name, Some(path), ".").ok();
-    let found =
-        [own_path, Some(env::var_os("PATH").unwrap_or_default())].iter().flatten().find_map(|path| search(path));
+    let found = [own_path, Some(env::var_os("PATH").unwrap_or_default())]
+        .iter()
+        .flatten()
+        .find_map(|path| search(path));
     absolute(&found.ok_or_else(|| not_found(options))?)
 }
 

@@ -36,8 +36,13 @@ impl Claims {
             line.length += 1;
             line.head.clone()
         };
-        let mut claim =
-            Claim { claims: self.clone(), writer: writer.clone(), name: name.into(), key: key.into(), held: None };
+        let mut claim = Claim {
+            claims: self.clone(),
+            writer: writer.clone(),
+            name: name.into(),
+            key: key.into(),
+            held: None,
+        };
         claim.held = Some(head.lock_owned().await);
         claim
     }
@@ -46,7 +51,9 @@ impl Claims {
 impl Claim {
     pub(super) fn withdraw(&self) {
         let (name, key) = (self.name.clone(), self.key.clone());
-        self.writer.submit(Durability::Written, move |db| store::withdraw(db, &name, &key));
+        self.writer.submit(Durability::Written, move |db| {
+            store::withdraw(db, &name, &key)
+        });
     }
 }
 

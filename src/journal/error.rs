@@ -13,7 +13,9 @@ pub enum Error {
     Codex(#[from] crate::Error),
 
     /// The key was used before for another question.
-    #[error("turn {key:?} of {thread:?} was recorded with {changed}: use a new name, key or folder")]
+    #[error(
+        "turn {key:?} of {thread:?} was recorded with {changed}: use a new name, key or folder"
+    )]
     #[non_exhaustive]
     Conflict {
         /// The thread's name.
@@ -33,7 +35,9 @@ pub enum Error {
     },
 
     /// A later release wrote the journal.
-    #[error("the journal in {folder:?} has format {version}, which is newer than this program: upgrade it")]
+    #[error(
+        "the journal in {folder:?} has format {version}, which is newer than this program: upgrade it"
+    )]
     #[non_exhaustive]
     NewerFormat {
         /// The journal's folder.
@@ -55,7 +59,10 @@ pub enum Error {
 
 impl Error {
     pub(super) fn storage(folder: &Path, cause: impl fmt::Display) -> Self {
-        Self::Storage { folder: folder.to_owned(), cause: cause.to_string() }
+        Self::Storage {
+            folder: folder.to_owned(),
+            cause: cause.to_string(),
+        }
     }
 }
 

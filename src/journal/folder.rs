@@ -1,4 +1,5 @@
-//! The journal's files, and the lock that keeps a second writer out. The kernel frees it when its holder dies.
+//! The journal's files, and the lock that keeps a second writer out. The kernel frees it when its
+//! holder dies.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
@@ -23,19 +24,30 @@ pub(super) fn claim(folder: &Path) -> Result<File> {
             Err(TryLockError::Error(cause)) => return Err(failed(cause)),
         }
     }
-    Err(Error::Locked { folder: folder.to_owned() })
+    Err(Error::Locked {
+        folder: folder.to_owned(),
+    })
 }
 
 fn create(folder: &Path) -> io::Result<File> {
     if folder.is_file() {
         return Err(io::Error::other("that is a file, not a folder"));
     }
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)?;
     // A folder that holds other things keeps its mode. The files are private either way.
     if fs::read_dir(folder)?.next().is_none() {
         fs::set_permissions(folder, Permissions::from_mode(0o700))?;
     }
-    let open = |name| OpenOptions::new().append(true).create(true).mode(0o600).open(folder.join(name));
+    let open = |name| {
+        OpenOptions::new()
+            .append(true)
+            .create(true)
+            .mode(0o600)
+            .open(folder.join(name))
+    };
     // Closing any descriptor of a live database would drop this process's SQLite locks on it.
     if !folder.join(DATABASE).exists() {
         open(DATABASE)?;
@@ -44,5 +56,6 @@ fn create(folder: &Path) -> io::Result<File> {
 }
 
 pub(super) fn has_writer(folder: &Path) -> bool {
-    File::open(folder.join(LOCK)).is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    File::open(folder.join(LOCK))
+        .is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }

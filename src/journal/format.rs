@@ -1,7 +1,7 @@
 //! Opens the database and checks that it is a journal that this release can use.
 //!
-//! Every later release must open version 1: a change to `schema.sql`, or to the normalized form of events and
-//! turns, needs a new version and a migration here.
+//! Every later release must open version 1: a change to `schema.sql`, or to the normalized form of
+//! events and turns, needs a new version and a migration here.
 
 use std::path::Path;
 
@@ -17,14 +17,25 @@ pub(super) fn open_to_write(folder: &Path) -> Result<Connection> {
     let failed = |cause| Error::storage(folder, cause);
     let (db, is_new) = open(folder, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     // Before the first write, which could make damage worse.
-    let verdict: String = db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0)).map_err(failed)?;
+    let verdict: String = db
+        .query_row("PRAGMA quick_check(1)", [], |row| row.get(0))
+        .map_err(failed)?;
     if verdict != "ok" {
-        return Err(Error::storage(folder, format!("it is damaged ({})", verdict.replace('\n', " "))));
+        return Err(Error::storage(
+            folder,
+            format!("it is damaged ({})", verdict.replace('\n', " ")),
+        ));
     }
-    db.pragma_update(None, "journal_mode", "WAL").map_err(failed)?;
+    db.pragma_update(None, "journal_mode", "WAL")
+        .map_err(failed)?;
     if is_new {
-        let stamp = format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION};");
-        db.execute_batch(&format!("BEGIN; {} {stamp} COMMIT;", include_str!("schema.sql"))).map_err(failed)?;
+        let stamp =
+            format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION};");
+        db.execute_batch(&format!(
+            "BEGIN; {} {stamp} COMMIT;",
+            include_str!("schema.sql")
+        ))
+        .map_err(failed)?;
     }
     Ok(db)
 }
@@ -44,11 +55,21 @@ fn open(folder: &Path, flags: OpenFlags) -> Result<(Connection, bool)> {
                          FROM pragma_application_id, pragma_user_version";
     let failed = |cause| Error::storage(folder, cause);
     // SQLite would take a relative path that starts with `file:` for a URI.
-    let db = Connection::open_with_flags(Path::new(".").join(folder).join(DATABASE), flags).map_err(failed)?;
-    match db.query_row(STAMP, [], |row| row.try_into()).map_err(failed)? {
+    let db = Connection::open_with_flags(Path::new(".").join(folder).join(DATABASE), flags)
+        .map_err(failed)?;
+    match db
+        .query_row(STAMP, [], |row| row.try_into())
+        .map_err(failed)?
+    {
         (0, 0, 0) => Ok((db, true)),
         (APPLICATION_ID, VERSION, _) => Ok((db, false)),
-        (APPLICATION_ID, version, _) if version > VERSION => Err(Error::NewerFormat { folder: folder.into(), version }),
-        _ => Err(Error::storage(folder, format!("{DATABASE} is some other database"))),
+        (APPLICATION_ID, version, _) if version > VERSION => Err(Error::NewerFormat {
+            folder: folder.into(),
+            version,
+        }),
+        _ => Err(Error::storage(
+            folder,
+            format!("{DATABASE} is some other database"),
+        )),
     }
 }

@@ -10,28 +10,35 @@ use crate::{Codex, CodexOptions, ThreadOptions};
 
 /// A [`Codex`] whose turns are kept in a folder. Cheap to clone.
 ///
-/// It is the folder's only writer until it is [closed](Self::close), or shortly after it, its threads and their
-/// turns are all gone, or its process dies.
+/// It is the folder's only writer until it is [closed](Self::close), or shortly after it, its
+/// threads and their turns are all gone, or its process dies.
 #[derive(Clone)]
 pub struct Journal(Arc<Shared>);
 
 impl Journal {
-    /// Opens the journal in `folder`, or creates both, and starts a client. What earlier runs used replaces
-    /// the options' [`prior_usage`](CodexOptions::prior_usage), so a budget covers them all.
+    /// Opens the journal in `folder`, or creates both, and starts a client. What earlier runs used
+    /// replaces the options' [`prior_usage`](CodexOptions::prior_usage), so a budget covers them
+    /// all.
     ///
     /// It blocks while it checks the whole file for damage.
     ///
     /// # Errors
     ///
-    /// [`Error::Locked`], [`Error::NewerFormat`], [`Error::Storage`], or [`Error::Codex`] as from [`Codex::new`].
+    /// [`Error::Locked`], [`Error::NewerFormat`], [`Error::Storage`], or [`Error::Codex`] as from
+    /// [`Codex::new`].
     pub fn open(folder: impl AsRef<Path>, options: CodexOptions) -> Result<Self> {
         let folder = folder.as_ref();
         let lock = folder::claim(folder)?;
         let db = format::open_to_write(folder)?;
         let used = store::interrupt_running(&db).and_then(|()| store::total_usage(&db));
-        let codex = Codex::new(options.prior_usage(used.map_err(|cause| Error::storage(folder, cause))?))?;
+        let codex =
+            Codex::new(options.prior_usage(used.map_err(|cause| Error::storage(folder, cause))?))?;
         let writer = Writer::start(folder, db, lock)?;
-        Ok(Self(Arc::new(Shared { codex, writer, claims: Default::default() })))
+        Ok(Self(Arc::new(Shared {
+            codex,
+            writer,
+            claims: Default::default(),
+        })))
     }
 
     /// The client, for subscribers and snapshots. Turns that are run on it directly are not kept.
@@ -44,7 +51,8 @@ impl Journal {
         NamedThread::new(self.0.clone(), name.into(), options)
     }
 
-    /// [Shuts down](Codex::shutdown) the client, records its turns as interrupted, and frees the folder.
+    /// [Shuts down](Codex::shutdown) the client, records its turns as interrupted, and frees the
+    /// folder.
     pub async fn close(&self) {
         self.0.codex.shutdown().await;
         self.0.writer.close().await;
@@ -53,6 +61,8 @@ impl Journal {
 
 impl fmt::Debug for Journal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Journal").field("codex", self.codex()).finish_non_exhaustive()
+        f.debug_struct("Journal")
+            .field("codex", self.codex())
+            .finish_non_exhaustive()
     }
 }

@@ -1,7 +1,8 @@
 //! Runs that survive a crash.
 //!
-//! Give each thread a name and each of its turns a key, and run the same program again after an interruption:
-//! finished turns come from disk, an interrupted one continues, and the rest run as usual.
+//! Give each thread a name and each of its turns a key, and run the same program again after an
+//! interruption: finished turns come from disk, an interrupted one continues, and the rest run as
+//! usual.
 //!
 //! ```no_run
 //! use codex_supervisor::journal::Journal;
@@ -16,8 +17,8 @@
 //! # Ok(()) }
 //! ```
 //!
-//! **An interrupted turn's side effects may repeat.** The agent is asked to continue, but a command that was cut
-//! off, or whose result it never saw, may run again.
+//! **An interrupted turn's side effects may repeat.** The agent is asked to continue, but a command
+//! that was cut off, or whose result it never saw, may run again.
 
 mod claim;
 mod error;

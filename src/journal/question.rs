@@ -23,27 +23,45 @@ pub(super) struct Question {
 }
 
 impl Question {
-    pub(super) fn new(thread: &str, key: &str, input: &Input, options: &TurnOptions) -> Result<Self> {
+    pub(super) fn new(
+        thread: &str,
+        key: &str,
+        input: &Input,
+        options: &TurnOptions,
+    ) -> Result<Self> {
         input.check()?;
         let hash = |path: &Path| digest(path).map_err(|cause| Error::storage(path, cause));
         Ok(Self {
             thread: thread.to_owned(),
             key: key.to_owned(),
             prompt: input.prompt().to_owned(),
-            images: input.images().iter().map(|path| hash(path)).collect::<Result<_>>()?,
+            images: input
+                .images()
+                .iter()
+                .map(|path| hash(path))
+                .collect::<Result<_>>()?,
             schema: options.get_output_schema().cloned(),
             keep_items: options.get_keep_items(),
         })
     }
 
-    pub(super) fn check_against(&self, prompt: &str, images: &[String], schema: Option<&Value>) -> Result<()> {
+    pub(super) fn check_against(
+        &self,
+        prompt: &str,
+        images: &[String],
+        schema: Option<&Value>,
+    ) -> Result<()> {
         let changes = [
             (Difference::Prompt, prompt != self.prompt),
             (Difference::Images, images != self.images),
             (Difference::Schema, schema != self.schema.as_ref()),
         ];
         match changes.into_iter().find(|&(_, differs)| differs) {
-            Some((changed, _)) => Err(Error::Conflict { thread: self.thread.clone(), key: self.key.clone(), changed }),
+            Some((changed, _)) => Err(Error::Conflict {
+                thread: self.thread.clone(),
+                key: self.key.clone(),
+                changed,
+            }),
             None => Ok(()),
         }
     }

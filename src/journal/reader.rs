@@ -22,7 +22,10 @@ impl Reader {
     /// [`Error::NewerFormat`], or [`Error::Storage`] if there is none or it is damaged.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
         let folder = folder.as_ref().to_owned();
-        Ok(Self { db: format::open_to_read(&folder)?, folder })
+        Ok(Self {
+            db: format::open_to_read(&folder)?,
+            folder,
+        })
     }
 
     /// Whether a run has the journal open now.
@@ -63,13 +66,20 @@ impl Reader {
         self.checked(store::result(&self.db, name, key))
     }
 
-    /// A turn's events in order, over all its attempts. They are read one at a time; an error is the last item.
+    /// A turn's events in order, over all its attempts. They are read one at a time; an error is
+    /// the last item.
     ///
     /// An attempt that was stopped, or whose writer died, may lack its last events.
-    pub fn events<'a>(&'a self, name: &'a str, key: &'a str) -> impl Iterator<Item = Result<Event>> + 'a {
+    pub fn events<'a>(
+        &'a self,
+        name: &'a str,
+        key: &'a str,
+    ) -> impl Iterator<Item = Result<Event>> + 'a {
         let mut position = Some(0);
         std::iter::from_fn(move || {
-            let next = self.checked(store::event_after(&self.db, name, key, position.take()?)).transpose()?;
+            let next = self
+                .checked(store::event_after(&self.db, name, key, position.take()?))
+                .transpose()?;
             position = next.as_ref().ok().map(|&(id, _)| id);
             Some(next.map(|(_, event)| event))
         })

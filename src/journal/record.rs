@@ -9,11 +9,12 @@ use crate::{ErrorKind, FailureReason, ThreadId, Usage};
 pub enum Source {
     /// It ran now, from its start.
     Ran,
-    /// An earlier run began it, and it was finished now. Its side effects may have repeated, and its items are
-    /// only those of this run.
+    /// An earlier run began it, and it was finished now. Its side effects may have repeated, and
+    /// its items are only those of this run.
     Continued,
-    /// It had finished before. Nothing was spawned. If it was interrupted after `turn.completed`, while the CLI was
-    /// exiting, it has been put together from its events, and its own usage is unknown.
+    /// It had finished before. Nothing was spawned. If it was interrupted after `turn.completed`,
+    /// while the CLI was exiting, it has been put together from its events, and its own usage is
+    /// unknown.
     Stored,
 }
 
@@ -82,6 +83,10 @@ pub struct Failure {
 
 impl From<&crate::Error> for Failure {
     fn from(error: &crate::Error) -> Self {
-        Self { kind: error.kind(), reason: error.reason(), message: error.to_string() }
+        Self {
+            kind: error.kind(),
+            reason: error.reason(),
+            message: error.to_string(),
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! The callbacks that write a running turn down. They wait for the disk on the callback pool, not on an arbiter.
+//! The callbacks that write a running turn down. They wait for the disk on the callback pool, not
+//! on an arbiter.
 
 use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
@@ -59,17 +60,29 @@ impl Recorder {
 
     fn event(&self, event: &Event, unwritten: &mut usize) {
         let effect = match event {
-            Event::ThreadStarted { thread_id } => Effect::Named { id: thread_id.clone(), continued: self.continued },
+            Event::ThreadStarted { thread_id } => Effect::Named {
+                id: thread_id.clone(),
+                continued: self.continued,
+            },
             Event::TurnStarted => Effect::Began,
             Event::TurnCompleted { usage } => Effect::Total(*usage),
             Event::TurnFailed { .. } => Effect::ModelReached,
-            event if event.item().is_some_and(|item| !matches!(item, Item::Error(_))) => Effect::ModelReached,
+            event
+                if event
+                    .item()
+                    .is_some_and(|item| !matches!(item, Item::Error(_))) =>
+            {
+                Effect::ModelReached
+            }
             _ => Effect::Nothing,
         };
-        self.attempts_begun.fetch_add(matches!(effect, Effect::Began).into(), Ordering::Relaxed);
+        self.attempts_begun
+            .fetch_add(matches!(effect, Effect::Began).into(), Ordering::Relaxed);
         let (turn, json) = (self.turn, json!(event).to_string());
         *unwritten += json.len();
-        let receipt = self.writer.submit(Durability::Written, move |db| store::add_event(db, turn, &json, effect));
+        let receipt = self.writer.submit(Durability::Written, move |db| {
+            store::add_event(db, turn, &json, effect)
+        });
         if *unwritten > MAX_UNWRITTEN_BYTES {
             *unwritten = 0;
             // A failure is permanent, so the ending will report it.
@@ -78,9 +91,18 @@ impl Recorder {
     }
 
     fn complete(&self, result: &Turn) -> Result<Turn> {
-        let (turn, result) = (self.turn, if self.usage_is_mixed { without_usage(result) } else { result.clone() });
+        let (turn, result) = (
+            self.turn,
+            if self.usage_is_mixed {
+                without_usage(result)
+            } else {
+                result.clone()
+            },
+        );
         self.writer
-            .submit(Durability::Synced, move |db| store::complete(db, turn, &result).map(|()| result))
+            .submit(Durability::Synced, move |db| {
+                store::complete(db, turn, &result).map(|()| result)
+            })
             .wait_blocking()
     }
 
@@ -88,13 +110,18 @@ impl Recorder {
         let (turn, attempts) = (self.turn, error.attempts());
         if attempts == 0 {
             // Now, because the journal may be closed before the claim is dropped.
-            self.ending.lock().iter().for_each(|ending| ending.claim.withdraw());
+            self.ending
+                .lock()
+                .iter()
+                .for_each(|ending| ending.claim.withdraw());
             return Err(error.clone().into());
         }
         let failure = (error.kind() != ErrorKind::Cancelled).then(|| Failure::from(error));
-        // As for a retry: a CLI that began the turn and was not killed has saved the prompt. The exit is that of
-        // the last attempt, which is sure to have begun only if all did.
-        let exited = error.exit_status().is_some_and(|status| status.signal().is_none());
+        // As for a retry: a CLI that began the turn and was not killed has saved the prompt. The
+        // exit is that of the last attempt, which is sure to have begun only if all did.
+        let exited = error
+            .exit_status()
+            .is_some_and(|status| status.signal().is_none());
         let arrived = exited && self.attempts_begun.load(Ordering::Relaxed) >= attempts;
         let receipt = self.writer.submit(Durability::Synced, move |db| {
             arrived.then(|| store::mark_asked(db, turn)).transpose()?;

@@ -19,7 +19,8 @@ pub(super) struct Shared {
     pub(super) claims: Claims,
 }
 
-/// A thread that a [`Journal`](super::Journal) knows by name. Its deliveries carry the name as their label.
+/// A thread that a [`Journal`](super::Journal) knows by name. Its deliveries carry the name as
+/// their label.
 #[derive(Clone)]
 pub struct NamedThread {
     shared: Arc<Shared>,
@@ -29,27 +30,41 @@ pub struct NamedThread {
 
 impl NamedThread {
     pub(super) fn new(shared: Arc<Shared>, name: String, options: ThreadOptions) -> Self {
-        Self { shared, options: options.label(&name), name }
+        Self {
+            shared,
+            options: options.label(&name),
+            name,
+        }
     }
 
     /// Returns the stored turn with this key if there is one, and otherwise runs it and stores it.
     ///
-    /// A turn that was interrupted, or that failed, continues as a [retry](crate::RetryPolicy) does: with the
-    /// continuation prompt if its own is the last that the CLI has, and otherwise with the original. The outcome is
-    /// on disk before this returns.
+    /// A turn that was interrupted, or that failed, continues as a [retry](crate::RetryPolicy)
+    /// does: with the continuation prompt if its own is the last that the CLI has, and otherwise
+    /// with the original. The outcome is on disk before this returns.
     ///
-    /// Calls on one name run one at a time, in order. Dropping the future cancels the turn, which is then recorded
-    /// as interrupted.
+    /// Calls on one name run one at a time, in order. Dropping the future cancels the turn, which
+    /// is then recorded as interrupted.
     ///
     /// # Errors
     ///
-    /// [`Error::Codex`] if the turn is refused or fails, [`Error::Conflict`] if the key was used with another
-    /// prompt, images or schema, and [`Error::Storage`] if the journal cannot be written. After that last one,
-    /// nothing more runs until the journal is opened again.
-    pub async fn run(&self, key: &str, input: impl Into<Input>, options: TurnOptions) -> Result<(Turn, Source)> {
+    /// [`Error::Codex`] if the turn is refused or fails, [`Error::Conflict`] if the key was used
+    /// with another prompt, images or schema, and [`Error::Storage`] if the journal cannot be
+    /// written. After that last one, nothing more runs until the journal is opened again.
+    pub async fn run(
+        &self,
+        key: &str,
+        input: impl Into<Input>,
+        options: TurnOptions,
+    ) -> Result<(Turn, Source)> {
         let input = input.into();
         let question = Question::new(&self.name, key, &input, &options)?;
-        let claim = Arc::new(self.shared.claims.take(&self.name, key, &self.shared.writer).await);
+        let claim = Arc::new(
+            self.shared
+                .claims
+                .take(&self.name, key, &self.shared.writer)
+                .await,
+        );
         loop {
             let asked = question.clone();
             let start = match self.query(move |db| store::begin(db, &asked)).await?? {
@@ -59,23 +74,45 @@ impl NamedThread {
             match self.run_from(&start, &input, &options, claim.clone()).await {
                 // The CLI was killed after it named the thread and before it saved it.
                 Err(Error::Codex(error))
-                    if error.kind() == ErrorKind::ThreadNotFound && start.thread_id.is_some() && !start.saved =>
+                    if error.kind() == ErrorKind::ThreadNotFound
+                        && start.thread_id.is_some()
+                        && !start.saved =>
                 {
                     let name = self.name.clone();
-                    self.query(move |db| store::forget_thread_id(db, &name)).await?;
+                    self.query(move |db| store::forget_thread_id(db, &name))
+                        .await?;
                 }
-                outcome => return Ok((outcome?, if start.continued { Source::Continued } else { Source::Ran })),
+                outcome => {
+                    return Ok((
+                        outcome?,
+                        if start.continued {
+                            Source::Continued
+                        } else {
+                            Source::Ran
+                        },
+                    ));
+                }
             }
         }
     }
 
-    async fn run_from(&self, start: &Start, input: &Input, options: &TurnOptions, claim: Arc<Claim>) -> Result<Turn> {
+    async fn run_from(
+        &self,
+        start: &Start,
+        input: &Input,
+        options: &TurnOptions,
+        claim: Arc<Claim>,
+    ) -> Result<Turn> {
         let Shared { codex, writer, .. } = &*self.shared;
         let thread = match &start.thread_id {
             Some(id) => codex.resume_thread(id, self.options.clone().prior_usage(start.usage)),
             None => codex.start_thread(self.options.clone()),
         };
-        let input = if start.prompt_arrived { options.get_continuation_prompt().into() } else { input.clone() };
+        let input = if start.prompt_arrived {
+            options.get_continuation_prompt().into()
+        } else {
+            input.clone()
+        };
         let (callbacks, stored) = Recorder::callbacks(writer.clone(), start, claim);
         let handle = thread.run_streamed(input, options.clone(), callbacks)?;
         match stored.await {
@@ -84,12 +121,18 @@ impl NamedThread {
         }
     }
 
-    /// What is known of the turn that [`run`](Self::run) would be asked for. It runs and changes nothing.
+    /// What is known of the turn that [`run`](Self::run) would be asked for. It runs and changes
+    /// nothing.
     ///
     /// # Errors
     ///
     /// [`Error::Conflict`], [`Error::Storage`] or invalid input, as `run` would give.
-    pub async fn look_up(&self, key: &str, input: &Input, options: &TurnOptions) -> Result<Option<TurnRecord>> {
+    pub async fn look_up(
+        &self,
+        key: &str,
+        input: &Input,
+        options: &TurnOptions,
+    ) -> Result<Option<TurnRecord>> {
         let question = Question::new(&self.name, key, input, options)?;
         self.query(move |db| store::look_up(db, &question)).await?
     }
@@ -104,26 +147,34 @@ impl NamedThread {
         self.query(move |db| store::thread(db, &name)).await
     }
 
-    /// Stores a value of your own under the name, such as a verdict, for [readers](super::Reader) to show.
+    /// Stores a value of your own under the name, such as a verdict, for [readers](super::Reader)
+    /// to show.
     ///
     /// # Errors
     ///
     /// [`Error::Storage`].
     pub async fn set_note(&self, note: Value) -> Result<()> {
         let name = self.name.clone();
-        self.query(move |db| store::set_note(db, &name, &note)).await
+        self.query(move |db| store::set_note(db, &name, &note))
+            .await
     }
 
     async fn query<T: Send + 'static>(
         &self,
         query: impl FnOnce(&rusqlite::Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.shared.writer.submit(Durability::Written, query).wait().await
+        self.shared
+            .writer
+            .submit(Durability::Written, query)
+            .wait()
+            .await
     }
 }
 
 impl fmt::Debug for NamedThread {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("NamedThread").field("name", &self.name).finish_non_exhaustive()
+        f.debug_struct("NamedThread")
+            .field("name", &self.name)
+            .finish_non_exhaustive()
     }
 }

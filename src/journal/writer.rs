@@ -53,7 +53,10 @@ impl Writer {
             .name("codex-journal".into())
             .spawn(work)
             .map_err(|cause| Error::storage(folder, cause))?;
-        Ok(Self { requests, folder: folder.to_owned() })
+        Ok(Self {
+            requests,
+            folder: folder.to_owned(),
+        })
     }
 
     pub(super) fn submit<T: Send + 'static>(
@@ -66,7 +69,10 @@ impl Writer {
         let work: Work = Box::new(move |db| {
             let value = db.and_then(|db| query(db).map_err(|cause| Error::storage(&folder, cause)));
             let status = value.as_ref().map(drop).map_err(Error::clone);
-            (status, Box::new(move |committed| drop(answer.send(committed.and(value)))))
+            (
+                status,
+                Box::new(move |committed| drop(answer.send(committed.and(value)))),
+            )
         });
         let _ = self.requests.send(Request::Work(durability, work));
         Receipt(answered, self.folder.clone())
@@ -86,7 +92,9 @@ impl<T> Receipt<T> {
     }
 
     pub(super) fn wait_blocking(self) -> Result<T> {
-        self.0.blocking_recv().unwrap_or_else(|_| Err(closed(&self.1)))
+        self.0
+            .blocking_recv()
+            .unwrap_or_else(|_| Err(closed(&self.1)))
     }
 }
 
@@ -95,15 +103,31 @@ fn closed(folder: &Path) -> Error {
 }
 
 /// After one failure nothing more is written, so that what is stored never has a gap in it.
-fn serve(folder: &Path, db: Connection, inbox: &mpsc::Receiver<Request>) -> Vec<oneshot::Sender<()>> {
-    let run = |sql| db.execute_batch(sql).map_err(|cause| Error::storage(folder, cause));
+fn serve(
+    folder: &Path,
+    db: Connection,
+    inbox: &mpsc::Receiver<Request>,
+) -> Vec<oneshot::Sender<()>> {
+    let run = |sql| {
+        db.execute_batch(sql)
+            .map_err(|cause| Error::storage(folder, cause))
+    };
     let (mut health, mut closers) = (Ok(()), Vec::new());
     while closers.is_empty()
         && let Ok(first) = inbox.recv()
     {
-        let batch: Vec<_> = iter::once(first).chain(inbox.try_iter()).take(MAX_BATCH).collect();
-        let must_sync = batch.iter().any(|request| matches!(request, Request::Work(Durability::Synced, _)));
-        let begin = if must_sync { "PRAGMA synchronous = FULL; BEGIN" } else { "PRAGMA synchronous = NORMAL; BEGIN" };
+        let batch: Vec<_> = iter::once(first)
+            .chain(inbox.try_iter())
+            .take(MAX_BATCH)
+            .collect();
+        let must_sync = batch
+            .iter()
+            .any(|request| matches!(request, Request::Work(Durability::Synced, _)));
+        let begin = if must_sync {
+            "PRAGMA synchronous = FULL; BEGIN"
+        } else {
+            "PRAGMA synchronous = NORMAL; BEGIN"
+        };
         health = health.and_then(|()| run(begin));
 
         let mut confirms = Vec::new();
@@ -118,7 +142,9 @@ fn serve(folder: &Path, db: Connection, inbox: &mpsc::Receiver<Request>) -> Vec<
             }
         }
         health = health.and_then(|()| run("COMMIT"));
-        confirms.into_iter().for_each(|confirm| confirm(health.clone()));
+        confirms
+            .into_iter()
+            .for_each(|confirm| confirm(health.clone()));
     }
     closers
 }

@@ -7,7 +7,8 @@ use serde_json::Value;
 use super::overrides::{Hidden, Overrides};
 use crate::protocol::Usage;
 
-/// Settings for a [`Codex`](crate::Codex) and all its threads. `Debug` shows no key, URL, or config or env value.
+/// Settings for a [`Codex`](crate::Codex) and all its threads. `Debug` shows no key, URL, or config
+/// or env value.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct CodexOptions {
@@ -70,8 +71,8 @@ impl CodexOptions {
         self
     }
 
-    /// How the CLI names its caller to the service. The default is what the child's environment holds as
-    /// `CODEX_INTERNAL_ORIGINATOR_OVERRIDE`, or else `codex_sdk_rust`.
+    /// How the CLI names its caller to the service. The default is what the child's environment
+    /// holds as `CODEX_INTERNAL_ORIGINATOR_OVERRIDE`, or else `codex_sdk_rust`.
     pub fn originator(mut self, originator: impl Into<String>) -> Self {
         self.originator = Some(originator.into());
         self
@@ -83,17 +84,20 @@ impl CodexOptions {
         self
     }
 
-    /// Whether the CLI starts from an empty environment instead of the host's. The npm launcher needs a `PATH`.
+    /// Whether the CLI starts from an empty environment instead of the host's. The npm launcher
+    /// needs a `PATH`.
     pub fn clear_env(mut self, clear: bool) -> Self {
         self.clear_env = clear;
         self
     }
 
-    /// Overrides an entry of the CLI's `config.toml`. The key is a dotted path, and the value is sent as TOML.
+    /// Overrides an entry of the CLI's `config.toml`. The key is a dotted path, and the value is
+    /// sent as TOML.
     ///
-    /// An object sets its entries one by one and leaves their siblings alone, unless one of its keys holds a
-    /// character that a path cannot, such as a dot: then it is sent whole. TOML has no `null`, so that is
-    /// refused. Values appear in the CLI's argv: pass secrets by [`env`](Self::env).
+    /// An object sets its entries one by one and leaves their siblings alone, unless one of its
+    /// keys holds a character that a path cannot, such as a dot: then it is sent whole. TOML has no
+    /// `null`, so that is refused. Values appear in the CLI's argv: pass secrets by
+    /// [`env`](Self::env).
     pub fn config(mut self, key: impl Into<String>, value: impl Into<Value>) -> Self {
         self.overrides.config.push((key.into(), value.into()));
         self
@@ -111,7 +115,8 @@ impl CodexOptions {
         self
     }
 
-    /// How long the CLI may linger after reporting the turn's end before it is stopped. The default is 10 s.
+    /// How long the CLI may linger after reporting the turn's end before it is stopped. The default
+    /// is 10 s.
     pub fn exit_grace(mut self, grace: Duration) -> Self {
         self.exit_grace = grace;
         self
@@ -125,8 +130,8 @@ impl CodexOptions {
 
     /// How many turns run at once; the others wait, first come first served. The default is 64.
     ///
-    /// A running turn takes up to five file descriptors of the host. If descriptors, processes or memory run out,
-    /// fewer turns run at once, and a warning is logged.
+    /// A running turn takes up to five file descriptors of the host. If descriptors, processes or
+    /// memory run out, fewer turns run at once, and a warning is logged.
     pub fn max_running_turns(mut self, turns: usize) -> Self {
         self.max_running_turns = turns;
         self
@@ -139,12 +144,12 @@ impl CodexOptions {
         self
     }
 
-    /// Refuses turns that have not begun, as [`BudgetExceeded`](crate::ErrorKind::BudgetExceeded), once this
-    /// many input and output tokens are used.
+    /// Refuses turns that have not begun, as [`BudgetExceeded`](crate::ErrorKind::BudgetExceeded),
+    /// once this many input and output tokens are used.
     ///
-    /// The budget is soft. Usage arrives only at a turn's end and running turns go on, so the total can
-    /// overshoot by the cost of [`max_running_turns`](Self::max_running_turns) whole turns, of turns that are
-    /// between retries, and of whatever is [unmetered](crate::Spend::unmetered).
+    /// The budget is soft. Usage arrives only at a turn's end and running turns go on, so the total
+    /// can overshoot by the cost of [`max_running_turns`](Self::max_running_turns) whole turns, of
+    /// turns that are between retries, and of whatever is [unmetered](crate::Spend::unmetered).
     pub fn token_budget(mut self, tokens: u64) -> Self {
         self.token_budget = Some(tokens);
         self

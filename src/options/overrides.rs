@@ -13,10 +13,21 @@ pub(crate) struct Overrides {
 
 impl fmt::Debug for Overrides {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let raw_keys = self.raw_config.iter().filter_map(|entry| Some(entry.split_once('=')?.0));
-        let config_keys: Vec<_> = self.config.iter().map(|(key, _)| key.as_str()).chain(raw_keys).collect();
+        let raw_keys = self
+            .raw_config
+            .iter()
+            .filter_map(|entry| Some(entry.split_once('=')?.0));
+        let config_keys: Vec<_> = self
+            .config
+            .iter()
+            .map(|(key, _)| key.as_str())
+            .chain(raw_keys)
+            .collect();
         let env_keys: Vec<_> = self.env.iter().map(|(key, _)| key).collect();
-        f.debug_struct("Overrides").field("config_keys", &config_keys).field("env_keys", &env_keys).finish()
+        f.debug_struct("Overrides")
+            .field("config_keys", &config_keys)
+            .field("env_keys", &env_keys)
+            .finish()
     }
 }
 

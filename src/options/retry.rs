@@ -6,10 +6,11 @@ use crate::reason::FailureReason;
 
 /// When and how a failed turn is tried again.
 ///
-/// Rate limits, an unavailable service, stalls and a thread locked by another process are retried; nothing else
-/// is. Once the CLI has the prompt, a retry resumes the thread with the continuation prompt and the same schema,
-/// so that finished work is not asked for twice. A turn gives up its slot while it waits, and a rate limit holds
-/// back every other start on the same [`Codex`](crate::Codex) for as long.
+/// Rate limits, an unavailable service, stalls and a thread locked by another process are retried;
+/// nothing else is. Once the CLI has the prompt, a retry resumes the thread with the continuation
+/// prompt and the same schema, so that finished work is not asked for twice. A turn gives up its
+/// slot while it waits, and a rate limit holds back every other start on the same
+/// [`Codex`](crate::Codex) for as long.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct RetryPolicy {
@@ -21,8 +22,7 @@ pub struct RetryPolicy {
 
 impl RetryPolicy {
     /// What a retry says unless [`continuation_prompt`](Self::continuation_prompt) replaces it.
-    pub const DEFAULT_CONTINUATION_PROMPT: &str =
-        "Your last turn was interrupted. Continue from where it stopped, without repeating finished work.";
+    pub const DEFAULT_CONTINUATION_PROMPT: &str = "Your last turn was interrupted. Continue from where it stopped, without repeating finished work.";
 
     /// At most that many attempts, the first included. There is always a first.
     pub fn new(max_attempts: u32) -> Self {
@@ -58,7 +58,10 @@ impl RetryPolicy {
         let may_pass = match error.kind() {
             ErrorKind::Stalled => matches!(error.reason(), None | Some(RateLimited | Unavailable)),
             ErrorKind::TurnFailed | ErrorKind::Exit => {
-                matches!(error.reason(), Some(RateLimited | Unavailable | ThreadLocked))
+                matches!(
+                    error.reason(),
+                    Some(RateLimited | Unavailable | ThreadLocked)
+                )
             }
             _ => false,
         };
@@ -68,7 +71,10 @@ impl RetryPolicy {
     /// The wait after that many failed attempts. `jitter` is any random number.
     pub(crate) fn backoff(&self, attempts: u32, jitter: u8) -> Duration {
         let factor = 2u32.saturating_pow(attempts.saturating_sub(1));
-        let full = self.initial_backoff.saturating_mul(factor).min(self.max_backoff);
+        let full = self
+            .initial_backoff
+            .saturating_mul(factor)
+            .min(self.max_backoff);
         full - full / 512 * u32::from(jitter)
     }
 }

@@ -8,7 +8,8 @@ use super::overrides::Overrides;
 use super::values::{ApprovalPolicy, ReasoningEffort, SandboxMode, WebSearchMode};
 use crate::protocol::Usage;
 
-/// Settings for a [`Thread`](crate::Thread). All are sent on every turn, because the CLI forgets some on resume.
+/// Settings for a [`Thread`](crate::Thread). All are sent on every turn, because the CLI forgets
+/// some on resume.
 ///
 /// Relative paths start at the host's working directory. `Debug` shows no config or env value.
 #[derive(Clone, Debug, Default)]
@@ -43,7 +44,8 @@ impl ThreadOptions {
         self
     }
 
-    /// What the agent's commands may touch. If unset, a resumed thread may keep the mode that it last had.
+    /// What the agent's commands may touch. If unset, a resumed thread may keep the mode that it
+    /// last had.
     pub fn sandbox_mode(mut self, mode: SandboxMode) -> Self {
         self.sandbox_mode = Some(mode);
         self
@@ -56,8 +58,12 @@ impl ThreadOptions {
     }
 
     /// Adds folders that the agent may write to, besides the working directory.
-    pub fn additional_directories(mut self, paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
-        self.additional_directories.extend(paths.into_iter().map(Into::into));
+    pub fn additional_directories(
+        mut self,
+        paths: impl IntoIterator<Item = impl Into<PathBuf>>,
+    ) -> Self {
+        self.additional_directories
+            .extend(paths.into_iter().map(Into::into));
         self
     }
 
@@ -109,7 +115,8 @@ impl ThreadOptions {
         self
     }
 
-    /// Your own name for the thread, shown in deliveries, snapshots and spans. The CLI never sees it.
+    /// Your own name for the thread, shown in deliveries, snapshots and spans. The CLI never sees
+    /// it.
     pub fn label(mut self, label: impl Into<String>) -> Self {
         self.label = Some(label.into().into());
         self
@@ -130,7 +137,8 @@ impl ThreadOptions {
     }
 
     /// The total that a resumed or forked thread starts from: the last
-    /// [`Turn::thread_usage`](crate::Turn::thread_usage) seen. It is used only where the `Codex` does not know it.
+    /// [`Turn::thread_usage`](crate::Turn::thread_usage) seen. It is used only where the `Codex`
+    /// does not know it.
     pub fn prior_usage(mut self, usage: Usage) -> Self {
         self.prior_usage = Some(usage);
         self

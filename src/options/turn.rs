@@ -50,15 +50,17 @@ impl TurnOptions {
         self
     }
 
-    /// Whether the outcome holds the completed items, as it does by default. Without them a turn's memory does
-    /// not depend on its length; the final response is still kept, and subscribers still see everything.
+    /// Whether the outcome holds the completed items, as it does by default. Without them a turn's
+    /// memory does not depend on its length; the final response is still kept, and subscribers
+    /// still see everything.
     pub fn keep_items(mut self, keep: bool) -> Self {
         self.keep_items = keep;
         self
     }
 
-    /// Stops the turn as [`TimedOut`](crate::ErrorKind::TimedOut) this long after it first got a slot.
-    /// Retries, and the waits between them, count. A turn that has reported its end by then keeps its result.
+    /// Stops the turn as [`TimedOut`](crate::ErrorKind::TimedOut) this long after it first got a
+    /// slot. Retries, and the waits between them, count. A turn that has reported its end by then
+    /// keeps its result.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
         self
@@ -66,8 +68,9 @@ impl TurnOptions {
 
     /// Stops an attempt as [`Stalled`](crate::ErrorKind::Stalled) after this much silence.
     ///
-    /// The clock stands still while a command or tool call is open, and while a subscriber holds the turn back.
-    /// Notices such as "Reconnecting" do not reset it. A model that is thinking is silent too, so allow minutes.
+    /// The clock stands still while a command or tool call is open, and while a subscriber holds
+    /// the turn back. Notices such as "Reconnecting" do not reset it. A model that is thinking is
+    /// silent too, so allow minutes.
     pub fn stall_timeout(mut self, timeout: Duration) -> Self {
         self.stall_timeout = Some(timeout);
         self
@@ -89,8 +92,13 @@ impl TurnOptions {
         self.keep_items
     }
 
-    /// What a retry of this turn would say: its policy's continuation prompt, or else the default one.
+    /// What a retry of this turn would say: its policy's continuation prompt, or else the default
+    /// one.
     pub fn get_continuation_prompt(&self) -> &str {
-        self.retry.as_ref().map_or(RetryPolicy::DEFAULT_CONTINUATION_PROMPT, |policy| &policy.continuation_prompt)
+        self.retry
+            .as_ref()
+            .map_or(RetryPolicy::DEFAULT_CONTINUATION_PROMPT, |policy| {
+                &policy.continuation_prompt
+            })
     }
 }

@@ -97,7 +97,8 @@ open_set! {
 }
 
 open_set! {
-    /// When the agent asks for approval. Nobody is there to ask, so the CLI refuses each request at once.
+    /// When the agent asks for approval. Nobody is there to ask, so the CLI refuses each request at
+    /// once.
     pub enum ApprovalPolicy {
         Never = "never",
         OnRequest = "on-request",

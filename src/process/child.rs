@@ -17,9 +17,11 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::input::Input;
 use crate::secrets::Secrets;
 
-/// The guard of a running CLI and its temp folder. Dropping it ends the whole tree and removes the folder.
+/// The guard of a running CLI and its temp folder. Dropping it ends the whole tree and removes the
+/// folder.
 ///
-/// The process is reaped only after that drop, so no signal sent through the guard can reach a reused pid.
+/// The process is reaped only after that drop, so no signal sent through the guard can reach a
+/// reused pid.
 pub(crate) struct Child {
     pid: Pid,
     mark: Mark,
@@ -32,14 +34,20 @@ impl Child {
     pub(super) fn new(root: Root, mark: Mark, sweeper: Arc<Sweeper>) -> Self {
         let pid = root.pid();
         sweeper.adopt(mark, root);
-        Self { pid, mark, sweeper, farewell: Farewell::default() }
+        Self {
+            pid,
+            mark,
+            sweeper,
+            farewell: Farewell::default(),
+        }
     }
 
     pub(crate) fn id(&self) -> u32 {
         self.pid.as_raw_pid().unsigned_abs()
     }
 
-    /// Sends SIGINT to the group. If a launcher script dies of it first, the CLI still has until `kill_at`.
+    /// Sends SIGINT to the group. If a launcher script dies of it first, the CLI still has until
+    /// `kill_at`.
     pub(crate) fn interrupt(&mut self, kill_at: Option<Instant>) {
         self.farewell.grace_until = kill_at;
         self.sweeper.signal(self.mark, Signal::INT);
@@ -74,13 +82,17 @@ pub(crate) struct Pipes {
 }
 
 impl Pipes {
-    /// The future sends the prompt. It has to run beside the reads: the child may write a lot before it reads.
+    /// The future sends the prompt. It has to run beside the reads: the child may write a lot
+    /// before it reads.
     pub(crate) fn open(self, max_line_bytes: usize) -> Result<(impl Future<Output = ()>, Output)> {
-        let failed = |cause| Error::from_io(ErrorKind::Spawn, "cannot watch the pipes of codex", &cause);
+        let failed =
+            |cause| Error::from_io(ErrorKind::Spawn, "cannot watch the pipes of codex", &cause);
         let mut stdin = pipe::Sender::from_owned_fd(self.stdin.into()).map_err(failed)?;
-        let output = Output::new(self.pid, self.output, max_line_bytes, self.secrets).map_err(failed)?;
+        let output =
+            Output::new(self.pid, self.output, max_line_bytes, self.secrets).map_err(failed)?;
         // A broken pipe means that the child is leaving, and its exit will say why.
-        let send_prompt = async move { drop(stdin.write_all(self.input.prompt().as_bytes()).await) };
+        let send_prompt =
+            async move { drop(stdin.write_all(self.input.prompt().as_bytes()).await) };
         Ok((send_prompt, output))
     }
 }

@@ -27,14 +27,23 @@ pub(super) struct Ending {
     pub(super) began: Instant,
     killing_since: Option<Instant>,
     kills: u32,
-    /// Since when the table has shown no member. A process that was unreadable by then could be one.
+    /// Since when the table has shown no member. A process that was unreadable by then could be
+    /// one.
     empty_since: Option<Instant>,
     relists: u8,
 }
 
 impl Ending {
     pub(super) fn new(mark: Mark, farewell: Farewell) -> Self {
-        Self { mark, farewell, began: Instant::now(), killing_since: None, kills: 0, empty_since: None, relists: 0 }
+        Self {
+            mark,
+            farewell,
+            began: Instant::now(),
+            killing_since: None,
+            kills: 0,
+            empty_since: None,
+            relists: 0,
+        }
     }
 
     /// Returns whether the sweep is over.
@@ -52,7 +61,10 @@ impl Ending {
         self.kills += 1;
         let killing_since = *self.killing_since.get_or_insert(now);
         if now - killing_since > GIVE_UP_AFTER && self.kills > GIVE_UP_AFTER_KILLS {
-            tracing::warn!(pid = root.process.id(), "gave up on making sure that a turn's processes have ended");
+            tracing::warn!(
+                pid = root.process.id(),
+                "gave up on making sure that a turn's processes have ended"
+            );
             return true;
         }
 
@@ -65,6 +77,8 @@ impl Ending {
             return false;
         }
         let empty_since = *self.empty_since.get_or_insert(now);
-        table.unreadable_since().is_none_or(|since| since > empty_since)
+        table
+            .unreadable_since()
+            .is_none_or(|since| since > empty_since)
     }
 }

@@ -1,4 +1,5 @@
-//! Waits for a child's exit without reaping it, so that its pid, and its group's, cannot be reused yet.
+//! Waits for a child's exit without reaping it, so that its pid, and its group's, cannot be reused
+//! yet.
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
@@ -40,7 +41,15 @@ impl ExitWatch {
 }
 
 pub(super) fn peek(pid: Pid) -> io::Result<Option<ExitStatus>> {
-    let status = waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT)?;
-    let raw = status.and_then(|status| status.exit_status().map(|code| code << 8).or(status.terminating_signal()));
+    let status = waitid(
+        WaitId::Pid(pid),
+        WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT,
+    )?;
+    let raw = status.and_then(|status| {
+        status
+            .exit_status()
+            .map(|code| code << 8)
+            .or(status.terminating_signal())
+    });
     Ok(raw.map(ExitStatus::from_raw))
 }

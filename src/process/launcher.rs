@@ -51,13 +51,26 @@ impl Launcher {
         scratch::remove_stale(&marks.temp_dir);
         let watchdog = Watchdog::start(marks.clone())?;
         let sweeper = Arc::new(Sweeper::start(marks.clone())?);
-        Ok((Self { program, marks, limit_marker: LimitMarker::new(), sweeper }, watchdog))
+        Ok((
+            Self {
+                program,
+                marks,
+                limit_marker: LimitMarker::new(),
+                sweeper,
+            },
+            watchdog,
+        ))
     }
 
-    /// Blocks until the program has been executed. `gone` is dropped once the child is reaped, and its
-    /// descendants and files are gone.
-    pub(crate) fn spawn(&self, launch: Launch, gone: oneshot::Sender<()>) -> Result<(Child, Pipes)> {
-        // An image may have changed while the turn waited, and the CLI would drop it without a word.
+    /// Blocks until the program has been executed. `gone` is dropped once the child is reaped, and
+    /// its descendants and files are gone.
+    pub(crate) fn spawn(
+        &self,
+        launch: Launch,
+        gone: oneshot::Sender<()>,
+    ) -> Result<(Child, Pipes)> {
+        // An image may have changed while the turn waited, and the CLI would drop it without a
+        // word.
         launch.input.check_images()?;
         let mark = self.marks.next(launch.may_spare_descendants);
         let files = self.files(&launch, mark).map_err(|cause| {
@@ -65,14 +78,42 @@ impl Launcher {
             Error::from_io(ErrorKind::SchemaFile, &action, &cause)
         })?;
 
-        let command = launch.invocation.command(&self.program, &launch.target, files.schema.as_deref(), &files.images);
+        let command = launch.invocation.command(
+            &self.program,
+            &launch.target,
+            files.schema.as_deref(),
+            &files.images,
+        );
         let (process, stdin, output) = self
             .spawn_marked(command, mark, launch.may_use_last_descriptors)
-            .map_err(|cause| Error::from_io(ErrorKind::Spawn, &format!("cannot start {:?}", self.program), &cause))?;
+            .map_err(|cause| {
+                Error::from_io(
+                    ErrorKind::Spawn,
+                    &format!("cannot start {:?}", self.program),
+                    &cause,
+                )
+            })?;
 
         let pid = Pid::from_child(&process);
-        let child = Child::new(Root { process, _scratch: files.scratch, _gone: gone }, mark, self.sweeper.clone());
-        Ok((child, Pipes { pid, stdin, output, input: launch.input, secrets: launch.invocation.secrets() }))
+        let child = Child::new(
+            Root {
+                process,
+                _scratch: files.scratch,
+                _gone: gone,
+            },
+            mark,
+            self.sweeper.clone(),
+        );
+        Ok((
+            child,
+            Pipes {
+                pid,
+                stdin,
+                output,
+                input: launch.input,
+                secrets: launch.invocation.secrets(),
+            },
+        ))
     }
 
     fn spawn_marked(
@@ -81,11 +122,18 @@ impl Launcher {
         mark: Mark,
         may_use_last_descriptors: bool,
     ) -> io::Result<(process::Child, PipeWriter, (PipeReader, PipeReader))> {
-        let descriptor_limit = if may_use_last_descriptors { u64::MAX } else { descriptor_limit_for_turns() };
+        let descriptor_limit = if may_use_last_descriptors {
+            u64::MAX
+        } else {
+            descriptor_limit_for_turns()
+        };
         let (child_stdin, stdin) = pipe_below(descriptor_limit)?;
         let (stdout, child_stdout) = pipe_below(descriptor_limit)?;
         let (stderr, child_stderr) = pipe_below(descriptor_limit)?;
-        command.stdin(child_stdin).stdout(child_stdout).stderr(child_stderr);
+        command
+            .stdin(child_stdin)
+            .stdout(child_stdout)
+            .stderr(child_stderr);
         command.env(&self.marks.variable, mark.to_string());
         command.process_group(0);
         let process = command.spawn()?;
@@ -97,15 +145,34 @@ impl Launcher {
 
     fn files(&self, launch: &Launch, mark: Mark) -> io::Result<Files> {
         let mut images = launch.input.images().to_vec();
-        if launch.schema.is_none() && !mark.may_be_spared() && !images.iter().any(|image| scratch::needs_link(image)) {
-            return Ok(Files { scratch: None, schema: None, images });
+        if launch.schema.is_none()
+            && !mark.may_be_spared()
+            && !images.iter().any(|image| scratch::needs_link(image))
+        {
+            return Ok(Files {
+                scratch: None,
+                schema: None,
+                images,
+            });
         }
         let mut scratch = Scratch::new(&self.marks, mark)?;
-        for (index, image) in images.iter_mut().enumerate().filter(|(_, image)| scratch::needs_link(image)) {
+        for (index, image) in images
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, image)| scratch::needs_link(image))
+        {
             *image = scratch.link_image(index, image)?;
         }
-        let schema = launch.schema.as_ref().map(|schema| scratch.write_schema(schema)).transpose()?;
-        Ok(Files { scratch: Some(scratch), schema, images })
+        let schema = launch
+            .schema
+            .as_ref()
+            .map(|schema| scratch.write_schema(schema))
+            .transpose()?;
+        Ok(Files {
+            scratch: Some(scratch),
+            schema,
+            images,
+        })
     }
 }
 

@@ -57,7 +57,8 @@ pub(super) struct Marks {
 
 impl Marks {
     pub(super) fn new() -> io::Result<Self> {
-        // Not from a generator that the host could have seeded: two runtimes must never share an id.
+        // Not from a generator that the host could have seeded: two runtimes must never share an
+        // id.
         let random = || RandomState::new().hash_one(process::id());
         let id = random();
         Ok(Self {

@@ -1,4 +1,5 @@
-//! All operating-system code: the child, its pipes and temp folder, the sweep and the watchdog. No actix.
+//! All operating-system code: the child, its pipes and temp folder, the sweep and the watchdog. No
+//! actix.
 
 mod child;
 mod ending;

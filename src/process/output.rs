@@ -75,19 +75,32 @@ impl Output {
 
     fn finish(&mut self, status: io::Result<ExitStatus>) -> Read {
         let mut batch = Batch::default();
-        self.stdout.drain(|chunk| feed(&mut self.decoder, chunk, &mut batch));
+        self.stdout
+            .drain(|chunk| feed(&mut self.decoder, chunk, &mut batch));
         self.stderr.drain(|chunk| self.tail.push(chunk));
         if let Some(mut decoder) = self.decoder.take() {
             batch.bytes += decoder.buffered();
             // If the child died in the middle of a line, its death is the news.
             let exited_cleanly = status.as_ref().is_ok_and(ExitStatus::success);
-            batch.bad_line = decoder.finish(&mut batch.events).err().filter(|_| exited_cleanly);
+            batch.bad_line = decoder
+                .finish(&mut batch.events)
+                .err()
+                .filter(|_| exited_cleanly);
         }
-        Read::Last(self.redact(batch), Exit { status, stderr: self.tail.text(&self.secrets) })
+        Read::Last(
+            self.redact(batch),
+            Exit {
+                status,
+                stderr: self.tail.text(&self.secrets),
+            },
+        )
     }
 
     fn redact(&self, mut batch: Batch) -> Batch {
-        batch.events.iter_mut().for_each(|event| self.secrets.redact_notice(event));
+        batch
+            .events
+            .iter_mut()
+            .for_each(|event| self.secrets.redact_notice(event));
         if let Some(line) = &mut batch.bad_line {
             line.head = self.secrets.excerpt(&line.head);
             line.cause = self.secrets.excerpt(&line.cause);

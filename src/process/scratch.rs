@@ -27,7 +27,11 @@ impl Scratch {
             .tempdir_in(&marks.temp_dir)?
             .keep();
         // From here on, a failure removes the folder.
-        let mut folder = Self { path, files: Vec::new(), lock: None };
+        let mut folder = Self {
+            path,
+            files: Vec::new(),
+            lock: None,
+        };
         let lock = File::open(&folder.path)?;
         lock.lock_shared()?;
         folder.lock = Some(lock);
@@ -43,7 +47,9 @@ impl Scratch {
     pub(super) fn link_image(&mut self, index: usize, image: &Path) -> io::Result<PathBuf> {
         let link = self.new_file(&format!("image-{index}"));
         if needs_link(&link) {
-            return Err(io::Error::other("its own path holds a comma or is not UTF-8"));
+            return Err(io::Error::other(
+                "its own path holds a comma or is not UTF-8",
+            ));
         }
         symlink(image, &link)?;
         Ok(link)
@@ -88,10 +94,17 @@ pub(super) fn remove_stale(temp_dir: &Path) {
 
 fn is_stale(entry: &fs::DirEntry) -> Option<bool> {
     let name = entry.file_name();
-    let (host, rest) = name.to_str()?.strip_prefix(FOLDER_PREFIX)?.split_once('-')?;
+    let (host, rest) = name
+        .to_str()?
+        .strip_prefix(FOLDER_PREFIX)?
+        .split_once('-')?;
     let (runtime, _) = rest.split_once('-')?;
     let host = Pid::from_raw(host.parse().ok()?)?;
     let metadata = entry.metadata().ok()?;
     let is_ours = runtime.len() == 16 && metadata.is_dir() && metadata.uid() == geteuid().as_raw();
-    Some(is_ours && test_kill_process(host) == Err(Errno::SRCH) && File::open(entry.path()).ok()?.try_lock().is_ok())
+    Some(
+        is_ours
+            && test_kill_process(host) == Err(Errno::SRCH)
+            && File::open(entry.path()).ok()?.try_lock().is_ok(),
+    )
 }

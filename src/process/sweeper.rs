@@ -1,7 +1,7 @@
 //! The thread that signals, sweeps and reaps every child of a runtime.
 //!
-//! It looks at the process table before each signal, while parents still link their children to the turn, and
-//! after each ending. One look serves all the turns that wait for one.
+//! It looks at the process table before each signal, while parents still link their children to the
+//! turn, and after each ending. One look serves all the turns that wait for one.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -18,7 +18,8 @@ use super::root::Root;
 
 /// Catches processes that dropped both marks, while their parents live.
 const CENSUS_INTERVAL: Duration = Duration::from_secs(1);
-/// A look costs more the more children there are, so ordinary endings wait this long per child to share one.
+/// A look costs more the more children there are, so ordinary endings wait this long per child to
+/// share one.
 const PAUSE_PER_CHILD: Duration = Duration::from_micros(300);
 const MAX_PAUSE: Duration = Duration::from_millis(20);
 
@@ -42,7 +43,11 @@ impl Inbox {
     /// Returns whether that is earlier than planned.
     fn look_by(&mut self, due: Instant) -> bool {
         let is_earlier = self.next_look.is_none_or(|planned| due < planned);
-        self.next_look = if is_earlier { Some(due) } else { self.next_look };
+        self.next_look = if is_earlier {
+            Some(due)
+        } else {
+            self.next_look
+        };
         is_earlier
     }
 }
@@ -52,11 +57,22 @@ pub(super) struct Sweeper(Arc<(Mutex<Inbox>, Condvar)>);
 
 impl Sweeper {
     pub(super) fn start(marks: Arc<Marks>) -> io::Result<Self> {
-        let inbox = Inbox { work: Work::default(), next_look: None, pause_ends: Instant::now(), is_closed: false };
+        let inbox = Inbox {
+            work: Work::default(),
+            next_look: None,
+            pause_ends: Instant::now(),
+            is_closed: false,
+        };
         let shared = Arc::new((Mutex::new(inbox), Condvar::new()));
-        let worker = Worker { table: ProcessTable::new(marks)?, roots: HashMap::new(), endings: Vec::new() };
+        let worker = Worker {
+            table: ProcessTable::new(marks)?,
+            roots: HashMap::new(),
+            endings: Vec::new(),
+        };
         let sweeper = Self(shared.clone());
-        thread::Builder::new().name("codex-sweeper".into()).spawn(move || worker.run(&shared.0, &shared.1))?;
+        thread::Builder::new()
+            .name("codex-sweeper".into())
+            .spawn(move || worker.run(&shared.0, &shared.1))?;
         Ok(sweeper)
     }
 
@@ -77,7 +93,11 @@ impl Sweeper {
     pub(super) fn dismiss(&self, mark: Mark, farewell: Farewell) {
         self.post(|inbox| {
             inbox.work.endings.push(Ending::new(mark, farewell));
-            if farewell.grace_until.is_some() { Instant::now() } else { inbox.pause_ends }
+            if farewell.grace_until.is_some() {
+                Instant::now()
+            } else {
+                inbox.pause_ends
+            }
         });
     }
 
@@ -117,7 +137,9 @@ impl Worker {
                 Some(_) => {
                     let work = mem::take(&mut inbox.work);
                     let children = self.roots.len() + work.roots.len();
-                    let pause = PAUSE_PER_CHILD.saturating_mul(children.saturating_sub(1) as u32).min(MAX_PAUSE);
+                    let pause = PAUSE_PER_CHILD
+                        .saturating_mul(children.saturating_sub(1) as u32)
+                        .min(MAX_PAUSE);
                     (inbox.next_look, inbox.pause_ends) = (None, Instant::now() + pause);
                     if let Some(wait) = MutexGuard::unlocked(&mut inbox, || self.look(work)) {
                         inbox.look_by(Instant::now() + wait);
@@ -132,7 +154,14 @@ impl Worker {
         self.roots.extend(work.roots);
         self.endings.extend(work.endings);
         let now = Instant::now();
-        self.table.refresh(&self.roots.iter().map(|(&mark, root)| (root.pid(), mark)).collect(), now);
+        self.table.refresh(
+            &self
+                .roots
+                .iter()
+                .map(|(&mark, root)| (root.pid(), mark))
+                .collect(),
+            now,
+        );
         for (mark, signal) in work.signals {
             match self.roots.get(&mark) {
                 Some(root) if signal == Signal::KILL => drop(root.kill()),
@@ -141,7 +170,10 @@ impl Worker {
             }
         }
         self.endings.retain_mut(|ending| {
-            let is_over = self.roots.get(&ending.mark).is_none_or(|root| ending.advance(root, &mut self.table, now));
+            let is_over = self
+                .roots
+                .get(&ending.mark)
+                .is_none_or(|root| ending.advance(root, &mut self.table, now));
             if is_over {
                 self.roots.remove(&ending.mark);
             }
@@ -150,7 +182,12 @@ impl Worker {
         self.table.refill_reserve();
 
         // Most processes die within microseconds; the pause grows for those that take their time.
-        let pauses = self.endings.iter().map(|ending| (ending.began.elapsed() / 4).min(MAX_PAUSE));
-        pauses.chain((!self.roots.is_empty()).then_some(CENSUS_INTERVAL)).min()
+        let pauses = self
+            .endings
+            .iter()
+            .map(|ending| (ending.began.elapsed() / 4).min(MAX_PAUSE));
+        pauses
+            .chain((!self.roots.is_empty()).then_some(CENSUS_INTERVAL))
+            .min()
     }
 }

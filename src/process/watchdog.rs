@@ -62,7 +62,11 @@ impl Drop for Watchdog {
 
 fn spawn(marks: &Marks, rm: &Path) -> io::Result<Child> {
     Command::new("/bin/sh")
-        .args(["-c", include_str!("watchdog.sh"), "codex-supervisor-watchdog"])
+        .args([
+            "-c",
+            include_str!("watchdog.sh"),
+            "codex-supervisor-watchdog",
+        ])
         .arg(&marks.variable)
         .arg(marks.prefix.to_string())
         .arg(marks.temp_dir.join(&marks.folder_prefix))
@@ -83,6 +87,8 @@ fn find_rm() -> PathBuf {
     if let Some(path) = RM_PATHS.iter().map(Path::new).find(|path| path.is_file()) {
         return path.to_owned();
     }
-    tracing::warn!("there is no /bin/rm: if the host is killed, its temp folders stay until the next start");
+    tracing::warn!(
+        "there is no /bin/rm: if the host is killed, its temp folders stay until the next start"
+    );
     RM_PATHS[0].into()
 }

@@ -1,7 +1,7 @@
 //! One line to one event.
 //!
-//! Nearly every line is an item with its keys in the CLI's usual order, and [`tidy`] reads those in one
-//! pass. Whatever it declines goes to [`general`], which alone decides what is an error.
+//! Nearly every line is an item with its keys in the CLI's usual order, and [`tidy`] reads those in
+//! one pass. Whatever it declines goes to [`general`], which alone decides what is an error.
 
 use std::fmt;
 
@@ -28,16 +28,26 @@ fn item_event(wire_type: &str) -> Option<fn(Item) -> Event> {
 
 pub(super) fn general(line: &str) -> Result<Event, Error> {
     let raw: Value = serde_json::from_str(line)?;
-    let wire_type = raw["type"].as_str().ok_or_else(|| Error::custom("expected an object with a `type`"))?;
+    let wire_type = raw["type"]
+        .as_str()
+        .ok_or_else(|| Error::custom("expected an object with a `type`"))?;
     if let Some(event) = item_event(wire_type) {
         return general_item(line).map(event);
     }
     Ok(match wire_type {
-        "thread.started" => Event::ThreadStarted { thread_id: field(&raw, "thread_id")? },
+        "thread.started" => Event::ThreadStarted {
+            thread_id: field(&raw, "thread_id")?,
+        },
         "turn.started" => Event::TurnStarted,
-        "turn.completed" => Event::TurnCompleted { usage: field(&raw, "usage")? },
-        "turn.failed" => Event::TurnFailed { message: field(&raw["error"], "message")? },
-        "error" => Event::Error { message: field(&raw, "message")? },
+        "turn.completed" => Event::TurnCompleted {
+            usage: field(&raw, "usage")?,
+        },
+        "turn.failed" => Event::TurnFailed {
+            message: field(&raw["error"], "message")?,
+        },
+        "error" => Event::Error {
+            message: field(&raw, "message")?,
+        },
         _ => Event::Unknown { raw },
     })
 }
@@ -55,13 +65,23 @@ fn general_item(line: &str) -> Result<Item, Error> {
     }
 
     let mut entries = serde_json::from_str::<Envelope>(line)?.item;
-    let wire_type = entries.iter().find(|(key, _)| key == "type").and_then(|(_, value)| value.as_str());
-    let wire_type = wire_type.ok_or_else(|| Error::custom("expected an item with a `type`"))?.to_owned();
+    let wire_type = entries
+        .iter()
+        .find(|(key, _)| key == "type")
+        .and_then(|(_, value)| value.as_str());
+    let wire_type = wire_type
+        .ok_or_else(|| Error::custom("expected an item with a `type`"))?
+        .to_owned();
     if !Item::is_known(&wire_type) {
         // Backwards, so that the first of a repeated key stands.
-        return Ok(Item::Unknown(UnknownItem { raw: entries.into_iter().rev().collect() }));
+        return Ok(Item::Unknown(UnknownItem {
+            raw: entries.into_iter().rev().collect(),
+        }));
     }
-    let first_id = entries.iter().position(|(key, _)| key == "id").ok_or_else(|| Error::missing_field("id"))?;
+    let first_id = entries
+        .iter()
+        .position(|(key, _)| key == "id")
+        .ok_or_else(|| Error::missing_field("id"))?;
     let id = String::deserialize(entries.remove(first_id).1)?;
     Item::from_wire(&wire_type, id, MapDeserializer::new(entries.into_iter()))
 }
@@ -88,7 +108,8 @@ fn entries<'de, D: Deserializer<'de>>(object: D) -> Result<Vec<(String, Value)>,
 pub(super) fn tidy(line: &str) -> Option<Event> {
     let (wire_type, rest) = line.strip_prefix(r#"{"type":""#)?.split_once('"')?;
     let event = item_event(wire_type)?;
-    let mut json = serde_json::Deserializer::from_str(rest.strip_prefix(r#","item":"#)?.strip_suffix('}')?);
+    let mut json =
+        serde_json::Deserializer::from_str(rest.strip_prefix(r#","item":"#)?.strip_suffix('}')?);
     let item = json.deserialize_map(TidyItem).ok()?;
     json.end().ok().map(|()| event(item))
 }
@@ -103,7 +124,10 @@ impl<'de> Visitor<'de> for TidyItem {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Item, A::Error> {
-        match (map.next_entry::<&str, String>()?, map.next_entry::<&str, &str>()?) {
+        match (
+            map.next_entry::<&str, String>()?,
+            map.next_entry::<&str, &str>()?,
+        ) {
             (Some(("id", id)), Some(("type", wire_type))) => {
                 Item::from_wire(wire_type, id, MapAccessDeserializer::new(map))
             }

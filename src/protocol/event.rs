@@ -16,7 +16,11 @@ use super::usage::Usage;
 /// # Ok::<(), serde_json::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "kebab-case", rename_all_fields = "kebab-case")]
+#[serde(
+    tag = "type",
+    rename_all = "kebab-case",
+    rename_all_fields = "kebab-case"
+)]
 #[non_exhaustive]
 pub enum Event {
     /// The CLI opened the conversation. It says so on every turn, resumed ones too.
@@ -43,7 +47,8 @@ pub enum Event {
     },
     /// The model is done. The turn succeeds once the CLI has exited cleanly too.
     TurnCompleted {
-        /// The running total of the whole thread. [`Turn::usage`](crate::Turn::usage) is the turn's share.
+        /// The running total of the whole thread. [`Turn::usage`](crate::Turn::usage) is the turn's
+        /// share.
         usage: Usage,
     },
     /// The CLI gave up.
@@ -68,7 +73,9 @@ impl Event {
     /// The item that started, was updated or completed.
     pub fn item(&self) -> Option<&Item> {
         match self {
-            Self::ItemStarted { item } | Self::ItemUpdated { item } | Self::ItemCompleted { item } => Some(item),
+            Self::ItemStarted { item }
+            | Self::ItemUpdated { item }
+            | Self::ItemCompleted { item } => Some(item),
             _ => None,
         }
     }

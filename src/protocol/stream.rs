@@ -26,7 +26,11 @@ pub(crate) struct Decoder {
 
 impl Decoder {
     pub(crate) fn new(max_line_bytes: usize) -> Self {
-        Self { max_line_bytes, unfinished: Vec::new(), lines_done: 0 }
+        Self {
+            max_line_bytes,
+            unfinished: Vec::new(),
+            lines_done: 0,
+        }
     }
 
     /// How many bytes wait for the end of their line.
@@ -35,7 +39,11 @@ impl Decoder {
     }
 
     /// Appends the events that `chunk` completes, up to the first bad line.
-    pub(crate) fn feed(&mut self, mut chunk: &[u8], events: &mut Vec<Event>) -> Result<(), BadLine> {
+    pub(crate) fn feed(
+        &mut self,
+        mut chunk: &[u8],
+        events: &mut Vec<Event>,
+    ) -> Result<(), BadLine> {
         while let Some(end) = memchr::memchr(b'\n', chunk) {
             let line = &chunk[..end];
             self.check_length(line)?;
@@ -62,9 +70,17 @@ impl Decoder {
         if self.unfinished.len() + more.len() <= self.max_line_bytes {
             return Ok(());
         }
-        let head: Vec<u8> =
-            self.unfinished.iter().chain(more).take(HEAD_BYTES.min(self.max_line_bytes)).copied().collect();
-        Err(self.bad_line(&head, format!("it is longer than max_line_bytes ({})", self.max_line_bytes)))
+        let head: Vec<u8> = self
+            .unfinished
+            .iter()
+            .chain(more)
+            .take(HEAD_BYTES.min(self.max_line_bytes))
+            .copied()
+            .collect();
+        Err(self.bad_line(
+            &head,
+            format!("it is longer than max_line_bytes ({})", self.max_line_bytes),
+        ))
     }
 
     fn decode(&mut self, line: &[u8], events: &mut Vec<Event>) -> Result<(), BadLine> {
@@ -78,6 +94,10 @@ impl Decoder {
 
     fn bad_line(&self, line: &[u8], cause: impl ToString) -> BadLine {
         let head = String::from_utf8_lossy(&line[..line.len().min(HEAD_BYTES)]).into_owned();
-        BadLine { number: self.lines_done + 1, cause: cause.to_string(), head }
+        BadLine {
+            number: self.lines_done + 1,
+            cause: cause.to_string(),
+            head,
+        }
     }
 }

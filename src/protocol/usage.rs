@@ -28,7 +28,11 @@ pub struct Usage {
 impl Usage {
     /// That many input and output tokens, with every other count zero.
     pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
-        Self { input_tokens, output_tokens, ..Self::default() }
+        Self {
+            input_tokens,
+            output_tokens,
+            ..Self::default()
+        }
     }
 
     /// Input plus output: what a token budget counts.
@@ -46,9 +50,15 @@ impl Usage {
         Self {
             input_tokens: op(self.input_tokens, other.input_tokens),
             cached_input_tokens: op(self.cached_input_tokens, other.cached_input_tokens),
-            cache_write_input_tokens: op(self.cache_write_input_tokens, other.cache_write_input_tokens),
+            cache_write_input_tokens: op(
+                self.cache_write_input_tokens,
+                other.cache_write_input_tokens,
+            ),
             output_tokens: op(self.output_tokens, other.output_tokens),
-            reasoning_output_tokens: op(self.reasoning_output_tokens, other.reasoning_output_tokens),
+            reasoning_output_tokens: op(
+                self.reasoning_output_tokens,
+                other.reasoning_output_tokens,
+            ),
         }
     }
 }

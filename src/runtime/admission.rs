@@ -19,21 +19,33 @@ pub(crate) struct Admission {
 
 impl Admission {
     pub(crate) fn new(max_running: usize, max_waiting: usize) -> Self {
-        Self { queue: Mutex::new(Queue::new(max_running, max_waiting)), hold: Mutex::new(None) }
+        Self {
+            queue: Mutex::new(Queue::new(max_running, max_waiting)),
+            hold: Mutex::new(None),
+        }
     }
 
     /// A place for a new turn, unless too many are waiting.
     pub(crate) fn try_enter(self: &Arc<Self>) -> Result<Place> {
         let Some(position) = self.queue.lock().try_enter() else {
-            return Err(Error::new(ErrorKind::Overloaded, "too many turns are waiting: see max_waiting_turns"));
+            return Err(Error::new(
+                ErrorKind::Overloaded,
+                "too many turns are waiting: see max_waiting_turns",
+            ));
         };
-        Ok(Place { admission: self.clone(), position })
+        Ok(Place {
+            admission: self.clone(),
+            position,
+        })
     }
 
     /// A place for a turn that was accepted earlier, and has waited for its thread.
     pub(crate) fn enter(self: &Arc<Self>) -> Place {
         let position = self.queue.lock().enter(false);
-        Place { admission: self.clone(), position }
+        Place {
+            admission: self.clone(),
+            position,
+        }
     }
 
     /// Holds back all starts for that long, unless they are already held back for longer.
@@ -59,7 +71,13 @@ pub(crate) struct Place {
 impl Place {
     /// Waits until the turn may start a process.
     pub(crate) async fn wait_for_slot(&self) {
-        poll_fn(|cx| self.admission.queue.lock().poll_slot(self.position, cx.waker())).await;
+        poll_fn(|cx| {
+            self.admission
+                .queue
+                .lock()
+                .poll_slot(self.position, cx.waker())
+        })
+        .await;
         while let Some(left) = self.admission.hold_left() {
             // The jitter keeps the held turns from all starting in the same instant.
             let jitter = left / 1024 * u32::from(fastrand::u8(..));
@@ -67,7 +85,8 @@ impl Place {
         }
     }
 
-    /// Lets another turn run. When this one waits for a slot again, it comes before all later turns.
+    /// Lets another turn run. When this one waits for a slot again, it comes before all later
+    /// turns.
     pub(crate) fn free_slot(&self) {
         self.admission.queue.lock().leave(self.position);
     }
@@ -79,7 +98,11 @@ impl Place {
 
     /// Gives up the slot of a turn that could not start, so that it waits for another turn to end.
     pub(crate) fn step_back(&self, shortage: Shortage) {
-        let is_news = self.admission.queue.lock().step_back(self.position, shortage);
+        let is_news = self
+            .admission
+            .queue
+            .lock()
+            .step_back(self.position, shortage);
         if is_news {
             tracing::warn!("short of {shortage}: further turns wait for running ones to end");
         }
@@ -145,7 +168,13 @@ impl Queue {
         let position = self.next_position;
         self.next_position += 1;
         self.new_turns_waiting += usize::from(is_new_turn);
-        self.waiting.insert(position, Waiter { is_new_turn, waker: None });
+        self.waiting.insert(
+            position,
+            Waiter {
+                is_new_turn,
+                waker: None,
+            },
+        );
         self.fill_slots();
         position
     }
@@ -156,7 +185,11 @@ impl Queue {
             self.waiting.entry(position).or_default().waker = Some(waker.clone());
             self.fill_slots();
         }
-        if self.running.contains(&position) { Poll::Ready(()) } else { Poll::Pending }
+        if self.running.contains(&position) {
+            Poll::Ready(())
+        } else {
+            Poll::Pending
+        }
     }
 
     fn leave(&mut self, position: Position) {
@@ -261,11 +294,19 @@ mod tests {
                 match rng.u8(..5) {
                     0 | 1 => drop(queue.try_enter()),
                     2 => queue.leave(position),
-                    3 if queue.running.contains(&position) => drop(queue.step_back(position, Shortage::Memory)),
-                    _ if position < queue.next_position => drop(queue.poll_slot(position, Waker::noop())),
+                    3 if queue.running.contains(&position) => {
+                        drop(queue.step_back(position, Shortage::Memory))
+                    }
+                    _ if position < queue.next_position => {
+                        drop(queue.poll_slot(position, Waker::noop()))
+                    }
                     _ => {}
                 }
-                let new_turns = queue.waiting.values().filter(|waiter| waiter.is_new_turn).count();
+                let new_turns = queue
+                    .waiting
+                    .values()
+                    .filter(|waiter| waiter.is_new_turn)
+                    .count();
                 assert!(new_turns == queue.new_turns_waiting && new_turns <= queue.max_waiting);
                 assert!(queue.running.len() <= queue.max_running);
                 assert!(queue.waiting.is_empty() || queue.running.len() >= queue.slots.max(1));

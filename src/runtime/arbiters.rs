@@ -36,16 +36,20 @@ pub(crate) struct Runtime {
 impl Runtime {
     pub(crate) fn start(watchdog: Watchdog) -> io::Result<Self> {
         let (started, runtime) = mpsc::channel();
-        thread::Builder::new().name("codex-system".into()).spawn(move || {
-            if let Err(cause) = Self::run_system(watchdog, &started) {
-                let _ = started.send(Err(cause));
-            }
-        })?;
+        thread::Builder::new()
+            .name("codex-system".into())
+            .spawn(move || {
+                if let Err(cause) = Self::run_system(watchdog, &started) {
+                    let _ = started.send(Err(cause));
+                }
+            })?;
         runtime.recv().map_err(io::Error::other)?
     }
 
     fn run_system(watchdog: Watchdog, started: &mpsc::Sender<io::Result<Self>>) -> io::Result<()> {
-        let arbiter_count = thread::available_parallelism().map_or(1, NonZero::get).min(MAX_ARBITERS);
+        let arbiter_count = thread::available_parallelism()
+            .map_or(1, NonZero::get)
+            .min(MAX_ARBITERS);
         let tokio = tokio_runtime()?;
         let start_pool = |name, threads| ThreadPool::start(name, threads, tokio.handle().clone());
         let spawn_pool = start_pool("codex-spawn", SPAWN_THREADS_PER_ARBITER * arbiter_count)?;
@@ -69,18 +73,26 @@ impl Runtime {
             let _ = closed.set(());
         });
 
-        runner.runtime().spawn(async move { callback_pool.grow_when_blocked(MAX_CALLBACK_THREADS).await });
+        runner
+            .runtime()
+            .spawn(async move { callback_pool.grow_when_blocked(MAX_CALLBACK_THREADS).await });
 
         let added = (0..arbiter_count).try_for_each(|_| runtime.add_arbiter());
-        // Queued behind the task above, so that `start` returns with all of the runtime's descriptors open.
+        // Queued behind the task above, so that `start` returns with all of the runtime's
+        // descriptors open.
         let started = started.clone();
-        runner.runtime().spawn(async move { drop(started.send(added.map(|()| runtime))) });
+        runner
+            .runtime()
+            .spawn(async move { drop(started.send(added.map(|()| runtime))) });
         runner.run()
     }
 
     fn add_arbiter(&mut self) -> io::Result<()> {
         let tokio = tokio_runtime()?;
-        let arbiter = Arbiter::builder().name(|_, _| "codex-arbiter".into()).runtime(|| Ok(tokio)).try_build()?;
+        let arbiter = Arbiter::builder()
+            .name(|_, _| "codex-arbiter".into())
+            .runtime(|| Ok(tokio))
+            .try_build()?;
         self.arbiters.push(arbiter.handle());
         Ok(())
     }
@@ -118,5 +130,8 @@ impl Drop for Runtime {
 }
 
 fn tokio_runtime() -> io::Result<tokio::runtime::Runtime> {
-    Builder::new_current_thread().enable_io().enable_time().build()
+    Builder::new_current_thread()
+        .enable_io()
+        .enable_time()
+        .build()
 }

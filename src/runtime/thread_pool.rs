@@ -44,7 +44,11 @@ struct State {
 }
 
 impl ThreadPool {
-    pub(super) fn start(name: &'static str, usual_threads: usize, tokio: Handle) -> io::Result<Self> {
+    pub(super) fn start(
+        name: &'static str,
+        usual_threads: usize,
+        tokio: Handle,
+    ) -> io::Result<Self> {
         let shared = Arc::new(Shared {
             name,
             usual_threads,
@@ -78,7 +82,10 @@ impl ThreadPool {
             while !self.0.state.lock().queue.is_empty() {
                 tokio::time::sleep(MAX_WAIT).await;
                 let mut state = self.0.state.lock();
-                let is_blocked = state.queue.front().is_some_and(|(_, since)| since.elapsed() >= MAX_WAIT);
+                let is_blocked = state
+                    .queue
+                    .front()
+                    .is_some_and(|(_, since)| since.elapsed() >= MAX_WAIT);
                 if is_blocked && state.threads < max_threads {
                     let _ = self.0.add_thread(&mut state);
                 }
@@ -97,7 +104,9 @@ impl Drop for ThreadPool {
 impl Shared {
     fn add_thread(self: &Arc<Self>, state: &mut State) -> io::Result<()> {
         let shared = self.clone();
-        thread::Builder::new().name(self.name.into()).spawn(move || shared.serve())?;
+        thread::Builder::new()
+            .name(self.name.into())
+            .spawn(move || shared.serve())?;
         state.threads += 1;
         Ok(())
     }
@@ -113,7 +122,10 @@ impl Shared {
                 break;
             }
             state.idle_threads += 1;
-            let timed_out = self.work_added.wait_for(&mut state, IDLE_TIMEOUT).timed_out();
+            let timed_out = self
+                .work_added
+                .wait_for(&mut state, IDLE_TIMEOUT)
+                .timed_out();
             state.idle_threads -= 1;
             if timed_out && state.queue.is_empty() && state.threads > 1 {
                 break;

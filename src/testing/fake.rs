@@ -16,10 +16,12 @@ pub(super) const QUEUE: &str = "queue";
 pub(super) const CALLS: &str = "calls";
 pub(super) const THREADS: &str = "threads";
 
-/// Directs the processes of a fake CLI, and records how they were called. Dropping it removes its temp folder.
+/// Directs the processes of a fake CLI, and records how they were called. Dropping it removes its
+/// temp folder.
 ///
-/// A process plays the oldest [pushed](Self::push) script that is left. If there is none, it plays the script
-/// in its [prompt](Script::to_prompt), and failing that it answers with the prompt itself.
+/// A process plays the oldest [pushed](Self::push) script that is left. If there is none, it plays
+/// the script in its [prompt](Script::to_prompt), and failing that it answers with the prompt
+/// itself.
 #[derive(Debug)]
 pub struct Fake {
     program: PathBuf,
@@ -51,16 +53,25 @@ impl Fake {
     /// If the temp folder cannot be made.
     pub fn new(program: impl Into<PathBuf>) -> io::Result<Self> {
         let home = TempDir::with_prefix("codex-fake-")?;
-        [QUEUE, CALLS, THREADS].iter().try_for_each(|name| fs::create_dir(home.path().join(name)))?;
-        Ok(Self { program: program.into(), home, pushed: AtomicU64::new(0) })
+        [QUEUE, CALLS, THREADS]
+            .iter()
+            .try_for_each(|name| fs::create_dir(home.path().join(name)))?;
+        Ok(Self {
+            program: program.into(),
+            home,
+            pushed: AtomicU64::new(0),
+        })
     }
 
     /// Options that run this fake.
     pub fn codex_options(&self) -> CodexOptions {
-        CodexOptions::new().codex_path(&self.program).env(HOME_VARIABLE, self.home.path())
+        CodexOptions::new()
+            .codex_path(&self.program)
+            .env(HOME_VARIABLE, self.home.path())
     }
 
-    /// The variable that ties a process to this fake, for an orchestrator that runs as a process of its own.
+    /// The variable that ties a process to this fake, for an orchestrator that runs as a process of
+    /// its own.
     pub fn env(&self) -> (&str, &Path) {
         (HOME_VARIABLE, self.home.path())
     }
@@ -72,7 +83,11 @@ impl Fake {
     /// If it cannot be written.
     pub fn push(&self, script: &Script) -> io::Result<()> {
         let name = format!("{:020}", self.pushed.fetch_add(1, Ordering::Relaxed));
-        publish(self.home.path(), &Path::new(QUEUE).join(name), &script.to_json())
+        publish(
+            self.home.path(),
+            &Path::new(QUEUE).join(name),
+            &script.to_json(),
+        )
     }
 
     /// The processes so far, in the order in which they started.
@@ -82,7 +97,10 @@ impl Fake {
     /// If the records cannot be read.
     pub fn calls(&self) -> io::Result<Vec<Call>> {
         let read = |path| Ok(serde_json::from_slice(&fs::read(path)?)?);
-        sorted_files(&self.home.path().join(CALLS))?.into_iter().map(read).collect()
+        sorted_files(&self.home.path().join(CALLS))?
+            .into_iter()
+            .map(read)
+            .collect()
     }
 }
 
@@ -90,7 +108,9 @@ impl Call {
     /// The values of a flag, such as `--model`, in order.
     pub fn values_of(&self, flag: &str) -> Vec<&str> {
         let flags = self.args.iter().take_while(|arg| *arg != "--");
-        flags.filter_map(|arg| arg.strip_prefix(flag)?.strip_prefix('=')).collect()
+        flags
+            .filter_map(|arg| arg.strip_prefix(flag)?.strip_prefix('='))
+            .collect()
     }
 
     /// The thread that it was asked to resume.
@@ -104,13 +124,19 @@ impl Call {
     }
 
     fn subject_of(&self, command: &str) -> Option<&str> {
-        self.args.windows(3).find(|args| args[0] == command && args[1] == "--").map(|args| args[2].as_str())
+        self.args
+            .windows(3)
+            .find(|args| args[0] == command && args[1] == "--")
+            .map(|args| args[2].as_str())
     }
 }
 
 impl fmt::Debug for Call {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Call").field("args", &self.args).field("prompt", &self.prompt).finish_non_exhaustive()
+        f.debug_struct("Call")
+            .field("args", &self.args)
+            .field("prompt", &self.prompt)
+            .finish_non_exhaustive()
     }
 }
 
@@ -118,11 +144,16 @@ impl fmt::Debug for Call {
 pub(super) fn publish(home: &Path, name: &Path, content: &str) -> io::Result<()> {
     let draft = tempfile::NamedTempFile::new_in(home)?;
     fs::write(&draft, content)?;
-    draft.persist(home.join(name)).map(drop).map_err(|failure| failure.error)
+    draft
+        .persist(home.join(name))
+        .map(drop)
+        .map_err(|failure| failure.error)
 }
 
 pub(super) fn sorted_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut files = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    let mut files = fs::read_dir(folder)?
+        .map(|entry| Ok(entry?.path()))
+        .collect::<io::Result<Vec<_>>>()?;
     files.sort();
     Ok(files)
 }

@@ -8,10 +8,17 @@ use serde_json::{Value, json};
 pub(super) fn serve() -> io::Result<ExitCode> {
     for line in io::stdin().lines() {
         let request: Value = serde_json::from_str(&line?)?;
-        let Some(id) = request.get("id") else { continue };
-        let reply = match answer(request["method"].as_str().unwrap_or_default(), &request["params"]) {
+        let Some(id) = request.get("id") else {
+            continue;
+        };
+        let reply = match answer(
+            request["method"].as_str().unwrap_or_default(),
+            &request["params"],
+        ) {
             Some(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
-            None => json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32601, "message": "no such method"}}),
+            None => {
+                json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32601, "message": "no such method"}})
+            }
         };
         writeln!(io::stdout(), "{reply}")?;
     }

@@ -1,11 +1,11 @@
 //! Test an orchestrator without an account.
 //!
-//! - [`Fake`] replaces the CLI with a small program that plays a [`Script`]. It takes a millisecond a turn, and can
-//!   misbehave in ways that the real one cannot be made to.
+//! - [`Fake`] replaces the CLI with a small program that plays a [`Script`]. It takes a millisecond
+//!   a turn, and can misbehave in ways that the real one cannot be made to.
 //! - [`ScriptedModel`] replaces only the model. The real CLI runs, with real commands and patches.
 //!
-//! The fake's program is [`fake_main`]. Give your package a binary that calls it, say `src/bin/fake-codex.rs`,
-//! and pass `env!("CARGO_BIN_EXE_fake-codex")` to [`Fake::new`]:
+//! The fake's program is [`fake_main`]. Give your package a binary that calls it, say
+//! `src/bin/fake-codex.rs`, and pass `env!("CARGO_BIN_EXE_fake-codex")` to [`Fake::new`]:
 //!
 //! ```no_run
 //! use codex_supervisor::testing::{Fake, Script};

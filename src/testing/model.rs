@@ -51,21 +51,38 @@ impl ScriptedModel {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         listener.set_nonblocking(true)?;
         let url = format!("http://{}/v1", listener.local_addr()?);
-        let books = Books { script: Box::new(script), requests: Vec::new(), billed: Usage::default() };
+        let books = Books {
+            script: Box::new(script),
+            requests: Vec::new(),
+            billed: Usage::default(),
+        };
         let books = Arc::new(Mutex::new(books));
 
-        // The CLI tries a WebSocket first. After 426 it falls back at once; any other refusal costs seconds.
-        let responses = post(respond).get(async || StatusCode::UPGRADE_REQUIRED).layer(DefaultBodyLimit::disable());
-        let app = Router::new().route("/v1/responses", responses).with_state(books.clone());
+        // The CLI tries a WebSocket first. After 426 it falls back at once; any other refusal costs
+        // seconds.
+        let responses = post(respond)
+            .get(async || StatusCode::UPGRADE_REQUIRED)
+            .layer(DefaultBodyLimit::disable());
+        let app = Router::new()
+            .route("/v1/responses", responses)
+            .with_state(books.clone());
         let (stop, stopped) = oneshot::channel();
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        thread::Builder::new().name("scripted-model".into()).spawn(move || {
-            runtime.block_on(async {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
+        thread::Builder::new()
+            .name("scripted-model".into())
+            .spawn(move || {
+                runtime.block_on(async {
                 let server = axum::serve(tokio::net::TcpListener::from_std(listener)?, app);
                 tokio::select! { result = server.into_future() => result, _ = stopped => Ok(()) }
             })
-        })?;
-        Ok(Self { url, books, _stop: stop })
+            })?;
+        Ok(Self {
+            url,
+            books,
+            _stop: stop,
+        })
     }
 
     /// The server's base URL.
@@ -73,8 +90,9 @@ impl ScriptedModel {
         &self.url
     }
 
-    /// Options under which the CLI talks to this server and to no other host: a dummy key, no analytics, no
-    /// plugins, and `codex_home`, a folder that must exist, in place of the user's own.
+    /// Options under which the CLI talks to this server and to no other host: a dummy key, no
+    /// analytics, no plugins, and `codex_home`, a folder that must exist, in place of the user's
+    /// own.
     pub fn codex_options(&self, codex_home: impl Into<PathBuf>) -> CodexOptions {
         CodexOptions::new()
             .base_url(&self.url)
@@ -91,8 +109,8 @@ impl ScriptedModel {
         self.books.lock().requests.clone()
     }
 
-    /// The cost of the answers so far. Each is 100 input tokens, 20 of them cached, and 10 output tokens, 4 of
-    /// them reasoning. Errors and stalls are free.
+    /// The cost of the answers so far. Each is 100 input tokens, 20 of them cached, and 10 output
+    /// tokens, 4 of them reasoning. Errors and stalls are free.
     pub fn billed(&self) -> Usage {
         self.books.lock().billed
     }
@@ -100,11 +118,17 @@ impl ScriptedModel {
 
 impl fmt::Debug for ScriptedModel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ScriptedModel").field("url", &self.url).finish_non_exhaustive()
+        f.debug_struct("ScriptedModel")
+            .field("url", &self.url)
+            .finish_non_exhaustive()
     }
 }
 
-async fn respond(State(books): State<Arc<Mutex<Books>>>, headers: HeaderMap, Json(body): Json<Value>) -> Response {
+async fn respond(
+    State(books): State<Arc<Mutex<Books>>>,
+    headers: HeaderMap,
+    Json(body): Json<Value>,
+) -> Response {
     let response = books.lock().answer(Request::new(headers, body));
     match response {
         Some(response) => response,
@@ -126,7 +150,13 @@ impl Books {
             }
             Kind::HttpError { status, code } => {
                 let error = json!({"error": {"message": format!("scripted {code}"), "type": code, "code": code}});
-                Some((StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_REQUEST), Json(error)).into_response())
+                Some(
+                    (
+                        StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_REQUEST),
+                        Json(error),
+                    )
+                        .into_response(),
+                )
             }
             Kind::Stall => None,
         }
@@ -144,15 +174,25 @@ fn event_stream(serial: usize, items: Vec<Value>, cost: Usage) -> String {
     });
     let mut events = vec![json!({"type": "response.created", "response": {"id": id}})];
     for (index, mut item) in items.into_iter().enumerate() {
-        let is_tool_call = matches!(item["type"].as_str(), Some("function_call" | "custom_tool_call"));
+        let is_tool_call = matches!(
+            item["type"].as_str(),
+            Some("function_call" | "custom_tool_call")
+        );
         if let Some(fields) = item.as_object_mut() {
-            fields.entry(if is_tool_call { "call_id" } else { "id" }).or_insert(format!("out_{serial}_{index}").into());
+            fields
+                .entry(if is_tool_call { "call_id" } else { "id" })
+                .or_insert(format!("out_{serial}_{index}").into());
         }
         events.push(json!({"type": "response.output_item.done", "item": item}));
     }
     events.push(json!({"type": "response.completed", "response": {"id": id, "usage": usage}}));
     events
         .iter()
-        .map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default()))
+        .map(|event| {
+            format!(
+                "event: {}\ndata: {event}\n\n",
+                event["type"].as_str().unwrap_or_default()
+            )
+        })
         .collect()
 }

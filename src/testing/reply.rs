@@ -2,7 +2,8 @@ use serde_json::{Value, json};
 
 /// What the [`ScriptedModel`](super::ScriptedModel) does with one request.
 ///
-/// After a tool call the CLI asks again, with the result in [`tool_outputs`](super::Request::tool_outputs).
+/// After a tool call the CLI asks again, with the result in
+/// [`tool_outputs`](super::Request::tool_outputs).
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Reply(pub(super) Kind);
@@ -24,7 +25,9 @@ impl Reply {
     /// Runs a shell command, and waits up to 30 s for it.
     pub fn shell(command: &str) -> Self {
         let arguments = json!({"cmd": command, "login": false, "yield_time_ms": 30_000});
-        Self::output([json!({"type": "function_call", "name": "exec_command", "arguments": arguments.to_string()})])
+        Self::output([
+            json!({"type": "function_call", "name": "exec_command", "arguments": arguments.to_string()}),
+        ])
     }
 
     /// Applies a patch, given as what goes between `*** Begin Patch` and `*** End Patch`.
@@ -36,7 +39,9 @@ impl Reply {
     /// Calls a tool of an MCP server in the CLI's config.
     pub fn mcp(server: &str, tool: &str, arguments: &Value) -> Self {
         let (namespace, arguments) = (format!("mcp__{server}"), arguments.to_string());
-        Self::output([json!({"type": "function_call", "namespace": namespace, "name": tool, "arguments": arguments})])
+        Self::output([
+            json!({"type": "function_call", "namespace": namespace, "name": tool, "arguments": arguments}),
+        ])
     }
 
     /// Any output items of the Responses API. Missing ids are filled in.
@@ -46,7 +51,10 @@ impl Reply {
 
     /// Fails with an HTTP status and an error code, such as `429` and `rate_limit_exceeded`.
     pub fn http_error(status: u16, code: &str) -> Self {
-        Self(Kind::HttpError { status, code: code.to_owned() })
+        Self(Kind::HttpError {
+            status,
+            code: code.to_owned(),
+        })
     }
 
     /// Never answers.

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use axum::http::HeaderMap;
 use serde_json::Value;
 
-/// One call from the CLI to the [`ScriptedModel`](super::ScriptedModel). `Debug` shows only the prompt.
+/// One call from the CLI to the [`ScriptedModel`](super::ScriptedModel). `Debug` shows only the
+/// prompt.
 #[derive(Clone)]
 pub struct Request(Arc<(HeaderMap, Value)>);
 
@@ -23,8 +24,8 @@ impl Request {
         &self.0.1
     }
 
-    /// The thread's prompts, oldest first. User messages that the CLI writes itself, which start with `<` or
-    /// `# AGENTS.md`, are left out.
+    /// The thread's prompts, oldest first. User messages that the CLI writes itself, which start
+    /// with `<` or `# AGENTS.md`, are left out.
     pub fn prompts(&self) -> Vec<&str> {
         self.input().iter().filter_map(prompt_of).collect()
     }
@@ -36,8 +37,15 @@ impl Request {
 
     /// What the tools called since the latest prompt have returned, oldest first.
     pub fn tool_outputs(&self) -> Vec<&Value> {
-        let start = self.input().iter().rposition(|item| prompt_of(item).is_some()).unwrap_or_default();
-        self.input()[start..].iter().filter_map(|item| item.get("output")).collect()
+        let start = self
+            .input()
+            .iter()
+            .rposition(|item| prompt_of(item).is_some())
+            .unwrap_or_default();
+        self.input()[start..]
+            .iter()
+            .filter_map(|item| item.get("output"))
+            .collect()
     }
 
     /// The schema that the answer is to fit.
@@ -51,12 +59,19 @@ impl Request {
 }
 
 fn prompt_of(item: &Value) -> Option<&str> {
-    let text = item["content"].as_array()?.iter().rev().find_map(|part| part["text"].as_str())?;
-    (item["role"] == "user" && !text.starts_with('<') && !text.starts_with("# AGENTS.md")).then_some(text)
+    let text = item["content"]
+        .as_array()?
+        .iter()
+        .rev()
+        .find_map(|part| part["text"].as_str())?;
+    (item["role"] == "user" && !text.starts_with('<') && !text.starts_with("# AGENTS.md"))
+        .then_some(text)
 }
 
 impl fmt::Debug for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Request").field("prompt", &self.prompt()).finish_non_exhaustive()
+        f.debug_struct("Request")
+            .field("prompt", &self.prompt())
+            .finish_non_exhaustive()
     }
 }

@@ -6,7 +6,8 @@ use serde_json::json;
 
 const PROMPT_PREFIX: &str = "fake-script ";
 
-/// What one process of the [`Fake`](super::Fake) does, step by step. After the last step it exits with 0.
+/// What one process of the [`Fake`](super::Fake) does, step by step. After the last step it exits
+/// with 0.
 ///
 /// Like the real CLI, it exits with 1 on SIGINT.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -42,7 +43,8 @@ impl Script {
         self
     }
 
-    /// Reads the prompt and prints `thread.started`, with the id that it was asked to resume or else a new one.
+    /// Reads the prompt and prints `thread.started`, with the id that it was asked to resume or
+    /// else a new one.
     pub fn announce(self) -> Self {
         self.then(Step::Announce)
     }
@@ -54,12 +56,17 @@ impl Script {
 
     /// Prints an agent message.
     pub fn say(self, text: &str) -> Self {
-        let item = format!(r#"{{"id":"item_{}","type":"agent_message","text":{}}}"#, self.0.len(), json!(text));
+        let item = format!(
+            r#"{{"id":"item_{}","type":"agent_message","text":{}}}"#,
+            self.0.len(),
+            json!(text)
+        );
         self.line(format!(r#"{{"type":"item.completed","item":{item}}}"#))
     }
 
-    /// Adds 100 input and 10 output tokens to the thread's total, and prints `turn.completed` with that total.
-    /// It is the [`Fake`](super::Fake) that remembers totals: without one, each starts from zero.
+    /// Adds 100 input and 10 output tokens to the thread's total, and prints `turn.completed` with
+    /// that total. It is the [`Fake`](super::Fake) that remembers totals: without one, each starts
+    /// from zero.
     pub fn complete(self) -> Self {
         self.then(Step::Complete)
     }
@@ -67,10 +74,13 @@ impl Script {
     /// Prints `error` and `turn.failed` with that message, and exits with 1.
     pub fn fail(self, message: &str) -> Self {
         let failed = json!({"type": "turn.failed", "error": {"message": message}});
-        self.line(json!({"type": "error", "message": message})).line(failed).exit(1)
+        self.line(json!({"type": "error", "message": message}))
+            .line(failed)
+            .exit(1)
     }
 
-    /// [Fails](Self::fail) as the real CLI does on a rate limit, which a [`RetryPolicy`](crate::RetryPolicy) retries.
+    /// [Fails](Self::fail) as the real CLI does on a rate limit, which a
+    /// [`RetryPolicy`](crate::RetryPolicy) retries.
     pub fn rate_limit(self) -> Self {
         self.fail("exceeded retry limit, last status: 429 Too Many Requests")
     }
@@ -120,7 +130,8 @@ impl Script {
         self.then(Step::Exit(code))
     }
 
-    /// A prompt that makes the fake play this script. Use it where turns run at once, in no known order.
+    /// A prompt that makes the fake play this script. Use it where turns run at once, in no known
+    /// order.
     ///
     /// A retry that sends the continuation prompt plays what is in that one.
     pub fn to_prompt(&self) -> String {
@@ -133,6 +144,8 @@ impl Script {
     }
 
     pub(super) fn from_prompt(prompt: &str) -> serde_json::Result<Self> {
-        prompt.strip_prefix(PROMPT_PREFIX).map_or_else(|| Ok(Self::answer(prompt)), serde_json::from_str)
+        prompt
+            .strip_prefix(PROMPT_PREFIX)
+            .map_or_else(|| Ok(Self::answer(prompt)), serde_json::from_str)
     }
 }

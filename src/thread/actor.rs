@@ -5,7 +5,9 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Instant;
 
-use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, MessageResult, Recipient, WrapFuture};
+use actix::{
+    Actor, ActorFutureExt, AsyncContext, Context, Handler, MessageResult, Recipient, WrapFuture,
+};
 
 use super::attempts::{Attempts, CALLBACK_GRACE};
 use super::conversation::{Conversation, Submit};
@@ -48,7 +50,10 @@ impl Handler<Cancel> for ThreadActor {
     type Result = ();
 
     fn handle(&mut self, cancel: Cancel, _: &mut Context<Self>) {
-        if let Some(Submit { conversation, job, .. }) = self.queue.remove(&cancel.turn) {
+        if let Some(Submit {
+            conversation, job, ..
+        }) = self.queue.remove(&cancel.turn)
+        {
             publish(&conversation, job, Err(cancel.why.into_error(None)), 0);
         }
     }
@@ -57,20 +62,37 @@ impl Handler<Cancel> for ThreadActor {
 impl Handler<Progress> for ThreadActor {
     type Result = MessageResult<Progress>;
 
-    fn handle(&mut self, Progress { events, bytes, hurried }: Progress, _: &mut Context<Self>) -> Self::Result {
-        let Some((conversation, job)) = &self.current else { return MessageResult(Backlog::default()) };
+    fn handle(
+        &mut self,
+        Progress {
+            events,
+            bytes,
+            hurried,
+        }: Progress,
+        _: &mut Context<Self>,
+    ) -> Self::Result {
+        let Some((conversation, job)) = &self.current else {
+            return MessageResult(Backlog::default());
+        };
         for event in &events {
             if let Event::ThreadStarted { thread_id } = event {
                 conversation.announce(thread_id);
                 job.span.record("thread", thread_id.as_str());
-                job.ticket.status(|status| status.thread_id = Some(thread_id.clone()));
+                job.ticket
+                    .status(|status| status.thread_id = Some(thread_id.clone()));
             }
         }
-        job.ticket.status(|status| status.last_event = Some(Instant::now()));
+        job.ticket
+            .status(|status| status.last_event = Some(Instant::now()));
         if job.options.keep_items {
             self.item_bytes += bytes;
         }
-        let parcel = Arc::new(Parcel { events, bytes, hurried, ..parcel(conversation, job) });
+        let parcel = Arc::new(Parcel {
+            events,
+            bytes,
+            hurried,
+            ..parcel(conversation, job)
+        });
         let backlog = broadcast(conversation, job, &parcel);
         self.recycler.keep(parcel);
         MessageResult(backlog)
@@ -82,12 +104,25 @@ impl ThreadActor {
         Self::start_in_arbiter(runtime.arbiter(), |_| Self::default()).recipient()
     }
 
-    fn begin(&mut self, Submit { conversation, job, place }: Submit, ctx: &mut Context<Self>) {
+    fn begin(
+        &mut self,
+        Submit {
+            conversation,
+            job,
+            place,
+        }: Submit,
+        ctx: &mut Context<Self>,
+    ) {
         job.ticket.hand_to(None);
         let place = place.unwrap_or_else(|| job.fleet.admission.enter());
         let attempts = Attempts::new(conversation.clone(), job.clone(), ctx.address().recipient());
         self.current = Some((conversation, job));
-        ctx.spawn(attempts.run(place).into_actor(self).map(|outcome, actor, ctx| actor.end(outcome, ctx)));
+        ctx.spawn(
+            attempts
+                .run(place)
+                .into_actor(self)
+                .map(|outcome, actor, ctx| actor.end(outcome, ctx)),
+        );
     }
 
     fn end(&mut self, outcome: Result<Turn>, ctx: &mut Context<Self>) {
@@ -109,10 +144,16 @@ fn publish(conversation: &Conversation, job: Arc<Job>, outcome: Result<Turn>, it
     broadcast(
         conversation,
         &job,
-        &Arc::new(Parcel { outcome: Some(outcome.clone()), bytes: item_bytes, ..parcel(conversation, &job) }),
+        &Arc::new(Parcel {
+            outcome: Some(outcome.clone()),
+            bytes: item_bytes,
+            ..parcel(conversation, &job)
+        }),
     );
 
-    let Some(callbacks) = job.callbacks.clone() else { return job.resolve(outcome) };
+    let Some(callbacks) = job.callbacks.clone() else {
+        return job.resolve(outcome);
+    };
     actix::spawn(async move {
         let out_of_patience = async {
             job.ticket.cancelled().await;

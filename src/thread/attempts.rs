@@ -1,4 +1,5 @@
-//! The life of a turn once its thread is free: wait for a slot, run, and try again if the policy says so.
+//! The life of a turn once its thread is free: wait for a slot, run, and try again if the policy
+//! says so.
 
 use std::future::pending;
 use std::sync::Arc;
@@ -19,7 +20,8 @@ use crate::protocol::{Item, Usage};
 use crate::reason::FailureReason;
 use crate::runtime::Place;
 use crate::turn::{
-    Attempt, BackgroundProcesses, Limits, Progress, Report, Stage, Stop, Timeout, TurnActor, TurnState, sleep_past,
+    Attempt, BackgroundProcesses, Limits, Progress, Report, Stage, Stop, Timeout, TurnActor,
+    TurnState, sleep_past,
 };
 
 /// How long callbacks that block are waited for, after a cancel or a timeout.
@@ -42,7 +44,11 @@ pub(super) struct Attempts {
 }
 
 impl Attempts {
-    pub(super) fn new(conversation: Arc<Conversation>, job: Arc<Job>, thread: Recipient<Progress>) -> Self {
+    pub(super) fn new(
+        conversation: Arc<Conversation>,
+        job: Arc<Job>,
+        thread: Recipient<Progress>,
+    ) -> Self {
         Self {
             conversation,
             job,
@@ -62,7 +68,8 @@ impl Attempts {
     pub(super) async fn run(mut self, place: Place) -> Result<Turn> {
         let mut result = self.until_settled(place).await;
         if let Some(callbacks) = &self.job.callbacks {
-            // A callback may yet panic or cancel over the last events, and it must not matter how late it runs.
+            // A callback may yet panic or cancel over the last events, and it must not matter how
+            // late it runs.
             tokio::select! { biased; () = callbacks.caught_up() => {}, why = self.gave_up_on_callbacks(&result) => self.job.ticket.cancel(why) }
             if let Some(why) = self.job.ticket.why_cancelled() {
                 result = Err(overrule(result.err(), why));
@@ -82,7 +89,8 @@ impl Attempts {
                 thread_usage,
                 attempts: self.count,
             })),
-            Err(error) => Err(error.with(|error| (error.partial_items, error.attempts) = (self.items, self.count))),
+            Err(error) => Err(error
+                .with(|error| (error.partial_items, error.attempts) = (self.items, self.count))),
         }
     }
 
@@ -92,7 +100,10 @@ impl Attempts {
             self.unless_stopped(place.wait_for_slot()).await?;
             if self.count == 0 {
                 self.job.fleet.roster.check_budget()?;
-                self.timeout = self.job.options.timeout.map(|length| Timeout { since: Instant::now(), length });
+                self.timeout = self.job.options.timeout.map(|length| Timeout {
+                    since: Instant::now(),
+                    length,
+                });
             }
             self.count += 1;
             self.set_stage(Stage::Running);
@@ -107,7 +118,9 @@ impl Attempts {
                 continue;
             }
 
-            let Some(backoff) = self.backoff_after(&report) else { return report.result };
+            let Some(backoff) = self.backoff_after(&report) else {
+                return report.result;
+            };
             self.set_stage(Stage::Backoff);
             place.free_slot();
             self.unless_stopped(tokio::time::sleep(backoff)).await?;
@@ -121,7 +134,8 @@ impl Attempts {
         });
     }
 
-    /// An attempt that could not start for a shortage does not count, and does not start the timeout.
+    /// An attempt that could not start for a shortage does not count, and does not start the
+    /// timeout.
     fn take_back_attempt(&mut self) {
         self.count -= 1;
         if self.count == 0 {
@@ -140,21 +154,32 @@ impl Attempts {
 
     async fn stopped(&self) -> Stop {
         let timed_out = async {
-            let Some(timeout) = self.timeout else { return pending().await };
+            let Some(timeout) = self.timeout else {
+                return pending().await;
+            };
             tokio::time::sleep(timeout.length.saturating_sub(timeout.since.elapsed())).await;
             Stop::TimedOut(timeout.length)
         };
         tokio::select! { biased; why = self.job.ticket.cancelled() => why, why = timed_out => why }
     }
 
-    /// The timeout may have run out while the host was suspended, so it leaves callbacks some time for
-    /// the events that were read on waking.
+    /// The timeout may have run out while the host was suspended, so it leaves callbacks some time
+    /// for the events that were read on waking.
     async fn gave_up_on_callbacks(&self, result: &Result<Usage>) -> Stop {
-        let has_timed_out = result.as_ref().is_err_and(|error| error.kind() == ErrorKind::TimedOut);
-        let grace = if has_timed_out { Duration::ZERO } else { CALLBACK_GRACE };
+        let has_timed_out = result
+            .as_ref()
+            .is_err_and(|error| error.kind() == ErrorKind::TimedOut);
+        let grace = if has_timed_out {
+            Duration::ZERO
+        } else {
+            CALLBACK_GRACE
+        };
         let grace_ends = Instant::now() + grace;
         let timed_out = async {
-            let Some((timeout, end)) = self.timeout.and_then(|timeout| Some((timeout, timeout.end()?))) else {
+            let Some((timeout, end)) = self
+                .timeout
+                .and_then(|timeout| Some((timeout, timeout.end()?)))
+            else {
                 return pending().await;
             };
             sleep_past(end.max(grace_ends)).await;
@@ -165,7 +190,10 @@ impl Attempts {
 
     async fn attempt(&mut self, is_alone: bool) -> Report {
         let mut report = self.run_process(is_alone).await;
-        let not_found = report.result.as_ref().is_err_and(|error| error.kind() == ErrorKind::ThreadNotFound);
+        let not_found = report
+            .result
+            .as_ref()
+            .is_err_and(|error| error.kind() == ErrorKind::ThreadNotFound);
         if not_found && self.conversation.forget_unsaved() {
             self.prompt_arrived = false;
             report = self.run_process(is_alone).await;
@@ -177,13 +205,17 @@ impl Attempts {
     }
 
     async fn run_process(&mut self, is_alone: bool) -> Report {
-        let (target, was_exact) = self.conversation.begin_attempt(self.job.thread_options.prior_usage);
+        let (target, was_exact) = self
+            .conversation
+            .begin_attempt(self.job.thread_options.prior_usage);
         if self.count == 1 || !matches!(target, Target::Resume(_)) {
             self.clean_start = was_exact;
         }
         let (mut report, background_processes) = self.start_process(target, is_alone).await;
         self.background_processes = background_processes;
-        report.result = report.result.map_err(|error| name_missing_directory(error, &self.job.thread_options));
+        report.result = report
+            .result
+            .map_err(|error| name_missing_directory(error, &self.job.thread_options));
 
         let cost = match report.seen.thread_usage {
             Some(total) => Cost::Total(total),
@@ -191,7 +223,9 @@ impl Attempts {
             None if report.reason() == Some(FailureReason::ThreadLocked) => Cost::SomebodyElses,
             None => Cost::Nothing,
         };
-        let spend = self.conversation.end_attempt(was_exact, cost, report.seen.model_reached);
+        let spend = self
+            .conversation
+            .end_attempt(was_exact, cost, report.seen.model_reached);
         self.job.fleet.roster.charge(spend);
         self.usage = (spend.unmetered == 0).then_some(spend.usage);
         report
@@ -202,14 +236,23 @@ impl Attempts {
         target: Target,
         is_alone: bool,
     ) -> impl Future<Output = (Report, Option<BackgroundProcesses>)> + use<> {
-        let Job { fleet, options, thread_options, .. } = &*self.job;
+        let Job {
+            fleet,
+            options,
+            thread_options,
+            ..
+        } = &*self.job;
         let limits = Limits {
             timeout: self.timeout,
             stall_timeout: options.stall_timeout,
             exit_grace: fleet.options.exit_grace,
             cancel_grace: fleet.options.cancel_grace,
         };
-        let resuming = if let Target::Resume(id) = &target { Some(id.clone()) } else { None };
+        let resuming = if let Target::Resume(id) = &target {
+            Some(id.clone())
+        } else {
+            None
+        };
         let attempt = Attempt {
             state: TurnState::new(limits, options.keep_items, resuming, Instant::now()),
             ticket: self.job.ticket.clone(),
@@ -225,7 +268,12 @@ impl Attempts {
             may_spare_descendants: thread_options.keep_background_processes,
             may_use_last_descriptors: is_alone,
         };
-        TurnActor::run(attempt, fleet.launcher.clone(), launch, fleet.runtime.spawn_pool())
+        TurnActor::run(
+            attempt,
+            fleet.launcher.clone(),
+            launch,
+            fleet.runtime.spawn_pool(),
+        )
     }
 
     fn input(&self) -> Arc<Input> {
@@ -237,7 +285,12 @@ impl Attempts {
     }
 
     fn backoff_after(&mut self, report: &Report) -> Option<Duration> {
-        let (policy, error) = self.job.options.retry.as_ref().zip(report.result.as_ref().err())?;
+        let (policy, error) = self
+            .job
+            .options
+            .retry
+            .as_ref()
+            .zip(report.result.as_ref().err())?;
         let backoff = policy.backoff(self.count, fastrand::u8(..));
         if error.reason() == Some(FailureReason::RateLimited) {
             self.job.fleet.admission.hold_for(backoff);
@@ -252,12 +305,14 @@ impl Attempts {
     }
 }
 
-/// For this the CLI says only "No such file or directory". The folder may be made while a turn waits, so it is
-/// not checked beforehand.
+/// For this the CLI says only "No such file or directory". The folder may be made while a turn
+/// waits, so it is not checked beforehand.
 fn name_missing_directory(error: Error, options: &ThreadOptions) -> Error {
     match &options.working_directory {
         Some(directory) if error.kind() == ErrorKind::Exit && !directory.is_dir() => {
-            error.with(|error| error.message += &format!("; the working directory {directory:?} is not a folder"))
+            error.with(|error| {
+                error.message += &format!("; the working directory {directory:?} is not a folder")
+            })
         }
         _ => error,
     }
@@ -268,7 +323,8 @@ fn overrule(earlier: Option<Error>, why: Stop) -> Error {
     match (earlier, why.into_error(None)) {
         (Some(earlier), error) if earlier.kind() == error.kind() => earlier,
         (Some(earlier), error) => error.with(|error| {
-            (error.stderr, error.exit_status) = (earlier.stderr().map(Into::into), earlier.exit_status())
+            (error.stderr, error.exit_status) =
+                (earlier.stderr().map(Into::into), earlier.exit_status())
         }),
         (None, error) => error,
     }

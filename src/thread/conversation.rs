@@ -35,14 +35,23 @@ pub(crate) struct Conversation {
     registry: Arc<Conversations>,
     pub(super) subscribers: Arc<Subscribers>,
     history: Mutex<History>,
-    /// What a fork is copied from, until it is saved: the total that it inherits is known only there.
+    /// What a fork is copied from, until it is saved: the total that it inherits is known only
+    /// there.
     source: Mutex<Option<Arc<Conversation>>>,
     open_turns: Mutex<usize>,
 }
 
 impl Conversation {
-    pub(super) fn new(origin: Target, actor: Recipient<Submit>, registry: &Arc<Conversations>) -> Arc<Self> {
-        let source = if let Target::Fork(id) = &origin { registry.get(id) } else { None };
+    pub(super) fn new(
+        origin: Target,
+        actor: Recipient<Submit>,
+        registry: &Arc<Conversations>,
+    ) -> Arc<Self> {
+        let source = if let Target::Fork(id) = &origin {
+            registry.get(id)
+        } else {
+            None
+        };
         Arc::new(Self {
             actor,
             registry: registry.clone(),
@@ -68,10 +77,16 @@ impl Conversation {
             let message = "the thread is busy with another turn: wait for it, or raise ThreadOptions::queue_turns";
             return Err(Error::new(ErrorKind::Busy, message));
         }
-        let place = (*open_turns == 0).then(|| job.fleet.admission.try_enter()).transpose()?;
+        let place = (*open_turns == 0)
+            .then(|| job.fleet.admission.try_enter())
+            .transpose()?;
         job.fleet.roster.enrol(&job.ticket)?;
         *open_turns += 1;
-        self.actor.do_send(Submit { conversation: self.clone(), job, place });
+        self.actor.do_send(Submit {
+            conversation: self.clone(),
+            job,
+            place,
+        });
         Ok(())
     }
 
@@ -93,7 +108,10 @@ impl Conversation {
     }
 
     fn source_total(&self) -> Option<Usage> {
-        self.source.lock().as_ref().and_then(|source| source.history.lock().exact_total())
+        self.source
+            .lock()
+            .as_ref()
+            .and_then(|source| source.history.lock().exact_total())
     }
 
     pub(super) fn begin_attempt(&self, prior_usage: Option<Usage>) -> (Target, bool) {
@@ -103,13 +121,17 @@ impl Conversation {
 
     pub(super) fn end_attempt(&self, was_exact: bool, cost: Cost, model_reached: bool) -> Spend {
         self.source.lock().take_if(|_| model_reached);
-        self.history.lock().end_attempt(was_exact, cost, model_reached)
+        self.history
+            .lock()
+            .end_attempt(was_exact, cost, model_reached)
     }
 
     /// Returns whether the conversation starts afresh.
     pub(super) fn forget_unsaved(&self) -> bool {
         let forgotten = self.history.lock().forget_unsaved();
-        forgotten.inspect(|id| self.registry.remove(id, self)).is_some()
+        forgotten
+            .inspect(|id| self.registry.remove(id, self))
+            .is_some()
     }
 }
 

@@ -21,18 +21,28 @@ pub(crate) struct Fleet {
 impl Fleet {
     pub(crate) fn start(options: CodexOptions) -> Result<Self> {
         if options.max_running_turns == 0 {
-            return Err(Error::invalid_input("max_running_turns is 0, so no turn could run"));
+            return Err(Error::invalid_input(
+                "max_running_turns is 0, so no turn could run",
+            ));
         }
         // Options that no turn could start with are refused now, not at each turn.
         Invocation::new(&options, &ThreadOptions::new(), &TurnOptions::new())?;
 
-        let failed = |cause| Error::new(ErrorKind::Spawn, format!("cannot start the supervisor's helpers: {cause}"));
+        let failed = |cause| {
+            Error::new(
+                ErrorKind::Spawn,
+                format!("cannot start the supervisor's helpers: {cause}"),
+            )
+        };
         let (launcher, watchdog) = Launcher::start(find_program(&options)?).map_err(failed)?;
         Ok(Self {
             roster: Roster::new(options.token_budget, options.prior_usage),
             subscribers: Arc::default(),
             runtime: Arc::new(Runtime::start(watchdog).map_err(failed)?),
-            admission: Arc::new(Admission::new(options.max_running_turns, options.max_waiting_turns)),
+            admission: Arc::new(Admission::new(
+                options.max_running_turns,
+                options.max_waiting_turns,
+            )),
             launcher: Arc::new(launcher),
             options,
         })

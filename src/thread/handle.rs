@@ -18,8 +18,8 @@ use crate::turn::{Stop, Ticket, TurnHandle};
 
 /// A conversation with an agent, which runs one turn at a time.
 ///
-/// Clones, and other handles on the same id from the same [`Codex`](crate::Codex), share that rule, the usage
-/// total and the subscribers. Dropping a `Thread` cancels nothing.
+/// Clones, and other handles on the same id from the same [`Codex`](crate::Codex), share that rule,
+/// the usage total and the subscribers. Dropping a `Thread` cancels nothing.
 #[derive(Clone)]
 pub struct Thread {
     fleet: Arc<Fleet>,
@@ -28,24 +28,36 @@ pub struct Thread {
 }
 
 impl Thread {
-    pub(crate) fn open(fleet: &Arc<Fleet>, known: &Arc<Conversations>, origin: Target, options: ThreadOptions) -> Self {
-        let create = || Conversation::new(origin.clone(), ThreadActor::start_on(&fleet.runtime), known);
+    pub(crate) fn open(
+        fleet: &Arc<Fleet>,
+        known: &Arc<Conversations>,
+        origin: Target,
+        options: ThreadOptions,
+    ) -> Self {
+        let create =
+            || Conversation::new(origin.clone(), ThreadActor::start_on(&fleet.runtime), known);
         let conversation = match &origin {
             Target::Resume(id) => known.get_or_insert(id, create),
             Target::New | Target::Fork(_) => create(),
         };
-        Self { fleet: fleet.clone(), conversation, options: Arc::new(options) }
+        Self {
+            fleet: fleet.clone(),
+            conversation,
+            options: Arc::new(options),
+        }
     }
 
     /// The id to resume it by. A new or forked thread gets one during its first turn, before
     /// [`ThreadStarted`](crate::Event::ThreadStarted) is delivered.
     ///
-    /// If that turn is stopped so early that the CLI never saves the thread, the next starts afresh with a new id.
+    /// If that turn is stopped so early that the CLI never saves the thread, the next starts afresh
+    /// with a new id.
     pub fn id(&self) -> Option<ThreadId> {
         self.conversation.id()
     }
 
-    /// What its turns on this `Codex` have used. What it had used before, or inherited as a fork, is left out.
+    /// What its turns on this `Codex` have used. What it had used before, or inherited as a fork,
+    /// is left out.
     pub fn spend(&self) -> Spend {
         self.conversation.spend()
     }
@@ -61,8 +73,8 @@ impl Thread {
     ///
     /// # Errors
     ///
-    /// Any [`ErrorKind`] but `InvalidOutput`. A turn succeeds only if the CLI both reports `turn.completed` and
-    /// exits cleanly.
+    /// Any [`ErrorKind`] but `InvalidOutput`. A turn succeeds only if the CLI both reports
+    /// `turn.completed` and exits cleanly.
     pub async fn run(&self, input: impl Into<Input>) -> Result<Turn> {
         self.run_with(input, TurnOptions::new()).await
     }
@@ -88,8 +100,9 @@ impl Thread {
     ///
     /// # Errors
     ///
-    /// The turn is refused, with nothing spawned, called or delivered, as `InvalidInput`, `InvalidSchema`,
-    /// `Busy`, `Overloaded`, `BudgetExceeded` or `Shutdown`. Every later failure is the turn's outcome.
+    /// The turn is refused, with nothing spawned, called or delivered, as `InvalidInput`,
+    /// `InvalidSchema`, `Busy`, `Overloaded`, `BudgetExceeded` or `Shutdown`. Every later failure
+    /// is the turn's outcome.
     pub fn run_streamed(
         &self,
         input: impl Into<Input>,
@@ -100,7 +113,11 @@ impl Thread {
         self.conversation.check_origin()?;
         check(&options)?;
         let input = Arc::new(input.into().settle()?);
-        let invocation = Arc::new(Invocation::new(&self.fleet.options, &self.options, &options)?);
+        let invocation = Arc::new(Invocation::new(
+            &self.fleet.options,
+            &self.options,
+            &options,
+        )?);
 
         let (id, label) = (self.id(), self.options.label.clone());
         let ticket = Arc::new(Ticket::new(id.clone(), label));
@@ -127,27 +144,44 @@ impl Thread {
         Ok(TurnHandle::new(ticket))
     }
 
-    /// Sends an actor the deliveries of this thread's turns from now on. An actor that stops is dropped.
+    /// Sends an actor the deliveries of this thread's turns from now on. An actor that stops is
+    /// dropped.
     pub fn subscribe(&self, to: Recipient<Delivery>, when_slow: WhenSlow) -> Subscription {
         self.conversation.subscribers.subscribe(to, when_slow)
     }
 
     /// The deliveries of this thread's turns from now on, as a stream.
     pub fn events(&self, when_slow: WhenSlow) -> Events {
-        Events::new(&self.conversation.subscribers, when_slow, self.fleet.runtime.closed().clone())
+        Events::new(
+            &self.conversation.subscribers,
+            when_slow,
+            self.fleet.runtime.closed().clone(),
+        )
     }
 }
 
 fn check(options: &TurnOptions) -> Result<()> {
-    if options.output_schema.as_ref().is_some_and(|schema| !schema.is_object()) {
-        return Err(Error::new(ErrorKind::InvalidSchema, "the output schema must be a JSON object"));
+    if options
+        .output_schema
+        .as_ref()
+        .is_some_and(|schema| !schema.is_object())
+    {
+        return Err(Error::new(
+            ErrorKind::InvalidSchema,
+            "the output schema must be a JSON object",
+        ));
     }
     let continuation = Input::from(options.get_continuation_prompt());
-    continuation.check().map_err(|cause| Error::invalid_input(format!("cannot use the continuation prompt: {cause}")))
+    continuation.check().map_err(|cause| {
+        Error::invalid_input(format!("cannot use the continuation prompt: {cause}"))
+    })
 }
 
 impl fmt::Debug for Thread {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Thread").field("id", &self.id()).field("options", &self.options).finish_non_exhaustive()
+        f.debug_struct("Thread")
+            .field("id", &self.id())
+            .field("options", &self.options)
+            .finish_non_exhaustive()
     }
 }

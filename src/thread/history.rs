@@ -24,15 +24,24 @@ impl History {
             Target::Resume(id) => Some(id.clone()),
             Target::New | Target::Fork(_) => None,
         };
-        Self { origin, saved: id.is_some(), id, total: None, inherited: None, exact: true, spend: Spend::default() }
+        Self {
+            origin,
+            saved: id.is_some(),
+            id,
+            total: None,
+            inherited: None,
+            exact: true,
+            spend: Spend::default(),
+        }
     }
 
     pub(super) fn id(&self) -> Option<&ThreadId> {
         self.id.as_ref()
     }
 
-    /// Returns whether the id is news. `source_total` is as for [`begin_attempt`](Self::begin_attempt): if it
-    /// has changed since, the source ran meanwhile, and there is no telling how much of that was copied.
+    /// Returns whether the id is news. `source_total` is as for
+    /// [`begin_attempt`](Self::begin_attempt): if it has changed since, the source ran meanwhile,
+    /// and there is no telling how much of that was copied.
     pub(super) fn announce(&mut self, id: &ThreadId, source_total: Option<Usage>) -> bool {
         if self.id.is_some() {
             return false;
@@ -44,7 +53,8 @@ impl History {
         true
     }
 
-    /// Forgets an id that was never seen to be saved, so that the next attempt starts afresh, and returns it.
+    /// Forgets an id that was never seen to be saved, so that the next attempt starts afresh, and
+    /// returns it.
     pub(super) fn forget_unsaved(&mut self) -> Option<ThreadId> {
         self.id.take_if(|_| !self.saved)
     }
@@ -53,13 +63,23 @@ impl History {
         self.total.filter(|_| self.exact)
     }
 
-    /// `source_total` is the exact total of the thread that this one is forked from, and `prior` the user's word
-    /// for the total. Returns what to open, and whether the total was exact.
-    pub(super) fn begin_attempt(&mut self, source_total: Option<Usage>, prior: Option<Usage>) -> (Target, bool) {
-        let target = self.id.clone().map_or_else(|| self.origin.clone(), Target::Resume);
+    /// `source_total` is the exact total of the thread that this one is forked from, and `prior`
+    /// the user's word for the total. Returns what to open, and whether the total was exact.
+    pub(super) fn begin_attempt(
+        &mut self,
+        source_total: Option<Usage>,
+        prior: Option<Usage>,
+    ) -> (Target, bool) {
+        let target = self
+            .id
+            .clone()
+            .map_or_else(|| self.origin.clone(), Target::Resume);
         match target {
             Target::New => (self.total, self.exact) = (Some(Usage::default()), true),
-            Target::Fork(_) => (self.total, self.inherited, self.exact) = (source_total.or(prior), source_total, true),
+            Target::Fork(_) => {
+                (self.total, self.inherited, self.exact) =
+                    (source_total.or(prior), source_total, true)
+            }
             Target::Resume(_) if self.exact => self.total = self.total.or(prior),
             Target::Resume(_) => {}
         }
@@ -67,7 +87,12 @@ impl History {
     }
 
     /// Books an attempt. What a silent one used is part of the next reported total.
-    pub(super) fn end_attempt(&mut self, was_exact: bool, cost: Cost, model_reached: bool) -> Spend {
+    pub(super) fn end_attempt(
+        &mut self,
+        was_exact: bool,
+        cost: Cost,
+        model_reached: bool,
+    ) -> Spend {
         self.saved |= model_reached;
         let usage = match cost {
             Cost::Nothing => {
@@ -81,10 +106,15 @@ impl History {
             Cost::Unreported => None,
             Cost::Total(total) => {
                 self.exact = true;
-                self.total.replace(total).and_then(|before| total.checked_sub(before))
+                self.total
+                    .replace(total)
+                    .and_then(|before| total.checked_sub(before))
             }
         };
-        let spend = Spend { usage: usage.unwrap_or_default(), unmetered: usage.is_none().into() };
+        let spend = Spend {
+            usage: usage.unwrap_or_default(),
+            unmetered: usage.is_none().into(),
+        };
         self.spend.add(spend);
         spend
     }

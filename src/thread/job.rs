@@ -34,7 +34,10 @@ impl Drop for Job {
     fn drop(&mut self) {
         // Whoever waits must not wait for ever, even if the thread's actor has crashed.
         if !self.ticket.is_resolved() {
-            self.resolve(Err(Error::new(ErrorKind::Internal, "the thread's actor panicked")));
+            self.resolve(Err(Error::new(
+                ErrorKind::Internal,
+                "the thread's actor panicked",
+            )));
         }
     }
 }

@@ -33,7 +33,10 @@ impl<T> Registry<T> {
     /// Removes the entry unless it is somebody else's by now.
     pub(crate) fn remove(&self, id: &ThreadId, owner: &T) {
         let mut entries = self.0.lock();
-        if entries.get(id).is_some_and(|entry| std::ptr::eq(entry.as_ptr(), owner)) {
+        if entries
+            .get(id)
+            .is_some_and(|entry| std::ptr::eq(entry.as_ptr(), owner))
+        {
             entries.remove(id);
         }
     }

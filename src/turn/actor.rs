@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, Message, Recipient};
+use actix::{
+    Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, Message, Recipient,
+};
 use actix::{SpawnHandle, WrapFuture};
 use tokio::sync::oneshot;
 use tracing::Span;
@@ -38,8 +40,8 @@ pub(crate) struct Attempt {
     pub(crate) span: Span,
 }
 
-/// What a successful attempt left running. A late cancel or a callback's panic can still overrule the
-/// success, so these are spared only once the outcome is final. Dropping it kills them.
+/// What a successful attempt left running. A late cancel or a callback's panic can still overrule
+/// the success, so these are spared only once the outcome is final. Dropping it kills them.
 pub(crate) struct BackgroundProcesses {
     child: Child,
     all_gone: oneshot::Receiver<()>,
@@ -83,8 +85,8 @@ impl Handler<Cancel> for TurnActor {
 }
 
 impl TurnActor {
-    /// Starts an attempt on the current arbiter. The future ends when nothing of it is left, but for the
-    /// background processes of a success that may keep them.
+    /// Starts an attempt on the current arbiter. The future ends when nothing of it is left, but
+    /// for the background processes of a success that may keep them.
     pub(crate) fn run(
         attempt: Attempt,
         launcher: Arc<Launcher>,
@@ -97,16 +99,28 @@ impl TurnActor {
         let (spawn_result, spawned) = oneshot::channel();
         spawn_pool.run(move || drop(spawn_result.send(launcher.spawn(launch, gone))));
         let actor = Self::create(|ctx| {
-            ctx.spawn(actix::fut::wrap_future(spawned).map(|spawned, actor: &mut Self, ctx| {
-                actor.on_spawn(spawned.unwrap_or_else(|_| Err(crashed())), ctx);
-            }));
-            Self { attempt, child: None, deferred: Vec::new(), timer: None, hurry: None, report: Some(report) }
+            ctx.spawn(
+                actix::fut::wrap_future(spawned).map(|spawned, actor: &mut Self, ctx| {
+                    actor.on_spawn(spawned.unwrap_or_else(|_| Err(crashed())), ctx);
+                }),
+            );
+            Self {
+                attempt,
+                child: None,
+                deferred: Vec::new(),
+                timer: None,
+                hurry: None,
+                report: Some(report),
+            }
         });
         ticket.hand_to(Some(actor.recipient()));
 
         async move {
-            // An actor that panics drops its fields: the child is swept as always, and no report comes.
-            let (report, child) = reported.await.unwrap_or_else(|_| (Report::failed(crashed()), None));
+            // An actor that panics drops its fields: the child is swept as always, and no report
+            // comes.
+            let (report, child) = reported
+                .await
+                .unwrap_or_else(|_| (Report::failed(crashed()), None));
             ticket.hand_to(None);
             ticket.status(|status| status.process_id = None);
             if let Some(child) = child {
@@ -118,26 +132,38 @@ impl TurnActor {
     }
 
     fn on_spawn(&mut self, spawned: Result<(Child, Pipes)>, ctx: &mut Context<Self>) {
-        let opened = spawned.and_then(|(child, pipes)| Ok((child, pipes.open(self.attempt.max_line_bytes)?)));
+        let opened = spawned
+            .and_then(|(child, pipes)| Ok((child, pipes.open(self.attempt.max_line_bytes)?)));
         let (child, (send_prompt, output)) = match opened {
             Ok(opened) => opened,
             Err(error) => return self.finish(Report::failed(error), ctx),
         };
         tracing::debug!(parent: &self.attempt.span, pid = child.id(), "codex started");
-        self.attempt.ticket.status(|status| status.process_id = Some(child.id()));
+        self.attempt
+            .ticket
+            .status(|status| status.process_id = Some(child.id()));
         self.child = Some(child);
         ctx.spawn(send_prompt.into_actor(self));
         self.read(Box::new(output), ctx);
-        std::mem::take(&mut self.deferred).into_iter().for_each(|step| self.perform(step, ctx));
+        std::mem::take(&mut self.deferred)
+            .into_iter()
+            .for_each(|step| self.perform(step, ctx));
         self.set_timer(ctx);
     }
 
     fn read(&mut self, mut output: Box<Output>, ctx: &mut Context<Self>) {
         let read = async move { (output.read().await, output) };
-        ctx.spawn(read.into_actor(self).map(|(read, output), actor, ctx| match read {
-            Read::More(batch) => actor.forward(batch, ctx, |actor, ctx| actor.read(output, ctx)),
-            Read::Last(batch, exit) => actor.forward(batch, ctx, |actor, ctx| actor.on_exit(exit, ctx)),
-        }));
+        ctx.spawn(
+            read.into_actor(self)
+                .map(|(read, output), actor, ctx| match read {
+                    Read::More(batch) => {
+                        actor.forward(batch, ctx, |actor, ctx| actor.read(output, ctx))
+                    }
+                    Read::Last(batch, exit) => {
+                        actor.forward(batch, ctx, |actor, ctx| actor.on_exit(exit, ctx))
+                    }
+                }),
+        );
     }
 
     /// Passes a batch on, and does what comes `next` once the subscribers have room for more.
@@ -155,7 +181,11 @@ impl TurnActor {
         }
 
         let hurried = self.attempt.state.is_stopping();
-        let sent = self.attempt.thread.send(Progress { events: batch.events, bytes: batch.bytes, hurried });
+        let sent = self.attempt.thread.send(Progress {
+            events: batch.events,
+            bytes: batch.bytes,
+            hurried,
+        });
         let (hurry, hurried) = oneshot::channel();
         self.hurry = Some(hurry).filter(|_| !self.attempt.state.is_stopping());
         self.attempt.state.hold(now);
@@ -188,9 +218,12 @@ impl TurnActor {
         self.set_timer(ctx);
     }
 
-    /// A deadline that moves later keeps its timer, which then finds nothing to do and is set again.
+    /// A deadline that moves later keeps its timer, which then finds nothing to do and is set
+    /// again.
     fn set_timer(&mut self, ctx: &mut Context<Self>) {
-        let Some(deadline) = self.attempt.state.deadline() else { return };
+        let Some(deadline) = self.attempt.state.deadline() else {
+            return;
+        };
         if self.timer.is_some_and(|(set_for, _)| set_for <= deadline) {
             return;
         }
@@ -214,7 +247,10 @@ impl TurnActor {
     }
 
     fn finish(&mut self, report: Report, ctx: &mut Context<Self>) {
-        let child = self.child.take().filter(|child| report.result.is_ok() && child.may_be_spared());
+        let child = self
+            .child
+            .take()
+            .filter(|child| report.result.is_ok() && child.may_be_spared());
         if let Some(waiting) = self.report.take() {
             let _ = waiting.send((report, child));
         }

@@ -54,7 +54,10 @@ pub(super) struct StallClock {
 
 impl StallClock {
     pub(super) fn new(length: Duration, now: Instant) -> Self {
-        Self { quiet: Timeout { since: now, length }, open_calls: HashSet::new() }
+        Self {
+            quiet: Timeout { since: now, length },
+            open_calls: HashSet::new(),
+        }
     }
 
     pub(super) fn observe(&mut self, event: &Event, now: Instant) {
@@ -63,7 +66,9 @@ impl StallClock {
         }
         self.quiet.since = now;
         match event {
-            Event::ItemStarted { item } if is_call(item) && self.open_calls.len() < MAX_OPEN_CALLS => {
+            Event::ItemStarted { item }
+                if is_call(item) && self.open_calls.len() < MAX_OPEN_CALLS =>
+            {
                 self.open_calls.insert(item.id().to_owned());
             }
             Event::ItemCompleted { item } => drop(self.open_calls.remove(item.id())),
@@ -85,11 +90,16 @@ impl StallClock {
 pub(super) fn notice(event: &Event) -> Option<&str> {
     match event {
         Event::Error { message } => Some(message),
-        Event::ItemCompleted { item: Item::Error(item) } => Some(&item.message),
+        Event::ItemCompleted {
+            item: Item::Error(item),
+        } => Some(&item.message),
         _ => None,
     }
 }
 
 fn is_call(item: &Item) -> bool {
-    !matches!(item, Item::AgentMessage(_) | Item::Reasoning(_) | Item::TodoList(_) | Item::Error(_))
+    !matches!(
+        item,
+        Item::AgentMessage(_) | Item::Reasoning(_) | Item::TodoList(_) | Item::Error(_)
+    )
 }

@@ -13,8 +13,9 @@ use crate::outcome::{Turn, TurnId};
 ///
 /// Dropping the last clone cancels the turn, unless one was [detached](Self::detach).
 ///
-/// The outcome comes once the turn's processes and files are gone and its last callback has returned.
-/// After a cancel, or an `on_event` that outlasts the `timeout`, a callback that blocks is given one second.
+/// The outcome comes once the turn's processes and files are gone and its last callback has
+/// returned. After a cancel, or an `on_event` that outlasts the `timeout`, a callback that blocks
+/// is given one second.
 #[derive(Clone)]
 #[must_use = "dropping the last TurnHandle cancels the turn: await it, or call detach()"]
 pub struct TurnHandle(Arc<Interest>);
@@ -34,7 +35,10 @@ impl Drop for Interest {
 
 impl TurnHandle {
     pub(crate) fn new(ticket: Arc<Ticket>) -> Self {
-        Self(Arc::new(Interest { ticket, detached: AtomicBool::new(false) }))
+        Self(Arc::new(Interest {
+            ticket,
+            detached: AtomicBool::new(false),
+        }))
     }
 
     /// The turn's id, as in its deliveries.
@@ -52,8 +56,9 @@ impl TurnHandle {
         self.0.ticket.status(|status| !status.decided)
     }
 
-    /// Asks the turn to stop, and returns at once. It ends as [`Cancelled`](crate::ErrorKind::Cancelled) unless
-    /// the CLI has already exited and `on_event` has returned for its last event. A second call does nothing.
+    /// Asks the turn to stop, and returns at once. It ends as
+    /// [`Cancelled`](crate::ErrorKind::Cancelled) unless the CLI has already exited and `on_event`
+    /// has returned for its last event. A second call does nothing.
     pub fn cancel(&self) {
         self.0.ticket.cancel(Stop::Cancelled);
     }
@@ -66,7 +71,9 @@ impl TurnHandle {
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput) at once and leaves the turn alone.
     pub fn wait_blocking(&self) -> Result<Turn> {
         if in_callback() {
-            return Err(Error::invalid_input("wait_blocking cannot be called from a callback: use on_complete"));
+            return Err(Error::invalid_input(
+                "wait_blocking cannot be called from a callback: use on_complete",
+            ));
         }
         self.0.ticket.outcome_blocking()
     }
@@ -88,6 +95,9 @@ impl IntoFuture for TurnHandle {
 
 impl fmt::Debug for TurnHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TurnHandle").field("id", &self.id()).field("is_running", &self.is_running()).finish()
+        f.debug_struct("TurnHandle")
+            .field("id", &self.id())
+            .field("is_running", &self.is_running())
+            .finish()
     }
 }

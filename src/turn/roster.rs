@@ -28,7 +28,10 @@ impl Roster {
     pub(crate) fn new(token_budget: Option<u64>, prior_usage: Usage) -> Self {
         let mut state = State::default();
         state.tally.spend.usage = prior_usage;
-        Self { token_budget, state: Mutex::new(state) }
+        Self {
+            token_budget,
+            state: Mutex::new(state),
+        }
     }
 
     /// Refuses a new turn after a shutdown, or once the budget is reached.
@@ -38,12 +41,17 @@ impl Roster {
     }
 
     pub(crate) fn check_budget(&self) -> Result<()> {
-        let Some(budget) = self.token_budget else { return Ok(()) };
+        let Some(budget) = self.token_budget else {
+            return Ok(());
+        };
         let used = self.spend().usage.total_tokens();
         if used < budget {
             return Ok(());
         }
-        Err(Error::new(ErrorKind::BudgetExceeded, format!("the budget of {budget} tokens is reached: {used} are used")))
+        Err(Error::new(
+            ErrorKind::BudgetExceeded,
+            format!("the budget of {budget} tokens is reached: {used} are used"),
+        ))
     }
 
     pub(crate) fn enrol(&self, ticket: &Arc<Ticket>) -> Result<()> {
@@ -78,7 +86,11 @@ impl Roster {
         let state = self.state.lock();
         let turns = state.open.values().filter_map(|ticket| ticket.describe());
         let (running, waiting) = turns.partition(|turn| turn.stage == Stage::Running);
-        Snapshot { running, waiting, ..state.tally.clone() }
+        Snapshot {
+            running,
+            waiting,
+            ..state.tally.clone()
+        }
     }
 
     /// Refuses new turns, cancels the open ones and waits for their endings.
@@ -89,7 +101,9 @@ impl Roster {
             state.open.values().cloned().collect()
         };
         // The newest first, so that no waiting turn starts in the slot of a cancelled one.
-        open.iter().rev().for_each(|ticket| ticket.cancel(Stop::Cancelled));
+        open.iter()
+            .rev()
+            .for_each(|ticket| ticket.cancel(Stop::Cancelled));
         for ticket in open {
             let _ = ticket.outcome().await;
         }
@@ -98,6 +112,13 @@ impl Roster {
 
 impl State {
     fn check_open(&self) -> Result<()> {
-        if self.shut_down { Err(Error::new(ErrorKind::Shutdown, "this Codex has been shut down")) } else { Ok(()) }
+        if self.shut_down {
+            Err(Error::new(
+                ErrorKind::Shutdown,
+                "this Codex has been shut down",
+            ))
+        } else {
+            Ok(())
+        }
     }
 }

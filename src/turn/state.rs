@@ -1,4 +1,5 @@
-//! The decisions of one attempt: events, the exit, the time and a cancel go in; signals and a report come out.
+//! The decisions of one attempt: events, the exit, the time and a cancel go in; signals and a
+//! report come out.
 //!
 //! It does no I/O and reads no clock, so tests step it without sleeping.
 
@@ -47,14 +48,21 @@ pub(crate) struct TurnState {
 }
 
 impl TurnState {
-    pub(crate) fn new(limits: Limits, keep_items: bool, resuming: Option<ThreadId>, now: Instant) -> Self {
+    pub(crate) fn new(
+        limits: Limits,
+        keep_items: bool,
+        resuming: Option<ThreadId>,
+        now: Instant,
+    ) -> Self {
         Self {
             limits,
             keep_items,
             resuming,
             on_wrong_thread: false,
             phase: Phase::Working,
-            stall: limits.stall_timeout.map(|length| StallClock::new(length, now)),
+            stall: limits
+                .stall_timeout
+                .map(|length| StallClock::new(length, now)),
             held_since: None,
             stop: None,
             dismissed: false,
@@ -86,23 +94,40 @@ impl TurnState {
             }
         }
         if matches!(self.phase, Phase::Working) && self.seen.turn_ended() {
-            self.phase = Phase::Leaving { exit_grace: Timeout { since: now, length: self.limits.exit_grace } };
+            self.phase = Phase::Leaving {
+                exit_grace: Timeout {
+                    since: now,
+                    length: self.limits.exit_grace,
+                },
+            };
         }
-        batch.bad_line.take().map_or(Step::Nothing, |line| self.stop(Stop::BadLine(line), now))
+        batch
+            .bad_line
+            .take()
+            .map_or(Step::Nothing, |line| self.stop(Stop::BadLine(line), now))
     }
 
     pub(super) fn stop(&mut self, stop: Stop, now: Instant) -> Step {
-        if self.stop.as_ref().is_none_or(|earlier| stop.is_callers() && !earlier.is_callers()) {
+        if self
+            .stop
+            .as_ref()
+            .is_none_or(|earlier| stop.is_callers() && !earlier.is_callers())
+        {
             self.stop = Some(stop);
         }
         match self.phase {
-            Phase::Working | Phase::Leaving { .. } => Step::Interrupt { kill_at: self.interrupt(now) },
+            Phase::Working | Phase::Leaving { .. } => Step::Interrupt {
+                kill_at: self.interrupt(now),
+            },
             Phase::Interrupted { .. } | Phase::Killed => Step::Nothing,
         }
     }
 
     fn interrupt(&mut self, now: Instant) -> Option<Instant> {
-        let cancel_grace = Timeout { since: now, length: self.limits.cancel_grace };
+        let cancel_grace = Timeout {
+            since: now,
+            length: self.limits.cancel_grace,
+        };
         self.phase = Phase::Interrupted { cancel_grace };
         cancel_grace.end()
     }
@@ -113,7 +138,11 @@ impl TurnState {
     }
 
     pub(super) fn release(&mut self, now: Instant) {
-        let held_for = self.held_since.take().map(|since| now - since).unwrap_or_default();
+        let held_for = self
+            .held_since
+            .take()
+            .map(|since| now - since)
+            .unwrap_or_default();
         match (&mut self.phase, &mut self.stall) {
             (Phase::Working, Some(stall)) => stall.postpone(held_for),
             (Phase::Leaving { exit_grace }, _) => exit_grace.since += held_for,
@@ -124,8 +153,13 @@ impl TurnState {
     /// The clock of the phase, and the whole turn's.
     fn clocks(&self) -> [Option<Timeout>; 2] {
         match self.phase {
-            Phase::Working | Phase::Leaving { .. } if self.held_since.is_some() => [None, self.limits.timeout],
-            Phase::Working => [self.stall.as_ref().and_then(StallClock::timeout), self.limits.timeout],
+            Phase::Working | Phase::Leaving { .. } if self.held_since.is_some() => {
+                [None, self.limits.timeout]
+            }
+            Phase::Working => [
+                self.stall.as_ref().and_then(StallClock::timeout),
+                self.limits.timeout,
+            ],
             Phase::Leaving { exit_grace } => [Some(exit_grace), self.limits.timeout],
             Phase::Interrupted { cancel_grace } => [Some(cancel_grace), None],
             Phase::Killed => [None, None],
@@ -134,15 +168,25 @@ impl TurnState {
 
     /// When [`tick`](Self::tick) has something to do, unless an event comes first.
     pub(super) fn deadline(&self) -> Option<Instant> {
-        self.clocks().iter().flatten().filter_map(Timeout::end).min()
+        self.clocks()
+            .iter()
+            .flatten()
+            .filter_map(Timeout::end)
+            .min()
     }
 
     pub(super) fn tick(&mut self, now: Instant) -> Step {
-        match (self.clocks().map(|clock| clock.filter(|clock| clock.is_over(now))), self.phase) {
+        match (
+            self.clocks()
+                .map(|clock| clock.filter(|clock| clock.is_over(now))),
+            self.phase,
+        ) {
             // A turn that has reported its end keeps its result, whichever clock has run out.
             ([Some(_), _] | [_, Some(_)], Phase::Leaving { .. }) => {
                 self.dismissed = true;
-                Step::Dismiss { kill_at: self.interrupt(now) }
+                Step::Dismiss {
+                    kill_at: self.interrupt(now),
+                }
             }
             ([_, Some(timeout)], _) => self.stop(Stop::TimedOut(timeout.length), now),
             ([Some(stall), _], Phase::Working) => self.stop(Stop::Stalled(stall.length), now),
@@ -157,7 +201,12 @@ impl TurnState {
     /// Leaves the state spent: nothing that comes later leads to a signal.
     pub(super) fn conclude(&mut self, exit: Exit) -> Report {
         self.phase = Phase::Killed;
-        Report::judge(std::mem::take(&mut self.seen), self.stop.take(), self.dismissed, exit)
+        Report::judge(
+            std::mem::take(&mut self.seen),
+            self.stop.take(),
+            self.dismissed,
+            exit,
+        )
     }
 }
 

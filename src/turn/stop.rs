@@ -16,9 +16,13 @@ pub(crate) enum Stop {
 }
 
 impl Stop {
-    /// Whether it says that the caller no longer wants the turn, which outranks whatever the CLI did.
+    /// Whether it says that the caller no longer wants the turn, which outranks whatever the CLI
+    /// did.
     pub(super) fn is_callers(&self) -> bool {
-        matches!(self, Self::Cancelled | Self::CallbackPanicked | Self::TimedOut(_))
+        matches!(
+            self,
+            Self::Cancelled | Self::CallbackPanicked | Self::TimedOut(_)
+        )
     }
 
     /// `notice` is the last thing that the CLI complained of, which is often why a clock ran out.
@@ -30,12 +34,26 @@ impl Stop {
         };
         match self {
             Self::Cancelled => Error::new(ErrorKind::Cancelled, "the turn was cancelled"),
-            Self::CallbackPanicked => Error::new(ErrorKind::CallbackPanicked, "the on_event callback panicked"),
-            Self::TimedOut(limit) => late(ErrorKind::TimedOut, format!("the turn ran longer than {limit:?}")),
-            Self::Stalled(limit) => late(ErrorKind::Stalled, format!("the turn made no progress for {limit:?}")),
-            Self::BadLine(BadLine { number, cause, head }) => {
-                Error::new(ErrorKind::Protocol, format!("line {number} from codex is not an event ({cause}): {head:?}"))
-            }
+            Self::CallbackPanicked => Error::new(
+                ErrorKind::CallbackPanicked,
+                "the on_event callback panicked",
+            ),
+            Self::TimedOut(limit) => late(
+                ErrorKind::TimedOut,
+                format!("the turn ran longer than {limit:?}"),
+            ),
+            Self::Stalled(limit) => late(
+                ErrorKind::Stalled,
+                format!("the turn made no progress for {limit:?}"),
+            ),
+            Self::BadLine(BadLine {
+                number,
+                cause,
+                head,
+            }) => Error::new(
+                ErrorKind::Protocol,
+                format!("line {number} from codex is not an event ({cause}): {head:?}"),
+            ),
             Self::WrongThread(id) => Error::new(
                 ErrorKind::ThreadNotFound,
                 format!("codex has no thread {:?}, and began another", id.as_str()),

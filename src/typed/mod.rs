@@ -16,11 +16,12 @@ struct Wrapped<T> {
 }
 
 impl Thread {
-    /// Runs a turn whose answer is a `T`. Needs the `schemars` feature. Dropping the future cancels the turn.
+    /// Runs a turn whose answer is a `T`. Needs the `schemars` feature. Dropping the future cancels
+    /// the turn.
     ///
-    /// The schema, which replaces any in `options`, is made to fit the API's strict mode: every object is closed and
-    /// every field required, so an `Option` comes back as `null`. A `T` that is not a struct is asked for as
-    /// `{"value": …}` and unwrapped.
+    /// The schema, which replaces any in `options`, is made to fit the API's strict mode: every
+    /// object is closed and every field required, so an `Option` comes back as `null`. A `T` that
+    /// is not a struct is asked for as `{"value": …}` and unwrapped.
     ///
     /// ```no_run
     /// # use codex_supervisor::TurnOptions;
@@ -38,19 +39,31 @@ impl Thread {
     /// # Errors
     ///
     /// As [`run`](Self::run), and:
-    /// - [`InvalidSchema`](crate::ErrorKind::InvalidSchema) if `T` holds what strict mode cannot express: a map, a
-    ///   tuple, a flattened enum or arbitrary JSON.
-    /// - [`InvalidOutput`](crate::ErrorKind::InvalidOutput), with the text, if the answer is not a `T`. The turn
-    ///   itself succeeded, and that is what subscribers see.
-    pub async fn run_typed<T>(&self, input: impl Into<Input>, options: TurnOptions) -> Result<(T, Turn)>
+    /// - [`InvalidSchema`](crate::ErrorKind::InvalidSchema) if `T` holds what strict mode cannot
+    ///   express: a map, a tuple, a flattened enum or arbitrary JSON.
+    /// - [`InvalidOutput`](crate::ErrorKind::InvalidOutput), with the text, if the answer is not a
+    ///   `T`. The turn itself succeeded, and that is what subscribers see.
+    pub async fn run_typed<T>(
+        &self,
+        input: impl Into<Input>,
+        options: TurnOptions,
+    ) -> Result<(T, Turn)>
     where
         T: DeserializeOwned + JsonSchema,
     {
         let schema = strict::schema_for::<T>()?;
         let is_object = schema["type"] == "object";
-        let schema = if is_object { schema } else { strict::schema_for::<Wrapped<T>>()? };
+        let schema = if is_object {
+            schema
+        } else {
+            strict::schema_for::<Wrapped<T>>()?
+        };
         let turn = self.run_with(input, options.output_schema(schema)).await?;
-        let value = if is_object { turn.parse()? } else { turn.parse::<Wrapped<T>>()?.value };
+        let value = if is_object {
+            turn.parse()?
+        } else {
+            turn.parse::<Wrapped<T>>()?.value
+        };
         Ok((value, turn))
     }
 }

@@ -1,4 +1,5 @@
-//! The contract layer: the real CLI against a scripted model on loopback. Run `scripts/test contract`.
+//! The contract layer: the real CLI against a scripted model on loopback. Run
+//! `scripts/test contract`.
 
 #[path = "../support/mod.rs"]
 mod support;

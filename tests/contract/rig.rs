@@ -11,7 +11,9 @@ use tempfile::TempDir;
 pub(crate) const FAKE: &str = env!("CARGO_BIN_EXE_codex-supervisor-fake");
 
 pub(crate) fn from_script(variable: &str) -> PathBuf {
-    env::var_os(variable).unwrap_or_else(|| panic!("{variable} is not set: run `scripts/test contract`")).into()
+    env::var_os(variable)
+        .unwrap_or_else(|| panic!("{variable} is not set: run `scripts/test contract`"))
+        .into()
 }
 
 pub(crate) fn native_cli() -> PathBuf {
@@ -19,14 +21,20 @@ pub(crate) fn native_cli() -> PathBuf {
 }
 
 pub(crate) fn npm_launcher() -> PathBuf {
-    native_cli().ancestors().find(|folder| folder.ends_with("node_modules")).unwrap().join(".bin/codex")
+    native_cli()
+        .ancestors()
+        .find(|folder| folder.ends_with("node_modules"))
+        .unwrap()
+        .join(".bin/codex")
 }
 
 fn is_older_than(minor: u32) -> bool {
-    env::var("CODEX_VERSION").is_ok_and(|version| version.split('.').nth(1).unwrap().parse::<u32>().unwrap() < minor)
+    env::var("CODEX_VERSION")
+        .is_ok_and(|version| version.split('.').nth(1).unwrap().parse::<u32>().unwrap() < minor)
 }
 
-/// Says so if the CLI under test is older than `0.minor`, the first that is known to have `feature`.
+/// Says so if the CLI under test is older than `0.minor`, the first that is known to have
+/// `feature`.
 pub(crate) fn lacks(feature: &str, minor: u32) -> bool {
     let lacks = is_older_than(minor);
     if lacks {
@@ -43,7 +51,11 @@ pub(crate) fn obey(request: &Request) -> Reply {
         ("run", command) => Reply::shell(command),
         ("patch", patch) => Reply::patch(patch),
         // Older versions tell the model another name for the server.
-        ("mcp", text) => Reply::mcp(if is_older_than(169) { "demo__" } else { "demo" }, "echo", &json!({"text": text})),
+        ("mcp", text) => Reply::mcp(
+            if is_older_than(169) { "demo__" } else { "demo" },
+            "echo",
+            &json!({"text": text}),
+        ),
         ("refuse", code) => Reply::http_error(code[..3].parse().unwrap(), &code[4..]),
         ("stall", _) => Reply::stall(),
         _ => Reply::say("ok"),
@@ -63,8 +75,13 @@ impl Rig {
     pub(crate) fn with(script: impl FnMut(&Request) -> Reply + Send + 'static) -> Self {
         // Not in the system's temp folder, where the CLI declines to put its helpers.
         let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        ["home", "work"].iter().for_each(|name| fs::create_dir(folder.path().join(name)).unwrap());
-        Self { model: ScriptedModel::start(script).unwrap(), folder }
+        ["home", "work"]
+            .iter()
+            .for_each(|name| fs::create_dir(folder.path().join(name)).unwrap());
+        Self {
+            model: ScriptedModel::start(script).unwrap(),
+            folder,
+        }
     }
 
     pub(crate) fn folder(&self) -> &Path {
@@ -76,7 +93,9 @@ impl Rig {
     }
 
     pub(crate) fn codex_options(&self) -> CodexOptions {
-        self.model.codex_options(self.folder().join("home")).codex_path(native_cli())
+        self.model
+            .codex_options(self.folder().join("home"))
+            .codex_path(native_cli())
     }
 
     pub(crate) fn codex(&self) -> Codex {
@@ -84,7 +103,9 @@ impl Rig {
     }
 
     pub(crate) fn thread_options(&self) -> ThreadOptions {
-        let options = ThreadOptions::new().working_directory(self.work()).skip_git_repo_check(true);
+        let options = ThreadOptions::new()
+            .working_directory(self.work())
+            .skip_git_repo_check(true);
         options.sandbox_mode(SandboxMode::DangerFullAccess)
     }
 
@@ -98,5 +119,9 @@ impl Rig {
 }
 
 pub(crate) fn images_in(request: &Request) -> usize {
-    request.body().to_string().matches("data:image/png;base64,").count()
+    request
+        .body()
+        .to_string()
+        .matches("data:image/png;base64,")
+        .count()
 }

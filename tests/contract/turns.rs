@@ -4,7 +4,9 @@ use std::fs;
 
 use codex_supervisor::item::{ChangeKind, Status};
 use codex_supervisor::testing::Reply;
-use codex_supervisor::{Callbacks, Codex, ErrorKind, FailureReason, Input, Item, ReasoningEffort, TurnOptions};
+use codex_supervisor::{
+    Callbacks, Codex, ErrorKind, FailureReason, Input, Item, ReasoningEffort, TurnOptions,
+};
 use serde_json::{Value, json};
 
 use crate::rig::{FAKE, Rig, images_in, lacks};
@@ -13,50 +15,117 @@ use crate::support::{PNG, live, wait_until};
 #[tokio::test]
 async fn an_answer() {
     let rig = Rig::new();
-    let options = rig.thread_options().model_reasoning_effort(ReasoningEffort::High);
-    let turn = rig.codex().start_thread(options).run(Input::from("say é \"one\"").text("two")).await.unwrap();
-    assert_eq!((turn.final_response(), turn.usage()), ("é \"one\"\n\ntwo", Some(rig.model.billed())));
+    let options = rig
+        .thread_options()
+        .model_reasoning_effort(ReasoningEffort::High);
+    let turn = rig
+        .codex()
+        .start_thread(options)
+        .run(Input::from("say é \"one\"").text("two"))
+        .await
+        .unwrap();
+    assert_eq!(
+        (turn.final_response(), turn.usage()),
+        ("é \"one\"\n\ntwo", Some(rig.model.billed()))
+    );
 
     let request = rig.last_request();
     assert_eq!(request.prompts(), ["say é \"one\"\n\ntwo"]);
-    assert_eq!(request.header("authorization"), Some("Bearer scripted-model-dummy-key"));
+    assert_eq!(
+        request.header("authorization"),
+        Some("Bearer scripted-model-dummy-key")
+    );
     assert_eq!(request.header("originator"), Some("codex_sdk_rust"));
     assert_eq!(request.body()["reasoning"]["effort"], "high");
 
-    rig.codex().start_thread(rig.thread_options().model("another-model")).run("hello").await.unwrap();
+    rig.codex()
+        .start_thread(rig.thread_options().model("another-model"))
+        .run("hello")
+        .await
+        .unwrap();
     assert_eq!(rig.last_request().body()["model"], "another-model");
 }
 
 #[tokio::test]
 async fn a_shell_command_sees_its_config_but_not_the_key() {
     let (rig, text) = (Rig::new(), "-\"q\" 'r' \\n \n[t]\u{7f}");
-    let thread = rig.codex().start_thread(rig.thread_options().config("shell_environment_policy.set.TEXT", text));
-    let turn = thread.run(r#"run printf '%s|%s|%s' "$PWD" "$CODEX_API_KEY" "$TEXT"; exit 3"#).await.unwrap();
-    let Item::CommandExecution(command) = &turn.items()[0] else { panic!("{turn:?}") };
-    assert_eq!(command.aggregated_output, format!("{}||{text}", rig.work().display()));
-    assert_eq!((command.exit_code, &command.status), (Some(3), &Status::Failed));
-    assert!(rig.last_request().tool_outputs()[0].to_string().contains("work||-"));
+    let thread = rig.codex().start_thread(
+        rig.thread_options()
+            .config("shell_environment_policy.set.TEXT", text),
+    );
+    let turn = thread
+        .run(r#"run printf '%s|%s|%s' "$PWD" "$CODEX_API_KEY" "$TEXT"; exit 3"#)
+        .await
+        .unwrap();
+    let Item::CommandExecution(command) = &turn.items()[0] else {
+        panic!("{turn:?}")
+    };
+    assert_eq!(
+        command.aggregated_output,
+        format!("{}||{text}", rig.work().display())
+    );
+    assert_eq!(
+        (command.exit_code, &command.status),
+        (Some(3), &Status::Failed)
+    );
+    assert!(
+        rig.last_request().tool_outputs()[0]
+            .to_string()
+            .contains("work||-")
+    );
 }
 
 #[tokio::test]
 async fn a_file_change() {
     let rig = Rig::new();
-    let turn = rig.thread().run("patch *** Add File: new.txt\n+hello").await.unwrap();
-    let Item::FileChange(patch) = &turn.items()[0] else { panic!("{turn:?}") };
-    assert_eq!((&patch.changes[0].path, &patch.changes[0].kind), (&rig.work().join("new.txt"), &ChangeKind::Add));
-    assert_eq!(fs::read_to_string(&patch.changes[0].path).unwrap(), "hello\n");
-    assert!(rig.last_request().tool_outputs()[0].to_string().contains("new.txt"));
+    let turn = rig
+        .thread()
+        .run("patch *** Add File: new.txt\n+hello")
+        .await
+        .unwrap();
+    let Item::FileChange(patch) = &turn.items()[0] else {
+        panic!("{turn:?}")
+    };
+    assert_eq!(
+        (&patch.changes[0].path, &patch.changes[0].kind),
+        (&rig.work().join("new.txt"), &ChangeKind::Add)
+    );
+    assert_eq!(
+        fs::read_to_string(&patch.changes[0].path).unwrap(),
+        "hello\n"
+    );
+    assert!(
+        rig.last_request().tool_outputs()[0]
+            .to_string()
+            .contains("new.txt")
+    );
 }
 
 #[tokio::test]
 async fn an_mcp_call() {
     let rig = Rig::new();
     let server = json!({"command": FAKE, "args": ["mcp"], "required": true});
-    let turn = rig.codex().start_thread(rig.thread_options().config("mcp_servers.demo", server)).run("mcp ping").await;
-    let Item::McpToolCall(call) = &turn.as_ref().unwrap().items()[0] else { panic!("{turn:?}") };
-    assert_eq!((&*call.server, &*call.tool, &call.status), ("demo", "echo", &Status::Completed));
-    assert_eq!(call.result.as_ref().unwrap().structured_content, Some(json!({"text": "ping"})));
-    assert!(rig.last_request().tool_outputs()[0].to_string().contains("ping"));
+    let turn = rig
+        .codex()
+        .start_thread(rig.thread_options().config("mcp_servers.demo", server))
+        .run("mcp ping")
+        .await;
+    let Item::McpToolCall(call) = &turn.as_ref().unwrap().items()[0] else {
+        panic!("{turn:?}")
+    };
+    assert_eq!(
+        (&*call.server, &*call.tool, &call.status),
+        ("demo", "echo", &Status::Completed)
+    );
+    assert_eq!(
+        call.result.as_ref().unwrap().structured_content,
+        Some(json!({"text": "ping"}))
+    );
+    assert!(
+        rig.last_request().tool_outputs()[0]
+            .to_string()
+            .contains("ping")
+    );
 }
 
 #[tokio::test]
@@ -67,18 +136,41 @@ async fn a_resume_has_the_history_and_its_images() {
     images.iter().for_each(|path| fs::write(path, PNG).unwrap());
 
     let id = first.thread_id().unwrap().as_str().to_uppercase();
-    let thread = rig.codex().resume_thread(id, rig.thread_options().prior_usage(first.thread_usage()));
-    let second = thread.run(Input::from("say two").local_image(&images[0]).local_image(&images[1])).await.unwrap();
-    assert_eq!((second.thread_id(), second.usage()), (first.thread_id(), first.usage()));
-    assert_eq!((rig.last_request().prompts(), images_in(&rig.last_request())), (vec!["say one", "say two"], 2));
+    let thread = rig
+        .codex()
+        .resume_thread(id, rig.thread_options().prior_usage(first.thread_usage()));
+    let second = thread
+        .run(
+            Input::from("say two")
+                .local_image(&images[0])
+                .local_image(&images[1]),
+        )
+        .await
+        .unwrap();
+    assert_eq!(
+        (second.thread_id(), second.usage()),
+        (first.thread_id(), first.usage())
+    );
+    assert_eq!(
+        (rig.last_request().prompts(), images_in(&rig.last_request())),
+        (vec!["say one", "say two"], 2)
+    );
 }
 
 #[tokio::test]
 async fn an_unknown_thread_is_not_found() {
     let rig = Rig::new();
-    for id in ["01a2adbf-0000-7000-8000-000000000000", "no-such-name", "--last"] {
+    for id in [
+        "01a2adbf-0000-7000-8000-000000000000",
+        "no-such-name",
+        "--last",
+    ] {
         let thread = rig.codex().resume_thread(id, rig.thread_options());
-        assert_eq!(thread.run("stall now").await.unwrap_err().kind(), ErrorKind::ThreadNotFound, "{id}");
+        assert_eq!(
+            thread.run("stall now").await.unwrap_err().kind(),
+            ErrorKind::ThreadNotFound,
+            "{id}"
+        );
         assert_eq!(thread.id(), Some(id.into()));
     }
 }
@@ -87,7 +179,14 @@ async fn an_unknown_thread_is_not_found() {
 async fn a_schema() {
     let rig = Rig::new();
     let schema = json!({"type": "object", "properties": {"n": {"type": "integer"}}});
-    let turn = rig.thread().run_with(r#"say {"n":7}"#, TurnOptions::new().output_schema(schema.clone())).await.unwrap();
+    let turn = rig
+        .thread()
+        .run_with(
+            r#"say {"n":7}"#,
+            TurnOptions::new().output_schema(schema.clone()),
+        )
+        .await
+        .unwrap();
     assert_eq!(turn.parse::<Value>().unwrap(), json!({"n": 7}));
     assert_eq!(rig.last_request().output_schema(), Some(&schema));
 }
@@ -96,13 +195,20 @@ async fn a_schema() {
 async fn failures_have_their_reasons() {
     let rig = Rig::new();
     let cases = [
-        ("refuse 400 invalid_request_error", FailureReason::BadRequest),
+        (
+            "refuse 400 invalid_request_error",
+            FailureReason::BadRequest,
+        ),
         ("refuse 429 rate_limit_exceeded", FailureReason::RateLimited),
         ("refuse 429 usage_limit_reached", FailureReason::UsageLimit),
     ];
     for (prompt, reason) in cases {
         let error = rig.thread().run(prompt).await.unwrap_err();
-        assert_eq!((error.kind(), error.reason()), (ErrorKind::TurnFailed, Some(reason)), "{error:?}");
+        assert_eq!(
+            (error.kind(), error.reason()),
+            (ErrorKind::TurnFailed, Some(reason)),
+            "{error:?}"
+        );
     }
     assert_eq!(rig.model.requests().len(), 3);
 }
@@ -110,20 +216,36 @@ async fn failures_have_their_reasons() {
 #[tokio::test]
 async fn a_missing_working_directory_is_named() {
     let rig = Rig::new();
-    let error =
-        rig.codex().start_thread(rig.thread_options().working_directory("/no/such")).run("hi").await.unwrap_err();
-    assert!(error.kind() == ErrorKind::Exit && error.to_string().contains("/no/such"), "{error}");
+    let error = rig
+        .codex()
+        .start_thread(rig.thread_options().working_directory("/no/such"))
+        .run("hi")
+        .await
+        .unwrap_err();
+    assert!(
+        error.kind() == ErrorKind::Exit && error.to_string().contains("/no/such"),
+        "{error}"
+    );
 }
 
 #[tokio::test]
 async fn a_cancelled_turn_locks_its_thread_until_it_ends_and_stays_in_the_history() {
     let rig = Rig::new();
     let thread = rig.thread();
-    let turn = thread.run_streamed("stall now", TurnOptions::new(), Callbacks::new()).unwrap();
-    wait_until("the model is asked", || rig.model.requests().len() == 1 && thread.id().is_some());
+    let turn = thread
+        .run_streamed("stall now", TurnOptions::new(), Callbacks::new())
+        .unwrap();
+    wait_until("the model is asked", || {
+        rig.model.requests().len() == 1 && thread.id().is_some()
+    });
     if !lacks("lock on threads", 169) {
-        let intruder = rig.codex().resume_thread(thread.id().unwrap(), rig.thread_options());
-        assert_eq!(intruder.run("say no").await.unwrap_err().reason(), Some(FailureReason::ThreadLocked));
+        let intruder = rig
+            .codex()
+            .resume_thread(thread.id().unwrap(), rig.thread_options());
+        assert_eq!(
+            intruder.run("say no").await.unwrap_err().reason(),
+            Some(FailureReason::ThreadLocked)
+        );
     }
     turn.cancel();
     assert_eq!(turn.await.unwrap_err().kind(), ErrorKind::Cancelled);
@@ -136,25 +258,44 @@ async fn a_thread_whose_first_turn_is_killed_at_once_takes_another() {
     let rig = Rig::new();
     let codex = Codex::new(rig.codex_options().cancel_grace(std::time::Duration::ZERO)).unwrap();
     let thread = codex.start_thread(rig.thread_options());
-    let turn = thread.run_streamed("stall now", TurnOptions::new(), Callbacks::new()).unwrap();
+    let turn = thread
+        .run_streamed("stall now", TurnOptions::new(), Callbacks::new())
+        .unwrap();
     wait_until("it has an id", || thread.id().is_some());
     turn.cancel();
     turn.await.unwrap_err();
-    assert_eq!(thread.run("say afresh").await.unwrap().final_response(), "afresh");
+    assert_eq!(
+        thread.run("say afresh").await.unwrap().final_response(),
+        "afresh"
+    );
 }
 
 #[tokio::test]
 async fn a_thread_that_was_killed_while_it_was_first_saved_starts_afresh() {
     let rig = Rig::new();
     let thread = rig.thread();
-    let turn = thread.run_streamed("stall now", TurnOptions::new(), Callbacks::new()).unwrap();
+    let turn = thread
+        .run_streamed("stall now", TurnOptions::new(), Callbacks::new())
+        .unwrap();
     wait_until("the model is asked", || !rig.model.requests().is_empty());
     turn.cancel();
     turn.await.unwrap_err();
 
-    // What a kill at the wrong instant leaves. The file is in a folder for the year, the month and the day.
-    let only_entry = |folder: std::path::PathBuf, _| fs::read_dir(folder).unwrap().next().unwrap().unwrap().path();
-    fs::write((0..4).fold(rig.folder().join("home/sessions"), only_entry), "").unwrap();
+    // What a kill at the wrong instant leaves. The file is in a folder for the year, the month and
+    // the day.
+    let only_entry = |folder: std::path::PathBuf, _| {
+        fs::read_dir(folder)
+            .unwrap()
+            .next()
+            .unwrap()
+            .unwrap()
+            .path()
+    };
+    fs::write(
+        (0..4).fold(rig.folder().join("home/sessions"), only_entry),
+        "",
+    )
+    .unwrap();
     thread.run("say afresh").await.unwrap();
     assert_eq!(rig.last_request().prompts(), ["say afresh"]);
 }

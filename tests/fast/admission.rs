@@ -7,19 +7,31 @@ use crate::rig::{Rig, assert_error, hanging, run, start, start_with, started};
 fn turns_are_admitted_first_come_first_served() {
     let rig = Rig::with(|options| options.max_running_turns(1));
     let prompts: Vec<_> = (0..30).map(|index| index.to_string()).collect();
-    let turns: Vec<_> =
-        prompts.iter().map(|prompt| start_with(&rig.another_thread(), prompt, TurnOptions::new())).collect();
-    turns.iter().for_each(|turn| drop(turn.wait_blocking().unwrap()));
+    let turns: Vec<_> = prompts
+        .iter()
+        .map(|prompt| start_with(&rig.another_thread(), prompt, TurnOptions::new()))
+        .collect();
+    turns
+        .iter()
+        .for_each(|turn| drop(turn.wait_blocking().unwrap()));
     assert_eq!(rig.prompts(), prompts);
 }
 
 #[test]
 fn a_full_waiting_room_is_overloaded_and_a_waiting_turn_can_be_cancelled() {
     let rig = Rig::with(|options| options.max_running_turns(2).max_waiting_turns(1));
-    let running =
-        [0, 1].map(|_| start(&rig.another_thread(), &started().say("ready").wait_for(rig.path("go")).complete()));
+    let running = [0, 1].map(|_| {
+        start(
+            &rig.another_thread(),
+            &started().say("ready").wait_for(rig.path("go")).complete(),
+        )
+    });
     let waiting = start(&rig.another_thread(), &hanging());
-    assert_error(run(&rig.thread, "refused"), ErrorKind::Overloaded, "max_waiting_turns");
+    assert_error(
+        run(&rig.thread, "refused"),
+        ErrorKind::Overloaded,
+        "max_waiting_turns",
+    );
 
     running.iter().for_each(|turn| rig.hear(turn));
     assert!(waiting.is_running() && waiting.process_id().is_none());
@@ -28,7 +40,9 @@ fn a_full_waiting_room_is_overloaded_and_a_waiting_turn_can_be_cancelled() {
     let next = start_with(&rig.thread, "next", TurnOptions::new());
     assert_eq!(rig.calls().len(), 2);
     rig.open("go");
-    running.iter().for_each(|turn| drop(turn.wait_blocking().unwrap()));
+    running
+        .iter()
+        .for_each(|turn| drop(turn.wait_blocking().unwrap()));
     rig.finish(&next).unwrap();
 }
 
@@ -38,23 +52,55 @@ fn a_snapshot_shows_open_turns_and_counts_ended_ones() {
         .on_thread(|codex| codex.start_thread(ThreadOptions::new().label("first")));
     run(&rig.thread, "ok").unwrap();
     run(&rig.another_thread(), started().fail("no").to_prompt()).unwrap_err();
-    let turns = [start(&rig.thread, &hanging()), start(&rig.another_thread(), &hanging())];
+    let turns = [
+        start(&rig.thread, &hanging()),
+        start(&rig.another_thread(), &hanging()),
+    ];
     rig.hear(&turns[0]);
 
     let snapshot = rig.codex.snapshot();
-    let ([running], [waiting]) = (&snapshot.running[..], &snapshot.waiting[..]) else { panic!("{snapshot:?}") };
-    assert_eq!((running.turn_id, &running.thread_id), (turns[0].id(), &rig.thread.id()));
-    assert_eq!((running.process_id, running.label.as_deref()), (turns[0].process_id(), Some("first")));
+    let ([running], [waiting]) = (&snapshot.running[..], &snapshot.waiting[..]) else {
+        panic!("{snapshot:?}")
+    };
+    assert_eq!(
+        (running.turn_id, &running.thread_id),
+        (turns[0].id(), &rig.thread.id())
+    );
+    assert_eq!(
+        (running.process_id, running.label.as_deref()),
+        (turns[0].process_id(), Some("first"))
+    );
     assert!(running.since_last_event.unwrap() <= running.age);
-    assert_eq!((waiting.stage, waiting.process_id, waiting.since_last_event), (Stage::Waiting, None, None));
+    assert_eq!(
+        (waiting.stage, waiting.process_id, waiting.since_last_event),
+        (Stage::Waiting, None, None)
+    );
 
     let json = json!(snapshot);
-    assert_eq!((&json["completed"], &json["failed"]), (&json!(1), &json!({"turn-failed": 1})));
-    assert_eq!((&json["spend"]["usage"]["input-tokens"], &json["spend"]["unmetered"]), (&json!(100), &json!(1)));
+    assert_eq!(
+        (&json["completed"], &json["failed"]),
+        (&json!(1), &json!({"turn-failed": 1}))
+    );
+    assert_eq!(
+        (
+            &json["spend"]["usage"]["input-tokens"],
+            &json["spend"]["unmetered"]
+        ),
+        (&json!(100), &json!(1))
+    );
     assert_eq!(serde_json::from_value::<Snapshot>(json).unwrap(), snapshot);
 
     turns.iter().for_each(|turn| turn.cancel());
-    turns.iter().for_each(|turn| drop(turn.wait_blocking().unwrap_err()));
+    turns
+        .iter()
+        .for_each(|turn| drop(turn.wait_blocking().unwrap_err()));
     let snapshot = rig.codex.snapshot();
-    assert_eq!((snapshot.running.len(), snapshot.waiting.len(), snapshot.failed[&ErrorKind::Cancelled]), (0, 0, 2));
+    assert_eq!(
+        (
+            snapshot.running.len(),
+            snapshot.waiting.len(),
+            snapshot.failed[&ErrorKind::Cancelled]
+        ),
+        (0, 0, 2)
+    );
 }

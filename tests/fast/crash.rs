@@ -16,11 +16,12 @@ const RUN: &str = "run tasks.jsonl --state state";
 fn crash_and_continue(seed: u64) {
     let mut rng = fastrand::Rng::with_seed(seed);
     // The fake answers with its prompt. Every fifth task has two turns.
-    let prompts =
-        |task: usize| (1..=1 + usize::from(task.is_multiple_of(5))).map(move |turn| format!("{task:03}/{turn}"));
-    let rig = with_tasks(
-        (0..200).map(|task| json!({"name": format!("{task:03}"), "prompts": Vec::from_iter(prompts(task))})),
-    );
+    let prompts = |task: usize| {
+        (1..=1 + usize::from(task.is_multiple_of(5))).map(move |turn| format!("{task:03}/{turn}"))
+    };
+    let rig = with_tasks((0..200).map(
+        |task| json!({"name": format!("{task:03}"), "prompts": Vec::from_iter(prompts(task))}),
+    ));
 
     let mut run = command(&rig, RUN).stderr(Stdio::null()).spawn().unwrap();
     let (mut stdout, mut printed) = (BufReader::new(run.stdout.take().unwrap()), String::new());
@@ -36,25 +37,42 @@ fn crash_and_continue(seed: u64) {
     if let Ok(reader) = Reader::open(rig.path("state")) {
         for name in reader.names().unwrap() {
             let is_finished = |turn: &TurnRecord| {
-                matches!(reader.events(&name, &turn.key).last(), Some(Ok(Event::TurnCompleted { .. })))
+                matches!(
+                    reader.events(&name, &turn.key).last(),
+                    Some(Ok(Event::TurnCompleted { .. }))
+                )
             };
             let turns = reader.thread(&name).unwrap().unwrap().turns;
-            finished.extend(turns.into_iter().filter(is_finished).map(|turn| turn.prompt));
+            finished.extend(
+                turns
+                    .into_iter()
+                    .filter(is_finished)
+                    .map(|turn| turn.prompt),
+            );
         }
     }
     let calls_before = rig.calls().len();
     let rerun = cli(&rig, RUN).exits(0, "200 completed");
 
-    assert!(printed.lines().all(|line| rerun.stdout.contains(line)), "seed {seed}: a result was lost");
+    assert!(
+        printed.lines().all(|line| rerun.stdout.contains(line)),
+        "seed {seed}: a result was lost"
+    );
     let calls = rig.calls().split_off(calls_before);
     assert_eq!(calls.len(), 240 - finished.len(), "seed {seed}");
     assert!(
-        !calls.iter().any(|call| finished.contains(call.prompt.as_ref().unwrap())),
+        !calls
+            .iter()
+            .any(|call| finished.contains(call.prompt.as_ref().unwrap())),
         "seed {seed}: a turn ran twice"
     );
     for (task, line) in rerun.lines().iter().enumerate() {
-        let continued = line["continued"] == true && line["final-response"] == RetryPolicy::DEFAULT_CONTINUATION_PROMPT;
-        assert!(continued || line["final-response"] == prompts(task).next_back().unwrap(), "seed {seed}: {line}");
+        let continued = line["continued"] == true
+            && line["final-response"] == RetryPolicy::DEFAULT_CONTINUATION_PROMPT;
+        assert!(
+            continued || line["final-response"] == prompts(task).next_back().unwrap(),
+            "seed {seed}: {line}"
+        );
     }
     assert_eq!(rig.processes(), [0; 0]);
 }

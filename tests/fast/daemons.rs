@@ -14,13 +14,20 @@ use crate::support::{daemons, host, processes, user, wait_until};
 
 fn starting(kinds: &[&str], folder: &Path) -> Script {
     std::fs::create_dir_all(folder).unwrap();
-    kinds.iter().fold(started(), |script, daemon| script.shell(daemons::start(daemon, folder)))
+    kinds.iter().fold(started(), |script, daemon| {
+        script.shell(daemons::start(daemon, folder))
+    })
 }
 
 /// How many daemons were started there, and how many of them live.
 fn started_and_alive(folder: &Path) -> (usize, usize) {
     let pids = daemons::pids(folder);
-    (pids.len(), pids.into_iter().filter(|&pid| processes::is_alive(pid)).count())
+    (
+        pids.len(),
+        pids.into_iter()
+            .filter(|&pid| processes::is_alive(pid))
+            .count(),
+    )
 }
 
 fn assert_end_with_their_turn(kinds: &[&str]) {
@@ -35,23 +42,42 @@ fn assert_end_with_their_host_unless_spared(test: &str, kinds: &[&str]) {
     if let Some(folder) = host::folder() {
         let codex = Codex::new(CodexOptions::new().codex_path(fake())).unwrap();
         let keeping = || codex.start_thread(ThreadOptions::new().keep_background_processes(true));
-        run(&keeping(), starting(kinds, &folder.join("spared")).complete().to_prompt()).unwrap();
+        run(
+            &keeping(),
+            starting(kinds, &folder.join("spared"))
+                .complete()
+                .to_prompt(),
+        )
+        .unwrap();
         let script = starting(kinds, &folder).hang();
-        let turns = [start(&keeping(), &script), start(&codex.start_thread(ThreadOptions::new()), &script)];
+        let turns = [
+            start(&keeping(), &script),
+            start(&codex.start_thread(ThreadOptions::new()), &script),
+        ];
         panic!("the turn should never end: {:?}", turns[0].wait_blocking());
     }
 
     let folder = tempfile::tempdir().unwrap();
     let (unspared, spared) = (folder.path(), &folder.path().join("spared"));
-    let mut host = host::command(test, unspared).arg("--include-ignored").stdout(Stdio::null()).spawn().unwrap();
-    wait_until("the daemons run", || started_and_alive(unspared).1 == 2 * kinds.len());
+    let mut host = host::command(test, unspared)
+        .arg("--include-ignored")
+        .stdout(Stdio::null())
+        .spawn()
+        .unwrap();
+    wait_until("the daemons run", || {
+        started_and_alive(unspared).1 == 2 * kinds.len()
+    });
     let watchdog = watchdog_of(host.id());
     host.kill().and_then(|()| host.wait()).unwrap();
-    wait_until("the daemons are gone", || started_and_alive(unspared).1 == 0);
+    wait_until("the daemons are gone", || {
+        started_and_alive(unspared).1 == 0
+    });
     wait_until("the watchdog is done", || !processes::is_alive(watchdog));
 
     assert_eq!(started_and_alive(spared), (kinds.len(), kinds.len()));
-    daemons::pids(spared).into_iter().for_each(|pid| processes::signal(pid, Signal::TERM));
+    daemons::pids(spared)
+        .into_iter()
+        .for_each(|pid| processes::signal(pid, Signal::TERM));
 }
 
 #[test]
@@ -86,8 +112,12 @@ fn a_daemon_ends_though_a_launcher_script_forked_the_cli_before_it_was_marked() 
     let rig = Rig::with(|options| options.codex_path(launcher));
     // Many at once, so that some launchers run before the threads that spawned them do.
     let script = starting(&daemons::IMITATIONS[..1], rig.folder()).complete();
-    let turns: Vec<_> = (0..40).map(|_| start(&rig.another_thread(), &script)).collect();
-    turns.iter().for_each(|turn| drop(turn.wait_blocking().unwrap()));
+    let turns: Vec<_> = (0..40)
+        .map(|_| start(&rig.another_thread(), &script))
+        .collect();
+    turns
+        .iter()
+        .for_each(|turn| drop(turn.wait_blocking().unwrap()));
     assert_eq!(started_and_alive(rig.folder()), (40, 0));
 }
 
@@ -95,6 +125,14 @@ fn a_daemon_ends_though_a_launcher_script_forked_the_cli_before_it_was_marked() 
 #[test]
 fn the_process_tests_that_root_passes_hold_for_an_ordinary_user() {
     if user::is_root() {
-        user::rerun_as_nobody(&["daemons::", "processes::", "host::nothing_survives", "host::the_watchdog"], FAKE);
+        user::rerun_as_nobody(
+            &[
+                "daemons::",
+                "processes::",
+                "host::nothing_survives",
+                "host::the_watchdog",
+            ],
+            FAKE,
+        );
     }
 }

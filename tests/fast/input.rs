@@ -16,11 +16,20 @@ use crate::support::PNG;
 fn texts_are_joined_and_each_image_is_a_flag() {
     let rig = Rig::new();
     let [a, b] = ["-a é.png", "b"].map(|name| rig.path(name));
-    [&a, &b].iter().for_each(|path| fs::write(path, PNG).unwrap());
-    let parts = vec![UserInput::Text("one".into()), UserInput::LocalImage(a.clone()), UserInput::Text("two".into())];
+    [&a, &b]
+        .iter()
+        .for_each(|path| fs::write(path, PNG).unwrap());
+    let parts = vec![
+        UserInput::Text("one".into()),
+        UserInput::LocalImage(a.clone()),
+        UserInput::Text("two".into()),
+    ];
     run(&rig.thread, Input::from(parts).local_image(&b)).unwrap();
     assert_eq!(rig.prompts(), ["one\n\ntwo"]);
-    assert_eq!(rig.calls()[0].values_of("--image"), [a.to_str().unwrap(), b.to_str().unwrap()]);
+    assert_eq!(
+        rig.calls()[0].values_of("--image"),
+        [a.to_str().unwrap(), b.to_str().unwrap()]
+    );
 }
 
 #[test]
@@ -30,7 +39,11 @@ fn an_image_whose_path_the_cli_would_mangle_goes_by_a_link() {
         let image = rig.path("").join(name);
         fs::write(&image, PNG).unwrap();
         rig.push([hanging()]);
-        let turn = start_with(&rig.thread, Input::from("look").local_image(&image), TurnOptions::new());
+        let turn = start_with(
+            &rig.thread,
+            Input::from("look").local_image(&image),
+            TurnOptions::new(),
+        );
         rig.hear(&turn);
         let link = rig.calls()[0].values_of("--image")[0].to_owned();
         assert!(!link.contains(',') && fs::read(&link).unwrap() == PNG);
@@ -52,8 +65,14 @@ fn bad_input_is_refused_before_anything_is_spawned() {
         (" \r\n\t".into(), "blank"),
         ("\u{feff}\n".into(), "blank"),
         (with_image("", "good.png"), "blank"),
-        ("é".repeat((1 << 20) + 1).into(), "longer than 1048576 characters"),
-        (with_image("look", "missing.png"), "missing.png\": No such file"),
+        (
+            "é".repeat((1 << 20) + 1).into(),
+            "longer than 1048576 characters",
+        ),
+        (
+            with_image("look", "missing.png"),
+            "missing.png\": No such file",
+        ),
         (with_image("look", "text.png"), "not a PNG"),
         (with_image("look", "fifo.png"), "not a regular file"),
         (with_image("look", ""), "not a regular file"),
@@ -63,17 +82,26 @@ fn bad_input_is_refused_before_anything_is_spawned() {
     }
     for schema in [json!([]), json!("object"), json!(true), json!(null)] {
         let options = TurnOptions::new().output_schema(schema);
-        assert_error(run_with(&rig.thread, "go", options), ErrorKind::InvalidSchema, "JSON object");
+        assert_error(
+            run_with(&rig.thread, "go", options),
+            ErrorKind::InvalidSchema,
+            "JSON object",
+        );
     }
     for id in ["", " ", "a\0b"] {
-        for thread in
-            [rig.codex.resume_thread(id, ThreadOptions::new()), rig.codex.fork_thread(id, ThreadOptions::new())]
-        {
+        for thread in [
+            rig.codex.resume_thread(id, ThreadOptions::new()),
+            rig.codex.fork_thread(id, ThreadOptions::new()),
+        ] {
             assert_error(run(&thread, "go"), ErrorKind::InvalidInput, "thread id");
         }
     }
     let retry = TurnOptions::new().retry(RetryPolicy::new(2).continuation_prompt(""));
-    assert_error(run_with(&rig.thread, "go", retry), ErrorKind::InvalidInput, "continuation");
+    assert_error(
+        run_with(&rig.thread, "go", retry),
+        ErrorKind::InvalidInput,
+        "continuation",
+    );
     assert!(rig.calls().is_empty() && rig.deliveries().is_empty());
 }
 
@@ -89,9 +117,14 @@ fn the_schema_is_in_a_private_file_while_the_turn_runs() {
     let turn = rig.start(hanging());
     rig.hear(&turn);
     let call = &rig.calls()[0];
-    let folder = Path::new(call.values_of("--output-schema")[0]).parent().unwrap();
+    let folder = Path::new(call.values_of("--output-schema")[0])
+        .parent()
+        .unwrap();
     assert_eq!(call.schema, Some(json!({"type": "object"})));
-    assert_eq!(folder.metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    assert_eq!(
+        folder.metadata().unwrap().permissions().mode() & 0o777,
+        0o700
+    );
     turn.cancel();
     assert_error(rig.finish(&turn), ErrorKind::Cancelled, "cancelled");
 }
@@ -99,7 +132,17 @@ fn the_schema_is_in_a_private_file_while_the_turn_runs() {
 #[test]
 fn parse_reads_the_answer_or_keeps_its_text() {
     let rig = Rig::new();
-    assert_eq!(run(&rig.thread, "[1, 2]").unwrap().parse::<Vec<u8>>().unwrap(), [1, 2]);
-    let error = assert_error(run(&rig.thread, "prose").unwrap().parse::<Vec<u8>>(), ErrorKind::InvalidOutput, "shape");
+    assert_eq!(
+        run(&rig.thread, "[1, 2]")
+            .unwrap()
+            .parse::<Vec<u8>>()
+            .unwrap(),
+        [1, 2]
+    );
+    let error = assert_error(
+        run(&rig.thread, "prose").unwrap().parse::<Vec<u8>>(),
+        ErrorKind::InvalidOutput,
+        "shape",
+    );
     assert_eq!(error.output(), Some("prose"));
 }

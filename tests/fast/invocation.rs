@@ -5,8 +5,8 @@ use std::{env, fs};
 
 use codex_supervisor::testing::Call;
 use codex_supervisor::{
-    ApprovalPolicy, Codex, CodexOptions, CyberAccessProgram, ErrorKind, Input, ReasoningEffort, SandboxMode,
-    ThreadOptions, TurnOptions, WebSearchMode,
+    ApprovalPolicy, Codex, CodexOptions, CyberAccessProgram, ErrorKind, Input, ReasoningEffort,
+    SandboxMode, ThreadOptions, TurnOptions, WebSearchMode,
 };
 use serde_json::json;
 
@@ -24,7 +24,10 @@ fn call(client: impl FnOnce(CodexOptions) -> CodexOptions, thread: ThreadOptions
 
 #[test]
 fn a_plain_turn_has_no_flags() {
-    assert_eq!(call(|client| client.clear_env(true), ThreadOptions::new()).args, ["exec", "--experimental-json"]);
+    assert_eq!(
+        call(|client| client.clear_env(true), ThreadOptions::new()).args,
+        ["exec", "--experimental-json"]
+    );
 }
 
 #[test]
@@ -41,12 +44,23 @@ fn every_option_is_sent_on_every_turn_before_resume() {
         .approval_policy(ApprovalPolicy::OnRequest)
         .thread_source("batch")
         .config("t", 2);
-    let rig = Rig::with(|client| client.clear_env(true).base_url("http://u").config_override("r=[1]").config("c", 1))
-        .on_thread(|codex| codex.start_thread(options));
+    let rig = Rig::with(|client| {
+        client
+            .clear_env(true)
+            .base_url("http://u")
+            .config_override("r=[1]")
+            .config("c", 1)
+    })
+    .on_thread(|codex| codex.start_thread(options));
     fs::write(rig.path("i.png"), PNG).unwrap();
     for _ in 0..2 {
         let turn = TurnOptions::new().cyber_access_program(CyberAccessProgram::DaybreakBlue);
-        run_with(&rig.thread, Input::from("go").local_image(rig.path("i.png")), turn).unwrap();
+        run_with(
+            &rig.thread,
+            Input::from("go").local_image(rig.path("i.png")),
+            turn,
+        )
+        .unwrap();
     }
     let common = format!(
         "exec --experimental-json --config=c=1 --config=r=[1] --config=t=2 --config=openai_base_url=\"http://u\" \
@@ -56,28 +70,53 @@ fn every_option_is_sent_on_every_turn_before_resume() {
         rig.path("i.png").display()
     );
     let calls = rig.calls();
-    assert_eq!(calls[0].args.join(" "), format!("{common} --thread-source=batch"));
-    assert_eq!(calls[1].args.join(" "), format!("{common} resume -- {}", rig.thread.id().unwrap()));
+    assert_eq!(
+        calls[0].args.join(" "),
+        format!("{common} --thread-source=batch")
+    );
+    assert_eq!(
+        calls[1].args.join(" "),
+        format!("{common} resume -- {}", rig.thread.id().unwrap())
+    );
     assert_eq!(calls[0].env["OPENAI_BASE_URL"], "http://u");
 }
 
 #[test]
 fn awkward_text_stays_one_value() {
     let text = "--x \"q\" 'r' \\ \n[evil]\nk=1\u{7f}\u{1b}";
-    let options = ThreadOptions::new().model(text).model_reasoning_effort(text).config("k", text);
-    let rig = Rig::with(|client| client.clear_env(true)).on_thread(|codex| codex.resume_thread("--last", options));
+    let options = ThreadOptions::new()
+        .model(text)
+        .model_reasoning_effort(text)
+        .config("k", text);
+    let rig = Rig::with(|client| client.clear_env(true))
+        .on_thread(|codex| codex.resume_thread("--last", options));
     run(&rig.thread, "go").unwrap();
     let call = &rig.calls()[0];
-    assert_eq!((call.values_of("--model"), call.resumed()), (vec![text], Some("--last")));
+    assert_eq!(
+        (call.values_of("--model"), call.resumed()),
+        (vec![text], Some("--last"))
+    );
     let config: toml::Table = call.values_of("--config").join("\n").parse().unwrap();
-    assert_eq!(json!(config), json!({"k": text, "model_reasoning_effort": text}));
+    assert_eq!(
+        json!(config),
+        json!({"k": text, "model_reasoning_effort": text})
+    );
 }
 
 #[test]
 fn objects_set_their_entries_unless_a_key_cannot_be_in_a_path() {
-    let value = json!({"a": {"b": 1.5, "empty": {}}, "dotted": {"x.y": "1"}, "list": [{"k": true}]});
-    let call = call(|client| client.clear_env(true).config("top", value), ThreadOptions::new());
-    let expected = ["top.a.b=1.5", "top.a.empty={}", r#"top.dotted={ "x.y" = "1" }"#, "top.list=[{ k = true }]"];
+    let value =
+        json!({"a": {"b": 1.5, "empty": {}}, "dotted": {"x.y": "1"}, "list": [{"k": true}]});
+    let call = call(
+        |client| client.clear_env(true).config("top", value),
+        ThreadOptions::new(),
+    );
+    let expected = [
+        "top.a.b=1.5",
+        "top.a.empty={}",
+        r#"top.dotted={ "x.y" = "1" }"#,
+        "top.list=[{ k = true }]",
+    ];
     assert_eq!(call.values_of("--config"), expected);
 }
 
@@ -100,63 +139,120 @@ fn options_that_cannot_be_sent_are_refused() {
         assert_error(Codex::new(options), ErrorKind::InvalidInput, cause);
     }
     let rig = Rig::new();
-    for (options, cause) in
-        [(ThreadOptions::new().model("\0"), "--model"), (ThreadOptions::new().working_directory(""), "path")]
-    {
-        assert_error(run(&rig.codex.start_thread(options), "go"), ErrorKind::InvalidInput, cause);
+    for (options, cause) in [
+        (ThreadOptions::new().model("\0"), "--model"),
+        (ThreadOptions::new().working_directory(""), "path"),
+    ] {
+        assert_error(
+            run(&rig.codex.start_thread(options), "go"),
+            ErrorKind::InvalidInput,
+            cause,
+        );
     }
 }
 
 #[test]
 fn relative_paths_start_at_the_hosts_directory() {
     let rig = Rig::new().on_thread(|codex| {
-        codex.start_thread(ThreadOptions::new().working_directory("src").additional_directories(["-docs"]))
+        codex.start_thread(
+            ThreadOptions::new()
+                .working_directory("src")
+                .additional_directories(["-docs"]),
+        )
     });
-    run(&rig.thread, Input::from("go").local_image("examples/red.png")).unwrap();
+    run(
+        &rig.thread,
+        Input::from("go").local_image("examples/red.png"),
+    )
+    .unwrap();
     let here = env::current_dir().unwrap();
-    for (flag, path) in [("--cd", "src"), ("--add-dir", "-docs"), ("--image", "examples/red.png")] {
-        assert_eq!(rig.calls()[0].values_of(flag), [here.join(path).to_str().unwrap()]);
+    for (flag, path) in [
+        ("--cd", "src"),
+        ("--add-dir", "-docs"),
+        ("--image", "examples/red.png"),
+    ] {
+        assert_eq!(
+            rig.calls()[0].values_of(flag),
+            [here.join(path).to_str().unwrap()]
+        );
     }
 }
 
 #[test]
 fn env_goes_on_top_of_the_inherited_environment_unless_that_is_cleared() {
     let thread = || ThreadOptions::new().env("B", "thread");
-    let env = call(|client| client.env("A", "client").env("B", "client"), thread()).env;
-    assert_eq!([&env["A"], &env["B"], &env["PATH"]], ["client", "thread", &env::var("PATH").unwrap()]);
+    let env = call(
+        |client| client.env("A", "client").env("B", "client"),
+        thread(),
+    )
+    .env;
+    assert_eq!(
+        [&env["A"], &env["B"], &env["PATH"]],
+        ["client", "thread", &env::var("PATH").unwrap()]
+    );
 
     let env = call(|client| client.clear_env(true), thread()).env;
-    let names: Vec<_> = env.keys().filter(|name| !name.starts_with("CODEX_SUPERVISOR_")).collect();
+    let names: Vec<_> = env
+        .keys()
+        .filter(|name| !name.starts_with("CODEX_SUPERVISOR_"))
+        .collect();
     assert_eq!(names, ["B", "CODEX_FAKE_HOME", ORIGINATOR, "TEST_TAG"]);
 }
 
 #[test]
 fn the_originator_is_the_option_else_the_environments_else_ours() {
-    let originator =
-        |client: fn(CodexOptions) -> CodexOptions| call(client, ThreadOptions::new()).env[ORIGINATOR].clone();
-    assert_eq!(originator(|client| client.originator("option").env(ORIGINATOR, "env")), "option");
+    let originator = |client: fn(CodexOptions) -> CodexOptions| {
+        call(client, ThreadOptions::new()).env[ORIGINATOR].clone()
+    };
+    assert_eq!(
+        originator(|client| client.originator("option").env(ORIGINATOR, "env")),
+        "option"
+    );
     assert_eq!(originator(|client| client.env(ORIGINATOR, "env")), "env");
-    assert_eq!(originator(|client| client.clear_env(true)), "codex_sdk_rust");
+    assert_eq!(
+        originator(|client| client.clear_env(true)),
+        "codex_sdk_rust"
+    );
 }
 
 #[test]
 fn the_key_reaches_the_environment_and_nothing_else() {
-    let rig = Rig::with(|client| client.api_key(KEY).env("PLAIN", "env-value").config("k", "config-value"));
+    let rig = Rig::with(|client| {
+        client
+            .api_key(KEY)
+            .env("PLAIN", "env-value")
+            .config("k", "config-value")
+    });
     let echoes = [
-        started().stderr(format!("key {KEY}\n"), 1).fail(&format!("bad key {KEY}")),
+        started()
+            .stderr(format!("key {KEY}\n"), 1)
+            .fail(&format!("bad key {KEY}")),
         started().stderr(format!("key {KEY}\n"), 1).exit(1),
         started().line(format!("{}{KEY}", "x".repeat(290))),
     ];
     let errors = echoes.map(|script| rig.play(script).unwrap_err());
     let call = &rig.calls()[0];
     assert_eq!(call.env["CODEX_API_KEY"], KEY);
-    assert_eq!(call.values_of("--config").last(), Some(&r#"shell_environment_policy.set.CODEX_API_KEY="""#));
+    assert_eq!(
+        call.values_of("--config").last(),
+        Some(&r#"shell_environment_policy.set.CODEX_API_KEY="""#)
+    );
     assert!(!call.args.concat().contains(KEY));
 
     let options = ThreadOptions::new().env("PLAIN", "env-value");
-    let shown = format!("{:?} {:?} {options:?} {errors:?} {:?}", rig.codex, rig.thread, rig.deliveries());
+    let shown = format!(
+        "{:?} {:?} {options:?} {errors:?} {:?}",
+        rig.codex,
+        rig.thread,
+        rig.deliveries()
+    );
     assert!(shown.contains("bad key [redacted]") && shown.contains("PLAIN"));
-    assert!(!["sk-test", "env-value", "config-value"].iter().any(|secret| shown.contains(secret)), "{shown}");
+    assert!(
+        !["sk-test", "env-value", "config-value"]
+            .iter()
+            .any(|secret| shown.contains(secret)),
+        "{shown}"
+    );
 }
 
 #[test]
@@ -165,14 +261,34 @@ fn the_program_is_found_on_path_or_the_error_says_what_to_install() {
     let Some(folder) = host::folder() else {
         let folder = tempfile::tempdir().unwrap();
         let mut command = host::command(NAME, folder.path());
-        let output = command.env("PATH", folder.path()).env(ORIGINATOR, "inherited").output().unwrap();
-        return assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
+        let output = command
+            .env("PATH", folder.path())
+            .env(ORIGINATOR, "inherited")
+            .output()
+            .unwrap();
+        return assert!(
+            String::from_utf8_lossy(&output.stdout).contains("1 passed"),
+            "{output:?}"
+        );
     };
-    assert_error(Codex::new(CodexOptions::new()), ErrorKind::Spawn, "npm install -g @openai/codex");
-    assert_error(Codex::new(CodexOptions::new().codex_path("/no/codex")), ErrorKind::Spawn, "/no/codex");
+    assert_error(
+        Codex::new(CodexOptions::new()),
+        ErrorKind::Spawn,
+        "npm install -g @openai/codex",
+    );
+    assert_error(
+        Codex::new(CodexOptions::new().codex_path("/no/codex")),
+        ErrorKind::Spawn,
+        "/no/codex",
+    );
 
     symlink(FAKE, folder.join("codex")).unwrap();
-    let thread = Codex::new(CodexOptions::new()).unwrap().start_thread(ThreadOptions::new());
+    let thread = Codex::new(CodexOptions::new())
+        .unwrap()
+        .start_thread(ThreadOptions::new());
     let script = started().shell(format!("echo ${ORIGINATOR} >&2")).exit(1);
-    assert_eq!(run(&thread, script.to_prompt()).unwrap_err().stderr(), Some("inherited\n"));
+    assert_eq!(
+        run(&thread, script.to_prompt()).unwrap_err().stderr(),
+        Some("inherited\n")
+    );
 }

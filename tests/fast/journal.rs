@@ -3,9 +3,13 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use codex_supervisor::journal::{Difference, Error, Journal, NamedThread, Reader, Result, Source, TurnState};
+use codex_supervisor::journal::{
+    Difference, Error, Journal, NamedThread, Reader, Result, Source, TurnState,
+};
 use codex_supervisor::testing::Script;
-use codex_supervisor::{CodexOptions, ErrorKind, Event, Input, RetryPolicy, ThreadOptions, Turn, TurnOptions, Usage};
+use codex_supervisor::{
+    CodexOptions, ErrorKind, Event, Input, RetryPolicy, ThreadOptions, Turn, TurnOptions, Usage,
+};
 use futures_util::FutureExt;
 use serde_json::json;
 
@@ -38,27 +42,70 @@ async fn interrupt(rig: &Rig, script: Script, events: usize) {
     rig.push([script]);
     let ((journal, thread), reader) = (open(rig), Reader::open(state(rig)).unwrap());
     let turn = tokio::spawn(async move { thread.run("k", "task", TurnOptions::new()).await });
-    wait_until("the events are stored", || reader.events("t", "k").count() == events);
-    assert_eq!(reader.thread("t").unwrap().unwrap().turns.last().unwrap().state, TurnState::Running);
+    wait_until("the events are stored", || {
+        reader.events("t", "k").count() == events
+    });
+    assert_eq!(
+        reader
+            .thread("t")
+            .unwrap()
+            .unwrap()
+            .turns
+            .last()
+            .unwrap()
+            .state,
+        TurnState::Running
+    );
     journal.close().await;
-    assert!(matches!(turn.await.unwrap(), Err(Error::Codex(error)) if error.kind() == ErrorKind::Cancelled));
-    assert_eq!(reader.thread("t").unwrap().unwrap().turns.last().unwrap().state, TurnState::Interrupted);
+    assert!(
+        matches!(turn.await.unwrap(), Err(Error::Codex(error)) if error.kind() == ErrorKind::Cancelled)
+    );
+    assert_eq!(
+        reader
+            .thread("t")
+            .unwrap()
+            .unwrap()
+            .turns
+            .last()
+            .unwrap()
+            .state,
+        TurnState::Interrupted
+    );
 }
 
 #[tokio::test]
 async fn a_finished_turn_is_returned_from_disk_and_the_next_resumes_its_thread() {
     let rig = Rig::new();
-    let (first, source) = ask(&rig, "a", "one'); DROP TABLE turns; --\0").await.unwrap();
+    let (first, source) = ask(&rig, "a", "one'); DROP TABLE turns; --\0")
+        .await
+        .unwrap();
     assert_eq!(source, Source::Ran);
-    assert_eq!(ask(&rig, "a", first.final_response()).await.unwrap(), (first.clone(), Source::Stored));
+    assert_eq!(
+        ask(&rig, "a", first.final_response()).await.unwrap(),
+        (first.clone(), Source::Stored)
+    );
     assert_eq!(rig.calls().len(), 1);
 
     let (second, _) = ask(&rig, "b", "two").await.unwrap();
-    assert_eq!((second.thread_id(), second.usage()), (first.thread_id(), Some(Usage::new(100, 10))));
+    assert_eq!(
+        (second.thread_id(), second.usage()),
+        (first.thread_id(), Some(Usage::new(100, 10)))
+    );
     let reader = Reader::open(state(&rig)).unwrap();
     let events: Vec<_> = reader.events("t", "b").map(Result::unwrap).collect();
-    assert!(matches!(events[..], [Event::ThreadStarted { .. }, _, _, Event::TurnCompleted { .. }]));
-    assert_eq!((reader.turn("t", "b").unwrap(), reader.has_writer()), (Some(second), false));
+    assert!(matches!(
+        events[..],
+        [
+            Event::ThreadStarted { .. },
+            _,
+            _,
+            Event::TurnCompleted { .. }
+        ]
+    ));
+    assert_eq!(
+        (reader.turn("t", "b").unwrap(), reader.has_writer()),
+        (Some(second), false)
+    );
 }
 
 #[tokio::test]
@@ -66,11 +113,24 @@ async fn long_numbers_and_the_deepest_nesting_come_back_as_they_were() {
     let rig = Rig::new();
     let (number, deep) = (2.1111111111111111e65, "[".repeat(125) + &"]".repeat(125));
     let item = format!(r#"{{"id":"1","type":"novel","number":{number},"deep":{deep}}}"#);
-    let prompt = started().line(format!(r#"{{"type":"item.completed","item":{item}}}"#)).complete().to_prompt();
+    let prompt = started()
+        .line(format!(r#"{{"type":"item.completed","item":{item}}}"#))
+        .complete()
+        .to_prompt();
     let (ran, _) = ask(&rig, "k", &prompt).await.unwrap();
     assert_eq!(json!(ran.items())[0]["raw"]["number"], number);
-    assert_eq!(ask(&rig, "k", &prompt).await.unwrap(), (ran, Source::Stored));
-    assert_eq!(Reader::open(state(&rig)).unwrap().events("t", "k").map(Result::unwrap).count(), 4);
+    assert_eq!(
+        ask(&rig, "k", &prompt).await.unwrap(),
+        (ran, Source::Stored)
+    );
+    assert_eq!(
+        Reader::open(state(&rig))
+            .unwrap()
+            .events("t", "k")
+            .map(Result::unwrap)
+            .count(),
+        4
+    );
 }
 
 #[tokio::test]
@@ -87,17 +147,38 @@ async fn a_result_is_on_disk_before_the_caller_sees_it() {
 async fn the_same_key_with_another_question_is_a_conflict() {
     let rig = Rig::new();
     let (_journal, thread) = open(&rig);
-    let image = |name, bytes: &[u8]| fs::write(rig.path(name), bytes).map(|()| rig.path(name)).unwrap();
+    let image = |name, bytes: &[u8]| {
+        fs::write(rig.path(name), bytes)
+            .map(|()| rig.path(name))
+            .unwrap()
+    };
     let input = |text: &str, image| Input::from(text).local_image(image);
     let schema = |schema| TurnOptions::new().output_schema(schema);
-    thread.run("k", input("p", image("a.png", PNG)), schema(json!({}))).await.unwrap();
+    thread
+        .run("k", input("p", image("a.png", PNG)), schema(json!({})))
+        .await
+        .unwrap();
 
-    let moved = thread.run("k", input("p", image("b.png", PNG)), schema(json!({}))).await;
+    let moved = thread
+        .run("k", input("p", image("b.png", PNG)), schema(json!({})))
+        .await;
     assert_eq!(moved.unwrap().1, Source::Stored);
     let changes = [
-        (input("q", rig.path("b.png")), schema(json!({})), Difference::Prompt),
-        (input("p", image("a.png", &[PNG, b"edited"].concat())), schema(json!({})), Difference::Images),
-        (input("p", rig.path("b.png")), TurnOptions::new(), Difference::Schema),
+        (
+            input("q", rig.path("b.png")),
+            schema(json!({})),
+            Difference::Prompt,
+        ),
+        (
+            input("p", image("a.png", &[PNG, b"edited"].concat())),
+            schema(json!({})),
+            Difference::Images,
+        ),
+        (
+            input("p", rig.path("b.png")),
+            TurnOptions::new(),
+            Difference::Schema,
+        ),
     ];
     for (input, options, expected) in changes {
         assert!(
@@ -112,10 +193,23 @@ async fn an_interrupted_turn_continues_its_thread_and_is_marked() {
     let rig = Rig::new();
     interrupt(&rig, hanging(), 3).await;
     let (turn, source) = ask(&rig, "k", "task").await.unwrap();
-    assert_eq!((turn.final_response(), source), (RetryPolicy::DEFAULT_CONTINUATION_PROMPT, Source::Continued));
-    let record = Reader::open(state(&rig)).unwrap().thread("t").unwrap().unwrap();
-    assert_eq!(rig.calls()[1].resumed(), Some(record.thread_id.unwrap().as_str()));
-    assert_eq!((record.turns[0].continued, record.turns[0].attempts), (true, 2));
+    assert_eq!(
+        (turn.final_response(), source),
+        (RetryPolicy::DEFAULT_CONTINUATION_PROMPT, Source::Continued)
+    );
+    let record = Reader::open(state(&rig))
+        .unwrap()
+        .thread("t")
+        .unwrap()
+        .unwrap();
+    assert_eq!(
+        rig.calls()[1].resumed(),
+        Some(record.thread_id.unwrap().as_str())
+    );
+    assert_eq!(
+        (record.turns[0].continued, record.turns[0].attempts),
+        (true, 2)
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -124,19 +218,42 @@ async fn a_turn_that_the_cli_never_saved_is_asked_afresh() {
         let rig = Rig::new();
         interrupt(&rig, script.hang(), events).await;
         rig.push([Script::new().stderr("Error: no rollout found\n", 1).exit(1)]);
-        assert_eq!(ask(&rig, "k", "task").await.unwrap().0.final_response(), "task");
-        assert_eq!(rig.calls().iter().map(|call| call.resumed().is_some()).collect::<Vec<_>>(), [false, true, false]);
+        assert_eq!(
+            ask(&rig, "k", "task").await.unwrap().0.final_response(),
+            "task"
+        );
+        assert_eq!(
+            rig.calls()
+                .iter()
+                .map(|call| call.resumed().is_some())
+                .collect::<Vec<_>>(),
+            [false, true, false]
+        );
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_turn_that_was_interrupted_while_the_cli_was_exiting_keeps_its_answer() {
     let rig = Rig::new();
-    interrupt(&rig, started().say("first").say("the answer").complete().hang(), 5).await;
+    interrupt(
+        &rig,
+        started().say("first").say("the answer").complete().hang(),
+        5,
+    )
+    .await;
     let (turn, source) = ask(&rig, "k", "task").await.unwrap();
-    assert_eq!((turn.final_response(), turn.items().len(), source), ("the answer", 2, Source::Stored));
-    assert_eq!((turn.usage(), turn.thread_usage(), rig.calls().len()), (None, Usage::new(100, 10), 1));
-    assert_eq!(Reader::open(state(&rig)).unwrap().turn("t", "k").unwrap(), Some(turn));
+    assert_eq!(
+        (turn.final_response(), turn.items().len(), source),
+        ("the answer", 2, Source::Stored)
+    );
+    assert_eq!(
+        (turn.usage(), turn.thread_usage(), rig.calls().len()),
+        (None, Usage::new(100, 10), 1)
+    );
+    assert_eq!(
+        Reader::open(state(&rig)).unwrap().turn("t", "k").unwrap(),
+        Some(turn)
+    );
 }
 
 #[tokio::test]
@@ -145,19 +262,36 @@ async fn a_turn_is_asked_in_full_again_once_another_has_come_after_it() {
     rig.push([started().fail("no")]);
     ask(&rig, "a", "first").await.unwrap_err();
     ask(&rig, "b", "second").await.unwrap();
-    assert_eq!(ask(&rig, "a", "first").await.unwrap().0.final_response(), "first");
+    assert_eq!(
+        ask(&rig, "a", "first").await.unwrap().0.final_response(),
+        "first"
+    );
 }
 
 #[tokio::test]
 async fn a_prompt_that_only_a_killed_attempt_had_is_sent_again() {
     let rig = Rig::new();
-    // If the machine is so slow that an attempt stalls before it has played its script, the next plays it.
-    rig.push([Script::new().ignore_signals().start().hang(), Script::new().exit(1)]);
+    // If the machine is so slow that an attempt stalls before it has played its script, the next
+    // plays it.
+    rig.push([
+        Script::new().ignore_signals().start().hang(),
+        Script::new().exit(1),
+    ]);
     let (_journal, thread) = open_with(&rig, rig.fake.codex_options().cancel_grace(Duration::ZERO));
     let retry = RetryPolicy::new(u32::MAX).initial_backoff(Duration::ZERO);
-    let options = TurnOptions::new().stall_timeout(Duration::from_millis(300)).retry(retry);
+    let options = TurnOptions::new()
+        .stall_timeout(Duration::from_millis(300))
+        .retry(retry);
     let _ = thread.run("k", "task", options).await;
-    assert_eq!(thread.run("k", "task", TurnOptions::new()).await.unwrap().0.final_response(), "task");
+    assert_eq!(
+        thread
+            .run("k", "task", TurnOptions::new())
+            .await
+            .unwrap()
+            .0
+            .final_response(),
+        "task"
+    );
 }
 
 #[tokio::test]
@@ -166,43 +300,90 @@ async fn calls_on_one_name_take_turns_and_a_dropped_one_is_not_left_running() {
     let (_journal, thread) = open(&rig);
     let run = |key| thread.run(key, key, TurnOptions::new());
     let (first, second, again) = tokio::join!(biased; run("a"), run("b"), run("a"));
-    assert_eq!([first, second, again].map(|turn| turn.unwrap().1), [Source::Ran, Source::Ran, Source::Stored]);
+    assert_eq!(
+        [first, second, again].map(|turn| turn.unwrap().1),
+        [Source::Ran, Source::Ran, Source::Stored]
+    );
     assert_eq!(rig.prompts(), ["a", "b"]);
 
     assert!(run("dropped").now_or_never().is_none());
     run("c").await.unwrap();
-    assert!(thread.record().await.unwrap().unwrap().turns.iter().all(|turn| turn.state != TurnState::Running));
+    assert!(
+        thread
+            .record()
+            .await
+            .unwrap()
+            .unwrap()
+            .turns
+            .iter()
+            .all(|turn| turn.state != TurnState::Running)
+    );
 }
 
 #[tokio::test]
 async fn a_failure_stands_until_the_turn_is_really_tried_again() {
     let rig = Rig::new();
-    ask(&rig, "a", &started().fail("no").to_prompt()).await.unwrap_err();
+    ask(&rig, "a", &started().fail("no").to_prompt())
+        .await
+        .unwrap_err();
     let (_journal, thread) = open_with(&rig, rig.fake.codex_options().token_budget(0));
     let before = thread.record().await.unwrap().unwrap();
-    thread.run("a", started().fail("no").to_prompt(), TurnOptions::new()).await.unwrap_err();
-    assert_eq!((before.turns[0].state, thread.record().await.unwrap().unwrap()), (TurnState::Failed, before));
+    thread
+        .run("a", started().fail("no").to_prompt(), TurnOptions::new())
+        .await
+        .unwrap_err();
+    assert_eq!(
+        (
+            before.turns[0].state,
+            thread.record().await.unwrap().unwrap()
+        ),
+        (TurnState::Failed, before)
+    );
 }
 
 #[tokio::test]
 async fn a_failure_is_recorded_and_its_tokens_are_not_the_next_turns() {
     let rig = Rig::new();
-    ask(&rig, "a", &started().fail("no").to_prompt()).await.unwrap_err();
+    ask(&rig, "a", &started().fail("no").to_prompt())
+        .await
+        .unwrap_err();
     assert_eq!(ask(&rig, "b", "next").await.unwrap().0.usage(), None);
-    assert_eq!(ask(&rig, "c", "last").await.unwrap().0.usage(), Some(Usage::new(100, 10)));
-    let failure = Reader::open(state(&rig)).unwrap().thread("t").unwrap().unwrap().turns.remove(0).failure.unwrap();
-    assert_eq!((failure.kind, failure.message.as_str()), (ErrorKind::TurnFailed, "no"));
+    assert_eq!(
+        ask(&rig, "c", "last").await.unwrap().0.usage(),
+        Some(Usage::new(100, 10))
+    );
+    let failure = Reader::open(state(&rig))
+        .unwrap()
+        .thread("t")
+        .unwrap()
+        .unwrap()
+        .turns
+        .remove(0)
+        .failure
+        .unwrap();
+    assert_eq!(
+        (failure.kind, failure.message.as_str()),
+        (ErrorKind::TurnFailed, "no")
+    );
 }
 
 #[tokio::test]
 async fn the_budget_survives_a_restart_and_a_refused_turn_leaves_no_trace() {
     let rig = Rig::new();
-    ask(&rig, "a", "one").await.and(ask(&rig, "b", "two").await).unwrap();
+    ask(&rig, "a", "one")
+        .await
+        .and(ask(&rig, "b", "two").await)
+        .unwrap();
     let (journal, thread) = open_with(&rig, rig.fake.codex_options().token_budget(220));
     assert_eq!(journal.codex().spend().usage, Usage::new(200, 20));
-    assert_eq!(thread.run("b", "two", TurnOptions::new()).await.unwrap().1, Source::Stored);
+    assert_eq!(
+        thread.run("b", "two", TurnOptions::new()).await.unwrap().1,
+        Source::Stored
+    );
     let refused = thread.run("c", "three", TurnOptions::new()).await;
-    assert!(matches!(refused, Err(Error::Codex(error)) if error.kind() == ErrorKind::BudgetExceeded));
+    assert!(
+        matches!(refused, Err(Error::Codex(error)) if error.kind() == ErrorKind::BudgetExceeded)
+    );
     assert_eq!(thread.record().await.unwrap().unwrap().turns.len(), 2);
 }
 
@@ -210,7 +391,10 @@ async fn the_budget_survives_a_restart_and_a_refused_turn_leaves_no_trace() {
 async fn a_second_writer_is_refused_until_the_first_is_gone() {
     let rig = Rig::new();
     let first = open(&rig);
-    assert!(matches!(Journal::open(state(&rig), rig.fake.codex_options()), Err(Error::Locked { .. })));
+    assert!(matches!(
+        Journal::open(state(&rig), rig.fake.codex_options()),
+        Err(Error::Locked { .. })
+    ));
     let reader = Reader::open(state(&rig)).unwrap();
     assert!(reader.has_writer());
     drop(first);
@@ -221,17 +405,31 @@ async fn a_second_writer_is_refused_until_the_first_is_gone() {
 #[tokio::test]
 async fn the_folder_is_private_and_holds_no_key_or_env_value() {
     let rig = Rig::new();
-    let (_journal, thread) =
-        open_with(&rig, rig.fake.codex_options().api_key("sk-hunter2hunter2").env("A", "env-value"));
+    let (_journal, thread) = open_with(
+        &rig,
+        rig.fake
+            .codex_options()
+            .api_key("sk-hunter2hunter2")
+            .env("A", "env-value"),
+    );
     rig.push([started().fail("refused the key sk-hunter2hunter2")]);
     thread.run("k", "go", TurnOptions::new()).await.unwrap_err();
 
     let mode = |path: &PathBuf| path.metadata().unwrap().permissions().mode() & 0o777;
-    let files: Vec<_> = fs::read_dir(state(&rig)).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let files: Vec<_> = fs::read_dir(state(&rig))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     assert!(mode(&state(&rig)) == 0o700 && files.iter().all(|file| mode(file) == 0o600));
-    let stored: String =
-        files.iter().map(|file| String::from_utf8_lossy(&fs::read(file).unwrap()).into_owned()).collect();
-    assert!(stored.contains("refused the key") && !stored.contains("hunter2") && !stored.contains("env-value"));
+    let stored: String = files
+        .iter()
+        .map(|file| String::from_utf8_lossy(&fs::read(file).unwrap()).into_owned())
+        .collect();
+    assert!(
+        stored.contains("refused the key")
+            && !stored.contains("hunter2")
+            && !stored.contains("env-value")
+    );
 }
 
 #[tokio::test]
@@ -242,22 +440,43 @@ async fn a_damaged_foreign_or_newer_file_is_refused_and_left_as_it_is() {
     let good = fs::read(&file).unwrap();
     let edited = |sql| {
         fs::write(&file, &good).unwrap();
-        rusqlite::Connection::open(&file).unwrap().execute_batch(sql).unwrap();
+        rusqlite::Connection::open(&file)
+            .unwrap()
+            .execute_batch(sql)
+            .unwrap();
         fs::read(&file).unwrap()
     };
     let cases = [
-        (b"not a database, but somebody's notes".repeat(50), "not a database"),
+        (
+            b"not a database, but somebody's notes".repeat(50),
+            "not a database",
+        ),
         (good[..good.len() / 2].to_vec(), "malformed"),
-        ([&good[..4096], &vec![0xa5; good.len() - 4096]].concat(), "damaged"),
+        (
+            [&good[..4096], &vec![0xa5; good.len() - 4096]].concat(),
+            "damaged",
+        ),
         (edited("PRAGMA application_id = 0"), "some other database"),
-        (edited("PRAGMA user_version = 2"), "format 2, which is newer"),
+        (
+            edited("PRAGMA user_version = 2"),
+            "format 2, which is newer",
+        ),
     ];
     for (bytes, cause) in cases {
         fs::write(&file, &bytes).unwrap();
         let error = Journal::open(state(&rig), rig.fake.codex_options()).unwrap_err();
         assert!(error.to_string().contains(cause), "{error}");
-        assert!(Reader::open(state(&rig)).and_then(|reader| reader.names()).is_err());
+        assert!(
+            Reader::open(state(&rig))
+                .and_then(|reader| reader.names())
+                .is_err()
+        );
         assert!(fs::read(&file).unwrap() == bytes);
     }
-    assert!(Reader::open(rig.path("nothing")).unwrap_err().to_string().contains("there is none"));
+    assert!(
+        Reader::open(rig.path("nothing"))
+            .unwrap_err()
+            .to_string()
+            .contains("there is none")
+    );
 }

@@ -10,7 +10,10 @@ pub(crate) struct Logger(&'static str);
 
 impl Logger {
     pub(crate) fn install(panic_at: &'static str) {
-        tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE).with_writer(move || Self(panic_at)).init();
+        tracing_subscriber::fmt()
+            .with_max_level(tracing::Level::TRACE)
+            .with_writer(move || Self(panic_at))
+            .init();
     }
 }
 

@@ -2,7 +2,9 @@ use std::fs;
 use std::time::Duration;
 
 use codex_supervisor::testing::Script;
-use codex_supervisor::{ErrorKind, FailureReason, Input, RetryPolicy, Stage, ThreadOptions, TurnHandle, TurnOptions};
+use codex_supervisor::{
+    ErrorKind, FailureReason, Input, RetryPolicy, Stage, ThreadOptions, TurnHandle, TurnOptions,
+};
 use serde_json::json;
 
 use crate::rig::{Rig, assert_error, run, run_with, start_with, started};
@@ -17,9 +19,21 @@ fn quickly(attempts: u32) -> RetryPolicy {
 
 /// A turn that has failed once with that message, and would wait for hours.
 fn backing_off(rig: &Rig, message: &str) -> TurnHandle {
-    let policy = RetryPolicy::new(2).initial_backoff(100 * PATIENCE).max_backoff(Duration::MAX);
-    let turn = start_with(&rig.thread, started().fail(message).to_prompt(), TurnOptions::new().retry(policy));
-    wait_until("it backs off", || rig.codex.snapshot().waiting.iter().any(|turn| turn.stage == Stage::Backoff));
+    let policy = RetryPolicy::new(2)
+        .initial_backoff(100 * PATIENCE)
+        .max_backoff(Duration::MAX);
+    let turn = start_with(
+        &rig.thread,
+        started().fail(message).to_prompt(),
+        TurnOptions::new().retry(policy),
+    );
+    wait_until("it backs off", || {
+        rig.codex
+            .snapshot()
+            .waiting
+            .iter()
+            .any(|turn| turn.stage == Stage::Backoff)
+    });
     turn
 }
 
@@ -27,18 +41,42 @@ fn backing_off(rig: &Rig, message: &str) -> TurnHandle {
 fn a_retry_continues_the_thread_with_the_same_schema_and_subscribers_see_one_ending() {
     let rig = Rig::new();
     fs::write(rig.path("i.png"), PNG).unwrap();
-    rig.push([started().say("early").fail(RATE_LIMIT), started().fail(OVERLOADED), started().complete()]);
-    let options = TurnOptions::new().output_schema(json!({"a": 1})).retry(quickly(3).continuation_prompt("go on"));
-    let turn = run_with(&rig.thread, Input::from("task").local_image(rig.path("i.png")), options).unwrap();
+    rig.push([
+        started().say("early").fail(RATE_LIMIT),
+        started().fail(OVERLOADED),
+        started().complete(),
+    ]);
+    let options = TurnOptions::new()
+        .output_schema(json!({"a": 1}))
+        .retry(quickly(3).continuation_prompt("go on"));
+    let turn = run_with(
+        &rig.thread,
+        Input::from("task").local_image(rig.path("i.png")),
+        options,
+    )
+    .unwrap();
 
-    assert_eq!((turn.attempts(), turn.items().len(), turn.final_response()), (3, 1, ""));
+    assert_eq!(
+        (turn.attempts(), turn.items().len(), turn.final_response()),
+        (3, 1, "")
+    );
     assert_eq!(turn.usage(), Some(turn.thread_usage()));
     assert_eq!(rig.prompts(), ["task", "go on", "go on"]);
     for call in &rig.calls()[1..] {
-        assert_eq!((call.resumed(), &call.schema), (turn.thread_id().map(|id| id.as_str()), &Some(json!({"a": 1}))));
+        assert_eq!(
+            (call.resumed(), &call.schema),
+            (
+                turn.thread_id().map(|id| id.as_str()),
+                &Some(json!({"a": 1}))
+            )
+        );
         assert!(call.values_of("--image").is_empty());
     }
-    let mut attempts: Vec<_> = rig.deliveries().iter().map(|it| (it.attempt(), it.outcome().is_some())).collect();
+    let mut attempts: Vec<_> = rig
+        .deliveries()
+        .iter()
+        .map(|it| (it.attempt(), it.outcome().is_some()))
+        .collect();
     attempts.dedup();
     assert_eq!(attempts, [(1, false), (2, false), (3, false), (3, true)]);
     rig.assert_clean();
@@ -47,7 +85,9 @@ fn a_retry_continues_the_thread_with_the_same_schema_and_subscribers_see_one_end
 #[test]
 fn a_locked_thread_is_retried_with_the_original_prompt() {
     let rig = Rig::new().on_thread(|codex| codex.resume_thread("t", ThreadOptions::new()));
-    rig.push([Script::new().stderr("Error: thread t already has an active writer\n", 1).exit(1)]);
+    rig.push([Script::new()
+        .stderr("Error: thread t already has an active writer\n", 1)
+        .exit(1)]);
     let turn = run_with(&rig.thread, "task", TurnOptions::new().retry(quickly(2))).unwrap();
     assert_eq!((turn.final_response(), turn.attempts()), ("task", 2));
 }
@@ -56,18 +96,33 @@ fn a_locked_thread_is_retried_with_the_original_prompt() {
 fn what_the_holder_of_the_lock_used_is_not_charged() {
     let rig = Rig::new();
     run_with(&rig.thread, "first", TurnOptions::new()).unwrap();
-    rig.push([Script::new().stderr("Error: thread t already has an active writer\n", 1).exit(1)]);
+    rig.push([Script::new()
+        .stderr("Error: thread t already has an active writer\n", 1)
+        .exit(1)]);
     let turn = run_with(&rig.thread, "task", TurnOptions::new().retry(quickly(2))).unwrap();
     let spend = rig.thread.spend();
-    assert_eq!((turn.usage(), spend.usage.total_tokens(), spend.unmetered), (None, 110, 1));
+    assert_eq!(
+        (turn.usage(), spend.usage.total_tokens(), spend.unmetered),
+        (None, 110, 1)
+    );
 }
 
 #[test]
 fn a_stall_is_retried() {
     let rig = Rig::new();
-    let options = TurnOptions::new().stall_timeout(Duration::from_millis(50)).retry(quickly(3));
+    let options = TurnOptions::new()
+        .stall_timeout(Duration::from_millis(50))
+        .retry(quickly(3));
     rig.push([0, 1, 2].map(|_| Script::new().hang()));
-    assert_eq!(assert_error(run_with(&rig.thread, "task", options), ErrorKind::Stalled, "").attempts(), 3);
+    assert_eq!(
+        assert_error(
+            run_with(&rig.thread, "task", options),
+            ErrorKind::Stalled,
+            ""
+        )
+        .attempts(),
+        3
+    );
 }
 
 #[test]
@@ -75,8 +130,14 @@ fn the_last_failure_is_the_outcome() {
     let rig = Rig::new();
     rig.push([started().fail(OVERLOADED), started().fail(RATE_LIMIT)]);
     let error = run_with(&rig.thread, "task", TurnOptions::new().retry(quickly(2))).unwrap_err();
-    assert_eq!((error.reason(), error.attempts()), (Some(FailureReason::RateLimited), 2));
-    assert_eq!(rig.prompts(), ["task", RetryPolicy::DEFAULT_CONTINUATION_PROMPT]);
+    assert_eq!(
+        (error.reason(), error.attempts()),
+        (Some(FailureReason::RateLimited), 2)
+    );
+    assert_eq!(
+        rig.prompts(),
+        ["task", RetryPolicy::DEFAULT_CONTINUATION_PROMPT]
+    );
 }
 
 #[test]
@@ -88,13 +149,32 @@ fn what_will_not_pass_is_not_retried() {
         r#"{"error": {"type": "invalid_request_error", "message": "Connection failed"}}"#,
         "something new",
     ];
-    let others = [started().complete().fail(RATE_LIMIT), started().exit(1), started(), started().line("oops")];
+    let others = [
+        started().complete().fail(RATE_LIMIT),
+        started().exit(1),
+        started(),
+        started().line("oops"),
+    ];
     let rig = Rig::new();
-    for script in messages.iter().map(|message| started().fail(message)).chain(others) {
-        let error = run_with(&rig.thread, script.to_prompt(), TurnOptions::new().retry(quickly(5))).unwrap_err();
+    for script in messages
+        .iter()
+        .map(|message| started().fail(message))
+        .chain(others)
+    {
+        let error = run_with(
+            &rig.thread,
+            script.to_prompt(),
+            TurnOptions::new().retry(quickly(5)),
+        )
+        .unwrap_err();
         assert_eq!(error.attempts(), 1, "{error}");
     }
-    assert_eq!(run(&rig.thread, started().fail(RATE_LIMIT).to_prompt()).unwrap_err().attempts(), 1);
+    assert_eq!(
+        run(&rig.thread, started().fail(RATE_LIMIT).to_prompt())
+            .unwrap_err()
+            .attempts(),
+        1
+    );
 }
 
 #[test]
@@ -114,18 +194,34 @@ fn a_rate_limit_holds_back_other_starts_on_that_client_only() {
     let held = start_with(&rig.another_thread(), "held", TurnOptions::new());
     (0..3).for_each(|_| drop(run(&other.thread, "free").unwrap()));
     held.cancel();
-    assert_eq!(assert_error(held.wait_blocking(), ErrorKind::Cancelled, "").attempts(), 0);
+    assert_eq!(
+        assert_error(held.wait_blocking(), ErrorKind::Cancelled, "").attempts(),
+        0
+    );
 }
 
 #[test]
 fn a_retry_comes_before_the_turns_that_were_asked_for_after_it() {
     let rig = Rig::with(|options| options.max_running_turns(1));
     rig.push([started().wait_for(rig.path("go")).fail(OVERLOADED)]);
-    let policy = RetryPolicy::new(2).initial_backoff(Duration::ZERO).continuation_prompt("retry");
+    let policy = RetryPolicy::new(2)
+        .initial_backoff(Duration::ZERO)
+        .continuation_prompt("retry");
     let retried = start_with(&rig.thread, "first", TurnOptions::new().retry(policy));
-    let later: Vec<_> = (0..30).map(|_| start_with(&rig.another_thread(), "later", TurnOptions::new())).collect();
+    let later: Vec<_> = (0..30)
+        .map(|_| start_with(&rig.another_thread(), "later", TurnOptions::new()))
+        .collect();
     rig.open("go");
-    later.iter().chain([&retried]).for_each(|turn| drop(turn.wait_blocking().unwrap()));
+    later
+        .iter()
+        .chain([&retried])
+        .for_each(|turn| drop(turn.wait_blocking().unwrap()));
     // Some pass it while it backs off.
-    assert!(rig.prompts().iter().position(|prompt| prompt == "retry").unwrap() < 30);
+    assert!(
+        rig.prompts()
+            .iter()
+            .position(|prompt| prompt == "retry")
+            .unwrap()
+            < 30
+    );
 }

@@ -6,8 +6,8 @@ use std::sync::Mutex;
 
 use codex_supervisor::testing::{Call, Fake, Script};
 use codex_supervisor::{
-    Callbacks, Codex, CodexOptions, Delivery, Error, Event, Events, Input, Result, Thread, ThreadOptions, Turn,
-    TurnHandle, TurnOptions, WhenSlow,
+    Callbacks, Codex, CodexOptions, Delivery, Error, Event, Events, Input, Result, Thread,
+    ThreadOptions, Turn, TurnHandle, TurnOptions, WhenSlow,
 };
 use futures_util::FutureExt;
 use serde_json::json;
@@ -37,9 +37,18 @@ impl Rig {
 
     pub(crate) fn with(options: impl FnOnce(CodexOptions) -> CodexOptions) -> Self {
         let (fake, folder) = (Fake::new(fake()).unwrap(), tempfile::tempdir().unwrap());
-        let codex = Codex::new(options(fake.codex_options().env(processes::TAG, folder.path()))).unwrap();
+        let codex = Codex::new(options(
+            fake.codex_options().env(processes::TAG, folder.path()),
+        ))
+        .unwrap();
         let log = Mutex::new((codex.events(WhenSlow::Skip), Vec::new()));
-        Self { thread: codex.start_thread(ThreadOptions::new()), codex, fake, folder, log }
+        Self {
+            thread: codex.start_thread(ThreadOptions::new()),
+            codex,
+            fake,
+            folder,
+            log,
+        }
     }
 
     pub(crate) fn on_thread(mut self, open: impl FnOnce(&Codex) -> Thread) -> Self {
@@ -65,7 +74,9 @@ impl Rig {
     }
 
     pub(crate) fn push(&self, scripts: impl IntoIterator<Item = Script>) {
-        scripts.into_iter().for_each(|script| self.fake.push(&script).unwrap());
+        scripts
+            .into_iter()
+            .for_each(|script| self.fake.push(&script).unwrap());
     }
 
     pub(crate) fn calls(&self) -> Vec<Call> {
@@ -73,13 +84,20 @@ impl Rig {
     }
 
     pub(crate) fn prompts(&self) -> Vec<String> {
-        self.calls().into_iter().filter_map(|call| call.prompt).collect()
+        self.calls()
+            .into_iter()
+            .filter_map(|call| call.prompt)
+            .collect()
     }
 
     /// Starts a turn that has a schema file.
     pub(crate) fn start(&self, script: Script) -> TurnHandle {
         self.push([script]);
-        start_with(&self.thread, "go", TurnOptions::new().output_schema(json!({"type": "object"})))
+        start_with(
+            &self.thread,
+            "go",
+            TurnOptions::new().output_schema(json!({"type": "object"})),
+        )
     }
 
     /// Plays a script, and checks what must hold after every ending.
@@ -94,18 +112,36 @@ impl Rig {
     }
 
     pub(crate) fn assert_clean(&self) {
-        assert_eq!(self.processes().into_iter().map(processes::command_line).collect::<Vec<_>>(), [""; 0]);
+        assert_eq!(
+            self.processes()
+                .into_iter()
+                .map(processes::command_line)
+                .collect::<Vec<_>>(),
+            [""; 0]
+        );
         let children = processes::children_of(std::process::id());
         for call in self.calls() {
             assert!(!children.contains(&call.process_id), "not reaped: {call:?}");
-            assert!(!call.values_of("--output-schema").iter().any(|file| Path::new(file).parent().unwrap().exists()));
+            assert!(
+                !call
+                    .values_of("--output-schema")
+                    .iter()
+                    .any(|file| Path::new(file).parent().unwrap().exists())
+            );
         }
         let mut ended = BTreeMap::new();
         for delivery in self.deliveries() {
-            assert_ne!(ended.insert(delivery.turn_id(), delivery.outcome().is_some()), Some(true), "after the ending");
+            assert_ne!(
+                ended.insert(delivery.turn_id(), delivery.outcome().is_some()),
+                Some(true),
+                "after the ending"
+            );
         }
         assert!(ended.values().all(|&ended| ended));
-        assert_eq!(run(&self.thread, "again").unwrap().final_response(), "again");
+        assert_eq!(
+            run(&self.thread, "again").unwrap().final_response(),
+            "again"
+        );
     }
 
     pub(crate) fn processes(&self) -> Vec<u32> {
@@ -114,24 +150,43 @@ impl Rig {
 
     pub(crate) fn deliveries(&self) -> Vec<Delivery> {
         let (events, log) = &mut *self.log.lock().unwrap();
-        log.extend(std::iter::from_fn(|| tokio::task::unconstrained(events.recv()).now_or_never().flatten()));
+        log.extend(std::iter::from_fn(|| {
+            tokio::task::unconstrained(events.recv())
+                .now_or_never()
+                .flatten()
+        }));
         log.clone()
     }
 
     pub(crate) fn events_of(&self, turn: &TurnHandle) -> Vec<Event> {
-        let deliveries = self.deliveries().into_iter().filter(|delivery| delivery.turn_id() == turn.id());
-        deliveries.flat_map(|delivery| delivery.events().to_vec()).collect()
+        let deliveries = self
+            .deliveries()
+            .into_iter()
+            .filter(|delivery| delivery.turn_id() == turn.id());
+        deliveries
+            .flat_map(|delivery| delivery.events().to_vec())
+            .collect()
     }
 
     /// Waits until the turn has completed an item.
     pub(crate) fn hear(&self, turn: &TurnHandle) {
-        let has_spoken = || self.events_of(turn).iter().any(|event| matches!(event, Event::ItemCompleted { .. }));
+        let has_spoken = || {
+            self.events_of(turn)
+                .iter()
+                .any(|event| matches!(event, Event::ItemCompleted { .. }))
+        };
         wait_until("the fake has said something", has_spoken);
     }
 }
 
-pub(crate) fn start_with(thread: &Thread, input: impl Into<Input>, options: TurnOptions) -> TurnHandle {
-    thread.run_streamed(input, options, Callbacks::new()).unwrap()
+pub(crate) fn start_with(
+    thread: &Thread,
+    input: impl Into<Input>,
+    options: TurnOptions,
+) -> TurnHandle {
+    thread
+        .run_streamed(input, options, Callbacks::new())
+        .unwrap()
 }
 
 pub(crate) fn start(thread: &Thread, script: &Script) -> TurnHandle {
@@ -142,8 +197,14 @@ pub(crate) fn run(thread: &Thread, input: impl Into<Input>) -> Result<Turn> {
     run_with(thread, input, TurnOptions::new())
 }
 
-pub(crate) fn run_with(thread: &Thread, input: impl Into<Input>, options: TurnOptions) -> Result<Turn> {
-    thread.run_streamed(input, options, Callbacks::new())?.wait_blocking()
+pub(crate) fn run_with(
+    thread: &Thread,
+    input: impl Into<Input>,
+    options: TurnOptions,
+) -> Result<Turn> {
+    thread
+        .run_streamed(input, options, Callbacks::new())?
+        .wait_blocking()
 }
 
 /// `thread.started`, `turn.started`.
@@ -159,7 +220,10 @@ pub(crate) fn hanging() -> Script {
 /// That many agent messages of about 1 KiB.
 pub(crate) fn flood(script: Script, messages: u64) -> Script {
     let item = json!({"id": "item_0", "type": "agent_message", "text": "x".repeat(1000)});
-    script.stdout(json!({"type": "item.completed", "item": item}).to_string() + "\n", messages)
+    script.stdout(
+        json!({"type": "item.completed", "item": item}).to_string() + "\n",
+        messages,
+    )
 }
 
 #[track_caller]

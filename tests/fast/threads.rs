@@ -3,7 +3,9 @@
 use std::sync::{Arc, Mutex};
 
 use codex_supervisor::testing::Script;
-use codex_supervisor::{Callbacks, Codex, Delivery, Error, ErrorKind, Event, Events, Thread, ThreadOptions, Turn};
+use codex_supervisor::{
+    Callbacks, Codex, Delivery, Error, ErrorKind, Event, Events, Thread, ThreadOptions, Turn,
+};
 use codex_supervisor::{Subscription, TurnHandle, TurnOptions};
 
 use crate::rig::{Rig, assert_error, hanging, run, start, start_with, started};
@@ -13,24 +15,58 @@ use crate::support::wait_until;
 fn handles_and_futures_cross_threads() {
     fn shared<T: Clone + Send + Sync + 'static>() {}
     fn sent<T: Send + Sync>() {}
-    let _ =
-        [shared::<Codex>, shared::<Thread>, shared::<TurnHandle>, shared::<Turn>, shared::<Error>, shared::<Delivery>];
+    let _ = [
+        shared::<Codex>,
+        shared::<Thread>,
+        shared::<TurnHandle>,
+        shared::<Turn>,
+        shared::<Error>,
+        shared::<Delivery>,
+    ];
     let _ = [sent::<Events>, sent::<Subscription>];
 
-    let Rig { codex, thread, fake: _fake, .. } = Rig::new();
+    let Rig {
+        codex,
+        thread,
+        fake: _fake,
+        ..
+    } = Rig::new();
     let task = async move { (thread.run("sent").await, codex.shutdown().await).0 };
     let runtime = tokio::runtime::Runtime::new().unwrap();
-    assert_eq!(runtime.block_on(runtime.spawn(task)).unwrap().unwrap().final_response(), "sent");
+    assert_eq!(
+        runtime
+            .block_on(runtime.spawn(task))
+            .unwrap()
+            .unwrap()
+            .final_response(),
+        "sent"
+    );
 }
 
 #[tokio::test]
 async fn it_runs_under_tokio() {
-    assert_eq!(Rig::new().thread.run("tokio").await.unwrap().final_response(), "tokio");
+    assert_eq!(
+        Rig::new()
+            .thread
+            .run("tokio")
+            .await
+            .unwrap()
+            .final_response(),
+        "tokio"
+    );
 }
 
 #[actix::test]
 async fn it_runs_under_actix() {
-    assert_eq!(Rig::new().thread.run("actix").await.unwrap().final_response(), "actix");
+    assert_eq!(
+        Rig::new()
+            .thread
+            .run("actix")
+            .await
+            .unwrap()
+            .final_response(),
+        "actix"
+    );
 }
 
 #[test]
@@ -44,11 +80,22 @@ fn the_id_is_set_before_thread_started_is_delivered_and_later_turns_resume_it() 
             *seen.lock().unwrap() = Some((thread_id.clone(), thread.id()));
         }
     });
-    let first = rig.thread.run_streamed("one", TurnOptions::new(), callbacks).unwrap().wait_blocking().unwrap();
+    let first = rig
+        .thread
+        .run_streamed("one", TurnOptions::new(), callbacks)
+        .unwrap()
+        .wait_blocking()
+        .unwrap();
     let (announced, known) = ids.lock().unwrap().take().unwrap();
     assert_eq!([known.as_ref(), first.thread_id()], [Some(&announced); 2]);
     run(&rig.thread, "two").unwrap();
-    assert_eq!(rig.calls().iter().map(|call| call.resumed()).collect::<Vec<_>>(), [None, Some(announced.as_str())]);
+    assert_eq!(
+        rig.calls()
+            .iter()
+            .map(|call| call.resumed())
+            .collect::<Vec<_>>(),
+        [None, Some(announced.as_str())]
+    );
 }
 
 #[test]
@@ -56,7 +103,9 @@ fn a_second_turn_is_busy_on_every_handle_of_the_id() {
     let rig = Rig::new();
     let turn = rig.start(hanging());
     rig.hear(&turn);
-    let twin = rig.codex.resume_thread(rig.thread.id().unwrap(), ThreadOptions::new());
+    let twin = rig
+        .codex
+        .resume_thread(rig.thread.id().unwrap(), ThreadOptions::new());
     for thread in [&rig.thread, &rig.thread.clone(), &twin] {
         assert_error(run(thread, "second"), ErrorKind::Busy, "queue_turns");
     }
@@ -70,13 +119,19 @@ fn a_second_turn_is_busy_on_every_handle_of_the_id() {
 fn queued_turns_run_in_order_and_can_be_cancelled() {
     let rig = Rig::new().on_thread(|codex| codex.start_thread(ThreadOptions::new().queue_turns(3)));
     let first = rig.start(started().wait_for(rig.path("go")).complete());
-    let [a, b, c] = ["a", "b", "c"].map(|prompt| start_with(&rig.thread, prompt, TurnOptions::new()));
+    let [a, b, c] =
+        ["a", "b", "c"].map(|prompt| start_with(&rig.thread, prompt, TurnOptions::new()));
     assert_error(run(&rig.thread, "one too many"), ErrorKind::Busy, "");
     b.cancel();
-    assert_eq!(assert_error(b.wait_blocking(), ErrorKind::Cancelled, "").attempts(), 0);
+    assert_eq!(
+        assert_error(b.wait_blocking(), ErrorKind::Cancelled, "").attempts(),
+        0
+    );
     let d = start_with(&rig.thread, "d", TurnOptions::new());
     rig.open("go");
-    [first, a, c, d].iter().for_each(|turn| drop(turn.wait_blocking().unwrap()));
+    [first, a, c, d]
+        .iter()
+        .for_each(|turn| drop(turn.wait_blocking().unwrap()));
     assert_eq!(rig.prompts(), ["go", "a", "c", "d"]);
     rig.assert_clean();
 }
@@ -92,7 +147,14 @@ fn a_thread_that_the_cli_never_saved_starts_afresh() {
 
     rig.push([Script::new().stderr("Error: no rollout found\n", 1).exit(1)]);
     let turn = run(&rig.thread, "afresh").unwrap();
-    assert_eq!((turn.final_response(), turn.attempts(), turn.usage().unwrap().input_tokens), ("afresh", 1, 100));
+    assert_eq!(
+        (
+            turn.final_response(),
+            turn.attempts(),
+            turn.usage().unwrap().input_tokens
+        ),
+        ("afresh", 1, 100)
+    );
     assert!(rig.thread.id().is_some() && rig.thread.id() != unsaved);
 }
 
@@ -109,9 +171,15 @@ fn a_detached_turn_outlives_every_handle() {
     let rig = Rig::new();
     let script = started().wait_for(rig.path("go")).say("alone").complete();
     let (answer, answered) = std::sync::mpsc::channel();
-    let callbacks = Callbacks::new().on_complete(move |turn| answer.send(turn.final_response().to_owned()).unwrap());
-    let thread = Codex::new(rig.fake.codex_options()).unwrap().start_thread(ThreadOptions::new());
-    thread.run_streamed(script.to_prompt(), TurnOptions::new(), callbacks).unwrap().detach();
+    let callbacks = Callbacks::new()
+        .on_complete(move |turn| answer.send(turn.final_response().to_owned()).unwrap());
+    let thread = Codex::new(rig.fake.codex_options())
+        .unwrap()
+        .start_thread(ThreadOptions::new());
+    thread
+        .run_streamed(script.to_prompt(), TurnOptions::new(), callbacks)
+        .unwrap()
+        .detach();
     drop(thread);
     rig.open("go");
     assert_eq!(answered.recv().unwrap(), "alone");

@@ -12,7 +12,8 @@ use crate::rig::{Rig, start};
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/transcripts");
 
 fn index() -> serde_json::Map<String, Value> {
-    let mut index: Value = serde_json::from_slice(&fs::read(format!("{FOLDER}/index.json")).unwrap()).unwrap();
+    let mut index: Value =
+        serde_json::from_slice(&fs::read(format!("{FOLDER}/index.json")).unwrap()).unwrap();
     serde_json::from_value(index["transcripts"].take()).unwrap()
 }
 
@@ -22,7 +23,9 @@ fn stdout(name: &str) -> String {
 
 fn replay(name: &str) -> (Result<Turn>, Vec<Event>) {
     let (rig, run) = (Rig::new(), &index()[name]);
-    let script = Script::new().stdout(stdout(name), 1).stderr(run["stderr"].as_str().unwrap(), 1);
+    let script = Script::new()
+        .stdout(stdout(name), 1)
+        .stderr(run["stderr"].as_str().unwrap(), 1);
     let script = match run["exit_code"].as_u64() {
         Some(code) => script.exit(code as u8),
         None => script.shell("kill -9 $PPID").hang(),
@@ -37,7 +40,11 @@ fn items(name: &str) -> Vec<Item> {
 
 #[test]
 fn every_transcript_has_its_outcome_and_reads_back() {
-    let not_found = ["resume_after_early_kill", "resume_ephemeral", "resume_unknown_uuid"];
+    let not_found = [
+        "resume_after_early_kill",
+        "resume_ephemeral",
+        "resume_unknown_uuid",
+    ];
     for (name, run) in index() {
         let expected = match name.as_str() {
             "fork_without_prompt" => Some(ErrorKind::Incomplete),
@@ -46,12 +53,27 @@ fn every_transcript_has_its_outcome_and_reads_back() {
             _ => (run["exit_code"] != 0).then_some(ErrorKind::Exit),
         };
         let (outcome, events) = replay(&name);
-        assert_eq!(outcome.as_ref().err().map(|error| error.kind()), expected, "{name}");
+        assert_eq!(
+            outcome.as_ref().err().map(|error| error.kind()),
+            expected,
+            "{name}"
+        );
         assert_eq!(events.len(), stdout(&name).lines().count(), "{name}");
-        assert!(!json!(events).to_string().contains(r#""type":"unknown-"#), "{name}");
-        assert_eq!(serde_json::from_value::<Vec<Event>>(json!(events)).unwrap(), events, "{name}");
+        assert!(
+            !json!(events).to_string().contains(r#""type":"unknown-"#),
+            "{name}"
+        );
+        assert_eq!(
+            serde_json::from_value::<Vec<Event>>(json!(events)).unwrap(),
+            events,
+            "{name}"
+        );
         if let Ok(turn) = outcome {
-            assert_eq!(serde_json::from_value::<Turn>(json!(turn)).unwrap(), turn, "{name}");
+            assert_eq!(
+                serde_json::from_value::<Turn>(json!(turn)).unwrap(),
+                turn,
+                "{name}"
+            );
         }
     }
 }
@@ -74,7 +96,13 @@ fn every_recorded_failure_has_its_reason() {
         ("failed_usage_limit", UsageLimit),
         ("resume_busy", ThreadLocked),
     ];
-    assert_eq!(index().keys().filter(|name| name.starts_with("failed_")).count(), reasons.len() - 1);
+    assert_eq!(
+        index()
+            .keys()
+            .filter(|name| name.starts_with("failed_"))
+            .count(),
+        reasons.len() - 1
+    );
     for (name, reason) in reasons {
         assert_eq!(replay(name).0.unwrap_err().reason(), Some(reason), "{name}");
     }
@@ -95,43 +123,111 @@ fn the_normalized_form_is_kebab_case_and_payloads_keep_their_keys() {
         "type": "command-execution", "id": "item_0", "command": "/bin/bash -c 'echo out; echo err >&2; exit 3'",
         "aggregated-output": "out\nerr\n", "exit-code": 3, "status": "failed",
     });
-    assert_eq!(json!(events[3]), json!({"type": "item-completed", "item": item}));
+    assert_eq!(
+        json!(events[3]),
+        json!({"type": "item-completed", "item": item})
+    );
     let usage = json!({
         "input-tokens": 200, "cached-input-tokens": 40, "cache-write-input-tokens": 0,
         "output-tokens": 20, "reasoning-output-tokens": 8,
     });
-    assert_eq!(json!(events[5]), json!({"type": "turn-completed", "usage": usage}));
-    assert_eq!(json!(items("mcp_success")[0])["result"]["structured-content"], json!({"text": "hi"}));
+    assert_eq!(
+        json!(events[5]),
+        json!({"type": "turn-completed", "usage": usage})
+    );
+    assert_eq!(
+        json!(items("mcp_success")[0])["result"]["structured-content"],
+        json!({"text": "hi"})
+    );
 }
 
 #[test]
 fn every_field_is_typed() {
-    let [Item::Reasoning(thought), _, Item::AgentMessage(answer)] = &items("reasoning")[..] else { panic!() };
-    assert_eq!((thought.text.as_str(), &answer.phase), ("**Plan**\nAnswer briefly.", &Some(Phase::FinalAnswer)));
+    let [Item::Reasoning(thought), _, Item::AgentMessage(answer)] = &items("reasoning")[..] else {
+        panic!()
+    };
+    assert_eq!(
+        (thought.text.as_str(), &answer.phase),
+        ("**Plan**\nAnswer briefly.", &Some(Phase::FinalAnswer))
+    );
 
-    assert!(matches!(&items("command_declined")[0], Item::CommandExecution(it) if it.status == Status::Declined));
+    assert!(
+        matches!(&items("command_declined")[0], Item::CommandExecution(it) if it.status == Status::Declined)
+    );
 
-    let Item::FileChange(patch) = &items("file_change_multi")[0] else { panic!() };
-    let kinds: Vec<_> = patch.changes.iter().map(|change| change.kind.clone()).collect();
-    assert_eq!(kinds, [ChangeKind::Update, ChangeKind::Delete, ChangeKind::Add, ChangeKind::Update]);
+    let Item::FileChange(patch) = &items("file_change_multi")[0] else {
+        panic!()
+    };
+    let kinds: Vec<_> = patch
+        .changes
+        .iter()
+        .map(|change| change.kind.clone())
+        .collect();
+    assert_eq!(
+        kinds,
+        [
+            ChangeKind::Update,
+            ChangeKind::Delete,
+            ChangeKind::Add,
+            ChangeKind::Update
+        ]
+    );
     assert_eq!(patch.changes[0].path.to_str(), Some("/workspace/a.txt"));
 
-    let [Item::McpToolCall(refused), Item::McpToolCall(crashed), _] = &items("mcp_errors")[..] else { panic!() };
-    assert_eq!((&*refused.server, &*refused.tool, &refused.arguments), ("demo", "refuse", &json!({"text": "hi"})));
-    assert_eq!(refused.result.as_ref().unwrap().content[0]["text"], "refused");
-    assert!(crashed.error.as_ref().unwrap().message.ends_with("demo failure"));
+    let [Item::McpToolCall(refused), Item::McpToolCall(crashed), _] = &items("mcp_errors")[..]
+    else {
+        panic!()
+    };
+    assert_eq!(
+        (&*refused.server, &*refused.tool, &refused.arguments),
+        ("demo", "refuse", &json!({"text": "hi"}))
+    );
+    assert_eq!(
+        refused.result.as_ref().unwrap().content[0]["text"],
+        "refused"
+    );
+    assert!(
+        crashed
+            .error
+            .as_ref()
+            .unwrap()
+            .message
+            .ends_with("demo failure")
+    );
 
     for (name, call_id) in [("web_search", "ws_31"), ("v0_169_web_search", "ws_127")] {
-        let Item::WebSearch(search) = &items(name)[0] else { panic!() };
-        assert_eq!((&*search.id, search.call_id.as_deref(), &*search.query), ("item_0", Some(call_id), "rust actors"));
+        let Item::WebSearch(search) = &items(name)[0] else {
+            panic!()
+        };
+        assert_eq!(
+            (&*search.id, search.call_id.as_deref(), &*search.query),
+            ("item_0", Some(call_id), "rust actors")
+        );
         assert_eq!(search.action.as_ref().unwrap().kind, SearchKind::Search);
     }
 
-    let Item::TodoList(plan) = &items("todo_list")[1] else { panic!() };
-    assert_eq!((&*plan.items[0].text, plan.items[0].completed, plan.items[1].completed), ("Read", true, false));
+    let Item::TodoList(plan) = &items("todo_list")[1] else {
+        panic!()
+    };
+    assert_eq!(
+        (
+            &*plan.items[0].text,
+            plan.items[0].completed,
+            plan.items[1].completed
+        ),
+        ("Read", true, false)
+    );
 
-    let Item::CollabToolCall(call) = &items("collab_v1")[0] else { panic!() };
-    assert_eq!((&call.tool, call.prompt.as_deref()), (&CollabTool::SpawnAgent, Some("echo child")));
-    assert_eq!(call.agents_states[call.receiver_thread_ids[0].as_str()].status, "pending_init");
+    let Item::CollabToolCall(call) = &items("collab_v1")[0] else {
+        panic!()
+    };
+    assert_eq!(
+        (&call.tool, call.prompt.as_deref()),
+        (&CollabTool::SpawnAgent, Some("echo child"))
+    );
+    assert_eq!(
+        call.agents_states[call.receiver_thread_ids[0].as_str()].status,
+        "pending_init"
+    );
     assert!(call.sender_thread_id.is_some() && call.extra.is_empty());
 }

@@ -60,38 +60,75 @@ fn assert_strict(schema: &Value) {
     for keyword in ["oneOf", "allOf", "default", "$schema", "format"] {
         assert!(!fields.contains_key(keyword), "{schema}");
     }
-    assert!(!fields.contains_key("$ref") || fields.len() == 1, "{schema}");
+    assert!(
+        !fields.contains_key("$ref") || fields.len() == 1,
+        "{schema}"
+    );
     if let Some(properties) = schema["properties"].as_object() {
-        assert_eq!(schema["required"], json!(properties.keys().collect::<Vec<_>>()));
+        assert_eq!(
+            schema["required"],
+            json!(properties.keys().collect::<Vec<_>>())
+        );
         assert_eq!(schema["additionalProperties"], false);
     }
-    let named =
-        ["properties", "$defs"].into_iter().filter_map(|key| schema[key].as_object()).flat_map(|it| it.values());
-    named.chain(schema["anyOf"].as_array().into_iter().flatten()).chain(schema.get("items")).for_each(assert_strict);
+    let named = ["properties", "$defs"]
+        .into_iter()
+        .filter_map(|key| schema[key].as_object())
+        .flat_map(|it| it.values());
+    named
+        .chain(schema["anyOf"].as_array().into_iter().flatten())
+        .chain(schema.get("items"))
+        .for_each(assert_strict);
 }
 
-async fn assert_round_trip<T: Debug + PartialEq + DeserializeOwned + JsonSchema>(expected: T, answer: Value) {
+async fn assert_round_trip<T: Debug + PartialEq + DeserializeOwned + JsonSchema>(
+    expected: T,
+    answer: Value,
+) {
     let rig = Rig::new();
-    let (value, _) = rig.thread.run_typed::<T>(answer.to_string(), TurnOptions::new()).await.unwrap();
+    let (value, _) = rig
+        .thread
+        .run_typed::<T>(answer.to_string(), TurnOptions::new())
+        .await
+        .unwrap();
     assert_eq!(value, expected);
     let schema = rig.calls().remove(0).schema.unwrap();
     assert_eq!(schema["type"], "object");
     assert_strict(&schema);
-    assert!(jsonschema::is_valid(&schema, &answer) && !jsonschema::is_valid(&schema, &json!({})), "{schema}");
+    assert!(
+        jsonschema::is_valid(&schema, &answer) && !jsonschema::is_valid(&schema, &json!({})),
+        "{schema}"
+    );
 }
 
 #[tokio::test]
 async fn options_enums_and_nesting_fit_strict_mode() {
-    let findings = vec![Finding::Unit, Finding::At(Place { line: 1 }), Finding::Note { text: None }];
+    let findings = vec![
+        Finding::Unit,
+        Finding::At(Place { line: 1 }),
+        Finding::Note { text: None },
+    ];
     let action = Action::Edit(Place { line: 2 });
-    let report = Report { format: None, default: findings, place: None, level: Level::Low, action };
+    let report = Report {
+        format: None,
+        default: findings,
+        place: None,
+        level: Level::Low,
+        action,
+    };
     let answer = json!(report);
     assert_round_trip(report, answer).await;
 }
 
 #[tokio::test]
 async fn recursive_types_and_roots_that_are_not_structs_fit_too() {
-    let tree = || Tree { first: Some(Box::new(Tree { first: None, rest: vec![] })), rest: vec![] };
+    let tree = || Tree {
+        first: Some(Box::new(Tree {
+            first: None,
+            rest: vec![],
+        })),
+        rest: vec![],
+    };
     assert_round_trip(tree(), json!(tree())).await;
     assert_round_trip(vec![tree()], json!({"value": [tree()]})).await;
     assert_round_trip(Level::High, json!({"value": "High"})).await;
@@ -112,8 +149,15 @@ async fn what_strict_mode_cannot_express_is_refused_by_name() {
         _action: Action,
     }
     async fn assert_refused<T: Debug + DeserializeOwned + JsonSchema>(what: &str) {
-        let result = Rig::new().thread.run_typed::<Holder<T>>("{}", TurnOptions::new()).await;
-        assert_error(result, ErrorKind::InvalidSchema, &format!("._field` is {what}"));
+        let result = Rig::new()
+            .thread
+            .run_typed::<Holder<T>>("{}", TurnOptions::new())
+            .await;
+        assert_error(
+            result,
+            ErrorKind::InvalidSchema,
+            &format!("._field` is {what}"),
+        );
     }
     assert_refused::<BTreeMap<String, u8>>("a map").await;
     assert_refused::<BTreeMap<u8, u8>>("a map").await;
@@ -124,6 +168,12 @@ async fn what_strict_mode_cannot_express_is_refused_by_name() {
 
 #[tokio::test]
 async fn an_answer_that_does_not_fit_is_invalid_output_with_its_text() {
-    let result = Rig::new().thread.run_typed::<Place>(r#"{"line":-1}"#, TurnOptions::new()).await;
-    assert_eq!(assert_error(result, ErrorKind::InvalidOutput, "u16").output(), Some(r#"{"line":-1}"#));
+    let result = Rig::new()
+        .thread
+        .run_typed::<Place>(r#"{"line":-1}"#, TurnOptions::new())
+        .await;
+    assert_eq!(
+        assert_error(result, ErrorKind::InvalidOutput, "u16").output(),
+        Some(r#"{"line":-1}"#)
+    );
 }

@@ -15,7 +15,10 @@ pub fn folder() -> Option<PathBuf> {
 pub fn command(test: &str, folder: &Path) -> Command {
     std::fs::create_dir_all(folder.join("tmp")).unwrap();
     let mut command = Command::new(env::current_exe().unwrap());
-    command.args([test, "--exact", "--nocapture"]).env(ROLE, folder).env("TMPDIR", folder.join("tmp"));
+    command
+        .args([test, "--exact", "--nocapture"])
+        .env(ROLE, folder)
+        .env("TMPDIR", folder.join("tmp"));
     command
 }
 
@@ -23,14 +26,27 @@ pub fn alone(test: &str, body: impl FnOnce()) {
     if folder().is_some() {
         return body();
     }
-    let output = command(test, tempfile::tempdir().unwrap().path()).output().unwrap();
-    let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
-    assert!(output.status.success() && stdout.contains("1 passed"), "{stdout}\n{stderr}");
+    let output = command(test, tempfile::tempdir().unwrap().path())
+        .output()
+        .unwrap();
+    let (stdout, stderr) = (
+        String::from_utf8_lossy(&output.stdout),
+        String::from_utf8_lossy(&output.stderr),
+    );
+    assert!(
+        output.status.success() && stdout.contains("1 passed"),
+        "{stdout}\n{stderr}"
+    );
 }
 
 /// The library's folders in a temp folder.
 pub fn turn_folders(temp: &Path) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(temp).unwrap().map(|entry| entry.unwrap());
-    let ours = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with("codex-supervisor-"));
+    let ours = entries.filter(|entry| {
+        entry
+            .file_name()
+            .to_string_lossy()
+            .starts_with("codex-supervisor-")
+    });
     ours.map(|entry| entry.path()).collect()
 }

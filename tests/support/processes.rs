@@ -8,19 +8,33 @@ use rustix::process::{Pid, Signal, kill_process};
 pub const TAG: &str = "TEST_TAG";
 
 pub fn all() -> impl Iterator<Item = u32> {
-    fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+    fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
 fn read(pid: u32, file: &str) -> String {
-    String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default()).into_owned()
+    String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default())
+        .into_owned()
 }
 
 fn stat_field(pid: u32, index: usize) -> Option<String> {
-    Some(read(pid, "stat").rsplit_once(") ")?.1.split(' ').nth(index)?.to_owned())
+    Some(
+        read(pid, "stat")
+            .rsplit_once(") ")?
+            .1
+            .split(' ')
+            .nth(index)?
+            .to_owned(),
+    )
 }
 
 pub fn command_line(pid: u32) -> String {
-    read(pid, "cmdline").replace('\0', " ").trim_end().to_owned()
+    read(pid, "cmdline")
+        .replace('\0', " ")
+        .trim_end()
+        .to_owned()
 }
 
 pub fn is_alive(pid: u32) -> bool {
@@ -34,12 +48,16 @@ pub fn is_stopped(pid: u32) -> bool {
 /// Live processes with this tag.
 pub fn tagged(tag: &Path) -> Vec<u32> {
     let entry = format!("{TAG}={}\0", tag.display());
-    all().filter(|&pid| read(pid, "environ").contains(&entry)).collect()
+    all()
+        .filter(|&pid| read(pid, "environ").contains(&entry))
+        .collect()
 }
 
 /// Zombies too.
 pub fn children_of(parent: u32) -> Vec<u32> {
-    all().filter(|&pid| stat_field(pid, 1) == Some(parent.to_string())).collect()
+    all()
+        .filter(|&pid| stat_field(pid, 1) == Some(parent.to_string()))
+        .collect()
 }
 
 pub fn signal(pid: u32, signal: Signal) {

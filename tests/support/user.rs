@@ -30,11 +30,27 @@ pub fn rerun_as_nobody(arguments: &[&str], program: &str) {
     fs::set_permissions(&copies, fs::Permissions::from_mode(0o755)).unwrap();
     // A child copies them, since a file that this process has open for writing cannot be executed.
     let mut copy = Command::new("install");
-    assert!(copy.arg(&tests).arg(program).arg(copies.path()).status().unwrap().success());
+    assert!(
+        copy.arg(&tests)
+            .arg(program)
+            .arg(copies.path())
+            .status()
+            .unwrap()
+            .success()
+    );
 
     let mut rerun = Command::new(copies.path().join(tests.file_name().unwrap()));
-    rerun.args(arguments).env(COPIES, copies.path()).current_dir(&copies);
+    rerun
+        .args(arguments)
+        .env(COPIES, copies.path())
+        .current_dir(&copies);
     let output = rerun.uid(NOBODY).gid(NOBODY).output().unwrap();
-    let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
-    assert!(output.status.success() && !stdout.contains("ok. 0 passed"), "{stdout}\n{stderr}");
+    let (stdout, stderr) = (
+        String::from_utf8_lossy(&output.stdout),
+        String::from_utf8_lossy(&output.stderr),
+    );
+    assert!(
+        output.status.success() && !stdout.contains("ok. 0 passed"),
+        "{stdout}\n{stderr}"
+    );
 }

@@ -15,7 +15,10 @@ fn main() -> io::Result<()> {
     io::copy(&mut io::stdin(), &mut io::sink())?;
     let mut stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     let mut print = |text: &str| stdout.write_all(text.as_bytes());
-    let start = START.replace("ID", &format!("thread-{}", clock(ClockId::Monotonic).as_nanos()));
+    let start = START.replace(
+        "ID",
+        &format!("thread-{}", clock(ClockId::Monotonic).as_nanos()),
+    );
     let mode = env::var(MODE).unwrap_or_default();
     let number = |text: &str| text.parse::<u64>().unwrap();
     match mode.split(' ').collect::<Vec<_>>()[..] {
@@ -42,7 +45,10 @@ fn main() -> io::Result<()> {
             File::open(lock)?.lock_shared()?;
         }
         ["command"] => {
-            let mut command = process::Command::new("/bin/sleep").arg("300").process_group(0).spawn()?;
+            let mut command = process::Command::new("/bin/sleep")
+                .arg("300")
+                .process_group(0)
+                .spawn()?;
             print(&start)?;
             command.wait()?;
         }

@@ -38,7 +38,10 @@ async fn main() {
         let _ = start_daemons(&client(), Path::new(&folder)).await;
         panic!("the host should have been killed");
     }
-    assert!(!rustix::process::geteuid().is_root(), "run this as an ordinary user");
+    assert!(
+        !rustix::process::geteuid().is_root(),
+        "run this as an ordinary user"
+    );
 
     let folder = tempfile::tempdir().unwrap();
     let codex = client();
@@ -61,34 +64,72 @@ async fn main() {
         let usual_limit = getrlimit(Resource::Nofile);
         if stage % 2 == 0 {
             let current = Some(descriptors_before as u64 + DESCRIPTORS_IN_A_TIGHT_STAGE);
-            setrlimit(Resource::Nofile, Rlimit { current, ..usual_limit }).unwrap();
+            setrlimit(
+                Resource::Nofile,
+                Rlimit {
+                    current,
+                    ..usual_limit
+                },
+            )
+            .unwrap();
         }
-        let mix = (0..TURNS_PER_STAGE).map(|_| &faults[if rng.u8(..5) == 0 { rng.usize(1..faults.len()) } else { 0 }]);
-        let check = async |fault: &Fault| fault.check(&codex.start_thread(ThreadOptions::new())).await;
+        let mix = (0..TURNS_PER_STAGE).map(|_| {
+            &faults[if rng.u8(..5) == 0 {
+                rng.usize(1..faults.len())
+            } else {
+                0
+            }]
+        });
+        let check =
+            async |fault: &Fault| fault.check(&codex.start_thread(ThreadOptions::new())).await;
         stream::iter(mix).for_each_concurrent(64, check).await;
         setrlimit(Resource::Nofile, usual_limit).unwrap();
         let daemon_count = daemons::pids(&daemon_folder).len();
         fs::remove_dir_all(&daemon_folder).unwrap();
 
-        assert_eq!(live_processes(), processes_before, "a process is left, or a bystander is harmed");
+        assert_eq!(
+            live_processes(),
+            processes_before,
+            "a process is left, or a bystander is harmed"
+        );
         kill_a_host(&folder.path().join("host"), &processes_before);
-        assert_eq!(turn_folders(), bystanders.turns.len(), "a temp folder is left");
-        assert_eq!(processes::children_of(std::process::id()).len(), bystanders.own_children() + 1, "a zombie is left");
+        assert_eq!(
+            turn_folders(),
+            bystanders.turns.len(),
+            "a temp folder is left"
+        );
+        assert_eq!(
+            processes::children_of(std::process::id()).len(),
+            bystanders.own_children() + 1,
+            "a zombie is left"
+        );
         assert_eq!(open_descriptors(), descriptors_before);
         rss.push(own_status("VmRSS") / 1024.0);
-        println!("{stage}0,000 turns: {daemon_count} daemons, {:.2} MiB, {:.0?}", rss[stage - 1], start.elapsed());
+        println!(
+            "{stage}0,000 turns: {daemon_count} daemons, {:.2} MiB, {:.0?}",
+            rss[stage - 1],
+            start.elapsed()
+        );
     }
 
     let snapshot = codex.snapshot();
-    println!("{} completed, and as expected: {:?}", snapshot.completed, snapshot.failed);
-    println!("Nothing is left, and the {} other processes are unharmed.", processes_before.len());
+    println!(
+        "{} completed, and as expected: {:?}",
+        snapshot.completed, snapshot.failed
+    );
+    println!(
+        "Nothing is left, and the {} other processes are unharmed.",
+        processes_before.len()
+    );
     bystanders.stop().await;
     assert!(rss[stages - 1] <= 1.1 * rss[0], "RSS grew by more than 10%");
 }
 
 fn client() -> Codex {
     let options = CodexOptions::new().codex_path(sibling("scripted-codex"));
-    let options = options.clear_env(true).env("PATH", env::var_os("PATH").unwrap());
+    let options = options
+        .clear_env(true)
+        .env("PATH", env::var_os("PATH").unwrap());
     Codex::new(faults::options(options)).unwrap()
 }
 
@@ -100,16 +141,25 @@ fn start_daemons(codex: &Codex, folder: &Path) -> TurnHandle {
     }
     let options = TurnOptions::new().output_schema(json!({}));
     let thread = codex.start_thread(ThreadOptions::new());
-    thread.run_streamed(script.hang().to_prompt(), options, Callbacks::new()).unwrap()
+    thread
+        .run_streamed(script.hang().to_prompt(), options, Callbacks::new())
+        .unwrap()
 }
 
 fn kill_a_host(folder: &Path, processes_before: &BTreeMap<u32, bool>) {
     fs::create_dir(folder).unwrap();
-    let mut host = Command::new(env::current_exe().unwrap()).arg(folder).spawn().unwrap();
-    wait_until("the host's daemons run", || daemons::pids(folder).len() == DAEMON_KINDS);
+    let mut host = Command::new(env::current_exe().unwrap())
+        .arg(folder)
+        .spawn()
+        .unwrap();
+    wait_until("the host's daemons run", || {
+        daemons::pids(folder).len() == DAEMON_KINDS
+    });
     host.kill().unwrap();
     host.wait().unwrap();
-    wait_until("just the bystanders are left", || live_processes() == *processes_before);
+    wait_until("just the bystanders are left", || {
+        live_processes() == *processes_before
+    });
     fs::remove_dir_all(folder).unwrap();
 }
 
@@ -126,19 +176,36 @@ impl Bystanders {
         let mut children: Vec<Child> = Vec::new();
         for index in 0..60 {
             let earlier = children.last().map_or(1, Child::id);
-            let names =
-                [format!("plain-{index}"), format!("\n{earlier} "), format!(") S {earlier}\n("), format!("*;é{index}")];
+            let names = [
+                format!("plain-{index}"),
+                format!("\n{earlier} "),
+                format!(") S {earlier}\n("),
+                format!("*;é{index}"),
+            ];
             let program = folder.join(&names[index % names.len()]);
             symlink("/bin/sleep", &program).unwrap();
-            children.push(Command::new(program).arg0("sleep").arg("1d").process_group(0).spawn().unwrap());
+            children.push(
+                Command::new(program)
+                    .arg0("sleep")
+                    .arg("1d")
+                    .process_group(0)
+                    .spawn()
+                    .unwrap(),
+            );
         }
 
         let codex = client();
         let turns: Vec<_> = (0..6).map(|_| start_daemons(&codex, folder)).collect();
-        wait_until("the other client's daemons run", || daemons::pids(folder).len() == turns.len() * DAEMON_KINDS);
+        wait_until("the other client's daemons run", || {
+            daemons::pids(folder).len() == turns.len() * DAEMON_KINDS
+        });
         // The shells that started them, and nginx's workers, take a moment to settle.
         thread::sleep(Duration::from_secs(1));
-        Self { children, codex, turns }
+        Self {
+            children,
+            codex,
+            turns,
+        }
     }
 
     /// With the other client's watchdog.
@@ -163,13 +230,23 @@ fn live_processes() -> BTreeMap<u32, bool> {
 
 fn turn_folders() -> usize {
     let entries = fs::read_dir(env::temp_dir()).unwrap().flatten();
-    entries.filter(|entry| entry.file_name().to_string_lossy().starts_with("codex-supervisor-")).count()
+    entries
+        .filter(|entry| {
+            entry
+                .file_name()
+                .to_string_lossy()
+                .starts_with("codex-supervisor-")
+        })
+        .count()
 }
 
 fn wait_until(what: &str, condition: impl Fn() -> bool) {
     let start = Instant::now();
     while !condition() {
-        assert!(start.elapsed() < Duration::from_secs(30), "gave up waiting until {what}");
+        assert!(
+            start.elapsed() < Duration::from_secs(30),
+            "gave up waiting until {what}"
+        );
         thread::sleep(Duration::from_millis(10));
     }
 }

@@ -10,7 +10,11 @@ use codex_supervisor::{CodexOptions, RetryPolicy, SandboxMode, ThreadOptions, Tu
 
 use crate::task::Settings;
 
-const SANDBOXES: [SandboxMode; 3] = [SandboxMode::ReadOnly, SandboxMode::WorkspaceWrite, SandboxMode::DangerFullAccess];
+const SANDBOXES: [SandboxMode; 3] = [
+    SandboxMode::ReadOnly,
+    SandboxMode::WorkspaceWrite,
+    SandboxMode::DangerFullAccess,
+];
 
 const RUN_HELP: &str = "\
 A task is a JSON line such as
@@ -124,27 +128,49 @@ impl RunArgs {
     }
 
     fn codex_options(&self) -> CodexOptions {
-        let options = self.config.iter().fold(CodexOptions::new(), CodexOptions::config_override);
+        let options = self
+            .config
+            .iter()
+            .fold(CodexOptions::new(), CodexOptions::config_override);
         let options = self.codex.iter().fold(options, CodexOptions::codex_path);
         let options = self.base_url.iter().fold(options, CodexOptions::base_url);
-        self.budget.into_iter().fold(options, CodexOptions::token_budget).max_running_turns(self.jobs.get())
+        self.budget
+            .into_iter()
+            .fold(options, CodexOptions::token_budget)
+            .max_running_turns(self.jobs.get())
     }
 
     fn thread_options(&self) -> ThreadOptions {
-        let options = self.model.iter().fold(ThreadOptions::new(), ThreadOptions::model);
-        let options = self.sandbox.into_iter().fold(options, ThreadOptions::sandbox_mode);
-        self.cd.iter().fold(options, ThreadOptions::working_directory).skip_git_repo_check(self.skip_git_repo_check)
+        let options = self
+            .model
+            .iter()
+            .fold(ThreadOptions::new(), ThreadOptions::model);
+        let options = self
+            .sandbox
+            .into_iter()
+            .fold(options, ThreadOptions::sandbox_mode);
+        self.cd
+            .iter()
+            .fold(options, ThreadOptions::working_directory)
+            .skip_git_repo_check(self.skip_git_repo_check)
     }
 
     fn turn_options(&self) -> TurnOptions {
-        let options = TurnOptions::new().keep_items(false).timeout(self.timeout).stall_timeout(self.stall_timeout);
+        let options = TurnOptions::new()
+            .keep_items(false)
+            .timeout(self.timeout)
+            .stall_timeout(self.stall_timeout);
         options.retry(RetryPolicy::new(self.retries.saturating_add(1)))
     }
 }
 
 fn sandbox_parser() -> impl TypedValueParser<Value = SandboxMode> {
-    PossibleValuesParser::new(SANDBOXES.map(|mode| mode.as_str()))
-        .try_map(|name| SANDBOXES.into_iter().find(|mode| mode.as_str() == name).ok_or("no such mode"))
+    PossibleValuesParser::new(SANDBOXES.map(|mode| mode.as_str())).try_map(|name| {
+        SANDBOXES
+            .into_iter()
+            .find(|mode| mode.as_str() == name)
+            .ok_or("no such mode")
+    })
 }
 
 fn positive_duration(text: &str) -> anyhow::Result<Duration> {

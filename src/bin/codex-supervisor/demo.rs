@@ -22,7 +22,9 @@ pub(crate) fn run(codex: Option<PathBuf>) -> Result<Ending> {
     // The script's commands are harmless, and not every machine can run the CLI's sandbox.
     let thread = ThreadOptions::new().sandbox_mode(SandboxMode::DangerFullAccess);
     let settings = Settings {
-        codex: codex.into_iter().fold(model.codex_options(home), CodexOptions::codex_path),
+        codex: codex
+            .into_iter()
+            .fold(model.codex_options(home), CodexOptions::codex_path),
         thread: thread.working_directory(work).skip_git_repo_check(true),
         turn: TurnOptions::new().retry(RetryPolicy::new(2)),
         state: None,
@@ -30,12 +32,20 @@ pub(crate) fn run(codex: Option<PathBuf>) -> Result<Ending> {
         retry_failed: false,
     };
     tell("The CLI and its commands are real. The model is scripted, and so are its token counts.");
-    run::run(&task_list::parse("the demo", include_str!("demo.jsonl"), Format::JsonLines)?, settings)
+    run::run(
+        &task_list::parse("the demo", include_str!("demo.jsonl"), Format::JsonLines)?,
+        settings,
+    )
 }
 
 fn script(request: &Request) -> Reply {
     if let Some(output) = request.tool_outputs().first() {
-        return Reply::say(output.as_str().and_then(|text| text.trim_end().lines().last()).unwrap_or("Done."));
+        return Reply::say(
+            output
+                .as_str()
+                .and_then(|text| text.trim_end().lines().last())
+                .unwrap_or("Done."),
+        );
     }
     match request.prompt() {
         "List the files." => Reply::shell("echo *"),

@@ -12,19 +12,30 @@ use crate::{enlist, inspect};
 
 /// Prints each task with how far earlier runs got, and refuses what a real run would.
 pub(crate) fn run(tasks: &[Task], settings: Settings) -> Result<()> {
-    let state = settings.state.as_ref().filter(|state| state.join("journal.sqlite").exists());
+    let state = settings
+        .state
+        .as_ref()
+        .filter(|state| state.join("journal.sqlite").exists());
     let reader = state.map(Reader::open).transpose()?;
     if reader.is_some() {
         let runner = Runner::new(settings)?;
-        tokio::runtime::Builder::new_current_thread().build()?.block_on(async {
-            let checked = enlist::check(&runner, tasks).await;
-            runner.close().await;
-            checked
-        })?;
+        tokio::runtime::Builder::new_current_thread()
+            .build()?
+            .block_on(async {
+                let checked = enlist::check(&runner, tasks).await;
+                runner.close().await;
+                checked
+            })?;
     }
     for Task { name, inputs, .. } in tasks {
-        let record = reader.as_ref().map(|reader| reader.thread(name)).transpose()?.flatten();
-        let status = record.map_or(Status::Pending, |record| inspect::current_report(&record, false).status);
+        let record = reader
+            .as_ref()
+            .map(|reader| reader.thread(name))
+            .transpose()?
+            .flatten();
+        let status = record.map_or(Status::Pending, |record| {
+            inspect::current_report(&record, false).status
+        });
         let prompts: Vec<_> = inputs.iter().map(|input| input.prompt()).collect();
         print_json(&json!({"name": name, "status": status, "prompts": prompts}))?;
     }

@@ -27,15 +27,20 @@ fn main() -> ExitCode {
     terminal::set_up();
     let result = match Args::parse().command {
         Command::Run(args) => run_list(&args),
-        Command::Status { state, json } => inspect::status(&state, json).map(|()| Ending::Completed),
-        Command::Log { name, state, json } => inspect::log(&state, &name, json).map(|()| Ending::Completed),
+        Command::Status { state, json } => {
+            inspect::status(&state, json).map(|()| Ending::Completed)
+        }
+        Command::Log { name, state, json } => {
+            inspect::log(&state, &name, json).map(|()| Ending::Completed)
+        }
         Command::Demo { codex } => demo::run(codex),
     };
     match result {
         Ok(ending) => ExitCode::from(ending.exit_code()),
         Err(error) if terminal::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            let message = format!("error: {error:#}").replace("set CodexOptions::codex_path", "pass --codex PATH");
+            let message = format!("error: {error:#}")
+                .replace("set CodexOptions::codex_path", "pass --codex PATH");
             message.lines().for_each(terminal::tell);
             ExitCode::from(2)
         }
@@ -51,7 +56,14 @@ fn raise_descriptor_limit() {
 }
 
 fn run_list(args: &RunArgs) -> anyhow::Result<Ending> {
-    args.cd.as_deref().map(task_list::check_directory).transpose()?;
+    args.cd
+        .as_deref()
+        .map(task_list::check_directory)
+        .transpose()?;
     let (tasks, settings) = (task_list::read(&args.tasks)?, args.settings());
-    if args.dry_run { dry_run::run(&tasks, settings).map(|()| Ending::Completed) } else { run::run(&tasks, settings) }
+    if args.dry_run {
+        dry_run::run(&tasks, settings).map(|()| Ending::Completed)
+    } else {
+        run::run(&tasks, settings)
+    }
 }

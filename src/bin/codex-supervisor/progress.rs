@@ -23,16 +23,33 @@ pub(crate) struct Progress {
 
 impl Progress {
     pub(crate) fn new(total: usize) -> Self {
-        Self { total, done: AtomicUsize::new(0), kept: AtomicU64::new(0) }
+        Self {
+            total,
+            done: AtomicUsize::new(0),
+            kept: AtomicU64::new(0),
+        }
     }
 
     pub(crate) fn task_ended(&self, report: &Report) {
         let done = self.done.fetch_add(1, Relaxed) + 1;
         self.kept.fetch_add((!report.is_news).into(), Relaxed);
         if BOARD.is_hidden() {
-            let when = if report.is_news { "" } else { " in an earlier run" };
-            let error = report.error.as_deref().map(|error| format!(": {}", brief(error))).unwrap_or_default();
-            tell(&format!("[{done}/{}] {}: {}{when}{error}", self.total, report.name, report.status.as_str()));
+            let when = if report.is_news {
+                ""
+            } else {
+                " in an earlier run"
+            };
+            let error = report
+                .error
+                .as_deref()
+                .map(|error| format!(": {}", brief(error)))
+                .unwrap_or_default();
+            tell(&format!(
+                "[{done}/{}] {}: {}{when}{error}",
+                self.total,
+                report.name,
+                report.status.as_str()
+            ));
         }
     }
 
@@ -65,27 +82,62 @@ impl Progress {
         }
     }
 
-    fn draw(&self, rows: &mut Vec<ProgressBar>, snapshot: &Snapshot, activities: &HashMap<TurnId, String>) {
-        let retrying: Vec<_> = snapshot.waiting.iter().filter(|turn| turn.attempt > 0).collect();
-        let (done, running, tokens) =
-            (self.done.load(Relaxed), snapshot.running.len(), snapshot.spend.usage.total_tokens());
+    fn draw(
+        &self,
+        rows: &mut Vec<ProgressBar>,
+        snapshot: &Snapshot,
+        activities: &HashMap<TurnId, String>,
+    ) {
+        let retrying: Vec<_> = snapshot
+            .waiting
+            .iter()
+            .filter(|turn| turn.attempt > 0)
+            .collect();
+        let (done, running, tokens) = (
+            self.done.load(Relaxed),
+            snapshot.running.len(),
+            snapshot.spend.usage.total_tokens(),
+        );
         let mut lines = vec![format!(
             "{done}/{} done, {running} running, {} retrying, {} tokens",
             self.total,
             retrying.len(),
             HumanCount(tokens)
         )];
-        lines.extend(snapshot.running.iter().chain(retrying).take(MAX_ROWS).map(|turn| {
-            let activity = activities.get(&turn.turn_id).map_or("working", String::as_str);
-            let stage = if turn.stage == Stage::Running { "" } else { "waits to retry; " };
-            let name = turn.label.as_deref().unwrap_or_default();
-            format!("{name:<NAME_WIDTH$.NAME_WIDTH$} {:>3}s {stage}{activity}", turn.age.as_secs())
-        }));
+        lines.extend(
+            snapshot
+                .running
+                .iter()
+                .chain(retrying)
+                .take(MAX_ROWS)
+                .map(|turn| {
+                    let activity = activities
+                        .get(&turn.turn_id)
+                        .map_or("working", String::as_str);
+                    let stage = if turn.stage == Stage::Running {
+                        ""
+                    } else {
+                        "waits to retry; "
+                    };
+                    let name = turn.label.as_deref().unwrap_or_default();
+                    format!(
+                        "{name:<NAME_WIDTH$.NAME_WIDTH$} {:>3}s {stage}{activity}",
+                        turn.age.as_secs()
+                    )
+                }),
+        );
 
         // `wide_msg` cuts a line to the terminal's width. A bar clears its row when it is dropped.
-        let style = || ProgressStyle::with_template("{wide_msg}").unwrap_or_else(|_| ProgressStyle::default_spinner());
-        rows.resize_with(lines.len(), || BOARD.add(ProgressBar::no_length().with_style(style())));
-        rows.iter().zip(lines).for_each(|(row, line)| row.set_message(printable(&line)));
+        let style = || {
+            ProgressStyle::with_template("{wide_msg}")
+                .unwrap_or_else(|_| ProgressStyle::default_spinner())
+        };
+        rows.resize_with(lines.len(), || {
+            BOARD.add(ProgressBar::no_length().with_style(style()))
+        });
+        rows.iter()
+            .zip(lines)
+            .for_each(|(row, line)| row.set_message(printable(&line)));
     }
 }
 

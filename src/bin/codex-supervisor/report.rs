@@ -58,7 +58,10 @@ pub(crate) struct Report {
 
 impl Report {
     pub(crate) fn new(name: &str) -> Self {
-        Self { name: name.to_owned(), ..Self::default() }
+        Self {
+            name: name.to_owned(),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn fail(&mut self, failure: Failure) {
@@ -67,16 +70,23 @@ impl Report {
             ErrorKind::Cancelled | ErrorKind::Shutdown => Status::Interrupted,
             _ => Status::Failed,
         };
-        (self.error, self.error_kind, self.error_reason) = (Some(failure.message), Some(failure.kind), failure.reason);
+        (self.error, self.error_kind, self.error_reason) =
+            (Some(failure.message), Some(failure.kind), failure.reason);
     }
 
     /// Turns the final response into the output, or fails the task. Returns whether it fits.
     pub(crate) fn validate(&mut self, validator: &Validator) -> bool {
-        match fit(self.final_response.as_deref().unwrap_or_default(), validator) {
+        match fit(
+            self.final_response.as_deref().unwrap_or_default(),
+            validator,
+        ) {
             Ok(output) => self.output = Some(output),
             Err(problem) => {
-                (self.status, self.error, self.error_kind) =
-                    (Status::Failed, Some(problem), Some(ErrorKind::InvalidOutput));
+                (self.status, self.error, self.error_kind) = (
+                    Status::Failed,
+                    Some(problem),
+                    Some(ErrorKind::InvalidOutput),
+                );
             }
         }
         self.output.is_some()
@@ -92,14 +102,32 @@ impl Report {
 }
 
 fn fit(answer: &str, validator: &Validator) -> Result<Value, String> {
-    let output = serde_json::from_str(answer).map_err(|cause| format!("the answer is not JSON: {cause}"))?;
-    let problem =
-        validator.validate(&output).err().map(|cause| format!("#{}: {}", cause.instance_path(), cause.masked()));
-    problem.map_or(Ok(output), |problem| Err(format!("the answer does not fit the output schema at {problem}")))
+    let output =
+        serde_json::from_str(answer).map_err(|cause| format!("the answer is not JSON: {cause}"))?;
+    let problem = validator
+        .validate(&output)
+        .err()
+        .map(|cause| format!("#{}: {}", cause.instance_path(), cause.masked()));
+    problem.map_or(Ok(output), |problem| {
+        Err(format!(
+            "the answer does not fit the output schema at {problem}"
+        ))
+    })
 }
 
 /// Such as "3 completed, 1 failed; 1,320 tokens".
 pub(crate) fn summary(counts: &BTreeMap<Status, usize>, tokens: u64) -> String {
-    let counts: Vec<_> = counts.iter().map(|(status, count)| format!("{count} {}", status.as_str())).collect();
-    format!("{}; {} tokens", if counts.is_empty() { "no tasks".into() } else { counts.join(", ") }, HumanCount(tokens))
+    let counts: Vec<_> = counts
+        .iter()
+        .map(|(status, count)| format!("{count} {}", status.as_str()))
+        .collect();
+    format!(
+        "{}; {} tokens",
+        if counts.is_empty() {
+            "no tasks".into()
+        } else {
+            counts.join(", ")
+        },
+        HumanCount(tokens)
+    )
 }

@@ -35,11 +35,14 @@ impl Ending {
 
 pub(crate) fn run(tasks: &[Task], settings: Settings) -> Result<Ending> {
     let (jobs, runner) = (settings.jobs, Runner::new(settings)?);
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let ending = supervise(&runner, tasks, jobs).await;
-        runner.close().await;
-        ending
-    })
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?
+        .block_on(async {
+            let ending = supervise(&runner, tasks, jobs).await;
+            runner.close().await;
+            ending
+        })
 }
 
 async fn supervise(runner: &Runner, tasks: &[Task], jobs: usize) -> Result<Ending> {
@@ -69,9 +72,22 @@ async fn supervise(runner: &Runner, tasks: &[Task], jobs: usize) -> Result<Endin
     let unreported = tasks.len() - counts.values().sum::<usize>();
     counts.extend((unreported > 0).then_some((Status::Pending, unreported)));
     let spend = runner.codex.spend();
-    let notes = [(progress.kept(), "results from earlier runs"), (spend.unmetered, "attempts of unknown cost")];
-    let notes = notes.map(|(count, what)| if count > 0 { format!("; {what}: {count}") } else { String::new() });
-    let scope = if runner.journal.is_some() { " over all runs" } else { "" };
+    let notes = [
+        (progress.kept(), "results from earlier runs"),
+        (spend.unmetered, "attempts of unknown cost"),
+    ];
+    let notes = notes.map(|(count, what)| {
+        if count > 0 {
+            format!("; {what}: {count}")
+        } else {
+            String::new()
+        }
+    });
+    let scope = if runner.journal.is_some() {
+        " over all runs"
+    } else {
+        ""
+    };
     tell(&(summary(&counts, spend.usage.total_tokens()) + scope + &notes.concat()));
     let ending = match (result, counts.keys().max()) {
         (Err(error), _) if is_closed_pipe(&error) => Ending::Interrupted,
@@ -84,14 +100,18 @@ async fn supervise(runner: &Runner, tasks: &[Task], jobs: usize) -> Result<Endin
         (Ok(()), Some(Status::OverBudget)) => Ending::OverBudget,
         (Ok(()), Some(_)) => Ending::Interrupted,
     };
-    advice(ending, runner.journal.is_some()).into_iter().for_each(tell);
+    advice(ending, runner.journal.is_some())
+        .into_iter()
+        .for_each(tell);
     Ok(ending)
 }
 
 fn advice(ending: Ending, is_kept: bool) -> Option<&'static str> {
     Some(match (ending, is_kept) {
         (Ending::Completed, _) | (Ending::Failed, false) => return None,
-        (Ending::Failed, true) => "To take up the failed tasks, run the same command with --retry-failed.",
+        (Ending::Failed, true) => {
+            "To take up the failed tasks, run the same command with --retry-failed."
+        }
         (Ending::OverBudget, true) => {
             "The budget is reached. To continue, run the same command with a larger --budget."
         }

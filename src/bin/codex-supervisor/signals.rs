@@ -9,13 +9,16 @@ use futures_util::future::select_all;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::SetOnce;
 
-/// Wrappers such as `timeout` deliver one signal twice, so a second one counts only after this long.
+/// Wrappers such as `timeout` deliver one signal twice, so a second one counts only after this
+/// long.
 const REPEAT_AFTER: Duration = Duration::from_millis(500);
 
 /// The first signal sets the returned flag and stops the turns cleanly. A second exits at once with
 /// that code, and the watchdog cleans up.
 pub(crate) fn stop_on_signal(codex: Codex, exit_code: u8) -> io::Result<Arc<SetOnce<()>>> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let mut signals = {
         let _context = runtime.enter();
         listen()?
@@ -33,12 +36,17 @@ pub(crate) fn stop_on_signal(codex: Codex, exit_code: u8) -> io::Result<Arc<SetO
         process::exit(exit_code.into());
     };
     // Signals get a thread of their own, since the main one blocks whenever stdout does.
-    thread::Builder::new().name("signals".into()).spawn(move || runtime.block_on(watch))?;
+    thread::Builder::new()
+        .name("signals".into())
+        .spawn(move || runtime.block_on(watch))?;
     Ok(interrupted)
 }
 
 fn listen() -> io::Result<Vec<Signal>> {
-    let mut signals = vec![signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
+    let mut signals = vec![
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    ];
     // A handler would undo `nohup`, so there is none unless SIGHUP is known not to be ignored.
     if is_ignored(SignalKind::hangup()) == Some(false) {
         signals.push(signal(SignalKind::hangup())?);
@@ -48,7 +56,9 @@ fn listen() -> io::Result<Vec<Signal>> {
 
 fn is_ignored(kind: SignalKind) -> Option<bool> {
     let status = fs::read_to_string("/proc/self/status").ok()?;
-    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"))?;
+    let mask = status
+        .lines()
+        .find_map(|line| line.strip_prefix("SigIgn:"))?;
     let mask = u128::from_str_radix(mask.trim(), 16).ok()?;
     Some(mask & (1 << (kind.as_raw_value() - 1)) != 0)
 }

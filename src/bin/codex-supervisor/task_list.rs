@@ -45,17 +45,40 @@ pub(crate) enum Format {
 
 pub(crate) fn read(path: &Path) -> Result<Vec<Task>> {
     let is_stdin = path == Path::new("-");
-    let source = if is_stdin { "stdin".to_owned() } else { path.display().to_string() };
-    let is_text = is_stdin || path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("txt"));
-    let text = if is_stdin { text_of(io::stdin()) } else { File::open(path).map_err(Into::into).and_then(text_of) };
+    let source = if is_stdin {
+        "stdin".to_owned()
+    } else {
+        path.display().to_string()
+    };
+    let is_text = is_stdin
+        || path
+            .extension()
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("txt"));
+    let text = if is_stdin {
+        text_of(io::stdin())
+    } else {
+        File::open(path).map_err(Into::into).and_then(text_of)
+    };
     let text = text.with_context(|| format!("cannot read {source}"))?;
-    parse(&source, &text, if is_text { Format::Prompts } else { Format::JsonLines })
+    parse(
+        &source,
+        &text,
+        if is_text {
+            Format::Prompts
+        } else {
+            Format::JsonLines
+        },
+    )
 }
 
 fn text_of(source: impl Read) -> Result<String> {
     let mut bytes = Vec::new();
     source.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= MAX_BYTES, "it is larger than {} MiB: split it", MAX_BYTES >> 20);
+    ensure!(
+        bytes.len() as u64 <= MAX_BYTES,
+        "it is larger than {} MiB: split it",
+        MAX_BYTES >> 20
+    );
     String::from_utf8(bytes).context("save it as UTF-8")
 }
 
@@ -65,17 +88,19 @@ pub(crate) fn parse(source: &str, text: &str, format: Format) -> Result<Vec<Task
     let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}'));
     for (number, line) in (1..).zip(lines).filter(|(_, line)| !line.trim().is_empty()) {
         let line = match format {
-            _ if line.trim().contains(['\r', '\0']) => {
-                Err(anyhow!("it holds a NUL or a bare CR: save the file as UTF-8 with LF or CRLF"))
-            }
+            _ if line.trim().contains(['\r', '\0']) => Err(anyhow!(
+                "it holds a NUL or a bare CR: save the file as UTF-8 with LF or CRLF"
+            )),
             Format::JsonLines => json_line(line),
             Format::Prompts => prompt_line(line.trim(), tasks.len() + 1),
         };
         let task = line.and_then(|line| Task::new(line, number));
-        let task = task.and_then(|task| match lines_by_name.insert(task.name.clone(), number) {
-            Some(earlier) => bail!("the name {:?} is also on line {earlier}", task.name),
-            None => Ok(task),
-        });
+        let task = task.and_then(
+            |task| match lines_by_name.insert(task.name.clone(), number) {
+                Some(earlier) => bail!("the name {:?} is also on line {earlier}", task.name),
+                None => Ok(task),
+            },
+        );
         match task {
             Ok(task) => tasks.push(task),
             Err(problem) => problems.push(format!("{source}, line {number}: {problem:#}")),
@@ -96,13 +121,21 @@ fn json_line(line: &str) -> Result<Line> {
         "expected one JSON object a line, as `jq -c` writes them, or plain prompts in a *.txt file"
     );
     // serde_json counts lines too, and to it each is the first.
-    serde_json::from_str(line).map_err(|cause| anyhow!(cause.to_string().replace(" at line 1 column", " at column")))
+    serde_json::from_str(line)
+        .map_err(|cause| anyhow!(cause.to_string().replace(" at line 1 column", " at column")))
 }
 
 /// Named by position among the prompts, so that blank lines do not matter.
 fn prompt_line(line: &str, position: usize) -> Result<Line> {
-    ensure!(json_line(line).is_err(), "this is a JSON task, not a prompt: put it in a file named *.jsonl");
-    Ok(Line { name: format!("task-{position}"), prompt: Some(line.to_owned()), ..Line::default() })
+    ensure!(
+        json_line(line).is_err(),
+        "this is a JSON task, not a prompt: put it in a file named *.jsonl"
+    );
+    Ok(Line {
+        name: format!("task-{position}"),
+        prompt: Some(line.to_owned()),
+        ..Line::default()
+    })
 }
 
 impl Task {
@@ -114,14 +147,28 @@ impl Task {
             _ => bail!("a task needs either `prompt` or a list of `prompts` that is not empty"),
         };
         let mut images = line.images;
-        let with_images = |prompt: String| images.take().into_iter().flatten().fold(prompt.into(), Input::local_image);
+        let with_images = |prompt: String| {
+            images
+                .take()
+                .into_iter()
+                .flatten()
+                .fold(prompt.into(), Input::local_image)
+        };
         let inputs: Vec<Input> = prompts.into_iter().map(with_images).collect();
         inputs.iter().try_for_each(Input::check)?;
-        line.working_directory.as_deref().map(check_directory).transpose()?;
+        line.working_directory
+            .as_deref()
+            .map(check_directory)
+            .transpose()?;
         let is_unusable = |model: &String| model.trim().is_empty() || model.contains('\0');
-        ensure!(!line.model.as_ref().is_some_and(is_unusable), "the model is blank or holds a NUL");
+        ensure!(
+            !line.model.as_ref().is_some_and(is_unusable),
+            "the model is blank or holds a NUL"
+        );
 
-        let output_schema = line.output_schema.map(|schema| Value::from(schema).to_string());
+        let output_schema = line
+            .output_schema
+            .map(|schema| Value::from(schema).to_string());
         let task = Self {
             name: line.name,
             line: number,
@@ -135,14 +182,20 @@ impl Task {
     }
 
     pub(crate) fn output_schema(&self) -> Result<Option<(Value, Validator)>> {
-        let Some(text) = &self.output_schema else { return Ok(None) };
+        let Some(text) = &self.output_schema else {
+            return Ok(None);
+        };
         let schema = serde_json::from_str(text)?;
-        let validator = jsonschema::validator_for(&schema).map_err(|cause| anyhow!("bad output-schema: {cause}"))?;
+        let validator = jsonschema::validator_for(&schema)
+            .map_err(|cause| anyhow!("bad output-schema: {cause}"))?;
         Ok(Some((schema, validator)))
     }
 }
 
 pub(crate) fn check_directory(path: &Path) -> Result<()> {
-    ensure!(path.is_dir(), "the working directory {path:?} is not a folder");
+    ensure!(
+        path.is_dir(),
+        "the working directory {path:?} is not a folder"
+    );
     Ok(())
 }

@@ -18,19 +18,26 @@ fn is_unsafe(character: char) -> bool {
 }
 
 fn escaped(text: &str, escape: impl Fn(char) -> String) -> String {
-    text.chars().fold(String::with_capacity(text.len()), |mut safe, character| {
-        if is_unsafe(character) {
-            safe.push_str(&escape(character))
-        } else {
-            safe.push(character)
-        }
-        safe
-    })
+    text.chars()
+        .fold(String::with_capacity(text.len()), |mut safe, character| {
+            if is_unsafe(character) {
+                safe.push_str(&escape(character))
+            } else {
+                safe.push(character)
+            }
+            safe
+        })
 }
 
 /// One line that is safe to show.
 pub(crate) fn printable(text: &str) -> String {
-    escaped(text, |character| if character == '\t' { "    ".into() } else { character.escape_default().collect() })
+    escaped(text, |character| {
+        if character == '\t' {
+            "    ".into()
+        } else {
+            character.escape_default().collect()
+        }
+    })
 }
 
 pub(crate) fn print(line: &str) -> io::Result<()> {
@@ -39,10 +46,16 @@ pub(crate) fn print(line: &str) -> io::Result<()> {
 
 /// JSON itself escapes only some of them.
 pub(crate) fn print_json(value: &impl Serialize) -> io::Result<()> {
-    let json = escaped(&serde_json::to_string(value)?, |character| format!("\\u{:04x}", u32::from(character)));
+    let json = escaped(&serde_json::to_string(value)?, |character| {
+        format!("\\u{:04x}", u32::from(character))
+    });
     let write = || writeln!(io::stdout(), "{json}");
     // A pipe can block for long, and the board's lock would then block every warning too.
-    if *STDOUT_IS_TERMINAL { BOARD.suspend(write) } else { write() }
+    if *STDOUT_IS_TERMINAL {
+        BOARD.suspend(write)
+    } else {
+        write()
+    }
 }
 
 /// A line on stderr. If that is closed, there is nobody to tell.
@@ -54,8 +67,14 @@ pub(crate) fn tell(line: &str) {
 /// To be called first. From then on, the library's warnings are shown on stderr.
 pub(crate) fn set_up() {
     LazyLock::force(&STDOUT_IS_TERMINAL);
-    let format = tracing_subscriber::fmt().without_time().with_level(false).with_target(false);
-    format.with_max_level(tracing::Level::WARN).with_writer(|| WarningWriter).init();
+    let format = tracing_subscriber::fmt()
+        .without_time()
+        .with_level(false)
+        .with_target(false);
+    format
+        .with_max_level(tracing::Level::WARN)
+        .with_writer(|| WarningWriter)
+        .init();
 }
 
 /// Each write is one whole warning.
@@ -63,7 +82,10 @@ struct WarningWriter;
 
 impl Write for WarningWriter {
     fn write(&mut self, warning: &[u8]) -> io::Result<usize> {
-        tell(&format!("warning: {}", String::from_utf8_lossy(warning).trim()));
+        tell(&format!(
+            "warning: {}",
+            String::from_utf8_lossy(warning).trim()
+        ));
         Ok(warning.len())
     }
 
@@ -74,7 +96,10 @@ impl Write for WarningWriter {
 
 /// Whether nobody reads stdout any more. A terminal that has been closed gives `EIO`.
 pub(crate) fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    match error.downcast_ref::<io::Error>().and_then(Errno::from_io_error) {
+    match error
+        .downcast_ref::<io::Error>()
+        .and_then(Errno::from_io_error)
+    {
         Some(Errno::PIPE) => true,
         Some(Errno::IO) => *STDOUT_IS_TERMINAL,
         _ => false,

@@ -33,14 +33,33 @@ pub(crate) enum Begun {
 pub(crate) fn begin(db: &Connection, question: &Question) -> Result<error::Result<Begun>> {
     let finished = match read::look_up(db, question)? {
         Err(conflict) => return Ok(Err(conflict)),
-        Ok(Some(record)) if record.state == TurnState::Interrupted => salvage(db, question, record.attempts)?,
+        Ok(Some(record)) if record.state == TurnState::Interrupted => {
+            salvage(db, question, record.attempts)?
+        }
         Ok(_) => read::result(db, &question.thread, &question.key)?,
     };
-    Ok(Ok(finished.map_or_else(|| open(db, question).map(Begun::Open), |turn| Ok(Begun::Finished(turn)))?))
+    Ok(Ok(finished.map_or_else(
+        || open(db, question).map(Begun::Open),
+        |turn| Ok(Begun::Finished(turn)),
+    )?))
 }
 
-fn open(db: &Connection, Question { thread, key, prompt, images, schema, .. }: &Question) -> Result<Start> {
-    execute(db, "INSERT OR IGNORE INTO threads (name) VALUES (?1)", [thread])?;
+fn open(
+    db: &Connection,
+    Question {
+        thread,
+        key,
+        prompt,
+        images,
+        schema,
+        ..
+    }: &Question,
+) -> Result<Start> {
+    execute(
+        db,
+        "INSERT OR IGNORE INTO threads (name) VALUES (?1)",
+        [thread],
+    )?;
     let sql = "INSERT INTO turns (thread, key, prompt, images, schema, state) VALUES (?1, ?2, ?3, ?4, ?5, 'running')
                ON CONFLICT DO UPDATE SET state = 'running'";
     execute(db, sql, (thread, key, prompt, json!(images), schema))?;
@@ -61,16 +80,23 @@ fn open(db: &Connection, Question { thread, key, prompt, images, schema, .. }: &
     })
 }
 
-/// Completes a turn that was interrupted between `turn.completed` and the CLI's exit, which can be seconds apart.
-/// To continue it would pay for a second answer, and lose the real one.
+/// Completes a turn that was interrupted between `turn.completed` and the CLI's exit, which can be
+/// seconds apart. To continue it would pay for a second answer, and lose the real one.
 fn salvage(
     db: &Connection,
-    Question { thread, key, keep_items, .. }: &Question,
+    Question {
+        thread,
+        key,
+        keep_items,
+        ..
+    }: &Question,
     attempts: u32,
 ) -> Result<Option<Turn>> {
     let sql = "SELECT event FROM events
                WHERE turn = (SELECT id FROM turns WHERE thread = ?1 AND key = ?2) ORDER BY id DESC LIMIT 1";
-    let Some(Event::TurnCompleted { usage }) = rows(db, sql, (thread, key), |row| json(row, "event"))?.pop() else {
+    let Some(Event::TurnCompleted { usage }) =
+        rows(db, sql, (thread, key), |row| json(row, "event"))?.pop()
+    else {
         return Ok(None);
     };
 
@@ -88,8 +114,7 @@ fn salvage(
             _ => {}
         }
     }
-    let turn =
-        json!({"thread-id": id, "items": items, "final-response": answer, "thread-usage": usage, "attempts": attempts});
+    let turn = json!({"thread-id": id, "items": items, "final-response": answer, "thread-usage": usage, "attempts": attempts});
     let sql = "UPDATE turns SET state = 'completed', result = ?3 WHERE thread = ?1 AND key = ?2";
     execute(db, sql, (thread, key, &turn))?;
     Ok(serde_json::from_value(turn).map_err(FromSqlError::other)?)

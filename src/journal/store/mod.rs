@@ -18,10 +18,13 @@ struct Json<T>(T);
 
 impl<T: DeserializeOwned> FromSql for Json<T> {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        let mut json = serde_json::Deserializer::from_str(value.as_str_or_null()?.unwrap_or("null"));
+        let mut json =
+            serde_json::Deserializer::from_str(value.as_str_or_null()?.unwrap_or("null"));
         // An item can be as deep as the limit allows, and is stored a few levels further down.
         json.disable_recursion_limit();
-        T::deserialize(&mut json).and_then(|value| json.end().map(|()| Self(value))).map_err(FromSqlError::other)
+        T::deserialize(&mut json)
+            .and_then(|value| json.end().map(|()| Self(value)))
+            .map_err(FromSqlError::other)
     }
 }
 
@@ -33,6 +36,11 @@ fn execute(db: &Connection, sql: &str, params: impl Params) -> Result<()> {
     db.prepare_cached(sql)?.execute(params).map(drop)
 }
 
-fn rows<T>(db: &Connection, sql: &str, params: impl Params, read: impl FnMut(&Row<'_>) -> Result<T>) -> Result<Vec<T>> {
+fn rows<T>(
+    db: &Connection,
+    sql: &str,
+    params: impl Params,
+    read: impl FnMut(&Row<'_>) -> Result<T>,
+) -> Result<Vec<T>> {
     db.prepare_cached(sql)?.query_map(params, read)?.collect()
 }

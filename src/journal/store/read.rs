@@ -10,22 +10,36 @@ use crate::journal::record::{ThreadRecord, TurnRecord, TurnState};
 use crate::{Event, ThreadId, Turn, Usage};
 
 /// The inner error is a conflict with what was asked before.
-pub(crate) fn look_up(db: &Connection, question: &Question) -> Result<error::Result<Option<TurnRecord>>> {
+pub(crate) fn look_up(
+    db: &Connection,
+    question: &Question,
+) -> Result<error::Result<Option<TurnRecord>>> {
     let read = |row: &Row<'_>| {
-        let (record, images, schema): (_, Vec<String>, Option<Value>) =
-            (turn_record(row)?, json(row, "images")?, json(row, "schema")?);
-        Ok(question.check_against(&record.prompt, &images, schema.as_ref()).map(|()| record))
+        let (record, images, schema): (_, Vec<String>, Option<Value>) = (
+            turn_record(row)?,
+            json(row, "images")?,
+            json(row, "schema")?,
+        );
+        Ok(question
+            .check_against(&record.prompt, &images, schema.as_ref())
+            .map(|()| record))
     };
     let sql = "SELECT * FROM turns WHERE thread = ?1 AND key = ?2";
-    Ok(rows(db, sql, (&question.thread, &question.key), read)?.pop().transpose())
+    Ok(rows(db, sql, (&question.thread, &question.key), read)?
+        .pop()
+        .transpose())
 }
 
 pub(crate) fn total_usage(db: &Connection) -> Result<Usage> {
-    Ok(rows(db, "SELECT usage FROM threads", [], usage)?.into_iter().sum())
+    Ok(rows(db, "SELECT usage FROM threads", [], usage)?
+        .into_iter()
+        .sum())
 }
 
 pub(crate) fn names(db: &Connection) -> Result<Vec<String>> {
-    rows(db, "SELECT name FROM threads ORDER BY rowid", [], |row| row.get(0))
+    rows(db, "SELECT name FROM threads ORDER BY rowid", [], |row| {
+        row.get(0)
+    })
 }
 
 pub(crate) fn thread(db: &Connection, name: &str) -> Result<Option<ThreadRecord>> {
@@ -39,7 +53,9 @@ pub(crate) fn thread(db: &Connection, name: &str) -> Result<Option<ThreadRecord>
             turns: rows(db, sql, [name], turn_record)?,
         })
     };
-    db.prepare_cached("SELECT * FROM threads WHERE name = ?1")?.query_row([name], read).optional()
+    db.prepare_cached("SELECT * FROM threads WHERE name = ?1")?
+        .query_row([name], read)
+        .optional()
 }
 
 pub(crate) fn result(db: &Connection, name: &str, key: &str) -> Result<Option<Turn>> {
@@ -48,14 +64,24 @@ pub(crate) fn result(db: &Connection, name: &str, key: &str) -> Result<Option<Tu
 }
 
 /// The first event of a turn after the one with that row id, and its own row id.
-pub(crate) fn event_after(db: &Connection, name: &str, key: &str, after: i64) -> Result<Option<(i64, Event)>> {
+pub(crate) fn event_after(
+    db: &Connection,
+    name: &str,
+    key: &str,
+    after: i64,
+) -> Result<Option<(i64, Event)>> {
     let sql = "SELECT id, event FROM events
                WHERE turn = (SELECT id FROM turns WHERE thread = ?1 AND key = ?2) AND id > ?3 ORDER BY id LIMIT 1";
-    Ok(rows(db, sql, (name, key, after), |row| Ok((row.get("id")?, json(row, "event")?)))?.pop())
+    Ok(rows(db, sql, (name, key, after), |row| {
+        Ok((row.get("id")?, json(row, "event")?))
+    })?
+    .pop())
 }
 
 pub(super) fn thread_id(row: &Row<'_>) -> Result<Option<ThreadId>> {
-    Ok(row.get::<_, Option<String>>("thread_id")?.map(ThreadId::from))
+    Ok(row
+        .get::<_, Option<String>>("thread_id")?
+        .map(ThreadId::from))
 }
 
 pub(super) fn usage(row: &Row<'_>) -> Result<Usage> {
@@ -75,6 +101,10 @@ fn turn_record(row: &Row<'_>) -> Result<TurnRecord> {
         state,
         continued: row.get("continued")?,
         attempts: row.get("attempts")?,
-        failure: if state == TurnState::Failed { json(row, "failure")? } else { None },
+        failure: if state == TurnState::Failed {
+            json(row, "failure")?
+        } else {
+            None
+        },
     })
 }

@@ -51,7 +51,10 @@ impl LimitMarker {
 
     /// Marks a child, and whatever a launcher script has forked before the mark was set.
     pub(super) fn mark(&self, child: Pid, mark: Mark) {
-        let limit = Rlimit { current: Some(mark.number()), maximum: self.hard_limit };
+        let limit = Rlimit {
+            current: Some(mark.number()),
+            maximum: self.hard_limit,
+        };
         let mut unmarked = vec![child];
         while let Some(pid) = unmarked.pop() {
             let Ok(earlier) = prlimit(Some(pid), Resource::Locks, limit) else {
@@ -64,10 +67,13 @@ impl LimitMarker {
         }
     }
 
-    /// Pids are handed out in order, so a process has not forked if all newer ones are the host's own
-    /// children. That is much cheaper to learn than its list of children.
+    /// Pids are handed out in order, so a process has not forked if all newer ones are the host's
+    /// own children. That is much cheaper to learn than its list of children.
     fn may_have_forked(&self, pid: Pid) -> bool {
-        let Some(newest) = self.newest_pid().filter(|&newest| newest >= pid.as_raw_pid()) else {
+        let Some(newest) = self
+            .newest_pid()
+            .filter(|&newest| newest >= pid.as_raw_pid())
+        else {
             return true;
         };
         let mut newer = (pid.as_raw_pid() + 1..=newest).filter_map(Pid::from_raw);

@@ -47,7 +47,10 @@ impl Process {
 
     /// Its parent, and the leaders of its group and its session.
     pub(super) fn elders(&self) -> impl Iterator<Item = Pid> {
-        [self.stat.ppid, self.stat.pgrp, self.stat.session].into_iter().filter(|&pid| pid > 0).filter_map(Pid::from_raw)
+        [self.stat.ppid, self.stat.pgrp, self.stat.session]
+            .into_iter()
+            .filter(|&pid| pid > 0)
+            .filter_map(Pid::from_raw)
     }
 
     pub(super) fn is_dead(&self) -> bool {
@@ -64,7 +67,8 @@ impl Process {
     }
 
     pub(super) fn handles_sigint_in(&self, group: Pid) -> bool {
-        self.stat.pgrp == group.as_raw_pid() && self.stat.sigcatch & (1 << (Signal::INT.as_raw() - 1)) != 0
+        self.stat.pgrp == group.as_raw_pid()
+            && self.stat.sigcatch & (1 << (Signal::INT.as_raw() - 1)) != 0
     }
 
     fn has(&self, flag: StatFlags) -> bool {
@@ -101,17 +105,24 @@ impl Process {
         let Some(environment) = read_file(self.pid, "environ")? else {
             return Ok(Marking::Unmarked);
         };
-        let value = environment
-            .split(|&byte| byte == 0)
-            .find_map(|entry| entry.strip_prefix(marks.variable.as_bytes())?.strip_prefix(b"="));
+        let value = environment.split(|&byte| byte == 0).find_map(|entry| {
+            entry
+                .strip_prefix(marks.variable.as_bytes())?
+                .strip_prefix(b"=")
+        });
         if let Some(mark) = value.and_then(|text| marks.parse(text)) {
             return Ok(Marking::Marked(mark));
         }
 
         let start = self.stat.env_start.unwrap_or_default();
         let end = self.stat.env_end.unwrap_or_default();
-        let is_whole = self.stat.startcode != 0 && environment.len() as u64 == end.saturating_sub(start);
-        Ok(if is_whole { Marking::Unmarked } else { Marking::Unreadable })
+        let is_whole =
+            self.stat.startcode != 0 && environment.len() as u64 == end.saturating_sub(start);
+        Ok(if is_whole {
+            Marking::Unmarked
+        } else {
+            Marking::Unreadable
+        })
     }
 }
 
@@ -127,15 +138,19 @@ pub(super) fn children(pid: Pid) -> Vec<Pid> {
         return Vec::new();
     };
     let list = String::from_utf8_lossy(&list);
-    list.split_whitespace().filter_map(|child| Pid::from_raw(child.parse().ok()?)).collect()
+    list.split_whitespace()
+        .filter_map(|child| Pid::from_raw(child.parse().ok()?))
+        .collect()
 }
 
 /// The process that has this pid and start time, if it lives.
 pub(super) fn alive(pid: Pid, start_time: u64) -> io::Result<Option<Process>> {
-    Ok(Process::read(pid)?.filter(|process| process.start_time() == start_time && !process.is_dead()))
+    Ok(Process::read(pid)?
+        .filter(|process| process.start_time() == start_time && !process.is_dead()))
 }
 
-/// Returns whether it was alive. The descriptor is opened first, so what passes the check is what is signalled.
+/// Returns whether it was alive. The descriptor is opened first, so what passes the check is what
+/// is signalled.
 pub(super) fn kill(pid: Pid, start_time: u64) -> io::Result<bool> {
     let pidfd = pidfd_open(pid, PidfdFlags::empty());
     if alive(pid, start_time)?.is_none() {

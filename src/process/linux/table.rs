@@ -55,7 +55,9 @@ impl ProcessTable {
     pub(in crate::process) fn new(marks: Arc<Marks>) -> io::Result<Self> {
         let mut proc = Some(Dir::new(File::open("/proc")?)?);
         if !proc::is_of_this_namespace() {
-            tracing::warn!("/proc is not that of this pid namespace, so only each CLI's process group is stopped");
+            tracing::warn!(
+                "/proc is not that of this pid namespace, so only each CLI's process group is stopped"
+            );
             proc = None;
         }
         let mut reserve = Reserve::default();
@@ -106,7 +108,11 @@ impl ProcessTable {
         proc.rewind();
         let mut processes = Vec::new();
         for entry in proc.map_while(Result::ok) {
-            let number = entry.file_name().to_str().ok().and_then(|name| name.parse().ok());
+            let number = entry
+                .file_name()
+                .to_str()
+                .ok()
+                .and_then(|name| name.parse().ok());
             if let Some(pid) = number.and_then(Pid::from_raw) {
                 processes.push((pid, entry.ino()));
             }
@@ -114,9 +120,15 @@ impl ProcessTable {
         processes
     }
 
-    /// Records a process. Returns it if it carries no mark, so that the caller can look for an owner
-    /// through its parent, group or session.
-    fn record(&mut self, pid: Pid, inode: u64, known: Option<Entry>, now: Instant) -> Option<Process> {
+    /// Records a process. Returns it if it carries no mark, so that the caller can look for an
+    /// owner through its parent, group or session.
+    fn record(
+        &mut self,
+        pid: Pid,
+        inode: u64,
+        known: Option<Entry>,
+        now: Instant,
+    ) -> Option<Process> {
         let (process, marking) = match self.reserve.make_room_for(|| read(pid, &self.marks)) {
             Ok(Some(found)) => found,
             Ok(None) => {
@@ -132,7 +144,9 @@ impl ProcessTable {
             }
         };
         let start_time = process.start_time();
-        let earlier = known.filter(|known| known.start_time == start_time).map(|known| known.owner);
+        let earlier = known
+            .filter(|known| known.start_time == start_time)
+            .map(|known| known.owner);
         // A child of the host may be a root that is still being spawned, so it is judged later. If
         // the host is init, its children may also be orphans.
         let is_hosts_child = process.parent() == Some(self.host) && !self.host.is_init();
@@ -140,17 +154,28 @@ impl ProcessTable {
             (_, Some(Owner::Tree(mark))) | (Marking::Marked(mark), _) => Owner::Tree(mark),
             (Marking::Unreadable, _) if is_hosts_child => return None,
             (Marking::Unmarked, _) if is_hosts_child && process.has_yet_to_exec() => return None,
-            (Marking::Unreadable, Some(Owner::UnreadableSince(since))) if now - since > MAX_UNREADABLE => {
+            (Marking::Unreadable, Some(Owner::UnreadableSince(since)))
+                if now - since > MAX_UNREADABLE =>
+            {
                 Owner::Stranger
             }
-            (Marking::Unreadable, Some(Owner::UnreadableSince(since))) => Owner::UnreadableSince(since),
+            (Marking::Unreadable, Some(Owner::UnreadableSince(since))) => {
+                Owner::UnreadableSince(since)
+            }
             (Marking::Unreadable, _) => Owner::UnreadableSince(now),
             (Marking::Unmarked, _) => Owner::Stranger,
         };
         if process.is_exiting() && !is_hosts_child {
             self.lost_track = true;
         }
-        self.entries.insert(pid, Entry { inode, start_time, owner });
+        self.entries.insert(
+            pid,
+            Entry {
+                inode,
+                start_time,
+                owner,
+            },
+        );
         match owner {
             Owner::Tree(_) => None,
             Owner::Stranger | Owner::UnreadableSince(_) => Some(process),
@@ -158,11 +183,17 @@ impl ProcessTable {
     }
 
     /// It repeats, because a child can be listed before its parent once pids have wrapped.
-    fn assign_by_relatives(&mut self, mut unmarked: Vec<(Pid, Process)>, roots: &HashMap<Pid, Mark>) {
+    fn assign_by_relatives(
+        &mut self,
+        mut unmarked: Vec<(Pid, Process)>,
+        roots: &HashMap<Pid, Mark>,
+    ) {
         loop {
             let count = unmarked.len();
             unmarked.retain(|(pid, process)| {
-                let tree = process.elders().find_map(|elder| roots.get(&elder).copied().or(self.tree_of(elder)));
+                let tree = process
+                    .elders()
+                    .find_map(|elder| roots.get(&elder).copied().or(self.tree_of(elder)));
                 if let (Some(mark), Some(entry)) = (tree, self.entries.get_mut(pid)) {
                     entry.owner = Owner::Tree(mark);
                 }
@@ -186,16 +217,24 @@ impl ProcessTable {
         self.unreadable_since = None;
         for (&pid, entry) in &self.entries {
             match entry.owner {
-                Owner::Tree(mark) => self.members.entry(mark).or_default().push((pid, entry.start_time)),
+                Owner::Tree(mark) => self
+                    .members
+                    .entry(mark)
+                    .or_default()
+                    .push((pid, entry.start_time)),
                 Owner::UnreadableSince(since) => {
-                    self.unreadable_since = Some(self.unreadable_since.map_or(since, |oldest| oldest.min(since)));
+                    self.unreadable_since = Some(
+                        self.unreadable_since
+                            .map_or(since, |oldest| oldest.min(since)),
+                    );
                 }
                 Owner::Stranger => {}
             }
         }
     }
 
-    /// Whether a new process ended before it could be read. It may have left a child that was not listed.
+    /// Whether a new process ended before it could be read. It may have left a child that was not
+    /// listed.
     pub(in crate::process) fn lost_track(&self) -> bool {
         self.lost_track
     }
@@ -219,8 +258,8 @@ impl ProcessTable {
         })
     }
 
-    /// Kills the tree, its root aside. Returns whether it had a member at the last refresh: even one
-    /// that turns out to be dead may have forked since.
+    /// Kills the tree, its root aside. Returns whether it had a member at the last refresh: even
+    /// one that turns out to be dead may have forked since.
     pub(in crate::process) fn kill(&mut self, mark: Mark) -> bool {
         let Some(members) = self.members.remove(&mark) else {
             return false;
@@ -229,7 +268,10 @@ impl ProcessTable {
             match self.reserve.make_room_for(|| proc::kill(pid, start_time)) {
                 Ok(false) => self.disown(pid),
                 Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
-                    tracing::warn!(pid = pid.as_raw_pid(), "not permitted to end a process that a turn started");
+                    tracing::warn!(
+                        pid = pid.as_raw_pid(),
+                        "not permitted to end a process that a turn started"
+                    );
                     self.disown(pid);
                 }
                 // The next refresh shows whether it has to be killed again.

@@ -15,8 +15,8 @@ macro_rules! items {
         }
 
         impl Item {
-            /// The id that an item's start, updates and completion share. Ids repeat from one attempt
-            /// to the next. Empty for an unknown item that has none.
+            /// The id that an item's start, updates and completion share. Ids repeat from one
+            /// attempt to the next. Empty for an unknown item that has none.
             pub fn id(&self) -> &str {
                 match self {
                     $(Self::$variant(item) => &item.id,)*
@@ -28,7 +28,8 @@ macro_rules! items {
                 matches!(wire_type, $($wire)|*)
             }
 
-            /// Builds a known item from the fields that remain once its first `id` and `type` are taken.
+            /// Builds a known item from the fields that remain once its first `id` and `type` are
+            /// taken.
             pub(super) fn from_wire<'de, D: Deserializer<'de>>(
                 wire_type: &str,
                 id: String,

@@ -1,7 +1,7 @@
 //! The things that an agent says and does.
 //!
-//! Each struct keeps fields that this version does not know in `extra`, and each status keeps a value
-//! that it does not know in `Other`. To build an item for a test, start from its `Default`.
+//! Each struct keeps fields that this version does not know in `extra`, and each status keeps a
+//! value that it does not know in `Other`. To build an item for a test, start from its `Default`.
 
 mod macros;
 mod names;
@@ -138,7 +138,8 @@ item! {
 }
 
 item! {
-    /// A call that starts, awaits or closes a sub-agent, whose items and tokens the CLI does not report.
+    /// A call that starts, awaits or closes a sub-agent, whose items and tokens the CLI does not
+    /// report.
     pub struct CollabToolCall {
         /// Which call it is.
         pub tool: CollabTool,

@@ -56,7 +56,8 @@ names! {
 }
 
 names! {
-    /// The kind of a [`SearchAction`](super::SearchAction). Until it is known, the CLI says `other`.
+    /// The kind of a [`SearchAction`](super::SearchAction). Until it is known, the CLI says
+    /// `other`.
     pub enum SearchKind {
         /// Ran a query.
         Search = "search",

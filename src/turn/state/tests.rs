@@ -10,7 +10,10 @@ const SECOND: Duration = Duration::from_secs(1);
 
 fn state(timeout: Option<u32>, stall: Option<u32>, start: Instant) -> TurnState {
     let limits = Limits {
-        timeout: timeout.map(|seconds| Timeout { since: start, length: seconds * SECOND }),
+        timeout: timeout.map(|seconds| Timeout {
+            since: start,
+            length: seconds * SECOND,
+        }),
         stall_timeout: stall.map(|seconds| seconds * SECOND),
         exit_grace: 10 * SECOND,
         cancel_grace: 5 * SECOND,
@@ -19,27 +22,55 @@ fn state(timeout: Option<u32>, stall: Option<u32>, start: Instant) -> TurnState 
 }
 
 fn observe(state: &mut TurnState, event: Event, now: Instant) -> Step {
-    state.observe(&mut Batch { events: vec![event], ..Batch::default() }, now)
+    state.observe(
+        &mut Batch {
+            events: vec![event],
+            ..Batch::default()
+        },
+        now,
+    )
 }
 
 fn exit(code: i32) -> Exit {
-    Exit { status: Ok(ExitStatus::from_raw(code << 8)), stderr: String::new() }
+    Exit {
+        status: Ok(ExitStatus::from_raw(code << 8)),
+        stderr: String::new(),
+    }
 }
 
 fn completed() -> Event {
-    Event::TurnCompleted { usage: Usage::new(1, 1) }
+    Event::TurnCompleted {
+        usage: Usage::new(1, 1),
+    }
 }
 
 #[test]
 fn notices_are_not_progress_and_the_last_is_reported() {
     let start = Instant::now();
     let mut state = state(None, Some(3), start);
-    assert_eq!(observe(&mut state, Event::TurnStarted, start + SECOND), Step::Nothing);
-    let _ = observe(&mut state, Event::Error { message: "Reconnecting".into() }, start + 3 * SECOND);
+    assert_eq!(
+        observe(&mut state, Event::TurnStarted, start + SECOND),
+        Step::Nothing
+    );
+    let _ = observe(
+        &mut state,
+        Event::Error {
+            message: "Reconnecting".into(),
+        },
+        start + 3 * SECOND,
+    );
     assert_eq!(state.deadline(), Some(start + 4 * SECOND));
-    assert_eq!(state.tick(start + 4 * SECOND), Step::Interrupt { kill_at: Some(start + 9 * SECOND) });
+    assert_eq!(
+        state.tick(start + 4 * SECOND),
+        Step::Interrupt {
+            kill_at: Some(start + 9 * SECOND)
+        }
+    );
     let error = state.conclude(exit(1)).result.unwrap_err();
-    assert_eq!(error.to_string(), "the turn made no progress for 3s; the last notice was: Reconnecting");
+    assert_eq!(
+        error.to_string(),
+        "the turn made no progress for 3s; the last notice was: Reconnecting"
+    );
 }
 
 #[test]
@@ -49,7 +80,11 @@ fn an_open_command_stops_the_stall_clock_but_not_the_timeout() {
     let item = Item::CommandExecution(Default::default());
     let _ = observe(&mut state, Event::ItemStarted { item: item.clone() }, start);
     assert_eq!(state.deadline(), Some(start + 100 * SECOND));
-    let _ = observe(&mut state, Event::ItemCompleted { item }, start + 50 * SECOND);
+    let _ = observe(
+        &mut state,
+        Event::ItemCompleted { item },
+        start + 50 * SECOND,
+    );
     assert_eq!(state.deadline(), Some(start + 53 * SECOND));
 }
 
@@ -65,7 +100,10 @@ fn time_held_back_counts_neither_as_silence_nor_as_lingering() {
     let _ = observe(&mut state, completed(), start + 62 * SECOND);
     state.hold(start + 62 * SECOND);
     assert_eq!(state.tick(start + 200 * SECOND), Step::Nothing);
-    assert_eq!(state.conclude(exit(1)).result.unwrap_err().kind(), ErrorKind::Exit);
+    assert_eq!(
+        state.conclude(exit(1)).result.unwrap_err().kind(),
+        ErrorKind::Exit
+    );
 }
 
 #[test]
@@ -73,7 +111,12 @@ fn a_timeout_after_the_turns_end_stops_the_cli_and_the_result_stands() {
     let start = Instant::now();
     let mut state = state(Some(2), None, start);
     let _ = observe(&mut state, completed(), start + 60 * SECOND);
-    assert_eq!(state.tick(start + 61 * SECOND), Step::Dismiss { kill_at: Some(start + 66 * SECOND) });
+    assert_eq!(
+        state.tick(start + 61 * SECOND),
+        Step::Dismiss {
+            kill_at: Some(start + 66 * SECOND)
+        }
+    );
     assert!(state.conclude(exit(1)).result.is_ok());
 }
 
@@ -81,14 +124,20 @@ fn a_timeout_after_the_turns_end_stops_the_cli_and_the_result_stands() {
 fn endless_limits_never_run_out() {
     let start = Instant::now();
     let limits = Limits {
-        timeout: Some(Timeout { since: start, length: Duration::MAX }),
+        timeout: Some(Timeout {
+            since: start,
+            length: Duration::MAX,
+        }),
         stall_timeout: Some(Duration::MAX),
         exit_grace: Duration::MAX,
         cancel_grace: Duration::MAX,
     };
     let mut state = TurnState::new(limits, true, None, start);
     assert_eq!(state.deadline(), None);
-    assert_eq!(state.stop(Stop::Cancelled, start), Step::Interrupt { kill_at: None });
+    assert_eq!(
+        state.stop(Stop::Cancelled, start),
+        Step::Interrupt { kill_at: None }
+    );
     assert_eq!(state.deadline(), None);
 }
 
@@ -106,12 +155,34 @@ fn any_order_of_inputs_gives_the_first_matching_outcome_and_each_signal_at_most_
             steps.push(match input {
                 0 => state.stop(Stop::Cancelled, now),
                 1 => {
-                    let line = BadLine { number: 1, cause: String::new(), head: String::new() };
-                    state.observe(&mut Batch { bad_line: Some(line), ..Batch::default() }, now)
+                    let line = BadLine {
+                        number: 1,
+                        cause: String::new(),
+                        head: String::new(),
+                    };
+                    state.observe(
+                        &mut Batch {
+                            bad_line: Some(line),
+                            ..Batch::default()
+                        },
+                        now,
+                    )
                 }
-                2 => observe(&mut state, Event::TurnFailed { message: "no".into() }, now),
+                2 => observe(
+                    &mut state,
+                    Event::TurnFailed {
+                        message: "no".into(),
+                    },
+                    now,
+                ),
                 3 | 4 => observe(&mut state, completed(), now),
-                5 => observe(&mut state, Event::Error { message: "notice".into() }, now),
+                5 => observe(
+                    &mut state,
+                    Event::Error {
+                        message: "notice".into(),
+                    },
+                    now,
+                ),
                 _ => state.tick(now),
             });
             (cancelled, garbled) = (cancelled || input == 0, garbled || input == 1);
@@ -119,7 +190,13 @@ fn any_order_of_inputs_gives_the_first_matching_outcome_and_each_signal_at_most_
         }
         steps.retain(|step| *step != Step::Nothing);
         let dismissed = matches!(steps.first(), Some(Step::Dismiss { .. }));
-        assert!(matches!(steps[..], [] | [Step::Interrupt { .. } | Step::Dismiss { .. }, ..]), "{steps:?}");
+        assert!(
+            matches!(
+                steps[..],
+                [] | [Step::Interrupt { .. } | Step::Dismiss { .. }, ..]
+            ),
+            "{steps:?}"
+        );
         assert!(matches!(steps[..], [] | [_] | [_, Step::Kill]), "{steps:?}");
 
         let code = rng.i32(0..2);
@@ -130,8 +207,23 @@ fn any_order_of_inputs_gives_the_first_matching_outcome_and_each_signal_at_most_
             (code != 0 && !dismissed, ErrorKind::Exit),
             (!done, ErrorKind::Incomplete),
         ];
-        let expected = rules.into_iter().find_map(|(applies, kind)| applies.then_some(kind));
-        assert_eq!(state.conclude(exit(code)).result.err().map(|error| error.kind()), expected);
-        assert_eq!([state.stop(Stop::Cancelled, now), state.tick(now + 99 * SECOND)], [Step::Nothing; 2]);
+        let expected = rules
+            .into_iter()
+            .find_map(|(applies, kind)| applies.then_some(kind));
+        assert_eq!(
+            state
+                .conclude(exit(code))
+                .result
+                .err()
+                .map(|error| error.kind()),
+            expected
+        );
+        assert_eq!(
+            [
+                state.stop(Stop::Cancelled, now),
+                state.tick(now + 99 * SECOND)
+            ],
+            [Step::Nothing; 2]
+        );
     }
 }

@@ -11,21 +11,32 @@ const PANELS: [(&str, &str, &str); 3] = [
 ];
 
 pub fn svg(results: &Results) -> String {
-    let text = |x: f64, y: usize, content: &str| format!(r#"<text x="{x:.0}" y="{y}">{content}</text>"#);
+    let text =
+        |x: f64, y: usize, content: &str| format!(r#"<text x="{x:.0}" y="{y}">{content}</text>"#);
     let mut parts = vec![
         r#"<svg xmlns="http://www.w3.org/2000/svg" width="880" height="200" font-family="sans-serif" font-size="13">"#
             .into(),
         r#"<rect width="880" height="200" fill="white"/>"#.into(),
     ];
-    parts.extend((0..).zip(EVERYONE).map(|(row, who)| text(10.0, 53 + 26 * row, who)));
+    parts.extend(
+        (0..)
+            .zip(EVERYONE)
+            .map(|(row, who)| text(10.0, 53 + 26 * row, who)),
+    );
     for (left, (title, workload, metric)) in [140.0, 385.0, 630.0].into_iter().zip(PANELS) {
         parts.push(text(left, 24, title));
         let values = EVERYONE.map(|who| results[&format!("{workload}/{who}/{metric}")]);
         let largest = values.into_iter().fold(0.0, f64::max);
         for (row, value) in values.into_iter().enumerate() {
             let (width, top) = (175.0 * value / largest, 39 + 26 * row);
-            let colour = if EVERYONE[row] == OURS { "#1f6feb" } else { "#aab2bd" };
-            parts.push(format!(r#"<rect x="{left}" y="{top}" width="{width:.0}" height="18" fill="{colour}"/>"#));
+            let colour = if EVERYONE[row] == OURS {
+                "#1f6feb"
+            } else {
+                "#aab2bd"
+            };
+            parts.push(format!(
+                r#"<rect x="{left}" y="{top}" width="{width:.0}" height="18" fill="{colour}"/>"#
+            ));
             parts.push(text(left + width + 5.0, top + 14, &figure(value)));
         }
     }

@@ -12,10 +12,21 @@ use crate::plan::{Metrics, scratch};
 
 fn run(folder: &Path, count: usize, flags: &str) -> Command {
     let task = |index| format!("{{\"name\":\"{index}\",\"prompt\":\"go\"}}\n");
-    fs::write(folder.join("tasks.jsonl"), (0..count).map(task).collect::<String>()).unwrap();
+    fs::write(
+        folder.join("tasks.jsonl"),
+        (0..count).map(task).collect::<String>(),
+    )
+    .unwrap();
     let mut command = Command::new(env::var("SUPERVISOR").unwrap());
-    command.args(["run", "tasks.jsonl", "--codex"]).arg(sibling("cheap-codex")).args(flags.split(' '));
-    command.current_dir(folder).env_clear().stdout(File::create(folder.join("out")).unwrap()).stderr(Stdio::null());
+    command
+        .args(["run", "tasks.jsonl", "--codex"])
+        .arg(sibling("cheap-codex"))
+        .args(flags.split(' '));
+    command
+        .current_dir(folder)
+        .env_clear()
+        .stdout(File::create(folder.join("out")).unwrap())
+        .stderr(Stdio::null());
     command
 }
 
@@ -29,15 +40,24 @@ pub fn tasks(count: usize, flags: &str) -> Metrics {
     }
     assert!(child.wait().unwrap().success());
     let millis = start.elapsed().as_secs_f64() * 1e3 / count as f64;
-    assert_eq!(fs::read_to_string(folder.path().join("out")).unwrap().matches("\"completed\"").count(), count);
+    assert_eq!(
+        fs::read_to_string(folder.path().join("out"))
+            .unwrap()
+            .matches("\"completed\"")
+            .count(),
+        count
+    );
     Metrics::from([("millis".into(), millis), ("rss".into(), peak)])
 }
 
 /// From SIGKILL until 64 CLIs and their commands are gone.
 pub fn host_death() -> Metrics {
     let folder = scratch();
-    let mut host =
-        run(folder.path(), 64, "-j 64").env(MODE, "command").env(processes::TAG, folder.path()).spawn().unwrap();
+    let mut host = run(folder.path(), 64, "-j 64")
+        .env(MODE, "command")
+        .env(processes::TAG, folder.path())
+        .spawn()
+        .unwrap();
     let until_alive = |count| {
         while processes::tagged(folder.path()).len() != count {
             thread::sleep(Duration::from_millis(5));

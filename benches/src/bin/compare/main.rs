@@ -1,4 +1,5 @@
-//! Runs the contenders in turn, round after round, and prints the medians beside their targets. See `scripts/bench`.
+//! Runs the contenders in turn, round after round, and prints the medians beside their targets. See
+//! `scripts/bench`.
 
 mod chart;
 mod command_line;
@@ -17,7 +18,9 @@ fn main() {
     let filters: Vec<_> = env::args().skip(1).collect();
     let rounds = env::var("ROUNDS").map_or(5, |rounds| rounds.parse().unwrap());
     let mut cases = plan::cases();
-    cases.retain(|case| filters.is_empty() || filters.iter().any(|filter| case.name.starts_with(filter)));
+    cases.retain(|case| {
+        filters.is_empty() || filters.iter().any(|filter| case.name.starts_with(filter))
+    });
 
     let mut samples = BTreeMap::<_, Vec<_>>::new();
     for round in 1..=rounds {
@@ -25,16 +28,26 @@ fn main() {
             let metrics = (case.measure)();
             eprintln!("round {round}: {} {metrics:.2?}", case.name);
             for (metric, value) in metrics {
-                samples.entry(format!("{}/{metric}", case.name)).or_default().push(value);
+                samples
+                    .entry(format!("{}/{metric}", case.name))
+                    .or_default()
+                    .push(value);
             }
         }
         // So that nobody always runs after the same neighbour.
         cases.reverse();
     }
 
-    let results: Results = samples.into_iter().map(|(name, values)| (name, percentile(values, 50))).collect();
+    let results: Results = samples
+        .into_iter()
+        .map(|(name, values)| (name, percentile(values, 50)))
+        .collect();
     print!("{}", table::markdown(&results));
     if filters.is_empty() {
-        fs::write(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/performance.svg"), chart::svg(&results)).unwrap();
+        fs::write(
+            concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/performance.svg"),
+            chart::svg(&results),
+        )
+        .unwrap();
     }
 }

@@ -13,7 +13,14 @@ use crate::command_line;
 pub const OURS: &str = "codex-supervisor";
 pub const RUST_PEERS: [&str; 3] = ["codex-client-sdk", "codex-wrapper", "apiari-codex-sdk"];
 pub const TYPESCRIPT: &str = "TypeScript SDK";
-pub const EVERYONE: [&str; 6] = [OURS, RUST_PEERS[0], RUST_PEERS[1], RUST_PEERS[2], TYPESCRIPT, "floor"];
+pub const EVERYONE: [&str; 6] = [
+    OURS,
+    RUST_PEERS[0],
+    RUST_PEERS[1],
+    RUST_PEERS[2],
+    TYPESCRIPT,
+    "floor",
+];
 
 pub type Metrics = BTreeMap<String, f64>;
 
@@ -29,24 +36,51 @@ pub fn scratch() -> tempfile::TempDir {
 
 /// With the same small environment for everyone, since each spawn copies it.
 fn contender(who: &str, args: &str) -> Command {
-    let mut command = Command::new(if who == TYPESCRIPT { PathBuf::from("node") } else { sibling("contender") });
+    let mut command = Command::new(if who == TYPESCRIPT {
+        PathBuf::from("node")
+    } else {
+        sibling("contender")
+    });
     let script = || Path::new(&env::var("OFFICIAL_SDK").unwrap()).join("contender.mjs");
-    command.arg(if who == TYPESCRIPT { script() } else { who.into() }).args(args.split(' '));
-    command.env_clear().env("PATH", env::var("PATH").unwrap()).env("CHEAP_CODEX", sibling("cheap-codex"));
+    command
+        .arg(if who == TYPESCRIPT {
+            script()
+        } else {
+            who.into()
+        })
+        .args(args.split(' '));
+    command
+        .env_clear()
+        .env("PATH", env::var("PATH").unwrap())
+        .env("CHEAP_CODEX", sibling("cheap-codex"));
     command
 }
 
 fn metrics(command: &mut Command) -> Metrics {
-    let output = command.stdin(Stdio::null()).stderr(Stdio::inherit()).output().unwrap();
+    let output = command
+        .stdin(Stdio::null())
+        .stderr(Stdio::inherit())
+        .output()
+        .unwrap();
     assert!(output.status.success(), "{command:?} failed");
     serde_json::from_slice(&output.stdout).unwrap()
 }
 
 fn real_cli(who: &str) -> Metrics {
-    let (model, home) = (ScriptedModel::start(|request| Reply::say(request.prompt())).unwrap(), scratch());
+    let (model, home) = (
+        ScriptedModel::start(|request| Reply::say(request.prompt())).unwrap(),
+        scratch(),
+    );
     let mut command = contender(who, "real");
-    command.env("CODEX_UNDER_TEST", env::var("CODEX_UNDER_TEST").unwrap()).env("MODEL_URL", model.url());
-    let metrics = metrics(command.env("CODEX_HOME", home.path()).env("CODEX_API_KEY", "dummy").current_dir(&home));
+    command
+        .env("CODEX_UNDER_TEST", env::var("CODEX_UNDER_TEST").unwrap())
+        .env("MODEL_URL", model.url());
+    let metrics = metrics(
+        command
+            .env("CODEX_HOME", home.path())
+            .env("CODEX_API_KEY", "dummy")
+            .current_dir(&home),
+    );
     assert_eq!(model.requests().len(), 64);
     metrics
 }
@@ -57,7 +91,10 @@ pub fn cases() -> Vec<Case> {
         for &who in contenders {
             let (args, mode) = (args.to_owned(), mode.to_owned());
             let measure = Box::new(move || metrics(contender(who, &args).env(MODE, &mode)));
-            cases.push(Case { name: format!("{workload}/{who}"), measure });
+            cases.push(Case {
+                name: format!("{workload}/{who}"),
+                measure,
+            });
         }
     };
     add("turns", &EVERYONE, "turns 5000 0", "");
@@ -69,24 +106,62 @@ pub fn cases() -> Vec<Case> {
     let hold = format!("hold {}", sibling("gate").display());
     add("in-flight", &EVERYONE, "in-flight 1000", &hold);
     add("in-flight-100", &[OURS], "in-flight 100", &hold);
-    for (subscribers, events, pause) in [(1, 500_000, 500), (64, 200_000, 500), (1000, 20_000, 2000)] {
+    for (subscribers, events, pause) in
+        [(1, 500_000, 500), (64, 200_000, 500), (1000, 20_000, 2000)]
+    {
         let (both, name) = ([OURS, "broadcast"], |kind| format!("{kind}-{subscribers}"));
-        add(&name("bursts"), &both, &format!("subscribers {subscribers} {events}"), &format!("bursts {events}"));
-        add(&name("paced"), &both, &format!("subscribers {subscribers} 1000"), &format!("paced 1000 {pause}"));
+        add(
+            &name("bursts"),
+            &both,
+            &format!("subscribers {subscribers} {events}"),
+            &format!("bursts {events}"),
+        );
+        add(
+            &name("paced"),
+            &both,
+            &format!("subscribers {subscribers} 1000"),
+            &format!("paced 1000 {pause}"),
+        );
     }
-    add("bursts-x10", &[OURS], "subscribers 10000 20000", "bursts 20000");
+    add(
+        "bursts-x10",
+        &[OURS],
+        "subscribers 10000 20000",
+        "bursts 20000",
+    );
     add("idle", &[OURS], "idle 100000", "");
     add("idle-x10", &[OURS], "idle 1000000", "");
     add("cancel", &[OURS], "cancel 0", "");
     add("cancel-flooded", &[OURS], "cancel 64", "");
 
-    let mut add = |workload, who, measure| cases.push(Case { name: format!("{workload}/{who}"), measure });
+    let mut add = |workload, who, measure| {
+        cases.push(Case {
+            name: format!("{workload}/{who}"),
+            measure,
+        })
+    };
     add("real", OURS, Box::new(|| real_cli(OURS)));
     add("real", TYPESCRIPT, Box::new(|| real_cli(TYPESCRIPT)));
-    add("tasks", OURS, Box::new(|| command_line::tasks(1000, "-j 8 --state state")));
-    add("tasks-x10", OURS, Box::new(|| command_line::tasks(10_000, "-j 8 --state state")));
-    add("tasks-serial", OURS, Box::new(|| command_line::tasks(500, "-j 1")));
-    add("tasks-serial-kept", OURS, Box::new(|| command_line::tasks(500, "-j 1 --state state")));
+    add(
+        "tasks",
+        OURS,
+        Box::new(|| command_line::tasks(1000, "-j 8 --state state")),
+    );
+    add(
+        "tasks-x10",
+        OURS,
+        Box::new(|| command_line::tasks(10_000, "-j 8 --state state")),
+    );
+    add(
+        "tasks-serial",
+        OURS,
+        Box::new(|| command_line::tasks(500, "-j 1")),
+    );
+    add(
+        "tasks-serial-kept",
+        OURS,
+        Box::new(|| command_line::tasks(500, "-j 1 --state state")),
+    );
     add("host-death", OURS, Box::new(command_line::host_death));
     cases
 }

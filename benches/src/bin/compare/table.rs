@@ -10,7 +10,10 @@ pub fn figure(value: f64) -> String {
         1e4.. => (value / 1e3, " k"),
         _ => (value, ""),
     };
-    let decimals = [100.0, 10.0].iter().filter(|&&limit| scaled.abs() < limit).count();
+    let decimals = [100.0, 10.0]
+        .iter()
+        .filter(|&&limit| scaled.abs() < limit)
+        .count();
     format!("{scaled:.decimals$}{unit}")
 }
 
@@ -23,41 +26,89 @@ enum Target {
 pub fn markdown(results: &Results) -> String {
     use Target::{AtLeast, AtMost};
     let of = |workload: &str, who: &str, metric: &str| {
-        *results.get(&format!("{workload}/{who}/{metric}")).unwrap_or(&f64::NAN)
+        *results
+            .get(&format!("{workload}/{who}/{metric}"))
+            .unwrap_or(&f64::NAN)
     };
     let ours = |workload: &str, metric: &str| of(workload, OURS, metric);
-    let peers = |workload, metric| RUST_PEERS.map(|peer| of(workload, peer, metric)).into_iter();
+    let peers = |workload, metric| {
+        RUST_PEERS
+            .map(|peer| of(workload, peer, metric))
+            .into_iter()
+    };
     let fastest = |workload| peers(workload, "rate").fold(f64::NAN, f64::max);
 
-    let mut lines =
-        vec!["| Contender | Turns/s | Events/s | RSS at 1,000 turns, MiB |".into(), "|---|--:|--:|--:|".into()];
+    let mut lines = vec![
+        "| Contender | Turns/s | Events/s | RSS at 1,000 turns, MiB |".into(),
+        "|---|--:|--:|--:|".into(),
+    ];
     lines.extend(EVERYONE.map(|who| {
         let cells = [("turns", "rate"), ("events", "rate"), ("in-flight", "rss")]
             .map(|(load, metric)| figure(of(load, who, metric)));
         format!("| {who} | {} |", cells.join(" | ")).replace("NaN", "")
     }));
     lines.extend(
-        ["", "| Workload | Ours | Against | Ratio | Target | Met |", "|---|--:|---|--:|---|---|"].map(String::from),
+        [
+            "",
+            "| Workload | Ours | Against | Ratio | Target | Met |",
+            "|---|--:|---|--:|---|---|",
+        ]
+        .map(String::from),
     );
 
     let mut row = |workload: &str, value: f64, against: Option<(&str, f64)>, target: Target| {
         let judged = value / against.map_or(1.0, |(_, other)| other);
         let times = if against.is_some() { "×" } else { "" };
-        let verdict = |sign, limit, met| format!("{sign} {limit}{times} | {}", if met { "yes" } else { "**no**" });
+        let verdict = |sign, limit, met| {
+            format!(
+                "{sign} {limit}{times} | {}",
+                if met { "yes" } else { "**no**" }
+            )
+        };
         let target = match target {
             AtLeast(limit) => verdict('≥', limit, judged >= limit),
             AtMost(limit) => verdict('≤', limit, judged <= limit),
             Target::None => " | ".into(),
         };
-        let against = against.map_or(" | ".into(), |(name, other)| format!("{}, {name} | {judged:.2}×", figure(other)));
-        lines.extend((!judged.is_nan()).then(|| format!("| {workload} | {} | {against} | {target} |", figure(value))));
+        let against = against.map_or(" | ".into(), |(name, other)| {
+            format!("{}, {name} | {judged:.2}×", figure(other))
+        });
+        lines.extend(
+            (!judged.is_nan())
+                .then(|| format!("| {workload} | {} | {against} | {target} |", figure(value))),
+        );
     };
-    row("5,000 short turns, turns/s", ours("turns", "rate"), Some(("best peer", fastest("turns"))), AtLeast(0.9));
-    row("with 2 GiB of heap", ours("heap", "rate"), Some(("ours without", ours("turns", "rate"))), AtLeast(0.9));
-    row("with 2 GiB of heap", ours("heap", "rate"), Some((TYPESCRIPT, of("heap", TYPESCRIPT, "rate"))), Target::None);
-    row("One long turn, events/s", ours("events", "rate"), Some(("best peer", fastest("events"))), AtLeast(2.0));
+    row(
+        "5,000 short turns, turns/s",
+        ours("turns", "rate"),
+        Some(("best peer", fastest("turns"))),
+        AtLeast(0.9),
+    );
+    row(
+        "with 2 GiB of heap",
+        ours("heap", "rate"),
+        Some(("ours without", ours("turns", "rate"))),
+        AtLeast(0.9),
+    );
+    row(
+        "with 2 GiB of heap",
+        ours("heap", "rate"),
+        Some((TYPESCRIPT, of("heap", TYPESCRIPT, "rate"))),
+        Target::None,
+    );
+    row(
+        "One long turn, events/s",
+        ours("events", "rate"),
+        Some(("best peer", fastest("events"))),
+        AtLeast(2.0),
+    );
     let smallest = peers("in-flight", "rss").fold(f64::NAN, f64::min);
-    row("1,000 turns in flight, MiB", ours("in-flight", "rss"), Some(("best peer", smallest)), AtMost(1.0));
+    row(
+        "1,000 turns in flight, MiB",
+        ours("in-flight", "rss"),
+        Some(("best peer", smallest)),
+        AtMost(1.0),
+    );
     row(
         "OS threads",
         ours("in-flight", "threads"),
@@ -82,26 +133,77 @@ pub fn markdown(results: &Results) -> String {
             AtMost(1.5),
         );
     }
-    row("100,000 idle threads, KiB each", ours("idle", "kib"), None, AtMost(2.0));
+    row(
+        "100,000 idle threads, KiB each",
+        ours("idle", "kib"),
+        None,
+        AtMost(2.0),
+    );
     row(
         "Cancel beside 64 floods, p99 ms",
         ours("cancel-flooded", "p99"),
         Some(("idle", ours("cancel", "p99"))),
         AtMost(5.0),
     );
-    row("Host killed with 64 turns, ms", ours("host-death", "millis"), None, AtMost(2000.0));
-    row("Real CLI, 64 turns, s", ours("real", "wall"), Some((TYPESCRIPT, of("real", TYPESCRIPT, "wall"))), AtMost(1.0));
-    row("our share of the CPU time, %", ours("real", "share"), None, AtMost(1.0));
+    row(
+        "Host killed with 64 turns, ms",
+        ours("host-death", "millis"),
+        None,
+        AtMost(2000.0),
+    );
+    row(
+        "Real CLI, 64 turns, s",
+        ours("real", "wall"),
+        Some((TYPESCRIPT, of("real", TYPESCRIPT, "wall"))),
+        AtMost(1.0),
+    );
+    row(
+        "our share of the CPU time, %",
+        ours("real", "share"),
+        None,
+        AtMost(1.0),
+    );
     let added = ours("tasks-serial-kept", "millis") - ours("tasks-serial", "millis");
     row("Journal, ms added to a turn", added, None, AtMost(5.0));
-    row("10,000 kept tasks, peak MiB", ours("tasks-x10", "rss"), None, AtMost(100.0));
+    row(
+        "10,000 kept tasks, peak MiB",
+        ours("tasks-x10", "rss"),
+        None,
+        AtMost(100.0),
+    );
 
-    let mut scaled = |workload, large: f64, small: f64| row(workload, large, Some(("at a tenth", small)), AtMost(1.3));
-    scaled("10,000 kept tasks, ms each", ours("tasks-x10", "millis"), ours("tasks", "millis"));
-    scaled("50,000 turns, µs each", 1e6 / ours("turns-x10", "rate"), 1e6 / ours("turns", "rate"));
-    scaled("5,000,000 events, ns each", 1e9 / ours("events-x10", "rate"), 1e9 / ours("events", "rate"));
-    scaled("10,000 subscribers, ns an event", 1e9 / ours("bursts-x10", "rate"), 1e9 / ours("bursts-1000", "rate"));
-    scaled("1,000,000 idle threads, KiB each", ours("idle-x10", "kib"), ours("idle", "kib"));
-    scaled("µs to start each", ours("idle-x10", "micros"), ours("idle", "micros"));
+    let mut scaled = |workload, large: f64, small: f64| {
+        row(workload, large, Some(("at a tenth", small)), AtMost(1.3))
+    };
+    scaled(
+        "10,000 kept tasks, ms each",
+        ours("tasks-x10", "millis"),
+        ours("tasks", "millis"),
+    );
+    scaled(
+        "50,000 turns, µs each",
+        1e6 / ours("turns-x10", "rate"),
+        1e6 / ours("turns", "rate"),
+    );
+    scaled(
+        "5,000,000 events, ns each",
+        1e9 / ours("events-x10", "rate"),
+        1e9 / ours("events", "rate"),
+    );
+    scaled(
+        "10,000 subscribers, ns an event",
+        1e9 / ours("bursts-x10", "rate"),
+        1e9 / ours("bursts-1000", "rate"),
+    );
+    scaled(
+        "1,000,000 idle threads, KiB each",
+        ours("idle-x10", "kib"),
+        ours("idle", "kib"),
+    );
+    scaled(
+        "µs to start each",
+        ours("idle-x10", "micros"),
+        ours("idle", "micros"),
+    );
     lines.join("\n") + "\n"
 }

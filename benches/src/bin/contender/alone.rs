@@ -3,20 +3,29 @@
 use std::time::{Duration, Instant};
 use std::{env, fs};
 
-use codex_supervisor::{Callbacks, Codex, CodexOptions, ErrorKind, ThreadOptions, TurnOptions, WhenSlow};
+use codex_supervisor::{
+    Callbacks, Codex, CodexOptions, ErrorKind, ThreadOptions, TurnOptions, WhenSlow,
+};
 use codex_supervisor_benches::{MODE, clock, own_status, percentile, sibling};
 use futures_util::{StreamExt, stream};
 use rustix::time::ClockId;
 use serde_json::{Value, json};
 
 fn client(slots: usize) -> Codex {
-    Codex::new(CodexOptions::new().codex_path(sibling("cheap-codex")).max_running_turns(slots)).unwrap()
+    Codex::new(
+        CodexOptions::new()
+            .codex_path(sibling("cheap-codex"))
+            .max_running_turns(slots),
+    )
+    .unwrap()
 }
 
 pub async fn idle(count: usize) -> Value {
     let codex = client(64);
     let (before, start) = (own_status("VmRSS"), Instant::now());
-    let threads: Vec<_> = (0..count).map(|_| codex.start_thread(ThreadOptions::new())).collect();
+    let threads: Vec<_> = (0..count)
+        .map(|_| codex.start_thread(ThreadOptions::new()))
+        .collect();
     // Once the last thread of each arbiter has answered, all the actors have started.
     for thread in threads.iter().rev().take(4) {
         thread.run("go").await.unwrap();
@@ -29,11 +38,22 @@ pub async fn idle(count: usize) -> Value {
 pub async fn cancel(floods: usize) -> Value {
     let codex = client(floods + 1);
     let start = |thread: &codex_supervisor::Thread| {
-        thread.run_streamed("go", TurnOptions::new().keep_items(false), Callbacks::new()).unwrap()
+        thread
+            .run_streamed("go", TurnOptions::new().keep_items(false), Callbacks::new())
+            .unwrap()
     };
     let flooding = ThreadOptions::new().env(MODE, format!("flood {}", u64::MAX));
-    let floods: Vec<_> = (0..floods).map(|_| start(&codex.start_thread(flooding.clone()))).collect();
-    while codex.snapshot().running.iter().filter(|turn| turn.since_last_event.is_some()).count() < floods.len() {
+    let floods: Vec<_> = (0..floods)
+        .map(|_| start(&codex.start_thread(flooding.clone())))
+        .collect();
+    while codex
+        .snapshot()
+        .running
+        .iter()
+        .filter(|turn| turn.since_last_event.is_some())
+        .count()
+        < floods.len()
+    {
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
 
@@ -56,7 +76,12 @@ pub async fn real_cli() -> Value {
     let start = Instant::now();
     let options = CodexOptions::new().codex_path(env::var("CODEX_UNDER_TEST").unwrap());
     let options = options.base_url(env::var("MODEL_URL").unwrap());
-    let codex = Codex::new(options.config("analytics.enabled", false).config("features.plugins", false)).unwrap();
+    let codex = Codex::new(
+        options
+            .config("analytics.enabled", false)
+            .config("features.plugins", false),
+    )
+    .unwrap();
     let converse = async |_| {
         let thread = codex.start_thread(ThreadOptions::new().skip_git_repo_check(true));
         for prompt in ["one", "two"] {
@@ -64,11 +89,20 @@ pub async fn real_cli() -> Value {
         }
     };
     stream::iter(0..32).for_each_concurrent(8, converse).await;
-    let (wall, own) = (start.elapsed().as_secs_f64(), clock(ClockId::ProcessCPUTime).as_secs_f64());
+    let (wall, own) = (
+        start.elapsed().as_secs_f64(),
+        clock(ClockId::ProcessCPUTime).as_secs_f64(),
+    );
 
     // Fields 16 and 17: the CPU time of reaped children, in hundredths of a second.
     let stat = fs::read_to_string("/proc/self/stat").unwrap();
-    let ticks =
-        stat.rsplit_once(") ").unwrap().1.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap());
+    let ticks = stat
+        .rsplit_once(") ")
+        .unwrap()
+        .1
+        .split(' ')
+        .skip(13)
+        .take(2)
+        .map(|ticks| ticks.parse::<f64>().unwrap());
     json!({"wall": wall, "share": 100.0 * own / (own + ticks.sum::<f64>() / 100.0)})
 }

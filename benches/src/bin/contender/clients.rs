@@ -38,7 +38,12 @@ impl Client {
         let program = sibling("cheap-codex").to_str().unwrap().to_owned();
         Box::leak(Box::new(match who {
             "codex-supervisor" => {
-                let codex = Codex::new(CodexOptions::new().codex_path(program).max_running_turns(slots)).unwrap();
+                let codex = Codex::new(
+                    CodexOptions::new()
+                        .codex_path(program)
+                        .max_running_turns(slots),
+                )
+                .unwrap();
                 let mut events = codex.events(WhenSlow::Wait);
                 tokio::spawn(async move {
                     while let Some(delivery) = events.recv().await {
@@ -48,11 +53,21 @@ impl Client {
                 Self::Ours(codex)
             }
             "codex-client-sdk" => {
-                let options = codex::CodexOptions { codex_path_override: Some(program), ..Default::default() };
+                let options = codex::CodexOptions {
+                    codex_path_override: Some(program),
+                    ..Default::default()
+                };
                 Self::ClientSdk(codex::Codex::new(Some(options)).unwrap())
             }
-            "codex-wrapper" => Self::Wrapper(codex_wrapper::Codex::builder().binary(program).build().unwrap()),
-            "apiari-codex-sdk" => Self::Apiari(apiari_codex_sdk::CodexClient::with_cli_path(program)),
+            "codex-wrapper" => Self::Wrapper(
+                codex_wrapper::Codex::builder()
+                    .binary(program)
+                    .build()
+                    .unwrap(),
+            ),
+            "apiari-codex-sdk" => {
+                Self::Apiari(apiari_codex_sdk::CodexClient::with_cli_path(program))
+            }
             "floor" => Self::Floor(program),
             _ => panic!("no such contender: {who}"),
         }))
@@ -62,16 +77,28 @@ impl Client {
         match self {
             Self::Ours(codex) => {
                 let thread = codex.start_thread(ThreadOptions::new());
-                thread.run_with("go", TurnOptions::new().keep_items(false)).await.unwrap();
+                thread
+                    .run_with("go", TurnOptions::new().keep_items(false))
+                    .await
+                    .unwrap();
             }
             Self::ClientSdk(codex) => {
-                let events = codex.start_thread(None).run_streamed("go", None).await.unwrap().events;
+                let events = codex
+                    .start_thread(None)
+                    .run_streamed("go", None)
+                    .await
+                    .unwrap()
+                    .events;
                 events.for_each(async |event| see(event.unwrap())).await;
             }
             Self::Wrapper(codex) => {
-                codex_wrapper::streaming::stream_exec(codex, &codex_wrapper::ExecCommand::new("go"), see)
-                    .await
-                    .unwrap();
+                codex_wrapper::streaming::stream_exec(
+                    codex,
+                    &codex_wrapper::ExecCommand::new("go"),
+                    see,
+                )
+                .await
+                .unwrap();
             }
             Self::Apiari(client) => {
                 let mut execution = client.exec("go", Default::default()).await.unwrap();
@@ -81,7 +108,8 @@ impl Client {
             }
             Self::Floor(program) => {
                 let mut child = spawn(program).await;
-                let (mut stdout, mut buffer) = (child.stdout.take().unwrap(), Vec::with_capacity(64 << 10));
+                let (mut stdout, mut buffer) =
+                    (child.stdout.take().unwrap(), Vec::with_capacity(64 << 10));
                 while stdout.read_buf(&mut buffer).await.unwrap() > 0 {
                     SEEN.fetch_add(memchr::memchr_iter(b'\n', &buffer).count(), Relaxed);
                     buffer.clear();
@@ -94,7 +122,11 @@ impl Client {
 
 /// With bare `tokio::process`, and the prompt sent.
 pub async fn spawn(program: impl AsRef<std::ffi::OsStr>) -> tokio::process::Child {
-    let mut child = tokio::process::Command::new(program).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut child = tokio::process::Command::new(program)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     child.stdin.take().unwrap().write_all(b"go").await.unwrap();
     child
 }

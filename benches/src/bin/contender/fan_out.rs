@@ -27,17 +27,26 @@ impl Tally {
     fn see(&mut self, text: &str) {
         self.messages += 1;
         if self.is_paced {
-            self.micros.push((clock(ClockId::Monotonic).as_nanos() - text.parse::<u128>().unwrap()) as f64 / 1e3);
+            self.micros.push(
+                (clock(ClockId::Monotonic).as_nanos() - text.parse::<u128>().unwrap()) as f64 / 1e3,
+            );
         }
         black_box(text);
     }
 }
 
 pub async fn measure(who: &str, subscribers: usize, events: usize) -> Value {
-    let tally = Tally { is_paced: std::env::var(MODE).unwrap().starts_with("paced"), ..Tally::default() };
+    let tally = Tally {
+        is_paced: std::env::var(MODE).unwrap().starts_with("paced"),
+        ..Tally::default()
+    };
     let (done, mut finished) = tokio::sync::mpsc::unbounded_channel();
     let tallies = vec![tally; subscribers];
-    let start = if who == "broadcast" { baseline(tallies, events, done).await } else { ours(tallies, done).await };
+    let start = if who == "broadcast" {
+        baseline(tallies, events, done).await
+    } else {
+        ours(tallies, done).await
+    };
     let mut micros = Vec::new();
     for _ in 0..subscribers {
         let mut tally: Tally = finished.recv().await.unwrap();
@@ -45,7 +54,11 @@ pub async fn measure(who: &str, subscribers: usize, events: usize) -> Value {
         micros.append(&mut tally.micros);
     }
     let rate = (subscribers * events) as f64 / start.elapsed().as_secs_f64();
-    if micros.is_empty() { json!({"rate": rate}) } else { json!({"p99": percentile(micros, 99)}) }
+    if micros.is_empty() {
+        json!({"rate": rate})
+    } else {
+        json!({"p99": percentile(micros, 99)})
+    }
 }
 
 /// The channel has room for every event, so that nothing is lost and the sender never waits.
@@ -70,7 +83,9 @@ async fn baseline(tallies: Vec<Tally>, events: usize, done: UnboundedSender<Tall
         while stdout.read_buf(&mut buffer).await.unwrap() > 0 {
             decoder.feed(&buffer, &mut batch).unwrap();
             buffer.clear();
-            batch.drain(..).for_each(|event| assert!(sender.send(Arc::new(event)).is_ok()));
+            batch
+                .drain(..)
+                .for_each(|event| assert!(sender.send(Arc::new(event)).is_ok()));
         }
         assert!(child.wait().await.unwrap().success());
     });
@@ -102,18 +117,30 @@ async fn ours(tallies: Vec<Tally>, done: UnboundedSender<Tally>) -> Instant {
     let (started, actors) = mpsc::channel::<Recipient<Delivery>>();
     std::thread::spawn(move || {
         let system = System::new();
-        let arbiters: Vec<_> =
-            (0..std::thread::available_parallelism().unwrap().get()).map(|_| Arbiter::new()).collect();
+        let arbiters: Vec<_> = (0..std::thread::available_parallelism().unwrap().get())
+            .map(|_| Arbiter::new())
+            .collect();
         for (tally, arbiter) in tallies.into_iter().zip(arbiters.iter().cycle()) {
             let (started, done) = (started.clone(), done.clone());
-            arbiter.spawn_fn(move || started.send(Subscriber(tally, done).start().recipient()).unwrap());
+            arbiter.spawn_fn(move || {
+                started
+                    .send(Subscriber(tally, done).start().recipient())
+                    .unwrap()
+            });
         }
         drop(started);
         system.run()
     });
     let codex = Codex::new(CodexOptions::new().codex_path(sibling("cheap-codex"))).unwrap();
     let thread = codex.start_thread(ThreadOptions::new());
-    let _subscriptions: Vec<_> = actors.iter().map(|actor| thread.subscribe(actor, WhenSlow::Wait)).collect();
+    let _subscriptions: Vec<_> = actors
+        .iter()
+        .map(|actor| thread.subscribe(actor, WhenSlow::Wait))
+        .collect();
     let start = Instant::now();
-    thread.run_with("go", TurnOptions::new().keep_items(false)).await.map(|_| start).unwrap()
+    thread
+        .run_with("go", TurnOptions::new().keep_items(false))
+        .await
+        .map(|_| start)
+        .unwrap()
 }

@@ -1,5 +1,5 @@
-//! `contender WHO WORKLOAD NUMBER...` makes one measurement in a fresh process, and prints it as JSON.
-//! Each panics unless it has seen every event that it should.
+//! `contender WHO WORKLOAD NUMBER...` makes one measurement in a fresh process, and prints it as
+//! JSON. Each panics unless it has seen every event that it should.
 
 mod alone;
 mod clients;
@@ -14,13 +14,20 @@ use clients::Client;
 fn main() {
     let args: Vec<_> = std::env::args().skip(1).collect();
     let (who, workload) = (args[0].as_str(), args[1].as_str());
-    let numbers: Vec<usize> = args[2..].iter().map(|number| number.parse().unwrap()).collect();
+    let numbers: Vec<usize> = args[2..]
+        .iter()
+        .map(|number| number.parse().unwrap())
+        .collect();
     let result = tokio::runtime::Runtime::new().unwrap().block_on(async {
         match (workload, &numbers[..]) {
             ("turns", &[turns, heap_mib]) => turns::many(Client::new(who), turns, heap_mib).await,
             ("events", &[events]) => turns::long(Client::new(who), events).await,
-            ("in-flight", &[turns]) => turns::in_flight(Client::with_slots(who, turns), turns).await,
-            ("subscribers", &[subscribers, events]) => fan_out::measure(who, subscribers, events).await,
+            ("in-flight", &[turns]) => {
+                turns::in_flight(Client::with_slots(who, turns), turns).await
+            }
+            ("subscribers", &[subscribers, events]) => {
+                fan_out::measure(who, subscribers, events).await
+            }
             ("idle", &[threads]) => alone::idle(threads).await,
             ("cancel", &[floods]) => alone::cancel(floods).await,
             ("real", &[]) => alone::real_cli().await,

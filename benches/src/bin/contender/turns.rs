@@ -21,7 +21,9 @@ async fn until_seen(expected: usize) {
 pub async fn many(client: &'static Client, turns: usize, heap_mib: usize) -> Value {
     let heap = black_box(vec![1u8; heap_mib << 20]);
     let start = Instant::now();
-    stream::iter(0..turns).for_each_concurrent(64, async |_| tokio::spawn(client.turn()).await.unwrap()).await;
+    stream::iter(0..turns)
+        .for_each_concurrent(64, async |_| tokio::spawn(client.turn()).await.unwrap())
+        .await;
     until_seen(7 * turns).await;
     let rate = turns as f64 / start.elapsed().as_secs_f64();
     black_box(heap);
