@@ -5,11 +5,11 @@ use actix::Recipient;
 
 use crate::delivery::{Delivery, Events, Subscription, WhenSlow};
 use crate::error::Result;
-use crate::invocation::Target;
+use crate::invocation::ThreadTarget;
 use crate::options::{CodexOptions, ThreadOptions};
 use crate::outcome::Spend;
 use crate::protocol::ThreadId;
-use crate::thread::{Conversations, Fleet, Thread};
+use crate::thread::{ClientShared, Thread, ThreadRegistry};
 use crate::turn::Snapshot;
 
 /// The client. It owns a few background threads and a watchdog process, so make one and clone it.
@@ -19,8 +19,8 @@ use crate::turn::Snapshot;
 /// call [`shutdown`](Self::shutdown).
 #[derive(Clone)]
 pub struct Codex {
-    fleet: Arc<Fleet>,
-    conversations: Arc<Conversations>,
+    client: Arc<ClientShared>,
+    conversations: Arc<ThreadRegistry>,
 }
 
 impl Codex {
@@ -33,23 +33,28 @@ impl Codex {
     /// start; [`InvalidInput`](crate::ErrorKind::InvalidInput) if an option cannot be used.
     pub fn new(options: CodexOptions) -> Result<Self> {
         Ok(Self {
-            fleet: Arc::new(Fleet::start(options)?),
+            client: Arc::new(ClientShared::start(options)?),
             conversations: Arc::default(),
         })
     }
 
     /// A new conversation. Nothing is spawned until its first turn.
     pub fn start_thread(&self, options: ThreadOptions) -> Thread {
-        Thread::open(&self.fleet, &self.conversations, Target::New, options)
+        Thread::open(
+            &self.client,
+            &self.conversations,
+            ThreadTarget::New,
+            options,
+        )
     }
 
     /// A conversation that the CLI has saved. If it has none by that id, turns fail as
     /// [`ThreadNotFound`](crate::ErrorKind::ThreadNotFound).
     pub fn resume_thread(&self, id: impl Into<ThreadId>, options: ThreadOptions) -> Thread {
         Thread::open(
-            &self.fleet,
+            &self.client,
             &self.conversations,
-            Target::Resume(id.into()),
+            ThreadTarget::Resume(id.into()),
             options,
         )
     }
@@ -62,36 +67,36 @@ impl Codex {
     /// [`prior_usage`](ThreadOptions::prior_usage), or the first turn is unmetered.
     pub fn fork_thread(&self, id: impl Into<ThreadId>, options: ThreadOptions) -> Thread {
         Thread::open(
-            &self.fleet,
+            &self.client,
             &self.conversations,
-            Target::Fork(id.into()),
+            ThreadTarget::Fork(id.into()),
             options,
         )
     }
 
     /// Sends an actor the deliveries of every thread from now on. An actor that stops is dropped.
     pub fn subscribe(&self, to: Recipient<Delivery>, when_slow: WhenSlow) -> Subscription {
-        self.fleet.subscribers.subscribe(to, when_slow)
+        self.client.subscribers.subscribe(to, when_slow)
     }
 
     /// The deliveries of every thread from now on, as a stream.
     pub fn events(&self, when_slow: WhenSlow) -> Events {
         Events::new(
-            &self.fleet.subscribers,
+            &self.client.subscribers,
             when_slow,
-            self.fleet.runtime.closed().clone(),
+            self.client.runtime.closed().clone(),
         )
     }
 
     /// What all turns have used.
     pub fn spend(&self) -> Spend {
-        self.fleet.roster.spend()
+        self.client.open_turns.spend()
     }
 
     /// The open turns, the tally of ended ones, and the spend. Its cost grows with the number of
     /// open turns.
     pub fn snapshot(&self) -> Snapshot {
-        self.fleet.roster.snapshot()
+        self.client.open_turns.snapshot()
     }
 
     /// Cancels every running and waiting turn, and returns once their endings are sent and their
@@ -100,15 +105,15 @@ impl Codex {
     ///
     /// If the future is dropped after its first poll, the turns still end. It may be called again.
     pub async fn shutdown(&self) {
-        self.fleet.roster.shut_down().await;
-        self.fleet.runtime.close().await;
+        self.client.open_turns.shut_down().await;
+        self.client.runtime.close().await;
     }
 }
 
 impl fmt::Debug for Codex {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Codex")
-            .field("options", &self.fleet.options)
+            .field("options", &self.client.options)
             .finish_non_exhaustive()
     }
 }

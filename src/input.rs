@@ -97,7 +97,7 @@ impl Input {
     }
 
     /// Checks the input and pins its paths, so that it means the same whenever its turn comes.
-    pub(crate) fn settle(mut self) -> Result<Self> {
+    pub(crate) fn into_checked(mut self) -> Result<Self> {
         // The images are checked again at the spawn, where a shortage is waited out.
         if let Err(error) = self.check()
             && error.shortage().is_none()

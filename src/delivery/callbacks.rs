@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::message::{Delivery, Parcel};
-use super::subscriber::{Gate, WhenSlow};
+use super::message::{Delivery, Payload};
+use super::subscriber::{FlowControl, WhenSlow};
 use super::window::{Backlog, Window};
 use crate::error::Error;
 use crate::outcome::{Turn, TurnId};
@@ -137,7 +137,7 @@ pub(crate) struct CallbackQueue {
 }
 
 struct State {
-    gate: Gate,
+    flow: FlowControl,
     /// Each delivery, with how many of its events have been handled.
     deliveries: VecDeque<(Delivery, usize)>,
     /// `None` while a pool thread has them.
@@ -162,9 +162,9 @@ impl CallbackQueue {
             return None;
         }
         let window = Arc::<Window>::default();
-        let gate = Gate::new(WhenSlow::Wait, window.clone());
+        let flow = FlowControl::new(WhenSlow::Wait, window.clone());
         let state = Mutex::new(State {
-            gate,
+            flow,
             deliveries: VecDeque::new(),
             idle: Some(callbacks),
         });
@@ -176,9 +176,9 @@ impl CallbackQueue {
         }))
     }
 
-    pub(crate) fn deliver(self: &Arc<Self>, parcel: &Arc<Parcel>, backlog: &mut Backlog) {
+    pub(crate) fn deliver(self: &Arc<Self>, payload: &Arc<Payload>, backlog: &mut Backlog) {
         let mut state = self.state.lock();
-        let Some(delivery) = state.gate.pass(parcel, backlog) else {
+        let Some(delivery) = state.flow.pass(payload, backlog) else {
             return;
         };
         state.deliveries.push_back((delivery, 0));

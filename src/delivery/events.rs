@@ -8,7 +8,7 @@ use futures_core::Stream;
 use tokio::sync::mpsc;
 
 use super::message::Delivery;
-use super::subscriber::{Gate, Sink, Subscriber, WhenSlow};
+use super::subscriber::{FlowControl, Sink, Subscriber, WhenSlow};
 use super::subscribers::{Subscribers, Subscription};
 use super::window::Window;
 use crate::runtime::Closed;
@@ -32,7 +32,7 @@ impl Events {
         let (sender, queue) = mpsc::unbounded_channel();
         let window = Arc::<Window>::default();
         let subscription = source.add(Subscriber::new(
-            Gate::new(when_slow, window.clone()),
+            FlowControl::new(when_slow, window.clone()),
             Sink::Stream(sender),
         ));
         let shut_down = Box::pin(async move { *closed.wait().await });

@@ -14,14 +14,14 @@ const ABRIDGED_CHARS: usize = 300;
 /// [`outcome`](Self::outcome).
 #[derive(Clone, Debug)]
 pub struct Delivery {
-    parcel: Arc<Parcel>,
+    payload: Arc<Payload>,
     missed: u64,
     missed_outcomes: u64,
 }
 
 /// What all subscribers share.
 #[derive(Debug)]
-pub(crate) struct Parcel {
+pub(crate) struct Payload {
     pub(crate) turn_id: TurnId,
     pub(crate) thread_id: Option<ThreadId>,
     pub(crate) label: Option<Arc<str>>,
@@ -32,10 +32,10 @@ pub(crate) struct Parcel {
     pub(crate) outcome: Option<Result<Turn>>,
     pub(crate) is_abridged: bool,
     /// The turn is being stopped, and waits for nobody.
-    pub(crate) hurried: bool,
+    pub(crate) is_stopping: bool,
 }
 
-impl Parcel {
+impl Payload {
     pub(super) fn load(&self) -> Load {
         let text_bytes = match &self.outcome {
             None => return Load::of_events(self.bytes),
@@ -68,41 +68,41 @@ impl actix::Message for Delivery {
 }
 
 impl Delivery {
-    pub(super) fn new(parcel: Arc<Parcel>, missed: u64, missed_outcomes: u64) -> Self {
+    pub(super) fn new(payload: Arc<Payload>, missed: u64, missed_outcomes: u64) -> Self {
         Self {
-            parcel,
+            payload,
             missed,
             missed_outcomes,
         }
     }
 
     pub(super) fn load(&self) -> Load {
-        self.parcel.load()
+        self.payload.load()
     }
 
     /// The turn.
     pub fn turn_id(&self) -> TurnId {
-        self.parcel.turn_id
+        self.payload.turn_id
     }
 
     /// The thread, once the CLI has named it.
     pub fn thread_id(&self) -> Option<&ThreadId> {
-        self.parcel.thread_id.as_ref()
+        self.payload.thread_id.as_ref()
     }
 
     /// The thread's [`label`](crate::ThreadOptions::label).
     pub fn label(&self) -> Option<&str> {
-        self.parcel.label.as_deref()
+        self.payload.label.as_deref()
     }
 
     /// The attempt, from 1; 0 on the ending of a turn that never got a slot.
     pub fn attempt(&self) -> u32 {
-        self.parcel.attempt
+        self.payload.attempt
     }
 
     /// What one read of the CLI's output produced. Empty on the ending.
     pub fn events(&self) -> &[Event] {
-        &self.parcel.events
+        &self.payload.events
     }
 
     /// How many events of this turn the subscriber skipped just before these; see
@@ -113,14 +113,14 @@ impl Delivery {
 
     /// How the turn ended. By now its processes and files are gone, and its thread is free.
     pub fn outcome(&self) -> Option<Result<&Turn, &Error>> {
-        self.parcel.outcome.as_ref().map(Result::as_ref)
+        self.payload.outcome.as_ref().map(Result::as_ref)
     }
 
     /// Whether the [`outcome`](Self::outcome) was cut down for a [`Skip`](crate::WhenSlow::Skip)
     /// subscriber that is far behind. It then has no items and no stderr, and only the first 300
     /// characters of its answer or message. Its kind, reason, ids, usage and attempts are whole.
     pub fn is_abridged(&self) -> bool {
-        self.parcel.is_abridged
+        self.payload.is_abridged
     }
 
     /// How many outcomes, of any turn, a [`Skip`](crate::WhenSlow::Skip) subscriber was too far

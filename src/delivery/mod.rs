@@ -12,7 +12,7 @@ pub use callbacks::Callbacks;
 pub(crate) use callbacks::{CallbackQueue, in_callback};
 pub use events::Events;
 pub use message::Delivery;
-pub(crate) use message::Parcel;
+pub(crate) use message::Payload;
 pub(crate) use recycler::Recycler;
 pub use subscriber::WhenSlow;
 pub(crate) use subscribers::Subscribers;

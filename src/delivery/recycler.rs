@@ -4,20 +4,20 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::message::Parcel;
+use super::message::Payload;
 
 const MIN_EVENTS: usize = 32;
 /// A window's worth of full reads.
 const MAX_KEPT: usize = 4;
 
 #[derive(Default)]
-pub(crate) struct Recycler(VecDeque<Arc<Parcel>>);
+pub(crate) struct Recycler(VecDeque<Arc<Payload>>);
 
 impl Recycler {
-    /// Keeps the parcel if it is large, and frees those that every subscriber is done with.
-    pub(crate) fn keep(&mut self, parcel: Arc<Parcel>) {
+    /// Keeps the payload if it is large, and frees those that every subscriber is done with.
+    pub(crate) fn keep(&mut self, payload: Arc<Payload>) {
         self.0
-            .extend((parcel.events.len() >= MIN_EVENTS).then_some(parcel));
+            .extend((payload.events.len() >= MIN_EVENTS).then_some(payload));
         while self.0.len() > MAX_KEPT
             || self
                 .0

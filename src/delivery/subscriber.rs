@@ -10,7 +10,7 @@ use actix::Recipient;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
-use super::message::{Delivery, Parcel};
+use super::message::{Delivery, Payload};
 use super::window::{Backlog, Load, WINDOW, Window};
 use crate::outcome::TurnId;
 use crate::runtime::Runtime;
@@ -37,14 +37,14 @@ pub enum WhenSlow {
 }
 
 /// Decides what a subscriber gets next.
-pub(super) struct Gate {
+pub(super) struct FlowControl {
     when_slow: WhenSlow,
     pub(super) window: Arc<Window>,
     missed: BTreeMap<TurnId, u64>,
     missed_outcomes: u64,
 }
 
-impl Gate {
+impl FlowControl {
     pub(super) fn new(when_slow: WhenSlow, window: Arc<Window>) -> Self {
         Self {
             when_slow,
@@ -55,40 +55,44 @@ impl Gate {
     }
 
     /// The delivery to send, unless it is skipped.
-    pub(super) fn pass(&mut self, parcel: &Arc<Parcel>, backlog: &mut Backlog) -> Option<Delivery> {
-        let waits = self.when_slow == WhenSlow::Wait && !parcel.hurried;
+    pub(super) fn pass(
+        &mut self,
+        payload: &Arc<Payload>,
+        backlog: &mut Backlog,
+    ) -> Option<Delivery> {
+        let waits = self.when_slow == WhenSlow::Wait && !payload.is_stopping;
         // One who asked to lose nothing gets the start of a stopped attempt, and never a later part
         // after a gap.
         let is_cut_off =
-            || self.when_slow == WhenSlow::Wait && self.missed.contains_key(&parcel.turn_id);
-        if !waits && parcel.outcome.is_none() && (self.window.is_full() || is_cut_off()) {
-            *self.missed.entry(parcel.turn_id).or_default() += parcel.events.len() as u64;
+            || self.when_slow == WhenSlow::Wait && self.missed.contains_key(&payload.turn_id);
+        if !waits && payload.outcome.is_none() && (self.window.is_full() || is_cut_off()) {
+            *self.missed.entry(payload.turn_id).or_default() += payload.events.len() as u64;
             return None;
         }
-        let missed = self.missed.remove(&parcel.turn_id).unwrap_or_default();
-        let Some(parcel) = self.fit_outcome(parcel) else {
+        let missed = self.missed.remove(&payload.turn_id).unwrap_or_default();
+        let Some(payload) = self.fit_outcome(payload) else {
             self.missed_outcomes += 1;
             return None;
         };
-        self.window.fill(parcel.load());
+        self.window.fill(payload.load());
         if waits {
             backlog.note(&self.window);
         }
         Some(Delivery::new(
-            parcel,
+            payload,
             missed,
             mem::take(&mut self.missed_outcomes),
         ))
     }
 
-    /// The parcel as it is, unless it is an outcome that a `Skip` subscriber has no room for.
-    fn fit_outcome(&self, parcel: &Arc<Parcel>) -> Option<Arc<Parcel>> {
-        if parcel.outcome.is_none() || self.when_slow == WhenSlow::Wait {
-            return Some(parcel.clone());
+    /// The payload as it is, unless it is an outcome that a `Skip` subscriber has no room for.
+    fn fit_outcome(&self, payload: &Arc<Payload>) -> Option<Arc<Payload>> {
+        if payload.outcome.is_none() || self.when_slow == WhenSlow::Wait {
+            return Some(payload.clone());
         }
         match self.window.outcome_bytes() {
-            ..MAX_WHOLE_OUTCOME_BYTES => Some(parcel.clone()),
-            MAX_WHOLE_OUTCOME_BYTES..MAX_OUTCOME_BYTES => Some(Arc::new(parcel.abridged())),
+            ..MAX_WHOLE_OUTCOME_BYTES => Some(payload.clone()),
+            MAX_WHOLE_OUTCOME_BYTES..MAX_OUTCOME_BYTES => Some(Arc::new(payload.abridged())),
             _ => None,
         }
     }
@@ -115,22 +119,22 @@ impl Sink {
 }
 
 /// The lock keeps the count and the mailbox in step when several arbiters deliver.
-pub(super) struct Subscriber(Mutex<(Gate, Sink)>);
+pub(super) struct Subscriber(Mutex<(FlowControl, Sink)>);
 
 impl Subscriber {
-    pub(super) fn new(gate: Gate, sink: Sink) -> Self {
-        Self(Mutex::new((gate, sink)))
+    pub(super) fn new(flow: FlowControl, sink: Sink) -> Self {
+        Self(Mutex::new((flow, sink)))
     }
 
     /// Returns whether the subscriber is still there.
     pub(super) fn deliver(
         &self,
-        parcel: &Arc<Parcel>,
+        payload: &Arc<Payload>,
         backlog: &mut Backlog,
         runtime: &Arc<Runtime>,
     ) -> bool {
-        let (gate, sink) = &mut *self.0.lock();
-        match (gate.pass(parcel, backlog), sink) {
+        let (flow, sink) = &mut *self.0.lock();
+        match (flow.pass(payload, backlog), sink) {
             (None, _) => {}
             (Some(delivery), Sink::Stream(stream)) => drop(stream.send(delivery)),
             (
@@ -144,13 +148,13 @@ impl Subscriber {
                 // Asking for a receipt costs a task, so one stands for all the deliveries before
                 // it.
                 unacknowledged.add(delivery.load());
-                if unacknowledged.weight >= *receipt_at || parcel.outcome.is_some() {
+                if unacknowledged.weight >= *receipt_at || payload.outcome.is_some() {
                     *receipt_at = WINDOW / 2;
                     send_with_receipt(
                         actor.clone(),
                         delivery,
                         mem::take(unacknowledged),
-                        gate.window.clone(),
+                        flow.window.clone(),
                         runtime,
                     );
                 } else {
@@ -158,7 +162,7 @@ impl Subscriber {
                 }
             }
         }
-        !gate.window.is_closed()
+        !flow.window.is_closed()
     }
 }
 
@@ -200,8 +204,8 @@ mod tests {
     use super::*;
     use crate::error::{Error, ErrorKind};
 
-    fn ending() -> Arc<Parcel> {
-        Arc::new(Parcel {
+    fn ending() -> Arc<Payload> {
+        Arc::new(Payload {
             turn_id: TurnId::next(),
             thread_id: None,
             label: None,
@@ -210,21 +214,21 @@ mod tests {
             bytes: 0,
             outcome: Some(Err(Error::new(ErrorKind::Exit, "no"))),
             is_abridged: false,
-            hurried: false,
+            is_stopping: false,
         })
     }
 
     #[test]
     fn outcomes_past_the_bound_are_counted_in_the_next_delivery() {
-        let mut gate = Gate::new(WhenSlow::Skip, Arc::default());
+        let mut flow = FlowControl::new(WhenSlow::Skip, Arc::default());
         let sent: Vec<_> = (0..70_000)
-            .filter_map(|_| gate.pass(&ending(), &mut Backlog::default()))
+            .filter_map(|_| flow.pass(&ending(), &mut Backlog::default()))
             .collect();
         assert!((60_000..70_000).contains(&sent.len()));
         sent.iter()
-            .for_each(|delivery| gate.window.release(delivery.load()));
+            .for_each(|delivery| flow.window.release(delivery.load()));
 
-        let next = gate.pass(&ending(), &mut Backlog::default()).unwrap();
+        let next = flow.pass(&ending(), &mut Backlog::default()).unwrap();
         assert_eq!(
             (
                 sent.len() as u64 + next.missed_outcomes(),

@@ -7,8 +7,8 @@ use std::sync::{Arc, Weak};
 use actix::Recipient;
 use parking_lot::RwLock;
 
-use super::message::{Delivery, Parcel};
-use super::subscriber::{Gate, Sink, Subscriber, WhenSlow};
+use super::message::{Delivery, Payload};
+use super::subscriber::{FlowControl, Sink, Subscriber, WhenSlow};
 use super::window::Backlog;
 use crate::runtime::Runtime;
 
@@ -28,7 +28,7 @@ impl Subscribers {
         when_slow: WhenSlow,
     ) -> Subscription {
         self.add(Subscriber::new(
-            Gate::new(when_slow, Arc::default()),
+            FlowControl::new(when_slow, Arc::default()),
             Sink::actor(actor),
         ))
     }
@@ -53,13 +53,13 @@ impl Subscribers {
     /// Must run on an arbiter.
     pub(crate) fn broadcast(
         &self,
-        parcel: &Arc<Parcel>,
+        payload: &Arc<Payload>,
         backlog: &mut Backlog,
         runtime: &Arc<Runtime>,
     ) {
         let mut gone = Vec::new();
         for (&key, subscriber) in &self.0.read().members {
-            if !subscriber.deliver(parcel, backlog, runtime) {
+            if !subscriber.deliver(payload, backlog, runtime) {
                 gone.push(key);
             }
         }

@@ -19,13 +19,13 @@ use crate::secrets::Secrets;
 
 /// The conversation that a process is to open.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Target {
+pub(crate) enum ThreadTarget {
     New,
     Resume(ThreadId),
     Fork(ThreadId),
 }
 
-impl Target {
+impl ThreadTarget {
     pub(crate) fn check(&self) -> Result<()> {
         match self {
             // The CLI would start a new thread instead.
@@ -112,7 +112,7 @@ impl Invocation {
     pub(crate) fn command(
         &self,
         program: &Path,
-        target: &Target,
+        target: &ThreadTarget,
         schema: Option<&Path>,
         images: &[PathBuf],
     ) -> Command {
@@ -124,10 +124,10 @@ impl Invocation {
         command.args(schema.map(|path| flag("--output-schema", path)));
         command.args(images.iter().map(|path| flag("--image", path)));
         match target {
-            Target::New => command.args(&self.thread_source),
-            Target::Resume(id) => command.args(["resume", "--", id.as_str()]),
+            ThreadTarget::New => command.args(&self.thread_source),
+            ThreadTarget::Resume(id) => command.args(["resume", "--", id.as_str()]),
             // Without the `-`, a fork ignores stdin and runs no turn.
-            Target::Fork(id) => {
+            ThreadTarget::Fork(id) => {
                 command
                     .args(&self.thread_source)
                     .args(["fork", "--", id.as_str(), "-"])

@@ -5,5 +5,5 @@ mod config;
 mod env;
 mod program;
 
-pub(crate) use args::{Invocation, Target};
+pub(crate) use args::{Invocation, ThreadTarget};
 pub(crate) use program::find_program;

@@ -13,7 +13,7 @@ pub(super) const DATABASE: &str = "journal.sqlite";
 const LOCK: &str = "journal.lock";
 
 /// Creates what is missing, for the owner alone, and returns the held lock.
-pub(super) fn claim(folder: &Path) -> Result<File> {
+pub(super) fn lock(folder: &Path) -> Result<File> {
     let failed = |cause| Error::storage(folder, cause);
     let lock = create(folder).map_err(failed)?;
     // A reader that is asking whether there is a writer holds the lock for an instant.

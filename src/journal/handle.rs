@@ -28,7 +28,7 @@ impl Journal {
     /// [`Codex::new`].
     pub fn open(folder: impl AsRef<Path>, options: CodexOptions) -> Result<Self> {
         let folder = folder.as_ref();
-        let lock = folder::claim(folder)?;
+        let lock = folder::lock(folder)?;
         let db = format::open_to_write(folder)?;
         let used = store::interrupt_running(&db).and_then(|()| store::total_usage(&db));
         let codex =
@@ -37,7 +37,7 @@ impl Journal {
         Ok(Self(Arc::new(Shared {
             codex,
             writer,
-            claims: Default::default(),
+            name_locks: Default::default(),
         })))
     }
 

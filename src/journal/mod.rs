@@ -20,15 +20,15 @@
 //! **An interrupted turn's side effects may repeat.** The agent is asked to continue, but a command
 //! that was cut off, or whose result it never saw, may run again.
 
-mod claim;
 mod error;
 mod folder;
 mod format;
 mod handle;
-mod question;
+mod name_lock;
 mod reader;
 mod record;
 mod recorder;
+mod request;
 mod store;
 mod thread;
 mod writer;

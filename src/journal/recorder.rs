@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::oneshot;
 
-use super::claim::Claim;
 use super::error::Result;
+use super::name_lock::NameLock;
 use super::record::Failure;
 use super::store::{self, Effect, Start};
 use super::writer::{Durability, Writer};
@@ -25,12 +25,12 @@ pub(super) struct Recorder {
     usage_is_mixed: bool,
     continued: bool,
     attempts_begun: AtomicU32,
-    ending: Mutex<Option<Ending>>,
+    ending: Mutex<Option<PendingOutcome>>,
 }
 
-struct Ending {
+struct PendingOutcome {
     /// Kept until the ending is stored, even if nobody waits for it any more.
-    claim: Arc<Claim>,
+    name_lock: Arc<NameLock>,
     stored: oneshot::Sender<Result<Turn>>,
 }
 
@@ -39,7 +39,7 @@ impl Recorder {
     pub(super) fn callbacks(
         writer: Writer,
         start: &Start,
-        claim: Arc<Claim>,
+        name_lock: Arc<NameLock>,
     ) -> (Callbacks, oneshot::Receiver<Result<Turn>>) {
         let (stored, outcome) = oneshot::channel();
         let recorder = Arc::new(Self {
@@ -48,13 +48,13 @@ impl Recorder {
             usage_is_mixed: start.usage_is_mixed,
             continued: start.continued,
             attempts_begun: AtomicU32::new(0),
-            ending: Mutex::new(Some(Ending { claim, stored })),
+            ending: Mutex::new(Some(PendingOutcome { name_lock, stored })),
         });
         let (on_complete, on_error, mut unwritten) = (recorder.clone(), recorder.clone(), 0);
         let callbacks = Callbacks::new()
             .on_event(move |event| recorder.event(event, &mut unwritten))
             .on_complete(move |turn| on_complete.end(on_complete.complete(turn)))
-            .on_error(move |error| on_error.end(on_error.fall_short(error)));
+            .on_error(move |error| on_error.end(on_error.record_failure(error)));
         (callbacks, outcome)
     }
 
@@ -106,14 +106,14 @@ impl Recorder {
             .wait_blocking()
     }
 
-    fn fall_short(&self, error: &crate::Error) -> Result<Turn> {
+    fn record_failure(&self, error: &crate::Error) -> Result<Turn> {
         let (turn, attempts) = (self.turn, error.attempts());
         if attempts == 0 {
             // Now, because the journal may be closed before the claim is dropped.
             self.ending
                 .lock()
                 .iter()
-                .for_each(|ending| ending.claim.withdraw());
+                .for_each(|ending| ending.name_lock.withdraw());
             return Err(error.clone().into());
         }
         let failure = (error.kind() != ErrorKind::Cancelled).then(|| Failure::from(error));
@@ -125,14 +125,14 @@ impl Recorder {
         let arrived = exited && self.attempts_begun.load(Ordering::Relaxed) >= attempts;
         let receipt = self.writer.submit(Durability::Synced, move |db| {
             arrived.then(|| store::mark_asked(db, turn)).transpose()?;
-            store::fall_short(db, turn, attempts, failure.as_ref())
+            store::record_failure(db, turn, attempts, failure.as_ref())
         });
         receipt.wait_blocking().and(Err(error.clone().into()))
     }
 
     fn end(&self, outcome: Result<Turn>) {
-        if let Some(Ending { claim, stored }) = self.ending.lock().take() {
-            drop(claim);
+        if let Some(PendingOutcome { name_lock, stored }) = self.ending.lock().take() {
+            drop(name_lock);
             let _ = stored.send(outcome);
         }
     }

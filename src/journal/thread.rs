@@ -3,11 +3,11 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::claim::{Claim, Claims};
 use super::error::{Error, Result};
-use super::question::Question;
+use super::name_lock::{NameLock, NameLocks};
 use super::record::{Source, ThreadRecord, TurnRecord};
 use super::recorder::Recorder;
+use super::request::TurnRequest;
 use super::store::{self, Begun, Start};
 use super::writer::{Durability, Writer};
 use crate::{Codex, ErrorKind, Input, ThreadOptions, Turn, TurnOptions};
@@ -16,7 +16,7 @@ use crate::{Codex, ErrorKind, Input, ThreadOptions, Turn, TurnOptions};
 pub(super) struct Shared {
     pub(super) codex: Codex,
     pub(super) writer: Writer,
-    pub(super) claims: Claims,
+    pub(super) name_locks: NameLocks,
 }
 
 /// A thread that a [`Journal`](super::Journal) knows by name. Its deliveries carry the name as
@@ -58,20 +58,23 @@ impl NamedThread {
         options: TurnOptions,
     ) -> Result<(Turn, Source)> {
         let input = input.into();
-        let question = Question::new(&self.name, key, &input, &options)?;
-        let claim = Arc::new(
+        let request = TurnRequest::new(&self.name, key, &input, &options)?;
+        let name_lock = Arc::new(
             self.shared
-                .claims
+                .name_locks
                 .take(&self.name, key, &self.shared.writer)
                 .await,
         );
         loop {
-            let asked = question.clone();
+            let asked = request.clone();
             let start = match self.query(move |db| store::begin(db, &asked)).await?? {
                 Begun::Finished(turn) => return Ok((turn, Source::Stored)),
                 Begun::Open(start) => start,
             };
-            match self.run_from(&start, &input, &options, claim.clone()).await {
+            match self
+                .run_from(&start, &input, &options, name_lock.clone())
+                .await
+            {
                 // The CLI was killed after it named the thread and before it saved it.
                 Err(Error::Codex(error))
                     if error.kind() == ErrorKind::ThreadNotFound
@@ -101,7 +104,7 @@ impl NamedThread {
         start: &Start,
         input: &Input,
         options: &TurnOptions,
-        claim: Arc<Claim>,
+        name_lock: Arc<NameLock>,
     ) -> Result<Turn> {
         let Shared { codex, writer, .. } = &*self.shared;
         let thread = match &start.thread_id {
@@ -113,7 +116,7 @@ impl NamedThread {
         } else {
             input.clone()
         };
-        let (callbacks, stored) = Recorder::callbacks(writer.clone(), start, claim);
+        let (callbacks, stored) = Recorder::callbacks(writer.clone(), start, name_lock);
         let handle = thread.run_streamed(input, options.clone(), callbacks)?;
         match stored.await {
             Ok(outcome) => outcome,
@@ -133,8 +136,8 @@ impl NamedThread {
         input: &Input,
         options: &TurnOptions,
     ) -> Result<Option<TurnRecord>> {
-        let question = Question::new(&self.name, key, input, options)?;
-        self.query(move |db| store::look_up(db, &question)).await?
+        let request = TurnRequest::new(&self.name, key, input, options)?;
+        self.query(move |db| store::look_up(db, &request)).await?
     }
 
     /// What the journal holds under this name, if anything.

@@ -12,16 +12,16 @@ use rustix::process::{Pid, Resource, getrlimit};
 use serde_json::Value;
 use tokio::sync::oneshot;
 
-use super::child::{Child, Pipes};
 use super::mark::{Mark, Marks};
 use super::os::LimitMarker;
 use super::root::Root;
-use super::scratch::{self, Scratch};
 use super::sweeper::Sweeper;
+use super::temp_folder::{self, TempFolder};
+use super::tree::{Pipes, ProcessTree};
 use super::watchdog::Watchdog;
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::Input;
-use crate::invocation::{Invocation, Target};
+use crate::invocation::{Invocation, ThreadTarget};
 
 /// Turns leave the host an eighth of its descriptors, but no more than this many.
 const MAX_DESCRIPTORS_LEFT_FREE: u64 = 64;
@@ -29,7 +29,7 @@ const MAX_DESCRIPTORS_LEFT_FREE: u64 = 64;
 /// What one process is to do.
 pub(crate) struct Launch {
     pub(crate) invocation: Arc<Invocation>,
-    pub(crate) target: Target,
+    pub(crate) target: ThreadTarget,
     pub(crate) input: Arc<Input>,
     pub(crate) schema: Option<Arc<Value>>,
     pub(crate) may_spare_descendants: bool,
@@ -48,7 +48,7 @@ pub(crate) struct Launcher {
 impl Launcher {
     pub(crate) fn start(program: PathBuf) -> io::Result<(Self, Watchdog)> {
         let marks = Arc::new(Marks::new()?);
-        scratch::remove_stale(&marks.temp_dir);
+        temp_folder::remove_stale(&marks.temp_dir);
         let watchdog = Watchdog::start(marks.clone())?;
         let sweeper = Arc::new(Sweeper::start(marks.clone())?);
         Ok((
@@ -68,7 +68,7 @@ impl Launcher {
         &self,
         launch: Launch,
         gone: oneshot::Sender<()>,
-    ) -> Result<(Child, Pipes)> {
+    ) -> Result<(ProcessTree, Pipes)> {
         // An image may have changed while the turn waited, and the CLI would drop it without a
         // word.
         launch.input.check_images()?;
@@ -95,10 +95,10 @@ impl Launcher {
             })?;
 
         let pid = Pid::from_child(&process);
-        let child = Child::new(
+        let child = ProcessTree::new(
             Root {
                 process,
-                _scratch: files.scratch,
+                _temp_folder: files.temp_folder,
                 _gone: gone,
             },
             mark,
@@ -147,29 +147,29 @@ impl Launcher {
         let mut images = launch.input.images().to_vec();
         if launch.schema.is_none()
             && !mark.may_be_spared()
-            && !images.iter().any(|image| scratch::needs_link(image))
+            && !images.iter().any(|image| temp_folder::needs_link(image))
         {
             return Ok(Files {
-                scratch: None,
+                temp_folder: None,
                 schema: None,
                 images,
             });
         }
-        let mut scratch = Scratch::new(&self.marks, mark)?;
+        let mut temp_folder = TempFolder::new(&self.marks, mark)?;
         for (index, image) in images
             .iter_mut()
             .enumerate()
-            .filter(|(_, image)| scratch::needs_link(image))
+            .filter(|(_, image)| temp_folder::needs_link(image))
         {
-            *image = scratch.link_image(index, image)?;
+            *image = temp_folder.link_image(index, image)?;
         }
         let schema = launch
             .schema
             .as_ref()
-            .map(|schema| scratch.write_schema(schema))
+            .map(|schema| temp_folder.write_schema(schema))
             .transpose()?;
         Ok(Files {
-            scratch: Some(scratch),
+            temp_folder: Some(temp_folder),
             schema,
             images,
         })
@@ -177,7 +177,7 @@ impl Launcher {
 }
 
 struct Files {
-    scratch: Option<Scratch>,
+    temp_folder: Option<TempFolder>,
     schema: Option<PathBuf>,
     images: Vec<PathBuf>,
 }

@@ -1,17 +1,17 @@
 //! All operating-system code: the child, its pipes and temp folder, the sweep and the watchdog. No
 //! actix.
 
-mod child;
-mod ending;
 mod exit;
 mod launcher;
 mod mark;
 mod output;
 mod pipe;
 mod root;
-mod scratch;
+mod sweep;
 mod sweeper;
 mod tail;
+mod temp_folder;
+mod tree;
 mod watchdog;
 
 // The seam: both modules give `exit_signal`, `widen_pipe`, `LimitMarker` and `ProcessTable`.
@@ -22,7 +22,7 @@ mod os;
 #[path = "portable.rs"]
 mod os;
 
-pub(crate) use child::{Child, Pipes};
 pub(crate) use launcher::{Launch, Launcher};
 pub(crate) use output::{Batch, Exit, Output, Read};
+pub(crate) use tree::{Pipes, ProcessTree};
 pub(crate) use watchdog::Watchdog;

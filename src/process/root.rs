@@ -6,12 +6,12 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::sync::oneshot;
 
 use super::exit;
-use super::scratch::Scratch;
+use super::temp_folder::TempFolder;
 
 /// Dropping it reaps the process, removes its folder, and then says so.
 pub(super) struct Root {
     pub(super) process: process::Child,
-    pub(super) _scratch: Option<Scratch>,
+    pub(super) _temp_folder: Option<TempFolder>,
     pub(super) _gone: oneshot::Sender<()>,
 }
 

@@ -1,7 +1,7 @@
 //! The thread that signals, sweeps and reaps every child of a runtime.
 //!
 //! It looks at the process table before each signal, while parents still link their children to the
-//! turn, and after each ending. One look serves all the turns that wait for one.
+//! turn, and after each sweep. One look serves all the turns that wait for one.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,10 +11,10 @@ use std::{io, mem, thread};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustix::process::Signal;
 
-use super::ending::{Ending, Farewell};
 use super::mark::{Mark, Marks};
 use super::os::ProcessTable;
 use super::root::Root;
+use super::sweep::{Sweep, SweepPolicy};
 
 /// Catches processes that dropped both marks, while their parents live.
 const CENSUS_INTERVAL: Duration = Duration::from_secs(1);
@@ -28,7 +28,7 @@ const MAX_PAUSE: Duration = Duration::from_millis(20);
 struct Work {
     roots: Vec<(Mark, Root)>,
     signals: Vec<(Mark, Signal)>,
-    endings: Vec<Ending>,
+    sweeps: Vec<Sweep>,
 }
 
 struct Inbox {
@@ -67,7 +67,7 @@ impl Sweeper {
         let worker = Worker {
             table: ProcessTable::new(marks)?,
             roots: HashMap::new(),
-            endings: Vec::new(),
+            sweeps: Vec::new(),
         };
         let sweeper = Self(shared.clone());
         thread::Builder::new()
@@ -90,10 +90,10 @@ impl Sweeper {
         });
     }
 
-    pub(super) fn dismiss(&self, mark: Mark, farewell: Farewell) {
+    pub(super) fn sweep(&self, mark: Mark, policy: SweepPolicy) {
         self.post(|inbox| {
-            inbox.work.endings.push(Ending::new(mark, farewell));
-            if farewell.grace_until.is_some() {
+            inbox.work.sweeps.push(Sweep::new(mark, policy));
+            if policy.grace_until.is_some() {
                 Instant::now()
             } else {
                 inbox.pause_ends
@@ -123,7 +123,7 @@ impl Drop for Sweeper {
 struct Worker {
     table: ProcessTable,
     roots: HashMap<Mark, Root>,
-    endings: Vec<Ending>,
+    sweeps: Vec<Sweep>,
 }
 
 impl Worker {
@@ -152,7 +152,7 @@ impl Worker {
     /// Returns how long the next look can wait.
     fn look(&mut self, work: Work) -> Option<Duration> {
         self.roots.extend(work.roots);
-        self.endings.extend(work.endings);
+        self.sweeps.extend(work.sweeps);
         let now = Instant::now();
         self.table.refresh(
             &self
@@ -169,13 +169,13 @@ impl Worker {
                 None => {}
             }
         }
-        self.endings.retain_mut(|ending| {
+        self.sweeps.retain_mut(|sweep| {
             let is_over = self
                 .roots
-                .get(&ending.mark)
-                .is_none_or(|root| ending.advance(root, &mut self.table, now));
+                .get(&sweep.mark)
+                .is_none_or(|root| sweep.advance(root, &mut self.table, now));
             if is_over {
-                self.roots.remove(&ending.mark);
+                self.roots.remove(&sweep.mark);
             }
             !is_over
         });
@@ -183,9 +183,9 @@ impl Worker {
 
         // Most processes die within microseconds; the pause grows for those that take their time.
         let pauses = self
-            .endings
+            .sweeps
             .iter()
-            .map(|ending| (ending.began.elapsed() / 4).min(MAX_PAUSE));
+            .map(|sweep| (sweep.began.elapsed() / 4).min(MAX_PAUSE));
         pauses
             .chain((!self.roots.is_empty()).then_some(CENSUS_INTERVAL))
             .min()

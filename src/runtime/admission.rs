@@ -26,23 +26,23 @@ impl Admission {
     }
 
     /// A place for a new turn, unless too many are waiting.
-    pub(crate) fn try_enter(self: &Arc<Self>) -> Result<Place> {
+    pub(crate) fn try_enter(self: &Arc<Self>) -> Result<QueueEntry> {
         let Some(position) = self.queue.lock().try_enter() else {
             return Err(Error::new(
                 ErrorKind::Overloaded,
                 "too many turns are waiting: see max_waiting_turns",
             ));
         };
-        Ok(Place {
+        Ok(QueueEntry {
             admission: self.clone(),
             position,
         })
     }
 
     /// A place for a turn that was accepted earlier, and has waited for its thread.
-    pub(crate) fn enter(self: &Arc<Self>) -> Place {
+    pub(crate) fn enter(self: &Arc<Self>) -> QueueEntry {
         let position = self.queue.lock().enter(false);
-        Place {
+        QueueEntry {
             admission: self.clone(),
             position,
         }
@@ -63,12 +63,12 @@ impl Admission {
 }
 
 /// A turn's place in the queue, which it keeps over all its attempts. Dropping it frees its slot.
-pub(crate) struct Place {
+pub(crate) struct QueueEntry {
     admission: Arc<Admission>,
     position: Position,
 }
 
-impl Place {
+impl QueueEntry {
     /// Waits until the turn may start a process.
     pub(crate) async fn wait_for_slot(&self) {
         poll_fn(|cx| {
@@ -109,7 +109,7 @@ impl Place {
     }
 }
 
-impl Drop for Place {
+impl Drop for QueueEntry {
     fn drop(&mut self) {
         self.free_slot();
     }
@@ -292,13 +292,15 @@ mod tests {
             for _ in 0..100 {
                 let position = rng.u64(..=queue.next_position);
                 match rng.u8(..5) {
-                    0 | 1 => drop(queue.try_enter()),
+                    0 | 1 => {
+                        queue.try_enter();
+                    }
                     2 => queue.leave(position),
                     3 if queue.running.contains(&position) => {
-                        drop(queue.step_back(position, Shortage::Memory))
+                        queue.step_back(position, Shortage::Memory);
                     }
                     _ if position < queue.next_position => {
-                        drop(queue.poll_slot(position, Waker::noop()))
+                        let _ = queue.poll_slot(position, Waker::noop());
                     }
                     _ => {}
                 }

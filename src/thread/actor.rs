@@ -9,10 +9,10 @@ use actix::{
     Actor, ActorFutureExt, AsyncContext, Context, Handler, MessageResult, Recipient, WrapFuture,
 };
 
-use super::attempts::{Attempts, CALLBACK_GRACE};
-use super::conversation::{Conversation, Submit};
-use super::job::Job;
-use crate::delivery::{Backlog, Parcel, Recycler};
+use super::accepted::AcceptedTurn;
+use super::runner::{CALLBACK_GRACE, TurnRunner};
+use super::shared::{Submit, ThreadShared};
+use crate::delivery::{Backlog, Payload, Recycler};
 use crate::error::Result;
 use crate::outcome::{Turn, TurnId};
 use crate::protocol::Event;
@@ -22,7 +22,7 @@ use crate::turn::{Cancel, Progress};
 /// It stops when its conversation is dropped, which an open turn prevents.
 #[derive(Default)]
 pub(super) struct ThreadActor {
-    current: Option<(Arc<Conversation>, Arc<Job>)>,
+    current: Option<(Arc<ThreadShared>, Arc<AcceptedTurn>)>,
     queue: BTreeMap<TurnId, Submit>,
     recycler: Recycler,
     /// What the current turn has printed, if it keeps its items. It stands for their size.
@@ -40,8 +40,10 @@ impl Handler<Submit> for ThreadActor {
         if self.current.is_none() {
             return self.begin(turn, ctx);
         }
-        turn.job.ticket.hand_to(Some(ctx.address().recipient()));
-        self.queue.insert(turn.job.ticket.id, turn);
+        turn.accepted
+            .shared
+            .send_cancel_to(Some(ctx.address().recipient()));
+        self.queue.insert(turn.accepted.shared.id, turn);
     }
 }
 
@@ -51,10 +53,12 @@ impl Handler<Cancel> for ThreadActor {
 
     fn handle(&mut self, cancel: Cancel, _: &mut Context<Self>) {
         if let Some(Submit {
-            conversation, job, ..
+            conversation,
+            accepted,
+            ..
         }) = self.queue.remove(&cancel.turn)
         {
-            publish(&conversation, job, Err(cancel.why.into_error(None)), 0);
+            publish(&conversation, accepted, Err(cancel.why.into_error(None)), 0);
         }
     }
 }
@@ -67,34 +71,36 @@ impl Handler<Progress> for ThreadActor {
         Progress {
             events,
             bytes,
-            hurried,
+            is_stopping,
         }: Progress,
         _: &mut Context<Self>,
     ) -> Self::Result {
-        let Some((conversation, job)) = &self.current else {
+        let Some((conversation, accepted)) = &self.current else {
             return MessageResult(Backlog::default());
         };
         for event in &events {
             if let Event::ThreadStarted { thread_id } = event {
                 conversation.announce(thread_id);
-                job.span.record("thread", thread_id.as_str());
-                job.ticket
+                accepted.span.record("thread", thread_id.as_str());
+                accepted
+                    .shared
                     .status(|status| status.thread_id = Some(thread_id.clone()));
             }
         }
-        job.ticket
+        accepted
+            .shared
             .status(|status| status.last_event = Some(Instant::now()));
-        if job.options.keep_items {
+        if accepted.options.keep_items {
             self.item_bytes += bytes;
         }
-        let parcel = Arc::new(Parcel {
+        let payload = Arc::new(Payload {
             events,
             bytes,
-            hurried,
-            ..parcel(conversation, job)
+            is_stopping,
+            ..payload(conversation, accepted)
         });
-        let backlog = broadcast(conversation, job, &parcel);
-        self.recycler.keep(parcel);
+        let backlog = broadcast(conversation, accepted, &payload);
+        self.recycler.keep(payload);
         MessageResult(backlog)
     }
 }
@@ -108,15 +114,19 @@ impl ThreadActor {
         &mut self,
         Submit {
             conversation,
-            job,
+            accepted,
             place,
         }: Submit,
         ctx: &mut Context<Self>,
     ) {
-        job.ticket.hand_to(None);
-        let place = place.unwrap_or_else(|| job.fleet.admission.enter());
-        let attempts = Attempts::new(conversation.clone(), job.clone(), ctx.address().recipient());
-        self.current = Some((conversation, job));
+        accepted.shared.send_cancel_to(None);
+        let place = place.unwrap_or_else(|| accepted.client.admission.enter());
+        let attempts = TurnRunner::new(
+            conversation.clone(),
+            accepted.clone(),
+            ctx.address().recipient(),
+        );
+        self.current = Some((conversation, accepted));
         ctx.spawn(
             attempts
                 .run(place)
@@ -127,8 +137,13 @@ impl ThreadActor {
 
     fn end(&mut self, outcome: Result<Turn>, ctx: &mut Context<Self>) {
         self.recycler = Recycler::default();
-        if let Some((conversation, job)) = self.current.take() {
-            publish(&conversation, job, outcome, mem::take(&mut self.item_bytes));
+        if let Some((conversation, accepted)) = self.current.take() {
+            publish(
+                &conversation,
+                accepted,
+                outcome,
+                mem::take(&mut self.item_bytes),
+            );
         }
         if let Some((_, next)) = self.queue.pop_first() {
             self.begin(next, ctx);
@@ -137,54 +152,63 @@ impl ThreadActor {
 }
 
 /// Frees the thread first, so that whoever hears of the ending may start the next turn.
-fn publish(conversation: &Conversation, job: Arc<Job>, outcome: Result<Turn>, item_bytes: usize) {
+fn publish(
+    conversation: &ThreadShared,
+    accepted: Arc<AcceptedTurn>,
+    outcome: Result<Turn>,
+    item_bytes: usize,
+) {
     conversation.turn_ended();
-    job.fleet.roster.count(&job.ticket, &outcome);
-    tracing::debug!(parent: &job.span, error = ?outcome.as_ref().err().map(|error| error.kind()), "turn ended");
+    accepted.client.open_turns.count(&accepted.shared, &outcome);
+    tracing::debug!(parent: &accepted.span, error = ?outcome.as_ref().err().map(|error| error.kind()), "turn ended");
     broadcast(
         conversation,
-        &job,
-        &Arc::new(Parcel {
+        &accepted,
+        &Arc::new(Payload {
             outcome: Some(outcome.clone()),
             bytes: item_bytes,
-            ..parcel(conversation, &job)
+            ..payload(conversation, &accepted)
         }),
     );
 
-    let Some(callbacks) = job.callbacks.clone() else {
-        return job.resolve(outcome);
+    let Some(callbacks) = accepted.callbacks.clone() else {
+        return accepted.resolve(outcome);
     };
     actix::spawn(async move {
         let out_of_patience = async {
-            job.ticket.cancelled().await;
+            accepted.shared.cancelled().await;
             tokio::time::sleep(CALLBACK_GRACE).await;
         };
         tokio::select! { () = callbacks.caught_up() => {}, () = out_of_patience => {} }
-        job.resolve(outcome);
+        accepted.resolve(outcome);
     });
 }
 
-fn parcel(conversation: &Conversation, job: &Job) -> Parcel {
-    Parcel {
-        turn_id: job.ticket.id,
+fn payload(conversation: &ThreadShared, accepted: &AcceptedTurn) -> Payload {
+    Payload {
+        turn_id: accepted.shared.id,
         thread_id: conversation.id(),
-        label: job.ticket.label.clone(),
-        attempt: job.ticket.status(|status| status.attempt),
+        label: accepted.shared.label.clone(),
+        attempt: accepted.shared.status(|status| status.attempt),
         events: Vec::new(),
         bytes: 0,
         outcome: None,
         is_abridged: false,
-        hurried: false,
+        is_stopping: false,
     }
 }
 
-fn broadcast(conversation: &Conversation, job: &Job, parcel: &Arc<Parcel>) -> Backlog {
+fn broadcast(
+    conversation: &ThreadShared,
+    accepted: &AcceptedTurn,
+    payload: &Arc<Payload>,
+) -> Backlog {
     let mut backlog = Backlog::default();
-    if let Some(callbacks) = &job.callbacks {
-        callbacks.deliver(parcel, &mut backlog);
+    if let Some(callbacks) = &accepted.callbacks {
+        callbacks.deliver(payload, &mut backlog);
     }
-    for subscribers in [&conversation.subscribers, &job.fleet.subscribers] {
-        subscribers.broadcast(parcel, &mut backlog, &job.fleet.runtime);
+    for subscribers in [&conversation.subscribers, &accepted.client.subscribers] {
+        subscribers.broadcast(payload, &mut backlog, &accepted.client.runtime);
     }
     backlog
 }

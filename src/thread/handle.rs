@@ -3,18 +3,18 @@ use std::sync::Arc;
 
 use actix::Recipient;
 
+use super::accepted::AcceptedTurn;
 use super::actor::ThreadActor;
-use super::conversation::{Conversation, Conversations};
-use super::fleet::Fleet;
-use super::job::Job;
+use super::client::ClientShared;
+use super::shared::{ThreadRegistry, ThreadShared};
 use crate::delivery::{CallbackQueue, Callbacks, Delivery, Events, Subscription, WhenSlow};
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::Input;
-use crate::invocation::{Invocation, Target};
+use crate::invocation::{Invocation, ThreadTarget};
 use crate::options::{ThreadOptions, TurnOptions};
 use crate::outcome::{Spend, Turn};
 use crate::protocol::ThreadId;
-use crate::turn::{Stop, Ticket, TurnHandle};
+use crate::turn::{StopReason, TurnHandle, TurnShared};
 
 /// A conversation with an agent, which runs one turn at a time.
 ///
@@ -22,26 +22,31 @@ use crate::turn::{Stop, Ticket, TurnHandle};
 /// the usage total and the subscribers. Dropping a `Thread` cancels nothing.
 #[derive(Clone)]
 pub struct Thread {
-    fleet: Arc<Fleet>,
-    conversation: Arc<Conversation>,
+    client: Arc<ClientShared>,
+    conversation: Arc<ThreadShared>,
     options: Arc<ThreadOptions>,
 }
 
 impl Thread {
     pub(crate) fn open(
-        fleet: &Arc<Fleet>,
-        known: &Arc<Conversations>,
-        origin: Target,
+        client: &Arc<ClientShared>,
+        known: &Arc<ThreadRegistry>,
+        origin: ThreadTarget,
         options: ThreadOptions,
     ) -> Self {
-        let create =
-            || Conversation::new(origin.clone(), ThreadActor::start_on(&fleet.runtime), known);
+        let create = || {
+            ThreadShared::new(
+                origin.clone(),
+                ThreadActor::start_on(&client.runtime),
+                known,
+            )
+        };
         let conversation = match &origin {
-            Target::Resume(id) => known.get_or_insert(id, create),
-            Target::New | Target::Fork(_) => create(),
+            ThreadTarget::Resume(id) => known.get_or_insert(id, create),
+            ThreadTarget::New | ThreadTarget::Fork(_) => create(),
         };
         Self {
-            fleet: fleet.clone(),
+            client: client.clone(),
             conversation,
             options: Arc::new(options),
         }
@@ -109,39 +114,39 @@ impl Thread {
         options: TurnOptions,
         callbacks: Callbacks,
     ) -> Result<TurnHandle> {
-        self.fleet.roster.check_open()?;
+        self.client.open_turns.check_open()?;
         self.conversation.check_origin()?;
         check(&options)?;
-        let input = Arc::new(input.into().settle()?);
+        let input = Arc::new(input.into().into_checked()?);
         let invocation = Arc::new(Invocation::new(
-            &self.fleet.options,
+            &self.client.options,
             &self.options,
             &options,
         )?);
 
         let (id, label) = (self.id(), self.options.label.clone());
-        let ticket = Arc::new(Ticket::new(id.clone(), label));
+        let shared = Arc::new(TurnShared::new(id.clone(), label));
         let span = tracing::info_span!(
             "turn",
-            id = %ticket.id,
+            id = %shared.id,
             thread = id.as_ref().map(ThreadId::as_str),
-            label = ticket.label.as_deref(),
+            label = shared.label.as_deref(),
         );
         let on_panic = {
-            let ticket = ticket.clone();
-            move || ticket.cancel(Stop::CallbackPanicked)
+            let shared = shared.clone();
+            move || shared.cancel(StopReason::CallbackPanicked)
         };
-        self.conversation.submit(Arc::new(Job {
-            fleet: self.fleet.clone(),
-            ticket: ticket.clone(),
+        self.conversation.submit(Arc::new(AcceptedTurn {
+            client: self.client.clone(),
+            shared: shared.clone(),
             input,
             invocation,
             thread_options: self.options.clone(),
             options,
-            callbacks: CallbackQueue::new(callbacks, self.fleet.runtime.callback_pool(), on_panic),
+            callbacks: CallbackQueue::new(callbacks, self.client.runtime.callback_pool(), on_panic),
             span,
         }))?;
-        Ok(TurnHandle::new(ticket))
+        Ok(TurnHandle::new(shared))
     }
 
     /// Sends an actor the deliveries of this thread's turns from now on. An actor that stops is
@@ -155,7 +160,7 @@ impl Thread {
         Events::new(
             &self.conversation.subscribers,
             when_slow,
-            self.fleet.runtime.closed().clone(),
+            self.client.runtime.closed().clone(),
         )
     }
 }

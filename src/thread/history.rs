@@ -1,11 +1,11 @@
 //! What is known of a conversation: its id, whether the CLI saved it, and what it has cost. Pure.
 
-use crate::invocation::Target;
+use crate::invocation::ThreadTarget;
 use crate::outcome::Spend;
 use crate::protocol::{ThreadId, Usage};
 
 pub(super) struct History {
-    pub(super) origin: Target,
+    pub(super) origin: ThreadTarget,
     id: Option<ThreadId>,
     /// A CLI that is stopped early announces an id and then never saves the thread.
     saved: bool,
@@ -19,10 +19,10 @@ pub(super) struct History {
 }
 
 impl History {
-    pub(super) fn new(origin: Target) -> Self {
+    pub(super) fn new(origin: ThreadTarget) -> Self {
         let id = match &origin {
-            Target::Resume(id) => Some(id.clone()),
-            Target::New | Target::Fork(_) => None,
+            ThreadTarget::Resume(id) => Some(id.clone()),
+            ThreadTarget::New | ThreadTarget::Fork(_) => None,
         };
         Self {
             origin,
@@ -69,19 +69,19 @@ impl History {
         &mut self,
         source_total: Option<Usage>,
         prior: Option<Usage>,
-    ) -> (Target, bool) {
+    ) -> (ThreadTarget, bool) {
         let target = self
             .id
             .clone()
-            .map_or_else(|| self.origin.clone(), Target::Resume);
+            .map_or_else(|| self.origin.clone(), ThreadTarget::Resume);
         match target {
-            Target::New => (self.total, self.exact) = (Some(Usage::default()), true),
-            Target::Fork(_) => {
+            ThreadTarget::New => (self.total, self.exact) = (Some(Usage::default()), true),
+            ThreadTarget::Fork(_) => {
                 (self.total, self.inherited, self.exact) =
                     (source_total.or(prior), source_total, true)
             }
-            Target::Resume(_) if self.exact => self.total = self.total.or(prior),
-            Target::Resume(_) => {}
+            ThreadTarget::Resume(_) if self.exact => self.total = self.total.or(prior),
+            ThreadTarget::Resume(_) => {}
         }
         (target, std::mem::replace(&mut self.exact, false))
     }

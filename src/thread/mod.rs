@@ -1,14 +1,14 @@
 //! A conversation: one turn at a time, with its id, usage, retries and subscribers.
 
+mod accepted;
 mod actor;
-mod attempts;
-mod conversation;
-mod fleet;
+mod client;
 mod handle;
 mod history;
-mod job;
 mod registry;
+mod runner;
+mod shared;
 
-pub(crate) use conversation::Conversations;
-pub(crate) use fleet::Fleet;
+pub(crate) use client::ClientShared;
 pub use handle::Thread;
+pub(crate) use shared::ThreadRegistry;

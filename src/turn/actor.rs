@@ -12,11 +12,11 @@ use tracing::Span;
 
 use super::clock::sleep_past;
 use super::report::Report;
-use super::state::{Step, TurnState};
-use super::ticket::{Cancel, Ticket};
+use super::shared::{Cancel, TurnShared};
+use super::state::{Action, AttemptState};
 use crate::delivery::Backlog;
 use crate::error::{Error, ErrorKind, Result};
-use crate::process::{Batch, Child, Exit, Launch, Launcher, Output, Pipes, Read};
+use crate::process::{Batch, Exit, Launch, Launcher, Output, Pipes, ProcessTree, Read};
 use crate::protocol::Event;
 use crate::runtime::ThreadPool;
 
@@ -24,7 +24,7 @@ use crate::runtime::ThreadPool;
 pub(crate) struct Progress {
     pub(crate) events: Vec<Event>,
     pub(crate) bytes: usize,
-    pub(crate) hurried: bool,
+    pub(crate) is_stopping: bool,
 }
 
 impl Message for Progress {
@@ -33,8 +33,8 @@ impl Message for Progress {
 
 /// What a `TurnActor` needs, besides the process to launch.
 pub(crate) struct Attempt {
-    pub(crate) state: TurnState,
-    pub(crate) ticket: Arc<Ticket>,
+    pub(crate) state: AttemptState,
+    pub(crate) shared: Arc<TurnShared>,
     pub(crate) thread: Recipient<Progress>,
     pub(crate) max_line_bytes: usize,
     pub(crate) span: Span,
@@ -43,7 +43,7 @@ pub(crate) struct Attempt {
 /// What a successful attempt left running. A late cancel or a callback's panic can still overrule
 /// the success, so these are spared only once the outcome is final. Dropping it kills them.
 pub(crate) struct BackgroundProcesses {
-    child: Child,
+    child: ProcessTree,
     all_gone: oneshot::Receiver<()>,
 }
 
@@ -62,13 +62,13 @@ impl BackgroundProcesses {
 
 pub(crate) struct TurnActor {
     attempt: Attempt,
-    child: Option<Child>,
+    child: Option<ProcessTree>,
     /// Decided while the child was still being spawned.
-    deferred: Vec<Step>,
+    deferred: Vec<Action>,
     timer: Option<(Instant, SpawnHandle)>,
     /// Dropping it ends a wait for subscribers.
-    hurry: Option<oneshot::Sender<()>>,
-    report: Option<oneshot::Sender<(Report, Option<Child>)>>,
+    abort_wait: Option<oneshot::Sender<()>>,
+    report: Option<oneshot::Sender<(Report, Option<ProcessTree>)>>,
 }
 
 impl Actor for TurnActor {
@@ -79,8 +79,8 @@ impl Handler<Cancel> for TurnActor {
     type Result = ();
 
     fn handle(&mut self, cancel: Cancel, ctx: &mut Context<Self>) {
-        let step = self.attempt.state.stop(cancel.why, Instant::now());
-        self.perform(step, ctx);
+        let action = self.attempt.state.stop(cancel.why, Instant::now());
+        self.perform(action, ctx);
     }
 }
 
@@ -93,7 +93,7 @@ impl TurnActor {
         launch: Launch,
         spawn_pool: &ThreadPool,
     ) -> impl Future<Output = (Report, Option<BackgroundProcesses>)> + use<> {
-        let ticket = attempt.ticket.clone();
+        let shared = attempt.shared.clone();
         let (report, reported) = oneshot::channel();
         let (gone, all_gone) = oneshot::channel();
         let (spawn_result, spawned) = oneshot::channel();
@@ -109,11 +109,11 @@ impl TurnActor {
                 child: None,
                 deferred: Vec::new(),
                 timer: None,
-                hurry: None,
+                abort_wait: None,
                 report: Some(report),
             }
         });
-        ticket.hand_to(Some(actor.recipient()));
+        shared.send_cancel_to(Some(actor.recipient()));
 
         async move {
             // An actor that panics drops its fields: the child is swept as always, and no report
@@ -121,8 +121,8 @@ impl TurnActor {
             let (report, child) = reported
                 .await
                 .unwrap_or_else(|_| (Report::failed(crashed()), None));
-            ticket.hand_to(None);
-            ticket.status(|status| status.process_id = None);
+            shared.send_cancel_to(None);
+            shared.status(|status| status.process_id = None);
             if let Some(child) = child {
                 return (report, Some(BackgroundProcesses { child, all_gone }));
             }
@@ -131,7 +131,7 @@ impl TurnActor {
         }
     }
 
-    fn on_spawn(&mut self, spawned: Result<(Child, Pipes)>, ctx: &mut Context<Self>) {
+    fn on_spawn(&mut self, spawned: Result<(ProcessTree, Pipes)>, ctx: &mut Context<Self>) {
         let opened = spawned
             .and_then(|(child, pipes)| Ok((child, pipes.open(self.attempt.max_line_bytes)?)));
         let (child, (send_prompt, output)) = match opened {
@@ -140,14 +140,14 @@ impl TurnActor {
         };
         tracing::debug!(parent: &self.attempt.span, pid = child.id(), "codex started");
         self.attempt
-            .ticket
+            .shared
             .status(|status| status.process_id = Some(child.id()));
         self.child = Some(child);
         ctx.spawn(send_prompt.into_actor(self));
         self.read(Box::new(output), ctx);
         std::mem::take(&mut self.deferred)
             .into_iter()
-            .for_each(|step| self.perform(step, ctx));
+            .for_each(|action| self.perform(action, ctx));
         self.set_timer(ctx);
     }
 
@@ -174,47 +174,48 @@ impl TurnActor {
         next: impl FnOnce(&mut Self, &mut Context<Self>) + 'static,
     ) {
         let now = Instant::now();
-        let step = self.attempt.state.observe(&mut batch, now);
-        self.perform(step, ctx);
+        let action = self.attempt.state.observe(&mut batch, now);
+        self.perform(action, ctx);
         if batch.events.is_empty() {
             return next(self, ctx);
         }
 
-        let hurried = self.attempt.state.is_stopping();
+        let is_stopping = self.attempt.state.is_stopping();
         let sent = self.attempt.thread.send(Progress {
             events: batch.events,
             bytes: batch.bytes,
-            hurried,
+            is_stopping,
         });
-        let (hurry, hurried) = oneshot::channel();
-        self.hurry = Some(hurry).filter(|_| !self.attempt.state.is_stopping());
-        self.attempt.state.hold(now);
+        let (abort_wait, is_stopping) = oneshot::channel();
+        self.abort_wait = Some(abort_wait).filter(|_| !self.attempt.state.is_stopping());
+        self.attempt.state.pause_timers(now);
         let room = async move {
             if let Ok(backlog) = sent.await
                 && !backlog.is_empty()
             {
-                tokio::select! { () = backlog.cleared() => {}, _ = hurried => {} }
+                tokio::select! { () = backlog.cleared() => {}, _ = is_stopping => {} }
             }
         };
         ctx.spawn(room.into_actor(self).map(|(), actor, ctx| {
-            actor.attempt.state.release(Instant::now());
+            actor.attempt.state.resume_timers(Instant::now());
             actor.set_timer(ctx);
             next(actor, ctx);
         }));
     }
 
-    fn perform(&mut self, step: Step, ctx: &mut Context<Self>) {
-        match (step, &mut self.child) {
-            (Step::Nothing, _) => {}
-            (step, None) => self.deferred.push(step),
-            (Step::Interrupt { kill_at }, Some(child)) => child.interrupt(kill_at),
-            (Step::Dismiss { kill_at }, Some(child)) => {
+    fn perform(&mut self, action: Action, ctx: &mut Context<Self>) {
+        match (action, &mut self.child) {
+            (Action::Nothing, _) => {}
+            (action, None) => self.deferred.push(action),
+            (Action::Interrupt { kill_at }, Some(child)) => child.interrupt(kill_at),
+            (Action::Dismiss { kill_at }, Some(child)) => {
                 child.interrupt(kill_at);
                 tracing::warn!(parent: &self.attempt.span, "codex did not exit within exit_grace or the timeout; stopping it");
             }
-            (Step::Kill, Some(child)) => child.kill(),
+            (Action::Kill, Some(child)) => child.kill(),
         }
-        self.hurry.take_if(|_| self.attempt.state.is_stopping());
+        self.abort_wait
+            .take_if(|_| self.attempt.state.is_stopping());
         self.set_timer(ctx);
     }
 
@@ -229,8 +230,8 @@ impl TurnActor {
         }
         let timer = ctx.spawn(sleep_past(deadline).into_actor(self).map(|(), actor, ctx| {
             actor.timer = None;
-            let step = actor.attempt.state.tick(Instant::now());
-            actor.perform(step, ctx);
+            let action = actor.attempt.state.tick(Instant::now());
+            actor.perform(action, ctx);
         }));
         if let Some((_, later)) = self.timer.replace((deadline, timer)) {
             ctx.cancel_future(later);
@@ -239,7 +240,7 @@ impl TurnActor {
 
     fn on_exit(&mut self, exit: Exit, ctx: &mut Context<Self>) {
         // A `Cancel` that is still in the mailbox came first.
-        if let Some(why) = self.attempt.ticket.why_cancelled() {
+        if let Some(why) = self.attempt.shared.cancel_reason() {
             let _ = self.attempt.state.stop(why, Instant::now());
         }
         let report = self.attempt.state.conclude(exit);

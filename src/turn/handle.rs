@@ -3,8 +3,8 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::stop::Stop;
-use super::ticket::Ticket;
+use super::shared::TurnShared;
+use super::stop::StopReason;
 use crate::delivery::in_callback;
 use crate::error::{Error, Result};
 use crate::outcome::{Turn, TurnId};
@@ -21,46 +21,46 @@ use crate::outcome::{Turn, TurnId};
 pub struct TurnHandle(Arc<Interest>);
 
 struct Interest {
-    ticket: Arc<Ticket>,
+    shared: Arc<TurnShared>,
     detached: AtomicBool,
 }
 
 impl Drop for Interest {
     fn drop(&mut self) {
         if !*self.detached.get_mut() {
-            self.ticket.cancel(Stop::Cancelled);
+            self.shared.cancel(StopReason::Cancelled);
         }
     }
 }
 
 impl TurnHandle {
-    pub(crate) fn new(ticket: Arc<Ticket>) -> Self {
+    pub(crate) fn new(shared: Arc<TurnShared>) -> Self {
         Self(Arc::new(Interest {
-            ticket,
+            shared,
             detached: AtomicBool::new(false),
         }))
     }
 
     /// The turn's id, as in its deliveries.
     pub fn id(&self) -> TurnId {
-        self.0.ticket.id
+        self.0.shared.id
     }
 
     /// The CLI's pid, while it runs.
     pub fn process_id(&self) -> Option<u32> {
-        self.0.ticket.status(|status| status.process_id)
+        self.0.shared.status(|status| status.process_id)
     }
 
     /// Whether the turn has yet to end. A turn that waits for a slot or a retry counts as running.
     pub fn is_running(&self) -> bool {
-        self.0.ticket.status(|status| !status.decided)
+        self.0.shared.status(|status| !status.decided)
     }
 
     /// Asks the turn to stop, and returns at once. It ends as
     /// [`Cancelled`](crate::ErrorKind::Cancelled) unless the CLI has already exited and `on_event`
     /// has returned for its last event. A second call does nothing.
     pub fn cancel(&self) {
-        self.0.ticket.cancel(Stop::Cancelled);
+        self.0.shared.cancel(StopReason::Cancelled);
     }
 
     /// Blocks the calling thread until the turn ends. For code without an async runtime.
@@ -75,7 +75,7 @@ impl TurnHandle {
                 "wait_blocking cannot be called from a callback: use on_complete",
             ));
         }
-        self.0.ticket.outcome_blocking()
+        self.0.shared.outcome_blocking()
     }
 
     /// Lets the turn run on with no handle. A shutdown still cancels it.
@@ -89,7 +89,7 @@ impl IntoFuture for TurnHandle {
     type IntoFuture = Pin<Box<dyn Future<Output = Result<Turn>> + Send>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async move { self.0.ticket.outcome().await })
+        Box::pin(async move { self.0.shared.outcome().await })
     }
 }
 

@@ -3,19 +3,19 @@
 mod actor;
 mod clock;
 mod handle;
+mod open_turns;
 mod report;
-mod roster;
+mod shared;
 mod snapshot;
 mod state;
 mod stop;
-mod ticket;
 
 pub(crate) use actor::{Attempt, BackgroundProcesses, Progress, TurnActor};
 pub(crate) use clock::{Limits, Timeout, sleep_past};
 pub use handle::TurnHandle;
+pub(crate) use open_turns::OpenTurns;
 pub(crate) use report::Report;
-pub(crate) use roster::Roster;
+pub(crate) use shared::{Cancel, TurnShared};
 pub use snapshot::{Snapshot, Stage, TurnStatus};
-pub(crate) use state::TurnState;
-pub(crate) use stop::Stop;
-pub(crate) use ticket::{Cancel, Ticket};
+pub(crate) use state::AttemptState;
+pub(crate) use stop::StopReason;

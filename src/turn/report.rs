@@ -4,7 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use super::clock;
-use super::stop::Stop;
+use super::stop::StopReason;
 use crate::error::{Error, ErrorKind, Result};
 use crate::process::Exit;
 use crate::protocol::{Event, Item, Usage};
@@ -87,7 +87,7 @@ impl Report {
     }
 
     /// `dismissed` says that we ended a child that lingered, so that how it exited means nothing.
-    pub(super) fn judge(seen: Seen, stop: Option<Stop>, dismissed: bool, exit: Exit) -> Self {
+    pub(super) fn judge(seen: Seen, stop: Option<StopReason>, dismissed: bool, exit: Exit) -> Self {
         let result = match (stop, &seen.failure, &exit.status) {
             (Some(stop), ..) => Err(stop.into_error(seen.last_notice.as_deref())),
             (None, Some(message), _) => Err(Error::new(

@@ -7,14 +7,14 @@ use std::time::Instant;
 
 use super::clock::{Limits, StallClock, Timeout};
 use super::report::{Report, Seen};
-use super::stop::Stop;
+use super::stop::StopReason;
 use crate::process::{Batch, Exit};
 use crate::protocol::{Event, ThreadId};
 
 /// What to do to the child.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[must_use]
-pub(super) enum Step {
+pub(super) enum Action {
     Nothing,
     Interrupt {
         kill_at: Option<Instant>,
@@ -34,7 +34,7 @@ enum Phase {
     Killed,
 }
 
-pub(crate) struct TurnState {
+pub(crate) struct AttemptState {
     limits: Limits,
     keep_items: bool,
     resuming: Option<ThreadId>,
@@ -42,12 +42,12 @@ pub(crate) struct TurnState {
     phase: Phase,
     stall: Option<StallClock>,
     held_since: Option<Instant>,
-    stop: Option<Stop>,
+    stop: Option<StopReason>,
     dismissed: bool,
     seen: Seen,
 }
 
-impl TurnState {
+impl AttemptState {
     pub(crate) fn new(
         limits: Limits,
         keep_items: bool,
@@ -75,10 +75,10 @@ impl TurnState {
     }
 
     /// Takes in a batch, and cuts off events of another thread than the one asked for.
-    pub(super) fn observe(&mut self, batch: &mut Batch, now: Instant) -> Step {
+    pub(super) fn observe(&mut self, batch: &mut Batch, now: Instant) -> Action {
         if self.on_wrong_thread {
             batch.events.clear();
-            return Step::Nothing;
+            return Action::Nothing;
         }
         for (index, event) in batch.events.iter().enumerate() {
             if let Event::ThreadStarted { thread_id } = event
@@ -86,7 +86,7 @@ impl TurnState {
             {
                 batch.events.truncate(index);
                 self.on_wrong_thread = true;
-                return self.stop(Stop::WrongThread(wanted), now);
+                return self.stop(StopReason::WrongThread(wanted), now);
             }
             self.seen.record(event, self.keep_items);
             if let Some(stall) = &mut self.stall {
@@ -101,13 +101,12 @@ impl TurnState {
                 },
             };
         }
-        batch
-            .bad_line
-            .take()
-            .map_or(Step::Nothing, |line| self.stop(Stop::BadLine(line), now))
+        batch.bad_line.take().map_or(Action::Nothing, |line| {
+            self.stop(StopReason::BadLine(line), now)
+        })
     }
 
-    pub(super) fn stop(&mut self, stop: Stop, now: Instant) -> Step {
+    pub(super) fn stop(&mut self, stop: StopReason, now: Instant) -> Action {
         if self
             .stop
             .as_ref()
@@ -116,10 +115,10 @@ impl TurnState {
             self.stop = Some(stop);
         }
         match self.phase {
-            Phase::Working | Phase::Leaving { .. } => Step::Interrupt {
+            Phase::Working | Phase::Leaving { .. } => Action::Interrupt {
                 kill_at: self.interrupt(now),
             },
-            Phase::Interrupted { .. } | Phase::Killed => Step::Nothing,
+            Phase::Interrupted { .. } | Phase::Killed => Action::Nothing,
         }
     }
 
@@ -133,11 +132,11 @@ impl TurnState {
     }
 
     /// Subscribers are holding the turn back, so neither its silence nor its lingering is its own.
-    pub(super) fn hold(&mut self, now: Instant) {
+    pub(super) fn pause_timers(&mut self, now: Instant) {
         self.held_since = Some(now);
     }
 
-    pub(super) fn release(&mut self, now: Instant) {
+    pub(super) fn resume_timers(&mut self, now: Instant) {
         let held_for = self
             .held_since
             .take()
@@ -175,7 +174,7 @@ impl TurnState {
             .min()
     }
 
-    pub(super) fn tick(&mut self, now: Instant) -> Step {
+    pub(super) fn tick(&mut self, now: Instant) -> Action {
         match (
             self.clocks()
                 .map(|clock| clock.filter(|clock| clock.is_over(now))),
@@ -184,17 +183,17 @@ impl TurnState {
             // A turn that has reported its end keeps its result, whichever clock has run out.
             ([Some(_), _] | [_, Some(_)], Phase::Leaving { .. }) => {
                 self.dismissed = true;
-                Step::Dismiss {
+                Action::Dismiss {
                     kill_at: self.interrupt(now),
                 }
             }
-            ([_, Some(timeout)], _) => self.stop(Stop::TimedOut(timeout.length), now),
-            ([Some(stall), _], Phase::Working) => self.stop(Stop::Stalled(stall.length), now),
+            ([_, Some(timeout)], _) => self.stop(StopReason::TimedOut(timeout.length), now),
+            ([Some(stall), _], Phase::Working) => self.stop(StopReason::Stalled(stall.length), now),
             ([Some(_), _], Phase::Interrupted { .. }) => {
                 self.phase = Phase::Killed;
-                Step::Kill
+                Action::Kill
             }
-            _ => Step::Nothing,
+            _ => Action::Nothing,
         }
     }
 

@@ -6,7 +6,7 @@ use crate::reason::FailureReason;
 
 /// Why a turn is being ended early. The first cause stands.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Stop {
+pub(crate) enum StopReason {
     Cancelled,
     CallbackPanicked,
     TimedOut(Duration),
@@ -15,7 +15,7 @@ pub(crate) enum Stop {
     WrongThread(ThreadId),
 }
 
-impl Stop {
+impl StopReason {
     /// Whether it says that the caller no longer wants the turn, which outranks whatever the CLI
     /// did.
     pub(super) fn is_callers(&self) -> bool {

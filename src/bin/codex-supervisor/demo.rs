@@ -7,12 +7,12 @@ use anyhow::Result;
 use codex_supervisor::testing::{Reply, Request, ScriptedModel};
 use codex_supervisor::{CodexOptions, RetryPolicy, SandboxMode, ThreadOptions, TurnOptions};
 
-use crate::run::{self, Ending};
+use crate::run::{self, RunOutcome};
 use crate::task::Settings;
 use crate::task_list::{self, Format};
 use crate::terminal::tell;
 
-pub(crate) fn run(codex: Option<PathBuf>) -> Result<Ending> {
+pub(crate) fn run(codex: Option<PathBuf>) -> Result<RunOutcome> {
     let folder = tempfile::TempDir::with_prefix("codex-demo-")?;
     let (home, work) = (folder.path().join("home"), folder.path().join("work"));
     fs::create_dir(&home).and(fs::create_dir(&work))?;

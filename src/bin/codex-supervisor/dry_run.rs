@@ -8,7 +8,7 @@ use crate::report::Status;
 use crate::task::{Runner, Settings};
 use crate::task_list::Task;
 use crate::terminal::print_json;
-use crate::{enlist, inspect};
+use crate::{inspect, register};
 
 /// Prints each task with how far earlier runs got, and refuses what a real run would.
 pub(crate) fn run(tasks: &[Task], settings: Settings) -> Result<()> {
@@ -22,7 +22,7 @@ pub(crate) fn run(tasks: &[Task], settings: Settings) -> Result<()> {
         tokio::runtime::Builder::new_current_thread()
             .build()?
             .block_on(async {
-                let checked = enlist::check(&runner, tasks).await;
+                let checked = register::check(&runner, tasks).await;
                 runner.close().await;
                 checked
             })?;

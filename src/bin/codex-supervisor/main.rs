@@ -4,9 +4,9 @@ mod args;
 mod demo;
 mod describe;
 mod dry_run;
-mod enlist;
 mod inspect;
 mod progress;
+mod register;
 mod report;
 mod run;
 mod signals;
@@ -20,7 +20,7 @@ use clap::Parser;
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 use args::{Args, Command, RunArgs};
-use run::Ending;
+use run::RunOutcome;
 
 fn main() -> ExitCode {
     raise_descriptor_limit();
@@ -28,10 +28,10 @@ fn main() -> ExitCode {
     let result = match Args::parse().command {
         Command::Run(args) => run_list(&args),
         Command::Status { state, json } => {
-            inspect::status(&state, json).map(|()| Ending::Completed)
+            inspect::status(&state, json).map(|()| RunOutcome::Completed)
         }
         Command::Log { name, state, json } => {
-            inspect::log(&state, &name, json).map(|()| Ending::Completed)
+            inspect::log(&state, &name, json).map(|()| RunOutcome::Completed)
         }
         Command::Demo { codex } => demo::run(codex),
     };
@@ -55,14 +55,14 @@ fn raise_descriptor_limit() {
     let _ = setrlimit(Resource::Nofile, limit);
 }
 
-fn run_list(args: &RunArgs) -> anyhow::Result<Ending> {
+fn run_list(args: &RunArgs) -> anyhow::Result<RunOutcome> {
     args.cd
         .as_deref()
         .map(task_list::check_directory)
         .transpose()?;
     let (tasks, settings) = (task_list::read(&args.tasks)?, args.settings());
     if args.dry_run {
-        dry_run::run(&tasks, settings).map(|()| Ending::Completed)
+        dry_run::run(&tasks, settings).map(|()| RunOutcome::Completed)
     } else {
         run::run(&tasks, settings)
     }

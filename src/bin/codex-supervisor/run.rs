@@ -6,8 +6,8 @@ use std::pin::pin;
 use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, future, stream};
 
-use crate::enlist;
 use crate::progress::Progress;
+use crate::register;
 use crate::report::{Status, summary};
 use crate::signals::stop_on_signal;
 use crate::task::{Runner, Settings};
@@ -15,14 +15,14 @@ use crate::task_list::Task;
 use crate::terminal::{is_closed_pipe, print_json, tell};
 
 #[derive(Clone, Copy)]
-pub(crate) enum Ending {
+pub(crate) enum RunOutcome {
     Completed,
     Failed,
     OverBudget,
     Interrupted,
 }
 
-impl Ending {
+impl RunOutcome {
     pub(crate) fn exit_code(self) -> u8 {
         match self {
             Self::Completed => 0,
@@ -33,7 +33,7 @@ impl Ending {
     }
 }
 
-pub(crate) fn run(tasks: &[Task], settings: Settings) -> Result<Ending> {
+pub(crate) fn run(tasks: &[Task], settings: Settings) -> Result<RunOutcome> {
     let (jobs, runner) = (settings.jobs, Runner::new(settings)?);
     tokio::runtime::Builder::new_current_thread()
         .enable_all()
@@ -45,10 +45,10 @@ pub(crate) fn run(tasks: &[Task], settings: Settings) -> Result<Ending> {
         })
 }
 
-async fn supervise(runner: &Runner, tasks: &[Task], jobs: usize) -> Result<Ending> {
-    let interrupted = stop_on_signal(runner.codex.clone(), Ending::Interrupted.exit_code())?;
+async fn supervise(runner: &Runner, tasks: &[Task], jobs: usize) -> Result<RunOutcome> {
+    let interrupted = stop_on_signal(runner.codex.clone(), RunOutcome::Interrupted.exit_code())?;
     if runner.journal.is_some() {
-        enlist::enlist(runner, tasks).await?;
+        register::register(runner, tasks).await?;
     }
 
     let (progress, mut counts) = (Progress::new(tasks.len()), BTreeMap::new());
@@ -90,15 +90,15 @@ async fn supervise(runner: &Runner, tasks: &[Task], jobs: usize) -> Result<Endin
     };
     tell(&(summary(&counts, spend.usage.total_tokens()) + scope + &notes.concat()));
     let ending = match (result, counts.keys().max()) {
-        (Err(error), _) if is_closed_pipe(&error) => Ending::Interrupted,
+        (Err(error), _) if is_closed_pipe(&error) => RunOutcome::Interrupted,
         (Err(error), _) => {
             tell(&format!("error: {error:#}"));
-            return Ok(Ending::Failed);
+            return Ok(RunOutcome::Failed);
         }
-        (Ok(()), None | Some(Status::Completed)) => Ending::Completed,
-        (Ok(()), Some(Status::Failed)) => Ending::Failed,
-        (Ok(()), Some(Status::OverBudget)) => Ending::OverBudget,
-        (Ok(()), Some(_)) => Ending::Interrupted,
+        (Ok(()), None | Some(Status::Completed)) => RunOutcome::Completed,
+        (Ok(()), Some(Status::Failed)) => RunOutcome::Failed,
+        (Ok(()), Some(Status::OverBudget)) => RunOutcome::OverBudget,
+        (Ok(()), Some(_)) => RunOutcome::Interrupted,
     };
     advice(ending, runner.journal.is_some())
         .into_iter()
@@ -106,17 +106,17 @@ async fn supervise(runner: &Runner, tasks: &[Task], jobs: usize) -> Result<Endin
     Ok(ending)
 }
 
-fn advice(ending: Ending, is_kept: bool) -> Option<&'static str> {
+fn advice(ending: RunOutcome, is_kept: bool) -> Option<&'static str> {
     Some(match (ending, is_kept) {
-        (Ending::Completed, _) | (Ending::Failed, false) => return None,
-        (Ending::Failed, true) => {
+        (RunOutcome::Completed, _) | (RunOutcome::Failed, false) => return None,
+        (RunOutcome::Failed, true) => {
             "To take up the failed tasks, run the same command with --retry-failed."
         }
-        (Ending::OverBudget, true) => {
+        (RunOutcome::OverBudget, true) => {
             "The budget is reached. To continue, run the same command with a larger --budget."
         }
-        (Ending::Interrupted, true) => "Interrupted. To continue, run the same command again.",
-        (Ending::OverBudget | Ending::Interrupted, false) => {
+        (RunOutcome::Interrupted, true) => "Interrupted. To continue, run the same command again.",
+        (RunOutcome::OverBudget | RunOutcome::Interrupted, false) => {
             "Stopped early. Only a run with --state DIR can be continued."
         }
     })

@@ -90,7 +90,7 @@ impl Runner {
     }
 
     /// Lets `status` show a task that has not begun.
-    pub(crate) async fn enlist(&self, task: &Task) -> Result<()> {
+    pub(crate) async fn register(&self, task: &Task) -> Result<()> {
         self.agent(task).keep(&mut Report::new(&task.name)).await
     }
 

@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::{execute, json, read, rows};
 use crate::journal::error;
-use crate::journal::question::Question;
 use crate::journal::record::TurnState;
+use crate::journal::request::TurnRequest;
 use crate::{Event, Item, ThreadId, Turn, Usage};
 
 /// What a turn that is not finished starts from.
@@ -30,30 +30,30 @@ pub(crate) enum Begun {
 }
 
 /// The inner error is a conflict with what was asked before.
-pub(crate) fn begin(db: &Connection, question: &Question) -> Result<error::Result<Begun>> {
-    let finished = match read::look_up(db, question)? {
+pub(crate) fn begin(db: &Connection, request: &TurnRequest) -> Result<error::Result<Begun>> {
+    let finished = match read::look_up(db, request)? {
         Err(conflict) => return Ok(Err(conflict)),
         Ok(Some(record)) if record.state == TurnState::Interrupted => {
-            salvage(db, question, record.attempts)?
+            recover_completed(db, request, record.attempts)?
         }
-        Ok(_) => read::result(db, &question.thread, &question.key)?,
+        Ok(_) => read::result(db, &request.thread, &request.key)?,
     };
     Ok(Ok(finished.map_or_else(
-        || open(db, question).map(Begun::Open),
+        || open(db, request).map(Begun::Open),
         |turn| Ok(Begun::Finished(turn)),
     )?))
 }
 
 fn open(
     db: &Connection,
-    Question {
+    TurnRequest {
         thread,
         key,
         prompt,
         images,
         schema,
         ..
-    }: &Question,
+    }: &TurnRequest,
 ) -> Result<Start> {
     execute(
         db,
@@ -82,14 +82,14 @@ fn open(
 
 /// Completes a turn that was interrupted between `turn.completed` and the CLI's exit, which can be
 /// seconds apart. To continue it would pay for a second answer, and lose the real one.
-fn salvage(
+fn recover_completed(
     db: &Connection,
-    Question {
+    TurnRequest {
         thread,
         key,
         keep_items,
         ..
-    }: &Question,
+    }: &TurnRequest,
     attempts: u32,
 ) -> Result<Option<Turn>> {
     let sql = "SELECT event FROM events

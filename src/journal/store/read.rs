@@ -5,14 +5,14 @@ use serde_json::Value;
 
 use super::{json, rows};
 use crate::journal::error;
-use crate::journal::question::Question;
 use crate::journal::record::{ThreadRecord, TurnRecord, TurnState};
+use crate::journal::request::TurnRequest;
 use crate::{Event, ThreadId, Turn, Usage};
 
 /// The inner error is a conflict with what was asked before.
 pub(crate) fn look_up(
     db: &Connection,
-    question: &Question,
+    request: &TurnRequest,
 ) -> Result<error::Result<Option<TurnRecord>>> {
     let read = |row: &Row<'_>| {
         let (record, images, schema): (_, Vec<String>, Option<Value>) = (
@@ -20,12 +20,12 @@ pub(crate) fn look_up(
             json(row, "images")?,
             json(row, "schema")?,
         );
-        Ok(question
+        Ok(request
             .check_against(&record.prompt, &images, schema.as_ref())
             .map(|()| record))
     };
     let sql = "SELECT * FROM turns WHERE thread = ?1 AND key = ?2";
-    Ok(rows(db, sql, (&question.thread, &question.key), read)?
+    Ok(rows(db, sql, (&request.thread, &request.key), read)?
         .pop()
         .transpose())
 }

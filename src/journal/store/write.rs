@@ -75,7 +75,7 @@ pub(crate) fn complete(db: &Connection, turn: i64, result: &Turn) -> Result<()> 
 }
 
 /// With no failure, the turn was interrupted.
-pub(crate) fn fall_short(
+pub(crate) fn record_failure(
     db: &Connection,
     turn: i64,
     attempts: u32,

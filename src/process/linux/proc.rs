@@ -46,7 +46,7 @@ impl Process {
     }
 
     /// Its parent, and the leaders of its group and its session.
-    pub(super) fn elders(&self) -> impl Iterator<Item = Pid> {
+    pub(super) fn relatives(&self) -> impl Iterator<Item = Pid> {
         [self.stat.ppid, self.stat.pgrp, self.stat.session]
             .into_iter()
             .filter(|&pid| pid > 0)

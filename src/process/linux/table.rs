@@ -192,8 +192,8 @@ impl ProcessTable {
             let count = unmarked.len();
             unmarked.retain(|(pid, process)| {
                 let tree = process
-                    .elders()
-                    .find_map(|elder| roots.get(&elder).copied().or(self.tree_of(elder)));
+                    .relatives()
+                    .find_map(|relative| roots.get(&relative).copied().or(self.tree_of(relative)));
                 if let (Some(mark), Some(entry)) = (tree, self.entries.get_mut(pid)) {
                     entry.owner = Owner::Tree(mark);
                 }

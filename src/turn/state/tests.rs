@@ -8,7 +8,7 @@ use crate::protocol::{BadLine, Item, Usage};
 
 const SECOND: Duration = Duration::from_secs(1);
 
-fn state(timeout: Option<u32>, stall: Option<u32>, start: Instant) -> TurnState {
+fn state(timeout: Option<u32>, stall: Option<u32>, start: Instant) -> AttemptState {
     let limits = Limits {
         timeout: timeout.map(|seconds| Timeout {
             since: start,
@@ -18,10 +18,10 @@ fn state(timeout: Option<u32>, stall: Option<u32>, start: Instant) -> TurnState 
         exit_grace: 10 * SECOND,
         cancel_grace: 5 * SECOND,
     };
-    TurnState::new(limits, true, None, start)
+    AttemptState::new(limits, true, None, start)
 }
 
-fn observe(state: &mut TurnState, event: Event, now: Instant) -> Step {
+fn observe(state: &mut AttemptState, event: Event, now: Instant) -> Action {
     state.observe(
         &mut Batch {
             events: vec![event],
@@ -50,7 +50,7 @@ fn notices_are_not_progress_and_the_last_is_reported() {
     let mut state = state(None, Some(3), start);
     assert_eq!(
         observe(&mut state, Event::TurnStarted, start + SECOND),
-        Step::Nothing
+        Action::Nothing
     );
     let _ = observe(
         &mut state,
@@ -62,7 +62,7 @@ fn notices_are_not_progress_and_the_last_is_reported() {
     assert_eq!(state.deadline(), Some(start + 4 * SECOND));
     assert_eq!(
         state.tick(start + 4 * SECOND),
-        Step::Interrupt {
+        Action::Interrupt {
             kill_at: Some(start + 9 * SECOND)
         }
     );
@@ -92,14 +92,14 @@ fn an_open_command_stops_the_stall_clock_but_not_the_timeout() {
 fn time_held_back_counts_neither_as_silence_nor_as_lingering() {
     let start = Instant::now();
     let mut state = state(None, Some(3), start);
-    state.hold(start + SECOND);
-    assert_eq!(state.tick(start + 60 * SECOND), Step::Nothing);
-    state.release(start + 61 * SECOND);
+    state.pause_timers(start + SECOND);
+    assert_eq!(state.tick(start + 60 * SECOND), Action::Nothing);
+    state.resume_timers(start + 61 * SECOND);
     assert_eq!(state.deadline(), Some(start + 63 * SECOND));
 
     let _ = observe(&mut state, completed(), start + 62 * SECOND);
-    state.hold(start + 62 * SECOND);
-    assert_eq!(state.tick(start + 200 * SECOND), Step::Nothing);
+    state.pause_timers(start + 62 * SECOND);
+    assert_eq!(state.tick(start + 200 * SECOND), Action::Nothing);
     assert_eq!(
         state.conclude(exit(1)).result.unwrap_err().kind(),
         ErrorKind::Exit
@@ -113,7 +113,7 @@ fn a_timeout_after_the_turns_end_stops_the_cli_and_the_result_stands() {
     let _ = observe(&mut state, completed(), start + 60 * SECOND);
     assert_eq!(
         state.tick(start + 61 * SECOND),
-        Step::Dismiss {
+        Action::Dismiss {
             kill_at: Some(start + 66 * SECOND)
         }
     );
@@ -132,11 +132,11 @@ fn endless_limits_never_run_out() {
         exit_grace: Duration::MAX,
         cancel_grace: Duration::MAX,
     };
-    let mut state = TurnState::new(limits, true, None, start);
+    let mut state = AttemptState::new(limits, true, None, start);
     assert_eq!(state.deadline(), None);
     assert_eq!(
-        state.stop(Stop::Cancelled, start),
-        Step::Interrupt { kill_at: None }
+        state.stop(StopReason::Cancelled, start),
+        Action::Interrupt { kill_at: None }
     );
     assert_eq!(state.deadline(), None);
 }
@@ -153,7 +153,7 @@ fn any_order_of_inputs_gives_the_first_matching_outcome_and_each_signal_at_most_
             now += rng.u32(..8) * SECOND;
             let input = rng.u8(..8);
             steps.push(match input {
-                0 => state.stop(Stop::Cancelled, now),
+                0 => state.stop(StopReason::Cancelled, now),
                 1 => {
                     let line = BadLine {
                         number: 1,
@@ -188,16 +188,19 @@ fn any_order_of_inputs_gives_the_first_matching_outcome_and_each_signal_at_most_
             (cancelled, garbled) = (cancelled || input == 0, garbled || input == 1);
             (failed, done) = (failed || input == 2, done || matches!(input, 3 | 4));
         }
-        steps.retain(|step| *step != Step::Nothing);
-        let dismissed = matches!(steps.first(), Some(Step::Dismiss { .. }));
+        steps.retain(|action| *action != Action::Nothing);
+        let dismissed = matches!(steps.first(), Some(Action::Dismiss { .. }));
         assert!(
             matches!(
                 steps[..],
-                [] | [Step::Interrupt { .. } | Step::Dismiss { .. }, ..]
+                [] | [Action::Interrupt { .. } | Action::Dismiss { .. }, ..]
             ),
             "{steps:?}"
         );
-        assert!(matches!(steps[..], [] | [_] | [_, Step::Kill]), "{steps:?}");
+        assert!(
+            matches!(steps[..], [] | [_] | [_, Action::Kill]),
+            "{steps:?}"
+        );
 
         let code = rng.i32(0..2);
         let rules = [
@@ -220,10 +223,10 @@ fn any_order_of_inputs_gives_the_first_matching_outcome_and_each_signal_at_most_
         );
         assert_eq!(
             [
-                state.stop(Stop::Cancelled, now),
+                state.stop(StopReason::Cancelled, now),
                 state.tick(now + 99 * SECOND)
             ],
-            [Step::Nothing; 2]
+            [Action::Nothing; 2]
         );
     }
 }

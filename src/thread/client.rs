@@ -6,19 +6,19 @@ use crate::invocation::{Invocation, find_program};
 use crate::options::{CodexOptions, ThreadOptions, TurnOptions};
 use crate::process::Launcher;
 use crate::runtime::{Admission, Runtime};
-use crate::turn::Roster;
+use crate::turn::OpenTurns;
 
 /// What all threads of one client share.
-pub(crate) struct Fleet {
+pub(crate) struct ClientShared {
     pub(crate) options: CodexOptions,
-    pub(crate) roster: Roster,
+    pub(crate) open_turns: OpenTurns,
     pub(crate) subscribers: Arc<Subscribers>,
     pub(crate) runtime: Arc<Runtime>,
     pub(super) admission: Arc<Admission>,
     pub(super) launcher: Arc<Launcher>,
 }
 
-impl Fleet {
+impl ClientShared {
     pub(crate) fn start(options: CodexOptions) -> Result<Self> {
         if options.max_running_turns == 0 {
             return Err(Error::invalid_input(
@@ -36,7 +36,7 @@ impl Fleet {
         };
         let (launcher, watchdog) = Launcher::start(find_program(&options)?).map_err(failed)?;
         Ok(Self {
-            roster: Roster::new(options.token_budget, options.prior_usage),
+            open_turns: OpenTurns::new(options.token_budget, options.prior_usage),
             subscribers: Arc::default(),
             runtime: Arc::new(Runtime::start(watchdog).map_err(failed)?),
             admission: Arc::new(Admission::new(

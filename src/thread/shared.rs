@@ -5,24 +5,24 @@ use std::sync::Arc;
 use actix::{Message, Recipient};
 use parking_lot::Mutex;
 
+use super::accepted::AcceptedTurn;
 use super::history::{Cost, History};
-use super::job::Job;
 use super::registry::Registry;
 use crate::delivery::Subscribers;
 use crate::error::{Error, ErrorKind, Result};
-use crate::invocation::Target;
+use crate::invocation::ThreadTarget;
 use crate::outcome::Spend;
 use crate::protocol::{ThreadId, Usage};
-use crate::runtime::Place;
+use crate::runtime::QueueEntry;
 
-pub(crate) type Conversations = Registry<Conversation>;
+pub(crate) type ThreadRegistry = Registry<ThreadShared>;
 
 /// Hands a turn to the thread's actor.
 pub(super) struct Submit {
-    pub(super) conversation: Arc<Conversation>,
-    pub(super) job: Arc<Job>,
+    pub(super) conversation: Arc<ThreadShared>,
+    pub(super) accepted: Arc<AcceptedTurn>,
     /// `None` for a turn that has to queue.
-    pub(super) place: Option<Place>,
+    pub(super) place: Option<QueueEntry>,
 }
 
 impl Message for Submit {
@@ -30,24 +30,24 @@ impl Message for Submit {
 }
 
 /// It lives, and its actor with it, while there is a handle or an open turn.
-pub(crate) struct Conversation {
+pub(crate) struct ThreadShared {
     actor: Recipient<Submit>,
-    registry: Arc<Conversations>,
+    registry: Arc<ThreadRegistry>,
     pub(super) subscribers: Arc<Subscribers>,
     history: Mutex<History>,
     /// What a fork is copied from, until it is saved: the total that it inherits is known only
     /// there.
-    source: Mutex<Option<Arc<Conversation>>>,
+    source: Mutex<Option<Arc<ThreadShared>>>,
     open_turns: Mutex<usize>,
 }
 
-impl Conversation {
+impl ThreadShared {
     pub(super) fn new(
-        origin: Target,
+        origin: ThreadTarget,
         actor: Recipient<Submit>,
-        registry: &Arc<Conversations>,
+        registry: &Arc<ThreadRegistry>,
     ) -> Arc<Self> {
-        let source = if let Target::Fork(id) = &origin {
+        let source = if let ThreadTarget::Fork(id) = &origin {
             registry.get(id)
         } else {
             None
@@ -71,20 +71,20 @@ impl Conversation {
     }
 
     /// Accepts or refuses a turn here, not in the actor, so that the caller knows at once.
-    pub(super) fn submit(self: &Arc<Self>, job: Arc<Job>) -> Result<()> {
+    pub(super) fn submit(self: &Arc<Self>, accepted: Arc<AcceptedTurn>) -> Result<()> {
         let mut open_turns = self.open_turns.lock();
-        if *open_turns > job.thread_options.queue_turns {
+        if *open_turns > accepted.thread_options.queue_turns {
             let message = "the thread is busy with another turn: wait for it, or raise ThreadOptions::queue_turns";
             return Err(Error::new(ErrorKind::Busy, message));
         }
         let place = (*open_turns == 0)
-            .then(|| job.fleet.admission.try_enter())
+            .then(|| accepted.client.admission.try_enter())
             .transpose()?;
-        job.fleet.roster.enrol(&job.ticket)?;
+        accepted.client.open_turns.insert(&accepted.shared)?;
         *open_turns += 1;
         self.actor.do_send(Submit {
             conversation: self.clone(),
-            job,
+            accepted,
             place,
         });
         Ok(())
@@ -114,7 +114,7 @@ impl Conversation {
             .and_then(|source| source.history.lock().exact_total())
     }
 
-    pub(super) fn begin_attempt(&self, prior_usage: Option<Usage>) -> (Target, bool) {
+    pub(super) fn begin_attempt(&self, prior_usage: Option<Usage>) -> (ThreadTarget, bool) {
         let source_total = self.source_total();
         self.history.lock().begin_attempt(source_total, prior_usage)
     }
@@ -135,7 +135,7 @@ impl Conversation {
     }
 }
 
-impl Drop for Conversation {
+impl Drop for ThreadShared {
     fn drop(&mut self) {
         if let Some(id) = self.id() {
             self.registry.remove(&id, self);

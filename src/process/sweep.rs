@@ -16,14 +16,14 @@ const MAX_RELISTS: u8 = 3;
 
 /// How a process tree is to be ended.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Farewell {
+pub(super) struct SweepPolicy {
     pub(super) spare: bool,
     pub(super) grace_until: Option<Instant>,
 }
 
-pub(super) struct Ending {
+pub(super) struct Sweep {
     pub(super) mark: Mark,
-    farewell: Farewell,
+    policy: SweepPolicy,
     pub(super) began: Instant,
     killing_since: Option<Instant>,
     kills: u32,
@@ -33,11 +33,11 @@ pub(super) struct Ending {
     relists: u8,
 }
 
-impl Ending {
-    pub(super) fn new(mark: Mark, farewell: Farewell) -> Self {
+impl Sweep {
+    pub(super) fn new(mark: Mark, policy: SweepPolicy) -> Self {
         Self {
             mark,
-            farewell,
+            policy,
             began: Instant::now(),
             killing_since: None,
             kills: 0,
@@ -48,10 +48,10 @@ impl Ending {
 
     /// Returns whether the sweep is over.
     pub(super) fn advance(&mut self, root: &Root, table: &mut ProcessTable, now: Instant) -> bool {
-        if self.farewell.spare {
+        if self.policy.spare {
             return true;
         }
-        let is_in_grace = self.farewell.grace_until.is_some_and(|end| now < end);
+        let is_in_grace = self.policy.grace_until.is_some_and(|end| now < end);
         if is_in_grace && table.is_winding_down(self.mark, root.pid()) {
             return false;
         }

@@ -11,7 +11,7 @@ use super::error::{Difference, Error, Result};
 use crate::{Input, TurnOptions};
 
 #[derive(Clone)]
-pub(super) struct Question {
+pub(super) struct TurnRequest {
     pub(super) thread: String,
     pub(super) key: String,
     pub(super) prompt: String,
@@ -22,7 +22,7 @@ pub(super) struct Question {
     pub(super) keep_items: bool,
 }
 
-impl Question {
+impl TurnRequest {
     pub(super) fn new(
         thread: &str,
         key: &str,

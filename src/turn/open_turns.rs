@@ -5,26 +5,26 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::shared::TurnShared;
 use super::snapshot::{Snapshot, Stage};
-use super::stop::Stop;
-use super::ticket::Ticket;
+use super::stop::StopReason;
 use crate::error::{Error, ErrorKind, Result};
 use crate::outcome::{Spend, Turn, TurnId};
 use crate::protocol::Usage;
 
-pub(crate) struct Roster {
+pub(crate) struct OpenTurns {
     token_budget: Option<u64>,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
-    open: BTreeMap<TurnId, Arc<Ticket>>,
+    open: BTreeMap<TurnId, Arc<TurnShared>>,
     shut_down: bool,
     tally: Snapshot,
 }
 
-impl Roster {
+impl OpenTurns {
     pub(crate) fn new(token_budget: Option<u64>, prior_usage: Usage) -> Self {
         let mut state = State::default();
         state.tally.spend.usage = prior_usage;
@@ -54,10 +54,10 @@ impl Roster {
         ))
     }
 
-    pub(crate) fn enrol(&self, ticket: &Arc<Ticket>) -> Result<()> {
+    pub(crate) fn insert(&self, shared: &Arc<TurnShared>) -> Result<()> {
         let mut state = self.state.lock();
         state.check_open()?;
-        state.open.insert(ticket.id, ticket.clone());
+        state.open.insert(shared.id, shared.clone());
         Ok(())
     }
 
@@ -65,16 +65,16 @@ impl Roster {
         self.state.lock().tally.spend.add(spend);
     }
 
-    pub(crate) fn count(&self, ticket: &Ticket, outcome: &Result<Turn>) {
+    pub(crate) fn count(&self, shared: &TurnShared, outcome: &Result<Turn>) {
         let tally = &mut self.state.lock().tally;
-        ticket.status(|status| status.decided = true);
+        shared.status(|status| status.decided = true);
         match outcome {
             Ok(_) => tally.completed += 1,
             Err(error) => *tally.failed.entry(error.kind()).or_default() += 1,
         }
     }
 
-    pub(crate) fn strike(&self, turn: TurnId) {
+    pub(crate) fn remove(&self, turn: TurnId) {
         self.state.lock().open.remove(&turn);
     }
 
@@ -84,7 +84,7 @@ impl Roster {
 
     pub(crate) fn snapshot(&self) -> Snapshot {
         let state = self.state.lock();
-        let turns = state.open.values().filter_map(|ticket| ticket.describe());
+        let turns = state.open.values().filter_map(|shared| shared.describe());
         let (running, waiting) = turns.partition(|turn| turn.stage == Stage::Running);
         Snapshot {
             running,
@@ -103,9 +103,9 @@ impl Roster {
         // The newest first, so that no waiting turn starts in the slot of a cancelled one.
         open.iter()
             .rev()
-            .for_each(|ticket| ticket.cancel(Stop::Cancelled));
-        for ticket in open {
-            let _ = ticket.outcome().await;
+            .for_each(|shared| shared.cancel(StopReason::Cancelled));
+        for shared in open {
+            let _ = shared.outcome().await;
         }
     }
 }

@@ -7,29 +7,29 @@ use std::time::{Duration, Instant};
 
 use actix::Recipient;
 
-use super::conversation::Conversation;
+use super::accepted::AcceptedTurn;
 use super::history::Cost;
-use super::job::Job;
+use super::shared::ThreadShared;
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::Input;
-use crate::invocation::Target;
+use crate::invocation::ThreadTarget;
 use crate::options::ThreadOptions;
 use crate::outcome::{Finished, Turn};
 use crate::process::Launch;
 use crate::protocol::{Item, Usage};
 use crate::reason::FailureReason;
-use crate::runtime::Place;
+use crate::runtime::QueueEntry;
 use crate::turn::{
-    Attempt, BackgroundProcesses, Limits, Progress, Report, Stage, Stop, Timeout, TurnActor,
-    TurnState, sleep_past,
+    Attempt, AttemptState, BackgroundProcesses, Limits, Progress, Report, Stage, StopReason,
+    Timeout, TurnActor, sleep_past,
 };
 
 /// How long callbacks that block are waited for, after a cancel or a timeout.
 pub(super) const CALLBACK_GRACE: Duration = Duration::from_secs(1);
 
-pub(super) struct Attempts {
-    conversation: Arc<Conversation>,
-    job: Arc<Job>,
+pub(super) struct TurnRunner {
+    conversation: Arc<ThreadShared>,
+    accepted: Arc<AcceptedTurn>,
     thread: Recipient<Progress>,
     count: u32,
     timeout: Option<Timeout>,
@@ -43,15 +43,15 @@ pub(super) struct Attempts {
     background_processes: Option<BackgroundProcesses>,
 }
 
-impl Attempts {
+impl TurnRunner {
     pub(super) fn new(
-        conversation: Arc<Conversation>,
-        job: Arc<Job>,
+        conversation: Arc<ThreadShared>,
+        accepted: Arc<AcceptedTurn>,
         thread: Recipient<Progress>,
     ) -> Self {
         Self {
             conversation,
-            job,
+            accepted,
             thread,
             count: 0,
             timeout: None,
@@ -65,13 +65,13 @@ impl Attempts {
         }
     }
 
-    pub(super) async fn run(mut self, place: Place) -> Result<Turn> {
+    pub(super) async fn run(mut self, place: QueueEntry) -> Result<Turn> {
         let mut result = self.until_settled(place).await;
-        if let Some(callbacks) = &self.job.callbacks {
+        if let Some(callbacks) = &self.accepted.callbacks {
             // A callback may yet panic or cancel over the last events, and it must not matter how
             // late it runs.
-            tokio::select! { biased; () = callbacks.caught_up() => {}, why = self.gave_up_on_callbacks(&result) => self.job.ticket.cancel(why) }
-            if let Some(why) = self.job.ticket.why_cancelled() {
+            tokio::select! { biased; () = callbacks.caught_up() => {}, why = self.gave_up_on_callbacks(&result) => self.accepted.shared.cancel(why) }
+            if let Some(why) = self.accepted.shared.cancel_reason() {
                 result = Err(overrule(result.err(), why));
             }
         }
@@ -95,12 +95,12 @@ impl Attempts {
     }
 
     /// On success, returns the thread's total.
-    async fn until_settled(&mut self, place: Place) -> Result<Usage> {
+    async fn until_settled(&mut self, place: QueueEntry) -> Result<Usage> {
         loop {
             self.unless_stopped(place.wait_for_slot()).await?;
             if self.count == 0 {
-                self.job.fleet.roster.check_budget()?;
-                self.timeout = self.job.options.timeout.map(|length| Timeout {
+                self.accepted.client.open_turns.check_budget()?;
+                self.timeout = self.accepted.options.timeout.map(|length| Timeout {
                     since: Instant::now(),
                     length,
                 });
@@ -128,7 +128,7 @@ impl Attempts {
     }
 
     fn set_stage(&self, stage: Stage) {
-        self.job.ticket.status(|status| {
+        self.accepted.shared.status(|status| {
             status.stage = stage;
             status.attempt = self.count;
         });
@@ -152,20 +152,20 @@ impl Attempts {
         }
     }
 
-    async fn stopped(&self) -> Stop {
+    async fn stopped(&self) -> StopReason {
         let timed_out = async {
             let Some(timeout) = self.timeout else {
                 return pending().await;
             };
             tokio::time::sleep(timeout.length.saturating_sub(timeout.since.elapsed())).await;
-            Stop::TimedOut(timeout.length)
+            StopReason::TimedOut(timeout.length)
         };
-        tokio::select! { biased; why = self.job.ticket.cancelled() => why, why = timed_out => why }
+        tokio::select! { biased; why = self.accepted.shared.cancelled() => why, why = timed_out => why }
     }
 
     /// The timeout may have run out while the host was suspended, so it leaves callbacks some time
     /// for the events that were read on waking.
-    async fn gave_up_on_callbacks(&self, result: &Result<Usage>) -> Stop {
+    async fn gave_up_on_callbacks(&self, result: &Result<Usage>) -> StopReason {
         let has_timed_out = result
             .as_ref()
             .is_err_and(|error| error.kind() == ErrorKind::TimedOut);
@@ -183,9 +183,9 @@ impl Attempts {
                 return pending().await;
             };
             sleep_past(end.max(grace_ends)).await;
-            Stop::TimedOut(timeout.length)
+            StopReason::TimedOut(timeout.length)
         };
-        tokio::select! { biased; why = self.job.ticket.cancelled() => why, why = timed_out => why }
+        tokio::select! { biased; why = self.accepted.shared.cancelled() => why, why = timed_out => why }
     }
 
     async fn attempt(&mut self, is_alone: bool) -> Report {
@@ -207,15 +207,15 @@ impl Attempts {
     async fn run_process(&mut self, is_alone: bool) -> Report {
         let (target, was_exact) = self
             .conversation
-            .begin_attempt(self.job.thread_options.prior_usage);
-        if self.count == 1 || !matches!(target, Target::Resume(_)) {
+            .begin_attempt(self.accepted.thread_options.prior_usage);
+        if self.count == 1 || !matches!(target, ThreadTarget::Resume(_)) {
             self.clean_start = was_exact;
         }
         let (mut report, background_processes) = self.start_process(target, is_alone).await;
         self.background_processes = background_processes;
         report.result = report
             .result
-            .map_err(|error| name_missing_directory(error, &self.job.thread_options));
+            .map_err(|error| name_missing_directory(error, &self.accepted.thread_options));
 
         let cost = match report.seen.thread_usage {
             Some(total) => Cost::Total(total),
@@ -226,42 +226,42 @@ impl Attempts {
         let spend = self
             .conversation
             .end_attempt(was_exact, cost, report.seen.model_reached);
-        self.job.fleet.roster.charge(spend);
+        self.accepted.client.open_turns.charge(spend);
         self.usage = (spend.unmetered == 0).then_some(spend.usage);
         report
     }
 
     fn start_process(
         &self,
-        target: Target,
+        target: ThreadTarget,
         is_alone: bool,
     ) -> impl Future<Output = (Report, Option<BackgroundProcesses>)> + use<> {
-        let Job {
-            fleet,
+        let AcceptedTurn {
+            client,
             options,
             thread_options,
             ..
-        } = &*self.job;
+        } = &*self.accepted;
         let limits = Limits {
             timeout: self.timeout,
             stall_timeout: options.stall_timeout,
-            exit_grace: fleet.options.exit_grace,
-            cancel_grace: fleet.options.cancel_grace,
+            exit_grace: client.options.exit_grace,
+            cancel_grace: client.options.cancel_grace,
         };
-        let resuming = if let Target::Resume(id) = &target {
+        let resuming = if let ThreadTarget::Resume(id) = &target {
             Some(id.clone())
         } else {
             None
         };
         let attempt = Attempt {
-            state: TurnState::new(limits, options.keep_items, resuming, Instant::now()),
-            ticket: self.job.ticket.clone(),
+            state: AttemptState::new(limits, options.keep_items, resuming, Instant::now()),
+            shared: self.accepted.shared.clone(),
             thread: self.thread.clone(),
-            max_line_bytes: fleet.options.max_line_bytes,
-            span: self.job.span.clone(),
+            max_line_bytes: client.options.max_line_bytes,
+            span: self.accepted.span.clone(),
         };
         let launch = Launch {
-            invocation: self.job.invocation.clone(),
+            invocation: self.accepted.invocation.clone(),
             target,
             input: self.input(),
             schema: options.output_schema.clone(),
@@ -270,36 +270,36 @@ impl Attempts {
         };
         TurnActor::run(
             attempt,
-            fleet.launcher.clone(),
+            client.launcher.clone(),
             launch,
-            fleet.runtime.spawn_pool(),
+            client.runtime.spawn_pool(),
         )
     }
 
     fn input(&self) -> Arc<Input> {
         if self.prompt_arrived {
-            Arc::new(self.job.options.get_continuation_prompt().into())
+            Arc::new(self.accepted.options.get_continuation_prompt().into())
         } else {
-            self.job.input.clone()
+            self.accepted.input.clone()
         }
     }
 
     fn backoff_after(&mut self, report: &Report) -> Option<Duration> {
         let (policy, error) = self
-            .job
+            .accepted
             .options
             .retry
             .as_ref()
             .zip(report.result.as_ref().err())?;
         let backoff = policy.backoff(self.count, fastrand::u8(..));
         if error.reason() == Some(FailureReason::RateLimited) {
-            self.job.fleet.admission.hold_for(backoff);
+            self.accepted.client.admission.hold_for(backoff);
         }
         // A turn that completed has done its work, whatever went wrong afterwards.
         if report.seen.thread_usage.is_some() || !policy.allows(error, self.count) {
             return None;
         }
-        tracing::info!(parent: &self.job.span, attempt = self.count, kind = ?error.kind(), ?backoff, "retrying");
+        tracing::info!(parent: &self.accepted.span, attempt = self.count, kind = ?error.kind(), ?backoff, "retrying");
         self.last_failure = Some(error.to_string());
         Some(backoff)
     }
@@ -319,7 +319,7 @@ fn name_missing_directory(error: Error, options: &ThreadOptions) -> Error {
 }
 
 /// The error for a stop that came after the child had ended, with what is known of the child.
-fn overrule(earlier: Option<Error>, why: Stop) -> Error {
+fn overrule(earlier: Option<Error>, why: StopReason) -> Error {
     match (earlier, why.into_error(None)) {
         (Some(earlier), error) if earlier.kind() == error.kind() => earlier,
         (Some(earlier), error) => error.with(|error| {

@@ -12,14 +12,14 @@ use serde_json::Value;
 use super::mark::{FOLDER_PREFIX, Mark, Marks};
 
 /// Removes the folder when dropped, also if the host has no descriptor left.
-pub(super) struct Scratch {
+pub(super) struct TempFolder {
     path: PathBuf,
     files: Vec<PathBuf>,
     /// Tells a host in another pid namespace that the folder is in use.
     lock: Option<File>,
 }
 
-impl Scratch {
+impl TempFolder {
     pub(super) fn new(marks: &Marks, mark: Mark) -> io::Result<Self> {
         let path = tempfile::Builder::new()
             .prefix(&format!("{}{mark}.", marks.folder_prefix))
@@ -62,7 +62,7 @@ impl Scratch {
     }
 }
 
-impl Drop for Scratch {
+impl Drop for TempFolder {
     fn drop(&mut self) {
         // Removing by name needs no descriptor, as listing the folder would.
         for file in &self.files {

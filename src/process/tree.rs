@@ -8,10 +8,10 @@ use rustix::process::{Pid, Signal};
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
 
-use super::ending::Farewell;
 use super::mark::Mark;
 use super::output::Output;
 use super::root::Root;
+use super::sweep::SweepPolicy;
 use super::sweeper::Sweeper;
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::Input;
@@ -22,14 +22,14 @@ use crate::secrets::Secrets;
 ///
 /// The process is reaped only after that drop, so no signal sent through the guard can reach a
 /// reused pid.
-pub(crate) struct Child {
+pub(crate) struct ProcessTree {
     pid: Pid,
     mark: Mark,
     sweeper: Arc<Sweeper>,
-    farewell: Farewell,
+    policy: SweepPolicy,
 }
 
-impl Child {
+impl ProcessTree {
     /// Gives the process to the sweeper, which alone signals and reaps it.
     pub(super) fn new(root: Root, mark: Mark, sweeper: Arc<Sweeper>) -> Self {
         let pid = root.pid();
@@ -38,7 +38,7 @@ impl Child {
             pid,
             mark,
             sweeper,
-            farewell: Farewell::default(),
+            policy: SweepPolicy::default(),
         }
     }
 
@@ -49,7 +49,7 @@ impl Child {
     /// Sends SIGINT to the group. If a launcher script dies of it first, the CLI still has until
     /// `kill_at`.
     pub(crate) fn interrupt(&mut self, kill_at: Option<Instant>) {
-        self.farewell.grace_until = kill_at;
+        self.policy.grace_until = kill_at;
         self.sweeper.signal(self.mark, Signal::INT);
     }
 
@@ -62,13 +62,13 @@ impl Child {
     }
 
     pub(crate) fn spare_descendants(&mut self) {
-        self.farewell.spare = true;
+        self.policy.spare = true;
     }
 }
 
-impl Drop for Child {
+impl Drop for ProcessTree {
     fn drop(&mut self) {
-        self.sweeper.dismiss(self.mark, self.farewell);
+        self.sweeper.sweep(self.mark, self.policy);
     }
 }
 

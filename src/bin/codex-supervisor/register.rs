@@ -37,9 +37,9 @@ pub(crate) async fn check<'a>(runner: &Runner, tasks: &'a [Task]) -> Result<Vec<
 }
 
 /// Checks the list, and enters its new tasks.
-pub(crate) async fn enlist(runner: &Runner, tasks: &[Task]) -> Result<()> {
+pub(crate) async fn register(runner: &Runner, tasks: &[Task]) -> Result<()> {
     stream::iter(check(runner, tasks).await?)
-        .map(|task| runner.enlist(task))
+        .map(|task| runner.register(task))
         .buffered(AT_ONCE)
         .try_collect()
         .await

@@ -2,19 +2,19 @@ use std::sync::Arc;
 
 use tracing::Span;
 
-use super::fleet::Fleet;
+use super::client::ClientShared;
 use crate::delivery::CallbackQueue;
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::Input;
 use crate::invocation::Invocation;
 use crate::options::{ThreadOptions, TurnOptions};
 use crate::outcome::Turn;
-use crate::turn::Ticket;
+use crate::turn::TurnShared;
 
 /// A turn that has been accepted.
-pub(super) struct Job {
-    pub(super) fleet: Arc<Fleet>,
-    pub(super) ticket: Arc<Ticket>,
+pub(super) struct AcceptedTurn {
+    pub(super) client: Arc<ClientShared>,
+    pub(super) shared: Arc<TurnShared>,
     pub(super) input: Arc<Input>,
     pub(super) invocation: Arc<Invocation>,
     pub(super) thread_options: Arc<ThreadOptions>,
@@ -23,17 +23,17 @@ pub(super) struct Job {
     pub(super) span: Span,
 }
 
-impl Job {
+impl AcceptedTurn {
     pub(super) fn resolve(&self, outcome: Result<Turn>) {
-        self.ticket.resolve(outcome);
-        self.fleet.roster.strike(self.ticket.id);
+        self.shared.resolve(outcome);
+        self.client.open_turns.remove(self.shared.id);
     }
 }
 
-impl Drop for Job {
+impl Drop for AcceptedTurn {
     fn drop(&mut self) {
         // Whoever waits must not wait for ever, even if the thread's actor has crashed.
-        if !self.ticket.is_resolved() {
+        if !self.shared.is_resolved() {
             self.resolve(Err(Error::new(
                 ErrorKind::Internal,
                 "the thread's actor panicked",

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
 use super::snapshot::{Stage, TurnStatus};
-use super::stop::Stop;
+use super::stop::StopReason;
 use crate::error::Result;
 use crate::outcome::{Turn, TurnId};
 use crate::protocol::ThreadId;
@@ -16,19 +16,19 @@ use crate::protocol::ThreadId;
 /// Asks whichever actor has the turn to end it.
 pub(crate) struct Cancel {
     pub(crate) turn: TurnId,
-    pub(crate) why: Stop,
+    pub(crate) why: StopReason,
 }
 
 impl Message for Cancel {
     type Result = ();
 }
 
-pub(crate) struct Ticket {
+pub(crate) struct TurnShared {
     pub(crate) id: TurnId,
     pub(crate) label: Option<Arc<str>>,
     issued: Instant,
     status: Mutex<Status>,
-    stop: SetOnce<Box<Stop>>,
+    stop: SetOnce<Box<StopReason>>,
     outcome: OnceLock<Result<Turn>>,
     ended: SetOnce<()>,
 }
@@ -41,10 +41,10 @@ pub(crate) struct Status {
     pub(crate) last_event: Option<Instant>,
     /// The outcome is on its way to the callbacks.
     pub(crate) decided: bool,
-    keeper: Option<Recipient<Cancel>>,
+    cancel_recipient: Option<Recipient<Cancel>>,
 }
 
-impl Ticket {
+impl TurnShared {
     pub(crate) fn new(thread_id: Option<ThreadId>, label: Option<Arc<str>>) -> Self {
         let status = Status {
             stage: Stage::Waiting,
@@ -53,7 +53,7 @@ impl Ticket {
             process_id: None,
             last_event: None,
             decided: false,
-            keeper: None,
+            cancel_recipient: None,
         };
         Self {
             id: TurnId::next(),
@@ -86,36 +86,38 @@ impl Ticket {
     }
 
     /// Only the first call counts.
-    pub(crate) fn cancel(&self, why: Stop) {
+    pub(crate) fn cancel(&self, why: StopReason) {
         if self.stop.set(Box::new(why)).is_ok() {
             self.tell(&self.status.lock());
         }
     }
 
     /// Names the actor that has the turn now, and passes on a cancel that came before.
-    pub(crate) fn hand_to(&self, keeper: Option<Recipient<Cancel>>) {
+    pub(crate) fn send_cancel_to(&self, cancel_recipient: Option<Recipient<Cancel>>) {
         let mut status = self.status.lock();
-        status.keeper = keeper;
+        status.cancel_recipient = cancel_recipient;
         self.tell(&status);
     }
 
     fn tell(&self, status: &Status) {
-        if let Some((keeper, why)) = status.keeper.as_ref().zip(self.why_cancelled()) {
-            keeper.do_send(Cancel { turn: self.id, why });
+        if let Some((cancel_recipient, why)) =
+            status.cancel_recipient.as_ref().zip(self.cancel_reason())
+        {
+            cancel_recipient.do_send(Cancel { turn: self.id, why });
         }
     }
 
-    pub(crate) fn why_cancelled(&self) -> Option<Stop> {
-        self.stop.get().map(|why| Stop::clone(why))
+    pub(crate) fn cancel_reason(&self) -> Option<StopReason> {
+        self.stop.get().map(|why| StopReason::clone(why))
     }
 
-    pub(crate) async fn cancelled(&self) -> Stop {
-        Stop::clone(self.stop.wait().await)
+    pub(crate) async fn cancelled(&self) -> StopReason {
+        StopReason::clone(self.stop.wait().await)
     }
 
     /// Only the first call counts.
     pub(crate) fn resolve(&self, outcome: Result<Turn>) {
-        self.status(|status| (status.decided, status.keeper) = (true, None));
+        self.status(|status| (status.decided, status.cancel_recipient) = (true, None));
         let _ = self.outcome.set(outcome);
         let _ = self.ended.set(());
     }
