@@ -5,11 +5,11 @@ use actix::Recipient;
 
 use crate::delivery::{Delivery, Events, Subscription, WhenSlow};
 use crate::error::Result;
-use crate::invocation::ThreadTarget;
 use crate::options::{CodexOptions, ThreadOptions};
 use crate::outcome::Spend;
 use crate::protocol::ThreadId;
 use crate::thread::{ClientShared, Thread, ThreadRegistry};
+use crate::transport::ThreadTarget;
 use crate::turn::Snapshot;
 
 /// The client. It owns a few background threads and a watchdog process, so make one and clone it.
@@ -20,7 +20,7 @@ use crate::turn::Snapshot;
 #[derive(Clone)]
 pub struct Codex {
     client: Arc<ClientShared>,
-    conversations: Arc<ThreadRegistry>,
+    threads: Arc<ThreadRegistry>,
 }
 
 impl Codex {
@@ -34,18 +34,13 @@ impl Codex {
     pub fn new(options: CodexOptions) -> Result<Self> {
         Ok(Self {
             client: Arc::new(ClientShared::start(options)?),
-            conversations: Arc::default(),
+            threads: Arc::default(),
         })
     }
 
     /// A new conversation. Nothing is spawned until its first turn.
     pub fn start_thread(&self, options: ThreadOptions) -> Thread {
-        Thread::open(
-            &self.client,
-            &self.conversations,
-            ThreadTarget::New,
-            options,
-        )
+        Thread::open(&self.client, &self.threads, ThreadTarget::New, options)
     }
 
     /// A conversation that the CLI has saved. If it has none by that id, turns fail as
@@ -53,7 +48,7 @@ impl Codex {
     pub fn resume_thread(&self, id: impl Into<ThreadId>, options: ThreadOptions) -> Thread {
         Thread::open(
             &self.client,
-            &self.conversations,
+            &self.threads,
             ThreadTarget::Resume(id.into()),
             options,
         )
@@ -68,7 +63,7 @@ impl Codex {
     pub fn fork_thread(&self, id: impl Into<ThreadId>, options: ThreadOptions) -> Thread {
         Thread::open(
             &self.client,
-            &self.conversations,
+            &self.threads,
             ThreadTarget::Fork(id.into()),
             options,
         )
@@ -90,16 +85,16 @@ impl Codex {
 
     /// What all turns have used.
     pub fn spend(&self) -> Spend {
-        self.client.open_turns.spend()
+        self.client.spend()
     }
 
     /// The open turns, the tally of ended ones, and the spend. Its cost grows with the number of
     /// open turns.
     pub fn snapshot(&self) -> Snapshot {
-        self.client.open_turns.snapshot()
+        self.client.open_turns.snapshot(self.spend())
     }
 
-    /// Cancels every running and waiting turn, and returns once their endings are sent and their
+    /// Cancels every running and waiting turn, and returns once their outcomes are sent and their
     /// processes and files are gone. Later turns are refused as
     /// [`Shutdown`](crate::ErrorKind::Shutdown).
     ///
@@ -126,8 +121,8 @@ mod tests {
     fn a_dropped_thread_leaves_the_registry() {
         let codex = Codex::new(CodexOptions::new().codex_path("/bin/sh")).unwrap();
         let handles = ["a", "A", "b"].map(|id| codex.resume_thread(id, ThreadOptions::new()));
-        assert_eq!(codex.conversations.len(), 2);
+        assert_eq!(codex.threads.len(), 2);
         drop(handles);
-        assert_eq!(codex.conversations.len(), 0);
+        assert_eq!(codex.threads.len(), 0);
     }
 }

@@ -5,7 +5,6 @@ use std::{fmt, io};
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::Item;
-use crate::reason::FailureReason;
 use crate::secrets::shorten;
 use crate::shortage::Shortage;
 
@@ -57,6 +56,27 @@ pub enum ErrorKind {
     InvalidOutput,
 }
 
+/// Why a turn failed, as far as the CLI's message tells. The CLI gives no error codes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum FailureReason {
+    /// Too many requests for now.
+    RateLimited,
+    /// The plan's allowance or the account's quota is used up.
+    UsageLimit,
+    /// The key or login was refused.
+    Unauthorized,
+    /// The conversation no longer fits the model.
+    ContextWindow,
+    /// The service refused the request as it stands.
+    BadRequest,
+    /// The service is overloaded, failing or out of reach.
+    Unavailable,
+    /// Another process is running a turn on this thread.
+    ThreadLocked,
+}
+
 /// Why a turn was refused or did not succeed. Cheap to clone.
 ///
 /// Its message is complete: it names the cause, and API keys are blanked out of it.
@@ -75,6 +95,8 @@ pub(crate) struct Details {
     pub(crate) output: Option<String>,
     pub(crate) attempts: u32,
     pub(crate) shortage: Option<Shortage>,
+    /// Whether a resumed thread would have the turn's prompt in its history.
+    pub(crate) prompt_arrived: bool,
 }
 
 impl Error {
@@ -89,13 +111,21 @@ impl Error {
             output: None,
             attempts: 0,
             shortage: None,
+            prompt_arrived: false,
         }))
     }
 
     /// `action` says what could not be done.
     pub(crate) fn from_io(kind: ErrorKind, action: &str, cause: &io::Error) -> Self {
-        Self::new(kind, format!("{action}: {cause}"))
-            .with(|error| error.shortage = Shortage::of(cause))
+        Self::new(kind, format!("{action}: {cause}")).with_shortage(Shortage::of(cause))
+    }
+
+    pub(crate) fn cannot_start_helpers(cause: io::Error) -> Self {
+        Self::from_io(
+            ErrorKind::Spawn,
+            "cannot start the supervisor's helpers",
+            &cause,
+        )
     }
 
     /// What the machine was short of, if that kept the turn from starting.
@@ -103,12 +133,26 @@ impl Error {
         self.0.shortage
     }
 
+    #[cfg(feature = "journal")]
+    pub(crate) fn prompt_arrived(&self) -> bool {
+        self.0.prompt_arrived
+    }
+
     pub(crate) fn invalid_input(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidInput, message)
     }
 
-    pub(crate) fn with(mut self, edit: impl FnOnce(&mut Details)) -> Self {
-        edit(Arc::make_mut(&mut self.0));
+    pub(crate) fn details_mut(&mut self) -> &mut Details {
+        Arc::make_mut(&mut self.0)
+    }
+
+    pub(crate) fn with_reason(mut self, reason: Option<FailureReason>) -> Self {
+        self.details_mut().reason = reason;
+        self
+    }
+
+    pub(crate) fn with_shortage(mut self, shortage: Option<Shortage>) -> Self {
+        self.details_mut().shortage = shortage;
         self
     }
 

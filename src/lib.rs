@@ -44,16 +44,17 @@ mod codex;
 mod delivery;
 mod error;
 mod input;
-mod invocation;
 mod options;
 mod outcome;
 mod process;
 mod protocol;
-mod reason;
+mod resume;
 mod runtime;
 mod secrets;
 mod shortage;
 mod thread;
+mod thread_pool;
+mod transport;
 mod turn;
 #[cfg(feature = "schemars")]
 mod typed;
@@ -65,7 +66,7 @@ pub mod testing;
 
 pub use codex::Codex;
 pub use delivery::{Callbacks, Delivery, Events, Subscription, WhenSlow};
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, FailureReason, Result};
 pub use input::{Input, UserInput};
 pub use options::{
     ApprovalPolicy, CodexOptions, CyberAccessProgram, ReasoningEffort, RetryPolicy, SandboxMode,
@@ -73,7 +74,6 @@ pub use options::{
 };
 pub use outcome::{Spend, Turn, TurnId};
 pub use protocol::{Event, Item, ThreadId, Usage, item};
-pub use reason::FailureReason;
 pub use thread::Thread;
 pub use turn::{Snapshot, Stage, TurnHandle, TurnStatus};
 

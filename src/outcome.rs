@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::protocol::{Item, ThreadId, Usage};
+use crate::protocol::{Event, Item, ThreadId, Usage};
 use crate::secrets::shorten;
 
 /// Names a turn, over all its attempts. Unique within the process; a later turn has a greater id.
@@ -30,11 +30,11 @@ impl fmt::Display for TurnId {
 /// A turn that succeeded. Cheap to clone; serializes, and reads back, with kebab-case keys.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Turn(Arc<Finished>);
+pub struct Turn(Arc<TurnFields>);
 
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) struct Finished {
+pub(crate) struct TurnFields {
     pub(crate) thread_id: Option<ThreadId>,
     pub(crate) items: Vec<Item>,
     pub(crate) final_response: String,
@@ -44,13 +44,13 @@ pub(crate) struct Finished {
 }
 
 impl Turn {
-    pub(crate) fn new(finished: Finished) -> Self {
-        Self(Arc::new(finished))
+    pub(crate) fn new(fields: TurnFields) -> Self {
+        Self(Arc::new(fields))
     }
 
     /// A copy with no items, and the start of the answer.
     pub(crate) fn abridged(&self, max_chars: usize) -> Self {
-        Self::new(Finished {
+        Self::new(TurnFields {
             thread_id: self.0.thread_id.clone(),
             items: Vec::new(),
             final_response: shorten(&self.0.final_response, max_chars),
@@ -102,16 +102,42 @@ impl Turn {
     /// CLI does not check an answer against the output schema.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_str(self.final_response()).map_err(|cause| {
-            let message = format!(
-                "the answer does not have the expected shape: {}",
-                shorten(&cause.to_string(), 300)
-            );
-            Error::new(ErrorKind::InvalidOutput, message).with(|error| {
-                error.output = Some(self.final_response().to_owned());
-                error.partial_items = self.items().to_vec();
-                error.attempts = self.attempts();
-            })
+            let cause = shorten(&cause.to_string(), 300);
+            let message = format!("the answer does not have the expected shape: {cause}");
+            let mut error = Error::new(ErrorKind::InvalidOutput, message);
+            let details = error.details_mut();
+            details.output = Some(self.final_response().to_owned());
+            details.partial_items = self.items().to_vec();
+            details.attempts = self.attempts();
+            error
         })
+    }
+}
+
+/// What the agent has produced, gathered from events.
+#[derive(Debug, Default)]
+pub(crate) struct Transcript {
+    pub(crate) items: Vec<Item>,
+    pub(crate) final_response: String,
+}
+
+impl Transcript {
+    pub(crate) fn record(&mut self, event: &Event, keep_items: bool) {
+        let Event::ItemCompleted { item } = event else {
+            return;
+        };
+        if let Item::AgentMessage(message) = item {
+            self.final_response.clone_from(&message.text);
+        }
+        if keep_items {
+            self.items.push(item.clone());
+        }
+    }
+
+    /// Adds a later attempt. The items are those of all attempts, and the answer is the last one's.
+    pub(crate) fn add_attempt(&mut self, mut attempt: Self) {
+        self.items.append(&mut attempt.items);
+        self.final_response = attempt.final_response;
     }
 }
 

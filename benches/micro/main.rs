@@ -3,6 +3,9 @@
 #[allow(dead_code, unused_imports)]
 #[path = "../../src/protocol/mod.rs"]
 mod protocol;
+#[allow(dead_code)]
+#[path = "../../src/transport/exec/wire/mod.rs"]
+mod wire;
 
 use codex_supervisor::{Codex, CodexOptions, ThreadOptions, TurnOptions, WhenSlow};
 use codex_supervisor_benches::{MODE, lines};
@@ -25,7 +28,7 @@ fn decode(bencher: Bencher, kind: &str) {
     };
     bencher.counter(ItemsCount::new(60usize)).bench(|| {
         let mut events = Vec::new();
-        protocol::Decoder::new(1 << 20)
+        wire::Decoder::new(1 << 20)
             .feed(chunk.as_bytes(), &mut events)
             .unwrap();
         assert_eq!(events.len(), 60);

@@ -7,8 +7,12 @@
 #[allow(dead_code, unused_imports)]
 #[path = "../../src/protocol/mod.rs"]
 mod protocol;
+#[allow(dead_code)]
+#[path = "../../src/transport/exec/wire/mod.rs"]
+mod wire;
 
-use protocol::{BadLine, Decoder, Event};
+use protocol::Event;
+use wire::{BadLine, Decoder};
 
 const MAX_LINE_BYTES: usize = 2048;
 

@@ -15,7 +15,7 @@ use super::window::{Backlog, Window};
 use crate::error::Error;
 use crate::outcome::{Turn, TurnId};
 use crate::protocol::Event;
-use crate::runtime::ThreadPool;
+use crate::thread_pool::ThreadPool;
 
 /// After this long, a turn's callbacks leave their thread to those of other turns that wait for
 /// one.

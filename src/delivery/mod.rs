@@ -3,7 +3,6 @@
 mod callbacks;
 mod events;
 mod message;
-mod recycler;
 mod subscriber;
 mod subscribers;
 mod window;
@@ -13,7 +12,6 @@ pub(crate) use callbacks::{CallbackQueue, in_callback};
 pub use events::Events;
 pub use message::Delivery;
 pub(crate) use message::Payload;
-pub(crate) use recycler::Recycler;
 pub use subscriber::WhenSlow;
 pub(crate) use subscribers::Subscribers;
 pub use subscribers::Subscription;

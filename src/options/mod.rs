@@ -10,6 +10,7 @@ mod values;
 pub use client::CodexOptions;
 pub(crate) use overrides::Overrides;
 pub use retry::RetryPolicy;
+pub(crate) use thread::PriorUsage;
 pub use thread::ThreadOptions;
 pub use turn::TurnOptions;
 pub use values::{ApprovalPolicy, CyberAccessProgram, ReasoningEffort, SandboxMode, WebSearchMode};

@@ -1,8 +1,7 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use crate::error::{Error, ErrorKind};
-use crate::reason::FailureReason;
+use crate::error::{Error, ErrorKind, FailureReason};
 
 /// When and how a failed turn is tried again.
 ///

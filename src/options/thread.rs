@@ -29,7 +29,15 @@ pub struct ThreadOptions {
     pub(crate) label: Option<Arc<str>>,
     pub(crate) queue_turns: usize,
     pub(crate) keep_background_processes: bool,
-    pub(crate) prior_usage: Option<Usage>,
+    pub(crate) prior_usage: Option<PriorUsage>,
+}
+
+/// The total that a resumed or forked thread starts from.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PriorUsage {
+    pub(crate) total: Usage,
+    /// False if an earlier turn is known to have spent more without reporting it.
+    pub(crate) is_current: bool,
 }
 
 impl ThreadOptions {
@@ -140,7 +148,10 @@ impl ThreadOptions {
     /// [`Turn::thread_usage`](crate::Turn::thread_usage) seen. It is used only where the `Codex`
     /// does not know it.
     pub fn prior_usage(mut self, usage: Usage) -> Self {
-        self.prior_usage = Some(usage);
+        self.prior_usage = Some(PriorUsage {
+            total: usage,
+            is_current: true,
+        });
         self
     }
 }

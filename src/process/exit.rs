@@ -11,12 +11,13 @@ use tokio::net::unix::pipe::Receiver;
 
 use super::os;
 
-/// Only where there is no descriptor to wait on. The alternative is a handler for SIGCHLD.
+/// Used only where there is no descriptor to wait on. The alternative is a handler for SIGCHLD.
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
-pub(super) struct ExitWatch {
+pub(crate) struct ExitWatch {
     pid: Pid,
-    /// Not a pipe, and never read. This is how tokio waits on a descriptor without `unsafe`.
+    /// This is not a pipe, and is never read. It is how tokio waits on a descriptor without
+    /// `unsafe`.
     signal: Option<Receiver>,
 }
 
@@ -26,8 +27,8 @@ impl ExitWatch {
         Self { pid, signal }
     }
 
-    /// Cancel safe.
-    pub(super) async fn wait(&self) -> io::Result<ExitStatus> {
+    /// Cancel safe. It fails if somebody else has reaped the child.
+    pub(crate) async fn wait(&self) -> io::Result<ExitStatus> {
         if let Some(signal) = &self.signal {
             signal.readable().await?;
         }
@@ -40,16 +41,16 @@ impl ExitWatch {
     }
 }
 
+/// How the child ended, or `None` while it runs. It fails if `pid` is not an unreaped child.
 pub(super) fn peek(pid: Pid) -> io::Result<Option<ExitStatus>> {
-    let status = waitid(
-        WaitId::Pid(pid),
-        WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT,
-    )?;
-    let raw = status.and_then(|status| {
-        status
-            .exit_status()
-            .map(|code| code << 8)
-            .or(status.terminating_signal())
-    });
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    let Some(status) = waitid(WaitId::Pid(pid), options)? else {
+        return Ok(None);
+    };
+    // A raw status has the exit code in its second byte, or else the signal in its first.
+    let raw = match status.exit_status() {
+        Some(code) => Some(code << 8),
+        None => status.terminating_signal(),
+    };
     Ok(raw.map(ExitStatus::from_raw))
 }

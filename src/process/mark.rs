@@ -28,11 +28,6 @@ impl Mark {
     pub(super) fn number(self) -> u64 {
         self.0
     }
-
-    /// The watchdog ends such a tree only while its temp folder exists.
-    pub(super) fn may_be_spared(self) -> bool {
-        self.0 % TEN_DIGITS >= NINE_DIGITS
-    }
 }
 
 impl fmt::Display for Mark {
@@ -71,6 +66,7 @@ impl Marks {
         })
     }
 
+    /// The watchdog ends a tree that may be spared only while its temp folder exists.
     pub(super) fn next(&self, may_be_spared: bool) -> Mark {
         let count = self.count.fetch_add(1, Ordering::Relaxed) % NINE_DIGITS;
         Mark(self.prefix * TEN_DIGITS + u64::from(may_be_spared) * NINE_DIGITS + count)

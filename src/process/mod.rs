@@ -1,20 +1,17 @@
-//! All operating-system code: the child, its pipes and temp folder, the sweep and the watchdog. No
-//! actix.
+//! The operating system: starts a marked process tree, and ends all of it. It knows nothing of
+//! Codex or of actors.
 
 mod exit;
 mod launcher;
 mod mark;
-mod output;
 mod pipe;
-mod root;
 mod sweep;
 mod sweeper;
-mod tail;
 mod temp_folder;
 mod tree;
 mod watchdog;
 
-// The seam: both modules give `exit_signal`, `widen_pipe`, `LimitMarker` and `ProcessTable`.
+// Both modules give `exit_signal`, `widen_pipe`, `LimitMarker` and `ProcessTable`.
 #[cfg(target_os = "linux")]
 #[path = "linux/mod.rs"]
 mod os;
@@ -22,7 +19,8 @@ mod os;
 #[path = "portable.rs"]
 mod os;
 
-pub(crate) use launcher::{Launch, Launcher};
-pub(crate) use output::{Batch, Exit, Output, Read};
-pub(crate) use tree::{Pipes, ProcessTree};
+pub(crate) use exit::ExitWatch;
+pub(crate) use launcher::{ChildPipes, Launcher, PreparedTree};
+pub(crate) use pipe::{InputPipe, OutputPipe, write_without_waiting};
+pub(crate) use tree::ProcessTree;
 pub(crate) use watchdog::Watchdog;

@@ -1,12 +1,12 @@
-//! The reading end of a child's pipe.
+//! The host's ends of a child's pipes, for async code.
 
 use std::cell::RefCell;
 use std::future::{pending, poll_fn};
-use std::io;
-use std::os::fd::OwnedFd;
+use std::io::{self, PipeReader, PipeWriter, Write};
 use std::sync::Arc;
 
-use tokio::net::unix::pipe::Receiver;
+use rustix::io::{ioctl_fionbio, ioctl_fionread};
+use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::sync::Mutex;
 
 use super::os;
@@ -16,70 +16,100 @@ const READ_BYTES: usize = 256 << 10;
 const FLOOD_BYTES: usize = 32 << 10;
 
 thread_local! {
-    /// Shared by all turns of an arbiter, so that a quiet turn holds none.
+    /// All pipes of a thread share it, so that a quiet child costs no buffer.
     static BUFFER: RefCell<Box<[u8]>> = RefCell::new(vec![0; READ_BYTES].into());
-    /// Flooded pipes take turns at this, so that other work waits for one of them and not for all.
-    static TURNSTILE: Arc<Mutex<()>> = Arc::default();
+    /// Flooded pipes take this lock in turn, so that the thread's other work waits for one read and
+    /// not for one of each.
+    static FLOOD_LOCK: Arc<Mutex<()>> = Arc::default();
 }
 
-pub(super) struct Pipe {
-    /// `None` once it has ended.
+/// Writes as much as the pipe has room for. Returns how many bytes that was.
+pub(crate) fn write_without_waiting(mut pipe: &PipeWriter, bytes: &[u8]) -> io::Result<usize> {
+    ioctl_fionbio(pipe, true)?;
+    pipe.write(bytes)
+}
+
+/// A child's stdin. Dropping it closes the pipe.
+pub(crate) struct InputPipe(Sender);
+
+impl InputPipe {
+    pub(crate) fn new(pipe: PipeWriter) -> io::Result<Self> {
+        Ok(Self(Sender::from_owned_fd(pipe.into())?))
+    }
+
+    /// Waits for room, and returns how many bytes were written. Cancel safe.
+    pub(crate) async fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        tokio::io::AsyncWriteExt::write(&mut self.0, bytes).await
+    }
+}
+
+/// A child's stdout or stderr.
+pub(crate) struct OutputPipe {
+    /// `None` once the pipe has ended.
     receiver: Option<Receiver>,
     is_flooded: bool,
     is_widened: bool,
 }
 
-impl Pipe {
-    pub(super) fn new(fd: OwnedFd) -> io::Result<Self> {
+impl OutputPipe {
+    pub(crate) fn new(pipe: PipeReader) -> io::Result<Self> {
+        // Tokio's checked constructor would take three system calls for this one.
+        ioctl_fionbio(&pipe, true)?;
         Ok(Self {
-            receiver: Some(Receiver::from_owned_fd(fd)?),
+            receiver: Some(Receiver::from_owned_fd_unchecked(pipe.into())?),
             is_flooded: false,
             is_widened: false,
         })
     }
 
-    /// Cancel safe.
-    pub(super) async fn readable(&self) {
+    /// Waits until there may be something to read, which is never once the pipe has ended. Cancel
+    /// safe.
+    pub(crate) async fn readable(&self) {
         let Some(receiver) = &self.receiver else {
             return pending().await;
         };
-        // The read reports errors.
+        // If this fails, so does the read that follows.
         let _ = poll_fn(|cx| receiver.poll_read_ready(cx)).await;
         if self.is_flooded {
-            let _turn = Box::pin(TURNSTILE.with(Arc::clone).lock_owned()).await;
+            // The box keeps this rare wait out of the size of every reader's future.
+            let _lock = Box::pin(FLOOD_LOCK.with(Arc::clone).lock_owned()).await;
             tokio::task::yield_now().await;
         }
     }
 
-    pub(super) fn read(&mut self, consume: impl FnOnce(&[u8])) {
+    /// Reads once, without waiting, and passes on what came.
+    pub(crate) fn read(&mut self, consume: impl FnOnce(&[u8])) {
         let Some(receiver) = &self.receiver else {
             return;
         };
         let read = BUFFER.with_borrow_mut(|buffer| {
-            receiver
-                .try_read(buffer)
-                .inspect(|&length| consume(&buffer[..length]))
+            let length = receiver.try_read(buffer)?;
+            consume(&buffer[..length]);
+            io::Result::Ok(length)
         });
-        self.is_flooded = read.as_ref().is_ok_and(|&length| length >= FLOOD_BYTES);
-        // Only now, because a user's pipes share a quota.
-        if self.is_flooded && !std::mem::replace(&mut self.is_widened, true) {
-            os::widen_pipe(receiver, READ_BYTES);
-        }
-        if read.map_or_else(
-            |cause| cause.kind() != io::ErrorKind::WouldBlock,
-            |length| length == 0,
-        ) {
-            self.receiver = None;
+        self.is_flooded = false;
+        match read {
+            Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {}
+            Ok(0) | Err(_) => self.receiver = None,
+            Ok(..FLOOD_BYTES) => {}
+            Ok(_) => {
+                self.is_flooded = true;
+                // A user's pipes share a quota, so only those that need it are widened.
+                if !self.is_widened {
+                    os::widen_pipe(receiver, READ_BYTES);
+                    self.is_widened = true;
+                }
+            }
         }
     }
 
     /// Reads what is in the pipe now and no more, whatever a grandchild goes on writing. Then
     /// closes it.
-    pub(super) fn drain(&mut self, mut consume: impl FnMut(&[u8])) {
+    pub(crate) fn drain(&mut self, mut consume: impl FnMut(&[u8])) {
         let Some(receiver) = self.receiver.take() else {
             return;
         };
-        let mut left = rustix::io::ioctl_fionread(&receiver).unwrap_or_default() as usize;
+        let mut left = ioctl_fionread(&receiver).unwrap_or_default() as usize;
         BUFFER.with_borrow_mut(|buffer| {
             while left > 0 {
                 let wanted = left.min(buffer.len());

@@ -35,9 +35,9 @@ impl ProcessTable {
         Ok(Self)
     }
 
-    pub(super) fn refresh(&mut self, _: &HashMap<Pid, Mark>, _: Instant) {}
+    pub(super) fn scan(&mut self, _: &HashMap<Pid, Mark>, _: Instant) {}
 
-    pub(super) fn lost_track(&self) -> bool {
+    pub(super) fn missed_a_process(&self) -> bool {
         false
     }
 
@@ -51,7 +51,7 @@ impl ProcessTable {
         None
     }
 
-    pub(super) fn is_winding_down(&mut self, _: Mark, _: Pid) -> bool {
+    pub(super) fn is_handling_sigint(&mut self, _: Mark, _: Pid) -> bool {
         false
     }
 

@@ -1,7 +1,7 @@
 //! The thread that signals, sweeps and reaps every child of a runtime.
 //!
-//! It looks at the process table before each signal, while parents still link their children to the
-//! turn, and after each sweep. One look serves all the turns that wait for one.
+//! It scans the process table before each signal, while parents still link their children to the
+//! tree, and for each sweep. One scan serves all the trees that wait for one.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,61 +9,60 @@ use std::time::{Duration, Instant};
 use std::{io, mem, thread};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use rustix::process::Signal;
 
 use super::mark::{Mark, Marks};
 use super::os::ProcessTable;
-use super::root::Root;
-use super::sweep::{Sweep, SweepPolicy};
+use super::sweep::{RootProcess, Sweep, SweepPolicy};
 
-/// Catches processes that dropped both marks, while their parents live.
-const CENSUS_INTERVAL: Duration = Duration::from_secs(1);
-/// A look costs more the more children there are, so ordinary endings wait this long per child to
-/// share one.
+/// A scan this often finds processes that have dropped both marks, while their parents still live.
+const SCAN_INTERVAL: Duration = Duration::from_secs(1);
+/// A scan costs more the more children there are, so ordinary sweeps wait this long for each child,
+/// in order to share one.
 const PAUSE_PER_CHILD: Duration = Duration::from_micros(300);
 const MAX_PAUSE: Duration = Duration::from_millis(20);
 
-/// What has come in since the last look.
-#[derive(Default)]
-struct Work {
-    roots: Vec<(Mark, Root)>,
-    signals: Vec<(Mark, Signal)>,
-    sweeps: Vec<Sweep>,
+#[derive(Clone, Copy)]
+pub(super) enum StopSignal {
+    Interrupt,
+    Kill,
+}
+
+/// Dropping it ends the thread, once its work is done.
+pub(super) struct Sweeper(Arc<Shared>);
+
+struct Shared {
+    inbox: Mutex<Inbox>,
+    wake_up: Condvar,
 }
 
 struct Inbox {
-    work: Work,
-    next_look: Option<Instant>,
-    /// When ordinary endings get their next look.
+    requests: Requests,
+    next_scan: Option<Instant>,
+    /// The earliest time at which an ordinary sweep gets a scan.
     pause_ends: Instant,
     is_closed: bool,
 }
 
-impl Inbox {
-    /// Returns whether that is earlier than planned.
-    fn look_by(&mut self, due: Instant) -> bool {
-        let is_earlier = self.next_look.is_none_or(|planned| due < planned);
-        self.next_look = if is_earlier {
-            Some(due)
-        } else {
-            self.next_look
-        };
-        is_earlier
-    }
+/// What has come in since the last scan.
+#[derive(Default)]
+struct Requests {
+    roots: Vec<(Mark, RootProcess)>,
+    signals: Vec<(Mark, StopSignal)>,
+    sweeps: Vec<Sweep>,
 }
-
-/// Dropping it ends the thread, once its work is done.
-pub(super) struct Sweeper(Arc<(Mutex<Inbox>, Condvar)>);
 
 impl Sweeper {
     pub(super) fn start(marks: Arc<Marks>) -> io::Result<Self> {
         let inbox = Inbox {
-            work: Work::default(),
-            next_look: None,
+            requests: Requests::default(),
+            next_scan: None,
             pause_ends: Instant::now(),
             is_closed: false,
         };
-        let shared = Arc::new((Mutex::new(inbox), Condvar::new()));
+        let shared = Arc::new(Shared {
+            inbox: Mutex::new(inbox),
+            wake_up: Condvar::new(),
+        });
         let worker = Worker {
             table: ProcessTable::new(marks)?,
             roots: HashMap::new(),
@@ -72,122 +71,132 @@ impl Sweeper {
         let sweeper = Self(shared.clone());
         thread::Builder::new()
             .name("codex-sweeper".into())
-            .spawn(move || worker.run(&shared.0, &shared.1))?;
+            .spawn(move || worker.run(&shared))?;
         Ok(sweeper)
     }
 
-    pub(super) fn adopt(&self, mark: Mark, root: Root) {
-        self.post(|inbox| {
-            inbox.work.roots.push((mark, root));
-            Instant::now() + CENSUS_INTERVAL
-        });
+    pub(super) fn adopt(&self, mark: Mark, root: RootProcess) {
+        let mut inbox = self.0.inbox.lock();
+        inbox.requests.roots.push((mark, root));
+        self.0.scan_by(&mut inbox, Instant::now() + SCAN_INTERVAL);
     }
 
-    pub(super) fn signal(&self, mark: Mark, signal: Signal) {
-        self.post(|inbox| {
-            inbox.work.signals.push((mark, signal));
-            Instant::now()
-        });
+    pub(super) fn signal(&self, mark: Mark, signal: StopSignal) {
+        let mut inbox = self.0.inbox.lock();
+        inbox.requests.signals.push((mark, signal));
+        self.0.scan_by(&mut inbox, Instant::now());
     }
 
     pub(super) fn sweep(&self, mark: Mark, policy: SweepPolicy) {
-        self.post(|inbox| {
-            inbox.work.sweeps.push(Sweep::new(mark, policy));
-            if policy.grace_until.is_some() {
-                Instant::now()
-            } else {
-                inbox.pause_ends
-            }
-        });
-    }
-
-    /// `add` returns when its work is due. The thread is woken only if it would sleep past that.
-    fn post(&self, add: impl FnOnce(&mut Inbox) -> Instant) {
-        let (inbox, alarm) = &*self.0;
-        let mut inbox = inbox.lock();
-        let due = add(&mut inbox);
-        if inbox.look_by(due) {
-            alarm.notify_one();
-        }
+        let mut inbox = self.0.inbox.lock();
+        inbox.requests.sweeps.push(Sweep::new(mark, policy));
+        let due = match policy {
+            // The tree was interrupted, so somebody is waiting for a cancel to finish.
+            SweepPolicy::KillBy(_) => Instant::now(),
+            SweepPolicy::Kill | SweepPolicy::Spare => inbox.pause_ends,
+        };
+        self.0.scan_by(&mut inbox, due);
     }
 }
 
 impl Drop for Sweeper {
     fn drop(&mut self) {
-        let (inbox, alarm) = &*self.0;
-        inbox.lock().is_closed = true;
-        alarm.notify_one();
+        self.0.inbox.lock().is_closed = true;
+        self.0.wake_up.notify_one();
+    }
+}
+
+impl Shared {
+    /// The thread is woken only if it would sleep past `due`.
+    fn scan_by(&self, inbox: &mut Inbox, due: Instant) {
+        if inbox.next_scan.is_none_or(|planned| due < planned) {
+            inbox.next_scan = Some(due);
+            self.wake_up.notify_one();
+        }
     }
 }
 
 struct Worker {
     table: ProcessTable,
-    roots: HashMap<Mark, Root>,
+    roots: HashMap<Mark, RootProcess>,
     sweeps: Vec<Sweep>,
 }
 
 impl Worker {
-    fn run(mut self, inbox: &Mutex<Inbox>, alarm: &Condvar) {
-        let mut inbox = inbox.lock();
+    fn run(mut self, shared: &Shared) {
+        let mut inbox = shared.inbox.lock();
         loop {
-            match inbox.next_look {
-                None if inbox.is_closed => return,
-                None => alarm.wait(&mut inbox),
-                Some(due) if Instant::now() < due => drop(alarm.wait_until(&mut inbox, due)),
-                Some(_) => {
-                    let work = mem::take(&mut inbox.work);
-                    let children = self.roots.len() + work.roots.len();
-                    let pause = PAUSE_PER_CHILD
-                        .saturating_mul(children.saturating_sub(1) as u32)
-                        .min(MAX_PAUSE);
-                    (inbox.next_look, inbox.pause_ends) = (None, Instant::now() + pause);
-                    if let Some(wait) = MutexGuard::unlocked(&mut inbox, || self.look(work)) {
-                        inbox.look_by(Instant::now() + wait);
-                    }
+            let Some(due) = inbox.next_scan else {
+                if inbox.is_closed {
+                    return;
                 }
+                shared.wake_up.wait(&mut inbox);
+                continue;
+            };
+            if Instant::now() < due {
+                shared.wake_up.wait_until(&mut inbox, due);
+                continue;
+            }
+
+            let requests = mem::take(&mut inbox.requests);
+            let other_children = (self.roots.len() + requests.roots.len()).saturating_sub(1);
+            let pause = PAUSE_PER_CHILD.saturating_mul(other_children as u32);
+            inbox.pause_ends = Instant::now() + pause.min(MAX_PAUSE);
+            inbox.next_scan = None;
+
+            MutexGuard::unlocked(&mut inbox, || self.scan_and_act(requests));
+            if let Some(wait) = self.time_to_next_scan() {
+                shared.scan_by(&mut inbox, Instant::now() + wait);
             }
         }
     }
 
-    /// Returns how long the next look can wait.
-    fn look(&mut self, work: Work) -> Option<Duration> {
-        self.roots.extend(work.roots);
-        self.sweeps.extend(work.sweeps);
+    fn scan_and_act(&mut self, requests: Requests) {
+        self.roots.extend(requests.roots);
+        self.sweeps.extend(requests.sweeps);
         let now = Instant::now();
-        self.table.refresh(
-            &self
-                .roots
-                .iter()
-                .map(|(&mark, root)| (root.pid(), mark))
-                .collect(),
-            now,
-        );
-        for (mark, signal) in work.signals {
-            match self.roots.get(&mark) {
-                Some(root) if signal == Signal::KILL => drop(root.kill()),
-                Some(root) => root.interrupt(),
-                None => {}
+        let marks_by_root = self
+            .roots
+            .iter()
+            .map(|(&mark, root)| (root.pid(), mark))
+            .collect();
+        self.table.scan(&marks_by_root, now);
+
+        for (mark, signal) in requests.signals {
+            let Some(root) = self.roots.get(&mark) else {
+                continue;
+            };
+            match signal {
+                StopSignal::Interrupt => root.interrupt(),
+                StopSignal::Kill => {
+                    root.kill();
+                }
             }
         }
-        self.sweeps.retain_mut(|sweep| {
-            let is_over = self
-                .roots
-                .get(&sweep.mark)
-                .is_none_or(|root| sweep.advance(root, &mut self.table, now));
-            if is_over {
-                self.roots.remove(&sweep.mark);
-            }
-            !is_over
-        });
-        self.table.refill_reserve();
 
-        // Most processes die within microseconds; the pause grows for those that take their time.
-        let pauses = self
-            .sweeps
-            .iter()
-            .map(|sweep| (sweep.began.elapsed() / 4).min(MAX_PAUSE));
-        pauses
-            .chain((!self.roots.is_empty()).then_some(CENSUS_INTERVAL))
-            .min()
+        for mut sweep in mem::take(&mut self.sweeps) {
+            let Some(root) = self.roots.get(&sweep.mark) else {
+                continue;
+            };
+            if sweep.advance(root, &mut self.table, now) {
+                self.roots.remove(&sweep.mark);
+            } else {
+                self.sweeps.push(sweep);
+            }
+        }
+        self.table.refill_reserve();
+    }
+
+    /// `None` if there is no tree.
+    fn time_to_next_scan(&self) -> Option<Duration> {
+        // Most processes die within microseconds. The pause grows for those that take their time.
+        if let Some(newest) = self.sweeps.last() {
+            return Some((newest.began.elapsed() / 4).min(MAX_PAUSE));
+        }
+        if self.roots.is_empty() {
+            None
+        } else {
+            Some(SCAN_INTERVAL)
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! A turn's private temp folder: the schema file, and links to images with awkward names.
+//! A process tree's private temp folder.
 
 use std::fs::{self, File, Permissions};
 use std::io;
@@ -7,12 +7,11 @@ use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
 use rustix::process::{Pid, geteuid, test_kill_process};
-use serde_json::Value;
 
 use super::mark::{FOLDER_PREFIX, Mark, Marks};
 
 /// Removes the folder when dropped, also if the host has no descriptor left.
-pub(super) struct TempFolder {
+pub(crate) struct TempFolder {
     path: PathBuf,
     files: Vec<PathBuf>,
     /// Tells a host in another pid namespace that the folder is in use.
@@ -38,20 +37,17 @@ impl TempFolder {
         Ok(folder)
     }
 
-    pub(super) fn write_schema(&mut self, schema: &Value) -> io::Result<PathBuf> {
-        let path = self.new_file("schema.json");
-        fs::write(&path, schema.to_string())?;
+    /// Returns the new file's path.
+    pub(crate) fn write(&mut self, name: &str, content: &str) -> io::Result<PathBuf> {
+        let path = self.new_file(name);
+        fs::write(&path, content)?;
         Ok(path)
     }
 
-    pub(super) fn link_image(&mut self, index: usize, image: &Path) -> io::Result<PathBuf> {
-        let link = self.new_file(&format!("image-{index}"));
-        if needs_link(&link) {
-            return Err(io::Error::other(
-                "its own path holds a comma or is not UTF-8",
-            ));
-        }
-        symlink(image, &link)?;
+    /// Returns the new symbolic link's path.
+    pub(crate) fn link(&mut self, name: &str, target: &Path) -> io::Result<PathBuf> {
+        let link = self.new_file(name);
+        symlink(target, &link)?;
         Ok(link)
     }
 
@@ -76,15 +72,13 @@ impl Drop for TempFolder {
     }
 }
 
-/// The CLI splits an image's path at commas, and refuses one that is not UTF-8.
-pub(super) fn needs_link(image: &Path) -> bool {
-    image.to_str().is_none_or(|path| path.contains(','))
-}
-
 /// Removes the folders of hosts that died together with their watchdogs.
 pub(super) fn remove_stale(temp_dir: &Path) {
-    for entry in fs::read_dir(temp_dir).into_iter().flatten().flatten() {
-        if is_stale(&entry).unwrap_or(false)
+    let Ok(entries) = fs::read_dir(temp_dir) else {
+        return;
+    };
+    for entry in entries.flatten() {
+        if is_stale(&entry)
             && let Err(cause) = fs::remove_dir_all(entry.path())
         {
             tracing::debug!(path = ?entry.path(), %cause, "cannot remove a stale temp folder");
@@ -92,19 +86,23 @@ pub(super) fn remove_stale(temp_dir: &Path) {
     }
 }
 
-fn is_stale(entry: &fs::DirEntry) -> Option<bool> {
-    let name = entry.file_name();
-    let (host, rest) = name
-        .to_str()?
-        .strip_prefix(FOLDER_PREFIX)?
-        .split_once('-')?;
-    let (runtime, _) = rest.split_once('-')?;
-    let host = Pid::from_raw(host.parse().ok()?)?;
-    let metadata = entry.metadata().ok()?;
-    let is_ours = runtime.len() == 16 && metadata.is_dir() && metadata.uid() == geteuid().as_raw();
-    Some(
-        is_ours
-            && test_kill_process(host) == Err(Errno::SRCH)
-            && File::open(entry.path()).ok()?.try_lock().is_ok(),
-    )
+fn is_stale(entry: &fs::DirEntry) -> bool {
+    let Some(host) = entry.file_name().to_str().and_then(host_of) else {
+        return false;
+    };
+    let is_own_folder =
+        |metadata: fs::Metadata| metadata.is_dir() && metadata.uid() == geteuid().as_raw();
+    entry.metadata().is_ok_and(is_own_folder)
+        && test_kill_process(host) == Err(Errno::SRCH)
+        && File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok())
+}
+
+/// The host's pid, if this is the name of one of our temp folders.
+fn host_of(name: &str) -> Option<Pid> {
+    let (host, rest) = name.strip_prefix(FOLDER_PREFIX)?.split_once('-')?;
+    let (runtime_id, _) = rest.split_once('-')?;
+    if runtime_id.len() != 16 {
+        return None;
+    }
+    Pid::from_raw(host.parse().ok()?)
 }

@@ -79,4 +79,15 @@ impl Event {
             _ => None,
         }
     }
+
+    /// The text of a complaint of the CLI's, which is neither progress nor the turn's end.
+    pub(crate) fn notice(&self) -> Option<&str> {
+        match self {
+            Self::Error { message } => Some(message),
+            Self::ItemCompleted {
+                item: Item::Error(item),
+            } => Some(&item.message),
+            _ => None,
+        }
+    }
 }

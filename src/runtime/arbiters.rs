@@ -1,6 +1,5 @@
 //! A private actix system on background threads.
 
-use std::num::NonZero;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 use std::{io, thread};
@@ -9,101 +8,102 @@ use actix_rt::{Arbiter, ArbiterHandle, System};
 use tokio::runtime::Builder;
 use tokio::sync::{Notify, SetOnce};
 
-use super::thread_pool::ThreadPool;
 use crate::process::Watchdog;
+use crate::thread_pool::{self, ThreadPool};
 
-const MAX_ARBITERS: usize = 4;
-/// A spawn blocks until the child has been executed, so it has threads of its own.
-const SPAWN_THREADS_PER_ARBITER: usize = 2;
 const USUAL_CALLBACK_THREADS: usize = 32;
 /// So many callbacks may block at once before the others have to wait for them.
 const MAX_CALLBACK_THREADS: usize = 1024;
 
-/// Set once the runtime has been shut down or dropped.
+/// It is set once the runtime has been shut down or dropped.
 pub(crate) type Closed = Arc<SetOnce<()>>;
 
 /// Dropping it lets the threads and the watchdog go, without waiting for them.
 pub(crate) struct Runtime {
     system: System,
     arbiters: Vec<ArbiterHandle>,
-    next_arbiter: AtomicUsize,
-    spawn_pool: ThreadPool,
+    arbiters_handed_out: AtomicUsize,
     callback_pool: Arc<ThreadPool>,
-    close: Arc<Notify>,
+    close_request: Arc<Notify>,
     closed: Closed,
 }
 
 impl Runtime {
     pub(crate) fn start(watchdog: Watchdog) -> io::Result<Self> {
-        let (started, runtime) = mpsc::channel();
+        let (sender, started) = mpsc::channel();
+        let run = move || {
+            if let Err(cause) = Self::run_system(watchdog, sender.clone()) {
+                let _ = sender.send(Err(cause));
+            }
+        };
         thread::Builder::new()
             .name("codex-system".into())
-            .spawn(move || {
-                if let Err(cause) = Self::run_system(watchdog, &started) {
-                    let _ = started.send(Err(cause));
-                }
-            })?;
-        runtime.recv().map_err(io::Error::other)?
+            .spawn(run)?;
+        started.recv().map_err(io::Error::other)?
     }
 
-    fn run_system(watchdog: Watchdog, started: &mpsc::Sender<io::Result<Self>>) -> io::Result<()> {
-        let arbiter_count = thread::available_parallelism()
-            .map_or(1, NonZero::get)
-            .min(MAX_ARBITERS);
+    /// The body of the system's own thread. It sends the runtime back, and runs until that is
+    /// dropped.
+    fn run_system(watchdog: Watchdog, sender: mpsc::Sender<io::Result<Self>>) -> io::Result<()> {
         let tokio = tokio_runtime()?;
-        let start_pool = |name, threads| ThreadPool::start(name, threads, tokio.handle().clone());
-        let spawn_pool = start_pool("codex-spawn", SPAWN_THREADS_PER_ARBITER * arbiter_count)?;
-        let callback_pool = Arc::new(start_pool("codex-callback", USUAL_CALLBACK_THREADS)?);
+        let context = Some(tokio.handle().clone());
+        let callback_pool = Arc::new(ThreadPool::start(
+            "codex-callback",
+            USUAL_CALLBACK_THREADS,
+            context,
+        )?);
         let runner = System::with_tokio_rt(|| tokio);
         let mut runtime = Self {
             system: System::current(),
             arbiters: Vec::new(),
-            next_arbiter: AtomicUsize::new(0),
-            spawn_pool,
+            arbiters_handed_out: AtomicUsize::new(0),
             callback_pool: callback_pool.clone(),
-            close: Arc::default(),
+            close_request: Arc::default(),
             closed: Closed::default(),
         };
-        let (close, closed) = (runtime.close.clone(), runtime.closed.clone());
+
+        let close_request = runtime.close_request.clone();
+        let closed = runtime.closed.clone();
         runner.runtime().spawn(async move {
             tokio::select! {
                 () = watchdog.keep_alive() => {}
-                () = close.notified() => {}
+                () = close_request.notified() => {}
             }
             let _ = closed.set(());
         });
+        runner.runtime().spawn(async move {
+            callback_pool.grow_when_blocked(MAX_CALLBACK_THREADS).await;
+        });
 
-        runner
-            .runtime()
-            .spawn(async move { callback_pool.grow_when_blocked(MAX_CALLBACK_THREADS).await });
-
-        let added = (0..arbiter_count).try_for_each(|_| runtime.add_arbiter());
-        // Queued behind the task above, so that `start` returns with all of the runtime's
-        // descriptors open.
-        let started = started.clone();
-        runner
-            .runtime()
-            .spawn(async move { drop(started.send(added.map(|()| runtime))) });
+        if let Err(cause) = runtime.start_arbiters() {
+            // The system has to run once more, to stop the arbiters that have started.
+            drop(runtime);
+            runner.run()?;
+            return Err(cause);
+        }
+        // This task runs after those above, so `start` returns with all of their descriptors open.
+        runner.runtime().spawn(async move {
+            let _ = sender.send(Ok(runtime));
+        });
         runner.run()
     }
 
-    fn add_arbiter(&mut self) -> io::Result<()> {
-        let tokio = tokio_runtime()?;
-        let arbiter = Arbiter::builder()
-            .name(|_, _| "codex-arbiter".into())
-            .runtime(|| Ok(tokio))
-            .try_build()?;
-        self.arbiters.push(arbiter.handle());
+    fn start_arbiters(&mut self) -> io::Result<()> {
+        for _ in 0..thread_pool::cores_to_use() {
+            let tokio = tokio_runtime()?;
+            let arbiter = Arbiter::builder()
+                .name(|_, _| "codex-arbiter".into())
+                .runtime(|| Ok(tokio))
+                .try_build()?;
+            self.arbiters.push(arbiter.handle());
+        }
         Ok(())
     }
 
     /// The arbiters take new threads in turn.
-    pub(crate) fn arbiter(&self) -> &ArbiterHandle {
-        &self.arbiters[self.next_arbiter.fetch_add(1, Ordering::Relaxed) % self.arbiters.len()]
-    }
-
-    pub(crate) fn spawn_pool(&self) -> &ThreadPool {
-        &self.spawn_pool
+    pub(crate) fn next_arbiter(&self) -> &ArbiterHandle {
+        let count = self.arbiters_handed_out.fetch_add(1, Ordering::Relaxed);
+        &self.arbiters[count % self.arbiters.len()]
     }
 
     /// Where users' code may block.
@@ -115,9 +115,9 @@ impl Runtime {
         &self.closed
     }
 
-    /// Retires the watchdog. No turn may run any more.
+    /// Ends the watchdog. No turn may run any more.
     pub(crate) async fn close(&self) {
-        self.close.notify_one();
+        self.close_request.notify_one();
         self.closed.wait().await;
     }
 }

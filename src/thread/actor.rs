@@ -1,7 +1,6 @@
-//! The actor that runs a conversation's turns, one at a time, and broadcasts what they produce.
+//! The actor that runs a thread's turns, one at a time, and broadcasts what they produce.
 
-use std::collections::BTreeMap;
-use std::mem;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -9,24 +8,26 @@ use actix::{
     Actor, ActorFutureExt, AsyncContext, Context, Handler, MessageResult, Recipient, WrapFuture,
 };
 
-use super::accepted::AcceptedTurn;
+use super::client::AcceptedTurn;
 use super::runner::{CALLBACK_GRACE, TurnRunner};
 use super::shared::{Submit, ThreadShared};
-use crate::delivery::{Backlog, Payload, Recycler};
+use crate::delivery::{Backlog, Payload};
 use crate::error::Result;
 use crate::outcome::{Turn, TurnId};
 use crate::protocol::Event;
 use crate::runtime::Runtime;
-use crate::turn::{Cancel, Progress};
+use crate::turn::{Broadcast, Cancel};
 
-/// It stops when its conversation is dropped, which an open turn prevents.
+/// A batch of at least this many events is freed by the thread's actor.
+const LARGE_BATCH_EVENTS: usize = 32;
+/// This many full reads fill a subscriber's window.
+const MAX_LARGE_BATCHES: usize = 4;
+
+/// It stops when its `ThreadShared` is dropped, which an open turn prevents.
 #[derive(Default)]
 pub(super) struct ThreadActor {
-    current: Option<(Arc<ThreadShared>, Arc<AcceptedTurn>)>,
+    current: Option<Publisher>,
     queue: BTreeMap<TurnId, Submit>,
-    recycler: Recycler,
-    /// What the current turn has printed, if it keeps its items. It stands for their size.
-    item_bytes: usize,
 }
 
 impl Actor for ThreadActor {
@@ -36,179 +37,191 @@ impl Actor for ThreadActor {
 impl Handler<Submit> for ThreadActor {
     type Result = ();
 
-    fn handle(&mut self, turn: Submit, ctx: &mut Context<Self>) {
+    fn handle(&mut self, submit: Submit, ctx: &mut Context<Self>) {
         if self.current.is_none() {
-            return self.begin(turn, ctx);
+            self.begin_turn(submit, ctx);
+        } else {
+            submit
+                .turn
+                .shared
+                .send_cancel_to(Some(ctx.address().recipient()));
+            self.queue.insert(submit.turn.shared.id, submit);
         }
-        turn.accepted
-            .shared
-            .send_cancel_to(Some(ctx.address().recipient()));
-        self.queue.insert(turn.accepted.shared.id, turn);
     }
 }
 
-/// Reaches this actor only for a turn in its queue.
+/// A cancel reaches this actor only for a turn in its queue.
 impl Handler<Cancel> for ThreadActor {
     type Result = ();
 
     fn handle(&mut self, cancel: Cancel, _: &mut Context<Self>) {
-        if let Some(Submit {
-            conversation,
-            accepted,
-            ..
-        }) = self.queue.remove(&cancel.turn)
-        {
-            publish(&conversation, accepted, Err(cancel.why.into_error(None)), 0);
+        if let Some(submit) = self.queue.remove(&cancel.turn) {
+            let publisher = Publisher::new(submit.thread, submit.turn);
+            publisher.publish_outcome(Err(cancel.reason.to_error(None)));
         }
     }
 }
 
-impl Handler<Progress> for ThreadActor {
-    type Result = MessageResult<Progress>;
+impl Handler<Broadcast> for ThreadActor {
+    type Result = MessageResult<Broadcast>;
 
-    fn handle(
-        &mut self,
-        Progress {
-            events,
-            bytes,
-            is_stopping,
-        }: Progress,
-        _: &mut Context<Self>,
-    ) -> Self::Result {
-        let Some((conversation, accepted)) = &self.current else {
-            return MessageResult(Backlog::default());
-        };
-        for event in &events {
-            if let Event::ThreadStarted { thread_id } = event {
-                conversation.announce(thread_id);
-                accepted.span.record("thread", thread_id.as_str());
-                accepted
-                    .shared
-                    .status(|status| status.thread_id = Some(thread_id.clone()));
-            }
+    fn handle(&mut self, batch: Broadcast, _: &mut Context<Self>) -> Self::Result {
+        match &mut self.current {
+            Some(publisher) => MessageResult(publisher.publish_events(batch)),
+            None => MessageResult(Backlog::default()),
         }
-        accepted
-            .shared
-            .status(|status| status.last_event = Some(Instant::now()));
-        if accepted.options.keep_items {
-            self.item_bytes += bytes;
-        }
-        let payload = Arc::new(Payload {
-            events,
-            bytes,
-            is_stopping,
-            ..payload(conversation, accepted)
-        });
-        let backlog = broadcast(conversation, accepted, &payload);
-        self.recycler.keep(payload);
-        MessageResult(backlog)
     }
 }
 
 impl ThreadActor {
     pub(super) fn start_on(runtime: &Runtime) -> Recipient<Submit> {
-        Self::start_in_arbiter(runtime.arbiter(), |_| Self::default()).recipient()
+        Self::start_in_arbiter(runtime.next_arbiter(), |_| Self::default()).recipient()
     }
 
-    fn begin(
-        &mut self,
-        Submit {
-            conversation,
-            accepted,
-            place,
-        }: Submit,
-        ctx: &mut Context<Self>,
-    ) {
-        accepted.shared.send_cancel_to(None);
-        let place = place.unwrap_or_else(|| accepted.client.admission.enter());
-        let attempts = TurnRunner::new(
-            conversation.clone(),
-            accepted.clone(),
-            ctx.address().recipient(),
-        );
-        self.current = Some((conversation, accepted));
-        ctx.spawn(
-            attempts
-                .run(place)
-                .into_actor(self)
-                .map(|outcome, actor, ctx| actor.end(outcome, ctx)),
-        );
+    fn begin_turn(&mut self, submit: Submit, ctx: &mut Context<Self>) {
+        let Submit {
+            thread,
+            turn,
+            queue_entry,
+        } = submit;
+        turn.shared.send_cancel_to(None);
+        let queue_entry = queue_entry.unwrap_or_else(|| turn.client.admission.enter());
+        let runner = TurnRunner::new(thread.clone(), ctx.address().recipient(), turn.clone());
+        self.current = Some(Publisher::new(thread, turn));
+        let run = runner.run(queue_entry).into_actor(self);
+        ctx.spawn(run.map(|outcome, actor, ctx| actor.end_turn(outcome, ctx)));
     }
 
-    fn end(&mut self, outcome: Result<Turn>, ctx: &mut Context<Self>) {
-        self.recycler = Recycler::default();
-        if let Some((conversation, accepted)) = self.current.take() {
-            publish(
-                &conversation,
-                accepted,
-                outcome,
-                mem::take(&mut self.item_bytes),
-            );
+    fn end_turn(&mut self, outcome: Result<Turn>, ctx: &mut Context<Self>) {
+        if let Some(publisher) = self.current.take() {
+            publisher.publish_outcome(outcome);
         }
         if let Some((_, next)) = self.queue.pop_first() {
-            self.begin(next, ctx);
+            self.begin_turn(next, ctx);
         }
     }
 }
 
-/// Frees the thread first, so that whoever hears of the ending may start the next turn.
-fn publish(
-    conversation: &ThreadShared,
-    accepted: Arc<AcceptedTurn>,
-    outcome: Result<Turn>,
+/// Sends one turn's events and outcome to its callbacks and subscribers.
+struct Publisher {
+    thread: Arc<ThreadShared>,
+    turn: Arc<AcceptedTurn>,
+    /// How much the turn has printed, if it keeps its items. This stands for their size.
     item_bytes: usize,
-) {
-    conversation.turn_ended();
-    accepted.client.open_turns.count(&accepted.shared, &outcome);
-    tracing::debug!(parent: &accepted.span, error = ?outcome.as_ref().err().map(|error| error.kind()), "turn ended");
-    broadcast(
-        conversation,
-        &accepted,
-        &Arc::new(Payload {
+    large_batches: VecDeque<Arc<Payload>>,
+}
+
+impl Publisher {
+    fn new(thread: Arc<ThreadShared>, turn: Arc<AcceptedTurn>) -> Self {
+        Self {
+            thread,
+            turn,
+            item_bytes: 0,
+            large_batches: VecDeque::new(),
+        }
+    }
+
+    fn publish_events(&mut self, batch: Broadcast) -> Backlog {
+        for event in &batch.events {
+            if let Event::ThreadStarted { thread_id } = event {
+                self.thread.set_id(thread_id);
+                self.turn.span.record("thread", thread_id.as_str());
+                self.turn.shared.status().thread_id = Some(thread_id.clone());
+            }
+        }
+        self.turn.shared.status().last_event = Some(Instant::now());
+        if self.turn.options.keep_items {
+            self.item_bytes += batch.bytes;
+        }
+
+        let payload = Arc::new(Payload {
+            events: batch.events,
+            bytes: batch.bytes,
+            is_stopping: batch.is_stopping,
+            ..self.empty_payload()
+        });
+        let backlog = self.deliver(&payload);
+        self.keep_until_read(payload);
+        backlog
+    }
+
+    /// Holds on to large batches, so that they are freed on the thread that decoded them. Left to
+    /// the last subscriber, the frees contend with the decoder for the allocator, which costs a
+    /// flooding turn a sixth of its speed.
+    fn keep_until_read(&mut self, payload: Arc<Payload>) {
+        if payload.events.len() >= LARGE_BATCH_EVENTS {
+            self.large_batches.push_back(payload);
+        }
+        while let Some(oldest) = self.large_batches.front() {
+            let is_read_by_all = Arc::strong_count(oldest) == 1;
+            if !is_read_by_all && self.large_batches.len() <= MAX_LARGE_BATCHES {
+                break;
+            }
+            self.large_batches.pop_front();
+        }
+    }
+
+    fn publish_outcome(self, outcome: Result<Turn>) {
+        // The thread is freed first, so that whoever hears of the outcome may start the next turn.
+        self.thread.turn_ended();
+        self.turn
+            .client
+            .open_turns
+            .count_outcome(&self.turn.shared, &outcome);
+        let error = outcome.as_ref().err().map(|error| error.kind());
+        tracing::debug!(parent: &self.turn.span, ?error, "turn ended");
+        self.deliver(&Arc::new(Payload {
             outcome: Some(outcome.clone()),
-            bytes: item_bytes,
-            ..payload(conversation, &accepted)
-        }),
-    );
+            bytes: self.item_bytes,
+            ..self.empty_payload()
+        }));
 
-    let Some(callbacks) = accepted.callbacks.clone() else {
-        return accepted.resolve(outcome);
-    };
-    actix::spawn(async move {
-        let out_of_patience = async {
-            accepted.shared.cancelled().await;
-            tokio::time::sleep(CALLBACK_GRACE).await;
+        let turn = self.turn;
+        let Some(callbacks) = turn.callbacks.clone() else {
+            turn.resolve(outcome);
+            return;
         };
-        tokio::select! { () = callbacks.caught_up() => {}, () = out_of_patience => {} }
-        accepted.resolve(outcome);
-    });
-}
+        // The handles get the outcome once the last callback has returned.
+        actix::spawn(async move {
+            let grace_after_a_cancel = async {
+                turn.shared.cancelled().await;
+                tokio::time::sleep(CALLBACK_GRACE).await;
+            };
+            tokio::select! {
+                () = callbacks.caught_up() => {}
+                () = grace_after_a_cancel => {}
+            }
+            turn.resolve(outcome);
+        });
+    }
 
-fn payload(conversation: &ThreadShared, accepted: &AcceptedTurn) -> Payload {
-    Payload {
-        turn_id: accepted.shared.id,
-        thread_id: conversation.id(),
-        label: accepted.shared.label.clone(),
-        attempt: accepted.shared.status(|status| status.attempt),
-        events: Vec::new(),
-        bytes: 0,
-        outcome: None,
-        is_abridged: false,
-        is_stopping: false,
+    fn empty_payload(&self) -> Payload {
+        let attempt = self.turn.shared.status().attempt;
+        Payload {
+            turn_id: self.turn.shared.id,
+            thread_id: self.thread.id(),
+            label: self.turn.shared.label.clone(),
+            attempt,
+            events: Vec::new(),
+            bytes: 0,
+            outcome: None,
+            is_abridged: false,
+            is_stopping: false,
+        }
     }
-}
 
-fn broadcast(
-    conversation: &ThreadShared,
-    accepted: &AcceptedTurn,
-    payload: &Arc<Payload>,
-) -> Backlog {
-    let mut backlog = Backlog::default();
-    if let Some(callbacks) = &accepted.callbacks {
-        callbacks.deliver(payload, &mut backlog);
+    fn deliver(&self, payload: &Arc<Payload>) -> Backlog {
+        let client = &self.turn.client;
+        let mut backlog = Backlog::default();
+        if let Some(callbacks) = &self.turn.callbacks {
+            callbacks.deliver(payload, &mut backlog);
+        }
+        self.thread
+            .subscribers
+            .broadcast(payload, &mut backlog, &client.runtime);
+        client
+            .subscribers
+            .broadcast(payload, &mut backlog, &client.runtime);
+        backlog
     }
-    for subscribers in [&conversation.subscribers, &accepted.client.subscribers] {
-        subscribers.broadcast(payload, &mut backlog, &accepted.client.runtime);
-    }
-    backlog
 }

@@ -1,21 +1,27 @@
+//! What all threads of one client share, and what a turn that it has accepted carries.
+
 use std::sync::Arc;
 
-use crate::delivery::Subscribers;
-use crate::error::{Error, ErrorKind, Result};
-use crate::invocation::{Invocation, find_program};
-use crate::options::{CodexOptions, ThreadOptions, TurnOptions};
-use crate::process::Launcher;
-use crate::runtime::{Admission, Runtime};
-use crate::turn::OpenTurns;
+use parking_lot::Mutex;
+use tracing::Span;
 
-/// What all threads of one client share.
+use crate::delivery::{CallbackQueue, Subscribers};
+use crate::error::{Error, ErrorKind, Result};
+use crate::input::Input;
+use crate::options::{CodexOptions, ThreadOptions, TurnOptions};
+use crate::outcome::{Spend, Turn};
+use crate::runtime::{Admission, Runtime};
+use crate::transport::{Settings, Transport};
+use crate::turn::{OpenTurns, StopReason, TurnShared};
+
 pub(crate) struct ClientShared {
     pub(crate) options: CodexOptions,
     pub(crate) open_turns: OpenTurns,
     pub(crate) subscribers: Arc<Subscribers>,
     pub(crate) runtime: Arc<Runtime>,
     pub(super) admission: Arc<Admission>,
-    pub(super) launcher: Arc<Launcher>,
+    pub(super) transport: Transport,
+    spend: Mutex<Spend>,
 }
 
 impl ClientShared {
@@ -25,26 +31,73 @@ impl ClientShared {
                 "max_running_turns is 0, so no turn could run",
             ));
         }
-        // Options that no turn could start with are refused now, not at each turn.
-        Invocation::new(&options, &ThreadOptions::new(), &TurnOptions::new())?;
-
-        let failed = |cause| {
-            Error::new(
-                ErrorKind::Spawn,
-                format!("cannot start the supervisor's helpers: {cause}"),
-            )
+        let (transport, watchdog) = Transport::start(&options)?;
+        let runtime = Runtime::start(watchdog).map_err(Error::cannot_start_helpers)?;
+        let admission = Admission::new(options.max_running_turns, options.max_waiting_turns);
+        let spend = Spend {
+            usage: options.prior_usage,
+            unmetered: 0,
         };
-        let (launcher, watchdog) = Launcher::start(find_program(&options)?).map_err(failed)?;
         Ok(Self {
-            open_turns: OpenTurns::new(options.token_budget, options.prior_usage),
-            subscribers: Arc::default(),
-            runtime: Arc::new(Runtime::start(watchdog).map_err(failed)?),
-            admission: Arc::new(Admission::new(
-                options.max_running_turns,
-                options.max_waiting_turns,
-            )),
-            launcher: Arc::new(launcher),
             options,
+            open_turns: OpenTurns::default(),
+            subscribers: Arc::default(),
+            runtime: Arc::new(runtime),
+            admission: Arc::new(admission),
+            transport,
+            spend: Mutex::new(spend),
         })
+    }
+
+    pub(crate) fn spend(&self) -> Spend {
+        *self.spend.lock()
+    }
+
+    pub(super) fn charge(&self, spend: Spend) {
+        self.spend.lock().add(spend);
+    }
+
+    /// Fails once the token budget is reached.
+    pub(super) fn check_budget(&self) -> Result<(), StopReason> {
+        let Some(budget) = self.options.token_budget else {
+            return Ok(());
+        };
+        let used = self.spend().usage.total_tokens();
+        if used >= budget {
+            return Err(StopReason::OverBudget { budget, used });
+        }
+        Ok(())
+    }
+}
+
+/// A turn that has passed its checks, with all that is needed to run it.
+pub(super) struct AcceptedTurn {
+    pub(super) client: Arc<ClientShared>,
+    pub(super) shared: Arc<TurnShared>,
+    pub(super) input: Arc<Input>,
+    pub(super) settings: Settings,
+    pub(super) thread_options: Arc<ThreadOptions>,
+    pub(super) options: TurnOptions,
+    pub(super) callbacks: Option<Arc<CallbackQueue>>,
+    pub(super) span: Span,
+}
+
+impl AcceptedTurn {
+    /// Gives the outcome to the turn's handles.
+    pub(super) fn resolve(&self, outcome: Result<Turn>) {
+        self.shared.resolve(outcome);
+        self.client.open_turns.remove(self.shared.id);
+    }
+}
+
+impl Drop for AcceptedTurn {
+    fn drop(&mut self) {
+        // Whoever waits must not wait for ever, even if the thread's actor has crashed.
+        if !self.shared.is_resolved() {
+            self.resolve(Err(Error::new(
+                ErrorKind::Internal,
+                "the thread's actor panicked",
+            )));
+        }
     }
 }

@@ -3,17 +3,16 @@ use std::sync::Arc;
 
 use actix::Recipient;
 
-use super::accepted::AcceptedTurn;
 use super::actor::ThreadActor;
-use super::client::ClientShared;
+use super::client::{AcceptedTurn, ClientShared};
 use super::shared::{ThreadRegistry, ThreadShared};
 use crate::delivery::{CallbackQueue, Callbacks, Delivery, Events, Subscription, WhenSlow};
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::Input;
-use crate::invocation::{Invocation, ThreadTarget};
 use crate::options::{ThreadOptions, TurnOptions};
 use crate::outcome::{Spend, Turn};
 use crate::protocol::ThreadId;
+use crate::transport::ThreadTarget;
 use crate::turn::{StopReason, TurnHandle, TurnShared};
 
 /// A conversation with an agent, which runs one turn at a time.
@@ -23,31 +22,28 @@ use crate::turn::{StopReason, TurnHandle, TurnShared};
 #[derive(Clone)]
 pub struct Thread {
     client: Arc<ClientShared>,
-    conversation: Arc<ThreadShared>,
+    shared: Arc<ThreadShared>,
     options: Arc<ThreadOptions>,
 }
 
 impl Thread {
     pub(crate) fn open(
         client: &Arc<ClientShared>,
-        known: &Arc<ThreadRegistry>,
+        registry: &Arc<ThreadRegistry>,
         origin: ThreadTarget,
         options: ThreadOptions,
     ) -> Self {
         let create = || {
-            ThreadShared::new(
-                origin.clone(),
-                ThreadActor::start_on(&client.runtime),
-                known,
-            )
+            let actor = ThreadActor::start_on(&client.runtime);
+            ThreadShared::new(origin.clone(), actor, registry)
         };
-        let conversation = match &origin {
-            ThreadTarget::Resume(id) => known.get_or_insert(id, create),
+        let shared = match &origin {
+            ThreadTarget::Resume(id) => registry.get_or_insert(id, create),
             ThreadTarget::New | ThreadTarget::Fork(_) => create(),
         };
         Self {
             client: client.clone(),
-            conversation,
+            shared,
             options: Arc::new(options),
         }
     }
@@ -58,13 +54,13 @@ impl Thread {
     /// If that turn is stopped so early that the CLI never saves the thread, the next starts afresh
     /// with a new id.
     pub fn id(&self) -> Option<ThreadId> {
-        self.conversation.id()
+        self.shared.id()
     }
 
     /// What its turns on this `Codex` have used. What it had used before, or inherited as a fork,
     /// is left out.
     pub fn spend(&self) -> Spend {
-        self.conversation.spend()
+        self.shared.spend()
     }
 
     /// Runs a turn to its end. Dropping the future cancels the turn.
@@ -114,58 +110,63 @@ impl Thread {
         options: TurnOptions,
         callbacks: Callbacks,
     ) -> Result<TurnHandle> {
-        self.client.open_turns.check_open()?;
-        self.conversation.check_origin()?;
-        check(&options)?;
-        let input = Arc::new(input.into().into_checked()?);
-        let invocation = Arc::new(Invocation::new(
-            &self.client.options,
-            &self.options,
-            &options,
-        )?);
+        let client = &self.client;
+        client.open_turns.check_not_shut_down()?;
+        client
+            .check_budget()
+            .map_err(|reason| reason.to_error(None))?;
+        self.shared.origin.check()?;
+        check_turn_options(&options)?;
+        let input = input.into().into_checked()?;
+        let settings = client
+            .transport
+            .settings(&client.options, &self.options, &options)?;
 
-        let (id, label) = (self.id(), self.options.label.clone());
-        let shared = Arc::new(TurnShared::new(id.clone(), label));
+        let thread_id = self.id();
+        let turn = Arc::new(TurnShared::new(
+            thread_id.clone(),
+            self.options.label.clone(),
+        ));
         let span = tracing::info_span!(
             "turn",
-            id = %shared.id,
-            thread = id.as_ref().map(ThreadId::as_str),
-            label = shared.label.as_deref(),
+            id = %turn.id,
+            thread = thread_id.as_ref().map(ThreadId::as_str),
+            label = turn.label.as_deref(),
         );
         let on_panic = {
-            let shared = shared.clone();
-            move || shared.cancel(StopReason::CallbackPanicked)
+            let turn = turn.clone();
+            move || turn.cancel(StopReason::CallbackPanicked)
         };
-        self.conversation.submit(Arc::new(AcceptedTurn {
-            client: self.client.clone(),
-            shared: shared.clone(),
-            input,
-            invocation,
+        self.shared.submit(Arc::new(AcceptedTurn {
+            client: client.clone(),
+            shared: turn.clone(),
+            input: Arc::new(input),
+            settings,
             thread_options: self.options.clone(),
             options,
-            callbacks: CallbackQueue::new(callbacks, self.client.runtime.callback_pool(), on_panic),
+            callbacks: CallbackQueue::new(callbacks, client.runtime.callback_pool(), on_panic),
             span,
         }))?;
-        Ok(TurnHandle::new(shared))
+        Ok(TurnHandle::new(turn))
     }
 
     /// Sends an actor the deliveries of this thread's turns from now on. An actor that stops is
     /// dropped.
     pub fn subscribe(&self, to: Recipient<Delivery>, when_slow: WhenSlow) -> Subscription {
-        self.conversation.subscribers.subscribe(to, when_slow)
+        self.shared.subscribers.subscribe(to, when_slow)
     }
 
     /// The deliveries of this thread's turns from now on, as a stream.
     pub fn events(&self, when_slow: WhenSlow) -> Events {
         Events::new(
-            &self.conversation.subscribers,
+            &self.shared.subscribers,
             when_slow,
             self.client.runtime.closed().clone(),
         )
     }
 }
 
-fn check(options: &TurnOptions) -> Result<()> {
+fn check_turn_options(options: &TurnOptions) -> Result<()> {
     if options
         .output_schema
         .as_ref()

@@ -1,11 +1,8 @@
-//! A conversation: one turn at a time, with its id, usage, retries and subscribers.
+//! A thread: one turn at a time, with its id, usage, retries and subscribers.
 
-mod accepted;
 mod actor;
 mod client;
 mod handle;
-mod history;
-mod registry;
 mod runner;
 mod shared;
 

@@ -1,28 +1,26 @@
-//! What every handle on one thread id shares.
+//! What every handle on one thread id shares, and the registry in which they find it.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::ptr;
+use std::sync::{Arc, Weak};
 
 use actix::{Message, Recipient};
 use parking_lot::Mutex;
 
-use super::accepted::AcceptedTurn;
-use super::history::{Cost, History};
-use super::registry::Registry;
+use super::client::AcceptedTurn;
 use crate::delivery::Subscribers;
 use crate::error::{Error, ErrorKind, Result};
-use crate::invocation::ThreadTarget;
 use crate::outcome::Spend;
-use crate::protocol::{ThreadId, Usage};
+use crate::protocol::ThreadId;
 use crate::runtime::QueueEntry;
-
-pub(crate) type ThreadRegistry = Registry<ThreadShared>;
+use crate::transport::{AttemptEnd, ThreadTarget, UsageMeter};
 
 /// Hands a turn to the thread's actor.
 pub(super) struct Submit {
-    pub(super) conversation: Arc<ThreadShared>,
-    pub(super) accepted: Arc<AcceptedTurn>,
-    /// `None` for a turn that has to queue.
-    pub(super) place: Option<QueueEntry>,
+    pub(super) thread: Arc<ThreadShared>,
+    pub(super) turn: Arc<AcceptedTurn>,
+    /// `None` for a turn that has to wait for its thread before it can wait for a slot.
+    pub(super) queue_entry: Option<QueueEntry>,
 }
 
 impl Message for Submit {
@@ -30,15 +28,25 @@ impl Message for Submit {
 }
 
 /// It lives, and its actor with it, while there is a handle or an open turn.
-pub(crate) struct ThreadShared {
+pub(super) struct ThreadShared {
     actor: Recipient<Submit>,
     registry: Arc<ThreadRegistry>,
+    /// How the thread was asked for: as a new one, a resumed one or a fork.
+    pub(super) origin: ThreadTarget,
     pub(super) subscribers: Arc<Subscribers>,
-    history: Mutex<History>,
-    /// What a fork is copied from, until it is saved: the total that it inherits is known only
-    /// there.
-    source: Mutex<Option<Arc<ThreadShared>>>,
-    open_turns: Mutex<usize>,
+    pub(super) meter: Arc<UsageMeter>,
+    state: Mutex<State>,
+    open_turn_count: Mutex<usize>,
+}
+
+#[derive(Default)]
+struct State {
+    id: Option<ThreadId>,
+    is_saved: bool,
+    spend: Spend,
+    /// The thread that a fork is copied from, which alone knows the usage that the fork inherits.
+    /// It is kept until the fork is saved.
+    source: Option<Arc<ThreadShared>>,
 }
 
 impl ThreadShared {
@@ -47,98 +55,147 @@ impl ThreadShared {
         actor: Recipient<Submit>,
         registry: &Arc<ThreadRegistry>,
     ) -> Arc<Self> {
-        let source = if let ThreadTarget::Fork(id) = &origin {
-            registry.get(id)
-        } else {
-            None
-        };
+        let mut state = State::default();
+        match &origin {
+            ThreadTarget::New => {}
+            ThreadTarget::Resume(id) => {
+                state.id = Some(id.clone());
+                state.is_saved = true;
+            }
+            ThreadTarget::Fork(id) => state.source = registry.get(id),
+        }
         Arc::new(Self {
             actor,
             registry: registry.clone(),
+            origin,
             subscribers: Arc::default(),
-            history: Mutex::new(History::new(origin)),
-            source: Mutex::new(source),
-            open_turns: Mutex::new(0),
+            meter: Arc::default(),
+            state: Mutex::new(state),
+            open_turn_count: Mutex::new(0),
         })
     }
 
     pub(super) fn id(&self) -> Option<ThreadId> {
-        self.history.lock().id().cloned()
+        self.state.lock().id.clone()
     }
 
-    pub(super) fn check_origin(&self) -> Result<()> {
-        self.history.lock().origin.check()
+    pub(super) fn is_saved(&self) -> bool {
+        self.state.lock().is_saved
     }
 
-    /// Accepts or refuses a turn here, not in the actor, so that the caller knows at once.
-    pub(super) fn submit(self: &Arc<Self>, accepted: Arc<AcceptedTurn>) -> Result<()> {
-        let mut open_turns = self.open_turns.lock();
-        if *open_turns > accepted.thread_options.queue_turns {
-            let message = "the thread is busy with another turn: wait for it, or raise ThreadOptions::queue_turns";
+    pub(super) fn spend(&self) -> Spend {
+        self.state.lock().spend
+    }
+
+    /// What the next attempt is to open.
+    pub(super) fn target(&self) -> ThreadTarget {
+        match self.id() {
+            Some(id) => ThreadTarget::Resume(id),
+            None => self.origin.clone(),
+        }
+    }
+
+    pub(super) fn source_meter(&self) -> Option<Arc<UsageMeter>> {
+        let state = self.state.lock();
+        Some(state.source.as_ref()?.meter.clone())
+    }
+
+    /// A turn is accepted or refused here, not in the actor, so that the caller knows at once.
+    pub(super) fn submit(self: &Arc<Self>, turn: Arc<AcceptedTurn>) -> Result<()> {
+        let mut open_turn_count = self.open_turn_count.lock();
+        if *open_turn_count > turn.thread_options.queue_turns {
+            let message = "the thread is busy with another turn: \
+                           wait for it, or raise ThreadOptions::queue_turns";
             return Err(Error::new(ErrorKind::Busy, message));
         }
-        let place = (*open_turns == 0)
-            .then(|| accepted.client.admission.try_enter())
-            .transpose()?;
-        accepted.client.open_turns.insert(&accepted.shared)?;
-        *open_turns += 1;
+        let mut queue_entry = None;
+        if *open_turn_count == 0 {
+            queue_entry = Some(turn.client.admission.try_enter()?);
+        }
+        turn.client.open_turns.insert(&turn.shared)?;
+        *open_turn_count += 1;
         self.actor.do_send(Submit {
-            conversation: self.clone(),
-            accepted,
-            place,
+            thread: self.clone(),
+            turn,
+            queue_entry,
         });
         Ok(())
     }
 
     pub(super) fn turn_ended(&self) {
-        *self.open_turns.lock() -= 1;
+        *self.open_turn_count.lock() -= 1;
     }
 
-    pub(super) fn announce(self: &Arc<Self>, id: &ThreadId) {
-        let source_total = self.source_total();
-        let mut history = self.history.lock();
-        if history.announce(id, source_total) {
-            // Under the lock, so that nobody can learn the id before it leads here.
+    /// Takes the id that the CLI has announced, unless the thread has one.
+    pub(super) fn set_id(self: &Arc<Self>, id: &ThreadId) {
+        let mut state = self.state.lock();
+        if state.id.is_none() {
+            state.id = Some(id.clone());
+            // This is done under the lock, so that nobody can learn the id before it leads here.
             self.registry.get_or_insert(id, || self.clone());
         }
     }
 
-    pub(super) fn spend(&self) -> Spend {
-        self.history.lock().spend
+    /// Makes the next attempt start from the thread's origin again.
+    pub(super) fn forget_id(&self) {
+        let id = self.state.lock().id.take();
+        if let Some(id) = id {
+            self.registry.remove(&id, self);
+        }
     }
 
-    fn source_total(&self) -> Option<Usage> {
-        self.source
-            .lock()
-            .as_ref()
-            .and_then(|source| source.history.lock().exact_total())
-    }
-
-    pub(super) fn begin_attempt(&self, prior_usage: Option<Usage>) -> (ThreadTarget, bool) {
-        let source_total = self.source_total();
-        self.history.lock().begin_attempt(source_total, prior_usage)
-    }
-
-    pub(super) fn end_attempt(&self, was_exact: bool, cost: Cost, model_reached: bool) -> Spend {
-        self.source.lock().take_if(|_| model_reached);
-        self.history
-            .lock()
-            .end_attempt(was_exact, cost, model_reached)
-    }
-
-    /// Returns whether the conversation starts afresh.
-    pub(super) fn forget_unsaved(&self) -> bool {
-        let forgotten = self.history.lock().forget_unsaved();
-        forgotten
-            .inspect(|id| self.registry.remove(id, self))
-            .is_some()
+    pub(super) fn attempt_ended(&self, end: &AttemptEnd) {
+        let mut state = self.state.lock();
+        state.spend.add(end.cost.spend());
+        if end.thread_is_saved {
+            state.is_saved = true;
+            state.source = None;
+        }
     }
 }
 
 impl Drop for ThreadShared {
     fn drop(&mut self) {
-        if let Some(id) = self.id() {
-            self.registry.remove(&id, self);
+        self.forget_id();
+    }
+}
+
+/// Finds the live thread with an id, without keeping it alive.
+#[derive(Default)]
+pub(crate) struct ThreadRegistry(Mutex<HashMap<ThreadId, Weak<ThreadShared>>>);
+
+impl ThreadRegistry {
+    fn get(&self, id: &ThreadId) -> Option<Arc<ThreadShared>> {
+        self.0.lock().get(id)?.upgrade()
+    }
+
+    pub(super) fn get_or_insert(
+        &self,
+        id: &ThreadId,
+        create: impl FnOnce() -> Arc<ThreadShared>,
+    ) -> Arc<ThreadShared> {
+        let mut threads = self.0.lock();
+        if let Some(thread) = threads.get(id).and_then(Weak::upgrade) {
+            return thread;
         }
+        let thread = create();
+        threads.insert(id.clone(), Arc::downgrade(&thread));
+        thread
+    }
+
+    /// Removes the entry, unless another thread has taken its place.
+    fn remove(&self, id: &ThreadId, thread: &ThreadShared) {
+        let mut threads = self.0.lock();
+        if threads
+            .get(id)
+            .is_some_and(|entry| ptr::eq(entry.as_ptr(), thread))
+        {
+            threads.remove(id);
+        }
+    }
+
+    #[cfg(test)]
+    pub(crate) fn len(&self) -> usize {
+        self.0.lock().len()
     }
 }

@@ -1,74 +1,50 @@
-//! The actor that owns one child process. Its mailbox carries only `Cancel`; the output is pulled.
+//! The actor that runs one attempt and owns its child process.
+//!
+//! Its mailbox carries only `Cancel`, so a cancel never waits behind output. The output is pulled
+//! by the loop in [`RunningAttempt::forward_output`].
 
+use std::cell::{Cell, RefCell};
+use std::future::pending;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
 use actix::{
     Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, Message, Recipient,
 };
-use actix::{SpawnHandle, WrapFuture};
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 use tracing::Span;
 
 use super::clock::sleep_past;
-use super::report::Report;
+use super::decide::AttemptReport;
 use super::shared::{Cancel, TurnShared};
 use super::state::{Action, AttemptState};
 use crate::delivery::Backlog;
-use crate::error::{Error, ErrorKind, Result};
-use crate::process::{Batch, Exit, Launch, Launcher, Output, Pipes, ProcessTree, Read};
 use crate::protocol::Event;
-use crate::runtime::ThreadPool;
+use crate::transport::{AttemptEnd, AttemptRequest, Control, Output, Settings};
 
-/// Events for the thread to broadcast. The answer names the subscribers to wait for.
-pub(crate) struct Progress {
+/// Asks the thread's actor to send events to the subscribers. The answer names those to wait for.
+pub(crate) struct Broadcast {
     pub(crate) events: Vec<Event>,
+    /// The length of the lines that the events came in.
     pub(crate) bytes: usize,
     pub(crate) is_stopping: bool,
 }
 
-impl Message for Progress {
+impl Message for Broadcast {
     type Result = Backlog;
 }
 
-/// What a `TurnActor` needs, besides the process to launch.
-pub(crate) struct Attempt {
-    pub(crate) state: AttemptState,
-    pub(crate) shared: Arc<TurnShared>,
-    pub(crate) thread: Recipient<Progress>,
-    pub(crate) max_line_bytes: usize,
+/// Those whom a `TurnActor` keeps informed.
+pub(crate) struct Observers {
+    pub(crate) turn: Arc<TurnShared>,
+    pub(crate) thread: Recipient<Broadcast>,
     pub(crate) span: Span,
 }
 
-/// What a successful attempt left running. A late cancel or a callback's panic can still overrule
-/// the success, so these are spared only once the outcome is final. Dropping it kills them.
-pub(crate) struct BackgroundProcesses {
-    child: ProcessTree,
-    all_gone: oneshot::Receiver<()>,
-}
-
-impl BackgroundProcesses {
-    pub(crate) async fn spare(mut self) {
-        self.child.spare_descendants();
-        drop(self.child);
-        let _ = self.all_gone.await;
-    }
-
-    pub(crate) async fn kill(self) {
-        drop(self.child);
-        let _ = self.all_gone.await;
-    }
-}
-
 pub(crate) struct TurnActor {
-    attempt: Attempt,
-    child: Option<ProcessTree>,
-    /// Decided while the child was still being spawned.
-    deferred: Vec<Action>,
-    timer: Option<(Instant, SpawnHandle)>,
-    /// Dropping it ends a wait for subscribers.
-    abort_wait: Option<oneshot::Sender<()>>,
-    report: Option<oneshot::Sender<(Report, Option<ProcessTree>)>>,
+    /// Only this actor's own future shares it, so the child is killed if either of them panics.
+    attempt: Rc<RunningAttempt>,
 }
 
 impl Actor for TurnActor {
@@ -78,187 +54,246 @@ impl Actor for TurnActor {
 impl Handler<Cancel> for TurnActor {
     type Result = ();
 
-    fn handle(&mut self, cancel: Cancel, ctx: &mut Context<Self>) {
-        let action = self.attempt.state.stop(cancel.why, Instant::now());
-        self.perform(action, ctx);
+    fn handle(&mut self, cancel: Cancel, _: &mut Context<Self>) {
+        let action = self
+            .attempt
+            .state
+            .borrow_mut()
+            .stop(cancel.reason, Instant::now());
+        self.attempt.perform(action);
     }
 }
 
 impl TurnActor {
-    /// Starts an attempt on the current arbiter. The future ends when nothing of it is left, but
-    /// for the background processes of a success that may keep them.
-    pub(crate) fn run(
-        attempt: Attempt,
-        launcher: Arc<Launcher>,
-        launch: Launch,
-        spawn_pool: &ThreadPool,
-    ) -> impl Future<Output = (Report, Option<BackgroundProcesses>)> + use<> {
-        let shared = attempt.shared.clone();
-        let (report, reported) = oneshot::channel();
-        let (gone, all_gone) = oneshot::channel();
-        let (spawn_result, spawned) = oneshot::channel();
-        spawn_pool.run(move || drop(spawn_result.send(launcher.spawn(launch, gone))));
+    /// Runs an attempt on the current arbiter. It returns once nothing of the attempt is left, but
+    /// for the background processes of one that completed and may keep them.
+    pub(crate) async fn run(
+        settings: &Settings,
+        request: AttemptRequest,
+        state: AttemptState,
+        observers: Observers,
+    ) -> (AttemptReport, Option<BackgroundProcesses>) {
+        let keep_background_processes = request.keep_background_processes;
+        let (cleanup_guard, cleaned_up) = oneshot::channel();
+        let turn = observers.turn.clone();
+
+        let (report, control) = match settings.start_attempt(request, cleanup_guard).await {
+            Ok((output, control)) => Self::supervise(output, control, state, observers).await,
+            Err(error) => (AttemptReport::could_not_start(error), None),
+        };
+        turn.send_cancel_to(None);
+        turn.status().process_id = None;
+
+        let processes = BackgroundProcesses {
+            control,
+            cleaned_up,
+        };
+        if keep_background_processes && report.end.completed.is_some() {
+            return (report, Some(processes));
+        }
+        processes.kill().await;
+        (report, None)
+    }
+
+    /// Starts the actor, and waits until it hands the ended attempt back.
+    async fn supervise(
+        output: Output,
+        control: Control,
+        state: AttemptState,
+        observers: Observers,
+    ) -> (AttemptReport, Option<Control>) {
+        let turn = observers.turn.clone();
+        tracing::debug!(parent: &observers.span, pid = control.process_id(), "codex started");
+        turn.status().process_id = Some(control.process_id());
+
+        let attempt = Rc::new(RunningAttempt {
+            state: RefCell::new(state),
+            control: RefCell::new(Some(control)),
+            observers,
+            timer_set_for: Cell::new(None),
+            deadline_came_closer: Notify::new(),
+            began_stopping: Notify::new(),
+        });
+        let (hand_back, handed_back) = oneshot::channel();
         let actor = Self::create(|ctx| {
-            ctx.spawn(
-                actix::fut::wrap_future(spawned).map(|spawned, actor: &mut Self, ctx| {
-                    actor.on_spawn(spawned.unwrap_or_else(|_| Err(crashed())), ctx);
-                }),
-            );
-            Self {
-                attempt,
-                child: None,
-                deferred: Vec::new(),
-                timer: None,
-                abort_wait: None,
-                report: Some(report),
-            }
+            let run = actix::fut::wrap_future(attempt.clone().run(output));
+            ctx.spawn(run.map(|end, actor: &mut Self, ctx: &mut Context<Self>| {
+                let _ = hand_back.send(actor.attempt.finish(end));
+                ctx.stop();
+            }));
+            Self { attempt }
         });
-        shared.send_cancel_to(Some(actor.recipient()));
+        // This also passes on a cancel that came while the child was being spawned.
+        turn.send_cancel_to(Some(actor.recipient()));
 
-        async move {
-            // An actor that panics drops its fields: the child is swept as always, and no report
-            // comes.
-            let (report, child) = reported
-                .await
-                .unwrap_or_else(|_| (Report::failed(crashed()), None));
-            shared.send_cancel_to(None);
-            shared.status(|status| status.process_id = None);
-            if let Some(child) = child {
-                return (report, Some(BackgroundProcesses { child, all_gone }));
-            }
-            let _ = all_gone.await;
-            (report, None)
-        }
-    }
-
-    fn on_spawn(&mut self, spawned: Result<(ProcessTree, Pipes)>, ctx: &mut Context<Self>) {
-        let opened = spawned
-            .and_then(|(child, pipes)| Ok((child, pipes.open(self.attempt.max_line_bytes)?)));
-        let (child, (send_prompt, output)) = match opened {
-            Ok(opened) => opened,
-            Err(error) => return self.finish(Report::failed(error), ctx),
-        };
-        tracing::debug!(parent: &self.attempt.span, pid = child.id(), "codex started");
-        self.attempt
-            .shared
-            .status(|status| status.process_id = Some(child.id()));
-        self.child = Some(child);
-        ctx.spawn(send_prompt.into_actor(self));
-        self.read(Box::new(output), ctx);
-        std::mem::take(&mut self.deferred)
-            .into_iter()
-            .for_each(|action| self.perform(action, ctx));
-        self.set_timer(ctx);
-    }
-
-    fn read(&mut self, mut output: Box<Output>, ctx: &mut Context<Self>) {
-        let read = async move { (output.read().await, output) };
-        ctx.spawn(
-            read.into_actor(self)
-                .map(|(read, output), actor, ctx| match read {
-                    Read::More(batch) => {
-                        actor.forward(batch, ctx, |actor, ctx| actor.read(output, ctx))
-                    }
-                    Read::Last(batch, exit) => {
-                        actor.forward(batch, ctx, |actor, ctx| actor.on_exit(exit, ctx))
-                    }
-                }),
-        );
-    }
-
-    /// Passes a batch on, and does what comes `next` once the subscribers have room for more.
-    fn forward(
-        &mut self,
-        mut batch: Batch,
-        ctx: &mut Context<Self>,
-        next: impl FnOnce(&mut Self, &mut Context<Self>) + 'static,
-    ) {
-        let now = Instant::now();
-        let action = self.attempt.state.observe(&mut batch, now);
-        self.perform(action, ctx);
-        if batch.events.is_empty() {
-            return next(self, ctx);
-        }
-
-        let is_stopping = self.attempt.state.is_stopping();
-        let sent = self.attempt.thread.send(Progress {
-            events: batch.events,
-            bytes: batch.bytes,
-            is_stopping,
-        });
-        let (abort_wait, is_stopping) = oneshot::channel();
-        self.abort_wait = Some(abort_wait).filter(|_| !self.attempt.state.is_stopping());
-        self.attempt.state.pause_timers(now);
-        let room = async move {
-            if let Ok(backlog) = sent.await
-                && !backlog.is_empty()
-            {
-                tokio::select! { () = backlog.cleared() => {}, _ = is_stopping => {} }
-            }
-        };
-        ctx.spawn(room.into_actor(self).map(|(), actor, ctx| {
-            actor.attempt.state.resume_timers(Instant::now());
-            actor.set_timer(ctx);
-            next(actor, ctx);
-        }));
-    }
-
-    fn perform(&mut self, action: Action, ctx: &mut Context<Self>) {
-        match (action, &mut self.child) {
-            (Action::Nothing, _) => {}
-            (action, None) => self.deferred.push(action),
-            (Action::Interrupt { kill_at }, Some(child)) => child.interrupt(kill_at),
-            (Action::Dismiss { kill_at }, Some(child)) => {
-                child.interrupt(kill_at);
-                tracing::warn!(parent: &self.attempt.span, "codex did not exit within exit_grace or the timeout; stopping it");
-            }
-            (Action::Kill, Some(child)) => child.kill(),
-        }
-        self.abort_wait
-            .take_if(|_| self.attempt.state.is_stopping());
-        self.set_timer(ctx);
-    }
-
-    /// A deadline that moves later keeps its timer, which then finds nothing to do and is set
-    /// again.
-    fn set_timer(&mut self, ctx: &mut Context<Self>) {
-        let Some(deadline) = self.attempt.state.deadline() else {
-            return;
-        };
-        if self.timer.is_some_and(|(set_for, _)| set_for <= deadline) {
-            return;
-        }
-        let timer = ctx.spawn(sleep_past(deadline).into_actor(self).map(|(), actor, ctx| {
-            actor.timer = None;
-            let action = actor.attempt.state.tick(Instant::now());
-            actor.perform(action, ctx);
-        }));
-        if let Some((_, later)) = self.timer.replace((deadline, timer)) {
-            ctx.cancel_future(later);
-        }
-    }
-
-    fn on_exit(&mut self, exit: Exit, ctx: &mut Context<Self>) {
-        // A `Cancel` that is still in the mailbox came first.
-        if let Some(why) = self.attempt.shared.cancel_reason() {
-            let _ = self.attempt.state.stop(why, Instant::now());
-        }
-        let report = self.attempt.state.conclude(exit);
-        self.finish(report, ctx);
-    }
-
-    fn finish(&mut self, report: Report, ctx: &mut Context<Self>) {
-        let child = self
-            .child
-            .take()
-            .filter(|child| report.result.is_ok() && child.may_be_spared());
-        if let Some(waiting) = self.report.take() {
-            let _ = waiting.send((report, child));
-        }
-        ctx.stop();
+        // An actor that panics is not restarted, because a turn has side effects.
+        handed_back
+            .await
+            .unwrap_or_else(|_| (AttemptReport::actor_panicked(), None))
     }
 }
 
-fn crashed() -> Error {
-    Error::new(ErrorKind::Internal, "the actor that ran the turn panicked")
+/// No cell is borrowed across an `await`.
+struct RunningAttempt {
+    state: RefCell<AttemptState>,
+    /// The guard of the child process. It is `None` once the attempt has been handed back.
+    control: RefCell<Option<Control>>,
+    observers: Observers,
+    timer_set_for: Cell<Option<Instant>>,
+    deadline_came_closer: Notify,
+    began_stopping: Notify,
+}
+
+impl RunningAttempt {
+    async fn run(self: Rc<Self>, output: Output) -> AttemptEnd {
+        tokio::select! {
+            biased;
+            end = self.forward_output(output) => end,
+            end = self.enforce_deadlines() => end,
+        }
+    }
+
+    async fn forward_output(&self, mut output: Output) -> AttemptEnd {
+        loop {
+            let batch = output.read().await;
+            let action = self.state.borrow_mut().observe(&batch, Instant::now());
+            self.perform(action);
+
+            if !batch.events.is_empty() {
+                self.state.borrow_mut().pause_timers(Instant::now());
+                let backlog = self.broadcast(batch.events, batch.bytes).await;
+                self.wait_for_room(backlog).await;
+                self.state.borrow_mut().resume_timers(Instant::now());
+                self.reset_timer_if_late();
+            }
+
+            if let Some(end) = batch.end {
+                return *end;
+            }
+        }
+    }
+
+    async fn broadcast(&self, events: Vec<Event>, bytes: usize) -> Backlog {
+        let is_stopping = self.state.borrow().is_stopping();
+        let message = Broadcast {
+            events,
+            bytes,
+            is_stopping,
+        };
+        self.observers
+            .thread
+            .send(message)
+            .await
+            .unwrap_or_default()
+    }
+
+    /// Waits until slow subscribers have room for more, or the attempt is being stopped.
+    async fn wait_for_room(&self, backlog: Backlog) {
+        if backlog.is_empty() || self.state.borrow().is_stopping() {
+            return;
+        }
+        tokio::select! {
+            () = backlog.cleared() => {}
+            () = self.began_stopping.notified() => {}
+        }
+    }
+
+    /// Never returns. A deadline that moves later keeps its timer, which then finds nothing to do.
+    async fn enforce_deadlines(&self) -> AttemptEnd {
+        loop {
+            let deadline = self.state.borrow().deadline();
+            self.timer_set_for.set(deadline);
+            let timer = async {
+                match deadline {
+                    Some(deadline) => sleep_past(deadline).await,
+                    None => pending().await,
+                }
+            };
+            tokio::select! {
+                () = timer => self.tick(),
+                () = self.deadline_came_closer.notified() => {}
+            }
+        }
+    }
+
+    fn tick(&self) {
+        if self
+            .control
+            .borrow()
+            .as_ref()
+            .is_some_and(Control::has_ended)
+        {
+            self.state.borrow_mut().observe_exit();
+        }
+        let action = self.state.borrow_mut().tick(Instant::now());
+        self.perform(action);
+    }
+
+    /// This is where a cancel, or a clock that has run out, becomes a signal.
+    fn perform(&self, action: Action) {
+        if let Some(control) = &mut *self.control.borrow_mut() {
+            match action {
+                Action::Nothing => {}
+                Action::Interrupt { kill_at } => control.interrupt(kill_at),
+                Action::InterruptLingering { kill_at } => {
+                    control.interrupt(kill_at);
+                    tracing::warn!(
+                        parent: &self.observers.span,
+                        "codex did not exit within exit_grace or the timeout; stopping it"
+                    );
+                }
+                Action::Kill => control.kill(),
+            }
+        }
+        if self.state.borrow().is_stopping() {
+            self.began_stopping.notify_one();
+        }
+        self.reset_timer_if_late();
+    }
+
+    /// Has the timer set again if it would go off after the state's deadline.
+    fn reset_timer_if_late(&self) {
+        let Some(deadline) = self.state.borrow().deadline() else {
+            return;
+        };
+        if self
+            .timer_set_for
+            .get()
+            .is_none_or(|set_for| deadline < set_for)
+        {
+            self.deadline_came_closer.notify_one();
+        }
+    }
+
+    fn finish(&self, end: AttemptEnd) -> (AttemptReport, Option<Control>) {
+        let mut state = self.state.borrow_mut();
+        // A `Cancel` that is still in the mailbox came before the end. There is no child to signal.
+        if let Some(reason) = self.observers.turn.cancel_reason() {
+            let _ = state.stop(reason, Instant::now());
+        }
+        (state.finish(end), self.control.take())
+    }
+}
+
+/// Whatever an ended attempt has left running. Dropping it kills them.
+///
+/// A late cancel or a callback's panic can still overrule a success, so they are spared only once
+/// the turn's outcome is final.
+pub(crate) struct BackgroundProcesses {
+    control: Option<Control>,
+    cleaned_up: oneshot::Receiver<()>,
+}
+
+impl BackgroundProcesses {
+    pub(crate) async fn spare(self) {
+        if let Some(control) = self.control {
+            control.spare_background_processes();
+        }
+        let _ = self.cleaned_up.await;
+    }
+
+    pub(crate) async fn kill(self) {
+        drop(self.control);
+        let _ = self.cleaned_up.await;
+    }
 }

@@ -22,6 +22,7 @@ pub(crate) async fn sleep_past(deadline: Instant) {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Limits {
+    /// That of the whole turn, which began with its first attempt.
     pub(crate) timeout: Option<Timeout>,
     pub(crate) stall_timeout: Option<Duration>,
     pub(crate) exit_grace: Duration,
@@ -31,69 +32,72 @@ pub(crate) struct Limits {
 /// A length of time that began at some instant.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Timeout {
-    pub(crate) since: Instant,
-    pub(crate) length: Duration,
+    since: Instant,
+    length: Duration,
 }
 
 impl Timeout {
-    /// `None` if it is too far off to name.
+    pub(crate) fn new(since: Instant, length: Duration) -> Self {
+        Self { since, length }
+    }
+
+    pub(crate) fn length(&self) -> Duration {
+        self.length
+    }
+
+    /// `None` if it is too far off for an `Instant`.
     pub(crate) fn end(&self) -> Option<Instant> {
         self.since.checked_add(self.length)
     }
 
-    pub(crate) fn is_over(&self, now: Instant) -> bool {
+    pub(super) fn is_over(&self, now: Instant) -> bool {
         self.end().is_some_and(|end| end <= now)
+    }
+
+    pub(super) fn postpone(&mut self, by: Duration) {
+        self.since += by;
     }
 }
 
-/// Measures silence.
+/// Measures silence. It stands still while a command or tool call is open.
 pub(super) struct StallClock {
-    quiet: Timeout,
+    silence: Timeout,
     open_calls: HashSet<String>,
 }
 
 impl StallClock {
     pub(super) fn new(length: Duration, now: Instant) -> Self {
         Self {
-            quiet: Timeout { since: now, length },
+            silence: Timeout::new(now, length),
             open_calls: HashSet::new(),
         }
     }
 
     pub(super) fn observe(&mut self, event: &Event, now: Instant) {
-        if notice(event).is_some() {
+        if event.notice().is_some() {
             return;
         }
-        self.quiet.since = now;
+        self.silence.since = now;
         match event {
             Event::ItemStarted { item }
                 if is_call(item) && self.open_calls.len() < MAX_OPEN_CALLS =>
             {
                 self.open_calls.insert(item.id().to_owned());
             }
-            Event::ItemCompleted { item } => drop(self.open_calls.remove(item.id())),
+            Event::ItemCompleted { item } => {
+                self.open_calls.remove(item.id());
+            }
             _ => {}
         }
     }
 
     pub(super) fn postpone(&mut self, by: Duration) {
-        self.quiet.since += by;
+        self.silence.postpone(by);
     }
 
     /// `None` while the clock stands still.
     pub(super) fn timeout(&self) -> Option<Timeout> {
-        self.open_calls.is_empty().then_some(self.quiet)
-    }
-}
-
-/// A complaint of the CLI's, which is neither progress nor an ending.
-pub(super) fn notice(event: &Event) -> Option<&str> {
-    match event {
-        Event::Error { message } => Some(message),
-        Event::ItemCompleted {
-            item: Item::Error(item),
-        } => Some(&item.message),
-        _ => None,
+        self.open_calls.is_empty().then_some(self.silence)
     }
 }
 

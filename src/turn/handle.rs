@@ -1,10 +1,12 @@
+//! The user's handle on a turn.
+
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::decide::StopReason;
 use super::shared::TurnShared;
-use super::stop::StopReason;
 use crate::delivery::in_callback;
 use crate::error::{Error, Result};
 use crate::outcome::{Turn, TurnId};
@@ -18,16 +20,17 @@ use crate::outcome::{Turn, TurnId};
 /// is given one second.
 #[derive(Clone)]
 #[must_use = "dropping the last TurnHandle cancels the turn: await it, or call detach()"]
-pub struct TurnHandle(Arc<Interest>);
+pub struct TurnHandle(Arc<CancelOnDrop>);
 
-struct Interest {
+/// What the clones of a handle share.
+struct CancelOnDrop {
     shared: Arc<TurnShared>,
-    detached: AtomicBool,
+    is_detached: AtomicBool,
 }
 
-impl Drop for Interest {
+impl Drop for CancelOnDrop {
     fn drop(&mut self) {
-        if !*self.detached.get_mut() {
+        if !*self.is_detached.get_mut() {
             self.shared.cancel(StopReason::Cancelled);
         }
     }
@@ -35,9 +38,9 @@ impl Drop for Interest {
 
 impl TurnHandle {
     pub(crate) fn new(shared: Arc<TurnShared>) -> Self {
-        Self(Arc::new(Interest {
+        Self(Arc::new(CancelOnDrop {
             shared,
-            detached: AtomicBool::new(false),
+            is_detached: AtomicBool::new(false),
         }))
     }
 
@@ -48,12 +51,12 @@ impl TurnHandle {
 
     /// The CLI's pid, while it runs.
     pub fn process_id(&self) -> Option<u32> {
-        self.0.shared.status(|status| status.process_id)
+        self.0.shared.status().process_id
     }
 
     /// Whether the turn has yet to end. A turn that waits for a slot or a retry counts as running.
     pub fn is_running(&self) -> bool {
-        self.0.shared.status(|status| !status.decided)
+        !self.0.shared.status().has_ended
     }
 
     /// Asks the turn to stop, and returns at once. It ends as
@@ -80,7 +83,7 @@ impl TurnHandle {
 
     /// Lets the turn run on with no handle. A shutdown still cancels it.
     pub fn detach(self) {
-        self.0.detached.store(true, Ordering::Relaxed);
+        self.0.is_detached.store(true, Ordering::Relaxed);
     }
 }
 

@@ -1,124 +1,92 @@
-//! The open turns of a client, and the tally of the ended ones.
+//! The turns of a client that have not been resolved, and the counts of those that have ended.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::decide::StopReason;
 use super::shared::TurnShared;
 use super::snapshot::{Snapshot, Stage};
-use super::stop::StopReason;
 use crate::error::{Error, ErrorKind, Result};
 use crate::outcome::{Spend, Turn, TurnId};
-use crate::protocol::Usage;
 
-pub(crate) struct OpenTurns {
-    token_budget: Option<u64>,
-    state: Mutex<State>,
-}
+#[derive(Default)]
+pub(crate) struct OpenTurns(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    open: BTreeMap<TurnId, Arc<TurnShared>>,
-    shut_down: bool,
-    tally: Snapshot,
+    turns: BTreeMap<TurnId, Arc<TurnShared>>,
+    is_shut_down: bool,
+    completed: u64,
+    failed: BTreeMap<ErrorKind, u64>,
+}
+
+impl State {
+    fn check_not_shut_down(&self) -> Result<()> {
+        if self.is_shut_down {
+            return Err(Error::new(
+                ErrorKind::Shutdown,
+                "this Codex has been shut down",
+            ));
+        }
+        Ok(())
+    }
 }
 
 impl OpenTurns {
-    pub(crate) fn new(token_budget: Option<u64>, prior_usage: Usage) -> Self {
-        let mut state = State::default();
-        state.tally.spend.usage = prior_usage;
-        Self {
-            token_budget,
-            state: Mutex::new(state),
-        }
+    pub(crate) fn check_not_shut_down(&self) -> Result<()> {
+        self.0.lock().check_not_shut_down()
     }
 
-    /// Refuses a new turn after a shutdown, or once the budget is reached.
-    pub(crate) fn check_open(&self) -> Result<()> {
-        self.state.lock().check_open()?;
-        self.check_budget()
-    }
-
-    pub(crate) fn check_budget(&self) -> Result<()> {
-        let Some(budget) = self.token_budget else {
-            return Ok(());
-        };
-        let used = self.spend().usage.total_tokens();
-        if used < budget {
-            return Ok(());
-        }
-        Err(Error::new(
-            ErrorKind::BudgetExceeded,
-            format!("the budget of {budget} tokens is reached: {used} are used"),
-        ))
-    }
-
-    pub(crate) fn insert(&self, shared: &Arc<TurnShared>) -> Result<()> {
-        let mut state = self.state.lock();
-        state.check_open()?;
-        state.open.insert(shared.id, shared.clone());
+    /// Fails after a shutdown.
+    pub(crate) fn insert(&self, turn: &Arc<TurnShared>) -> Result<()> {
+        let mut state = self.0.lock();
+        state.check_not_shut_down()?;
+        state.turns.insert(turn.id, turn.clone());
         Ok(())
     }
 
-    pub(crate) fn charge(&self, spend: Spend) {
-        self.state.lock().tally.spend.add(spend);
-    }
-
-    pub(crate) fn count(&self, shared: &TurnShared, outcome: &Result<Turn>) {
-        let tally = &mut self.state.lock().tally;
-        shared.status(|status| status.decided = true);
+    /// The turn is marked under the lock, so that a snapshot shows it either as open or as counted.
+    pub(crate) fn count_outcome(&self, turn: &TurnShared, outcome: &Result<Turn>) {
+        let mut state = self.0.lock();
+        turn.status().has_ended = true;
         match outcome {
-            Ok(_) => tally.completed += 1,
-            Err(error) => *tally.failed.entry(error.kind()).or_default() += 1,
+            Ok(_) => state.completed += 1,
+            Err(error) => *state.failed.entry(error.kind()).or_default() += 1,
         }
     }
 
     pub(crate) fn remove(&self, turn: TurnId) {
-        self.state.lock().open.remove(&turn);
+        self.0.lock().turns.remove(&turn);
     }
 
-    pub(crate) fn spend(&self) -> Spend {
-        self.state.lock().tally.spend
-    }
-
-    pub(crate) fn snapshot(&self) -> Snapshot {
-        let state = self.state.lock();
-        let turns = state.open.values().filter_map(|shared| shared.describe());
+    pub(crate) fn snapshot(&self, spend: Spend) -> Snapshot {
+        let state = self.0.lock();
+        let turns = state.turns.values().filter_map(|turn| turn.describe());
         let (running, waiting) = turns.partition(|turn| turn.stage == Stage::Running);
         Snapshot {
             running,
             waiting,
-            ..state.tally.clone()
+            completed: state.completed,
+            failed: state.failed.clone(),
+            spend,
         }
     }
 
-    /// Refuses new turns, cancels the open ones and waits for their endings.
+    /// Refuses new turns, cancels the open ones and waits for their outcomes.
     pub(crate) async fn shut_down(&self) {
-        let open: Vec<_> = {
-            let mut state = self.state.lock();
-            state.shut_down = true;
-            state.open.values().cloned().collect()
+        let turns: Vec<_> = {
+            let mut state = self.0.lock();
+            state.is_shut_down = true;
+            state.turns.values().cloned().collect()
         };
-        // The newest first, so that no waiting turn starts in the slot of a cancelled one.
-        open.iter()
-            .rev()
-            .for_each(|shared| shared.cancel(StopReason::Cancelled));
-        for shared in open {
-            let _ = shared.outcome().await;
+        // The newest go first, so that no waiting turn starts in the slot of a cancelled one.
+        for turn in turns.iter().rev() {
+            turn.cancel(StopReason::Cancelled);
         }
-    }
-}
-
-impl State {
-    fn check_open(&self) -> Result<()> {
-        if self.shut_down {
-            Err(Error::new(
-                ErrorKind::Shutdown,
-                "this Codex has been shut down",
-            ))
-        } else {
-            Ok(())
+        for turn in turns {
+            let _ = turn.outcome().await;
         }
     }
 }

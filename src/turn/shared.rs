@@ -4,11 +4,11 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use actix::{Message, Recipient};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::SetOnce;
 
+use super::decide::StopReason;
 use super::snapshot::{Stage, TurnStatus};
-use super::stop::StopReason;
 use crate::error::Result;
 use crate::outcome::{Turn, TurnId};
 use crate::protocol::ThreadId;
@@ -16,7 +16,7 @@ use crate::protocol::ThreadId;
 /// Asks whichever actor has the turn to end it.
 pub(crate) struct Cancel {
     pub(crate) turn: TurnId,
-    pub(crate) why: StopReason,
+    pub(crate) reason: StopReason,
 }
 
 impl Message for Cancel {
@@ -26,11 +26,13 @@ impl Message for Cancel {
 pub(crate) struct TurnShared {
     pub(crate) id: TurnId,
     pub(crate) label: Option<Arc<str>>,
-    issued: Instant,
+    asked_at: Instant,
     status: Mutex<Status>,
-    stop: SetOnce<Box<StopReason>>,
+    cancel_reason: SetOnce<Box<StopReason>>,
+    /// Blocking code waits on this.
     outcome: OnceLock<Result<Turn>>,
-    ended: SetOnce<()>,
+    /// Async code waits on this, which is set just after `outcome`.
+    resolved: SetOnce<()>,
 }
 
 pub(crate) struct Status {
@@ -39,8 +41,9 @@ pub(crate) struct Status {
     pub(crate) thread_id: Option<ThreadId>,
     pub(crate) process_id: Option<u32>,
     pub(crate) last_event: Option<Instant>,
-    /// The outcome is on its way to the callbacks.
-    pub(crate) decided: bool,
+    /// The outcome is final, though callbacks may still be handling it.
+    pub(crate) has_ended: bool,
+    /// `None` while no actor has the turn, as when it waits for a slot.
     cancel_recipient: Option<Recipient<Cancel>>,
 }
 
@@ -52,82 +55,92 @@ impl TurnShared {
             thread_id,
             process_id: None,
             last_event: None,
-            decided: false,
+            has_ended: false,
             cancel_recipient: None,
         };
         Self {
             id: TurnId::next(),
             label,
-            issued: Instant::now(),
+            asked_at: Instant::now(),
             status: Mutex::new(status),
-            stop: SetOnce::new(),
+            cancel_reason: SetOnce::new(),
             outcome: OnceLock::new(),
-            ended: SetOnce::new(),
+            resolved: SetOnce::new(),
         }
     }
 
-    pub(crate) fn status<T>(&self, access: impl FnOnce(&mut Status) -> T) -> T {
-        access(&mut self.status.lock())
+    pub(crate) fn status(&self) -> MutexGuard<'_, Status> {
+        self.status.lock()
     }
 
     /// `None` once the turn has ended.
     pub(super) fn describe(&self) -> Option<TurnStatus> {
-        let status = self.status.lock();
-        (!status.decided).then(|| TurnStatus {
+        let status = self.status();
+        if status.has_ended {
+            return None;
+        }
+        Some(TurnStatus {
             turn_id: self.id,
             thread_id: status.thread_id.clone(),
             label: self.label.as_deref().map(str::to_owned),
             stage: status.stage,
             attempt: status.attempt,
             process_id: status.process_id,
-            age: self.issued.elapsed(),
+            age: self.asked_at.elapsed(),
             since_last_event: status.last_event.as_ref().map(Instant::elapsed),
         })
     }
 
-    /// Only the first call counts.
-    pub(crate) fn cancel(&self, why: StopReason) {
-        if self.stop.set(Box::new(why)).is_ok() {
-            self.tell(&self.status.lock());
+    /// Records the reason, and sends `Cancel` to the actor that has the turn. Only the first call
+    /// counts.
+    pub(crate) fn cancel(&self, reason: StopReason) {
+        if self.cancel_reason.set(Box::new(reason)).is_ok() {
+            self.send_cancel_if_any(&self.status());
         }
     }
 
     /// Names the actor that has the turn now, and passes on a cancel that came before.
-    pub(crate) fn send_cancel_to(&self, cancel_recipient: Option<Recipient<Cancel>>) {
-        let mut status = self.status.lock();
-        status.cancel_recipient = cancel_recipient;
-        self.tell(&status);
+    pub(crate) fn send_cancel_to(&self, recipient: Option<Recipient<Cancel>>) {
+        let mut status = self.status();
+        status.cancel_recipient = recipient;
+        self.send_cancel_if_any(&status);
     }
 
-    fn tell(&self, status: &Status) {
-        if let Some((cancel_recipient, why)) =
-            status.cancel_recipient.as_ref().zip(self.cancel_reason())
+    fn send_cancel_if_any(&self, status: &Status) {
+        if let Some(recipient) = &status.cancel_recipient
+            && let Some(reason) = self.cancel_reason()
         {
-            cancel_recipient.do_send(Cancel { turn: self.id, why });
+            recipient.do_send(Cancel {
+                turn: self.id,
+                reason,
+            });
         }
     }
 
     pub(crate) fn cancel_reason(&self) -> Option<StopReason> {
-        self.stop.get().map(|why| StopReason::clone(why))
+        self.cancel_reason
+            .get()
+            .map(|reason| StopReason::clone(reason))
     }
 
     pub(crate) async fn cancelled(&self) -> StopReason {
-        StopReason::clone(self.stop.wait().await)
+        StopReason::clone(self.cancel_reason.wait().await)
     }
 
-    /// Only the first call counts.
+    /// Gives the outcome to the turn's handles. Only the first call counts.
     pub(crate) fn resolve(&self, outcome: Result<Turn>) {
-        self.status(|status| (status.decided, status.cancel_recipient) = (true, None));
+        self.status().has_ended = true;
+        self.send_cancel_to(None);
         let _ = self.outcome.set(outcome);
-        let _ = self.ended.set(());
+        let _ = self.resolved.set(());
     }
 
     pub(crate) fn is_resolved(&self) -> bool {
-        self.ended.initialized()
+        self.resolved.initialized()
     }
 
     pub(super) async fn outcome(&self) -> Result<Turn> {
-        self.ended.wait().await;
+        self.resolved.wait().await;
         self.outcome_blocking()
     }
 

@@ -1,17 +1,17 @@
-//! The decisions of one attempt: events, the exit, the time and a cancel go in; signals and a
-//! report come out.
+//! When to stop an attempt. Events, the time and a cancel go in, and signals come out.
 //!
 //! It does no I/O and reads no clock, so tests step it without sleeping.
 
+use std::mem;
 use std::time::Instant;
 
 use super::clock::{Limits, StallClock, Timeout};
-use super::report::{Report, Seen};
-use super::stop::StopReason;
-use crate::process::{Batch, Exit};
-use crate::protocol::{Event, ThreadId};
+use super::decide::{AttemptReport, StopReason};
+use crate::outcome::Transcript;
+use crate::protocol::Event;
+use crate::transport::{AttemptEnd, Batch};
 
-/// What to do to the child.
+/// What to do to the attempt.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[must_use]
 pub(super) enum Action {
@@ -19,8 +19,8 @@ pub(super) enum Action {
     Interrupt {
         kill_at: Option<Instant>,
     },
-    /// As `Interrupt`, for a child that reported its turn's end and did not leave.
-    Dismiss {
+    /// As `Interrupt`, for a CLI that has reported the turn's end and does not exit.
+    InterruptLingering {
         kill_at: Option<Instant>,
     },
     Kill,
@@ -29,183 +29,183 @@ pub(super) enum Action {
 #[derive(Clone, Copy)]
 enum Phase {
     Working,
-    Leaving { exit_grace: Timeout },
-    Interrupted { cancel_grace: Timeout },
-    Killed,
+    /// The CLI has reported the turn's end, and should exit.
+    Exiting {
+        exit_grace: Timeout,
+    },
+    Interrupted {
+        cancel_grace: Timeout,
+    },
+    /// No more signals will be sent.
+    Done,
 }
 
 pub(crate) struct AttemptState {
     limits: Limits,
     keep_items: bool,
-    resuming: Option<ThreadId>,
-    on_wrong_thread: bool,
     phase: Phase,
-    stall: Option<StallClock>,
-    held_since: Option<Instant>,
+    stall_clock: Option<StallClock>,
+    paused_since: Option<Instant>,
     stop: Option<StopReason>,
-    dismissed: bool,
-    seen: Seen,
+    stopped_lingering: bool,
+    has_exited: bool,
+    transcript: Transcript,
 }
 
 impl AttemptState {
-    pub(crate) fn new(
-        limits: Limits,
-        keep_items: bool,
-        resuming: Option<ThreadId>,
-        now: Instant,
-    ) -> Self {
+    pub(crate) fn new(limits: Limits, keep_items: bool, now: Instant) -> Self {
         Self {
             limits,
             keep_items,
-            resuming,
-            on_wrong_thread: false,
             phase: Phase::Working,
-            stall: limits
+            stall_clock: limits
                 .stall_timeout
                 .map(|length| StallClock::new(length, now)),
-            held_since: None,
+            paused_since: None,
             stop: None,
-            dismissed: false,
-            seen: Seen::default(),
+            stopped_lingering: false,
+            has_exited: false,
+            transcript: Transcript::default(),
         }
     }
 
+    /// An attempt that is stopping waits for no subscriber.
     pub(super) fn is_stopping(&self) -> bool {
-        self.stop.is_some() || self.dismissed
+        matches!(self.phase, Phase::Interrupted { .. } | Phase::Done)
     }
 
-    /// Takes in a batch, and cuts off events of another thread than the one asked for.
-    pub(super) fn observe(&mut self, batch: &mut Batch, now: Instant) -> Action {
-        if self.on_wrong_thread {
-            batch.events.clear();
-            return Action::Nothing;
-        }
-        for (index, event) in batch.events.iter().enumerate() {
-            if let Event::ThreadStarted { thread_id } = event
-                && let Some(wanted) = self.resuming.clone().filter(|wanted| wanted != thread_id)
-            {
-                batch.events.truncate(index);
-                self.on_wrong_thread = true;
-                return self.stop(StopReason::WrongThread(wanted), now);
+    pub(super) fn observe(&mut self, batch: &Batch, now: Instant) -> Action {
+        for event in &batch.events {
+            self.transcript.record(event, self.keep_items);
+            if let Some(clock) = &mut self.stall_clock {
+                clock.observe(event, now);
             }
-            self.seen.record(event, self.keep_items);
-            if let Some(stall) = &mut self.stall {
-                stall.observe(event, now);
+            let ends_the_turn = matches!(
+                event,
+                Event::TurnCompleted { .. } | Event::TurnFailed { .. }
+            );
+            if ends_the_turn && matches!(self.phase, Phase::Working) {
+                let exit_grace = Timeout::new(now, self.limits.exit_grace);
+                self.phase = Phase::Exiting { exit_grace };
             }
         }
-        if matches!(self.phase, Phase::Working) && self.seen.turn_ended() {
-            self.phase = Phase::Leaving {
-                exit_grace: Timeout {
-                    since: now,
-                    length: self.limits.exit_grace,
-                },
-            };
+        match &batch.fault {
+            Some(error) => self.stop(StopReason::TransportFault(error.clone()), now),
+            None => Action::Nothing,
         }
-        batch.bad_line.take().map_or(Action::Nothing, |line| {
-            self.stop(StopReason::BadLine(line), now)
-        })
     }
 
-    pub(super) fn stop(&mut self, stop: StopReason, now: Instant) -> Action {
+    /// The CLI has exited by itself, so its exit status counts even if a clock runs out later.
+    pub(super) fn observe_exit(&mut self) {
+        self.has_exited = true;
+    }
+
+    pub(super) fn stop(&mut self, reason: StopReason, now: Instant) -> Action {
         if self
             .stop
             .as_ref()
-            .is_none_or(|earlier| stop.is_callers() && !earlier.is_callers())
+            .is_none_or(|earlier| reason.outranks(earlier))
         {
-            self.stop = Some(stop);
+            self.stop = Some(reason);
         }
-        match self.phase {
-            Phase::Working | Phase::Leaving { .. } => Action::Interrupt {
-                kill_at: self.interrupt(now),
-            },
-            Phase::Interrupted { .. } | Phase::Killed => Action::Nothing,
+        if self.is_stopping() {
+            return Action::Nothing;
         }
+        let kill_at = self.begin_cancel_grace(now);
+        Action::Interrupt { kill_at }
     }
 
-    fn interrupt(&mut self, now: Instant) -> Option<Instant> {
-        let cancel_grace = Timeout {
-            since: now,
-            length: self.limits.cancel_grace,
-        };
+    /// Returns when the grace ends.
+    fn begin_cancel_grace(&mut self, now: Instant) -> Option<Instant> {
+        let cancel_grace = Timeout::new(now, self.limits.cancel_grace);
         self.phase = Phase::Interrupted { cancel_grace };
         cancel_grace.end()
     }
 
-    /// Subscribers are holding the turn back, so neither its silence nor its lingering is its own.
+    /// While subscribers hold the attempt back, the time counts neither as silence nor as
+    /// lingering. The turn's own timeout goes on.
     pub(super) fn pause_timers(&mut self, now: Instant) {
-        self.held_since = Some(now);
+        self.paused_since = Some(now);
     }
 
     pub(super) fn resume_timers(&mut self, now: Instant) {
-        let held_for = self
-            .held_since
-            .take()
-            .map(|since| now - since)
-            .unwrap_or_default();
-        match (&mut self.phase, &mut self.stall) {
-            (Phase::Working, Some(stall)) => stall.postpone(held_for),
-            (Phase::Leaving { exit_grace }, _) => exit_grace.since += held_for,
-            _ => {}
+        let Some(paused_since) = self.paused_since.take() else {
+            return;
+        };
+        let pause = now - paused_since;
+        if let Some(clock) = &mut self.stall_clock {
+            clock.postpone(pause);
+        }
+        if let Phase::Exiting { exit_grace } = &mut self.phase {
+            exit_grace.postpone(pause);
         }
     }
 
-    /// The clock of the phase, and the whole turn's.
-    fn clocks(&self) -> [Option<Timeout>; 2] {
+    /// The clock that limits the present phase, if one is running.
+    fn phase_clock(&self) -> Option<Timeout> {
         match self.phase {
-            Phase::Working | Phase::Leaving { .. } if self.held_since.is_some() => {
-                [None, self.limits.timeout]
-            }
-            Phase::Working => [
-                self.stall.as_ref().and_then(StallClock::timeout),
-                self.limits.timeout,
-            ],
-            Phase::Leaving { exit_grace } => [Some(exit_grace), self.limits.timeout],
-            Phase::Interrupted { cancel_grace } => [Some(cancel_grace), None],
-            Phase::Killed => [None, None],
+            Phase::Working | Phase::Exiting { .. } if self.paused_since.is_some() => None,
+            Phase::Working => self.stall_clock.as_ref()?.timeout(),
+            Phase::Exiting { exit_grace } => Some(exit_grace),
+            Phase::Interrupted { cancel_grace } => Some(cancel_grace),
+            Phase::Done => None,
+        }
+    }
+
+    /// The clock that limits the whole turn, if it still matters.
+    fn turn_clock(&self) -> Option<Timeout> {
+        if self.is_stopping() {
+            None
+        } else {
+            self.limits.timeout
         }
     }
 
     /// When [`tick`](Self::tick) has something to do, unless an event comes first.
     pub(super) fn deadline(&self) -> Option<Instant> {
-        self.clocks()
-            .iter()
-            .flatten()
-            .filter_map(Timeout::end)
-            .min()
+        let clocks = [self.phase_clock(), self.turn_clock()];
+        clocks.iter().flatten().filter_map(Timeout::end).min()
     }
 
     pub(super) fn tick(&mut self, now: Instant) -> Action {
-        match (
-            self.clocks()
-                .map(|clock| clock.filter(|clock| clock.is_over(now))),
-            self.phase,
-        ) {
-            // A turn that has reported its end keeps its result, whichever clock has run out.
-            ([Some(_), _] | [_, Some(_)], Phase::Leaving { .. }) => {
-                self.dismissed = true;
-                Action::Dismiss {
-                    kill_at: self.interrupt(now),
-                }
+        let expired_turn_clock = self.turn_clock().filter(|clock| clock.is_over(now));
+        let expired_phase_clock = self.phase_clock().filter(|clock| clock.is_over(now));
+        let Some(expired) = expired_turn_clock.or(expired_phase_clock) else {
+            return Action::Nothing;
+        };
+        match self.phase {
+            Phase::Working if expired_turn_clock.is_some() => {
+                self.stop(StopReason::TimedOut(expired.length()), now)
             }
-            ([_, Some(timeout)], _) => self.stop(StopReason::TimedOut(timeout.length), now),
-            ([Some(stall), _], Phase::Working) => self.stop(StopReason::Stalled(stall.length), now),
-            ([Some(_), _], Phase::Interrupted { .. }) => {
-                self.phase = Phase::Killed;
+            Phase::Working => self.stop(StopReason::Stalled(expired.length()), now),
+            // A turn that has reported its end keeps its result, whichever clock has run out.
+            Phase::Exiting { .. } if self.has_exited => {
+                self.phase = Phase::Done;
+                Action::Nothing
+            }
+            Phase::Exiting { .. } => {
+                self.stopped_lingering = true;
+                let kill_at = self.begin_cancel_grace(now);
+                Action::InterruptLingering { kill_at }
+            }
+            Phase::Interrupted { .. } => {
+                self.phase = Phase::Done;
                 Action::Kill
             }
-            _ => Action::Nothing,
+            Phase::Done => Action::Nothing,
         }
     }
 
-    /// Leaves the state spent: nothing that comes later leads to a signal.
-    pub(super) fn conclude(&mut self, exit: Exit) -> Report {
-        self.phase = Phase::Killed;
-        Report::judge(
-            std::mem::take(&mut self.seen),
-            self.stop.take(),
-            self.dismissed,
-            exit,
-        )
+    /// Nothing that comes after this leads to a signal.
+    pub(super) fn finish(&mut self, end: AttemptEnd) -> AttemptReport {
+        self.phase = Phase::Done;
+        AttemptReport {
+            breakdown: None,
+            stop: self.stop.take(),
+            stopped_lingering: self.stopped_lingering,
+            transcript: mem::take(&mut self.transcript),
+            end,
+        }
     }
 }
 

@@ -46,7 +46,7 @@ pub(in crate::process) struct ProcessTable {
     entries: HashMap<Pid, Entry>,
     /// The pids and start times of each tree's processes, its root aside.
     members: HashMap<Mark, Vec<(Pid, u64)>>,
-    lost_track: bool,
+    missed_a_process: bool,
     is_incomplete: bool,
     unreadable_since: Option<Instant>,
 }
@@ -69,16 +69,16 @@ impl ProcessTable {
             host: getpid(),
             entries: HashMap::new(),
             members: HashMap::new(),
-            lost_track: false,
+            missed_a_process: false,
             is_incomplete: false,
             unreadable_since: None,
         })
     }
 
-    pub(in crate::process) fn refresh(&mut self, roots: &HashMap<Pid, Mark>, now: Instant) {
+    pub(in crate::process) fn scan(&mut self, roots: &HashMap<Pid, Mark>, now: Instant) {
         let before = mem::take(&mut self.entries);
         self.entries.reserve(before.len());
-        self.lost_track = false;
+        self.missed_a_process = false;
         self.is_incomplete = false;
 
         let mut unmarked = Vec::new();
@@ -132,7 +132,7 @@ impl ProcessTable {
         let (process, marking) = match self.reserve.make_room_for(|| read(pid, &self.marks)) {
             Ok(Some(found)) => found,
             Ok(None) => {
-                self.lost_track = true;
+                self.missed_a_process = true;
                 return None;
             }
             Err(_) => {
@@ -166,7 +166,7 @@ impl ProcessTable {
             (Marking::Unmarked, _) => Owner::Stranger,
         };
         if process.is_exiting() && !is_hosts_child {
-            self.lost_track = true;
+            self.missed_a_process = true;
         }
         self.entries.insert(
             pid,
@@ -235,8 +235,8 @@ impl ProcessTable {
 
     /// Whether a new process ended before it could be read. It may have left a child that was not
     /// listed.
-    pub(in crate::process) fn lost_track(&self) -> bool {
-        self.lost_track
+    pub(in crate::process) fn missed_a_process(&self) -> bool {
+        self.missed_a_process
     }
 
     /// Whether a process could not be read for want of descriptors or memory.
@@ -250,7 +250,7 @@ impl ProcessTable {
     }
 
     /// Whether a member of the child's group is alive and handling the SIGINT that the group got.
-    pub(in crate::process) fn is_winding_down(&mut self, mark: Mark, group: Pid) -> bool {
+    pub(in crate::process) fn is_handling_sigint(&mut self, mark: Mark, group: Pid) -> bool {
         let mut members = self.members.get(&mark).into_iter().flatten();
         members.any(|&(pid, start_time)| {
             let member = self.reserve.make_room_for(|| proc::alive(pid, start_time));
@@ -258,7 +258,7 @@ impl ProcessTable {
         })
     }
 
-    /// Kills the tree, its root aside. Returns whether it had a member at the last refresh: even
+    /// Kills the tree, its root aside. Returns whether it had a member at the last scan: even
     /// one that turns out to be dead may have forked since.
     pub(in crate::process) fn kill(&mut self, mark: Mark) -> bool {
         let Some(members) = self.members.remove(&mark) else {
@@ -274,7 +274,7 @@ impl ProcessTable {
                     );
                     self.disown(pid);
                 }
-                // The next refresh shows whether it has to be killed again.
+                // The next scan shows whether it has to be killed again.
                 Ok(true) | Err(_) => {}
             }
         }

@@ -24,13 +24,13 @@ macro_rules! items {
                 }
             }
 
-            pub(super) fn is_known(wire_type: &str) -> bool {
+            pub(crate) fn is_known(wire_type: &str) -> bool {
                 matches!(wire_type, $($wire)|*)
             }
 
             /// Builds a known item from the fields that remain once its first `id` and `type` are
             /// taken.
-            pub(super) fn from_wire<'de, D: Deserializer<'de>>(
+            pub(crate) fn from_wire<'de, D: Deserializer<'de>>(
                 wire_type: &str,
                 id: String,
                 rest: D,

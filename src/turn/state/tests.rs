@@ -1,41 +1,49 @@
-use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
 use std::time::Duration;
 
 use super::*;
-use crate::error::ErrorKind;
-use crate::protocol::{BadLine, Item, Usage};
+use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::{Item, Usage};
+use crate::transport::Notice;
+use crate::turn::decide_outcome;
 
 const SECOND: Duration = Duration::from_secs(1);
 
 fn state(timeout: Option<u32>, stall: Option<u32>, start: Instant) -> AttemptState {
     let limits = Limits {
-        timeout: timeout.map(|seconds| Timeout {
-            since: start,
-            length: seconds * SECOND,
-        }),
+        timeout: timeout.map(|seconds| Timeout::new(start, seconds * SECOND)),
         stall_timeout: stall.map(|seconds| seconds * SECOND),
         exit_grace: 10 * SECOND,
         cancel_grace: 5 * SECOND,
     };
-    AttemptState::new(limits, true, None, start)
+    AttemptState::new(limits, true, start)
 }
 
 fn observe(state: &mut AttemptState, event: Event, now: Instant) -> Action {
-    state.observe(
-        &mut Batch {
-            events: vec![event],
-            ..Batch::default()
-        },
-        now,
-    )
+    let batch = Batch {
+        events: vec![event],
+        ..Batch::default()
+    };
+    state.observe(&batch, now)
 }
 
-fn exit(code: i32) -> Exit {
-    Exit {
-        status: Ok(ExitStatus::from_raw(code << 8)),
-        stderr: String::new(),
+/// The end of an attempt whose CLI exited with that code.
+fn exit(code: i32) -> AttemptEnd {
+    let unclean_exit = (code != 0).then(|| Error::new(ErrorKind::Exit, ""));
+    AttemptEnd {
+        unclean_exit,
+        ..AttemptEnd::default()
     }
+}
+
+fn completed_then_exit(code: i32) -> AttemptEnd {
+    AttemptEnd {
+        completed: Some(Usage::new(1, 1)),
+        ..exit(code)
+    }
+}
+
+fn outcome(state: &mut AttemptState, end: AttemptEnd) -> Result<Usage> {
+    decide_outcome(&state.finish(end))
 }
 
 fn completed() -> Event {
@@ -66,7 +74,18 @@ fn notices_are_not_progress_and_the_last_is_reported() {
             kill_at: Some(start + 9 * SECOND)
         }
     );
-    let error = state.conclude(exit(1)).result.unwrap_err();
+    let last_notice = Some(Notice {
+        message: "Reconnecting".into(),
+        reason: None,
+    });
+    let error = outcome(
+        &mut state,
+        AttemptEnd {
+            last_notice,
+            ..exit(1)
+        },
+    )
+    .unwrap_err();
     assert_eq!(
         error.to_string(),
         "the turn made no progress for 3s; the last notice was: Reconnecting"
@@ -101,7 +120,9 @@ fn time_held_back_counts_neither_as_silence_nor_as_lingering() {
     state.pause_timers(start + 62 * SECOND);
     assert_eq!(state.tick(start + 200 * SECOND), Action::Nothing);
     assert_eq!(
-        state.conclude(exit(1)).result.unwrap_err().kind(),
+        outcome(&mut state, completed_then_exit(1))
+            .unwrap_err()
+            .kind(),
         ErrorKind::Exit
     );
 }
@@ -113,26 +134,34 @@ fn a_timeout_after_the_turns_end_stops_the_cli_and_the_result_stands() {
     let _ = observe(&mut state, completed(), start + 60 * SECOND);
     assert_eq!(
         state.tick(start + 61 * SECOND),
-        Action::Dismiss {
+        Action::InterruptLingering {
             kill_at: Some(start + 66 * SECOND)
         }
     );
-    assert!(state.conclude(exit(1)).result.is_ok());
+    assert!(outcome(&mut state, completed_then_exit(1)).is_ok());
+}
+
+#[test]
+fn a_cli_that_has_exited_by_itself_is_judged_by_its_exit_though_the_timeout_runs_out() {
+    let start = Instant::now();
+    let mut state = state(Some(2), None, start);
+    let _ = observe(&mut state, completed(), start);
+    state.observe_exit();
+    assert_eq!(state.tick(start + 3 * SECOND), Action::Nothing);
+    let error = outcome(&mut state, completed_then_exit(1)).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Exit);
 }
 
 #[test]
 fn endless_limits_never_run_out() {
     let start = Instant::now();
     let limits = Limits {
-        timeout: Some(Timeout {
-            since: start,
-            length: Duration::MAX,
-        }),
+        timeout: Some(Timeout::new(start, Duration::MAX)),
         stall_timeout: Some(Duration::MAX),
         exit_grace: Duration::MAX,
         cancel_grace: Duration::MAX,
     };
-    let mut state = AttemptState::new(limits, true, None, start);
+    let mut state = AttemptState::new(limits, true, start);
     assert_eq!(state.deadline(), None);
     assert_eq!(
         state.stop(StopReason::Cancelled, start),
@@ -148,25 +177,18 @@ fn any_order_of_inputs_gives_the_first_matching_outcome_and_each_signal_at_most_
         let mut now = Instant::now();
         let mut state = state(None, None, now);
         let (mut cancelled, mut garbled, mut failed, mut done) = (false, false, false, false);
-        let mut steps = Vec::new();
+        let mut actions = Vec::new();
         for _ in 0..rng.u8(..7) {
             now += rng.u32(..8) * SECOND;
             let input = rng.u8(..8);
-            steps.push(match input {
+            actions.push(match input {
                 0 => state.stop(StopReason::Cancelled, now),
                 1 => {
-                    let line = BadLine {
-                        number: 1,
-                        cause: String::new(),
-                        head: String::new(),
+                    let batch = Batch {
+                        fault: Some(Error::new(ErrorKind::Protocol, "")),
+                        ..Batch::default()
                     };
-                    state.observe(
-                        &mut Batch {
-                            bad_line: Some(line),
-                            ..Batch::default()
-                        },
-                        now,
-                    )
+                    state.observe(&batch, now)
                 }
                 2 => observe(
                     &mut state,
@@ -185,40 +207,47 @@ fn any_order_of_inputs_gives_the_first_matching_outcome_and_each_signal_at_most_
                 ),
                 _ => state.tick(now),
             });
-            (cancelled, garbled) = (cancelled || input == 0, garbled || input == 1);
-            (failed, done) = (failed || input == 2, done || matches!(input, 3 | 4));
+            cancelled |= input == 0;
+            garbled |= input == 1;
+            failed |= input == 2;
+            done |= matches!(input, 3 | 4);
         }
-        steps.retain(|action| *action != Action::Nothing);
-        let dismissed = matches!(steps.first(), Some(Action::Dismiss { .. }));
+        actions.retain(|action| *action != Action::Nothing);
+        let lingered = matches!(actions.first(), Some(Action::InterruptLingering { .. }));
         assert!(
             matches!(
-                steps[..],
-                [] | [Action::Interrupt { .. } | Action::Dismiss { .. }, ..]
+                actions[..],
+                [] | [
+                    Action::Interrupt { .. } | Action::InterruptLingering { .. },
+                    ..
+                ]
             ),
-            "{steps:?}"
+            "{actions:?}"
         );
         assert!(
-            matches!(steps[..], [] | [_] | [_, Action::Kill]),
-            "{steps:?}"
+            matches!(actions[..], [] | [_] | [_, Action::Kill]),
+            "{actions:?}"
         );
 
         let code = rng.i32(0..2);
+        let mut end = if done {
+            completed_then_exit(code)
+        } else {
+            exit(code)
+        };
+        end.failure = failed.then(|| Error::new(ErrorKind::TurnFailed, ""));
         let rules = [
             (cancelled, ErrorKind::Cancelled),
             (garbled, ErrorKind::Protocol),
             (failed, ErrorKind::TurnFailed),
-            (code != 0 && !dismissed, ErrorKind::Exit),
+            (code != 0 && !lingered, ErrorKind::Exit),
             (!done, ErrorKind::Incomplete),
         ];
         let expected = rules
             .into_iter()
             .find_map(|(applies, kind)| applies.then_some(kind));
         assert_eq!(
-            state
-                .conclude(exit(code))
-                .result
-                .err()
-                .map(|error| error.kind()),
+            outcome(&mut state, end).err().map(|error| error.kind()),
             expected
         );
         assert_eq!(

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
 use tokio::sync::{broadcast, mpsc::UnboundedSender};
 
-use crate::{clients, protocol};
+use crate::{clients, protocol, wire};
 
 /// What one subscriber has seen.
 #[derive(Clone, Default)]
@@ -79,7 +79,7 @@ async fn baseline(tallies: Vec<Tally>, events: usize, done: UnboundedSender<Tall
     let read = tokio::spawn(async move {
         let mut child = clients::spawn(sibling("cheap-codex")).await;
         let (mut stdout, mut buffer) = (child.stdout.take().unwrap(), Vec::with_capacity(64 << 10));
-        let (mut decoder, mut batch) = (protocol::Decoder::new(1 << 20), Vec::new());
+        let (mut decoder, mut batch) = (wire::Decoder::new(1 << 20), Vec::new());
         while stdout.read_buf(&mut buffer).await.unwrap() > 0 {
             decoder.feed(&buffer, &mut batch).unwrap();
             buffer.clear();

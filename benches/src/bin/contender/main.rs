@@ -8,6 +8,9 @@ mod fan_out;
 #[path = "../../../../src/protocol/mod.rs"]
 mod protocol;
 mod turns;
+#[allow(dead_code)]
+#[path = "../../../../src/transport/exec/wire/mod.rs"]
+mod wire;
 
 use clients::Client;
 

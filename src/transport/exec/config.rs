@@ -1,7 +1,5 @@
 //! Config overrides as the `key=toml` entries that the CLI takes.
 
-use std::ffi::OsString;
-
 use serde_json::Value;
 
 use crate::error::{Error, Result};
@@ -36,30 +34,27 @@ impl Config {
     }
 
     pub(super) fn set(&mut self, key: &str, value: &Value) -> Result<()> {
-        match value {
-            // The CLI splits a path at every dot, so a table with such keys has to go whole.
-            Value::Object(table) if !table.is_empty() && table.keys().all(|name| is_bare(name)) => {
-                table
-                    .iter()
-                    .try_for_each(|(name, value)| self.set(&format!("{key}.{name}"), value))
+        // A table is set entry by entry, so that its siblings in the user's config stay. The CLI
+        // splits a path at every dot, so a table with such keys has to go whole.
+        if let Value::Object(table) = value
+            && !table.is_empty()
+            && table.keys().all(|name| is_bare(name))
+        {
+            for (name, value) in table {
+                self.set(&format!("{key}.{name}"), value)?;
             }
-            _ => {
-                let toml = toml::Value::try_from(value).map_err(|_| {
-                    Error::invalid_input(format!(
-                        "the config value of {key:?} holds a null or too large a number"
-                    ))
-                })?;
-                self.0.push(format!("{key}={toml}"));
-                Ok(())
-            }
+            return Ok(());
         }
+        let Ok(toml) = toml::Value::try_from(value) else {
+            let message = format!("the config value of {key:?} holds a null or too large a number");
+            return Err(Error::invalid_input(message));
+        };
+        self.0.push(format!("{key}={toml}"));
+        Ok(())
     }
 
-    /// The only use of the flag, which 0.177 calls deprecated.
-    pub(super) fn into_args(self) -> impl Iterator<Item = OsString> {
+    pub(super) fn into_entries(self) -> Vec<String> {
         self.0
-            .into_iter()
-            .map(|entry| format!("--config={entry}").into())
     }
 }
 

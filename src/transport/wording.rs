@@ -1,25 +1,6 @@
-use serde::{Deserialize, Serialize};
+//! What the CLI's messages mean. It gives no error codes.
 
-/// Why a turn failed, as far as the CLI's message tells. The CLI gives no error codes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum FailureReason {
-    /// Too many requests for now.
-    RateLimited,
-    /// The plan's allowance or the account's quota is used up.
-    UsageLimit,
-    /// The key or login was refused.
-    Unauthorized,
-    /// The conversation no longer fits the model.
-    ContextWindow,
-    /// The service refused the request as it stands.
-    BadRequest,
-    /// The service is overloaded, failing or out of reach.
-    Unavailable,
-    /// Another process is running a turn on this thread.
-    ThreadLocked,
-}
+use crate::error::FailureReason;
 
 /// The first match wins, so what must never be retried comes first.
 const PHRASES: &[(&str, FailureReason)] = &[
@@ -48,11 +29,10 @@ const PHRASES: &[(&str, FailureReason)] = &[
     ("already has an active writer", FailureReason::ThreadLocked),
 ];
 
-impl FailureReason {
-    pub(crate) fn of(message: &str) -> Option<Self> {
-        PHRASES
-            .iter()
-            .find(|(phrase, _)| message.contains(phrase))
-            .map(|&(_, reason)| reason)
-    }
+/// `None` if the message is not one that we know.
+pub(super) fn reason_for(message: &str) -> Option<FailureReason> {
+    let (_, reason) = PHRASES
+        .iter()
+        .find(|(phrase, _)| message.contains(phrase))?;
+    Some(*reason)
 }

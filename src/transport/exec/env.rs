@@ -42,21 +42,22 @@ impl Environment {
             None if env.get(ORIGINATOR).is_none() => env.set(ORIGINATOR, "codex_sdk_rust"),
             None => {}
         }
-        env.check().map(|()| env)
+        env.check()?;
+        Ok(env)
     }
 
     fn set(&mut self, key: &str, value: &str) {
         self.variables.push((key.into(), value.into()));
     }
 
+    /// The value that the CLI will see, unless that is empty.
     pub(super) fn get(&self, key: &str) -> Option<OsString> {
-        let own = self
-            .variables
-            .iter()
-            .rfind(|(name, _)| name == key)
-            .map(|(_, value)| value.clone());
-        own.or_else(|| env::var_os(key).filter(|_| self.inherit))
-            .filter(|value| !value.is_empty())
+        let value = match self.variables.iter().rfind(|(name, _)| name == key) {
+            Some((_, value)) => value.clone(),
+            None if self.inherit => env::var_os(key)?,
+            None => return None,
+        };
+        if value.is_empty() { None } else { Some(value) }
     }
 
     fn check(&self) -> Result<()> {
@@ -80,23 +81,16 @@ impl Environment {
 
     /// The API keys, and whatever else the options set under a name that sounds secret.
     pub(super) fn secrets(&self) -> Secrets {
-        let sounds_secret = |key: &OsStr| {
-            let name = key.to_string_lossy().to_ascii_uppercase();
-            ["KEY", "SECRET", "TOKEN", "PASSWORD"]
-                .iter()
-                .any(|word| name.contains(word))
-        };
-        let named = self
-            .variables
-            .iter()
-            .filter(|(key, _)| sounds_secret(key))
-            .map(|(_, value)| value.clone());
         let mut secrets = Secrets::default();
-        for value in named
-            .chain(self.get(API_KEY))
-            .chain(self.get("OPENAI_API_KEY"))
-        {
-            secrets.add(&value.to_string_lossy());
+        for (key, value) in &self.variables {
+            if sounds_secret(key) {
+                secrets.add(&value.to_string_lossy());
+            }
+        }
+        for key in [API_KEY, "OPENAI_API_KEY"] {
+            if let Some(value) = self.get(key) {
+                secrets.add(&value.to_string_lossy());
+            }
         }
         secrets
     }
@@ -107,4 +101,11 @@ impl Environment {
         }
         command.envs(self.variables.iter().map(|(key, value)| (key, value)));
     }
+}
+
+fn sounds_secret(key: &OsStr) -> bool {
+    let name = key.to_string_lossy().to_ascii_uppercase();
+    ["KEY", "SECRET", "TOKEN", "PASSWORD"]
+        .iter()
+        .any(|word| name.contains(word))
 }

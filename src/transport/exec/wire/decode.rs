@@ -1,7 +1,8 @@
-//! One line to one event.
+//! Turns one line into one event.
 //!
-//! Nearly every line is an item with its keys in the CLI's usual order, and [`tidy`] reads those in
-//! one pass. Whatever it declines goes to [`general`], which alone decides what is an error.
+//! Nearly every line is an item with its keys in the CLI's usual order, and [`fast_path`] reads
+//! those in one pass. Whatever it declines goes to [`general`], which alone decides what is an
+//! error.
 
 use std::fmt;
 
@@ -10,11 +11,14 @@ use serde::de::value::{MapAccessDeserializer, MapDeserializer};
 use serde::de::{Deserializer, Error as _, MapAccess, Visitor};
 use serde_json::{Error, Value};
 
-use super::event::Event;
-use super::item::{Item, UnknownItem};
+use crate::protocol::Event;
+use crate::protocol::item::{Item, UnknownItem};
 
 pub(super) fn event(line: &str) -> Result<Event, Error> {
-    tidy(line).map_or_else(|| general(line), Ok)
+    match fast_path(line) {
+        Some(event) => Ok(event),
+        None => general(line),
+    }
 }
 
 fn item_event(wire_type: &str) -> Option<fn(Item) -> Event> {
@@ -105,18 +109,19 @@ fn entries<'de, D: Deserializer<'de>>(object: D) -> Result<Vec<(String, Value)>,
 }
 
 /// Reads `{"type":"item.…","item":{"id":…,"type":…,…}}` and nothing else.
-pub(super) fn tidy(line: &str) -> Option<Event> {
+pub(super) fn fast_path(line: &str) -> Option<Event> {
     let (wire_type, rest) = line.strip_prefix(r#"{"type":""#)?.split_once('"')?;
     let event = item_event(wire_type)?;
     let mut json =
         serde_json::Deserializer::from_str(rest.strip_prefix(r#","item":"#)?.strip_suffix('}')?);
-    let item = json.deserialize_map(TidyItem).ok()?;
-    json.end().ok().map(|()| event(item))
+    let item = json.deserialize_map(ItemInUsualOrder).ok()?;
+    json.end().ok()?;
+    Some(event(item))
 }
 
-struct TidyItem;
+struct ItemInUsualOrder;
 
-impl<'de> Visitor<'de> for TidyItem {
+impl<'de> Visitor<'de> for ItemInUsualOrder {
     type Value = Item;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

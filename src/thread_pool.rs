@@ -4,6 +4,7 @@
 //! one, so at the process limit its work is only slower.
 
 use std::collections::VecDeque;
+use std::num::NonZero;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -18,6 +19,16 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Work that has waited this long is taken to be behind work that blocks.
 const MAX_WAIT: Duration = Duration::from_millis(20);
 
+/// The rest of a large machine is left to the CLIs, which do nearly all of the work.
+const MAX_CORES: usize = 4;
+
+/// How many cores a runtime sizes its threads for.
+pub(crate) fn cores_to_use() -> usize {
+    thread::available_parallelism()
+        .map_or(1, NonZero::get)
+        .min(MAX_CORES)
+}
+
 type Work = Box<dyn FnOnce() + Send>;
 
 /// Dropping it ends the threads, once their work is done.
@@ -27,8 +38,8 @@ struct Shared {
     name: &'static str,
     /// Up to this many threads are started as soon as there is work for them.
     usual_threads: usize,
-    /// The work runs in its context, so that it may call `tokio::spawn`.
-    tokio: Handle,
+    /// The work runs in this runtime's context, so that it may call `tokio::spawn`.
+    tokio: Option<Handle>,
     state: Mutex<State>,
     work_added: Condvar,
     all_busy: Notify,
@@ -44,10 +55,10 @@ struct State {
 }
 
 impl ThreadPool {
-    pub(super) fn start(
+    pub(crate) fn start(
         name: &'static str,
         usual_threads: usize,
-        tokio: Handle,
+        tokio: Option<Handle>,
     ) -> io::Result<Self> {
         let shared = Arc::new(Shared {
             name,
@@ -76,7 +87,7 @@ impl ThreadPool {
     }
 
     /// Adds threads beyond the usual number while work is kept waiting. Never returns.
-    pub(super) async fn grow_when_blocked(&self, max_threads: usize) {
+    pub(crate) async fn grow_when_blocked(&self, max_threads: usize) {
         loop {
             self.0.all_busy.notified().await;
             while !self.0.state.lock().queue.is_empty() {
@@ -112,7 +123,7 @@ impl Shared {
     }
 
     fn serve(&self) {
-        let _context = self.tokio.enter();
+        let _context = self.tokio.as_ref().map(Handle::enter);
         let mut state = self.state.lock();
         loop {
             while let Some((work, _)) = state.queue.pop_front() {

@@ -1,9 +1,12 @@
-//! Chunks of stdout to events, in bounded memory.
+//! Turns chunks of the CLI's stdout into events, in bounded memory. It does no I/O.
+
+mod decode;
+#[cfg(test)]
+mod tests;
 
 use std::mem;
 
-use super::decode;
-use super::event::Event;
+use crate::protocol::Event;
 
 /// Enough of a bad line that a secret in its excerpt is still whole, and can be recognized.
 const HEAD_BYTES: usize = 4096;

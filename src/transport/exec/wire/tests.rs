@@ -53,8 +53,8 @@ fn decode_in_chunks(
 ) -> (Vec<Event>, Option<BadLine>) {
     let (mut decoder, mut events, mut rest) = (Decoder::new(limit), Vec::new(), stream);
     while !rest.is_empty() {
-        let chunk;
-        (chunk, rest) = rest.split_at(length().min(rest.len()));
+        let (chunk, remainder) = rest.split_at(length().min(rest.len()));
+        rest = remainder;
         if let Err(line) = decoder.feed(chunk, &mut events) {
             return (events, Some(line));
         }
@@ -102,16 +102,16 @@ fn the_two_paths_agree_and_every_event_reads_back() {
     let mutants: Vec<_> = (0..30_000)
         .map(|_| mutate(rng.choice(&lines).unwrap(), &mut rng))
         .collect();
-    let mut tidy_lines = 0;
+    let mut fast_path_lines = 0;
     for line in lines
         .iter()
         .map(String::as_str)
         .chain(mutants.iter().filter_map(|line| str::from_utf8(line).ok()))
     {
         let general = decode::general(line).ok();
-        if let Some(tidy) = decode::tidy(line) {
-            assert_eq!(Some(tidy), general, "{line}");
-            tidy_lines += 1;
+        if let Some(fast_path) = decode::fast_path(line) {
+            assert_eq!(Some(fast_path), general, "{line}");
+            fast_path_lines += 1;
         }
         if let Some(event) = general {
             let normalized = serde_json::to_string(&event).unwrap();
@@ -122,7 +122,7 @@ fn the_two_paths_agree_and_every_event_reads_back() {
             );
         }
     }
-    assert!(tidy_lines > 1000, "{tidy_lines}");
+    assert!(fast_path_lines > 1000, "{fast_path_lines}");
 }
 
 #[test]
@@ -131,6 +131,6 @@ fn every_recorded_item_takes_the_fast_path() {
         .iter()
         .filter(|line| line.starts_with(r#"{"type":"item."#))
     {
-        assert!(decode::tidy(line).is_some(), "{line}");
+        assert!(decode::fast_path(line).is_some(), "{line}");
     }
 }

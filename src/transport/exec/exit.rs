@@ -1,0 +1,130 @@
+//! What the CLI's exit status and stderr say.
+
+use std::io;
+use std::path::Path;
+use std::process::ExitStatus;
+
+use crate::error::{Error, ErrorKind, FailureReason};
+use crate::resume::Progress;
+use crate::secrets::{Secrets, shorten};
+use crate::shortage::Shortage;
+use crate::transport::wording::reason_for;
+
+/// How much of a message of the CLI's is quoted in an error.
+pub(super) const MAX_MESSAGE_CHARS: usize = 2000;
+const TAIL_BYTES: usize = 16 << 10;
+
+/// The CLI says these on resuming, on forking, and for a thread whose CLI was killed while it wrote
+/// the first line of its file.
+const NO_SUCH_THREAD: [&str; 3] = ["no rollout found", "Session not found", ".jsonl is empty"];
+
+/// How the CLI, Node.js and the shells say that they could not start. "Too many open files" is not
+/// among them, because that limit is each process's own and waiting would not help.
+const SHORTAGES: [(&str, Shortage); 9] = [
+    ("Resource temporarily unavailable", Shortage::Processes),
+    ("Cannot fork", Shortage::Processes),
+    ("EAGAIN", Shortage::Processes),
+    ("uv_thread_create", Shortage::Processes),
+    ("Cannot allocate memory", Shortage::Memory),
+    ("(os error 12)", Shortage::Memory),
+    ("memory allocation of", Shortage::Memory),
+    ("ENOMEM", Shortage::Memory),
+    ("Too many open files in system", Shortage::SystemFiles),
+];
+
+/// `None` for a clean exit.
+pub(super) fn error_for(
+    status: &io::Result<ExitStatus>,
+    stderr: &str,
+    progress: Progress,
+    working_directory: Option<&Path>,
+) -> Option<Error> {
+    let status = match status {
+        Ok(status) if status.success() => return None,
+        Ok(status) => status,
+        Err(cause) => {
+            let message = format!(
+                "cannot learn how codex exited ({cause}): \
+                 does the host ignore SIGCHLD, or reap every child?"
+            );
+            return Some(Error::new(ErrorKind::Internal, message));
+        }
+    };
+
+    let logs = stderr.split("Stack backtrace:").next().unwrap_or_default();
+    let mut message = format!("codex ended with {status}");
+    if let Some(line) = explanation(logs) {
+        message += &format!(": {}", shorten(line, MAX_MESSAGE_CHARS));
+    }
+    let has_started = progress != Progress::NotStarted;
+    if !has_started && NO_SUCH_THREAD.iter().any(|phrase| logs.contains(phrase)) {
+        return Some(Error::new(ErrorKind::ThreadNotFound, message));
+    }
+
+    // For this the CLI says only "No such file or directory". The folder may be made while a turn
+    // waits, so it is not checked beforehand.
+    if let Some(directory) = working_directory
+        && !directory.is_dir()
+    {
+        message += &format!("; the working directory {directory:?} is not a folder");
+    }
+    let error = Error::new(ErrorKind::Exit, message);
+    if has_started {
+        return Some(error);
+    }
+    Some(
+        error
+            .with_reason(start_up_reason(logs))
+            .with_shortage(shortage(logs)),
+    )
+}
+
+/// A CLI that fails to start prints no events, and explains itself on stderr among its logs.
+fn explanation(logs: &str) -> Option<&str> {
+    let mut lines = logs
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty() && !line.starts_with("Reading prompt"));
+    let last_error = lines
+        .clone()
+        .rfind(|line| line.starts_with("Error") || line.starts_with("error"));
+    last_error.or(lines.next_back())
+}
+
+/// The logs may mention any failure in passing, so only one that stops a start-up is believed.
+fn start_up_reason(logs: &str) -> Option<FailureReason> {
+    logs.lines()
+        .filter_map(reason_for)
+        .find(|&reason| reason == FailureReason::ThreadLocked)
+}
+
+fn shortage(logs: &str) -> Option<Shortage> {
+    let (_, shortage) = SHORTAGES.iter().find(|(phrase, _)| logs.contains(phrase))?;
+    Some(*shortage)
+}
+
+/// The end of stderr.
+#[derive(Default)]
+pub(super) struct StderrTail(Vec<u8>);
+
+impl StderrTail {
+    pub(super) fn push(&mut self, chunk: &[u8]) {
+        // Twice the tail is kept, so that a key that straddles its start is still whole when it is
+        // redacted.
+        const KEPT_BYTES: usize = 2 * TAIL_BYTES;
+        let chunk = &chunk[chunk.len().saturating_sub(KEPT_BYTES)..];
+        let excess = (self.0.len() + chunk.len()).saturating_sub(KEPT_BYTES);
+        self.0.drain(..excess);
+        self.0.extend_from_slice(chunk);
+    }
+
+    pub(super) fn text(&self, secrets: &Secrets) -> String {
+        let mut text = String::from_utf8_lossy(&self.0).into_owned();
+        secrets.redact(&mut text);
+        let mut start = text.len().saturating_sub(TAIL_BYTES);
+        while !text.is_char_boundary(start) {
+            start += 1;
+        }
+        text.split_off(start)
+    }
+}

@@ -1,0 +1,107 @@
+//! Sends the prompt to the CLI, and reads its stdout and stderr until it exits.
+//!
+//! The end is the exit, not the end of the pipes: a grandchild may hold those open for ever.
+
+use std::future::pending;
+use std::io::{self, PipeWriter};
+use std::process::ExitStatus;
+use std::sync::Arc;
+
+use super::stream::EventStream;
+use crate::input::Input;
+use crate::process::{
+    ChildPipes, ExitWatch, InputPipe, OutputPipe, ProcessTree, write_without_waiting,
+};
+use crate::transport::attempt::Batch;
+
+pub(crate) struct Output {
+    prompt: PromptWriter,
+    stdout: OutputPipe,
+    stderr: OutputPipe,
+    exit: ExitWatch,
+    stream: EventStream,
+}
+
+impl Output {
+    /// Must be called on the thread that will read.
+    pub(super) fn new(
+        tree: &ProcessTree,
+        pipes: ChildPipes,
+        input: Arc<Input>,
+        stream: EventStream,
+    ) -> io::Result<Self> {
+        Ok(Self {
+            stdout: OutputPipe::new(pipes.stdout)?,
+            stderr: OutputPipe::new(pipes.stderr)?,
+            // This comes after the others, so that if they fail the CLI has no prompt to act on.
+            prompt: PromptWriter::start(pipes.stdin, input)?,
+            exit: tree.watch_exit(),
+            stream,
+        })
+    }
+
+    /// The prompt is written beside the reads, because the CLI may write a lot before it reads.
+    pub(in crate::transport) async fn read(&mut self) -> Batch {
+        let mut batch = Batch::default();
+        while batch.events.is_empty() && batch.fault.is_none() {
+            tokio::select! {
+                status = self.exit.wait() => return self.read_to_the_end(status),
+                () = self.stdout.readable() => {
+                    self.stdout.read(|chunk| self.stream.push_stdout(chunk, &mut batch));
+                }
+                () = self.stderr.readable() => {
+                    self.stderr.read(|chunk| self.stream.push_stderr(chunk));
+                }
+                () = self.prompt.write_more() => {}
+            }
+        }
+        batch
+    }
+
+    fn read_to_the_end(&mut self, status: io::Result<ExitStatus>) -> Batch {
+        let mut batch = Batch::default();
+        self.stdout
+            .drain(|chunk| self.stream.push_stdout(chunk, &mut batch));
+        self.stderr.drain(|chunk| self.stream.push_stderr(chunk));
+        self.stream.finish(status, &mut batch);
+        batch
+    }
+}
+
+/// A failed write is no error here. It means that the CLI is exiting, and its exit will say why.
+struct PromptWriter {
+    /// It is closed, and `None`, once there is no more to write.
+    stdin: Option<InputPipe>,
+    input: Arc<Input>,
+    written: usize,
+}
+
+impl PromptWriter {
+    fn start(stdin: PipeWriter, input: Arc<Input>) -> io::Result<Self> {
+        // Nearly every prompt fits in the pipe, and then there is no need to watch it.
+        let prompt = input.prompt().as_bytes();
+        let written = write_without_waiting(&stdin, prompt).unwrap_or(0);
+        let stdin = if written < prompt.len() {
+            Some(InputPipe::new(stdin)?)
+        } else {
+            None
+        };
+        Ok(Self {
+            stdin,
+            input,
+            written,
+        })
+    }
+
+    /// Never returns once the prompt is written. Cancel safe.
+    async fn write_more(&mut self) {
+        let Some(stdin) = &mut self.stdin else {
+            return pending().await;
+        };
+        let rest = &self.input.prompt().as_bytes()[self.written..];
+        match stdin.write(rest).await {
+            Ok(length) if length < rest.len() => self.written += length,
+            Ok(_) | Err(_) => self.stdin = None,
+        }
+    }
+}

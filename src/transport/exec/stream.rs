@@ -1,0 +1,186 @@
+//! Makes sense of what the CLI prints: events as they come, and the attempt's end at its exit.
+
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::Arc;
+
+use super::args::Invocation;
+use super::exit::{self, MAX_MESSAGE_CHARS, StderrTail};
+use super::usage::{Measurement, UsageReport};
+use super::wire::{BadLine, Decoder};
+use crate::error::{Error, ErrorKind, FailureReason};
+use crate::protocol::{Event, ThreadId, Usage};
+use crate::resume::Progress;
+use crate::secrets::{Secrets, shorten};
+use crate::transport::attempt::{AttemptEnd, Batch, Notice};
+use crate::transport::wording::reason_for;
+
+pub(super) struct EventStream {
+    invocation: Arc<Invocation>,
+    secrets: Secrets,
+    resuming: Option<ThreadId>,
+    measurement: Measurement,
+    /// `None` after a fault. The rest of stdout is then discarded.
+    decoder: Option<Decoder>,
+    stderr: StderrTail,
+    progress: Progress,
+    had_bad_line: bool,
+    /// The thread's total, from `turn.completed`.
+    completed: Option<Usage>,
+    failure: Option<Error>,
+    last_notice: Option<String>,
+}
+
+impl EventStream {
+    pub(super) fn new(
+        invocation: Arc<Invocation>,
+        resuming: Option<ThreadId>,
+        measurement: Measurement,
+        max_line_bytes: usize,
+    ) -> Self {
+        Self {
+            secrets: invocation.secrets(),
+            invocation,
+            resuming,
+            measurement,
+            decoder: Some(Decoder::new(max_line_bytes)),
+            stderr: StderrTail::default(),
+            progress: Progress::NotStarted,
+            had_bad_line: false,
+            completed: None,
+            failure: None,
+            last_notice: None,
+        }
+    }
+
+    pub(super) fn push_stderr(&mut self, chunk: &[u8]) {
+        self.stderr.push(chunk);
+    }
+
+    /// Adds the events that this chunk completes to the batch.
+    pub(super) fn push_stdout(&mut self, chunk: &[u8], batch: &mut Batch) {
+        let Some(decoder) = &mut self.decoder else {
+            return;
+        };
+        let first_new = batch.events.len();
+        let available = decoder.buffered() + chunk.len();
+        let bad_line = decoder.feed(chunk, &mut batch.events).err();
+        batch.bytes += available.saturating_sub(decoder.buffered());
+        self.observe(batch, first_new, bad_line);
+    }
+
+    /// Adds the last line, and the attempt's end, to the batch.
+    pub(super) fn finish(&mut self, status: io::Result<ExitStatus>, batch: &mut Batch) {
+        if let Some(decoder) = &mut self.decoder {
+            let first_new = batch.events.len();
+            batch.bytes += decoder.buffered();
+            let mut bad_line = decoder.finish(&mut batch.events).err();
+            // If the CLI died in the middle of a line, it is the death that needs reporting.
+            if !status.as_ref().is_ok_and(ExitStatus::success) {
+                bad_line = None;
+            }
+            self.observe(batch, first_new, bad_line);
+        }
+        batch.end = Some(Box::new(self.end(status)));
+    }
+
+    /// Takes note of the batch's events from `first_new` on, and of the bad line that followed
+    /// them.
+    fn observe(&mut self, batch: &mut Batch, first_new: usize, bad_line: Option<BadLine>) {
+        for index in first_new..batch.events.len() {
+            let event = &mut batch.events[index];
+            if let Some(fault) = self.check_thread(event) {
+                batch.events.truncate(index);
+                batch.fault = Some(fault);
+                self.decoder = None;
+                return;
+            }
+            self.secrets.redact_notice(event);
+            self.record(event);
+        }
+        if let Some(line) = bad_line {
+            batch.fault = Some(self.protocol_error(&line));
+            self.had_bad_line = true;
+            self.decoder = None;
+        }
+    }
+
+    /// Asked to resume a name that it does not know, the CLI starts a new thread without a word.
+    fn check_thread(&self, event: &Event) -> Option<Error> {
+        let Event::ThreadStarted { thread_id } = event else {
+            return None;
+        };
+        let wanted = self.resuming.as_ref()?;
+        if wanted == thread_id {
+            return None;
+        }
+        let message = format!(
+            "codex has no thread {:?}, and began another",
+            wanted.as_str()
+        );
+        Some(Error::new(ErrorKind::ThreadNotFound, message))
+    }
+
+    fn protocol_error(&self, line: &BadLine) -> Error {
+        let cause = self.secrets.excerpt(&line.cause);
+        let head = self.secrets.excerpt(&line.head);
+        let message = format!(
+            "line {} from codex is not an event ({cause}): {head:?}",
+            line.number
+        );
+        Error::new(ErrorKind::Protocol, message)
+    }
+
+    fn record(&mut self, event: &Event) {
+        self.progress = self.progress.max(Progress::shown_by(event));
+        if let Some(notice) = event.notice() {
+            self.last_notice = Some(shorten(notice, MAX_MESSAGE_CHARS));
+        }
+        match event {
+            Event::ThreadStarted { .. } => self.measurement.thread_started(),
+            Event::TurnCompleted { usage } => self.completed = Some(*usage),
+            Event::TurnFailed { message } => {
+                let error = Error::new(ErrorKind::TurnFailed, shorten(message, MAX_MESSAGE_CHARS));
+                self.failure = Some(error.with_reason(reason_for(message)));
+            }
+            _ => {}
+        }
+    }
+
+    fn end(&mut self, status: io::Result<ExitStatus>) -> AttemptEnd {
+        let stderr = self.stderr.text(&self.secrets);
+        let working_directory = self.invocation.working_directory.as_deref();
+        let unclean_exit = exit::error_for(&status, &stderr, self.progress, working_directory);
+        let exit_status = status.ok();
+
+        // After a bad line, or an exit that could not be seen, there is no telling what happened.
+        let is_in_doubt = self.had_bad_line || exit_status.is_none();
+        let reason = unclean_exit.as_ref().and_then(Error::reason);
+        let report = match self.completed {
+            Some(total) => UsageReport::Total(total),
+            None if self.progress.may_have_spent() || is_in_doubt => UsageReport::Missing,
+            None if reason == Some(FailureReason::ThreadLocked) => {
+                UsageReport::ThreadInUseElsewhere
+            }
+            None => UsageReport::NothingSpent,
+        };
+
+        let was_killed = exit_status.is_none_or(|status| status.signal().is_some());
+        let last_notice = self.last_notice.take().map(|message| Notice {
+            reason: reason_for(&message),
+            message,
+        });
+        AttemptEnd {
+            completed: self.completed,
+            failure: self.failure.take(),
+            unclean_exit,
+            last_notice,
+            prompt_arrived: self.progress.prompt_arrived(was_killed),
+            thread_is_saved: self.progress.thread_is_saved(),
+            cost: self.measurement.finish(report),
+            stderr: Some(stderr),
+            exit_status,
+        }
+    }
+}
