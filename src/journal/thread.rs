@@ -6,11 +6,11 @@ use serde_json::Value;
 use super::error::{Error, Result};
 use super::name_lock::{NameLock, NameLocks};
 use super::record::{Source, ThreadRecord, TurnRecord};
-use super::recorder::Recorder;
+use super::recorder;
 use super::request::TurnRequest;
 use super::store::{self, Begun, Start};
 use super::writer::{Durability, Writer};
-use crate::{Codex, ErrorKind, Input, ThreadOptions, Turn, TurnOptions};
+use crate::{Codex, Input, ThreadOptions, Turn, TurnOptions, resume};
 
 /// What all threads of a journal share.
 pub(super) struct Shared {
@@ -71,31 +71,24 @@ impl NamedThread {
                 Begun::Finished(turn) => return Ok((turn, Source::Stored)),
                 Begun::Open(start) => start,
             };
-            match self
+            let outcome = self
                 .run_from(&start, &input, &options, name_lock.clone())
-                .await
+                .await;
+            if let Err(Error::Codex(error)) = &outcome
+                && start.thread_id.is_some()
+                && resume::must_start_afresh(error, start.thread_is_saved)
             {
-                // The CLI was killed after it named the thread and before it saved it.
-                Err(Error::Codex(error))
-                    if error.kind() == ErrorKind::ThreadNotFound
-                        && start.thread_id.is_some()
-                        && !start.saved =>
-                {
-                    let name = self.name.clone();
-                    self.query(move |db| store::forget_thread_id(db, &name))
-                        .await?;
-                }
-                outcome => {
-                    return Ok((
-                        outcome?,
-                        if start.continued {
-                            Source::Continued
-                        } else {
-                            Source::Ran
-                        },
-                    ));
-                }
+                let name = self.name.clone();
+                self.query(move |db| store::forget_thread_id(db, &name))
+                    .await?;
+                continue;
             }
+            let source = if start.is_continued {
+                Source::Continued
+            } else {
+                Source::Ran
+            };
+            return Ok((outcome?, source));
         }
     }
 
@@ -106,20 +99,22 @@ impl NamedThread {
         options: &TurnOptions,
         name_lock: Arc<NameLock>,
     ) -> Result<Turn> {
-        let Shared { codex, writer, .. } = &*self.shared;
+        let codex = &self.shared.codex;
+        let mut thread_options = self.options.clone();
         let thread = match &start.thread_id {
-            Some(id) => codex.resume_thread(id, self.options.clone().prior_usage(start.usage)),
-            None => codex.start_thread(self.options.clone()),
+            Some(id) => {
+                thread_options.prior_usage = Some(start.prior_usage);
+                codex.resume_thread(id, thread_options)
+            }
+            None => codex.start_thread(thread_options),
         };
-        let input = if start.prompt_arrived {
-            options.get_continuation_prompt().into()
-        } else {
-            input.clone()
-        };
-        let (callbacks, stored) = Recorder::callbacks(writer.clone(), start, name_lock);
+        let input =
+            resume::continuation(start.prompt_arrived, options).unwrap_or_else(|| input.clone());
+        let (callbacks, stored) = recorder::callbacks(&self.shared.writer, start, name_lock);
         let handle = thread.run_streamed(input, options.clone(), callbacks)?;
         match stored.await {
             Ok(outcome) => outcome,
+            // The callbacks were dropped uncalled, as when the thread's actor has crashed.
             Err(_) => Ok(handle.await?),
         }
     }

@@ -1,6 +1,5 @@
 //! What to do when a turn is asked for.
 
-use rusqlite::types::FromSqlError;
 use rusqlite::{Connection, Result};
 use serde_json::json;
 
@@ -8,20 +7,20 @@ use super::{execute, json, read, rows};
 use crate::journal::error;
 use crate::journal::record::TurnState;
 use crate::journal::request::TurnRequest;
-use crate::{Event, Item, ThreadId, Turn, Usage};
+use crate::options::PriorUsage;
+use crate::outcome::{Transcript, TurnFields};
+use crate::{Event, ThreadId, Turn};
 
 /// What a turn that is not finished starts from.
 pub(crate) struct Start {
+    /// The turn's row id.
     pub(crate) turn: i64,
     pub(crate) thread_id: Option<ThreadId>,
-    pub(crate) usage: Usage,
+    pub(crate) prior_usage: PriorUsage,
     /// Its prompt is the last in the CLI's history, so that "continue" means this turn.
     pub(crate) prompt_arrived: bool,
-    pub(crate) continued: bool,
-    /// The CLI is known to have saved the thread.
-    pub(crate) saved: bool,
-    /// Tokens of another turn are still unreported, and would pass for this one's.
-    pub(crate) usage_is_mixed: bool,
+    pub(crate) is_continued: bool,
+    pub(crate) thread_is_saved: bool,
 }
 
 pub(crate) enum Begun {
@@ -38,44 +37,49 @@ pub(crate) fn begin(db: &Connection, request: &TurnRequest) -> Result<error::Res
         }
         Ok(_) => read::result(db, &request.thread, &request.key)?,
     };
-    Ok(Ok(finished.map_or_else(
-        || open(db, request).map(Begun::Open),
-        |turn| Ok(Begun::Finished(turn)),
-    )?))
+    let begun = match finished {
+        Some(turn) => Begun::Finished(turn),
+        None => Begun::Open(mark_running(db, request)?),
+    };
+    Ok(Ok(begun))
 }
 
-fn open(
-    db: &Connection,
-    TurnRequest {
+fn mark_running(db: &Connection, request: &TurnRequest) -> Result<Start> {
+    let TurnRequest {
         thread,
         key,
         prompt,
         images,
         schema,
         ..
-    }: &TurnRequest,
-) -> Result<Start> {
+    } = request;
     execute(
         db,
         "INSERT OR IGNORE INTO threads (name) VALUES (?1)",
         [thread],
     )?;
-    let sql = "INSERT INTO turns (thread, key, prompt, images, schema, state) VALUES (?1, ?2, ?3, ?4, ?5, 'running')
+    let sql = "INSERT INTO turns (thread, key, prompt, images, schema, state)
+               VALUES (?1, ?2, ?3, ?4, ?5, 'running')
                ON CONFLICT DO UPDATE SET state = 'running'";
     execute(db, sql, (thread, key, prompt, json!(images), schema))?;
-    let sql = "SELECT id, thread_id, usage, saved, last_asked IS id AS arrived,
+
+    // The turn's own unreported tokens are rightly charged to it, so only other turns' matter here.
+    let sql = "SELECT id, thread_id, usage, saved, last_asked IS id AS prompt_arrived,
                       EXISTS (SELECT 1 FROM events WHERE turn = turns.id) AS has_events,
-                      EXISTS (SELECT 1 FROM turns WHERE thread = ?1 AND unreported AND key != ?2) AS mixed
+                      NOT EXISTS (SELECT 1 FROM turns WHERE thread = ?1 AND unreported AND key != ?2)
+                          AS usage_is_current
                FROM turns JOIN threads ON name = thread WHERE thread = ?1 AND key = ?2";
     db.prepare_cached(sql)?.query_row((thread, key), |row| {
         Ok(Start {
             turn: row.get("id")?,
             thread_id: read::thread_id(row)?,
-            usage: read::usage(row)?,
-            prompt_arrived: row.get("arrived")?,
-            continued: row.get("has_events")?,
-            saved: row.get("saved")?,
-            usage_is_mixed: row.get("mixed")?,
+            prior_usage: PriorUsage {
+                total: read::usage(row)?,
+                is_current: row.get("usage_is_current")?,
+            },
+            prompt_arrived: row.get("prompt_arrived")?,
+            is_continued: row.get("has_events")?,
+            thread_is_saved: row.get("saved")?,
         })
     })
 }
@@ -84,38 +88,41 @@ fn open(
 /// seconds apart. To continue it would pay for a second answer, and lose the real one.
 fn recover_completed(
     db: &Connection,
-    TurnRequest {
-        thread,
-        key,
-        keep_items,
-        ..
-    }: &TurnRequest,
+    request: &TurnRequest,
     attempts: u32,
 ) -> Result<Option<Turn>> {
+    let TurnRequest { thread, key, .. } = request;
     let sql = "SELECT event FROM events
-               WHERE turn = (SELECT id FROM turns WHERE thread = ?1 AND key = ?2) ORDER BY id DESC LIMIT 1";
-    let Some(Event::TurnCompleted { usage }) =
-        rows(db, sql, (thread, key), |row| json(row, "event"))?.pop()
+               WHERE turn = (SELECT id FROM turns WHERE thread = ?1 AND key = ?2)
+               ORDER BY id DESC LIMIT 1";
+    let last_event = rows(db, sql, (thread, key), |row| json(row, "event"))?.pop();
+    let Some(Event::TurnCompleted {
+        usage: thread_usage,
+    }) = last_event
     else {
         return Ok(None);
     };
 
-    let (mut position, mut id, mut items, mut answer) = (0, None, Vec::new(), String::new());
-    while let Some((next, event)) = read::event_after(db, thread, key, position)? {
-        position = next;
-        match event {
-            Event::ThreadStarted { thread_id } => (id, answer) = (Some(thread_id), String::new()),
-            Event::ItemCompleted { item } => {
-                if let Item::AgentMessage(message) = &item {
-                    answer.clone_from(&message.text);
-                }
-                items.extend(keep_items.then_some(item));
-            }
-            _ => {}
+    let mut thread_id = None;
+    let mut transcript = Transcript::default();
+    let mut position = 0;
+    while let Some((row_id, event)) = read::event_after(db, thread, key, position)? {
+        position = row_id;
+        transcript.record(&event, request.keep_items);
+        if let Event::ThreadStarted { thread_id: id } = event {
+            thread_id = Some(id);
+            transcript.add_attempt(Transcript::default());
         }
     }
-    let turn = json!({"thread-id": id, "items": items, "final-response": answer, "thread-usage": usage, "attempts": attempts});
+    let turn = Turn::new(TurnFields {
+        thread_id,
+        items: transcript.items,
+        final_response: transcript.final_response,
+        usage: None,
+        thread_usage,
+        attempts,
+    });
     let sql = "UPDATE turns SET state = 'completed', result = ?3 WHERE thread = ?1 AND key = ?2";
-    execute(db, sql, (thread, key, &turn))?;
-    Ok(serde_json::from_value(turn).map_err(FromSqlError::other)?)
+    execute(db, sql, (thread, key, json!(turn)))?;
+    Ok(Some(turn))
 }

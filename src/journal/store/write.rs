@@ -5,56 +5,64 @@ use serde_json::{Value, json};
 
 use super::execute;
 use crate::journal::record::Failure;
+use crate::resume::Progress;
 use crate::{ThreadId, Turn, Usage};
 
 /// What an event changes, besides being stored.
-pub(crate) enum Effect {
-    Nothing,
-    Named { id: ThreadId, continued: bool },
-    Began,
-    ModelReached,
-    Total(Usage),
+#[derive(Default)]
+pub(crate) struct Effects {
+    pub(crate) thread_id: Option<ThreadId>,
+    pub(crate) marks_continued: bool,
+    pub(crate) new_progress: Option<Progress>,
+    pub(crate) thread_usage: Option<Usage>,
 }
 
-pub(crate) fn add_event(db: &Connection, turn: i64, event: &str, effect: Effect) -> Result<()> {
+pub(crate) fn add_event(db: &Connection, turn: i64, event: &str, effects: Effects) -> Result<()> {
     execute(
         db,
         "INSERT INTO events (turn, event) VALUES (?1, ?2)",
         (turn, event),
     )?;
-    match effect {
-        Effect::Nothing => Ok(()),
-        Effect::Named { id, continued } => {
-            execute(
-                db,
-                "UPDATE turns SET continued = 1 WHERE id = ?1 AND ?2",
-                (turn, continued),
-            )?;
-            update_thread(db, "thread_id = ?2", (turn, id.as_str()))
-        }
-        Effect::Began => {
-            execute(db, "UPDATE turns SET unreported = 1 WHERE id = ?1", [turn])?;
-            update_thread(
-                db,
-                "last_asked = CASE last_asked WHEN ?1 THEN ?1 END",
-                [turn],
-            )
-        }
-        Effect::ModelReached => update_thread(db, "saved = 1, last_asked = ?1", [turn]),
-        Effect::Total(total) => {
-            let sql = "UPDATE turns SET unreported = 0
-                       WHERE thread = (SELECT thread FROM turns WHERE id = ?1) AND unreported";
-            execute(db, sql, [turn])?;
-            update_thread(
-                db,
-                "saved = 1, last_asked = ?1, usage = ?2",
-                (turn, json!(total)),
-            )
-        }
+    if let Some(id) = effects.thread_id {
+        update_thread(db, "thread_id = ?2", (turn, id.as_str()))?;
+    }
+    if effects.marks_continued {
+        execute(db, "UPDATE turns SET continued = 1 WHERE id = ?1", [turn])?;
+    }
+    if let Some(progress) = effects.new_progress {
+        record_progress(db, turn, progress)?;
+    }
+    if let Some(total) = effects.thread_usage {
+        let sql = "UPDATE turns SET unreported = 0
+                   WHERE thread = (SELECT thread FROM turns WHERE id = ?1) AND unreported";
+        execute(db, sql, [turn])?;
+        update_thread(db, "usage = ?2", (turn, json!(total)))?;
+    }
+    Ok(())
+}
+
+/// Stores what would be true if the host, and the CLI with it, were killed now.
+fn record_progress(db: &Connection, turn: i64, progress: Progress) -> Result<()> {
+    if progress.may_have_spent() {
+        execute(db, "UPDATE turns SET unreported = 1 WHERE id = ?1", [turn])?;
+    }
+    if progress.thread_is_saved() {
+        update_thread(db, "saved = 1", [turn])?;
+    }
+    let was_killed = true;
+    if progress.prompt_arrived(was_killed) {
+        mark_prompt_arrived(db, turn)
+    } else {
+        // The prompt may have arrived all the same, so another turn's is no longer surely the last.
+        update_thread(
+            db,
+            "last_asked = CASE last_asked WHEN ?1 THEN ?1 END",
+            [turn],
+        )
     }
 }
 
-pub(crate) fn mark_asked(db: &Connection, turn: i64) -> Result<()> {
+pub(crate) fn mark_prompt_arrived(db: &Connection, turn: i64) -> Result<()> {
     update_thread(db, "last_asked = ?1", [turn])
 }
 
