@@ -61,6 +61,9 @@ mod typed;
 
 #[cfg(feature = "journal")]
 pub mod journal;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod tasks;
 #[cfg(feature = "testing")]
 pub mod testing;
 

@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Parser, Subcommand};
+use codex_supervisor::tasks::Settings;
 use codex_supervisor::{CodexOptions, RetryPolicy, SandboxMode, ThreadOptions, TurnOptions};
-
-use crate::task::Settings;
 
 const SANDBOXES: [SandboxMode; 3] = [
     SandboxMode::ReadOnly,
@@ -128,39 +127,42 @@ impl RunArgs {
     }
 
     fn codex_options(&self) -> CodexOptions {
-        let options = self
-            .config
-            .iter()
-            .fold(CodexOptions::new(), CodexOptions::config_override);
-        let options = self.codex.iter().fold(options, CodexOptions::codex_path);
-        let options = self.base_url.iter().fold(options, CodexOptions::base_url);
-        self.budget
-            .into_iter()
-            .fold(options, CodexOptions::token_budget)
-            .max_running_turns(self.jobs.get())
+        let mut options = CodexOptions::new().max_running_turns(self.jobs.get());
+        for entry in &self.config {
+            options = options.config_override(entry);
+        }
+        if let Some(path) = &self.codex {
+            options = options.codex_path(path);
+        }
+        if let Some(url) = &self.base_url {
+            options = options.base_url(url);
+        }
+        if let Some(tokens) = self.budget {
+            options = options.token_budget(tokens);
+        }
+        options
     }
 
     fn thread_options(&self) -> ThreadOptions {
-        let options = self
-            .model
-            .iter()
-            .fold(ThreadOptions::new(), ThreadOptions::model);
-        let options = self
-            .sandbox
-            .into_iter()
-            .fold(options, ThreadOptions::sandbox_mode);
-        self.cd
-            .iter()
-            .fold(options, ThreadOptions::working_directory)
-            .skip_git_repo_check(self.skip_git_repo_check)
+        let mut options = ThreadOptions::new().skip_git_repo_check(self.skip_git_repo_check);
+        if let Some(model) = &self.model {
+            options = options.model(model);
+        }
+        if let Some(mode) = self.sandbox {
+            options = options.sandbox_mode(mode);
+        }
+        if let Some(directory) = &self.cd {
+            options = options.working_directory(directory);
+        }
+        options
     }
 
     fn turn_options(&self) -> TurnOptions {
-        let options = TurnOptions::new()
+        TurnOptions::new()
             .keep_items(false)
             .timeout(self.timeout)
-            .stall_timeout(self.stall_timeout);
-        options.retry(RetryPolicy::new(self.retries.saturating_add(1)))
+            .stall_timeout(self.stall_timeout)
+            .retry(RetryPolicy::new(self.retries.saturating_add(1)))
     }
 }
 

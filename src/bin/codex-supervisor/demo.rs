@@ -4,48 +4,49 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use codex_supervisor::tasks::{Format, RunOutcome, Settings, parse_list};
 use codex_supervisor::testing::{Reply, Request, ScriptedModel};
-use codex_supervisor::{CodexOptions, RetryPolicy, SandboxMode, ThreadOptions, TurnOptions};
+use codex_supervisor::{RetryPolicy, SandboxMode, ThreadOptions, TurnOptions};
 
-use crate::run::{self, RunOutcome};
-use crate::task::Settings;
-use crate::task_list::{self, Format};
+use crate::run;
 use crate::terminal::tell;
 
-pub(crate) fn run(codex: Option<PathBuf>) -> Result<RunOutcome> {
+pub(crate) fn run(codex_path: Option<PathBuf>) -> Result<RunOutcome> {
     let folder = tempfile::TempDir::with_prefix("codex-demo-")?;
-    let (home, work) = (folder.path().join("home"), folder.path().join("work"));
-    fs::create_dir(&home).and(fs::create_dir(&work))?;
+    let home = folder.path().join("home");
+    let work = folder.path().join("work");
+    fs::create_dir(&home)?;
+    fs::create_dir(&work)?;
     fs::write(work.join("notes.txt"), "Nothing is left behind.\n")?;
 
     let model = ScriptedModel::start(script)?;
+    let mut codex = model.codex_options(home);
+    if let Some(path) = codex_path {
+        codex = codex.codex_path(path);
+    }
     // The script's commands are harmless, and not every machine can run the CLI's sandbox.
-    let thread = ThreadOptions::new().sandbox_mode(SandboxMode::DangerFullAccess);
+    let thread = ThreadOptions::new()
+        .sandbox_mode(SandboxMode::DangerFullAccess)
+        .working_directory(work)
+        .skip_git_repo_check(true);
     let settings = Settings {
-        codex: codex
-            .into_iter()
-            .fold(model.codex_options(home), CodexOptions::codex_path),
-        thread: thread.working_directory(work).skip_git_repo_check(true),
+        codex,
+        thread,
         turn: TurnOptions::new().retry(RetryPolicy::new(2)),
         state: None,
         jobs: 4,
         retry_failed: false,
     };
+    let tasks = parse_list("the demo", include_str!("demo.jsonl"), Format::JsonLines)?;
     tell("The CLI and its commands are real. The model is scripted, and so are its token counts.");
-    run::run(
-        &task_list::parse("the demo", include_str!("demo.jsonl"), Format::JsonLines)?,
-        settings,
-    )
+    run::run(&tasks, settings)
 }
 
 fn script(request: &Request) -> Reply {
     if let Some(output) = request.tool_outputs().first() {
-        return Reply::say(
-            output
-                .as_str()
-                .and_then(|text| text.trim_end().lines().last())
-                .unwrap_or("Done."),
-        );
+        let text = output.as_str().unwrap_or_default();
+        let last_line = text.trim_end().lines().last();
+        return Reply::say(last_line.unwrap_or("Done."));
     }
     match request.prompt() {
         "List the files." => Reply::shell("echo *"),

@@ -1,9 +1,23 @@
-//! Events in words. The text is not yet safe to print.
+//! Events and totals in words. The text is not yet safe to print.
 
+use codex_supervisor::tasks::StatusCounts;
 use codex_supervisor::{Delivery, Event, Item};
+use indicatif::HumanCount;
+
+/// Such as "3 completed, 1 failed; 1,320 tokens".
+pub(crate) fn totals(counts: &StatusCounts, tokens: u64) -> String {
+    let mut parts = Vec::new();
+    for (status, count) in counts {
+        parts.push(format!("{count} {}", status.as_str()));
+    }
+    if parts.is_empty() {
+        parts.push("no tasks".to_owned());
+    }
+    format!("{}; {} tokens", parts.join(", "), HumanCount(tokens))
+}
 
 /// What is worth showing of a delivery.
-pub(crate) fn news(delivery: &Delivery) -> impl DoubleEndedIterator<Item = String> {
+pub(crate) fn activities(delivery: &Delivery) -> impl DoubleEndedIterator<Item = String> {
     delivery.events().iter().filter_map(|event| match event {
         Event::TurnStarted if delivery.attempt() > 1 => {
             Some(format!("retrying: attempt {}", delivery.attempt()))
@@ -14,57 +28,53 @@ pub(crate) fn news(delivery: &Delivery) -> impl DoubleEndedIterator<Item = Strin
 
 /// What an agent is doing, or has just said. `None` for bookkeeping.
 fn activity(event: &Event) -> Option<String> {
-    Some(match event {
-        Event::ItemStarted {
-            item: Item::CommandExecution(it),
-        } => format!("$ {}", it.command),
-        Event::ItemStarted {
-            item: Item::McpToolCall(it),
-        } => format!("calls {}.{}", it.server, it.tool),
-        Event::ItemStarted {
-            item: Item::CollabToolCall(_),
-        } => "works with a sub-agent".into(),
-        Event::ItemCompleted {
-            item: Item::AgentMessage(it),
-        } => format!("says: {}", it.text),
-        Event::ItemCompleted {
-            item: Item::Reasoning(it),
-        } => format!("thinks: {}", it.text),
-        Event::ItemCompleted {
-            item: Item::WebSearch(it),
-        } => format!("searched for {}", it.query),
-        Event::ItemCompleted {
-            item: Item::FileChange(it),
-        } => {
-            let paths: Vec<_> = it
+    match event {
+        Event::ItemStarted { item } => started(item),
+        Event::ItemCompleted { item } => completed(item),
+        Event::Error { message } => Some(format!("notice: {message}")),
+        _ => None,
+    }
+}
+
+fn started(item: &Item) -> Option<String> {
+    match item {
+        Item::CommandExecution(command) => Some(format!("$ {}", command.command)),
+        Item::McpToolCall(call) => Some(format!("calls {}.{}", call.server, call.tool)),
+        Item::CollabToolCall(_) => Some("works with a sub-agent".into()),
+        _ => None,
+    }
+}
+
+fn completed(item: &Item) -> Option<String> {
+    match item {
+        Item::AgentMessage(message) => Some(format!("says: {}", message.text)),
+        Item::Reasoning(reasoning) => Some(format!("thinks: {}", reasoning.text)),
+        Item::WebSearch(search) => Some(format!("searched for {}", search.query)),
+        Item::FileChange(patch) => {
+            let status = format!("{:?}", patch.status).to_lowercase();
+            let paths: Vec<_> = patch
                 .changes
                 .iter()
                 .map(|change| change.path.to_string_lossy())
                 .collect();
-            format!(
-                "patch {}: {}",
-                format!("{:?}", it.status).to_lowercase(),
-                paths.join(", ")
-            )
+            Some(format!("patch {status}: {}", paths.join(", ")))
         }
-        Event::ItemCompleted {
-            item: Item::Error(it),
-        } => format!("notice: {}", it.message),
-        Event::Error { message } => format!("notice: {message}"),
-        _ => return None,
-    })
+        Item::Error(notice) => Some(format!("notice: {}", notice.message)),
+        _ => None,
+    }
 }
 
 /// As [`activity`], with what commands printed and how attempts failed.
 pub(crate) fn in_full(event: &Event) -> Option<String> {
     match event {
         Event::ItemCompleted {
-            item: Item::CommandExecution(it),
+            item: Item::CommandExecution(command),
         } => {
-            let ending = it
-                .exit_code
-                .map_or("did not run".into(), |code| format!("exit code {code}"));
-            Some(format!("{ending}\n{}", it.aggregated_output))
+            let result = match command.exit_code {
+                Some(code) => format!("exit code {code}"),
+                None => "did not run".to_owned(),
+            };
+            Some(format!("{result}\n{}", command.aggregated_output))
         }
         Event::TurnFailed { message } => Some(format!("the attempt failed: {message}")),
         event => activity(event),

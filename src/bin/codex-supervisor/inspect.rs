@@ -1,20 +1,19 @@
-//! `status` and `log`.
+//! What `status` and `log` print.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use codex_supervisor::journal::{Reader, ThreadRecord, TurnState};
-use serde::Deserialize;
+use codex_supervisor::journal::{Reader, ThreadRecord};
+use codex_supervisor::tasks::{StatusCounts, TaskResult};
 
 use crate::describe;
-use crate::report::{Report, Status, summary};
 use crate::terminal::{print, print_json};
 
 pub(crate) fn status(state: &Path, json: bool) -> Result<()> {
     let reader = Reader::open(state)?;
-    let (has_writer, mut counts, mut tokens) =
-        (reader.has_writer(), BTreeMap::<Status, usize>::new(), 0);
+    let is_live = reader.has_writer();
+    let mut counts = StatusCounts::new();
+    let mut total_tokens = 0;
     if !json {
         print(&format!(
             "{:<11} {:>8} {:>10}  NAME",
@@ -25,56 +24,25 @@ pub(crate) fn status(state: &Path, json: bool) -> Result<()> {
         let Some(record) = reader.thread(&name)? else {
             continue;
         };
-        let report = current_report(&record, has_writer);
-        *counts.entry(report.status).or_default() += 1;
-        tokens += record.usage.total_tokens();
+        let result = TaskResult::from_record(&record, is_live);
         if json {
-            print_json(&report)?;
-        } else {
-            let (status, used) = (report.status.as_str(), record.usage.total_tokens());
-            let error = report
-                .error
-                .map(|error| format!("  ({error})"))
-                .unwrap_or_default();
-            print(&format!(
-                "{status:<11} {:>8} {used:>10}  {name}{error}",
-                report.attempts
-            ))?;
+            print_json(&result)?;
+            continue;
         }
+        let status = result.status.as_str();
+        let tokens = result.usage.unwrap_or_default().total_tokens();
+        let mut row = format!("{status:<11} {:>8} {tokens:>10}  {name}", result.attempts);
+        if let Some(error) = &result.error {
+            row += &format!("  ({error})");
+        }
+        print(&row)?;
+        *counts.entry(result.status).or_default() += 1;
+        total_tokens += tokens;
     }
     if !json {
-        print(&summary(&counts, tokens))?;
+        print(&describe::totals(&counts, total_tokens))?;
     }
     Ok(())
-}
-
-/// The stored report is that of the task's last ending, so a turn that is open now overrules it.
-pub(crate) fn current_report(record: &ThreadRecord, has_writer: bool) -> Report {
-    let stored = Report::deserialize(&record.note).unwrap_or_default();
-    let unfinished = if has_writer {
-        Status::Running
-    } else {
-        Status::Interrupted
-    };
-    let status = match (record.turns.last().map(|turn| turn.state), stored.status) {
-        (Some(TurnState::Running), _) => Status::Running,
-        (Some(TurnState::Interrupted), Status::Completed | Status::Failed | Status::Pending) => {
-            Status::Interrupted
-        }
-        (Some(_), Status::Pending) => unfinished,
-        (_, status) => status,
-    };
-    let mut report = if status == stored.status {
-        stored
-    } else {
-        Report {
-            status,
-            ..Report::default()
-        }
-    };
-    report.name.clone_from(&record.name);
-    report.count(record);
-    report
 }
 
 pub(crate) fn log(state: &Path, name: &str, json: bool) -> Result<()> {
@@ -82,44 +50,45 @@ pub(crate) fn log(state: &Path, name: &str, json: bool) -> Result<()> {
     let record = reader
         .thread(name)?
         .with_context(|| format!("there is no task {name:?} in {state:?}"))?;
-    for turn in &record.turns {
-        if json {
-            reader
-                .events(name, &turn.key)
-                .try_for_each(|event| anyhow::Ok(print_json(&event?)?))?;
-            continue;
-        }
-        let continued = if turn.continued {
-            ", continued after an earlier run"
-        } else {
-            ""
-        };
-        print(&format!(
-            "turn {}: {}{continued}",
-            turn.key,
-            format!("{:?}", turn.state).to_lowercase()
-        ))?;
-        print_indented(&format!("prompt: {}", turn.prompt))?;
-        for event in reader.events(name, &turn.key) {
-            describe::in_full(&event?)
-                .iter()
-                .try_for_each(|text| print_indented(text))?;
-        }
-    }
     if !json {
-        let report = current_report(&record, reader.has_writer());
-        let error = report
-            .error
-            .map(|error| format!(": {error}"))
-            .unwrap_or_default();
-        print(&format!("{name}: {}{error}", report.status.as_str()))?;
+        return print_log_in_words(&reader, &record);
+    }
+    for turn in &record.turns {
+        for event in reader.events(name, &turn.key) {
+            print_json(&event?)?;
+        }
     }
     Ok(())
 }
 
+fn print_log_in_words(reader: &Reader, record: &ThreadRecord) -> Result<()> {
+    for turn in &record.turns {
+        let state = format!("{:?}", turn.state).to_lowercase();
+        let mut heading = format!("turn {}: {state}", turn.key);
+        if turn.continued {
+            heading += ", continued after an earlier run";
+        }
+        print(&heading)?;
+        print_indented(&format!("prompt: {}", turn.prompt))?;
+        for event in reader.events(&record.name, &turn.key) {
+            if let Some(text) = describe::in_full(&event?) {
+                print_indented(&text)?;
+            }
+        }
+    }
+
+    let result = TaskResult::from_record(record, reader.has_writer());
+    let mut last_line = format!("{}: {}", result.name, result.status.as_str());
+    if let Some(error) = &result.error {
+        last_line += &format!(": {error}");
+    }
+    Ok(print(&last_line)?)
+}
+
 fn print_indented(text: &str) -> Result<()> {
-    let indents = std::iter::once("  ").chain(std::iter::repeat("    "));
-    Ok(indents
-        .zip(text.lines())
-        .try_for_each(|(indent, line)| print(&format!("{indent}{line}")))?)
+    for (index, line) in text.lines().enumerate() {
+        let indent = if index == 0 { "  " } else { "    " };
+        print(&format!("{indent}{line}"))?;
+    }
+    Ok(())
 }

@@ -1,50 +1,60 @@
-//! Runs a list of tasks on Codex agents, and continues after an interruption.
+//! Runs a list of tasks on Codex agents, and continues after an interruption. The work is done in
+//! the library's `tasks` module; this is its arguments and its printing.
 
 mod args;
 mod demo;
 mod describe;
-mod dry_run;
 mod inspect;
 mod progress;
-mod register;
-mod report;
 mod run;
 mod signals;
-mod task;
-mod task_list;
 mod terminal;
 
 use std::process::ExitCode;
 
+use anyhow::Result;
 use clap::Parser;
+use codex_supervisor::tasks::{self, RunOutcome};
 use rustix::process::{Resource, getrlimit, setrlimit};
 
-use args::{Args, Command, RunArgs};
-use run::RunOutcome;
+use args::{Args, Command};
+
+const BAD_USAGE_EXIT_CODE: u8 = 2;
 
 fn main() -> ExitCode {
     raise_descriptor_limit();
     terminal::set_up();
-    let result = match Args::parse().command {
-        Command::Run(args) => run_list(&args),
-        Command::Status { state, json } => {
-            inspect::status(&state, json).map(|()| RunOutcome::Completed)
-        }
-        Command::Log { name, state, json } => {
-            inspect::log(&state, &name, json).map(|()| RunOutcome::Completed)
-        }
-        Command::Demo { codex } => demo::run(codex),
-    };
-    match result {
-        Ok(ending) => ExitCode::from(ending.exit_code()),
+    match execute(Args::parse().command) {
+        Ok(outcome) => run::exit_code(outcome).into(),
         Err(error) if terminal::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             let message = format!("error: {error:#}")
                 .replace("set CodexOptions::codex_path", "pass --codex PATH");
-            message.lines().for_each(terminal::tell);
-            ExitCode::from(2)
+            for line in message.lines() {
+                terminal::tell(line);
+            }
+            BAD_USAGE_EXIT_CODE.into()
         }
     }
+}
+
+fn execute(command: Command) -> Result<RunOutcome> {
+    match command {
+        Command::Run(args) => {
+            if let Some(directory) = &args.cd {
+                tasks::check_directory(directory)?;
+            }
+            let tasks = tasks::read_list(&args.tasks)?;
+            if !args.dry_run {
+                return run::run(&tasks, args.settings());
+            }
+            run::dry_run(&tasks, args.settings())?;
+        }
+        Command::Status { state, json } => inspect::status(&state, json)?,
+        Command::Log { name, state, json } => inspect::log(&state, &name, json)?,
+        Command::Demo { codex } => return demo::run(codex),
+    }
+    Ok(RunOutcome::Completed)
 }
 
 /// The usual soft limit of 1,024 is enough for only about 200 turns at once.
@@ -53,17 +63,4 @@ fn raise_descriptor_limit() {
     limit.current = limit.maximum;
     // If that is refused, turns wait for descriptors as they would at the hard limit.
     let _ = setrlimit(Resource::Nofile, limit);
-}
-
-fn run_list(args: &RunArgs) -> anyhow::Result<RunOutcome> {
-    args.cd
-        .as_deref()
-        .map(task_list::check_directory)
-        .transpose()?;
-    let (tasks, settings) = (task_list::read(&args.tasks)?, args.settings());
-    if args.dry_run {
-        dry_run::run(&tasks, settings).map(|()| RunOutcome::Completed)
-    } else {
-        run::run(&tasks, settings)
-    }
 }

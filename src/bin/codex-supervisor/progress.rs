@@ -1,148 +1,151 @@
 //! What a run shows on stderr: a live board on a terminal, and plain lines otherwise.
 
+use std::cell::Cell;
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use codex_supervisor::{Codex, Snapshot, Stage, TurnId, WhenSlow};
+use codex_supervisor::tasks::{Runner, TaskResult};
+use codex_supervisor::{Delivery, Snapshot, Stage, TurnId, WhenSlow};
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+use tokio::time::MissedTickBehavior;
 
 use crate::describe;
-use crate::report::Report;
 use crate::terminal::{BOARD, printable, tell};
 
+const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
 const MAX_ROWS: usize = 12;
 const MAX_LINE_CHARS: usize = 200;
 const NAME_WIDTH: usize = 16;
 
+/// What each running turn did last.
+type Activities = HashMap<TurnId, String>;
+
 pub(crate) struct Progress {
     total: usize,
-    done: AtomicUsize,
-    kept: AtomicU64,
+    done: Cell<usize>,
+    earlier_results: Cell<usize>,
 }
 
 impl Progress {
     pub(crate) fn new(total: usize) -> Self {
         Self {
             total,
-            done: AtomicUsize::new(0),
-            kept: AtomicU64::new(0),
+            done: Cell::new(0),
+            earlier_results: Cell::new(0),
         }
     }
 
-    pub(crate) fn task_ended(&self, report: &Report) {
-        let done = self.done.fetch_add(1, Relaxed) + 1;
-        self.kept.fetch_add((!report.is_news).into(), Relaxed);
+    pub(crate) fn task_ended(&self, result: &TaskResult) {
+        self.done.update(|done| done + 1);
+        let mut line = format!(
+            "[{}/{}] {}: {}",
+            self.done.get(),
+            self.total,
+            result.name,
+            result.status.as_str()
+        );
+        if !result.is_from_this_run {
+            self.earlier_results.update(|count| count + 1);
+            line += " in an earlier run";
+        }
+        if let Some(error) = &result.error {
+            line += &format!(": {}", shorten(error));
+        }
         if BOARD.is_hidden() {
-            let when = if report.is_news {
-                ""
-            } else {
-                " in an earlier run"
-            };
-            let error = report
-                .error
-                .as_deref()
-                .map(|error| format!(": {}", brief(error)))
-                .unwrap_or_default();
-            tell(&format!(
-                "[{done}/{}] {}: {}{when}{error}",
-                self.total,
-                report.name,
-                report.status.as_str()
-            ));
+            tell(&line);
         }
     }
 
     /// How many of the results were those of earlier runs.
-    pub(crate) fn kept(&self) -> u64 {
-        self.kept.load(Relaxed)
+    pub(crate) fn earlier_results(&self) -> usize {
+        self.earlier_results.get()
     }
 
     /// Never returns. Dropping the future clears the board.
-    pub(crate) async fn show(&self, codex: &Codex) {
-        let mut events = codex.events(WhenSlow::Skip);
-        let mut ticks = tokio::time::interval(Duration::from_millis(100));
-        ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-        let (mut rows, mut activities) = (Vec::new(), HashMap::new());
+    pub(crate) async fn show(&self, runner: &Runner) {
+        let mut events = runner.codex().events(WhenSlow::Skip);
+        let mut redraws = tokio::time::interval(REDRAW_INTERVAL);
+        redraws.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut rows = Vec::new();
+        let mut activities = Activities::new();
+        let mut is_stopping = false;
         loop {
             tokio::select! {
-                _ = ticks.tick(), if !BOARD.is_hidden() => self.draw(&mut rows, &codex.snapshot(), &activities),
-                Some(delivery) = events.recv() => {
-                    let mut news = describe::news(&delivery).map(|text| brief(&text));
-                    if BOARD.is_hidden() {
-                        news.for_each(|text| tell(&format!("{}: {text}", delivery.label().unwrap_or_default())));
-                    } else if delivery.outcome().is_some() {
-                        activities.remove(&delivery.turn_id());
-                    } else {
-                        activities.extend(news.next_back().map(|text| (delivery.turn_id(), text)));
-                    }
+                _ = redraws.tick(), if !BOARD.is_hidden() => {
+                    draw(&mut rows, &self.board_lines(&runner.codex().snapshot(), &activities));
+                }
+                Some(delivery) = events.recv() => show_delivery(&delivery, &mut activities),
+                () = runner.interrupt().happened(), if !is_stopping => {
+                    is_stopping = true;
+                    tell("Stopping the agents. Another Ctrl-C leaves at once.");
                 }
                 else => std::future::pending().await,
             }
         }
     }
 
-    fn draw(
-        &self,
-        rows: &mut Vec<ProgressBar>,
-        snapshot: &Snapshot,
-        activities: &HashMap<TurnId, String>,
-    ) {
+    fn board_lines(&self, snapshot: &Snapshot, activities: &Activities) -> Vec<String> {
         let retrying: Vec<_> = snapshot
             .waiting
             .iter()
             .filter(|turn| turn.attempt > 0)
             .collect();
-        let (done, running, tokens) = (
-            self.done.load(Relaxed),
-            snapshot.running.len(),
-            snapshot.spend.usage.total_tokens(),
-        );
         let mut lines = vec![format!(
-            "{done}/{} done, {running} running, {} retrying, {} tokens",
+            "{}/{} done, {} running, {} retrying, {} tokens",
+            self.done.get(),
             self.total,
+            snapshot.running.len(),
             retrying.len(),
-            HumanCount(tokens)
+            HumanCount(snapshot.spend.usage.total_tokens())
         )];
-        lines.extend(
-            snapshot
-                .running
-                .iter()
-                .chain(retrying)
-                .take(MAX_ROWS)
-                .map(|turn| {
-                    let activity = activities
-                        .get(&turn.turn_id)
-                        .map_or("working", String::as_str);
-                    let stage = if turn.stage == Stage::Running {
-                        ""
-                    } else {
-                        "waits to retry; "
-                    };
-                    let name = turn.label.as_deref().unwrap_or_default();
-                    format!(
-                        "{name:<NAME_WIDTH$.NAME_WIDTH$} {:>3}s {stage}{activity}",
-                        turn.age.as_secs()
-                    )
-                }),
-        );
-
-        // `wide_msg` cuts a line to the terminal's width. A bar clears its row when it is dropped.
-        let style = || {
-            ProgressStyle::with_template("{wide_msg}")
-                .unwrap_or_else(|_| ProgressStyle::default_spinner())
-        };
-        rows.resize_with(lines.len(), || {
-            BOARD.add(ProgressBar::no_length().with_style(style()))
-        });
-        rows.iter()
-            .zip(lines)
-            .for_each(|(row, line)| row.set_message(printable(&line)));
+        for turn in snapshot.running.iter().chain(retrying).take(MAX_ROWS) {
+            let name = turn.label.as_deref().unwrap_or_default();
+            let seconds = turn.age.as_secs();
+            let stage = if turn.stage == Stage::Running {
+                ""
+            } else {
+                "waits to retry; "
+            };
+            let activity = activities
+                .get(&turn.turn_id)
+                .map_or("working", String::as_str);
+            lines.push(format!(
+                "{name:<NAME_WIDTH$.NAME_WIDTH$} {seconds:>3}s {stage}{activity}"
+            ));
+        }
+        lines
     }
 }
 
-fn brief(text: &str) -> String {
-    let mut characters = text.chars();
-    let start: String = characters.by_ref().take(MAX_LINE_CHARS).collect();
-    start + characters.next().map_or("", |_| "…")
+fn show_delivery(delivery: &Delivery, activities: &mut Activities) {
+    if BOARD.is_hidden() {
+        let name = delivery.label().unwrap_or_default();
+        for activity in describe::activities(delivery) {
+            tell(&format!("{name}: {}", shorten(&activity)));
+        }
+    } else if delivery.outcome().is_some() {
+        activities.remove(&delivery.turn_id());
+    } else if let Some(latest) = describe::activities(delivery).next_back() {
+        activities.insert(delivery.turn_id(), shorten(&latest));
+    }
+}
+
+/// Each row of the board is a progress bar, which clears its row when it is dropped.
+fn draw(rows: &mut Vec<ProgressBar>, lines: &[String]) {
+    rows.resize_with(lines.len(), || {
+        // `wide_msg` cuts a line to the terminal's width.
+        let style = ProgressStyle::with_template("{wide_msg}")
+            .unwrap_or_else(|_| ProgressStyle::default_spinner());
+        BOARD.add(ProgressBar::no_length().with_style(style))
+    });
+    for (row, line) in rows.iter().zip(lines) {
+        row.set_message(printable(line));
+    }
+}
+
+fn shorten(text: &str) -> String {
+    match text.char_indices().nth(MAX_LINE_CHARS) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
 }

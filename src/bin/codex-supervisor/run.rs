@@ -1,123 +1,110 @@
-//! `run`: a list of tasks, from the first check to the exit code.
-
-use std::collections::BTreeMap;
-use std::pin::pin;
+//! What `run` prints, and its exit code.
 
 use anyhow::Result;
-use futures_util::{StreamExt, TryStreamExt, future, stream};
+use codex_supervisor::tasks::{self, Run, RunOutcome, Runner, Settings, Task};
+use serde_json::json;
+use tokio::runtime::Builder;
 
+use crate::describe;
 use crate::progress::Progress;
-use crate::register;
-use crate::report::{Status, summary};
-use crate::signals::stop_on_signal;
-use crate::task::{Runner, Settings};
-use crate::task_list::Task;
+use crate::signals::interrupt_on_signal;
 use crate::terminal::{is_closed_pipe, print_json, tell};
 
-#[derive(Clone, Copy)]
-pub(crate) enum RunOutcome {
-    Completed,
-    Failed,
-    OverBudget,
-    Interrupted,
-}
-
-impl RunOutcome {
-    pub(crate) fn exit_code(self) -> u8 {
-        match self {
-            Self::Completed => 0,
-            Self::Failed => 1,
-            Self::OverBudget => 3,
-            Self::Interrupted => 130,
-        }
+pub(crate) fn exit_code(outcome: RunOutcome) -> u8 {
+    match outcome {
+        RunOutcome::Completed => 0,
+        RunOutcome::Failed => 1,
+        RunOutcome::OverBudget => 3,
+        RunOutcome::Interrupted => 130,
     }
 }
 
 pub(crate) fn run(tasks: &[Task], settings: Settings) -> Result<RunOutcome> {
-    let (jobs, runner) = (settings.jobs, Runner::new(settings)?);
-    tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?
-        .block_on(async {
-            let ending = supervise(&runner, tasks, jobs).await;
-            runner.close().await;
-            ending
-        })
+    let runtime = Builder::new_current_thread().enable_all().build()?;
+    let runner = Runner::new(settings)?;
+    interrupt_on_signal(
+        runner.interrupt().clone(),
+        exit_code(RunOutcome::Interrupted),
+    )?;
+    let outcome = runtime.block_on(run_and_report(&runner, tasks));
+    runtime.block_on(runner.close());
+    outcome
 }
 
-async fn supervise(runner: &Runner, tasks: &[Task], jobs: usize) -> Result<RunOutcome> {
-    let interrupted = stop_on_signal(runner.codex.clone(), RunOutcome::Interrupted.exit_code())?;
-    if runner.journal.is_some() {
-        register::register(runner, tasks).await?;
-    }
+async fn run_and_report(runner: &Runner, tasks: &[Task]) -> Result<RunOutcome> {
+    let mut run = runner.start(tasks).await?;
+    let progress = Progress::new(tasks.len());
+    let printed = tokio::select! {
+        // The progress goes first, so that it has subscribed before any task starts.
+        biased;
+        () = progress.show(runner) => Ok(()),
+        printed = print_results(&mut run, &progress) => printed,
+    };
 
-    let (progress, mut counts) = (Progress::new(tasks.len()), BTreeMap::new());
-    let report_all = async {
-        let started = stream::iter(tasks).take_while(|_| future::ready(!interrupted.initialized()));
-        let mut reports = pin!(started.map(|task| runner.run(task)).buffer_unordered(jobs));
-        while let Some(report) = reports.try_next().await? {
-            *counts.entry(report.status).or_default() += 1;
-            print_json(&report)?;
-            progress.task_ended(&report);
-        }
-        anyhow::Ok(())
-    };
-    let acknowledge = async {
-        interrupted.wait().await;
-        tell("Stopping the agents. Another Ctrl-C leaves at once.");
-    };
-    let show = future::join(progress.show(&runner.codex), acknowledge);
-    let result = tokio::select! { biased; _ = show => Ok(()), result = report_all => result };
-
-    let unreported = tasks.len() - counts.values().sum::<usize>();
-    counts.extend((unreported > 0).then_some((Status::Pending, unreported)));
-    let spend = runner.codex.spend();
-    let notes = [
-        (progress.kept(), "results from earlier runs"),
-        (spend.unmetered, "attempts of unknown cost"),
-    ];
-    let notes = notes.map(|(count, what)| {
-        if count > 0 {
-            format!("; {what}: {count}")
-        } else {
-            String::new()
-        }
-    });
-    let scope = if runner.journal.is_some() {
-        " over all runs"
-    } else {
-        ""
-    };
-    tell(&(summary(&counts, spend.usage.total_tokens()) + scope + &notes.concat()));
-    let ending = match (result, counts.keys().max()) {
-        (Err(error), _) if is_closed_pipe(&error) => RunOutcome::Interrupted,
-        (Err(error), _) => {
+    tell(&summary(runner, &run, &progress));
+    let outcome = match printed {
+        Ok(()) => run.outcome(),
+        Err(error) if is_closed_pipe(&error) => RunOutcome::Interrupted,
+        Err(error) => {
             tell(&format!("error: {error:#}"));
             return Ok(RunOutcome::Failed);
         }
-        (Ok(()), None | Some(Status::Completed)) => RunOutcome::Completed,
-        (Ok(()), Some(Status::Failed)) => RunOutcome::Failed,
-        (Ok(()), Some(Status::OverBudget)) => RunOutcome::OverBudget,
-        (Ok(()), Some(_)) => RunOutcome::Interrupted,
     };
-    advice(ending, runner.journal.is_some())
-        .into_iter()
-        .for_each(tell);
-    Ok(ending)
+    if let Some(advice) = advice(outcome, runner.has_journal()) {
+        tell(advice);
+    }
+    Ok(outcome)
 }
 
-fn advice(ending: RunOutcome, is_kept: bool) -> Option<&'static str> {
-    Some(match (ending, is_kept) {
-        (RunOutcome::Completed, _) | (RunOutcome::Failed, false) => return None,
-        (RunOutcome::Failed, true) => {
+async fn print_results(run: &mut Run<'_>, progress: &Progress) -> Result<()> {
+    while let Some(result) = run.next_result().await? {
+        print_json(&result)?;
+        progress.task_ended(&result);
+    }
+    Ok(())
+}
+
+fn summary(runner: &Runner, run: &Run<'_>, progress: &Progress) -> String {
+    let spend = runner.codex().spend();
+    let mut summary = describe::totals(&run.counts(), spend.usage.total_tokens());
+    if runner.has_journal() {
+        summary += " over all runs";
+    }
+    if progress.earlier_results() > 0 {
+        summary += &format!(
+            "; results from earlier runs: {}",
+            progress.earlier_results()
+        );
+    }
+    if spend.unmetered > 0 {
+        summary += &format!("; attempts of unknown cost: {}", spend.unmetered);
+    }
+    summary
+}
+
+fn advice(outcome: RunOutcome, has_journal: bool) -> Option<&'static str> {
+    let advice = match outcome {
+        RunOutcome::Completed => return None,
+        RunOutcome::Failed if !has_journal => return None,
+        _ if !has_journal => "Stopped early. Only a run with --state DIR can be continued.",
+        RunOutcome::Failed => {
             "To take up the failed tasks, run the same command with --retry-failed."
         }
-        (RunOutcome::OverBudget, true) => {
+        RunOutcome::OverBudget => {
             "The budget is reached. To continue, run the same command with a larger --budget."
         }
-        (RunOutcome::Interrupted, true) => "Interrupted. To continue, run the same command again.",
-        (RunOutcome::OverBudget | RunOutcome::Interrupted, false) => {
-            "Stopped early. Only a run with --state DIR can be continued."
-        }
-    })
+        RunOutcome::Interrupted => "Interrupted. To continue, run the same command again.",
+    };
+    Some(advice)
+}
+
+/// Prints each task with how far earlier runs got.
+pub(crate) fn dry_run(tasks: &[Task], settings: Settings) -> Result<()> {
+    let runtime = Builder::new_current_thread().build()?;
+    let statuses = runtime.block_on(tasks::dry_run(tasks, settings))?;
+    for (task, status) in tasks.iter().zip(statuses) {
+        let prompts: Vec<_> = task.inputs.iter().map(|input| input.prompt()).collect();
+        print_json(&json!({"name": task.name, "status": status, "prompts": prompts}))?;
+    }
+    Ok(())
 }

@@ -1,21 +1,19 @@
 //! The signals that stop a run.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fs, io, process, thread};
 
-use codex_supervisor::Codex;
+use codex_supervisor::tasks::Interrupt;
 use futures_util::future::select_all;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::sync::SetOnce;
 
 /// Wrappers such as `timeout` deliver one signal twice, so a second one counts only after this
 /// long.
 const REPEAT_AFTER: Duration = Duration::from_millis(500);
 
-/// The first signal sets the returned flag and stops the turns cleanly. A second exits at once with
-/// that code, and the watchdog cleans up.
-pub(crate) fn stop_on_signal(codex: Codex, exit_code: u8) -> io::Result<Arc<SetOnce<()>>> {
+/// The first signal stops the run cleanly. A second exits at once with that code, and the watchdog
+/// cleans up.
+pub(crate) fn interrupt_on_signal(interrupt: Interrupt, exit_code: u8) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
@@ -23,13 +21,10 @@ pub(crate) fn stop_on_signal(codex: Codex, exit_code: u8) -> io::Result<Arc<SetO
         let _context = runtime.enter();
         listen()?
     };
-    let interrupted = Arc::new(SetOnce::new());
-    let flag = interrupted.clone();
     let watch = async move {
         next_signal(&mut signals).await;
         let first = Instant::now();
-        let _ = flag.set(());
-        tokio::spawn(async move { codex.shutdown().await });
+        tokio::spawn(async move { interrupt.trigger().await });
         while first.elapsed() < REPEAT_AFTER {
             next_signal(&mut signals).await;
         }
@@ -39,7 +34,7 @@ pub(crate) fn stop_on_signal(codex: Codex, exit_code: u8) -> io::Result<Arc<SetO
     thread::Builder::new()
         .name("signals".into())
         .spawn(move || runtime.block_on(watch))?;
-    Ok(interrupted)
+    Ok(())
 }
 
 fn listen() -> io::Result<Vec<Signal>> {

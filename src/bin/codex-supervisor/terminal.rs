@@ -18,25 +18,22 @@ fn is_unsafe(character: char) -> bool {
 }
 
 fn escaped(text: &str, escape: impl Fn(char) -> String) -> String {
-    text.chars()
-        .fold(String::with_capacity(text.len()), |mut safe, character| {
-            if is_unsafe(character) {
-                safe.push_str(&escape(character))
-            } else {
-                safe.push(character)
-            }
-            safe
-        })
+    let mut safe = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_unsafe(character) {
+            safe.push_str(&escape(character));
+        } else {
+            safe.push(character);
+        }
+    }
+    safe
 }
 
 /// One line that is safe to show.
 pub(crate) fn printable(text: &str) -> String {
-    escaped(text, |character| {
-        if character == '\t' {
-            "    ".into()
-        } else {
-            character.escape_default().collect()
-        }
+    escaped(text, |character| match character {
+        '\t' => "    ".to_owned(),
+        _ => character.escape_default().collect(),
     })
 }
 
@@ -44,7 +41,7 @@ pub(crate) fn print(line: &str) -> io::Result<()> {
     writeln!(io::stdout(), "{}", printable(line))
 }
 
-/// JSON itself escapes only some of them.
+/// JSON itself escapes only some of the unsafe characters, so the rest are escaped here.
 pub(crate) fn print_json(value: &impl Serialize) -> io::Result<()> {
     let json = escaped(&serde_json::to_string(value)?, |character| {
         format!("\\u{:04x}", u32::from(character))

@@ -1,0 +1,15 @@
+//! Lists of tasks, as the `codex-supervisor` binary runs them. This is not yet a stable API.
+
+// The docs of these items say when they fail, though not under the heading that a public API needs.
+#![allow(clippy::missing_errors_doc)]
+
+mod list;
+mod result;
+mod runner;
+mod scheduler;
+mod task;
+
+pub use list::{Format, Task, check_directory, parse_list, read_list};
+pub use result::{Status, TaskResult};
+pub use runner::{Interrupt, Run, Runner, Settings, dry_run};
+pub use scheduler::{RunOutcome, StatusCounts};

@@ -1,0 +1,161 @@
+//! What a task came to.
+
+use jsonschema::Validator;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::journal::{Failure, ThreadRecord, TurnState};
+use crate::{ErrorKind, FailureReason, ThreadId, Turn, Usage};
+
+/// How far a task has got. They are in the order in which a summary lists them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    Completed,
+    Failed,
+    /// The budget was reached before its next turn.
+    OverBudget,
+    Interrupted,
+    Running,
+    #[default]
+    Pending,
+}
+
+impl Status {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Completed => "completed",
+            Self::Failed => "failed",
+            Self::OverBudget => "over-budget",
+            Self::Interrupted => "interrupted",
+            Self::Running => "running",
+            Self::Pending => "pending",
+        }
+    }
+}
+
+/// The line that is printed for a task. A journal keeps it as its thread's note.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", default)]
+pub struct TaskResult {
+    pub name: String,
+    pub status: Status,
+    pub thread_id: Option<ThreadId>,
+    pub final_response: Option<String>,
+    pub output: Option<Value>,
+    /// That of the whole task, as far as the CLI has reported it.
+    pub usage: Option<Usage>,
+    pub attempts: u32,
+    /// A turn was taken up again after an earlier run, so its side effects may have repeated.
+    pub continued: bool,
+    pub error: Option<String>,
+    pub error_kind: Option<ErrorKind>,
+    pub error_reason: Option<FailureReason>,
+    /// False if all of it comes from earlier runs.
+    #[serde(skip)]
+    pub is_from_this_run: bool,
+}
+
+impl TaskResult {
+    pub(super) fn pending(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            ..Self::default()
+        }
+    }
+
+    /// What a journal says of a task now. `is_live` says whether a run is writing to it.
+    pub fn from_record(record: &ThreadRecord, is_live: bool) -> Self {
+        // The stored result is that of the task's last ending, so a later turn overrules it.
+        let stored = Self::deserialize(&record.note).unwrap_or_default();
+        let last_turn = record.turns.last().map(|turn| turn.state);
+        let status = match (last_turn, stored.status) {
+            (Some(TurnState::Running), _) => Status::Running,
+            (
+                Some(TurnState::Interrupted),
+                Status::Completed | Status::Failed | Status::Pending,
+            ) => Status::Interrupted,
+            (Some(_), Status::Pending) if is_live => Status::Running,
+            (Some(_), Status::Pending) => Status::Interrupted,
+            (_, status) => status,
+        };
+        let mut result = if status == stored.status {
+            stored
+        } else {
+            Self {
+                status,
+                ..Self::default()
+            }
+        };
+        result.name.clone_from(&record.name);
+        result.take_counts_from(record);
+        result
+    }
+
+    /// Replaces what the task's previous turn came to.
+    pub(super) fn set_turn_outcome(&mut self, outcome: Result<Turn, Failure>) {
+        self.output = None;
+        match outcome {
+            Ok(turn) => {
+                self.status = Status::Completed;
+                self.final_response = Some(turn.final_response().to_owned());
+                self.error = None;
+                self.error_kind = None;
+                self.error_reason = None;
+            }
+            Err(failure) => {
+                self.status = match failure.kind {
+                    ErrorKind::BudgetExceeded => Status::OverBudget,
+                    ErrorKind::Cancelled | ErrorKind::Shutdown => Status::Interrupted,
+                    _ => Status::Failed,
+                };
+                self.final_response = None;
+                self.error = Some(failure.message);
+                self.error_kind = Some(failure.kind);
+                self.error_reason = failure.reason;
+            }
+        }
+    }
+
+    /// Turns the final response into the output, or else fails the task.
+    pub(super) fn validate_answer(&mut self, validator: &Validator) {
+        let answer = self.final_response.as_deref().unwrap_or_default();
+        match parse_answer(answer, validator) {
+            Ok(output) => self.output = Some(output),
+            Err(problem) => {
+                self.status = Status::Failed;
+                self.error = Some(problem);
+                self.error_kind = Some(ErrorKind::InvalidOutput);
+            }
+        }
+    }
+
+    /// The journal's counts cover earlier runs too.
+    pub(super) fn take_counts_from(&mut self, record: &ThreadRecord) {
+        self.thread_id = record.thread_id.clone();
+        self.set_usage(record.usage);
+        self.attempts = record.turns.iter().map(|turn| turn.attempts).sum();
+        self.continued = record.turns.iter().any(|turn| turn.continued);
+    }
+
+    pub(super) fn set_usage(&mut self, usage: Usage) {
+        self.usage = if usage == Usage::default() {
+            None
+        } else {
+            Some(usage)
+        };
+    }
+}
+
+fn parse_answer(answer: &str, validator: &Validator) -> Result<Value, String> {
+    let output =
+        serde_json::from_str(answer).map_err(|cause| format!("the answer is not JSON: {cause}"))?;
+    if let Err(cause) = validator.validate(&output) {
+        let place = cause.instance_path();
+        return Err(format!(
+            "the answer does not fit the output schema at #{place}: {}",
+            cause.masked()
+        ));
+    }
+    Ok(output)
+}
