@@ -12,8 +12,11 @@ use crate::CodexOptions;
 
 /// Tells the fake's processes where their [`Fake`] keeps its files.
 pub(super) const HOME_VARIABLE: &str = "CODEX_FAKE_HOME";
+/// The folder of pushed scripts that no process has taken yet.
 pub(super) const QUEUE: &str = "queue";
+/// The folder with a [`Call`] for each process.
 pub(super) const CALLS: &str = "calls";
+/// The folder with the number of completed turns of each thread.
 pub(super) const THREADS: &str = "threads";
 
 /// Directs the processes of a fake CLI, and records how they were called. Dropping it removes its
@@ -53,9 +56,9 @@ impl Fake {
     /// If the temp folder cannot be made.
     pub fn new(program: impl Into<PathBuf>) -> io::Result<Self> {
         let home = TempDir::with_prefix("codex-fake-")?;
-        [QUEUE, CALLS, THREADS]
-            .iter()
-            .try_for_each(|name| fs::create_dir(home.path().join(name)))?;
+        for name in [QUEUE, CALLS, THREADS] {
+            fs::create_dir(home.path().join(name))?;
+        }
         Ok(Self {
             program: program.into(),
             home,
@@ -82,12 +85,10 @@ impl Fake {
     ///
     /// If it cannot be written.
     pub fn push(&self, script: &Script) -> io::Result<()> {
-        let name = format!("{:020}", self.pushed.fetch_add(1, Ordering::Relaxed));
-        publish(
-            self.home.path(),
-            &Path::new(QUEUE).join(name),
-            &script.to_json(),
-        )
+        let number = self.pushed.fetch_add(1, Ordering::Relaxed);
+        // The padding makes the names sort in the order in which the scripts were pushed.
+        let name = Path::new(QUEUE).join(format!("{number:020}"));
+        write_atomically(self.home.path(), &name, &script.to_json())
     }
 
     /// The processes so far, in the order in which they started.
@@ -96,11 +97,12 @@ impl Fake {
     ///
     /// If the records cannot be read.
     pub fn calls(&self) -> io::Result<Vec<Call>> {
-        let read = |path| Ok(serde_json::from_slice(&fs::read(path)?)?);
-        sorted_files(&self.home.path().join(CALLS))?
-            .into_iter()
-            .map(read)
-            .collect()
+        let mut calls = Vec::new();
+        for path in sorted_files(&self.home.path().join(CALLS))? {
+            let json = fs::read(path)?;
+            calls.push(serde_json::from_slice(&json)?);
+        }
+        Ok(calls)
     }
 }
 
@@ -115,15 +117,16 @@ impl Call {
 
     /// The thread that it was asked to resume.
     pub fn resumed(&self) -> Option<&str> {
-        self.subject_of("resume")
+        self.thread_id_after("resume")
     }
 
     /// The thread that it was asked to fork.
     pub fn forked(&self) -> Option<&str> {
-        self.subject_of("fork")
+        self.thread_id_after("fork")
     }
 
-    fn subject_of(&self, command: &str) -> Option<&str> {
+    /// Finds `<command> -- <thread id>` among the arguments, and returns the id.
+    fn thread_id_after(&self, command: &str) -> Option<&str> {
         self.args
             .windows(3)
             .find(|args| args[0] == command && args[1] == "--")
@@ -141,19 +144,20 @@ impl fmt::Debug for Call {
 }
 
 /// Writes a file so that no reader sees half of it.
-pub(super) fn publish(home: &Path, name: &Path, content: &str) -> io::Result<()> {
+pub(super) fn write_atomically(home: &Path, name: &Path, content: &str) -> io::Result<()> {
     let draft = tempfile::NamedTempFile::new_in(home)?;
     fs::write(&draft, content)?;
     draft
         .persist(home.join(name))
-        .map(drop)
-        .map_err(|failure| failure.error)
+        .map_err(|failure| failure.error)?;
+    Ok(())
 }
 
 pub(super) fn sorted_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut files = fs::read_dir(folder)?
-        .map(|entry| Ok(entry?.path()))
-        .collect::<io::Result<Vec<_>>>()?;
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        files.push(entry?.path());
+    }
     files.sort();
     Ok(files)
 }

@@ -5,19 +5,22 @@ use std::process::ExitCode;
 
 use serde_json::{Value, json};
 
+/// The JSON-RPC error code for an unknown method.
+const METHOD_NOT_FOUND: i32 = -32601;
+
 pub(super) fn serve() -> io::Result<ExitCode> {
     for line in io::stdin().lines() {
         let request: Value = serde_json::from_str(&line?)?;
+        // A message without an id is a notification, which gets no reply.
         let Some(id) = request.get("id") else {
             continue;
         };
-        let reply = match answer(
-            request["method"].as_str().unwrap_or_default(),
-            &request["params"],
-        ) {
+        let method = request["method"].as_str().unwrap_or_default();
+        let reply = match answer(method, &request["params"]) {
             Some(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
             None => {
-                json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32601, "message": "no such method"}})
+                let error = json!({"code": METHOD_NOT_FOUND, "message": "no such method"});
+                json!({"jsonrpc": "2.0", "id": id, "error": error})
             }
         };
         writeln!(io::stdout(), "{reply}")?;
@@ -25,8 +28,9 @@ pub(super) fn serve() -> io::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// Returns the result of a call, or `None` if the method is unknown.
 fn answer(method: &str, params: &Value) -> Option<Value> {
-    Some(match method {
+    let result = match method {
         "initialize" => json!({
             "protocolVersion": params["protocolVersion"],
             "capabilities": {"tools": {}},
@@ -43,5 +47,6 @@ fn answer(method: &str, params: &Value) -> Option<Value> {
             "structuredContent": params["arguments"],
         }),
         _ => return None,
-    })
+    };
+    Some(result)
 }

@@ -31,11 +31,13 @@ use crate::{CodexOptions, Usage};
 /// ```
 pub struct ScriptedModel {
     url: String,
-    books: Arc<Mutex<Books>>,
+    state: Arc<Mutex<ServerState>>,
+    /// The server stops when this is dropped.
     _stop: oneshot::Sender<()>,
 }
 
-struct Books {
+/// What the request handler and the [`ScriptedModel`] share.
+struct ServerState {
     script: Box<dyn FnMut(&Request) -> Reply + Send>,
     requests: Vec<Request>,
     billed: Usage,
@@ -46,17 +48,17 @@ impl ScriptedModel {
     ///
     /// # Errors
     ///
-    /// If no port or thread is to be had.
+    /// If it cannot bind a port or start a thread.
     pub fn start(script: impl FnMut(&Request) -> Reply + Send + 'static) -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         listener.set_nonblocking(true)?;
         let url = format!("http://{}/v1", listener.local_addr()?);
-        let books = Books {
+        let state = ServerState {
             script: Box::new(script),
             requests: Vec::new(),
             billed: Usage::default(),
         };
-        let books = Arc::new(Mutex::new(books));
+        let state = Arc::new(Mutex::new(state));
 
         // The CLI tries a WebSocket first. After 426 it falls back at once; any other refusal costs
         // seconds.
@@ -65,22 +67,17 @@ impl ScriptedModel {
             .layer(DefaultBodyLimit::disable());
         let app = Router::new()
             .route("/v1/responses", responses)
-            .with_state(books.clone());
+            .with_state(state.clone());
         let (stop, stopped) = oneshot::channel();
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
         thread::Builder::new()
             .name("scripted-model".into())
-            .spawn(move || {
-                runtime.block_on(async {
-                let server = axum::serve(tokio::net::TcpListener::from_std(listener)?, app);
-                tokio::select! { result = server.into_future() => result, _ = stopped => Ok(()) }
-            })
-            })?;
+            .spawn(move || runtime.block_on(serve(listener, app, stopped)))?;
         Ok(Self {
             url,
-            books,
+            state,
             _stop: stop,
         })
     }
@@ -106,13 +103,13 @@ impl ScriptedModel {
 
     /// Every request so far, oldest first.
     pub fn requests(&self) -> Vec<Request> {
-        self.books.lock().requests.clone()
+        self.state.lock().requests.clone()
     }
 
     /// The cost of the answers so far. Each is 100 input tokens, 20 of them cached, and 10 output
     /// tokens, 4 of them reasoning. Errors and stalls are free.
     pub fn billed(&self) -> Usage {
-        self.books.lock().billed
+        self.state.lock().billed
     }
 }
 
@@ -124,45 +121,57 @@ impl fmt::Debug for ScriptedModel {
     }
 }
 
+async fn serve(
+    listener: TcpListener,
+    app: Router,
+    stopped: oneshot::Receiver<()>,
+) -> io::Result<()> {
+    let listener = tokio::net::TcpListener::from_std(listener)?;
+    let server = axum::serve(listener, app);
+    tokio::select! {
+        result = server.into_future() => result,
+        _ = stopped => Ok(()),
+    }
+}
+
 async fn respond(
-    State(books): State<Arc<Mutex<Books>>>,
+    State(state): State<Arc<Mutex<ServerState>>>,
     headers: HeaderMap,
     Json(body): Json<Value>,
 ) -> Response {
-    let response = books.lock().answer(Request::new(headers, body));
+    let response = state.lock().answer(Request::new(headers, body));
     match response {
         Some(response) => response,
         None => std::future::pending().await,
     }
 }
 
-impl Books {
+impl ServerState {
+    /// Records the request and returns the script's response, or `None` if the script stalls.
     fn answer(&mut self, request: Request) -> Option<Response> {
         let Reply(reply) = (self.script)(&request);
         self.requests.push(request);
         match reply {
             Kind::Output(items) => {
                 let mut cost = Usage::new(100, 10);
-                (cost.cached_input_tokens, cost.reasoning_output_tokens) = (20, 4);
+                cost.cached_input_tokens = 20;
+                cost.reasoning_output_tokens = 4;
                 self.billed += cost;
                 let stream = event_stream(self.requests.len(), items, cost);
                 Some(([(header::CONTENT_TYPE, "text/event-stream")], stream).into_response())
             }
             Kind::HttpError { status, code } => {
-                let error = json!({"error": {"message": format!("scripted {code}"), "type": code, "code": code}});
-                Some(
-                    (
-                        StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_REQUEST),
-                        Json(error),
-                    )
-                        .into_response(),
-                )
+                let status = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_REQUEST);
+                let message = format!("scripted {code}");
+                let body = json!({"error": {"message": message, "type": code, "code": code}});
+                Some((status, Json(body)).into_response())
             }
             Kind::Stall => None,
         }
     }
 }
 
+/// Formats a response as server-sent events. `serial` numbers the request, to make ids unique.
 fn event_stream(serial: usize, items: Vec<Value>, cost: Usage) -> String {
     let id = format!("resp_{serial}");
     let usage = json!({
@@ -178,21 +187,19 @@ fn event_stream(serial: usize, items: Vec<Value>, cost: Usage) -> String {
             item["type"].as_str(),
             Some("function_call" | "custom_tool_call")
         );
+        let id_field = if is_tool_call { "call_id" } else { "id" };
         if let Some(fields) = item.as_object_mut() {
-            fields
-                .entry(if is_tool_call { "call_id" } else { "id" })
-                .or_insert(format!("out_{serial}_{index}").into());
+            let item_id = format!("out_{serial}_{index}");
+            fields.entry(id_field).or_insert(item_id.into());
         }
         events.push(json!({"type": "response.output_item.done", "item": item}));
     }
     events.push(json!({"type": "response.completed", "response": {"id": id, "usage": usage}}));
-    events
-        .iter()
-        .map(|event| {
-            format!(
-                "event: {}\ndata: {event}\n\n",
-                event["type"].as_str().unwrap_or_default()
-            )
-        })
-        .collect()
+
+    let mut stream = String::new();
+    for event in &events {
+        let event_type = event["type"].as_str().unwrap_or_default();
+        stream.push_str(&format!("event: {event_type}\ndata: {event}\n\n"));
+    }
+    stream
 }

@@ -1,5 +1,6 @@
-//! The fake's own process.
+//! The process of the fake CLI, which plays one script.
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{self, Command, ExitCode};
@@ -11,7 +12,7 @@ use std::{env, fs, thread};
 use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::fake::{CALLS, Call, HOME_VARIABLE, QUEUE, THREADS, publish, sorted_files};
+use super::fake::{CALLS, Call, HOME_VARIABLE, QUEUE, THREADS, sorted_files, write_atomically};
 use super::mcp;
 use super::script::{Script, Step};
 
@@ -25,16 +26,20 @@ pub fn fake_main() -> ExitCode {
     } else {
         Player::new().and_then(Player::play)
     };
-    result.unwrap_or_else(|cause| {
-        let _ = writeln!(io::stderr(), "Error: the fake CLI failed: {cause}");
-        ExitCode::from(101)
-    })
+    match result {
+        Ok(code) => code,
+        Err(cause) => {
+            let _ = writeln!(io::stderr(), "Error: the fake CLI failed: {cause}");
+            ExitCode::from(101)
+        }
+    }
 }
 
 struct Player {
-    /// Without one, nothing is recorded or remembered.
+    /// The folder of the [`Fake`](super::Fake). Without one, no call or thread is recorded.
     home: Option<PathBuf>,
-    /// Unique, and in the order of starting.
+    /// Names the record of this call, and the thread if it is new. Names are unique, and sort in
+    /// the order in which the processes started.
     name: String,
     call: Call,
     obeys_signals: Arc<AtomicBool>,
@@ -46,7 +51,7 @@ impl Player {
         for signal in [SIGINT, SIGTERM] {
             signal_hook::flag::register_conditional_shutdown(signal, 1, obeys_signals.clone())?;
         }
-        let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+        let text = |text: OsString| text.to_string_lossy().into_owned();
         let mut call = Call {
             process_id: process::id(),
             args: env::args_os().skip(1).map(text).collect(),
@@ -59,14 +64,8 @@ impl Player {
         if let Some(path) = call.values_of("--output-schema").first() {
             call.schema = serde_json::from_slice(&fs::read(path)?)?;
         }
-        let name = format!(
-            "{}-{}",
-            SystemTime::UNIX_EPOCH
-                .elapsed()
-                .unwrap_or_default()
-                .as_nanos(),
-            process::id()
-        );
+        let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let name = format!("{}-{}", since_epoch.as_nanos(), process::id());
         Ok(Self {
             home: env::var_os(HOME_VARIABLE).map(PathBuf::from),
             name,
@@ -77,9 +76,10 @@ impl Player {
 
     fn play(mut self) -> io::Result<ExitCode> {
         let script = match self.take_queued()? {
-            Some(script) => self
-                .save(CALLS, &self.name, json!(self.call))
-                .map(|()| script)?,
+            Some(script) => {
+                self.save_call()?;
+                script
+            }
             None => Script::from_prompt(self.prompt()?)?,
         };
         for step in script.0 {
@@ -89,7 +89,7 @@ impl Player {
                 Step::Stdout(text, times) => repeat(io::stdout(), &text, times)?,
                 Step::Stderr(text, times) => repeat(io::stderr(), &text, times)?,
                 Step::Shell(command) => {
-                    drop(Command::new("/bin/sh").args(["-c", &command]).status()?)
+                    Command::new("/bin/sh").args(["-c", &command]).status()?;
                 }
                 Step::Sleep(duration) => thread::sleep(duration),
                 Step::WaitFor(path) => wait_for(&path),
@@ -100,26 +100,28 @@ impl Player {
         Ok(ExitCode::SUCCESS)
     }
 
+    /// Removes the oldest script from the queue and returns it.
     fn take_queued(&self) -> io::Result<Option<Script>> {
         let Some(home) = &self.home else {
             return Ok(None);
         };
-        // Of several processes that read a script, only one can remove it.
-        let take = |path: PathBuf| {
-            fs::read(&path)
-                .ok()
-                .filter(|_| fs::remove_file(&path).is_ok())
-        };
-        let taken = sorted_files(&home.join(QUEUE))?.into_iter().find_map(take);
-        Ok(taken
-            .map(|json| serde_json::from_slice(&json))
-            .transpose()?)
+        for path in sorted_files(&home.join(QUEUE))? {
+            // Several processes may read the same script. The one that removes the file plays it.
+            if let Ok(json) = fs::read(&path)
+                && fs::remove_file(&path).is_ok()
+            {
+                let script = serde_json::from_slice(&json)?;
+                return Ok(Some(script));
+            }
+        }
+        Ok(None)
     }
 
+    /// Returns the prompt. The first call reads it from stdin and records it.
     fn prompt(&mut self) -> io::Result<&str> {
         if self.call.prompt.is_none() {
             self.call.prompt = Some(io::read_to_string(io::stdin())?);
-            self.save(CALLS, &self.name, json!(self.call))?;
+            self.save_call()?;
         }
         Ok(self.call.prompt.as_deref().unwrap_or_default())
     }
@@ -131,40 +133,44 @@ impl Player {
     fn announce(&mut self) -> io::Result<()> {
         self.prompt()?;
         if let Some(source) = self.call.forked() {
-            self.save(THREADS, &file_name(self.thread_id()), self.turns_of(source))?;
+            // A fork inherits the usage of the thread that it was forked from.
+            self.save_turns(self.turns_of(source))?;
         }
-        writeln!(
-            io::stdout(),
-            "{}",
-            json!({"type": "thread.started", "thread_id": self.thread_id()})
-        )
+        let event = json!({"type": "thread.started", "thread_id": self.thread_id()});
+        writeln!(io::stdout(), "{event}")
     }
 
     fn complete(&self) -> io::Result<()> {
         let turns = self.turns_of(self.thread_id()) + 1;
-        self.save(THREADS, &file_name(self.thread_id()), turns)?;
+        self.save_turns(turns)?;
         let usage = json!({"input_tokens": 100 * turns, "output_tokens": 10 * turns});
-        writeln!(
-            io::stdout(),
-            "{}",
-            json!({"type": "turn.completed", "usage": usage})
-        )
+        let event = json!({"type": "turn.completed", "usage": usage});
+        writeln!(io::stdout(), "{event}")
     }
 
+    /// Returns how many turns a thread has completed, or 0 if there is no record of it.
     fn turns_of(&self, thread_id: &str) -> u64 {
-        let read = |home: &PathBuf| {
-            fs::read_to_string(home.join(THREADS).join(file_name(thread_id)))
-                .ok()?
-                .parse()
-                .ok()
+        let Some(home) = &self.home else {
+            return 0;
         };
-        self.home.as_ref().and_then(read).unwrap_or_default()
+        let path = home.join(THREADS).join(file_name(thread_id));
+        let text = fs::read_to_string(path).unwrap_or_default();
+        text.parse().unwrap_or(0)
+    }
+
+    fn save_turns(&self, turns: u64) -> io::Result<()> {
+        self.save(THREADS, &file_name(self.thread_id()), turns)
+    }
+
+    fn save_call(&self) -> io::Result<()> {
+        self.save(CALLS, &self.name, json!(self.call))
     }
 
     fn save(&self, folder: &str, name: &str, content: impl ToString) -> io::Result<()> {
-        self.home.as_ref().map_or(Ok(()), |home| {
-            publish(home, &Path::new(folder).join(name), &content.to_string())
-        })
+        let Some(home) = &self.home else {
+            return Ok(());
+        };
+        write_atomically(home, &Path::new(folder).join(name), &content.to_string())
     }
 }
 
@@ -173,7 +179,11 @@ fn file_name(thread_id: &str) -> String {
 }
 
 fn repeat(mut out: impl Write, text: &str, times: u64) -> io::Result<()> {
-    (0..times).try_for_each(|_| out.write_all(text.as_bytes()).and_then(|()| out.flush()))
+    for _ in 0..times {
+        out.write_all(text.as_bytes())?;
+        out.flush()?;
+    }
+    Ok(())
 }
 
 fn wait_for(path: &Path) {

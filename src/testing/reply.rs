@@ -25,9 +25,11 @@ impl Reply {
     /// Runs a shell command, and waits up to 30 s for it.
     pub fn shell(command: &str) -> Self {
         let arguments = json!({"cmd": command, "login": false, "yield_time_ms": 30_000});
-        Self::output([
-            json!({"type": "function_call", "name": "exec_command", "arguments": arguments.to_string()}),
-        ])
+        Self::output([json!({
+            "type": "function_call",
+            "name": "exec_command",
+            "arguments": arguments.to_string(),
+        })])
     }
 
     /// Applies a patch, given as what goes between `*** Begin Patch` and `*** End Patch`.
@@ -38,10 +40,12 @@ impl Reply {
 
     /// Calls a tool of an MCP server in the CLI's config.
     pub fn mcp(server: &str, tool: &str, arguments: &Value) -> Self {
-        let (namespace, arguments) = (format!("mcp__{server}"), arguments.to_string());
-        Self::output([
-            json!({"type": "function_call", "namespace": namespace, "name": tool, "arguments": arguments}),
-        ])
+        Self::output([json!({
+            "type": "function_call",
+            "namespace": format!("mcp__{server}"),
+            "name": tool,
+            "arguments": arguments.to_string(),
+        })])
     }
 
     /// Any output items of the Responses API. Missing ids are filled in.

@@ -7,21 +7,26 @@ use serde_json::Value;
 /// One call from the CLI to the [`ScriptedModel`](super::ScriptedModel). `Debug` shows only the
 /// prompt.
 #[derive(Clone)]
-pub struct Request(Arc<(HeaderMap, Value)>);
+pub struct Request(Arc<Parts>);
+
+struct Parts {
+    headers: HeaderMap,
+    body: Value,
+}
 
 impl Request {
     pub(super) fn new(headers: HeaderMap, body: Value) -> Self {
-        Self(Arc::new((headers, body)))
+        Self(Arc::new(Parts { headers, body }))
     }
 
     /// An HTTP header.
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.0.0.get(name)?.to_str().ok()
+        self.0.headers.get(name)?.to_str().ok()
     }
 
     /// The whole request, in the format of the Responses API.
     pub fn body(&self) -> &Value {
-        &self.0.1
+        &self.0.body
     }
 
     /// The thread's prompts, oldest first. User messages that the CLI writes itself, which start
@@ -37,12 +42,9 @@ impl Request {
 
     /// What the tools called since the latest prompt have returned, oldest first.
     pub fn tool_outputs(&self) -> Vec<&Value> {
-        let start = self
-            .input()
-            .iter()
-            .rposition(|item| prompt_of(item).is_some())
-            .unwrap_or_default();
-        self.input()[start..]
+        let input = self.input();
+        let latest_prompt = input.iter().rposition(|item| prompt_of(item).is_some());
+        input[latest_prompt.unwrap_or(0)..]
             .iter()
             .filter_map(|item| item.get("output"))
             .collect()
@@ -54,18 +56,22 @@ impl Request {
     }
 
     fn input(&self) -> &[Value] {
-        self.body()["input"].as_array().map_or(&[], Vec::as_slice)
+        match &self.body()["input"] {
+            Value::Array(items) => items,
+            _ => &[],
+        }
     }
 }
 
+/// Returns the last text of an input item, if the item is a message that the user wrote.
 fn prompt_of(item: &Value) -> Option<&str> {
-    let text = item["content"]
-        .as_array()?
-        .iter()
-        .rev()
-        .find_map(|part| part["text"].as_str())?;
-    (item["role"] == "user" && !text.starts_with('<') && !text.starts_with("# AGENTS.md"))
-        .then_some(text)
+    if item["role"] != "user" {
+        return None;
+    }
+    let parts = item["content"].as_array()?;
+    let text = parts.iter().rev().find_map(|part| part["text"].as_str())?;
+    let is_from_cli = text.starts_with('<') || text.starts_with("# AGENTS.md");
+    if is_from_cli { None } else { Some(text) }
 }
 
 impl fmt::Debug for Request {

@@ -139,13 +139,15 @@ impl Script {
     }
 
     pub(super) fn to_json(&self) -> String {
-        // Fails only for a path that is not UTF-8. The fake then reports an empty script file.
+        // This fails only for a path that is not UTF-8. The fake then reports an empty script file.
         serde_json::to_string(self).unwrap_or_default()
     }
 
+    /// Returns the script that a prompt holds, or else one that answers with the prompt itself.
     pub(super) fn from_prompt(prompt: &str) -> serde_json::Result<Self> {
-        prompt
-            .strip_prefix(PROMPT_PREFIX)
-            .map_or_else(|| Ok(Self::answer(prompt)), serde_json::from_str)
+        match prompt.strip_prefix(PROMPT_PREFIX) {
+            Some(json) => serde_json::from_str(json),
+            None => Ok(Self::answer(prompt)),
+        }
     }
 }
