@@ -52,18 +52,15 @@ impl Thread {
         T: DeserializeOwned + JsonSchema,
     {
         let schema = strict::schema_for::<T>()?;
-        let is_object = schema["type"] == "object";
-        let schema = if is_object {
-            schema
+        if schema["type"] == "object" {
+            let turn = self.run_with(input, options.output_schema(schema)).await?;
+            let value = turn.parse()?;
+            Ok((value, turn))
         } else {
-            strict::schema_for::<Wrapped<T>>()?
-        };
-        let turn = self.run_with(input, options.output_schema(schema)).await?;
-        let value = if is_object {
-            turn.parse()?
-        } else {
-            turn.parse::<Wrapped<T>>()?.value
-        };
-        Ok((value, turn))
+            let schema = strict::schema_for::<Wrapped<T>>()?;
+            let turn = self.run_with(input, options.output_schema(schema)).await?;
+            let wrapped: Wrapped<T> = turn.parse()?;
+            Ok((wrapped.value, turn))
+        }
     }
 }

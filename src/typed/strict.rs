@@ -6,8 +6,8 @@ use serde_json::{Map, Value};
 
 use crate::{Error, ErrorKind, Result};
 
-/// Any other keyword is dropped: it only narrows or annotates, and the answer is checked by parsing
-/// it.
+/// The keywords that are kept. Any other only narrows or annotates a schema, and is safe to drop
+/// because the answer is checked by parsing it.
 const KEYWORDS: &[&str] = &[
     "$defs",
     "$ref",
@@ -30,6 +30,7 @@ const KEYWORDS: &[&str] = &[
     "required",
     "type",
 ];
+/// The values of `format` that are kept.
 const FORMATS: &[&str] = &[
     "date",
     "date-time",
@@ -43,18 +44,20 @@ const FORMATS: &[&str] = &[
 ];
 
 pub(super) fn schema_for<T: JsonSchema>() -> Result<Value> {
-    // Inlined, because strict mode allows nothing beside a `$ref`. Only recursion still needs one.
+    // Subschemas are inlined because strict mode allows no other keyword beside a `$ref`. Only a
+    // recursive type still needs one.
     let settings =
         SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
     let mut schema = settings
         .into_generator()
         .into_root_schema_for::<T>()
         .to_value();
-    tighten(&mut schema, &T::schema_name())?;
+    make_strict(&mut schema, &T::schema_name())?;
     Ok(schema)
 }
 
-fn tighten(schema: &mut Value, path: &str) -> Result<()> {
+/// Rewrites a schema and its subschemas in place. `path` names the schema in errors.
+fn make_strict(schema: &mut Value, path: &str) -> Result<()> {
     let refuse = |what| {
         Err(Error::new(
             ErrorKind::InvalidSchema,
@@ -67,7 +70,7 @@ fn tighten(schema: &mut Value, path: &str) -> Result<()> {
     if let Some(choices) = schema.remove("oneOf") {
         schema.insert("anyOf".into(), choices);
     }
-    if let Some(what) = inexpressible(schema) {
+    if let Some(what) = unsupported_shape(schema) {
         return refuse(what);
     }
 
@@ -78,49 +81,56 @@ fn tighten(schema: &mut Value, path: &str) -> Result<()> {
         keyword => KEYWORDS.contains(&keyword),
     });
     if allows_objects(schema) {
-        let properties = schema.entry("properties").or_insert(Map::new().into());
-        let names: Value = properties
-            .as_object()
-            .into_iter()
-            .flat_map(Map::keys)
-            .cloned()
-            .collect();
-        schema.extend([
-            ("required".into(), names),
-            ("additionalProperties".into(), false.into()),
-        ]);
+        close_object(schema);
     }
 
-    schema
-        .iter_mut()
-        .try_for_each(|(keyword, value)| match (keyword.as_str(), value) {
-            ("properties" | "$defs", Value::Object(named)) => named
-                .iter_mut()
-                .try_for_each(|(name, schema)| tighten(schema, &format!("{path}.{name}"))),
-            ("anyOf", Value::Array(choices)) => choices
-                .iter_mut()
-                .try_for_each(|choice| tighten(choice, path)),
-            ("items", item) => tighten(item, &format!("{path}[]")),
-            _ => Ok(()),
-        })
+    for (keyword, value) in schema {
+        match (keyword.as_str(), value) {
+            ("properties" | "$defs", Value::Object(subschemas)) => {
+                for (name, subschema) in subschemas {
+                    make_strict(subschema, &format!("{path}.{name}"))?;
+                }
+            }
+            ("anyOf", Value::Array(choices)) => {
+                for choice in choices {
+                    make_strict(choice, path)?;
+                }
+            }
+            ("items", item) => make_strict(item, &format!("{path}[]"))?,
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
-fn inexpressible(schema: &Map<String, Value>) -> Option<&'static str> {
+/// Requires every property of an object and forbids any other, as strict mode demands.
+fn close_object(schema: &mut Map<String, Value>) {
+    let properties = schema.entry("properties").or_insert(Map::new().into());
+    let names: Vec<String> = match properties.as_object() {
+        Some(properties) => properties.keys().cloned().collect(),
+        None => Vec::new(),
+    };
+    schema.insert("required".into(), names.into());
+    schema.insert("additionalProperties".into(), false.into());
+}
+
+/// Says what the schema describes, if that is something that strict mode cannot express.
+fn unsupported_shape(schema: &Map<String, Value>) -> Option<&'static str> {
     let has = |keyword| schema.contains_key(keyword);
-    if has("patternProperties")
-        || schema
-            .get("additionalProperties")
-            .is_some_and(|others| others != false)
-    {
+    let allows_other_properties = schema
+        .get("additionalProperties")
+        .is_some_and(|others| others != false);
+    let restricts_values = ["type", "anyOf", "$ref", "enum", "const"]
+        .into_iter()
+        .any(has);
+
+    if has("patternProperties") || allows_other_properties {
         Some("a map")
     } else if has("prefixItems") {
         Some("a tuple")
     } else if has("allOf") || (allows_objects(schema) && (has("anyOf") || has("$ref"))) {
         Some("a struct with a flattened enum")
-    } else if !["type", "anyOf", "$ref", "enum", "const"]
-        .into_iter()
-        .any(has)
-    {
+    } else if !restricts_values {
         Some("arbitrary JSON")
     } else {
         None
@@ -130,6 +140,7 @@ fn inexpressible(schema: &Map<String, Value>) -> Option<&'static str> {
 fn allows_objects(schema: &Map<String, Value>) -> bool {
     match schema.get("type") {
         Some(Value::Array(types)) => types.iter().any(|name| name == "object"),
-        name => name.is_some_and(|name| name == "object"),
+        Some(name) => name == "object",
+        None => false,
     }
 }
