@@ -1,5 +1,5 @@
-//! The journal's files, and the lock that keeps a second writer out. The kernel frees it when its
-//! holder dies.
+//! The journal's files, and the lock that keeps a second writer out. The kernel releases the lock
+//! when the process that holds it dies.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
@@ -12,15 +12,19 @@ use super::error::{Error, Result};
 pub(super) const DATABASE: &str = "journal.sqlite";
 const LOCK: &str = "journal.lock";
 
-/// Creates what is missing, for the owner alone, and returns the held lock.
+const LOCK_ATTEMPTS: u32 = 25;
+const LOCK_RETRY_DELAY: Duration = Duration::from_millis(10);
+
+/// Takes the writer's lock, which is held until the returned file is closed. A missing folder or
+/// file is created first, with access for its owner only.
 pub(super) fn lock(folder: &Path) -> Result<File> {
     let failed = |cause| Error::storage(folder, cause);
     let lock = create(folder).map_err(failed)?;
-    // A reader that is asking whether there is a writer holds the lock for an instant.
-    for _ in 0..25 {
+    // `has_writer` holds the lock for an instant, so one refusal does not prove there is a writer.
+    for _ in 0..LOCK_ATTEMPTS {
         match lock.try_lock() {
             Ok(()) => return Ok(lock),
-            Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(10)),
+            Err(TryLockError::WouldBlock) => thread::sleep(LOCK_RETRY_DELAY),
             Err(TryLockError::Error(cause)) => return Err(failed(cause)),
         }
     }
@@ -29,6 +33,7 @@ pub(super) fn lock(folder: &Path) -> Result<File> {
     })
 }
 
+/// Creates the folder and its files if they are missing, and returns the open lock file.
 fn create(folder: &Path) -> io::Result<File> {
     if folder.is_file() {
         return Err(io::Error::other("that is a file, not a folder"));
@@ -48,7 +53,8 @@ fn create(folder: &Path) -> io::Result<File> {
             .mode(0o600)
             .open(folder.join(name))
     };
-    // Closing any descriptor of a live database would drop this process's SQLite locks on it.
+    // An existing database must not be opened here: closing any descriptor of it would release
+    // the locks that SQLite holds on it in this process.
     if !folder.join(DATABASE).exists() {
         open(DATABASE)?;
     }
@@ -56,6 +62,8 @@ fn create(folder: &Path) -> io::Result<File> {
 }
 
 pub(super) fn has_writer(folder: &Path) -> bool {
-    File::open(folder.join(LOCK))
-        .is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    let Ok(lock) = File::open(folder.join(LOCK)) else {
+        return false;
+    };
+    matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock))
 }

@@ -30,9 +30,10 @@ impl Journal {
         let folder = folder.as_ref();
         let lock = folder::lock(folder)?;
         let db = format::open_to_write(folder)?;
-        let used = store::interrupt_running(&db).and_then(|()| store::total_usage(&db));
-        let codex =
-            Codex::new(options.prior_usage(used.map_err(|cause| Error::storage(folder, cause))?))?;
+        let failed = |cause| Error::storage(folder, cause);
+        store::interrupt_running(&db).map_err(failed)?;
+        let prior_usage = store::total_usage(&db).map_err(failed)?;
+        let codex = Codex::new(options.prior_usage(prior_usage))?;
         let writer = Writer::start(folder, db, lock)?;
         Ok(Self(Arc::new(Shared {
             codex,

@@ -39,7 +39,7 @@ impl Reader {
     ///
     /// [`Error::Storage`].
     pub fn names(&self) -> Result<Vec<String>> {
-        self.checked(store::names(&self.db))
+        self.or_storage_error(store::names(&self.db))
     }
 
     /// What the journal holds under a name, if anything.
@@ -48,13 +48,18 @@ impl Reader {
     ///
     /// [`Error::Storage`].
     pub fn thread(&self, name: &str) -> Result<Option<ThreadRecord>> {
-        let mut thread = self.checked(store::thread(&self.db, name))?;
-        for turn in thread.iter_mut().flat_map(|thread| &mut thread.turns) {
+        let Some(mut thread) = self.or_storage_error(store::thread(&self.db, name))? else {
+            return Ok(None);
+        };
+        for turn in &mut thread.turns {
+            // A turn that is marked as running without a writer was cut off by a crash. Report it
+            // as the next writer will record it.
             if turn.state == TurnState::Running && !self.has_writer() {
-                (turn.state, turn.attempts) = (TurnState::Interrupted, turn.attempts + 1);
+                turn.state = TurnState::Interrupted;
+                turn.attempts += 1;
             }
         }
-        Ok(thread)
+        Ok(Some(thread))
     }
 
     /// A turn's result, if it has completed.
@@ -63,7 +68,7 @@ impl Reader {
     ///
     /// [`Error::Storage`].
     pub fn turn(&self, name: &str, key: &str) -> Result<Option<Turn>> {
-        self.checked(store::result(&self.db, name, key))
+        self.or_storage_error(store::result(&self.db, name, key))
     }
 
     /// A turn's events in order, over all its attempts. They are read one at a time; an error is
@@ -75,17 +80,22 @@ impl Reader {
         name: &'a str,
         key: &'a str,
     ) -> impl Iterator<Item = Result<Event>> + 'a {
+        // This is the row id of the last event read. It stays `None` after the end or an error.
         let mut position = Some(0);
         std::iter::from_fn(move || {
-            let next = self
-                .checked(store::event_after(&self.db, name, key, position.take()?))
-                .transpose()?;
-            position = next.as_ref().ok().map(|&(id, _)| id);
-            Some(next.map(|(_, event)| event))
+            let after = position.take()?;
+            match self.or_storage_error(store::event_after(&self.db, name, key, after)) {
+                Ok(Some((id, event))) => {
+                    position = Some(id);
+                    Some(Ok(event))
+                }
+                Ok(None) => None,
+                Err(error) => Some(Err(error)),
+            }
         })
     }
 
-    fn checked<T>(&self, result: rusqlite::Result<T>) -> Result<T> {
+    fn or_storage_error<T>(&self, result: rusqlite::Result<T>) -> Result<T> {
         result.map_err(|cause| Error::storage(&self.folder, cause))
     }
 }

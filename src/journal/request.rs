@@ -15,10 +15,11 @@ pub(super) struct TurnRequest {
     pub(super) thread: String,
     pub(super) key: String,
     pub(super) prompt: String,
-    /// By content, so that a moved project still matches and an edited image does not.
+    /// The hashes of the images' contents, so that a moved project still matches and an edited
+    /// image does not.
     pub(super) images: Vec<String>,
     pub(super) schema: Option<Value>,
-    /// It may change from one run to the next.
+    /// This is not compared with what was recorded, so it may change from one run to the next.
     pub(super) keep_items: bool,
 }
 
@@ -30,40 +31,42 @@ impl TurnRequest {
         options: &TurnOptions,
     ) -> Result<Self> {
         input.check()?;
-        let hash = |path: &Path| digest(path).map_err(|cause| Error::storage(path, cause));
+        let mut images = Vec::new();
+        for path in input.images() {
+            let hash = digest(path).map_err(|cause| Error::storage(path, cause))?;
+            images.push(hash);
+        }
         Ok(Self {
             thread: thread.to_owned(),
             key: key.to_owned(),
             prompt: input.prompt().to_owned(),
-            images: input
-                .images()
-                .iter()
-                .map(|path| hash(path))
-                .collect::<Result<_>>()?,
+            images,
             schema: options.get_output_schema().cloned(),
             keep_items: options.get_keep_items(),
         })
     }
 
+    /// Fails with [`Error::Conflict`] if this request differs from what was recorded for its key.
     pub(super) fn check_against(
         &self,
         prompt: &str,
         images: &[String],
         schema: Option<&Value>,
     ) -> Result<()> {
-        let changes = [
-            (Difference::Prompt, prompt != self.prompt),
-            (Difference::Images, images != self.images),
-            (Difference::Schema, schema != self.schema.as_ref()),
-        ];
-        match changes.into_iter().find(|&(_, differs)| differs) {
-            Some((changed, _)) => Err(Error::Conflict {
-                thread: self.thread.clone(),
-                key: self.key.clone(),
-                changed,
-            }),
-            None => Ok(()),
-        }
+        let changed = if prompt != self.prompt {
+            Difference::Prompt
+        } else if images != self.images {
+            Difference::Images
+        } else if schema != self.schema.as_ref() {
+            Difference::Schema
+        } else {
+            return Ok(());
+        };
+        Err(Error::Conflict {
+            thread: self.thread.clone(),
+            key: self.key.clone(),
+            changed,
+        })
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
-use std::{iter, thread};
+use std::thread;
 
 use rusqlite::Connection;
 use tokio::sync::oneshot;
@@ -21,37 +21,45 @@ pub(super) enum Durability {
     Synced,
 }
 
-/// Told whether the transaction was committed.
+/// Answers the submitter of a query, once it is known whether the transaction was committed.
 type Confirm = Box<dyn FnOnce(Result<()>)>;
-/// Given the connection, or why there is none any more.
+/// Runs a query on the connection, or skips it if given the error that stopped all writing. Returns
+/// whether writing may go on, and the [`Confirm`] to call when the transaction has ended.
 type Work = Box<dyn FnOnce(Result<&Connection>) -> (Result<()>, Confirm) + Send>;
 
 enum Request {
     Work(Durability, Work),
+    /// Ends the thread, which drops the sender once it has released the lock.
     Close(oneshot::Sender<()>),
 }
 
-/// The thread ends, and frees the lock, when it is closed or the last clone is dropped.
+/// A handle to the writer thread. The thread ends, and releases the folder's lock, when the handle
+/// is closed or its last clone is dropped.
 #[derive(Clone)]
 pub(super) struct Writer {
     requests: mpsc::Sender<Request>,
     folder: PathBuf,
 }
 
-/// The answer to come. The work is done whether or not anyone waits for it.
-pub(super) struct Receipt<T>(oneshot::Receiver<Result<T>>, PathBuf);
+/// The pending result of a query. The query runs whether or not anyone waits for it.
+pub(super) struct Receipt<T> {
+    result: oneshot::Receiver<Result<T>>,
+    folder: PathBuf,
+}
 
 impl Writer {
     pub(super) fn start(folder: &Path, db: Connection, lock: File) -> Result<Self> {
         let (requests, inbox) = mpsc::channel();
         let own_folder = folder.to_owned();
-        let work = move || {
-            let closers = serve(&own_folder, db, &inbox);
-            drop((lock, closers));
+        let run = move || {
+            let close_waiters = serve(&own_folder, db, &inbox);
+            // Release the lock first, so that the folder is free by the time `close` returns.
+            drop(lock);
+            drop(close_waiters);
         };
         thread::Builder::new()
             .name("codex-journal".into())
-            .spawn(work)
+            .spawn(run)
             .map_err(|cause| Error::storage(folder, cause))?;
         Ok(Self {
             requests,
@@ -64,87 +72,121 @@ impl Writer {
         durability: Durability,
         query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Receipt<T> {
-        let (answer, answered) = oneshot::channel();
+        let (sender, receiver) = oneshot::channel();
         let folder = self.folder.clone();
         let work: Work = Box::new(move |db| {
-            let value = db.and_then(|db| query(db).map_err(|cause| Error::storage(&folder, cause)));
-            let status = value.as_ref().map(drop).map_err(Error::clone);
-            (
-                status,
-                Box::new(move |committed| drop(answer.send(committed.and(value)))),
-            )
+            let result = match db {
+                Ok(db) => query(db).map_err(|cause| Error::storage(&folder, cause)),
+                Err(error) => Err(error),
+            };
+            let status = match &result {
+                Ok(_) => Ok(()),
+                Err(error) => Err(error.clone()),
+            };
+            let confirm: Confirm = Box::new(move |committed| {
+                let answer = match committed {
+                    Ok(()) => result,
+                    Err(error) => Err(error),
+                };
+                let _ = sender.send(answer);
+            });
+            (status, confirm)
         });
+        // If the thread has ended, the work is dropped and the receipt reports a closed journal.
         let _ = self.requests.send(Request::Work(durability, work));
-        Receipt(answered, self.folder.clone())
+        Receipt {
+            result: receiver,
+            folder: self.folder.clone(),
+        }
     }
 
     /// Returns once earlier work is done and the lock is free.
     pub(super) async fn close(&self) {
-        let (closer, closed) = oneshot::channel();
-        let _ = self.requests.send(Request::Close(closer));
+        let (waiter, closed) = oneshot::channel();
+        let _ = self.requests.send(Request::Close(waiter));
         let _ = closed.await;
     }
 }
 
 impl<T> Receipt<T> {
     pub(super) async fn wait(self) -> Result<T> {
-        self.0.await.unwrap_or_else(|_| Err(closed(&self.1)))
+        match self.result.await {
+            Ok(result) => result,
+            Err(_) => Err(closed_error(&self.folder)),
+        }
     }
 
     pub(super) fn wait_blocking(self) -> Result<T> {
-        self.0
-            .blocking_recv()
-            .unwrap_or_else(|_| Err(closed(&self.1)))
+        match self.result.blocking_recv() {
+            Ok(result) => result,
+            Err(_) => Err(closed_error(&self.folder)),
+        }
     }
 }
 
-fn closed(folder: &Path) -> Error {
+fn closed_error(folder: &Path) -> Error {
     Error::storage(folder, "it has been closed")
 }
 
-/// After one failure nothing more is written, so that what is stored never has a gap in it.
+/// Writes batches of requests, each in one transaction, until it is asked to close or every
+/// [`Writer`] is gone. Returns the senders that callers of [`Writer::close`] are waiting on.
 fn serve(
     folder: &Path,
     db: Connection,
     inbox: &mpsc::Receiver<Request>,
 ) -> Vec<oneshot::Sender<()>> {
-    let run = |sql| {
+    let execute = |sql| {
         db.execute_batch(sql)
             .map_err(|cause| Error::storage(folder, cause))
     };
-    let (mut health, mut closers) = (Ok(()), Vec::new());
-    while closers.is_empty()
-        && let Ok(first) = inbox.recv()
-    {
-        let batch: Vec<_> = iter::once(first)
-            .chain(inbox.try_iter())
-            .take(MAX_BATCH)
-            .collect();
-        let must_sync = batch
-            .iter()
-            .any(|request| matches!(request, Request::Work(Durability::Synced, _)));
-        let begin = if must_sync {
-            "PRAGMA synchronous = FULL; BEGIN"
-        } else {
-            "PRAGMA synchronous = NORMAL; BEGIN"
-        };
-        health = health.and_then(|()| run(begin));
+    // This keeps the first failure. Nothing is written after it, so that what is stored never has
+    // a gap in it.
+    let mut status = Ok(());
+    let mut close_waiters = Vec::new();
+    while let Ok(first) = inbox.recv() {
+        let mut batch = vec![first];
+        batch.extend(inbox.try_iter().take(MAX_BATCH - 1));
+        if status.is_ok() {
+            status = execute(begin_statement(&batch));
+        }
 
         let mut confirms = Vec::new();
         for request in batch {
             match request {
                 Request::Work(_, work) => {
-                    let confirm;
-                    (health, confirm) = work(health.map(|()| &db));
+                    let connection = match status {
+                        Ok(()) => Ok(&db),
+                        Err(error) => Err(error),
+                    };
+                    let (new_status, confirm) = work(connection);
+                    status = new_status;
                     confirms.push(confirm);
                 }
-                Request::Close(closer) => closers.push(closer),
+                Request::Close(waiter) => close_waiters.push(waiter),
             }
         }
-        health = health.and_then(|()| run("COMMIT"));
-        confirms
-            .into_iter()
-            .for_each(|confirm| confirm(health.clone()));
+
+        if status.is_ok() {
+            status = execute("COMMIT");
+        }
+        for confirm in confirms {
+            confirm(status.clone());
+        }
+        if !close_waiters.is_empty() {
+            break;
+        }
     }
-    closers
+    close_waiters
+}
+
+/// Returns the SQL that begins a transaction as durable as any request in the batch needs.
+fn begin_statement(batch: &[Request]) -> &'static str {
+    let must_sync = batch
+        .iter()
+        .any(|request| matches!(request, Request::Work(Durability::Synced, _)));
+    if must_sync {
+        "PRAGMA synchronous = FULL; BEGIN"
+    } else {
+        "PRAGMA synchronous = NORMAL; BEGIN"
+    }
 }

@@ -18,22 +18,25 @@ struct Json<T>(T);
 
 impl<T: DeserializeOwned> FromSql for Json<T> {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        let mut json =
-            serde_json::Deserializer::from_str(value.as_str_or_null()?.unwrap_or("null"));
-        // An item can be as deep as the limit allows, and is stored a few levels further down.
-        json.disable_recursion_limit();
-        T::deserialize(&mut json)
-            .and_then(|value| json.end().map(|()| Self(value)))
-            .map_err(FromSqlError::other)
+        let text = value.as_str_or_null()?.unwrap_or("null");
+        let mut deserializer = serde_json::Deserializer::from_str(text);
+        // An item may already be nested as deeply as serde_json's limit allows, and storing it
+        // inside an event or a turn adds a few more levels.
+        deserializer.disable_recursion_limit();
+        let parsed = T::deserialize(&mut deserializer).map_err(FromSqlError::other)?;
+        deserializer.end().map_err(FromSqlError::other)?;
+        Ok(Self(parsed))
     }
 }
 
 fn json<T: DeserializeOwned>(row: &Row<'_>, column: &str) -> Result<T> {
-    row.get(column).map(|Json(value)| value)
+    let Json(value) = row.get(column)?;
+    Ok(value)
 }
 
 fn execute(db: &Connection, sql: &str, params: impl Params) -> Result<()> {
-    db.prepare_cached(sql)?.execute(params).map(drop)
+    db.prepare_cached(sql)?.execute(params)?;
+    Ok(())
 }
 
 fn rows<T>(

@@ -9,42 +9,43 @@ use crate::journal::record::{ThreadRecord, TurnRecord, TurnState};
 use crate::journal::request::TurnRequest;
 use crate::{Event, ThreadId, Turn, Usage};
 
-/// The inner error is a conflict with what was asked before.
+/// Returns the record under the request's key, if there is one. The outer error is SQLite's. The
+/// inner one means that the key was recorded for a different request.
 pub(crate) fn look_up(
     db: &Connection,
     request: &TurnRequest,
 ) -> Result<error::Result<Option<TurnRecord>>> {
     let read = |row: &Row<'_>| {
-        let (record, images, schema): (_, Vec<String>, Option<Value>) = (
-            turn_record(row)?,
-            json(row, "images")?,
-            json(row, "schema")?,
-        );
-        Ok(request
-            .check_against(&record.prompt, &images, schema.as_ref())
-            .map(|()| record))
+        let record = turn_record(row)?;
+        let images: Vec<String> = json(row, "images")?;
+        let schema: Option<Value> = json(row, "schema")?;
+        Ok((record, images, schema))
     };
     let sql = "SELECT * FROM turns WHERE thread = ?1 AND key = ?2";
-    Ok(rows(db, sql, (&request.thread, &request.key), read)?
-        .pop()
-        .transpose())
+    let mut found = rows(db, sql, (&request.thread, &request.key), read)?;
+    let Some((record, images, schema)) = found.pop() else {
+        return Ok(Ok(None));
+    };
+    match request.check_against(&record.prompt, &images, schema.as_ref()) {
+        Ok(()) => Ok(Ok(Some(record))),
+        Err(conflict) => Ok(Err(conflict)),
+    }
 }
 
 pub(crate) fn total_usage(db: &Connection) -> Result<Usage> {
-    Ok(rows(db, "SELECT usage FROM threads", [], usage)?
-        .into_iter()
-        .sum())
+    let totals = rows(db, "SELECT usage FROM threads", [], usage)?;
+    Ok(totals.into_iter().sum())
 }
 
 pub(crate) fn names(db: &Connection) -> Result<Vec<String>> {
-    rows(db, "SELECT name FROM threads ORDER BY rowid", [], |row| {
-        row.get(0)
-    })
+    let sql = "SELECT name FROM threads ORDER BY rowid";
+    rows(db, sql, [], |row| row.get(0))
 }
 
 pub(crate) fn thread(db: &Connection, name: &str) -> Result<Option<ThreadRecord>> {
     let read = |row: &Row<'_>| {
-        let sql = "SELECT key, prompt, state, continued, attempts, failure FROM turns WHERE thread = ?1 ORDER BY id";
+        let sql = "SELECT key, prompt, state, continued, attempts, failure FROM turns
+                   WHERE thread = ?1 ORDER BY id";
         Ok(ThreadRecord {
             name: name.to_owned(),
             thread_id: thread_id(row)?,
@@ -60,7 +61,8 @@ pub(crate) fn thread(db: &Connection, name: &str) -> Result<Option<ThreadRecord>
 
 pub(crate) fn result(db: &Connection, name: &str, key: &str) -> Result<Option<Turn>> {
     let sql = "SELECT result FROM turns WHERE thread = ?1 AND key = ?2 AND state = 'completed'";
-    Ok(rows(db, sql, (name, key), |row| json(row, "result"))?.pop())
+    let mut found = rows(db, sql, (name, key), |row| json(row, "result"))?;
+    Ok(found.pop())
 }
 
 /// The first event of a turn after the one with that row id, and its own row id.
@@ -71,21 +73,21 @@ pub(crate) fn event_after(
     after: i64,
 ) -> Result<Option<(i64, Event)>> {
     let sql = "SELECT id, event FROM events
-               WHERE turn = (SELECT id FROM turns WHERE thread = ?1 AND key = ?2) AND id > ?3 ORDER BY id LIMIT 1";
-    Ok(rows(db, sql, (name, key, after), |row| {
-        Ok((row.get("id")?, json(row, "event")?))
-    })?
-    .pop())
+               WHERE turn = (SELECT id FROM turns WHERE thread = ?1 AND key = ?2) AND id > ?3
+               ORDER BY id LIMIT 1";
+    let read = |row: &Row<'_>| Ok((row.get("id")?, json(row, "event")?));
+    let mut found = rows(db, sql, (name, key, after), read)?;
+    Ok(found.pop())
 }
 
 pub(super) fn thread_id(row: &Row<'_>) -> Result<Option<ThreadId>> {
-    Ok(row
-        .get::<_, Option<String>>("thread_id")?
-        .map(ThreadId::from))
+    let id: Option<String> = row.get("thread_id")?;
+    Ok(id.map(ThreadId::from))
 }
 
 pub(super) fn usage(row: &Row<'_>) -> Result<Usage> {
-    json(row, "usage").map(Option::unwrap_or_default)
+    let usage: Option<Usage> = json(row, "usage")?;
+    Ok(usage.unwrap_or_default())
 }
 
 fn turn_record(row: &Row<'_>) -> Result<TurnRecord> {
