@@ -29,9 +29,11 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let argument = std::env::args()
         .nth(1)
         .ok_or("usage: fan_out PATH_OF_CODEX | --live")?;
-    let model = (argument != "--live")
-        .then(|| ScriptedModel::start(scripted_model))
-        .transpose()?;
+    let model = if argument == "--live" {
+        None
+    } else {
+        Some(ScriptedModel::start(scripted_model)?)
+    };
     let options = match &model {
         Some(model) => {
             println!(
@@ -77,8 +79,9 @@ async fn measure(
     let options = ThreadOptions::new()
         .label(folder)
         .working_directory(directory)
-        .skip_git_repo_check(true);
-    let thread = codex.start_thread(options.sandbox_mode(sandbox));
+        .skip_git_repo_check(true)
+        .sandbox_mode(sandbox);
+    let thread = codex.start_thread(options);
     thread.run("List the files in this folder.").await?;
 
     let schema = json!({
@@ -87,13 +90,11 @@ async fn measure(
         "required": ["lines"],
         "additionalProperties": false,
     });
-    thread
-        .run_with(
-            "Count their lines of Rust.",
-            TurnOptions::new().output_schema(schema),
-        )
-        .await?
-        .parse()
+    let options = TurnOptions::new().output_schema(schema);
+    let turn = thread
+        .run_with("Count their lines of Rust.", options)
+        .await?;
+    turn.parse()
 }
 
 struct Printer;
@@ -110,13 +111,13 @@ impl Handler<Delivery> for Printer {
         for event in delivery.events() {
             match event {
                 Event::ItemStarted {
-                    item: Item::CommandExecution(it),
+                    item: Item::CommandExecution(execution),
                 } => {
-                    println!("{label:<11} runs {:?}", it.command)
+                    println!("{label:<11} runs {:?}", execution.command)
                 }
                 Event::ItemCompleted {
-                    item: Item::AgentMessage(it),
-                } => println!("{label:<11} says {:?}", it.text),
+                    item: Item::AgentMessage(message),
+                } => println!("{label:<11} says {:?}", message.text),
                 _ => {}
             }
         }
@@ -126,7 +127,8 @@ impl Handler<Delivery> for Printer {
     }
 }
 
-/// Answered once all earlier mail is printed.
+/// An actor handles its messages in order, so the reply to this one means that every earlier
+/// delivery has been printed.
 #[derive(Message)]
 #[rtype(result = "()")]
 struct Flush;

@@ -11,10 +11,8 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     // The CLI reports only running totals. Knowing the last one lets the next turn tell its own
     // share.
     let options = ThreadOptions::new().prior_usage(first.thread_usage());
-    let second = Codex::new(CodexOptions::new())?
-        .resume_thread(id, options)
-        .run("Which word was it?")
-        .await?;
+    let resumed = Codex::new(CodexOptions::new())?.resume_thread(id, options);
+    let second = resumed.run("Which word was it?").await?;
     println!("{}\n{:?}", second.final_response(), second.usage());
     Ok(())
 }

@@ -17,11 +17,9 @@ async fn main() -> codex_supervisor::Result<()> {
         "required": ["language"],
         "additionalProperties": false,
     });
+    let options = TurnOptions::new().output_schema(schema);
     let turn = thread
-        .run_with(
-            "What is this project written in?",
-            TurnOptions::new().output_schema(schema),
-        )
+        .run_with("What is this project written in?", options)
         .await?;
     println!("{}", turn.parse::<Summary>()?.language);
 
