@@ -10,6 +10,7 @@ use tempfile::TempDir;
 
 pub(crate) const FAKE: &str = env!("CARGO_BIN_EXE_codex-supervisor-fake");
 
+/// Returns the path in an environment variable that `scripts/test contract` sets.
 pub(crate) fn from_script(variable: &str) -> PathBuf {
     env::var_os(variable)
         .unwrap_or_else(|| panic!("{variable} is not set: run `scripts/test contract`"))
@@ -29,12 +30,15 @@ pub(crate) fn npm_launcher() -> PathBuf {
 }
 
 fn is_older_than(minor: u32) -> bool {
-    env::var("CODEX_VERSION")
-        .is_ok_and(|version| version.split('.').nth(1).unwrap().parse::<u32>().unwrap() < minor)
+    let Ok(version) = env::var("CODEX_VERSION") else {
+        return false;
+    };
+    let actual_minor: u32 = version.split('.').nth(1).unwrap().parse().unwrap();
+    actual_minor < minor
 }
 
-/// Says so if the CLI under test is older than `0.minor`, the first that is known to have
-/// `feature`.
+/// Returns whether the CLI under test is older than `0.minor`, the first that is known to have
+/// `feature`. If it is, this also prints that the test is skipped.
 pub(crate) fn lacks(feature: &str, minor: u32) -> bool {
     let lacks = is_older_than(minor);
     if lacks {
@@ -45,18 +49,23 @@ pub(crate) fn lacks(feature: &str, minor: u32) -> bool {
 
 /// The prompt's first word says what to do. After a tool has run, the answer is "done".
 pub(crate) fn obey(request: &Request) -> Reply {
+    if !request.tool_outputs().is_empty() {
+        return Reply::say("done");
+    }
     match request.prompt().split_once(' ').unwrap_or_default() {
-        _ if !request.tool_outputs().is_empty() => Reply::say("done"),
         ("say", text) => Reply::say(text),
         ("run", command) => Reply::shell(command),
         ("patch", patch) => Reply::patch(patch),
-        // Older versions tell the model another name for the server.
-        ("mcp", text) => Reply::mcp(
-            if is_older_than(169) { "demo__" } else { "demo" },
-            "echo",
-            &json!({"text": text}),
-        ),
-        ("refuse", code) => Reply::http_error(code[..3].parse().unwrap(), &code[4..]),
+        ("mcp", text) => {
+            // Older versions tell the model another name for the server.
+            let server = if is_older_than(169) { "demo__" } else { "demo" };
+            Reply::mcp(server, "echo", &json!({"text": text}))
+        }
+        ("refuse", status_and_code) => {
+            let status = status_and_code[..3].parse().unwrap();
+            let code = &status_and_code[4..];
+            Reply::http_error(status, code)
+        }
         ("stall", _) => Reply::stall(),
         _ => Reply::say("ok"),
     }
@@ -73,11 +82,11 @@ impl Rig {
     }
 
     pub(crate) fn with(script: impl FnMut(&Request) -> Reply + Send + 'static) -> Self {
-        // Not in the system's temp folder, where the CLI declines to put its helpers.
+        // The CLI refuses to put its helper programs in the system's temp folder, so use Cargo's.
         let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        ["home", "work"]
-            .iter()
-            .for_each(|name| fs::create_dir(folder.path().join(name)).unwrap());
+        for name in ["home", "work"] {
+            fs::create_dir(folder.path().join(name)).unwrap();
+        }
         Self {
             model: ScriptedModel::start(script).unwrap(),
             folder,
@@ -103,10 +112,10 @@ impl Rig {
     }
 
     pub(crate) fn thread_options(&self) -> ThreadOptions {
-        let options = ThreadOptions::new()
+        ThreadOptions::new()
             .working_directory(self.work())
-            .skip_git_repo_check(true);
-        options.sandbox_mode(SandboxMode::DangerFullAccess)
+            .skip_git_repo_check(true)
+            .sandbox_mode(SandboxMode::DangerFullAccess)
     }
 
     pub(crate) fn thread(&self) -> Thread {

@@ -27,7 +27,13 @@ pub(crate) struct Rig {
     pub(crate) thread: Thread,
     pub(crate) fake: Fake,
     folder: TempDir,
-    log: Mutex<(Events, Vec<Delivery>)>,
+    log: Mutex<DeliveryLog>,
+}
+
+/// A subscription to the whole client, and what has been received from it so far.
+struct DeliveryLog {
+    events: Events,
+    received: Vec<Delivery>,
 }
 
 impl Rig {
@@ -36,12 +42,14 @@ impl Rig {
     }
 
     pub(crate) fn with(options: impl FnOnce(CodexOptions) -> CodexOptions) -> Self {
-        let (fake, folder) = (Fake::new(fake()).unwrap(), tempfile::tempdir().unwrap());
-        let codex = Codex::new(options(
-            fake.codex_options().env(processes::TAG, folder.path()),
-        ))
-        .unwrap();
-        let log = Mutex::new((codex.events(WhenSlow::Skip), Vec::new()));
+        let fake = Fake::new(fake()).unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let defaults = fake.codex_options().env(processes::TAG, folder.path());
+        let codex = Codex::new(options(defaults)).unwrap();
+        let log = Mutex::new(DeliveryLog {
+            events: codex.events(WhenSlow::Skip),
+            received: Vec::new(),
+        });
         Self {
             thread: codex.start_thread(ThreadOptions::new()),
             codex,
@@ -74,9 +82,9 @@ impl Rig {
     }
 
     pub(crate) fn push(&self, scripts: impl IntoIterator<Item = Script>) {
-        scripts
-            .into_iter()
-            .for_each(|script| self.fake.push(&script).unwrap());
+        for script in scripts {
+            self.fake.push(&script).unwrap();
+        }
     }
 
     pub(crate) fn calls(&self) -> Vec<Call> {
@@ -93,11 +101,8 @@ impl Rig {
     /// Starts a turn that has a schema file.
     pub(crate) fn start(&self, script: Script) -> TurnHandle {
         self.push([script]);
-        start_with(
-            &self.thread,
-            "go",
-            TurnOptions::new().output_schema(json!({"type": "object"})),
-        )
+        let options = TurnOptions::new().output_schema(json!({"type": "object"}));
+        start_with(&self.thread, "go", options)
     }
 
     /// Plays a script, and checks what must hold after every ending.
@@ -111,61 +116,62 @@ impl Rig {
         outcome
     }
 
+    /// Checks that no process or schema folder is left, that each turn's last delivery is its only
+    /// outcome, and that the thread can run another turn.
     pub(crate) fn assert_clean(&self) {
-        assert_eq!(
-            self.processes()
-                .into_iter()
-                .map(processes::command_line)
-                .collect::<Vec<_>>(),
-            [""; 0]
-        );
+        let survivors: Vec<String> = self
+            .processes()
+            .into_iter()
+            .map(processes::command_line)
+            .collect();
+        assert_eq!(survivors, Vec::<String>::new());
+
         let children = processes::children_of(std::process::id());
         for call in self.calls() {
             assert!(!children.contains(&call.process_id), "not reaped: {call:?}");
-            assert!(
-                !call
-                    .values_of("--output-schema")
-                    .iter()
-                    .any(|file| Path::new(file).parent().unwrap().exists())
-            );
+            for schema_file in call.values_of("--output-schema") {
+                let schema_folder = Path::new(schema_file).parent().unwrap();
+                assert!(!schema_folder.exists());
+            }
         }
+
         let mut ended = BTreeMap::new();
         for delivery in self.deliveries() {
-            assert_ne!(
-                ended.insert(delivery.turn_id(), delivery.outcome().is_some()),
-                Some(true),
-                "after the ending"
-            );
+            let had_ended = ended.insert(delivery.turn_id(), delivery.outcome().is_some());
+            assert_ne!(had_ended, Some(true), "after the ending");
         }
         assert!(ended.values().all(|&ended| ended));
-        assert_eq!(
-            run(&self.thread, "again").unwrap().final_response(),
-            "again"
-        );
+
+        let next_turn = run(&self.thread, "again").unwrap();
+        assert_eq!(next_turn.final_response(), "again");
     }
 
     pub(crate) fn processes(&self) -> Vec<u32> {
         processes::tagged(self.folder.path())
     }
 
+    /// Returns every delivery that has arrived so far, without waiting for more.
     pub(crate) fn deliveries(&self) -> Vec<Delivery> {
-        let (events, log) = &mut *self.log.lock().unwrap();
-        log.extend(std::iter::from_fn(|| {
-            tokio::task::unconstrained(events.recv())
-                .now_or_never()
-                .flatten()
-        }));
-        log.clone()
+        let mut log = self.log.lock().unwrap();
+        loop {
+            // Without `unconstrained`, tokio's cooperative budget could make a delivery that has
+            // arrived look pending.
+            let next = tokio::task::unconstrained(log.events.recv()).now_or_never();
+            match next {
+                Some(Some(delivery)) => log.received.push(delivery),
+                Some(None) | None => return log.received.clone(),
+            }
+        }
     }
 
     pub(crate) fn events_of(&self, turn: &TurnHandle) -> Vec<Event> {
-        let deliveries = self
-            .deliveries()
-            .into_iter()
-            .filter(|delivery| delivery.turn_id() == turn.id());
-        deliveries
-            .flat_map(|delivery| delivery.events().to_vec())
-            .collect()
+        let mut events = Vec::new();
+        for delivery in self.deliveries() {
+            if delivery.turn_id() == turn.id() {
+                events.extend_from_slice(delivery.events());
+            }
+        }
+        events
     }
 
     /// Waits until the turn has completed an item.
@@ -207,7 +213,7 @@ pub(crate) fn run_with(
         .wait_blocking()
 }
 
-/// `thread.started`, `turn.started`.
+/// A script that prints `thread.started` and `turn.started`.
 pub(crate) fn started() -> Script {
     Script::new().start()
 }
@@ -220,10 +226,8 @@ pub(crate) fn hanging() -> Script {
 /// That many agent messages of about 1 KiB.
 pub(crate) fn flood(script: Script, messages: u64) -> Script {
     let item = json!({"id": "item_0", "type": "agent_message", "text": "x".repeat(1000)});
-    script.stdout(
-        json!({"type": "item.completed", "item": item}).to_string() + "\n",
-        messages,
-    )
+    let event = json!({"type": "item.completed", "item": item});
+    script.stdout(format!("{event}\n"), messages)
 }
 
 #[track_caller]

@@ -35,14 +35,13 @@ pub fn start(daemon: &str, parent: &Path) -> String {
 
 /// The pids of the daemons that have been started under `parent`.
 pub fn pids(parent: &Path) -> Vec<u32> {
-    let folders = fs::read_dir(parent).unwrap().flatten();
-    folders
-        .filter_map(|folder| {
-            fs::read_to_string(folder.path().join("pid"))
-                .ok()?
-                .trim()
-                .parse()
-                .ok()
-        })
-        .collect()
+    let mut pids = Vec::new();
+    for folder in fs::read_dir(parent).unwrap().flatten() {
+        if let Ok(text) = fs::read_to_string(folder.path().join("pid"))
+            && let Ok(pid) = text.trim().parse()
+        {
+            pids.push(pid);
+        }
+    }
+    pids
 }

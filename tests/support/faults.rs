@@ -27,96 +27,83 @@ pub fn options(options: CodexOptions) -> CodexOptions {
 }
 
 pub fn all() -> Vec<Fault> {
-    use ErrorKind::{Cancelled, Exit, Incomplete, Protocol, TurnFailed};
+    use ErrorKind::{Exit, Incomplete, Protocol, TurnFailed};
     let start = || Script::new().start();
-    let faults = [
-        ("success", Script::answer("ok"), false, None),
-        (
+    vec![
+        Fault::succeeds("success", Script::answer("ok")),
+        Fault::succeeds(
             "unknown event",
             start().line(r#"{"type":"novel"}"#).complete(),
-            false,
-            None,
         ),
-        (
+        Fault::succeeds(
             "noisy stderr",
             start().stderr("e".repeat(1024), 200).complete(),
-            false,
-            None,
         ),
-        (
+        Fault::succeeds(
             "descendants hold stdout",
             start().shell(DESCENDANTS).complete(),
-            false,
-            None,
         ),
-        ("never exits", Script::answer("ok").hang(), false, None),
-        (
-            "not JSON",
-            start().line("oops").hang(),
-            false,
-            Some(Protocol),
-        ),
-        (
+        Fault::succeeds("never exits", Script::answer("ok").hang()),
+        Fault::fails("not JSON", start().line("oops").hang(), Protocol),
+        Fault::fails(
             "endless line",
             start().stdout("x".repeat(1024), u64::MAX),
-            false,
-            Some(Protocol),
+            Protocol,
         ),
-        (
-            "no turn.completed",
-            start().say("half"),
-            false,
-            Some(Incomplete),
-        ),
-        ("exit 7", start().exit(7), false, Some(Exit)),
-        (
-            "killed",
-            start().shell("kill -9 $PPID").hang(),
-            false,
-            Some(Exit),
-        ),
-        ("turn.failed", start().fail("no"), false, Some(TurnFailed)),
-        (
+        Fault::fails("no turn.completed", start().say("half"), Incomplete),
+        Fault::fails("exit 7", start().exit(7), Exit),
+        Fault::fails("killed", start().shell("kill -9 $PPID").hang(), Exit),
+        Fault::fails("turn.failed", start().fail("no"), TurnFailed),
+        Fault::cancelled(
             "cancel with descendants",
             start().shell(DESCENDANTS).say("ready").hang(),
-            true,
-            Some(Cancelled),
         ),
-        (
+        Fault::cancelled(
             "cancel ignored",
             start().ignore_signals().say("ready").hang(),
-            true,
-            Some(Cancelled),
         ),
-    ];
-    faults
-        .into_iter()
-        .map(|(name, script, cancel, expected)| Fault {
-            name,
-            script,
-            cancel,
-            expected,
-        })
-        .collect()
+    ]
 }
 
 impl Fault {
-    /// A turn that succeeds, and leaves behind whatever that shell command starts.
-    pub fn leaving(command: String) -> Self {
+    fn succeeds(name: &'static str, script: Script) -> Self {
         Self {
-            name: "daemon",
-            script: Script::new().start().shell(command).complete(),
+            name,
+            script,
             cancel: false,
             expected: None,
         }
     }
 
+    fn fails(name: &'static str, script: Script, kind: ErrorKind) -> Self {
+        Self {
+            name,
+            script,
+            cancel: false,
+            expected: Some(kind),
+        }
+    }
+
+    fn cancelled(name: &'static str, script: Script) -> Self {
+        Self {
+            name,
+            script,
+            cancel: true,
+            expected: Some(ErrorKind::Cancelled),
+        }
+    }
+
+    /// A turn that succeeds, and leaves behind whatever that shell command starts.
+    pub fn leaving(command: String) -> Self {
+        Self::succeeds("daemon", Script::new().start().shell(command).complete())
+    }
+
     /// Runs it with a schema file, and panics unless it ends as it should.
     pub async fn check(&self, thread: &Thread) {
-        let (said, mut heard) = mpsc::unbounded_channel();
+        let (item_completed, mut completed_items) = mpsc::unbounded_channel();
         let callbacks = Callbacks::new().on_event(move |event| {
             if matches!(event, Event::ItemCompleted { .. }) {
-                let _ = said.send(());
+                let _ = item_completed.send(());
             }
         });
         let options = TurnOptions::new().output_schema(json!({"type": "object"}));
@@ -124,15 +111,11 @@ impl Fault {
             .run_streamed(self.script.to_prompt(), options, callbacks)
             .unwrap();
         if self.cancel {
-            heard.recv().await;
+            completed_items.recv().await;
             turn.cancel();
         }
         let outcome = turn.await;
-        assert_eq!(
-            outcome.as_ref().err().map(|error| error.kind()),
-            self.expected,
-            "{}: {outcome:?}",
-            self.name
-        );
+        let error_kind = outcome.as_ref().err().map(|error| error.kind());
+        assert_eq!(error_kind, self.expected, "{}: {outcome:?}", self.name);
     }
 }

@@ -4,11 +4,11 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const ROLE: &str = "TEST_HOST_FOLDER";
+const FOLDER_VARIABLE: &str = "TEST_HOST_FOLDER";
 
 /// In the second process, the folder that the first gave it.
 pub fn folder() -> Option<PathBuf> {
-    env::var_os(ROLE).map(PathBuf::from)
+    env::var_os(FOLDER_VARIABLE).map(PathBuf::from)
 }
 
 /// `test` is the test's full name. The process gets `folder/tmp` as its temp folder.
@@ -17,22 +17,21 @@ pub fn command(test: &str, folder: &Path) -> Command {
     let mut command = Command::new(env::current_exe().unwrap());
     command
         .args([test, "--exact", "--nocapture"])
-        .env(ROLE, folder)
+        .env(FOLDER_VARIABLE, folder)
         .env("TMPDIR", folder.join("tmp"));
     command
 }
 
+/// Runs `body` in a second process that runs only this test, and panics unless it passes there.
 pub fn alone(test: &str, body: impl FnOnce()) {
     if folder().is_some() {
-        return body();
+        body();
+        return;
     }
-    let output = command(test, tempfile::tempdir().unwrap().path())
-        .output()
-        .unwrap();
-    let (stdout, stderr) = (
-        String::from_utf8_lossy(&output.stdout),
-        String::from_utf8_lossy(&output.stderr),
-    );
+    let temp = tempfile::tempdir().unwrap();
+    let output = command(test, temp.path()).output().unwrap();
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    let stderr = String::from_utf8_lossy(&output.stderr);
     assert!(
         output.status.success() && stdout.contains("1 passed"),
         "{stdout}\n{stderr}"
@@ -41,12 +40,13 @@ pub fn alone(test: &str, body: impl FnOnce()) {
 
 /// The library's folders in a temp folder.
 pub fn turn_folders(temp: &Path) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(temp).unwrap().map(|entry| entry.unwrap());
-    let ours = entries.filter(|entry| {
-        entry
-            .file_name()
-            .to_string_lossy()
-            .starts_with("codex-supervisor-")
-    });
-    ours.map(|entry| entry.path()).collect()
+    let mut folders = Vec::new();
+    for entry in std::fs::read_dir(temp).unwrap() {
+        let entry = entry.unwrap();
+        let name = entry.file_name();
+        if name.to_string_lossy().starts_with("codex-supervisor-") {
+            folders.push(entry.path());
+        }
+    }
+    folders
 }

@@ -64,13 +64,13 @@ pub async fn image(codex: &Codex) {
 
 pub async fn event_order(codex: &Codex) {
     let thread = codex.start_thread(options());
-    let (mut stream, mut events) = (thread.events(WhenSlow::Wait), Vec::new());
+    let mut stream = thread.events(WhenSlow::Wait);
     thread.run("Reply with just the word: pong").await.unwrap();
-    while let Some(delivery) = stream
-        .recv()
-        .await
-        .filter(|delivery| delivery.outcome().is_none())
-    {
+    let mut events = Vec::new();
+    while let Some(delivery) = stream.recv().await {
+        if delivery.outcome().is_some() {
+            break;
+        }
         events.extend_from_slice(delivery.events());
     }
     assert!(

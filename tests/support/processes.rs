@@ -14,20 +14,19 @@ pub fn all() -> impl Iterator<Item = u32> {
         .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
+/// Reads a file of a process. It reads as empty if the process is gone or closed to this user.
 fn read(pid: u32, file: &str) -> String {
-    String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default())
-        .into_owned()
+    let bytes = fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
+    String::from_utf8_lossy(&bytes).into_owned()
 }
 
+/// Returns a field of `stat`, counted from the one after the name: 0 is the state, 1 the parent.
 fn stat_field(pid: u32, index: usize) -> Option<String> {
-    Some(
-        read(pid, "stat")
-            .rsplit_once(") ")?
-            .1
-            .split(' ')
-            .nth(index)?
-            .to_owned(),
-    )
+    let stat = read(pid, "stat");
+    // The name is in parentheses, and may itself hold spaces and parentheses.
+    let (_, after_name) = stat.rsplit_once(") ")?;
+    let field = after_name.split(' ').nth(index)?;
+    Some(field.to_owned())
 }
 
 pub fn command_line(pid: u32) -> String {
@@ -53,7 +52,7 @@ pub fn tagged(tag: &Path) -> Vec<u32> {
         .collect()
 }
 
-/// Zombies too.
+/// The children of a process, including zombies.
 pub fn children_of(parent: u32) -> Vec<u32> {
     all()
         .filter(|&pid| stat_field(pid, 1) == Some(parent.to_string()))

@@ -26,29 +26,28 @@ pub fn reachable(program: &str) -> PathBuf {
 /// Runs this test program with these arguments as `nobody`, and panics unless some tests pass and
 /// none fails. `program` is one that they run.
 pub fn rerun_as_nobody(arguments: &[&str], program: &str) {
-    let (copies, tests) = (tempfile::tempdir().unwrap(), env::current_exe().unwrap());
+    let copies = tempfile::tempdir().unwrap();
+    let tests = env::current_exe().unwrap();
     fs::set_permissions(&copies, fs::Permissions::from_mode(0o755)).unwrap();
     // A child copies them, since a file that this process has open for writing cannot be executed.
-    let mut copy = Command::new("install");
-    assert!(
-        copy.arg(&tests)
-            .arg(program)
-            .arg(copies.path())
-            .status()
-            .unwrap()
-            .success()
-    );
+    let copied = Command::new("install")
+        .arg(&tests)
+        .arg(program)
+        .arg(copies.path())
+        .status()
+        .unwrap();
+    assert!(copied.success());
 
-    let mut rerun = Command::new(copies.path().join(tests.file_name().unwrap()));
-    rerun
+    let output = Command::new(copies.path().join(tests.file_name().unwrap()))
         .args(arguments)
         .env(COPIES, copies.path())
-        .current_dir(&copies);
-    let output = rerun.uid(NOBODY).gid(NOBODY).output().unwrap();
-    let (stdout, stderr) = (
-        String::from_utf8_lossy(&output.stdout),
-        String::from_utf8_lossy(&output.stderr),
-    );
+        .current_dir(&copies)
+        .uid(NOBODY)
+        .gid(NOBODY)
+        .output()
+        .unwrap();
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    let stderr = String::from_utf8_lossy(&output.stderr);
     assert!(
         output.status.success() && !stdout.contains("ok. 0 passed"),
         "{stdout}\n{stderr}"
