@@ -71,7 +71,7 @@ impl Codex {
 
     /// Sends an actor the deliveries of every thread from now on. An actor that stops is dropped.
     pub fn subscribe(&self, to: Recipient<Delivery>, when_slow: WhenSlow) -> Subscription {
-        self.client.subscribers.subscribe(to, when_slow)
+        self.client.subscribers.add_actor(to, when_slow)
     }
 
     /// The deliveries of every thread from now on, as a stream.

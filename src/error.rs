@@ -1,3 +1,5 @@
+//! The crate's error, and its kinds and reasons.
+
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::{fmt, io};

@@ -1,3 +1,5 @@
+//! What a turn is asked, and the checks on it.
+
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{self, Path, PathBuf};
@@ -40,7 +42,10 @@ impl Input {
     /// Adds a text.
     pub fn text(mut self, text: impl Into<String>) -> Self {
         match &mut self.prompt {
-            Some(prompt) => prompt.extend(["\n\n", &text.into()]),
+            Some(prompt) => {
+                prompt.push_str("\n\n");
+                prompt.push_str(&text.into());
+            }
             None => self.prompt = Some(text.into()),
         }
         self
@@ -125,10 +130,7 @@ fn check_image(path: &Path) -> io::Result<()> {
     }
     let mut head = Vec::new();
     File::open(path)?.take(32).read_to_end(&mut head)?;
-    if [is_png, is_jpeg, is_gif, is_webp]
-        .iter()
-        .any(|is| is(&head))
-    {
+    if is_png(&head) || is_jpeg(&head) || is_gif(&head) || is_webp(&head) {
         Ok(())
     } else {
         Err(io::Error::other("it is not a PNG, JPEG, GIF or WebP file"))
@@ -155,11 +157,13 @@ impl From<&String> for Input {
 
 impl From<Vec<UserInput>> for Input {
     fn from(parts: Vec<UserInput>) -> Self {
-        parts
-            .into_iter()
-            .fold(Self::new(), |input, part| match part {
+        let mut input = Self::new();
+        for part in parts {
+            input = match part {
                 UserInput::Text(text) => input.text(text),
                 UserInput::LocalImage(path) => input.local_image(path),
-            })
+            };
+        }
+        input
     }
 }

@@ -1,3 +1,5 @@
+//! What a turn that succeeded has produced, and what turns have cost.
+
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};

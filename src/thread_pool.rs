@@ -127,7 +127,9 @@ impl Shared {
         let mut state = self.state.lock();
         loop {
             while let Some((work, _)) = state.queue.pop_front() {
-                MutexGuard::unlocked(&mut state, || drop(catch_unwind(AssertUnwindSafe(work))));
+                MutexGuard::unlocked(&mut state, || {
+                    let _ = catch_unwind(AssertUnwindSafe(work));
+                });
             }
             if state.is_closed {
                 break;

@@ -9,9 +9,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::flow::{Backlog, FlowControl, WhenSlow, Window};
 use super::message::{Delivery, Payload};
-use super::subscriber::{FlowControl, WhenSlow};
-use super::window::{Backlog, Window};
 use crate::error::Error;
 use crate::outcome::{Turn, TurnId};
 use crate::protocol::Event;
@@ -66,6 +65,10 @@ impl Callbacks {
         self
     }
 
+    fn is_empty(&self) -> bool {
+        self.on_event.is_none() && self.on_complete.is_none() && self.on_error.is_none()
+    }
+
     /// Calls `on_event` for these events until the deadline, but at least once. Returns how many
     /// are done with, or `None` if it panicked, which drops it.
     fn call_for_events(&mut self, events: &[Event], deadline: Instant) -> Option<usize> {
@@ -73,7 +76,7 @@ impl Callbacks {
             return Some(events.len());
         };
         let mut handled = 0;
-        let panicked = panics(|| {
+        let panicked = run_guarded(|| {
             for event in events {
                 on_event(event);
                 handled += 1;
@@ -93,7 +96,7 @@ impl Callbacks {
             on_complete,
             on_error,
         } = std::mem::take(self);
-        let panicked = panics(move || {
+        let panicked = run_guarded(move || {
             let _on_event = on_event;
             match (outcome, on_complete, on_error) {
                 (Ok(turn), Some(on_complete), _) => on_complete(turn),
@@ -102,7 +105,7 @@ impl Callbacks {
             }
         });
         if panicked {
-            tracing::warn!(%turn, "the callback for a turn's ending panicked");
+            tracing::warn!(%turn, "the callback for a turn's outcome panicked");
         }
     }
 }
@@ -121,7 +124,8 @@ pub(crate) fn in_callback() -> bool {
     IN_CALLBACK.get()
 }
 
-fn panics(user_code: impl FnOnce()) -> bool {
+/// Runs user code, and returns whether it panicked.
+fn run_guarded(user_code: impl FnOnce()) -> bool {
     IN_CALLBACK.set(true);
     let panicked = catch_unwind(AssertUnwindSafe(user_code)).is_err();
     IN_CALLBACK.set(false);
@@ -151,18 +155,11 @@ impl CallbackQueue {
         pool: &Arc<ThreadPool>,
         on_panic: impl Fn() + Send + Sync + 'static,
     ) -> Option<Arc<Self>> {
-        if matches!(
-            callbacks,
-            Callbacks {
-                on_event: None,
-                on_complete: None,
-                on_error: None
-            }
-        ) {
+        if callbacks.is_empty() {
             return None;
         }
-        let window = Arc::<Window>::default();
-        let flow = FlowControl::new(WhenSlow::Wait, window.clone());
+        let flow = FlowControl::new(WhenSlow::Wait);
+        let window = flow.window.clone();
         let state = Mutex::new(State {
             flow,
             deliveries: VecDeque::new(),
@@ -178,7 +175,7 @@ impl CallbackQueue {
 
     pub(crate) fn deliver(self: &Arc<Self>, payload: &Arc<Payload>, backlog: &mut Backlog) {
         let mut state = self.state.lock();
-        let Some(delivery) = state.flow.pass(payload, backlog) else {
+        let Some(delivery) = state.flow.admit(payload, backlog) else {
             return;
         };
         state.deliveries.push_back((delivery, 0));
@@ -188,6 +185,7 @@ impl CallbackQueue {
         }
     }
 
+    /// Runs on a pool thread until the deliveries or the time slice run out.
     fn work_for_a_slice(self: Arc<Self>, mut callbacks: Callbacks) {
         let deadline = Instant::now() + TIME_SLICE;
         while Instant::now() < deadline {
@@ -204,10 +202,8 @@ impl CallbackQueue {
             } else {
                 match callbacks.call_for_events(events, deadline) {
                     Some(handled) if handled < events.len() => {
-                        self.state
-                            .lock()
-                            .deliveries
-                            .push_front((delivery, handled_before + handled));
+                        let rest = (delivery, handled_before + handled);
+                        self.state.lock().deliveries.push_front(rest);
                         break;
                     }
                     Some(_) => {}

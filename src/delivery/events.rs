@@ -1,3 +1,5 @@
+//! A stream as a subscriber.
+
 use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -7,10 +9,9 @@ use std::task::{Context, Poll};
 use futures_core::Stream;
 use tokio::sync::mpsc;
 
+use super::flow::{FlowControl, WhenSlow, Window};
 use super::message::Delivery;
-use super::subscriber::{FlowControl, Sink, Subscriber, WhenSlow};
 use super::subscribers::{Subscribers, Subscription};
-use super::window::Window;
 use crate::runtime::Closed;
 
 /// A subscription to read from, for code without actors. Also a [`Stream`]. Dropping it
@@ -30,11 +31,9 @@ pub struct Events {
 impl Events {
     pub(crate) fn new(source: &Arc<Subscribers>, when_slow: WhenSlow, closed: Closed) -> Self {
         let (sender, queue) = mpsc::unbounded_channel();
-        let window = Arc::<Window>::default();
-        let subscription = source.add(Subscriber::new(
-            FlowControl::new(when_slow, window.clone()),
-            Sink::Stream(sender),
-        ));
+        let flow = FlowControl::new(when_slow);
+        let window = flow.window.clone();
+        let subscription = source.add_stream(flow, sender);
         let shut_down = Box::pin(async move { *closed.wait().await });
         Self {
             queue,
@@ -54,11 +53,10 @@ impl Stream for Events {
     type Item = Delivery;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Delivery>> {
-        if self
-            .shut_down
-            .take_if(|shut_down| shut_down.as_mut().poll(cx).is_ready())
-            .is_some()
+        if let Some(shut_down) = &mut self.shut_down
+            && shut_down.as_mut().poll(cx).is_ready()
         {
+            self.shut_down = None;
             self.queue.close();
         }
         let next = self.queue.poll_recv(cx);

@@ -1,12 +1,17 @@
+//! The message that subscribers get.
+
 use std::sync::Arc;
 
-use super::window::Load;
 use crate::error::{Error, Result};
 use crate::outcome::{Turn, TurnId};
 use crate::protocol::{Event, ThreadId};
 
 /// How much of its answer or error message an abridged outcome keeps.
 const ABRIDGED_CHARS: usize = 300;
+/// What a delivery counts as in the window at least, which bounds the number of deliveries too.
+const MIN_WINDOW_BYTES: usize = 4 << 10;
+/// About what an outcome takes besides its text and items, with its envelope and receipt.
+const OUTCOME_OVERHEAD: usize = 1 << 10;
 
 /// Events of one turn, or its ending. Cloning shares them.
 ///
@@ -19,7 +24,7 @@ pub struct Delivery {
     missed_outcomes: u64,
 }
 
-/// What all subscribers share.
+/// The part of a delivery that all subscribers share.
 #[derive(Debug)]
 pub(crate) struct Payload {
     pub(crate) turn_id: TurnId,
@@ -45,7 +50,7 @@ impl Payload {
         Load::of_outcome(self.bytes + text_bytes)
     }
 
-    /// A copy of an ending whose size does not depend on what the turn printed.
+    /// A copy of an outcome whose size does not depend on what the turn printed.
     pub(super) fn abridged(&self) -> Self {
         let outcome = self.outcome.as_ref().map(|outcome| match outcome {
             Ok(turn) => Ok(turn.abridged(ABRIDGED_CHARS)),
@@ -60,6 +65,35 @@ impl Payload {
             is_abridged: true,
             ..*self
         }
+    }
+}
+
+/// What deliveries count as while they are on their way.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Load {
+    pub(super) window_bytes: usize,
+    /// Outcomes are counted apart, so that a large one does not hold back or skip any events.
+    pub(super) outcome_bytes: usize,
+}
+
+impl Load {
+    fn of_events(bytes: usize) -> Self {
+        Self {
+            window_bytes: bytes.max(MIN_WINDOW_BYTES),
+            outcome_bytes: 0,
+        }
+    }
+
+    fn of_outcome(bytes: usize) -> Self {
+        Self {
+            window_bytes: MIN_WINDOW_BYTES,
+            outcome_bytes: bytes + OUTCOME_OVERHEAD,
+        }
+    }
+
+    pub(super) fn add(&mut self, other: Self) {
+        self.window_bytes += other.window_bytes;
+        self.outcome_bytes += other.outcome_bytes;
     }
 }
 

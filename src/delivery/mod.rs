@@ -2,17 +2,16 @@
 
 mod callbacks;
 mod events;
+mod flow;
 mod message;
-mod subscriber;
 mod subscribers;
-mod window;
 
 pub use callbacks::Callbacks;
 pub(crate) use callbacks::{CallbackQueue, in_callback};
 pub use events::Events;
+pub(crate) use flow::Backlog;
+pub use flow::WhenSlow;
 pub use message::Delivery;
 pub(crate) use message::Payload;
-pub use subscriber::WhenSlow;
 pub(crate) use subscribers::Subscribers;
 pub use subscribers::Subscription;
-pub(crate) use window::Backlog;

@@ -74,6 +74,7 @@ impl RetryPolicy {
             .initial_backoff
             .saturating_mul(factor)
             .min(self.max_backoff);
+        // The jitter is below 256, so it takes off less than half.
         full - full / 512 * u32::from(jitter)
     }
 }

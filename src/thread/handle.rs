@@ -153,7 +153,7 @@ impl Thread {
     /// Sends an actor the deliveries of this thread's turns from now on. An actor that stops is
     /// dropped.
     pub fn subscribe(&self, to: Recipient<Delivery>, when_slow: WhenSlow) -> Subscription {
-        self.shared.subscribers.subscribe(to, when_slow)
+        self.shared.subscribers.add_actor(to, when_slow)
     }
 
     /// The deliveries of this thread's turns from now on, as a stream.
