@@ -3,7 +3,7 @@
 use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
@@ -22,24 +22,30 @@ use super::watchdog::Watchdog;
 /// Children leave the host an eighth of its descriptors, but no more than this many.
 const MAX_DESCRIPTORS_LEFT_FREE: u64 = 64;
 
-/// Starts the process trees of one runtime.
+/// Starts the process trees of one runtime, which all run the same program.
 pub(crate) struct Launcher {
+    program: PathBuf,
     marks: Arc<Marks>,
     limit_marker: LimitMarker,
     sweeper: Arc<Sweeper>,
 }
 
 impl Launcher {
-    pub(crate) fn start() -> io::Result<(Self, Watchdog)> {
+    pub(crate) fn start(program: PathBuf) -> io::Result<(Self, Watchdog)> {
         let marks = Arc::new(Marks::new()?);
         temp_folder::remove_stale(&marks.temp_dir);
         let watchdog = Watchdog::start(marks.clone())?;
         let launcher = Self {
             sweeper: Arc::new(Sweeper::start(marks.clone())?),
-            limit_marker: LimitMarker::new(),
+            limit_marker: LimitMarker::new(&program),
+            program,
             marks,
         };
         Ok((launcher, watchdog))
+    }
+
+    pub(crate) fn program(&self) -> &Path {
+        &self.program
     }
 
     /// Where the temp folders go.
@@ -86,6 +92,13 @@ impl PreparedTree<'_> {
         Ok(self.temp_folder.insert(folder))
     }
 
+    /// A command that runs the program, for the caller to add arguments and variables to.
+    pub(crate) fn command(&self) -> Command {
+        self.launcher
+            .limit_marker
+            .command(&self.launcher.program, self.mark)
+    }
+
     /// Blocks until the program has been executed. `cleaned_up` is dropped once the child is
     /// reaped, and its descendants and files are gone.
     pub(crate) fn spawn(
@@ -111,7 +124,7 @@ impl PreparedTree<'_> {
         let child = command.spawn()?;
         self.launcher
             .limit_marker
-            .mark(Pid::from_child(&child), self.mark);
+            .mark_after_spawn(Pid::from_child(&child), self.mark);
         let root = RootProcess::new(child, self.temp_folder, cleaned_up);
         let tree = ProcessTree::new(root, self.mark, self.launcher.sweeper.clone());
         Ok((

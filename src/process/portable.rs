@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
+use std::process::Command;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -20,11 +22,15 @@ pub(super) fn widen_pipe(_: impl AsFd, _: usize) {}
 pub(super) struct LimitMarker;
 
 impl LimitMarker {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(_: &Path) -> Self {
         Self
     }
 
-    pub(super) fn mark(&self, _: Pid, _: Mark) {}
+    pub(super) fn command(&self, program: &Path, _: Mark) -> Command {
+        Command::new(program)
+    }
+
+    pub(super) fn mark_after_spawn(&self, _: Pid, _: Mark) {}
 }
 
 /// Knows of no process.

@@ -105,20 +105,26 @@ fn real_daemons_end_with_their_turn_and_their_host() {
 }
 
 #[test]
-fn a_daemon_ends_though_a_launcher_script_forked_the_cli_before_it_was_marked() {
+fn a_daemon_that_a_launcher_script_starts_first_of_all_ends_with_the_turn() {
     let folder = tempfile::tempdir().unwrap();
     let launcher = folder.path().join("launcher");
-    write_launcher(&launcher, &format!("{:?} \"$@\"; exit $?", fake()));
+    let pids = folder.path().join("pids");
+    let daemon = format!("(env -i setsid sleep 300 & echo $! >>{pids:?})");
+    write_launcher(
+        &launcher,
+        &format!("{daemon}; {:?} \"$@\"; exit $?", fake()),
+    );
     let rig = Rig::with(|options| options.codex_path(launcher));
-    // Many at once, so that some launchers run before the threads that spawned them do.
-    let script = starting(&daemons::IMITATIONS[..1], rig.folder()).complete();
+    // They are many at once, so that some launchers run before the threads that spawned them do.
     let turns: Vec<_> = (0..40)
-        .map(|_| start(&rig.another_thread(), &script))
+        .map(|_| start(&rig.another_thread(), &Script::answer("ok")))
         .collect();
-    turns
-        .iter()
-        .for_each(|turn| drop(turn.wait_blocking().unwrap()));
-    assert_eq!(started_and_alive(rig.folder()), (40, 0));
+    for turn in turns {
+        turn.wait_blocking().unwrap();
+    }
+    let pids = std::fs::read_to_string(pids).unwrap();
+    let is_dead = |pid: &&str| !processes::is_alive(pid.parse().unwrap());
+    assert_eq!(pids.lines().filter(is_dead).count(), 40);
 }
 
 /// For any other user, the tests that it names have just run as that user.

@@ -4,14 +4,22 @@ mod proc;
 mod table;
 
 use std::fs::File;
+use std::io::Read;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::process::Command;
 
 use rustix::process::{Pid, PidfdFlags, Resource, Rlimit, getrlimit, pidfd_open, prlimit};
 
-use super::exit;
 use super::mark::Mark;
 pub(super) use table::ProcessTable;
+
+/// `PATH` is not searched, because it may lead to a folder that an agent can write to.
+const PRLIMIT_PATHS: [&str; 3] = [
+    "/usr/bin/prlimit",
+    "/bin/prlimit",
+    "/run/current-system/sw/bin/prlimit",
+];
 
 /// A descriptor that becomes readable when the process exits.
 pub(super) fn exit_signal(pid: Pid) -> Option<OwnedFd> {
@@ -25,64 +33,69 @@ pub(super) fn widen_pipe(pipe: impl AsFd, bytes: usize) {
 
 /// Puts marks in the soft `RLIMIT_LOCKS` of new children.
 ///
-/// It does so after the spawn, because doing it before the `exec` would make std fork, which takes
-/// 30 ms in a host with a large heap.
+/// Setting a limit between `fork` and `exec` would make std use a real fork, which takes 30 ms in a
+/// host with a large heap. So the limit is set just after the spawn, before the child has its
+/// input. That is too late for what a launcher script starts first, so a script is run by
+/// `prlimit`.
 pub(super) struct LimitMarker {
     hard_limit: Option<u64>,
-    can_list_children: bool,
-    /// Holds the newest pid of the namespace, if the kernel tells.
-    newest_pid: Option<File>,
+    /// The `prlimit` program, if the child's is a script.
+    wrapper: Option<&'static str>,
 }
 
 impl LimitMarker {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(program: &Path) -> Self {
         let hard_limit = getrlimit(Resource::Locks).maximum;
+        let mut wrapper = None;
         if hard_limit.is_some() {
             tracing::warn!(
-                "`ulimit -Hx` is not unlimited, so a daemon that drops its environment may outlive its turn"
+                "`ulimit -Hx` is not unlimited, so a daemon that drops its environment \
+                 may outlive its turn"
             );
+        } else if is_script(program) {
+            wrapper = PRLIMIT_PATHS
+                .into_iter()
+                .find(|path| can_set_the_limit(path));
         }
         Self {
             hard_limit,
-            can_list_children: proc::is_of_this_namespace(),
-            newest_pid: File::open("/proc/sys/kernel/ns_last_pid").ok(),
+            wrapper,
         }
     }
 
-    /// Marks a child, and whatever a launcher script has forked before the mark was set.
-    pub(super) fn mark(&self, child: Pid, mark: Mark) {
+    pub(super) fn command(&self, program: &Path, mark: Mark) -> Command {
+        // A script that has vanished is started directly, so that it is the spawn that fails.
+        match self.wrapper {
+            Some(wrapper) if program.exists() => {
+                let mut command = Command::new(wrapper);
+                command
+                    .arg(format!("--locks={mark}:"))
+                    .arg("--")
+                    .arg(program);
+                command
+            }
+            _ => Command::new(program),
+        }
+    }
+
+    pub(super) fn mark_after_spawn(&self, child: Pid, mark: Mark) {
         let limit = Rlimit {
             current: Some(mark.number()),
             maximum: self.hard_limit,
         };
-        let mut unmarked = vec![child];
-        while let Some(pid) = unmarked.pop() {
-            let Ok(earlier) = prlimit(Some(pid), Resource::Locks, limit) else {
-                continue;
-            };
-            // The children of a process that was born with the mark have it too.
-            if earlier != limit && self.can_list_children && self.may_have_forked(pid) {
-                unmarked.extend(proc::children(pid));
-            }
-        }
+        // If this is refused, the child still has the mark in its environment.
+        let _ = prlimit(Some(child), Resource::Locks, limit);
     }
+}
 
-    /// Pids are handed out in order, so a process has not forked if all newer ones are the host's
-    /// own children. That is much cheaper to learn than its list of children.
-    fn may_have_forked(&self, pid: Pid) -> bool {
-        let Some(newest) = self
-            .newest_pid()
-            .filter(|&newest| newest >= pid.as_raw_pid())
-        else {
-            return true;
-        };
-        let mut newer = (pid.as_raw_pid() + 1..=newest).filter_map(Pid::from_raw);
-        newer.any(|pid| exit::peek(pid).is_err())
-    }
+fn is_script(program: &Path) -> bool {
+    let mut start = [0; 2];
+    let read = File::open(program).and_then(|mut file| file.read_exact(&mut start));
+    read.is_ok() && start == *b"#!"
+}
 
-    fn newest_pid(&self) -> Option<i32> {
-        let mut text = [0; 16];
-        let length = self.newest_pid.as_ref()?.read_at(&mut text, 0).ok()?;
-        str::from_utf8(&text[..length]).ok()?.trim().parse().ok()
-    }
+/// With no command, `prlimit` sets only its own limit.
+fn can_set_the_limit(prlimit: &str) -> bool {
+    let trial = Command::new(prlimit).arg("--locks=1:").output();
+    trial.is_ok_and(|output| output.status.success())
 }

@@ -132,17 +132,6 @@ pub(super) fn is_of_this_namespace() -> bool {
     fs::read_link("/proc/self").is_ok_and(|own| own == Path::new(&std::process::id().to_string()))
 }
 
-/// The children of a process's main thread. Empty if the kernel does not list them.
-pub(super) fn children(pid: Pid) -> Vec<Pid> {
-    let Ok(Some(list)) = read_file(pid, &format!("task/{}/children", pid.as_raw_pid())) else {
-        return Vec::new();
-    };
-    let list = String::from_utf8_lossy(&list);
-    list.split_whitespace()
-        .filter_map(|child| Pid::from_raw(child.parse().ok()?))
-        .collect()
-}
-
 /// The process that has this pid and start time, if it lives.
 pub(super) fn alive(pid: Pid, start_time: u64) -> io::Result<Option<Process>> {
     Ok(Process::read(pid)?

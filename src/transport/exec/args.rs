@@ -4,7 +4,7 @@
 //! flag.
 
 use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 
@@ -85,9 +85,8 @@ impl Invocation {
         self.env.secrets()
     }
 
-    pub(super) fn command(&self, program: &Path, target: &ThreadTarget, files: &Files) -> Command {
-        let mut command = Command::new(program);
-        self.env.apply(&mut command);
+    pub(super) fn apply(&self, command: &mut Command, target: &ThreadTarget, files: &Files) {
+        self.env.apply(command);
         command.args(["exec", "--experimental-json"]);
         command.args(&self.flags);
         if let Some(schema) = &files.schema {
@@ -109,7 +108,6 @@ impl Invocation {
                 command.args(["fork", "--", id.as_str(), "-"]);
             }
         }
-        command
     }
 }
 

@@ -35,7 +35,6 @@ pub(crate) use usage::UsageMeter;
 const SPAWN_THREADS_PER_CORE: usize = 2;
 
 pub(crate) struct Exec {
-    program: PathBuf,
     max_line_bytes: usize,
     launcher: Launcher,
     spawn_pool: ThreadPool,
@@ -47,12 +46,11 @@ impl Exec {
         Invocation::new(options, &ThreadOptions::new(), &TurnOptions::new())?;
         let program = find_program(options)?;
 
-        let (launcher, watchdog) = Launcher::start().map_err(Error::cannot_start_helpers)?;
+        let (launcher, watchdog) = Launcher::start(program).map_err(Error::cannot_start_helpers)?;
         let spawn_threads = SPAWN_THREADS_PER_CORE * thread_pool::cores_to_use();
         let spawn_pool = ThreadPool::start("codex-spawn", spawn_threads, None)
             .map_err(Error::cannot_start_helpers)?;
         let exec = Self {
-            program,
             max_line_bytes: options.max_line_bytes,
             launcher,
             spawn_pool,
@@ -133,10 +131,11 @@ impl Exec {
             .map_err(cannot_write)?;
         let files = write_files(&mut tree, invocation, &request.input).map_err(cannot_write)?;
 
-        let command = invocation.command(&self.program, &request.target, &files);
+        let mut command = tree.command();
+        invocation.apply(&mut command, &request.target, &files);
         tree.spawn(command, request.is_alone, cleanup)
             .map_err(|cause| {
-                let action = format!("cannot start {:?}", self.program);
+                let action = format!("cannot start {:?}", self.launcher.program());
                 Error::from_io(ErrorKind::Spawn, &action, &cause)
             })
     }
