@@ -1,13 +1,15 @@
 //! The `codex-supervisor` binary.
 
 use std::fs;
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Output, Stdio};
 
 use codex_supervisor::RetryPolicy;
 use codex_supervisor::journal::Reader;
 use codex_supervisor::testing::Script;
+use rustix::fs::{Mode, OFlags};
 use rustix::process::Signal;
+use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
 use serde_json::{Value, json};
 
 use crate::rig::{FAKE, Rig, flood, hanging, started};
@@ -467,6 +469,40 @@ fn a_signal_stops_a_run_cleanly_and_the_same_command_continues_it() {
             [false, true, false]
         );
     }
+}
+
+#[test]
+fn closing_its_terminal_stops_a_run_cleanly() {
+    let rig = abc();
+    rig.push([hanging()]);
+    let terminal = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+    unlockpt(&terminal).unwrap();
+    let name = ptsname(&terminal, Vec::new()).unwrap();
+    let screen = || {
+        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+        rustix::fs::open(&name, flags, Mode::empty()).unwrap()
+    };
+    let mut run = under(
+        &rig,
+        "--default-signal=HUP TERM=xterm setsid --ctty",
+        &format!("{RUN} -j 1"),
+    )
+    .stdin(screen())
+    .stdout(screen())
+    .stderr(screen())
+    .spawn()
+    .unwrap();
+
+    let mut shown = BufReader::new(fs::File::from(terminal));
+    let mut text = Vec::new();
+    while !String::from_utf8_lossy(&text).contains("says: ready") {
+        shown.read_until(b'y', &mut text).unwrap();
+    }
+    drop(shown);
+    assert_eq!(
+        (run.wait().unwrap().code(), rig.processes()),
+        (Some(130), vec![])
+    );
 }
 
 #[test]

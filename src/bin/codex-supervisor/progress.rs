@@ -10,7 +10,7 @@ use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use tokio::time::MissedTickBehavior;
 
 use crate::describe;
-use crate::terminal::{BOARD, printable, tell};
+use crate::terminal::{BOARD, printable, tell, tell_warnings};
 
 const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
 const MAX_ROWS: usize = 12;
@@ -71,15 +71,18 @@ impl Progress {
         let mut is_stopping = false;
         loop {
             tokio::select! {
-                _ = redraws.tick(), if !BOARD.is_hidden() => {
-                    draw(&mut rows, &self.board_lines(&runner.codex().snapshot(), &activities));
+                _ = redraws.tick() => {
+                    tell_warnings();
+                    if !BOARD.is_hidden() {
+                        let snapshot = runner.codex().snapshot();
+                        draw(&mut rows, &self.board_lines(&snapshot, &activities));
+                    }
                 }
                 Some(delivery) = events.recv() => show_delivery(&delivery, &mut activities),
                 () = runner.interrupt().happened(), if !is_stopping => {
                     is_stopping = true;
                     tell("Stopping the agents. Another Ctrl-C leaves at once.");
                 }
-                else => std::future::pending().await,
             }
         }
     }

@@ -8,7 +8,7 @@ use tokio::runtime::Builder;
 use crate::describe;
 use crate::progress::Progress;
 use crate::signals::interrupt_on_signal;
-use crate::terminal::{is_closed_pipe, print_json, tell};
+use crate::terminal::{is_closed_pipe, print_json, tell, tell_warnings};
 
 pub(crate) fn exit_code(outcome: RunOutcome) -> u8 {
     match outcome {
@@ -41,6 +41,7 @@ async fn run_and_report(runner: &Runner, tasks: &[Task]) -> Result<RunOutcome> {
         printed = print_results(&mut run, &progress) => printed,
     };
 
+    tell_warnings();
     tell(&summary(runner, &run, &progress));
     let outcome = match printed {
         Ok(()) => run.outcome(),

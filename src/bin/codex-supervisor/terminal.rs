@@ -1,16 +1,21 @@
 //! All printing. An agent's text can hold escape sequences, so nothing goes out unfiltered.
 
 use std::io::{self, IsTerminal, Write};
+use std::mem;
 use std::sync::LazyLock;
 
 use indicatif::MultiProgress;
+use parking_lot::Mutex;
 use rustix::io::Errno;
 use serde::Serialize;
 
 /// The rows that a run keeps at the bottom of a terminal. They make way for each printed line.
 pub(crate) static BOARD: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
-/// Remembered, because a terminal that has been closed no longer says that it is one.
+/// This is remembered, because a terminal that has been closed no longer says that it is one.
 static STDOUT_IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| io::stdout().is_terminal());
+static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+const MAX_QUEUED_WARNINGS: usize = 100;
 
 /// Control characters, and those that reorder or break a line.
 fn is_unsafe(character: char) -> bool {
@@ -46,43 +51,51 @@ pub(crate) fn print_json(value: &impl Serialize) -> io::Result<()> {
     let json = escaped(&serde_json::to_string(value)?, |character| {
         format!("\\u{:04x}", u32::from(character))
     });
-    let write = || writeln!(io::stdout(), "{json}");
-    // A pipe can block for long, and the board's lock would then block every warning too.
-    if *STDOUT_IS_TERMINAL {
-        BOARD.suspend(write)
-    } else {
-        write()
-    }
+    clear_board();
+    writeln!(io::stdout(), "{json}")
 }
 
 /// A line on stderr. If that is closed, there is nobody to tell.
 pub(crate) fn tell(line: &str) {
-    let line = printable(line) + "\n";
-    let _ = BOARD.suspend(|| io::stderr().write_all(line.as_bytes()));
+    clear_board();
+    let _ = io::stderr().write_all((printable(line) + "\n").as_bytes());
 }
 
-/// To be called first. From then on, the library's warnings are shown on stderr.
+/// The next redraw brings the board back. `MultiProgress::suspend` would do both, but it panics
+/// once the terminal has been closed.
+fn clear_board() {
+    let _ = BOARD.clear();
+}
+
+/// To be called first. It collects the library's warnings from then on.
 pub(crate) fn set_up() {
     LazyLock::force(&STDOUT_IS_TERMINAL);
-    let format = tracing_subscriber::fmt()
+    tracing_subscriber::fmt()
         .without_time()
         .with_level(false)
-        .with_target(false);
-    format
+        .with_target(false)
         .with_max_level(tracing::Level::WARN)
         .with_writer(|| WarningWriter)
         .init();
 }
 
-/// Each write is one whole warning.
+pub(crate) fn tell_warnings() {
+    let warnings = mem::take(&mut *WARNINGS.lock());
+    for warning in warnings {
+        tell(&format!("warning: {}", warning.trim()));
+    }
+}
+
+/// Each write is one whole warning. It is only queued, because stderr can block, and the library's
+/// threads must not.
 struct WarningWriter;
 
 impl Write for WarningWriter {
     fn write(&mut self, warning: &[u8]) -> io::Result<usize> {
-        tell(&format!(
-            "warning: {}",
-            String::from_utf8_lossy(warning).trim()
-        ));
+        let mut warnings = WARNINGS.lock();
+        if warnings.len() < MAX_QUEUED_WARNINGS {
+            warnings.push(String::from_utf8_lossy(warning).into_owned());
+        }
         Ok(warning.len())
     }
 
