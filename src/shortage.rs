@@ -24,6 +24,12 @@ impl Shortage {
             _ => None,
         }
     }
+
+    /// Whether the limit is one that the agents' own commands run into as well, so that it is
+    /// better kept clear of. A limit on descriptors is each process's own.
+    pub(crate) fn harms_running_turns(self) -> bool {
+        self != Self::Descriptors
+    }
 }
 
 /// Names what is short, and the limit to raise.

@@ -11,6 +11,10 @@ use parking_lot::Mutex;
 use crate::error::{Error, ErrorKind, Result};
 use crate::shortage::Shortage;
 
+/// After a shortage that running turns suffer from too, this many turns must end for each slot that
+/// is given back.
+const ENDS_PER_SLOT_WHEN_CAUTIOUS: usize = 16;
+
 pub(crate) struct Admission {
     queue: Mutex<Queue>,
     /// Since when, and for how long, a rate limit holds back all starts.
@@ -122,8 +126,9 @@ type Position = u64;
 struct Queue {
     max_running: usize,
     max_waiting: usize,
-    /// How many may run now. A shortage lowers it, and each turn that ends raises it by one.
+    /// How many may run now. A shortage lowers it, and turns that end raise it again.
     slots: usize,
+    ends_since_slots_changed: usize,
     next_position: Position,
     running: BTreeSet<Position>,
     waiting: BTreeMap<Position, Waiter>,
@@ -147,6 +152,7 @@ impl Queue {
             max_running,
             max_waiting,
             slots: max_running,
+            ends_since_slots_changed: 0,
             next_position: 0,
             running: BTreeSet::new(),
             waiting: BTreeMap::new(),
@@ -197,7 +203,14 @@ impl Queue {
             self.new_turns_waiting -= usize::from(waiter.is_new_turn);
         }
         if self.running.remove(&position) {
-            self.slots = self.slots.saturating_add(1).min(self.max_running);
+            self.ends_since_slots_changed += 1;
+            let is_cautious = self
+                .shortages
+                .iter()
+                .any(|shortage| shortage.harms_running_turns());
+            if !is_cautious || self.ends_since_slots_changed >= ENDS_PER_SLOT_WHEN_CAUTIOUS {
+                self.set_slots(self.slots.saturating_add(1));
+            }
             self.fill_slots();
         }
         if self.running.is_empty() {
@@ -210,8 +223,11 @@ impl Queue {
     fn step_back(&mut self, position: Position, shortage: Shortage) -> bool {
         self.running.remove(&position);
         self.waiting.insert(position, Waiter::default());
-        // If the other turns have gone meanwhile, one turn tries again alone.
-        self.slots = self.running.len().max(1);
+        if shortage.harms_running_turns() {
+            self.set_slots(self.slots.min(self.running.len() / 2));
+        } else {
+            self.set_slots(self.running.len());
+        }
         self.fill_slots();
 
         let is_new = !self.shortages.contains(&shortage);
@@ -219,6 +235,12 @@ impl Queue {
             self.shortages.push(shortage);
         }
         is_new
+    }
+
+    /// One slot always stays, so that a turn can try again alone.
+    fn set_slots(&mut self, slots: usize) {
+        self.slots = slots.clamp(1, self.max_running);
+        self.ends_since_slots_changed = 0;
     }
 
     fn fill_slots(&mut self) {
@@ -263,14 +285,26 @@ mod tests {
     #[test]
     fn a_shortage_lowers_the_slots_and_each_turn_that_ends_raises_them() {
         let mut queue = queue_of(9, 4);
-        assert!(queue.step_back(3, Shortage::Memory));
-        assert!(!queue.step_back(2, Shortage::Memory));
+        assert!(queue.step_back(3, Shortage::Descriptors));
+        assert!(!queue.step_back(2, Shortage::Descriptors));
         assert_eq!(running(&queue), [0, 1]);
         queue.leave(0);
         assert_eq!(running(&queue), [1, 2, 3]);
         queue.leave(1);
         queue.leave(2);
         assert_eq!(running(&queue), [3, 4, 5, 6]);
+    }
+
+    #[test]
+    fn a_shortage_of_processes_halves_the_slots_and_they_come_back_slowly() {
+        let mut queue = queue_of(100, 9);
+        queue.step_back(8, Shortage::Processes);
+        for position in 0..15 {
+            queue.leave(position);
+        }
+        assert_eq!(running(&queue), [15, 16, 17, 18]);
+        queue.leave(15);
+        assert_eq!(running(&queue), [16, 17, 18, 19, 20]);
     }
 
     #[test]

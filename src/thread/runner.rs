@@ -10,12 +10,13 @@ use actix::Recipient;
 
 use super::client::AcceptedTurn;
 use super::shared::ThreadShared;
-use crate::error::{Error, FailureReason, Result};
+use crate::error::{Error, ErrorKind, FailureReason, Result};
 use crate::input::Input;
 use crate::outcome::{Transcript, Turn, TurnFields};
 use crate::protocol::Usage;
 use crate::resume;
 use crate::runtime::QueueEntry;
+use crate::shortage::Shortage;
 use crate::transport::{AttemptRequest, ThreadTarget};
 use crate::turn::{
     AttemptReport, AttemptState, BackgroundProcesses, Broadcast, Limits, Observers, Stage,
@@ -24,12 +25,16 @@ use crate::turn::{
 
 /// How long callbacks that block are waited for, after a cancel or a timeout.
 pub(super) const CALLBACK_GRACE: Duration = Duration::from_secs(1);
+/// A shortage that is only inferred from how the CLI failed may be some other fault, so a turn
+/// waits out no more than this many.
+const MAX_INFERRED_SHORTAGES: u8 = 5;
 
 pub(super) struct TurnRunner {
     thread: Arc<ThreadShared>,
     thread_actor: Recipient<Broadcast>,
     turn: Arc<AcceptedTurn>,
     attempts: u32,
+    inferred_shortages: u8,
     /// It starts with the first attempt.
     timeout: Option<Timeout>,
     prompt_arrived: bool,
@@ -51,6 +56,7 @@ impl TurnRunner {
             thread_actor,
             turn,
             attempts: 0,
+            inferred_shortages: 0,
             timeout: None,
             prompt_arrived: false,
             usage_is_mixed: false,
@@ -98,9 +104,7 @@ impl TurnRunner {
                 return Ok(report);
             };
 
-            if let Some(shortage) = error.shortage()
-                && !queue_entry.has_run_alone()
-            {
+            if let Some(shortage) = self.shortage_to_wait_out(&error, &queue_entry) {
                 self.take_back_attempt();
                 queue_entry.step_back(shortage);
                 continue;
@@ -132,6 +136,21 @@ impl TurnRunner {
         self.attempts += 1;
         self.set_stage(Stage::Running);
         Ok(())
+    }
+
+    fn shortage_to_wait_out(
+        &mut self,
+        error: &Error,
+        queue_entry: &QueueEntry,
+    ) -> Option<Shortage> {
+        let shortage = error.shortage()?;
+        if queue_entry.has_run_alone() {
+            return None;
+        }
+        if error.kind() == ErrorKind::Exit {
+            self.inferred_shortages += 1;
+        }
+        (self.inferred_shortages <= MAX_INFERRED_SHORTAGES).then_some(shortage)
     }
 
     /// An attempt that could not start for a shortage does not count, and starts no timeout.

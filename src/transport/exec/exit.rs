@@ -1,8 +1,11 @@
 //! What the CLI's exit status and stderr say.
 
 use std::io;
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitStatus;
+
+use rustix::process::Signal;
 
 use crate::error::{Error, ErrorKind, FailureReason};
 use crate::resume::Progress;
@@ -20,8 +23,9 @@ const NO_SUCH_THREAD: [&str; 3] = ["no rollout found", "Session not found", ".js
 
 /// How the CLI, Node.js and the shells say that they could not start. "Too many open files" is not
 /// among them, because that limit is each process's own and waiting would not help.
-const SHORTAGES: [(&str, Shortage); 9] = [
+const SHORTAGES: [(&str, Shortage); 10] = [
     ("Resource temporarily unavailable", Shortage::Processes),
+    ("thread startup task stopped", Shortage::Processes),
     ("Cannot fork", Shortage::Processes),
     ("EAGAIN", Shortage::Processes),
     ("uv_thread_create", Shortage::Processes),
@@ -75,7 +79,7 @@ pub(super) fn error_for(
     Some(
         error
             .with_reason(start_up_reason(logs))
-            .with_shortage(shortage(logs)),
+            .with_shortage(shortage(*status, logs)),
     )
 }
 
@@ -98,9 +102,13 @@ fn start_up_reason(logs: &str) -> Option<FailureReason> {
         .find(|&reason| reason == FailureReason::ThreadLocked)
 }
 
-fn shortage(logs: &str) -> Option<Shortage> {
-    let (_, shortage) = SHORTAGES.iter().find(|(phrase, _)| logs.contains(phrase))?;
-    Some(*shortage)
+fn shortage(status: ExitStatus, logs: &str) -> Option<Shortage> {
+    if let Some((_, shortage)) = SHORTAGES.iter().find(|(phrase, _)| logs.contains(phrase)) {
+        return Some(*shortage);
+    }
+    // Node.js aborts without a word when it cannot start a thread.
+    let has_aborted = status.signal() == Some(Signal::ABORT.as_raw());
+    has_aborted.then_some(Shortage::Processes)
 }
 
 /// The end of stderr.
