@@ -14,6 +14,9 @@ jobs:
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
+        with:
+          # The check of the released API reads that release's commit.
+          fetch-depth: 0
       - uses: actions/setup-node@v4
         with:
           node-version: 20

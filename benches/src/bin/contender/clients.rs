@@ -23,7 +23,7 @@ fn see<T>(event: T) {
 
 pub enum Client {
     Ours(Codex),
-    ClientSdk(codex::Codex),
+    CodexClientSdk(codex::Codex),
     Wrapper(codex_wrapper::Codex),
     Apiari(apiari_codex_sdk::CodexClient),
     Floor(String),
@@ -57,7 +57,7 @@ impl Client {
                     codex_path_override: Some(program),
                     ..Default::default()
                 };
-                Self::ClientSdk(codex::Codex::new(Some(options)).unwrap())
+                Self::CodexClientSdk(codex::Codex::new(Some(options)).unwrap())
             }
             "codex-wrapper" => Self::Wrapper(
                 codex_wrapper::Codex::builder()
@@ -82,7 +82,7 @@ impl Client {
                     .await
                     .unwrap();
             }
-            Self::ClientSdk(codex) => {
+            Self::CodexClientSdk(codex) => {
                 let events = codex
                     .start_thread(None)
                     .run_streamed("go", None)
