@@ -13,7 +13,7 @@ const MIN_WINDOW_BYTES: usize = 4 << 10;
 /// About what an outcome takes besides its text and items, with its envelope and receipt.
 const OUTCOME_OVERHEAD: usize = 1 << 10;
 
-/// Events of one turn, or its ending. Cloning shares them.
+/// Events of one turn, or its outcome. Cloning shares them.
 ///
 /// A turn's deliveries arrive in order, and the last one, and only that, has an
 /// [`outcome`](Self::outcome).
@@ -129,12 +129,12 @@ impl Delivery {
         self.payload.label.as_deref()
     }
 
-    /// The attempt, from 1; 0 on the ending of a turn that never got a slot.
+    /// The attempt, from 1; 0 with the outcome of a turn that never got a slot.
     pub fn attempt(&self) -> u32 {
         self.payload.attempt
     }
 
-    /// What one read of the CLI's output produced. Empty on the ending.
+    /// What one read of the CLI's output produced. Empty with the outcome.
     pub fn events(&self) -> &[Event] {
         &self.payload.events
     }
