@@ -3,7 +3,7 @@
 #[allow(dead_code, unused_imports)]
 #[path = "../../src/protocol/mod.rs"]
 mod protocol;
-#[allow(dead_code)]
+#[allow(dead_code, unused_imports)]
 #[path = "../../src/transport/exec/wire/mod.rs"]
 mod wire;
 

@@ -26,7 +26,8 @@ const MAX_LARGE_BATCHES: usize = 4;
 /// It stops when its `ThreadShared` is dropped, which an open turn prevents.
 #[derive(Default)]
 pub(super) struct ThreadActor {
-    current: Option<Publisher>,
+    /// The box keeps an idle thread small.
+    current: Option<Box<Publisher>>,
     queue: BTreeMap<TurnId, Submit>,
 }
 
@@ -87,8 +88,8 @@ impl ThreadActor {
         turn.shared.send_cancel_to(None);
         let queue_entry = queue_entry.unwrap_or_else(|| turn.client.admission.enter());
         let runner = TurnRunner::new(thread.clone(), ctx.address().recipient(), turn.clone());
-        self.current = Some(Publisher::new(thread, turn));
-        let run = runner.run(queue_entry).into_actor(self);
+        self.current = Some(Box::new(Publisher::new(thread, turn)));
+        let run = Box::new(runner).run(queue_entry).into_actor(self);
         ctx.spawn(run.map(|outcome, actor, ctx| actor.end_turn(outcome, ctx)));
     }
 

@@ -66,7 +66,7 @@ impl TurnRunner {
         }
     }
 
-    pub(super) async fn run(mut self, queue_entry: QueueEntry) -> Result<Turn> {
+    pub(super) async fn run(mut self: Box<Self>, queue_entry: QueueEntry) -> Result<Turn> {
         let mut report = match self.make_attempts(queue_entry).await {
             Ok(report) => report,
             Err(reason) => Box::new(AttemptReport::stopped_waiting(
@@ -188,11 +188,11 @@ impl TurnRunner {
             }
             self.transcript
                 .add_attempt(mem::take(&mut report.transcript));
-            return Box::new(report);
+            return report;
         }
     }
 
-    async fn run_turn_actor(&mut self, is_alone: bool) -> AttemptReport {
+    async fn run_turn_actor(&mut self, is_alone: bool) -> Box<AttemptReport> {
         let turn = self.turn.clone();
         let target = self.thread.target();
         let is_first_on_its_thread =
@@ -211,7 +211,11 @@ impl TurnRunner {
             exit_grace: turn.client.options.exit_grace,
             cancel_grace: turn.client.options.cancel_grace,
         };
-        let state = AttemptState::new(limits, turn.options.keep_items, Instant::now());
+        let state = Box::new(AttemptState::new(
+            limits,
+            turn.options.keep_items,
+            Instant::now(),
+        ));
         let observers = Observers {
             turn: turn.shared.clone(),
             thread: self.thread_actor.clone(),

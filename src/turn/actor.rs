@@ -67,19 +67,22 @@ impl Handler<Cancel> for TurnActor {
 impl TurnActor {
     /// Runs an attempt on the current arbiter. It returns once nothing of the attempt is left, but
     /// for the background processes of one that completed and may keep them.
+    ///
+    /// The state and the report are boxed, because each future that they pass through would
+    /// otherwise keep room for them while the attempt runs.
     pub(crate) async fn run(
         settings: &Settings,
         request: AttemptRequest,
-        state: AttemptState,
+        state: Box<AttemptState>,
         observers: Observers,
-    ) -> (AttemptReport, Option<BackgroundProcesses>) {
+    ) -> (Box<AttemptReport>, Option<BackgroundProcesses>) {
         let keep_background_processes = request.keep_background_processes;
         let (cleanup_guard, cleaned_up) = oneshot::channel();
         let turn = observers.turn.clone();
 
         let (report, control) = match settings.start_attempt(request, cleanup_guard).await {
             Ok((output, control)) => Self::supervise(output, control, state, observers).await,
-            Err(error) => (AttemptReport::could_not_start(error), None),
+            Err(error) => (Box::new(AttemptReport::could_not_start(error)), None),
         };
         turn.send_cancel_to(None);
         turn.status().process_id = None;
@@ -99,15 +102,15 @@ impl TurnActor {
     async fn supervise(
         output: Output,
         control: Control,
-        state: AttemptState,
+        state: Box<AttemptState>,
         observers: Observers,
-    ) -> (AttemptReport, Option<Control>) {
+    ) -> (Box<AttemptReport>, Option<Control>) {
         let turn = observers.turn.clone();
         tracing::debug!(parent: &observers.span, pid = control.process_id(), "codex started");
         turn.status().process_id = Some(control.process_id());
 
         let attempt = Rc::new(RunningAttempt {
-            state: RefCell::new(state),
+            state: RefCell::new(*state),
             control: RefCell::new(Some(control)),
             observers,
             timer_set_for: Cell::new(None),
@@ -129,7 +132,7 @@ impl TurnActor {
         // An actor that panics is not restarted, because a turn has side effects.
         handed_back
             .await
-            .unwrap_or_else(|_| (AttemptReport::actor_panicked(), None))
+            .unwrap_or_else(|_| (Box::new(AttemptReport::actor_panicked()), None))
     }
 }
 
@@ -265,13 +268,13 @@ impl RunningAttempt {
         }
     }
 
-    fn finish(&self, end: AttemptEnd) -> (AttemptReport, Option<Control>) {
+    fn finish(&self, end: AttemptEnd) -> (Box<AttemptReport>, Option<Control>) {
         let mut state = self.state.borrow_mut();
         // A `Cancel` that is still in the mailbox came before the end. There is no child to signal.
         if let Some(reason) = self.observers.turn.cancel_reason() {
             let _ = state.stop(reason, Instant::now());
         }
-        (state.finish(end), self.control.take())
+        (Box::new(state.finish(end)), self.control.take())
     }
 }
 
