@@ -77,6 +77,14 @@ pub enum FailureReason {
     Unavailable,
     /// Another process is running a turn on this thread.
     ThreadLocked,
+    /// A content filter or a usage policy stopped the request or its answer.
+    Refused,
+    /// The CLI could not start, because another process held its database.
+    DatabaseLocked,
+    /// The CLI ended the turn without asking the model, as when a hook blocks the prompt.
+    PromptBlocked,
+    /// The CLI's sandbox cannot start on this machine, so no command could run.
+    SandboxUnavailable,
 }
 
 /// Why a turn was refused or did not succeed. Cheap to clone.

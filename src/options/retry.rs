@@ -5,10 +5,10 @@ use crate::error::{Error, ErrorKind, FailureReason};
 
 /// When and how a failed turn is tried again.
 ///
-/// Rate limits, an unavailable service, stalls and a thread locked by another process are retried;
-/// nothing else is. Once the CLI has the prompt, a retry resumes the thread with the continuation
-/// prompt and the same schema, so that finished work is not asked for twice. A turn gives up its
-/// slot while it waits, and a rate limit holds back every other start on the same
+/// Rate limits, an unavailable service, stalls and a thread or database locked by another process
+/// are retried; nothing else is. Once the CLI has the prompt, a retry resumes the thread with the
+/// continuation prompt and the same schema, so that finished work is not asked for twice. A turn
+/// gives up its slot while it waits, and a rate limit holds back every other start on the same
 /// [`Codex`](crate::Codex) for as long.
 #[derive(Clone, Debug)]
 #[must_use]
@@ -52,14 +52,14 @@ impl RetryPolicy {
     }
 
     pub(crate) fn allows(&self, error: &Error, attempts: u32) -> bool {
-        use FailureReason::{RateLimited, ThreadLocked, Unavailable};
+        use FailureReason::{DatabaseLocked, RateLimited, ThreadLocked, Unavailable};
 
         let may_pass = match error.kind() {
             ErrorKind::Stalled => matches!(error.reason(), None | Some(RateLimited | Unavailable)),
             ErrorKind::TurnFailed | ErrorKind::Exit => {
                 matches!(
                     error.reason(),
-                    Some(RateLimited | Unavailable | ThreadLocked)
+                    Some(RateLimited | Unavailable | ThreadLocked | DatabaseLocked)
                 )
             }
             _ => false,
