@@ -2,6 +2,7 @@
 
 use std::process::ExitStatus;
 use std::sync::Arc;
+use std::time::Duration;
 use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
@@ -28,7 +29,8 @@ pub enum ErrorKind {
     Spawn,
     /// The CLI printed a line that is not an event.
     Protocol,
-    /// The CLI reported `turn.failed`. See [`Error::reason`].
+    /// The CLI reported `turn.failed`, or completed a turn in which nothing can have happened. See
+    /// [`Error::reason`].
     TurnFailed,
     /// The CLI exited with an error or died by a signal.
     Exit,
@@ -105,8 +107,9 @@ pub(crate) struct Details {
     pub(crate) output: Option<String>,
     pub(crate) attempts: u32,
     pub(crate) shortage: Option<Shortage>,
-    /// Whether a resumed thread would have the turn's prompt in its history.
-    pub(crate) prompt_arrived: bool,
+    pub(crate) retry_after: Option<Duration>,
+    pub(crate) is_at_start_up: bool,
+    pub(crate) model_answered: bool,
 }
 
 impl Error {
@@ -121,7 +124,9 @@ impl Error {
             output: None,
             attempts: 0,
             shortage: None,
-            prompt_arrived: false,
+            retry_after: None,
+            is_at_start_up: false,
+            model_answered: false,
         }))
     }
 
@@ -143,9 +148,21 @@ impl Error {
         self.0.shortage
     }
 
-    #[cfg(feature = "journal")]
-    pub(crate) fn prompt_arrived(&self) -> bool {
-        self.0.prompt_arrived
+    /// How long the service has asked to be left alone.
+    pub(crate) fn retry_after(&self) -> Option<Duration> {
+        self.0.retry_after
+    }
+
+    /// Whether the CLI never got as far as beginning the turn.
+    #[cfg(feature = "cli")]
+    pub(crate) fn is_at_start_up(&self) -> bool {
+        self.0.is_at_start_up
+    }
+
+    /// Whether the model produced an item in the last attempt.
+    #[cfg(feature = "cli")]
+    pub(crate) fn model_answered(&self) -> bool {
+        self.0.model_answered
     }
 
     pub(crate) fn invalid_input(message: impl Into<String>) -> Self {

@@ -58,6 +58,7 @@ mod transport;
 mod turn;
 #[cfg(feature = "schemars")]
 mod typed;
+mod warning;
 
 #[cfg(feature = "journal")]
 pub mod journal;
@@ -79,6 +80,7 @@ pub use outcome::{Spend, Turn, TurnId};
 pub use protocol::{Event, Item, ThreadId, Usage, item};
 pub use thread::Thread;
 pub use turn::{Snapshot, Stage, TurnHandle, TurnStatus};
+pub use warning::Warning;
 
 /// Compiles the code in the manual.
 #[cfg(all(doctest, feature = "journal", feature = "testing"))]

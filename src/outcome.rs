@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{Event, Item, ThreadId, Usage};
 use crate::secrets::shorten;
+use crate::warning::Warning;
 
 /// Names a turn, over all its attempts. Unique within the process; a later turn has a greater id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -36,17 +37,19 @@ pub struct Turn(Arc<TurnFields>);
 
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) struct TurnFields {
-    pub(crate) thread_id: Option<ThreadId>,
-    pub(crate) items: Vec<Item>,
-    pub(crate) final_response: String,
-    pub(crate) usage: Option<Usage>,
-    pub(crate) thread_usage: Usage,
-    pub(crate) attempts: u32,
+struct TurnFields {
+    thread_id: Option<ThreadId>,
+    items: Vec<Item>,
+    final_response: String,
+    usage: Option<Usage>,
+    thread_usage: Usage,
+    attempts: u32,
+    #[serde(default)]
+    warnings: Vec<Warning>,
 }
 
 impl Turn {
-    pub(crate) fn new(fields: TurnFields) -> Self {
+    fn new(fields: TurnFields) -> Self {
         Self(Arc::new(fields))
     }
 
@@ -56,6 +59,7 @@ impl Turn {
             thread_id: self.0.thread_id.clone(),
             items: Vec::new(),
             final_response: shorten(&self.0.final_response, max_chars),
+            warnings: self.0.warnings.clone(),
             ..*self.0
         })
     }
@@ -71,7 +75,8 @@ impl Turn {
         &self.0.items
     }
 
-    /// The last agent message of the attempt that succeeded; empty if there was none.
+    /// The last agent message that is not blank, of the attempt that succeeded; empty if there was
+    /// none.
     pub fn final_response(&self) -> &str {
         &self.0.final_response
     }
@@ -94,6 +99,11 @@ impl Turn {
     /// How many attempts it took: 1 without a retry.
     pub fn attempts(&self) -> u32 {
         self.0.attempts
+    }
+
+    /// Signs that the turn has not done what it was asked, over all attempts. Each is given once.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.0.warnings
     }
 
     /// Reads the final response as JSON.
@@ -120,7 +130,8 @@ impl Turn {
 #[derive(Debug, Default)]
 pub(crate) struct Transcript {
     pub(crate) items: Vec<Item>,
-    pub(crate) final_response: String,
+    final_response: String,
+    warnings: Vec<Warning>,
 }
 
 impl Transcript {
@@ -128,7 +139,9 @@ impl Transcript {
         let Event::ItemCompleted { item } = event else {
             return;
         };
-        if let Item::AgentMessage(message) = item {
+        if let Item::AgentMessage(message) = item
+            && !message.text.trim().is_empty()
+        {
             self.final_response.clone_from(&message.text);
         }
         if keep_items {
@@ -140,6 +153,35 @@ impl Transcript {
     pub(crate) fn add_attempt(&mut self, mut attempt: Self) {
         self.items.append(&mut attempt.items);
         self.final_response = attempt.final_response;
+    }
+
+    pub(crate) fn add_warnings(&mut self, warnings: &[Warning]) {
+        for warning in warnings {
+            if !self.warnings.contains(warning) {
+                self.warnings.push(warning.clone());
+            }
+        }
+    }
+
+    pub(crate) fn into_turn(
+        mut self,
+        thread_id: Option<ThreadId>,
+        usage: Option<Usage>,
+        thread_usage: Usage,
+        attempts: u32,
+    ) -> Turn {
+        if self.final_response.is_empty() {
+            self.warnings.push(Warning::NoAnswer);
+        }
+        Turn::new(TurnFields {
+            thread_id,
+            items: self.items,
+            final_response: self.final_response,
+            usage,
+            thread_usage,
+            attempts,
+            warnings: self.warnings,
+        })
     }
 }
 

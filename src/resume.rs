@@ -12,34 +12,33 @@ pub(crate) enum Progress {
     NotStarted,
     /// The CLI has the prompt, but may not have saved it or sent it on.
     TurnStarted,
-    /// The model has answered, or the request to it has failed.
-    ModelReached,
+    /// The turn has ended with nothing from the model. It may have failed before the prompt was
+    /// saved, as when the history could not be compacted.
+    TurnEnded,
+    /// The model has produced an item.
+    ModelAnswered,
 }
 
 impl Progress {
     pub(crate) fn shown_by(event: &Event) -> Self {
         match event {
             Event::TurnStarted => Self::TurnStarted,
-            Event::TurnCompleted { .. } | Event::TurnFailed { .. } => Self::ModelReached,
-            _ if event.item().is_some() && event.notice().is_none() => Self::ModelReached,
+            Event::TurnCompleted { .. } | Event::TurnFailed { .. } => Self::TurnEnded,
+            _ if event.item().is_some() && event.notice().is_none() => Self::ModelAnswered,
             _ => Self::NotStarted,
         }
     }
 
-    /// Whether a resumed thread would have the prompt in its history. A CLI that is killed early
-    /// loses it.
-    pub(crate) fn prompt_arrived(self, was_killed: bool) -> bool {
-        match self {
-            Self::NotStarted => false,
-            Self::TurnStarted => !was_killed,
-            Self::ModelReached => true,
-        }
+    /// Whether the model is known to have had the prompt. A CLI that is stopped early can lose it,
+    /// however gracefully it stops.
+    pub(crate) fn prompt_arrived(self) -> bool {
+        self == Self::ModelAnswered
     }
 
     /// Whether the thread can surely be resumed. A CLI that is stopped early announces an id and
     /// then never saves the thread.
     pub(crate) fn thread_is_saved(self) -> bool {
-        self == Self::ModelReached
+        self >= Self::TurnEnded
     }
 
     /// Whether the model may have been called, and so may have cost tokens.
@@ -48,8 +47,8 @@ impl Progress {
     }
 }
 
-/// What to send in place of the turn's own input, if anything. Once the thread has the prompt, it
-/// is only asked to continue, so that finished work is not asked for twice.
+/// What to send in place of the turn's own input, if anything. Once the model has had the prompt,
+/// it is only asked to continue, so that finished work is not asked for twice.
 pub(crate) fn continuation(prompt_arrived: bool, options: &TurnOptions) -> Option<Input> {
     if prompt_arrived {
         Some(options.get_continuation_prompt().into())
@@ -65,12 +64,12 @@ pub(crate) fn must_start_afresh(error: &Error, thread_is_saved: bool) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::Progress::{ModelReached, NotStarted, TurnStarted};
+    use super::Progress::{ModelAnswered, NotStarted, TurnEnded, TurnStarted};
     use super::*;
     use crate::protocol::{Item, Usage};
 
     #[test]
-    fn only_the_models_own_output_or_failure_shows_that_it_was_reached() {
+    fn only_the_models_own_items_show_that_it_has_answered() {
         let message = || "text".to_owned();
         let table = [
             (
@@ -91,14 +90,14 @@ mod tests {
                 Event::ItemStarted {
                     item: Item::CommandExecution(Default::default()),
                 },
-                ModelReached,
+                ModelAnswered,
             ),
-            (Event::TurnFailed { message: message() }, ModelReached),
+            (Event::TurnFailed { message: message() }, TurnEnded),
             (
                 Event::TurnCompleted {
                     usage: Usage::new(1, 1),
                 },
-                ModelReached,
+                TurnEnded,
             ),
         ];
         for (event, expected) in table {
@@ -108,17 +107,15 @@ mod tests {
 
     #[test]
     fn progress_tells_whether_the_prompt_arrived_the_thread_is_saved_and_tokens_were_spent() {
-        // The columns are: progress, was killed, prompt arrived, thread is saved, may have spent.
+        // The columns are: progress, prompt arrived, thread is saved, may have spent.
         let table = [
-            (NotStarted, false, false, false, false),
-            (NotStarted, true, false, false, false),
-            (TurnStarted, false, true, false, true),
-            (TurnStarted, true, false, false, true),
-            (ModelReached, false, true, true, true),
-            (ModelReached, true, true, true, true),
+            (NotStarted, false, false, false),
+            (TurnStarted, false, false, true),
+            (TurnEnded, false, true, true),
+            (ModelAnswered, true, true, true),
         ];
-        for (progress, was_killed, arrived, saved, spent) in table {
-            assert_eq!(progress.prompt_arrived(was_killed), arrived, "{progress:?}");
+        for (progress, arrived, saved, spent) in table {
+            assert_eq!(progress.prompt_arrived(), arrived, "{progress:?}");
             assert_eq!(progress.thread_is_saved(), saved, "{progress:?}");
             assert_eq!(progress.may_have_spent(), spent, "{progress:?}");
         }

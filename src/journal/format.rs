@@ -1,21 +1,28 @@
-//! Opens the database and checks that it is a journal that this release can use.
+//! Opens the database, checks that it is a journal that this release can use, and migrates it.
 //!
-//! Every later release must open version 1: a change to `schema.sql`, or to the normalized form of
-//! events and turns, needs a new version and a migration here.
+//! Every later release must open each released format: a change to `schema.sql`, or to the
+//! normalized form of events, turns and errors, needs a new version and a migration here. Readers
+//! do not migrate, so their queries have to work on every format.
 
+use std::fmt::Write;
+use std::fs;
 use std::path::Path;
+use std::time::SystemTime;
 
 use rusqlite::{Connection, OpenFlags};
 
 use super::error::{Error, Result};
-use super::folder::DATABASE;
+use super::folder::{self, DATABASE};
 
-const VERSION: i32 = 1;
+const VERSION: i32 = 2;
+/// The version of a database that has nothing in it yet.
+const EMPTY: i32 = 0;
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"cdxj");
 
 pub(super) fn open_to_write(folder: &Path) -> Result<Connection> {
     let failed = |cause| Error::storage(folder, cause);
-    let (db, is_empty) = open(folder, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    let db = connect(folder, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    let version = version_of(&db, folder)?;
     // Check for damage before the first write, which could make it worse.
     let verdict: String = db
         .query_row("PRAGMA quick_check(1)", [], |row| row.get(0))
@@ -26,40 +33,94 @@ pub(super) fn open_to_write(folder: &Path) -> Result<Connection> {
     }
     db.pragma_update(None, "journal_mode", "WAL")
         .map_err(failed)?;
-    if is_empty {
-        let schema = include_str!("schema.sql");
-        let stamp =
-            format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION};");
-        db.execute_batch(&format!("BEGIN; {schema} {stamp} COMMIT;"))
-            .map_err(failed)?;
-    }
+
+    let changes = match version {
+        EMPTY => include_str!("schema.sql"),
+        1 => include_str!("migrate-from-1.sql"),
+        _ => return Ok(db),
+    };
+    let stamp =
+        format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION};");
+    db.execute_batch(&format!("BEGIN; {changes} {stamp} COMMIT;"))
+        .map_err(failed)?;
     Ok(db)
 }
 
-pub(super) fn open_to_read(folder: &Path) -> Result<Connection> {
-    if folder.join(DATABASE).exists() {
-        let (db, is_empty) = open(folder, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-        if !is_empty {
-            return Ok(db);
-        }
-    }
-    Err(Error::storage(folder, "there is none"))
+/// A connection that creates no file, and so works in a folder that cannot be written.
+#[derive(Debug)]
+pub(super) struct ReadConnection {
+    db: Connection,
+    /// If the database was at rest, how it stood. Such a connection sees no later change.
+    at_rest: Option<Rest>,
 }
 
-/// Opens the database and checks its format. Returns it, and whether it is still empty.
-fn open(folder: &Path, flags: OpenFlags) -> Result<(Connection, bool)> {
-    const STAMP: &str = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
-                         FROM pragma_application_id, pragma_user_version";
-    let failed = |cause| Error::storage(folder, cause);
+/// When a database that no writer has open was last changed, and its length.
+type Rest = (SystemTime, u64);
+
+impl ReadConnection {
+    pub(super) fn open(folder: &Path) -> Result<Self> {
+        let there_is_none = || Error::storage(folder, "there is none");
+        if !folder.join(DATABASE).exists() {
+            return Err(there_is_none());
+        }
+        let at_rest = rest(folder);
+        let db = match at_rest {
+            Some(_) => connect_at_rest(folder)?,
+            None => connect(folder, OpenFlags::SQLITE_OPEN_READ_ONLY)?,
+        };
+        if version_of(&db, folder)? == EMPTY {
+            return Err(there_is_none());
+        }
+        Ok(Self { db, at_rest })
+    }
+
+    /// Connects again first if a writer has come since the database was at rest.
+    pub(super) fn up_to_date(&mut self, folder: &Path) -> Result<&Connection> {
+        if self.at_rest.is_some() && self.at_rest != rest(folder) {
+            *self = Self::open(folder)?;
+        }
+        Ok(&self.db)
+    }
+}
+
+/// `None` while a writer has the database open, or if one has crashed and left its log.
+fn rest(folder: &Path) -> Option<Rest> {
+    if folder.join(format!("{DATABASE}-wal")).exists() || folder::has_writer(folder) {
+        return None;
+    }
+    let metadata = fs::metadata(folder.join(DATABASE)).ok()?;
+    Some((metadata.modified().ok()?, metadata.len()))
+}
+
+fn connect(folder: &Path, flags: OpenFlags) -> Result<Connection> {
     // SQLite would take a relative path that starts with `file:` for a URI.
     let path = Path::new(".").join(folder).join(DATABASE);
-    let db = Connection::open_with_flags(path, flags).map_err(failed)?;
+    Connection::open_with_flags(path, flags).map_err(|cause| Error::storage(folder, cause))
+}
+
+/// An ordinary connection would create SQLite's two side files, even to read.
+fn connect_at_rest(folder: &Path) -> Result<Connection> {
+    // Every byte is escaped, so that no part of the path can be taken for a part of the URI.
+    let mut uri = "file:".to_owned();
+    for byte in folder.join(DATABASE).as_os_str().as_encoded_bytes() {
+        let _ = write!(uri, "%{byte:02x}");
+    }
+    uri += "?immutable=1";
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+    Connection::open_with_flags(&uri, flags)
+        .map_err(|cause| Error::storage(folder, cause.to_string().replace(&uri, DATABASE)))
+}
+
+/// Fails unless the database is empty, or a journal of a format that this release knows.
+fn version_of(db: &Connection, folder: &Path) -> Result<i32> {
+    const STAMP: &str = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+                         FROM pragma_application_id, pragma_user_version";
     let (application_id, version, schema_entries): (i32, i32, i64) = db
         .query_row(STAMP, [], |row| row.try_into())
-        .map_err(failed)?;
+        .map_err(|cause| Error::storage(folder, cause))?;
     match (application_id, version) {
-        (0, 0) if schema_entries == 0 => Ok((db, true)),
-        (APPLICATION_ID, VERSION) => Ok((db, false)),
+        (0, EMPTY) if schema_entries == 0 => Ok(EMPTY),
+        (APPLICATION_ID, 1..=VERSION) => Ok(version),
         (APPLICATION_ID, _) if version > VERSION => Err(Error::NewerFormat {
             folder: folder.into(),
             version,

@@ -1,16 +1,20 @@
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
 use rusqlite::Connection;
 
 use super::error::{Error, Result};
+use super::format::ReadConnection;
 use super::record::{ThreadRecord, TurnState};
-use super::{folder, format, store};
+use super::{folder, store};
 use crate::{Event, Turn};
 
 /// Reads a journal, also while a run is writing to it. Its methods block.
+///
+/// It neither changes nor migrates the journal, and works in a folder that it may not write to.
 #[derive(Debug)]
 pub struct Reader {
-    db: Connection,
+    connection: RefCell<ReadConnection>,
     folder: PathBuf,
 }
 
@@ -23,7 +27,7 @@ impl Reader {
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
         let folder = folder.as_ref().to_owned();
         Ok(Self {
-            db: format::open_to_read(&folder)?,
+            connection: RefCell::new(ReadConnection::open(&folder)?),
             folder,
         })
     }
@@ -39,7 +43,7 @@ impl Reader {
     ///
     /// [`Error::Storage`].
     pub fn names(&self) -> Result<Vec<String>> {
-        self.or_storage_error(store::names(&self.db))
+        self.query(store::names)
     }
 
     /// What the journal holds under a name, if anything.
@@ -48,13 +52,15 @@ impl Reader {
     ///
     /// [`Error::Storage`].
     pub fn thread(&self, name: &str) -> Result<Option<ThreadRecord>> {
-        let Some(mut thread) = self.or_storage_error(store::thread(&self.db, name))? else {
+        // It is asked before and after, as a writer may end its turns and leave in between.
+        let had_writer = self.has_writer();
+        let Some(mut thread) = self.query(|db| store::thread(db, name))? else {
             return Ok(None);
         };
         for turn in &mut thread.turns {
             // A turn that is marked as running without a writer was cut off by a crash. Report it
             // as the next writer will record it.
-            if turn.state == TurnState::Running && !self.has_writer() {
+            if turn.state == TurnState::Running && !had_writer && !self.has_writer() {
                 turn.state = TurnState::Interrupted;
                 turn.attempts += 1;
             }
@@ -68,7 +74,7 @@ impl Reader {
     ///
     /// [`Error::Storage`].
     pub fn turn(&self, name: &str, key: &str) -> Result<Option<Turn>> {
-        self.or_storage_error(store::result(&self.db, name, key))
+        self.query(|db| store::result(db, name, key))
     }
 
     /// A turn's events in order, over all its attempts. They are read one at a time; an error is
@@ -84,7 +90,7 @@ impl Reader {
         let mut position = Some(0);
         std::iter::from_fn(move || {
             let after = position.take()?;
-            match self.or_storage_error(store::event_after(&self.db, name, key, after)) {
+            match self.query(|db| store::event_after(db, name, key, after)) {
                 Ok(Some((id, event))) => {
                     position = Some(id);
                     Some(Ok(event))
@@ -95,7 +101,22 @@ impl Reader {
         })
     }
 
-    fn or_storage_error<T>(&self, result: rusqlite::Result<T>) -> Result<T> {
-        result.map_err(|cause| Error::storage(&self.folder, cause))
+    /// As [`NamedThread::look_up`](super::NamedThread::look_up).
+    #[cfg(feature = "cli")]
+    pub(crate) fn look_up(
+        &self,
+        name: &str,
+        key: &str,
+        input: &crate::Input,
+        options: &crate::TurnOptions,
+    ) -> Result<Option<super::TurnRecord>> {
+        let request = super::request::TurnRequest::new(name, key, input, options)?;
+        self.query(|db| store::look_up(db, &request))?
+    }
+
+    fn query<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        let mut connection = self.connection.borrow_mut();
+        let db = connection.up_to_date(&self.folder)?;
+        query(db).map_err(|cause| Error::storage(&self.folder, cause))
     }
 }

@@ -27,10 +27,12 @@ pub struct ThreadRecord {
     pub name: String,
     /// The CLI's id for it, once there is one.
     pub thread_id: Option<ThreadId>,
-    /// Its latest reported total.
+    /// All that the CLI has reported it to have used.
     pub usage: Usage,
     /// What [`set_note`](super::NamedThread::set_note) last stored, or `null`.
     pub note: Value,
+    #[serde(skip)]
+    pub(crate) settings: Value,
     /// Its turns, in the order in which they were first asked for.
     pub turns: Vec<TurnRecord>,
 }

@@ -144,11 +144,7 @@ impl OutcomeRecorder {
             ErrorKind::Cancelled => None,
             _ => Some(Failure::from(error)),
         };
-        let prompt_arrived = error.prompt_arrived();
         let receipt = self.writer.submit(Durability::Synced, move |db| {
-            if prompt_arrived {
-                store::mark_prompt_arrived(db, turn)?;
-            }
             store::record_failure(db, turn, attempts, failure.as_ref())
         });
         receipt.wait_blocking()?;

@@ -8,7 +8,8 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::error::{Difference, Error, Result};
-use crate::{Input, TurnOptions};
+use super::record::{TurnRecord, TurnState};
+use crate::{ErrorKind, Input, TurnOptions};
 
 #[derive(Clone)]
 pub(super) struct TurnRequest {
@@ -33,7 +34,10 @@ impl TurnRequest {
         input.check()?;
         let mut images = Vec::new();
         for path in input.images() {
-            let hash = digest(path).map_err(|cause| Error::storage(path, cause))?;
+            let hash = digest(path).map_err(|cause| {
+                let action = format!("cannot use the image {path:?}");
+                crate::Error::from_io(ErrorKind::InvalidInput, &action, &cause)
+            })?;
             images.push(hash);
         }
         Ok(Self {
@@ -47,17 +51,18 @@ impl TurnRequest {
     }
 
     /// Fails with [`Error::Conflict`] if this request differs from what was recorded for its key.
+    /// A schema can be corrected until the turn has completed.
     pub(super) fn check_against(
         &self,
-        prompt: &str,
+        record: &TurnRecord,
         images: &[String],
         schema: Option<&Value>,
     ) -> Result<()> {
-        let changed = if prompt != self.prompt {
+        let changed = if record.prompt != self.prompt {
             Difference::Prompt
         } else if images != self.images {
             Difference::Images
-        } else if schema != self.schema.as_ref() {
+        } else if schema != self.schema.as_ref() && record.state == TurnState::Completed {
             Difference::Schema
         } else {
             return Ok(());

@@ -1,34 +1,52 @@
--- Format 1. JSON columns hold the normalized form.
+-- Format 2. JSON columns hold the normalized form.
 
 CREATE TABLE threads (
-    name       TEXT PRIMARY KEY,
-    thread_id  TEXT,
-    saved      INTEGER NOT NULL DEFAULT 0, -- the CLI has surely saved it
-    last_asked INTEGER,                    -- the turn whose prompt is the last in the CLI's history, if that is known
-    usage      TEXT,                       -- JSON: the CLI's latest running total
-    note       TEXT                        -- JSON: the user's own
+    name          TEXT PRIMARY KEY,
+    thread_id     TEXT,
+    -- The CLI has surely saved it.
+    saved         INTEGER NOT NULL DEFAULT 0,
+    -- The turn whose prompt is the last that the model has had, if that is known.
+    last_asked    INTEGER,
+    -- JSON: the CLI's latest running total.
+    usage         TEXT,
+    -- JSON: the user's own.
+    note          TEXT,
+    -- JSON: what was used before the running total last began again from zero.
+    earlier_usage TEXT,
+    -- JSON: the folder, model and sandbox with which a task last ran.
+    settings      TEXT
 ) STRICT;
 
 CREATE TABLE turns (
-    id         INTEGER PRIMARY KEY,
-    thread     TEXT NOT NULL REFERENCES threads,
-    key        TEXT NOT NULL,
-    prompt     TEXT NOT NULL,
-    images     TEXT NOT NULL,              -- JSON: the SHA-256 of each
-    schema     TEXT,                       -- JSON
-    state      TEXT NOT NULL CHECK (state IN ('running', 'interrupted', 'failed', 'completed')),
-    unreported INTEGER NOT NULL DEFAULT 0, -- it may have used tokens that threads.usage lacks
-    continued  INTEGER NOT NULL DEFAULT 0,
-    attempts   INTEGER NOT NULL DEFAULT 0, -- of the runs that ended
-    failure    TEXT,                       -- JSON; kept while a failed turn is asked for again
-    result     TEXT,                       -- JSON: the Turn
+    id          INTEGER PRIMARY KEY,
+    thread      TEXT NOT NULL REFERENCES threads,
+    -- Once a task has started over, the keys of its earlier turns end in `@` and their id.
+    key         TEXT NOT NULL,
+    prompt      TEXT NOT NULL,
+    -- JSON: the SHA-256 of each.
+    images      TEXT NOT NULL,
+    -- JSON.
+    schema      TEXT,
+    state       TEXT NOT NULL CHECK (state IN ('running', 'interrupted', 'failed', 'completed')),
+    -- It may have used tokens that threads.usage lacks.
+    unreported  INTEGER NOT NULL DEFAULT 0,
+    continued   INTEGER NOT NULL DEFAULT 0,
+    -- Those of the runs that have ended.
+    attempts    INTEGER NOT NULL DEFAULT 0,
+    -- JSON. It is kept while a failed turn is asked for again.
+    failure     TEXT,
+    -- JSON: the Turn.
+    result      TEXT,
+    -- Its latest attempt has reported `turn.completed`, and has not failed since.
+    awaits_exit INTEGER NOT NULL DEFAULT 0,
     UNIQUE (thread, key)
 ) STRICT;
 
 CREATE TABLE events (
     id    INTEGER PRIMARY KEY,
     turn  INTEGER NOT NULL REFERENCES turns,
-    event TEXT NOT NULL -- JSON
+    -- JSON.
+    event TEXT NOT NULL
 ) STRICT;
 
 CREATE INDEX events_by_turn ON events (turn);

@@ -40,8 +40,9 @@ impl NamedThread {
     /// Returns the stored turn with this key if there is one, and otherwise runs it and stores it.
     ///
     /// A turn that was interrupted, or that failed, continues as a [retry](crate::RetryPolicy)
-    /// does: with the continuation prompt if its own is the last that the CLI has, and otherwise
-    /// with the original. The outcome is on disk before this returns.
+    /// does: with the continuation prompt if its own is the last that the model has had, and
+    /// otherwise with the original. Until it has completed, its schema may change. The outcome is
+    /// on disk before this returns.
     ///
     /// Calls on one name run one at a time, in order. Dropping the future cancels the turn, which
     /// is then recorded as interrupted.
@@ -155,6 +156,21 @@ impl NamedThread {
         let name = self.name.clone();
         self.query(move |db| store::set_note(db, &name, &note))
             .await
+    }
+
+    /// Stores how a task is run. It is read back in its [`ThreadRecord`].
+    #[cfg(feature = "cli")]
+    pub(crate) async fn set_settings(&self, settings: Value) -> Result<()> {
+        let name = self.name.clone();
+        self.query(move |db| store::set_settings(db, &name, &settings))
+            .await
+    }
+
+    /// Makes all its turns run again, on a new thread. What they have cost still counts.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn start_over(&self) -> Result<()> {
+        let name = self.name.clone();
+        self.query(move |db| store::start_over(db, &name)).await
     }
 
     async fn query<T: Send + 'static>(

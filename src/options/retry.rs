@@ -5,17 +5,18 @@ use crate::error::{Error, ErrorKind, FailureReason};
 
 /// When and how a failed turn is tried again.
 ///
-/// Rate limits, an unavailable service, stalls and a thread or database locked by another process
-/// are retried; nothing else is. Once the CLI has the prompt, a retry resumes the thread with the
-/// continuation prompt and the same schema, so that finished work is not asked for twice. A turn
-/// gives up its slot while it waits, and a rate limit holds back every other start on the same
-/// [`Codex`](crate::Codex) for as long.
+/// Rate limits, an unavailable service, stalls, and a thread or database locked by another process
+/// are retried; nothing else is. Once the model has produced an item, a retry resumes the thread
+/// with the continuation prompt and the same schema, so that finished work is not asked for twice.
+/// Until then it sends the original prompt. A turn gives up its slot while it waits, and a rate
+/// limit holds back every other start on the same [`Codex`](crate::Codex) for as long.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct RetryPolicy {
     max_attempts: u32,
     initial_backoff: Duration,
     max_backoff: Duration,
+    outage_limit: Option<Duration>,
     pub(super) continuation_prompt: Cow<'static, str>,
 }
 
@@ -29,6 +30,7 @@ impl RetryPolicy {
             max_attempts,
             initial_backoff: Duration::from_secs(1),
             max_backoff: Duration::from_secs(60),
+            outage_limit: None,
             continuation_prompt: Self::DEFAULT_CONTINUATION_PROMPT.into(),
         }
     }
@@ -42,6 +44,18 @@ impl RetryPolicy {
     /// The longest wait, 60 s by default.
     pub fn max_backoff(mut self, backoff: Duration) -> Self {
         self.max_backoff = backoff;
+        self
+    }
+
+    /// Waits out a rate limit or an outage of up to this long, together with all other turns of the
+    /// [`Codex`](crate::Codex). Meanwhile no turn starts, but for one at a time that tries the
+    /// service, and such failures do not count toward the attempts. The turn's `timeout` still
+    /// runs.
+    ///
+    /// A "try again in" from the service is then obeyed up to this limit, and otherwise up to
+    /// [`max_backoff`](Self::max_backoff).
+    pub fn wait_out_outages(mut self, limit: Duration) -> Self {
+        self.outage_limit = Some(limit);
         self
     }
 
@@ -67,8 +81,31 @@ impl RetryPolicy {
         may_pass && attempts < self.max_attempts
     }
 
+    /// Whether this is an outage to wait out, for a turn that has been failing for that long.
+    pub(crate) fn waits_out(&self, error: &Error, failing_for: Duration) -> bool {
+        let is_outage = matches!(error.kind(), ErrorKind::TurnFailed | ErrorKind::Stalled)
+            && matches!(
+                error.reason(),
+                Some(FailureReason::RateLimited | FailureReason::Unavailable)
+            );
+        is_outage && self.outage_limit.is_some_and(|limit| failing_for < limit)
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn waits_out_outages(&self) -> bool {
+        self.outage_limit.is_some()
+    }
+
+    /// The backoff after that many failures, or the wait that the service has asked for if that is
+    /// longer.
+    pub(crate) fn wait_after(&self, error: &Error, failures: u32) -> Duration {
+        let longest = self.max_backoff.max(self.outage_limit.unwrap_or_default());
+        let asked_for = error.retry_after().unwrap_or_default().min(longest);
+        self.backoff(failures, fastrand::u8(..)).max(asked_for)
+    }
+
     /// The wait after that many failed attempts. `jitter` is any random number.
-    pub(crate) fn backoff(&self, attempts: u32, jitter: u8) -> Duration {
+    fn backoff(&self, attempts: u32, jitter: u8) -> Duration {
         let factor = 2u32.saturating_pow(attempts.saturating_sub(1));
         let full = self
             .initial_backoff

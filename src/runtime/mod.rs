@@ -2,6 +2,8 @@
 
 mod admission;
 mod arbiters;
+mod outage;
 
 pub(crate) use admission::{Admission, QueueEntry};
 pub(crate) use arbiters::{Closed, Runtime};
+pub(crate) use outage::{OutageGate, Probe};

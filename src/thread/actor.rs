@@ -15,6 +15,7 @@ use crate::delivery::{Backlog, Payload};
 use crate::error::Result;
 use crate::outcome::{Turn, TurnId};
 use crate::protocol::Event;
+use crate::resume::Progress;
 use crate::runtime::Runtime;
 use crate::turn::{Broadcast, Cancel};
 
@@ -131,6 +132,12 @@ impl Publisher {
             }
         }
         self.turn.shared.status().last_event = Some(Instant::now());
+        let is_the_models = |event| Progress::shown_by(event) == Progress::ModelAnswered;
+        if batch.events.iter().any(is_the_models)
+            && let Some(probe) = self.turn.probe.lock().take()
+        {
+            probe.succeeded();
+        }
         if self.turn.options.keep_items {
             self.item_bytes += batch.bytes;
         }

@@ -10,7 +10,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::input::Input;
 use crate::options::{CodexOptions, ThreadOptions, TurnOptions};
 use crate::outcome::{Spend, Turn};
-use crate::runtime::{Admission, Runtime};
+use crate::runtime::{Admission, OutageGate, Probe, Runtime};
 use crate::transport::{Settings, Transport};
 use crate::turn::{OpenTurns, StopReason, TurnShared};
 
@@ -20,6 +20,7 @@ pub(crate) struct ClientShared {
     pub(crate) subscribers: Arc<Subscribers>,
     pub(crate) runtime: Arc<Runtime>,
     pub(super) admission: Arc<Admission>,
+    pub(super) outage_gate: Arc<OutageGate>,
     pub(super) transport: Transport,
     spend: Mutex<Spend>,
 }
@@ -44,6 +45,7 @@ impl ClientShared {
             subscribers: Arc::default(),
             runtime: Arc::new(runtime),
             admission: Arc::new(admission),
+            outage_gate: Arc::default(),
             transport,
             spend: Mutex::new(spend),
         })
@@ -80,6 +82,8 @@ pub(super) struct AcceptedTurn {
     pub(super) options: TurnOptions,
     pub(super) callbacks: Option<Arc<CallbackQueue>>,
     pub(super) span: Span,
+    /// It is held while the turn is the one that tries the service during an outage.
+    pub(super) probe: Mutex<Option<Probe>>,
 }
 
 impl AcceptedTurn {

@@ -2,6 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use actix::Recipient;
+use parking_lot::Mutex;
 
 use super::actor::ThreadActor;
 use super::client::{AcceptedTurn, ClientShared};
@@ -146,6 +147,7 @@ impl Thread {
             options,
             callbacks: CallbackQueue::new(callbacks, client.runtime.callback_pool(), on_panic),
             span,
+            probe: Mutex::new(None),
         }))?;
         Ok(TurnHandle::new(turn))
     }

@@ -12,7 +12,8 @@ use super::client::AcceptedTurn;
 use super::shared::ThreadShared;
 use crate::error::{Error, ErrorKind, FailureReason, Result};
 use crate::input::Input;
-use crate::outcome::{Transcript, Turn, TurnFields};
+use crate::options::RetryPolicy;
+use crate::outcome::{Transcript, Turn};
 use crate::protocol::Usage;
 use crate::resume;
 use crate::runtime::QueueEntry;
@@ -34,7 +35,13 @@ pub(super) struct TurnRunner {
     thread_actor: Recipient<Broadcast>,
     turn: Arc<AcceptedTurn>,
     attempts: u32,
+    /// These do not count toward the policy's limit.
+    attempts_in_outages: u32,
+    /// Since when attempts have failed with no answer from the model in between.
+    failing_since: Option<Instant>,
     inferred_shortages: u8,
+    /// The thread is new with this turn, and is no fork.
+    created_thread: bool,
     /// It starts with the first attempt.
     timeout: Option<Timeout>,
     prompt_arrived: bool,
@@ -52,10 +59,13 @@ impl TurnRunner {
         turn: Arc<AcceptedTurn>,
     ) -> Self {
         Self {
+            created_thread: thread.target() == ThreadTarget::New,
             thread,
             thread_actor,
             turn,
             attempts: 0,
+            attempts_in_outages: 0,
+            failing_since: None,
             inferred_shortages: 0,
             timeout: None,
             prompt_arrived: false,
@@ -97,10 +107,18 @@ impl TurnRunner {
     ) -> Result<Box<AttemptReport>, StopReason> {
         loop {
             self.unless_stopped(queue_entry.wait_for_slot()).await?;
+            // The boxes keep a turn that only waits small.
+            let probe = self
+                .unless_stopped(Box::pin(self.turn.client.outage_gate.wait()))
+                .await?;
             self.begin_attempt()?;
-            // The box keeps a turn that only waits small.
+            *self.turn.probe.lock() = probe;
             let report = Box::pin(self.make_attempt(queue_entry.has_run_alone())).await;
+            let probe = self.turn.probe.lock().take();
             let Err(error) = decide_outcome(&report) else {
+                if let Some(probe) = probe {
+                    probe.succeeded();
+                }
                 return Ok(report);
             };
 
@@ -110,7 +128,7 @@ impl TurnRunner {
                 continue;
             }
 
-            let Some(backoff) = self.backoff_after(&error, &report) else {
+            let Some(backoff) = self.backoff_after(&error, &report, probe.is_some()) else {
                 return Ok(report);
             };
             tracing::info!(
@@ -123,6 +141,7 @@ impl TurnRunner {
             self.last_failure = Some(error);
             self.set_stage(Stage::Backoff);
             queue_entry.free_slot();
+            drop(probe);
             self.unless_stopped(tokio::time::sleep(backoff)).await?;
         }
     }
@@ -188,6 +207,7 @@ impl TurnRunner {
             }
             self.transcript
                 .add_attempt(mem::take(&mut report.transcript));
+            self.transcript.add_warnings(&report.end.warnings);
             return report;
         }
     }
@@ -242,22 +262,53 @@ impl TurnRunner {
         }
     }
 
-    /// How long to wait before the next attempt, if there is to be one. After a rate limit, the
-    /// client's other turns are held back for that long too, even if this one gives up.
-    fn backoff_after(&self, error: &Error, report: &AttemptReport) -> Option<Duration> {
-        let policy = self.turn.options.retry.as_ref()?;
-        let backoff = policy.backoff(self.attempts, fastrand::u8(..));
-        if error.reason() == Some(FailureReason::RateLimited) {
-            self.turn.client.admission.hold_for(backoff);
-        }
+    /// How long to wait before the next attempt, if there is to be one.
+    fn backoff_after(
+        &mut self,
+        error: &Error,
+        report: &AttemptReport,
+        was_probe: bool,
+    ) -> Option<Duration> {
+        let turn = self.turn.clone();
+        let policy = turn.options.retry.as_ref()?;
+        let backoff = policy.wait_after(error, self.attempts);
         // A turn that completed has done its work, whatever went wrong afterwards.
-        if report.end.completed.is_some() || !policy.allows(error, self.attempts) {
-            return None;
+        let may_retry = report.end.completed.is_none();
+
+        if report.end.prompt_arrived {
+            self.failing_since = None;
         }
-        Some(backoff)
+        let failing_since = *self.failing_since.get_or_insert_with(Instant::now);
+        if may_retry && policy.waits_out(error, failing_since.elapsed()) {
+            self.wait_out_outage(error, policy, was_probe);
+            return Some(backoff);
+        }
+
+        // The client's other turns are held back even if this one gives up.
+        if error.reason() == Some(FailureReason::RateLimited) {
+            turn.client.admission.hold_for(backoff);
+        }
+        if may_retry && policy.allows(error, self.attempts - self.attempts_in_outages) {
+            return Some(backoff);
+        }
+        None
     }
 
-    async fn unless_stopped(&self, wait: impl Future<Output = ()>) -> Result<(), StopReason> {
+    fn wait_out_outage(&mut self, error: &Error, policy: &RetryPolicy, was_probe: bool) {
+        self.attempts_in_outages += 1;
+        let gate = &self.turn.client.outage_gate;
+        let is_new = gate.report_failure(was_probe, |failures| policy.wait_after(error, failures));
+        if is_new {
+            tracing::warn!("all turns wait until the service answers again: {error}");
+        }
+        // Each try would add the prompt to the history once more. A thread that holds nothing else
+        // is better left behind.
+        if self.created_thread && !self.prompt_arrived {
+            self.thread.forget_id();
+        }
+    }
+
+    async fn unless_stopped<T>(&self, wait: impl Future<Output = T>) -> Result<T, StopReason> {
         let timed_out = async {
             let (end, reason) = self.timeout_or_never().await;
             tokio::time::sleep(end.saturating_duration_since(Instant::now())).await;
@@ -267,7 +318,7 @@ impl TurnRunner {
             biased;
             reason = self.turn.shared.cancelled() => Err(reason),
             reason = timed_out => Err(reason),
-            () = wait => Ok(()),
+            value = wait => Ok(value),
         }
     }
 
@@ -307,21 +358,15 @@ impl TurnRunner {
 
     /// `usage` is the last attempt's, which includes that of earlier ones whose cost was unknown.
     fn into_turn(self, usage: Option<Usage>, thread_usage: Usage) -> Turn {
-        Turn::new(TurnFields {
-            thread_id: self.thread.id(),
-            items: self.transcript.items,
-            final_response: self.transcript.final_response,
-            usage: if self.usage_is_mixed { None } else { usage },
-            thread_usage,
-            attempts: self.attempts,
-        })
+        let usage = if self.usage_is_mixed { None } else { usage };
+        self.transcript
+            .into_turn(self.thread.id(), usage, thread_usage, self.attempts)
     }
 
     fn into_error(self, mut error: Error) -> Error {
         let details = error.details_mut();
         details.partial_items = self.transcript.items;
         details.attempts = self.attempts;
-        details.prompt_arrived = self.prompt_arrived;
         error
     }
 }

@@ -138,7 +138,11 @@ impl ThreadShared {
 
     /// Makes the next attempt start from the thread's origin again.
     pub(super) fn forget_id(&self) {
-        let id = self.state.lock().id.take();
+        let id = {
+            let mut state = self.state.lock();
+            state.is_saved = false;
+            state.id.take()
+        };
         if let Some(id) = id {
             self.registry.remove(&id, self);
         }

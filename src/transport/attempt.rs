@@ -10,6 +10,7 @@ use crate::error::{Error, FailureReason, Result};
 use crate::input::Input;
 use crate::outcome::Spend;
 use crate::protocol::{Event, ThreadId, Usage};
+use crate::warning::Warning;
 
 /// The thread that an attempt is to open.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,11 +67,13 @@ pub(crate) struct Batch {
 pub(crate) struct AttemptEnd {
     /// If the agent completed the turn, what its thread has used in all.
     pub(crate) completed: Option<Usage>,
-    /// The failure that the agent reported.
+    /// The failure that the agent reported, or why a turn that it completed counts as failed.
     pub(crate) failure: Option<Error>,
     /// What was wrong with the way in which the CLI ended, such as an exit code other than 0.
     pub(crate) unclean_exit: Option<Error>,
     pub(crate) last_notice: Option<Notice>,
+    pub(crate) warnings: Vec<Warning>,
+    pub(crate) has_started: bool,
     pub(crate) prompt_arrived: bool,
     pub(crate) thread_is_saved: bool,
     pub(crate) cost: Cost,
@@ -79,7 +82,8 @@ pub(crate) struct AttemptEnd {
     pub(crate) exit_status: Option<ExitStatus>,
 }
 
-/// A complaint of the CLI's, such as "Reconnecting". It is often why a clock ran out.
+/// A complaint of the CLI's, such as "Reconnecting", that no progress has followed. It is often why
+/// a clock ran out.
 #[derive(Clone, Debug)]
 pub(crate) struct Notice {
     pub(crate) message: String,

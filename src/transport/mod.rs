@@ -6,6 +6,7 @@
 
 mod attempt;
 mod exec;
+mod findings;
 mod wording;
 
 use std::sync::Arc;
@@ -19,6 +20,8 @@ pub(crate) use attempt::{
     AttemptEnd, AttemptRequest, Batch, CleanupGuard, Cost, Notice, ThreadTarget,
 };
 pub(crate) use exec::UsageMeter;
+#[cfg(feature = "journal")]
+pub(crate) use findings::Findings;
 
 /// Starts the attempts of one client.
 pub(crate) enum Transport {

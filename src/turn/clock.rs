@@ -7,6 +7,9 @@ use crate::protocol::{Event, Item};
 
 /// Commands that never complete must not make a turn's memory grow.
 const MAX_OPEN_CALLS: usize = 1024;
+/// Calls that start this close together were asked for together. The CLI waits at least 250 ms for
+/// a command before it lets the model move on.
+const PARALLEL_CALLS_WITHIN: Duration = Duration::from_millis(200);
 /// The least and the most time that a turn gets to catch up after a deadline.
 const MIN_CATCH_UP: Duration = Duration::from_millis(10);
 const MAX_CATCH_UP: Duration = Duration::from_secs(1);
@@ -59,17 +62,22 @@ impl Timeout {
     }
 }
 
-/// Measures silence. It stands still while a command or tool call is open.
+/// Measures silence. It stands still while the agent waits for a command or a tool call.
 pub(super) struct StallClock {
     silence: Timeout,
-    open_calls: HashSet<String>,
+    /// The agent can leave a command running, as it would a server, and move on.
+    open_commands: HashSet<String>,
+    last_call_started: Instant,
+    open_tool_calls: HashSet<String>,
 }
 
 impl StallClock {
     pub(super) fn new(length: Duration, now: Instant) -> Self {
         Self {
             silence: Timeout::new(now, length),
-            open_calls: HashSet::new(),
+            open_commands: HashSet::new(),
+            last_call_started: now,
+            open_tool_calls: HashSet::new(),
         }
     }
 
@@ -79,25 +87,42 @@ impl StallClock {
         }
         self.silence.since = now;
         match event {
-            Event::ItemStarted { item }
-                if is_call(item) && self.open_calls.len() < MAX_OPEN_CALLS =>
-            {
-                self.open_calls.insert(item.id().to_owned());
+            Event::ItemStarted { item } if is_call(item) => self.call_started(item, now),
+            Event::ItemCompleted { item } if is_call(item) => {
+                self.open_commands.remove(item.id());
+                self.open_tool_calls.remove(item.id());
             }
-            Event::ItemCompleted { item } => {
-                self.open_calls.remove(item.id());
-            }
+            // The model is talking again, so it no longer waits for any command.
+            Event::ItemCompleted {
+                item: Item::AgentMessage(_) | Item::Reasoning(_),
+            } => self.open_commands.clear(),
             _ => {}
+        }
+    }
+
+    fn call_started(&mut self, call: &Item, now: Instant) {
+        if now - self.last_call_started > PARALLEL_CALLS_WITHIN {
+            self.open_commands.clear();
+        }
+        self.last_call_started = now;
+        let open_calls = match call {
+            Item::CommandExecution(_) => &mut self.open_commands,
+            _ => &mut self.open_tool_calls,
+        };
+        if open_calls.len() < MAX_OPEN_CALLS {
+            open_calls.insert(call.id().to_owned());
         }
     }
 
     pub(super) fn postpone(&mut self, by: Duration) {
         self.silence.postpone(by);
+        self.last_call_started += by;
     }
 
     /// `None` while the clock stands still.
     pub(super) fn timeout(&self) -> Option<Timeout> {
-        self.open_calls.is_empty().then_some(self.silence)
+        let is_waiting = !self.open_commands.is_empty() || !self.open_tool_calls.is_empty();
+        if is_waiting { None } else { Some(self.silence) }
     }
 }
 

@@ -82,6 +82,8 @@ pub(crate) fn decide_outcome(report: &AttemptReport) -> Result<Usage> {
     let details = error.details_mut();
     details.stderr = end.stderr.clone();
     details.exit_status = end.exit_status;
+    details.is_at_start_up = !end.has_started;
+    details.model_answered = end.prompt_arrived;
     Err(error)
 }
 

@@ -1,15 +1,16 @@
 //! What to do when a turn is asked for.
 
 use rusqlite::{Connection, Result};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{execute, json, read, rows};
 use crate::journal::error;
 use crate::journal::record::TurnState;
 use crate::journal::request::TurnRequest;
 use crate::options::PriorUsage;
-use crate::outcome::{Transcript, TurnFields};
-use crate::{Event, ThreadId, Turn};
+use crate::outcome::Transcript;
+use crate::transport::Findings;
+use crate::{Event, ThreadId, Turn, Usage};
 
 /// What a turn that is not finished starts from.
 pub(crate) struct Start {
@@ -30,21 +31,23 @@ pub(crate) enum Begun {
 
 /// The inner error is a conflict with what was asked before.
 pub(crate) fn begin(db: &Connection, request: &TurnRequest) -> Result<error::Result<Begun>> {
-    let finished = match read::look_up(db, request)? {
+    let record = match read::look_up(db, request)? {
+        Ok(record) => record,
         Err(conflict) => return Ok(Err(conflict)),
-        Ok(Some(record)) if record.state == TurnState::Interrupted => {
-            recover_completed(db, request, record.attempts)?
-        }
-        Ok(_) => read::result(db, &request.thread, &request.key)?,
+    };
+    let interrupted = record.filter(|record| record.state == TurnState::Interrupted);
+    let finished = match &interrupted {
+        Some(record) => recover_completed(db, request, record.attempts)?,
+        None => read::result(db, &request.thread, &request.key)?,
     };
     let begun = match finished {
         Some(turn) => Begun::Finished(turn),
-        None => Begun::Open(mark_running(db, request)?),
+        None => Begun::Open(mark_running(db, request, interrupted.is_some())?),
     };
     Ok(Ok(begun))
 }
 
-fn mark_running(db: &Connection, request: &TurnRequest) -> Result<Start> {
+fn mark_running(db: &Connection, request: &TurnRequest, was_interrupted: bool) -> Result<Start> {
     let TurnRequest {
         thread,
         key,
@@ -60,7 +63,7 @@ fn mark_running(db: &Connection, request: &TurnRequest) -> Result<Start> {
     )?;
     let sql = "INSERT INTO turns (thread, key, prompt, images, schema, state)
                VALUES (?1, ?2, ?3, ?4, ?5, 'running')
-               ON CONFLICT DO UPDATE SET state = 'running'";
+               ON CONFLICT DO UPDATE SET state = 'running', schema = ?5, awaits_exit = 0";
     execute(db, sql, (thread, key, prompt, json!(images), schema))?;
 
     // The turn's own unreported tokens are rightly charged to it, so only other turns' matter here.
@@ -78,7 +81,8 @@ fn mark_running(db: &Connection, request: &TurnRequest) -> Result<Start> {
                 is_current: row.get("usage_is_current")?,
             },
             prompt_arrived: row.get("prompt_arrived")?,
-            is_continued: row.get("has_events")?,
+            // A run that was killed may have had no time to store an event.
+            is_continued: was_interrupted || row.get("has_events")?,
             thread_is_saved: row.get("saved")?,
         })
     })
@@ -92,36 +96,37 @@ fn recover_completed(
     attempts: u32,
 ) -> Result<Option<Turn>> {
     let TurnRequest { thread, key, .. } = request;
-    let sql = "SELECT event FROM events
-               WHERE turn = (SELECT id FROM turns WHERE thread = ?1 AND key = ?2)
-               ORDER BY id DESC LIMIT 1";
-    let last_event = rows(db, sql, (thread, key), |row| json(row, "event"))?.pop();
-    let Some(Event::TurnCompleted {
-        usage: thread_usage,
-    }) = last_event
-    else {
+    let sql = "SELECT schema FROM turns WHERE thread = ?1 AND key = ?2 AND awaits_exit";
+    let schemas: Vec<Option<Value>> = rows(db, sql, (thread, key), |row| json(row, "schema"))?;
+    // An answer to a schema that has been corrected since is of no use.
+    if schemas.first() != Some(&request.schema) {
         return Ok(None);
-    };
+    }
 
     let mut thread_id = None;
+    let mut thread_usage = Usage::default();
     let mut transcript = Transcript::default();
+    let mut findings = Findings::default();
     let mut position = 0;
     while let Some((row_id, event)) = read::event_after(db, thread, key, position)? {
         position = row_id;
         transcript.record(&event, request.keep_items);
-        if let Event::ThreadStarted { thread_id: id } = event {
-            thread_id = Some(id);
-            transcript.add_attempt(Transcript::default());
+        findings.observe(&event);
+        match event {
+            Event::ThreadStarted { thread_id: id } => {
+                thread_id = Some(id);
+                transcript.add_attempt(Transcript::default());
+                findings = Findings::default();
+            }
+            Event::TurnCompleted { usage } => thread_usage = usage,
+            _ => {}
         }
     }
-    let turn = Turn::new(TurnFields {
-        thread_id,
-        items: transcript.items,
-        final_response: transcript.final_response,
-        usage: None,
-        thread_usage,
-        attempts,
-    });
+    if findings.failure(thread_usage).is_some() {
+        return Ok(None);
+    }
+    transcript.add_warnings(findings.warnings());
+    let turn = transcript.into_turn(thread_id, None, thread_usage, attempts);
     let sql = "UPDATE turns SET state = 'completed', result = ?3 WHERE thread = ?1 AND key = ?2";
     execute(db, sql, (thread, key, json!(turn)))?;
     Ok(Some(turn))

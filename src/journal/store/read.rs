@@ -1,6 +1,7 @@
 //! The queries that change nothing.
 
 use rusqlite::{Connection, OptionalExtension, Result, Row};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{json, rows};
@@ -26,14 +27,19 @@ pub(crate) fn look_up(
     let Some((record, images, schema)) = found.pop() else {
         return Ok(Ok(None));
     };
-    match request.check_against(&record.prompt, &images, schema.as_ref()) {
+    match request.check_against(&record, &images, schema.as_ref()) {
         Ok(()) => Ok(Ok(Some(record))),
         Err(conflict) => Ok(Err(conflict)),
     }
 }
 
 pub(crate) fn total_usage(db: &Connection) -> Result<Usage> {
-    let totals = rows(db, "SELECT usage FROM threads", [], usage)?;
+    let totals = rows(
+        db,
+        "SELECT usage, earlier_usage FROM threads",
+        [],
+        whole_usage,
+    )?;
     Ok(totals.into_iter().sum())
 }
 
@@ -49,7 +55,8 @@ pub(crate) fn thread(db: &Connection, name: &str) -> Result<Option<ThreadRecord>
         Ok(ThreadRecord {
             name: name.to_owned(),
             thread_id: thread_id(row)?,
-            usage: usage(row)?,
+            usage: whole_usage(row)?,
+            settings: json_if_present(row, "settings")?,
             note: json(row, "note")?,
             turns: rows(db, sql, [name], turn_record)?,
         })
@@ -88,6 +95,20 @@ pub(super) fn thread_id(row: &Row<'_>) -> Result<Option<ThreadId>> {
 pub(super) fn usage(row: &Row<'_>) -> Result<Usage> {
     let usage: Option<Usage> = json(row, "usage")?;
     Ok(usage.unwrap_or_default())
+}
+
+/// What a thread has used in all, also before its running total began again.
+pub(super) fn whole_usage(row: &Row<'_>) -> Result<Usage> {
+    let earlier: Option<Usage> = json_if_present(row, "earlier_usage")?;
+    Ok(earlier.unwrap_or_default() + usage(row)?)
+}
+
+/// A JSON column that format 1 does not have.
+fn json_if_present<T: DeserializeOwned + Default>(row: &Row<'_>, column: &str) -> Result<T> {
+    match json(row, column) {
+        Err(rusqlite::Error::InvalidColumnName(_)) => Ok(T::default()),
+        value => value,
+    }
 }
 
 fn turn_record(row: &Row<'_>) -> Result<TurnRecord> {

@@ -3,10 +3,10 @@
 use rusqlite::{Connection, Params, Result};
 use serde_json::{Value, json};
 
-use super::execute;
+use super::{execute, read};
 use crate::journal::record::Failure;
 use crate::resume::Progress;
-use crate::{ThreadId, Turn, Usage};
+use crate::{FailureReason, ThreadId, Turn, Usage};
 
 /// What an event changes, besides being stored.
 #[derive(Default)]
@@ -24,7 +24,8 @@ pub(crate) fn add_event(db: &Connection, turn: i64, event: &str, effects: Effect
         (turn, event),
     )?;
     if let Some(id) = effects.thread_id {
-        update_thread(db, "thread_id = ?2", (turn, id.as_str()))?;
+        let changes = "saved = saved AND thread_id IS ?2, thread_id = ?2";
+        update_thread(db, changes, (turn, id.as_str()))?;
     }
     if effects.marks_continued {
         execute(db, "UPDATE turns SET continued = 1 WHERE id = ?1", [turn])?;
@@ -36,7 +37,11 @@ pub(crate) fn add_event(db: &Connection, turn: i64, event: &str, effects: Effect
         let sql = "UPDATE turns SET unreported = 0
                    WHERE thread = (SELECT thread FROM turns WHERE id = ?1) AND unreported";
         execute(db, sql, [turn])?;
-        update_thread(db, "usage = ?2", (turn, json!(total)))?;
+        // A CLI that has not asked the model reports zero, whatever the thread has used.
+        if total != Usage::default() {
+            update_thread(db, "usage = ?2", (turn, json!(total)))?;
+        }
+        execute(db, "UPDATE turns SET awaits_exit = 1 WHERE id = ?1", [turn])?;
     }
     Ok(())
 }
@@ -49,9 +54,8 @@ fn record_progress(db: &Connection, turn: i64, progress: Progress) -> Result<()>
     if progress.thread_is_saved() {
         update_thread(db, "saved = 1", [turn])?;
     }
-    let was_killed = true;
-    if progress.prompt_arrived(was_killed) {
-        mark_prompt_arrived(db, turn)
+    if progress.prompt_arrived() {
+        update_thread(db, "last_asked = ?1", [turn])
     } else {
         // The prompt may have arrived all the same, so another turn's is no longer surely the last.
         update_thread(
@@ -60,10 +64,6 @@ fn record_progress(db: &Connection, turn: i64, progress: Progress) -> Result<()>
             [turn],
         )
     }
-}
-
-pub(crate) fn mark_prompt_arrived(db: &Connection, turn: i64) -> Result<()> {
-    update_thread(db, "last_asked = ?1", [turn])
 }
 
 /// Changes the thread of the turn `?1`.
@@ -89,16 +89,36 @@ pub(crate) fn record_failure(
     attempts: u32,
     failure: Option<&Failure>,
 ) -> Result<()> {
-    let sql = "UPDATE turns SET state = ?2, attempts = attempts + ?3, failure = ?4 WHERE id = ?1";
-    let state = if failure.is_some() {
-        "failed"
-    } else {
-        "interrupted"
-    };
     execute(
         db,
-        sql,
-        (turn, state, attempts, failure.map(|failure| json!(failure))),
+        "UPDATE turns SET attempts = attempts + ?2 WHERE id = ?1",
+        (turn, attempts),
+    )?;
+    let Some(failure) = failure else {
+        let sql = "UPDATE turns SET state = 'interrupted', failure = NULL WHERE id = ?1";
+        return execute(db, sql, [turn]);
+    };
+    let sql = "UPDATE turns SET state = 'failed', failure = ?2, awaits_exit = 0 WHERE id = ?1";
+    execute(db, sql, (turn, json!(failure)))?;
+
+    if failure.reason == Some(FailureReason::ContextWindow) {
+        let sql = "SELECT thread FROM turns WHERE id = ?1";
+        let name: String = db.query_row(sql, [turn], |row| row.get(0))?;
+        restart_running_total(db, &name)?;
+    }
+    Ok(())
+}
+
+/// The CLI counts from zero after a context overflow, and on a new thread.
+fn restart_running_total(db: &Connection, name: &str) -> Result<()> {
+    let sql = "SELECT usage, earlier_usage FROM threads WHERE name = ?1";
+    let used = db.query_row(sql, [name], read::whole_usage)?;
+    let sql = "UPDATE threads SET earlier_usage = ?2, usage = NULL WHERE name = ?1";
+    execute(db, sql, (name, json!(used)))?;
+    execute(
+        db,
+        "UPDATE turns SET unreported = 0 WHERE thread = ?1",
+        [name],
     )
 }
 
@@ -114,17 +134,26 @@ pub(crate) fn withdraw(db: &Connection, name: &str, key: &str) -> Result<()> {
     execute(db, sql, (name, key))
 }
 
+/// Makes the next turn start a new thread.
 pub(crate) fn forget_thread_id(db: &Connection, name: &str) -> Result<()> {
-    execute(
-        db,
-        "UPDATE turns SET unreported = 0 WHERE thread = ?1",
-        [name],
-    )?;
-    execute(
-        db,
-        "UPDATE threads SET thread_id = NULL, last_asked = NULL WHERE name = ?1",
-        [name],
-    )
+    restart_running_total(db, name)?;
+    let sql = "UPDATE threads SET thread_id = NULL, saved = 0, last_asked = NULL WHERE name = ?1";
+    execute(db, sql, [name])
+}
+
+/// Frees the keys of a thread's turns, so that they run again on a new thread. Their records stay.
+#[cfg(feature = "cli")]
+pub(crate) fn start_over(db: &Connection, name: &str) -> Result<()> {
+    let sql = "UPDATE turns SET key = key || '@' || id WHERE thread = ?1 AND key NOT LIKE '%@%'";
+    execute(db, sql, [name])?;
+    forget_thread_id(db, name)
+}
+
+#[cfg(feature = "cli")]
+pub(crate) fn set_settings(db: &Connection, name: &str, settings: &Value) -> Result<()> {
+    let sql = "INSERT INTO threads (name, settings) VALUES (?1, ?2)
+               ON CONFLICT DO UPDATE SET settings = ?2";
+    execute(db, sql, (name, settings.to_string()))
 }
 
 pub(crate) fn set_note(db: &Connection, name: &str, note: &Value) -> Result<()> {

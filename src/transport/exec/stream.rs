@@ -1,7 +1,6 @@
 //! Makes sense of what the CLI prints: events as they come, and the attempt's end at its exit.
 
 use std::io;
-use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::Arc;
 
@@ -14,6 +13,7 @@ use crate::protocol::{Event, ThreadId, Usage};
 use crate::resume::Progress;
 use crate::secrets::{Secrets, shorten};
 use crate::transport::attempt::{AttemptEnd, Batch, Notice};
+use crate::transport::findings::Findings;
 use crate::transport::wording::reason_for;
 
 pub(super) struct EventStream {
@@ -25,6 +25,7 @@ pub(super) struct EventStream {
     decoder: Option<Decoder>,
     stderr: StderrTail,
     progress: Progress,
+    findings: Findings,
     had_bad_line: bool,
     /// The thread's total, from `turn.completed`.
     completed: Option<Usage>,
@@ -47,6 +48,7 @@ impl EventStream {
             decoder: Some(Decoder::new(max_line_bytes)),
             stderr: StderrTail::default(),
             progress: Progress::NotStarted,
+            findings: Findings::default(),
             had_bad_line: false,
             completed: None,
             failure: None,
@@ -56,6 +58,7 @@ impl EventStream {
 
     pub(super) fn push_stderr(&mut self, chunk: &[u8]) {
         self.stderr.push(chunk);
+        self.findings.observe_logs(chunk);
     }
 
     /// Adds the events that this chunk completes to the batch.
@@ -134,9 +137,11 @@ impl EventStream {
 
     fn record(&mut self, event: &Event) {
         self.progress = self.progress.max(Progress::shown_by(event));
-        if let Some(notice) = event.notice() {
-            self.last_notice = Some(shorten(notice, MAX_MESSAGE_CHARS));
-        }
+        self.findings.observe(event);
+        // Any other event is progress, after which an earlier notice explains nothing.
+        self.last_notice = event
+            .notice()
+            .map(|notice| shorten(notice, MAX_MESSAGE_CHARS));
         match event {
             Event::ThreadStarted { .. } => self.measurement.thread_started(),
             Event::TurnCompleted { usage } => self.completed = Some(*usage),
@@ -157,8 +162,12 @@ impl EventStream {
         // After a bad line, or an exit that could not be seen, there is no telling what happened.
         let is_in_doubt = self.had_bad_line || exit_status.is_none();
         let reason = unclean_exit.as_ref().and_then(Error::reason);
+        let has_overflowed =
+            self.failure.as_ref().and_then(Error::reason) == Some(FailureReason::ContextWindow);
         let report = match self.completed {
+            Some(total) if self.findings.model_was_not_asked(total) => UsageReport::NothingSpent,
             Some(total) => UsageReport::Total(total),
+            None if has_overflowed => UsageReport::TotalReset,
             None if self.progress.may_have_spent() || is_in_doubt => UsageReport::Missing,
             None if reason == Some(FailureReason::ThreadLocked) => {
                 UsageReport::ThreadInUseElsewhere
@@ -166,17 +175,22 @@ impl EventStream {
             None => UsageReport::NothingSpent,
         };
 
-        let was_killed = exit_status.is_none_or(|status| status.signal().is_some());
+        let mut failure = self.failure.take();
+        if let (None, Some(total)) = (&failure, self.completed) {
+            failure = self.findings.failure(total);
+        }
         let last_notice = self.last_notice.take().map(|message| Notice {
             reason: reason_for(&message),
             message,
         });
         AttemptEnd {
             completed: self.completed,
-            failure: self.failure.take(),
+            failure,
             unclean_exit,
             last_notice,
-            prompt_arrived: self.progress.prompt_arrived(was_killed),
+            warnings: self.findings.warnings().to_vec(),
+            has_started: self.progress != Progress::NotStarted,
+            prompt_arrived: self.progress.prompt_arrived(),
             thread_is_saved: self.progress.thread_is_saved(),
             cost: self.measurement.finish(report),
             stderr: Some(stderr),

@@ -43,6 +43,8 @@ pub(super) enum UsageReport {
     ThreadInUseElsewhere,
     /// It may have called the model, and did not complete.
     Missing,
+    /// The context has overflowed, after which the CLI counts from zero again.
+    TotalReset,
     Total(Usage),
 }
 
@@ -53,6 +55,7 @@ fn charge(before: RunningTotal, report: UsageReport) -> (Cost, RunningTotal) {
         UsageReport::NothingSpent => (nothing, before),
         UsageReport::ThreadInUseElsewhere => (nothing, RunningTotal::outdated(None)),
         UsageReport::Missing => (None, RunningTotal::outdated(before.reported)),
+        UsageReport::TotalReset => (None, RunningTotal::current(nothing)),
         UsageReport::Total(total) => {
             let difference = before
                 .reported
@@ -151,7 +154,7 @@ impl Measurement {
 
 #[cfg(test)]
 mod tests {
-    use super::UsageReport::{Missing, NothingSpent, ThreadInUseElsewhere, Total};
+    use super::UsageReport::{Missing, NothingSpent, ThreadInUseElsewhere, Total, TotalReset};
     use super::*;
 
     #[test]
@@ -180,6 +183,7 @@ mod tests {
                 None,
                 current(Some(70)),
             ),
+            (current(Some(100)), TotalReset, None, current(Some(0))),
             (current(Some(100)), Missing, None, outdated(Some(100))),
             (
                 current(Some(100)),

@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use super::*;
 use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::item::CommandExecution;
 use crate::protocol::{Item, Usage};
 use crate::transport::Notice;
 use crate::turn::decide_outcome;
@@ -105,6 +106,39 @@ fn an_open_command_stops_the_stall_clock_but_not_the_timeout() {
         start + 50 * SECOND,
     );
     assert_eq!(state.deadline(), Some(start + 53 * SECOND));
+}
+
+#[test]
+fn the_stall_clock_runs_once_the_agent_has_moved_on_from_an_open_command() {
+    let command = |id: &str| {
+        Item::CommandExecution(CommandExecution {
+            id: id.into(),
+            ..Default::default()
+        })
+    };
+    let tool_call = Item::McpToolCall(Box::default());
+    let message = Item::AgentMessage(Default::default());
+    // The columns are: what is left open, what follows and after how many seconds, and whether the
+    // clock then runs.
+    let table = [
+        (command("open"), message.clone(), 0, true),
+        (command("open"), command("later"), 1, true),
+        (command("open"), command("parallel"), 0, false),
+        (tool_call, message, 1, false),
+    ];
+    for (open, next, seconds, runs) in table {
+        let start = Instant::now();
+        let later = start + seconds * SECOND;
+        let mut state = state(None, Some(3), start);
+        let _ = observe(&mut state, Event::ItemStarted { item: open }, start);
+        let _ = observe(&mut state, Event::ItemStarted { item: next.clone() }, later);
+        let _ = observe(
+            &mut state,
+            Event::ItemCompleted { item: next.clone() },
+            later,
+        );
+        assert_eq!(state.deadline().is_some(), runs, "{next:?}");
+    }
 }
 
 #[test]

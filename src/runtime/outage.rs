@@ -1,0 +1,93 @@
+//! Holds back a client's turns while the service is down or refusing them, and lets one at a time
+//! find out whether it is back.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, OwnedMutexGuard};
+
+#[derive(Default)]
+pub(crate) struct OutageGate {
+    outage: Mutex<Option<Outage>>,
+    /// Turns get it in order, so a turn that fails for a reason of its own is not always the probe.
+    probe_lock: Arc<tokio::sync::Mutex<()>>,
+    outage_ended: Notify,
+}
+
+struct Outage {
+    /// How many times the service has been tried in vain. Turns that fail together count as one.
+    failures: u32,
+    last_failure: Instant,
+    pause: Duration,
+}
+
+/// The right to try the service during an outage. Dropping it passes that on.
+pub(crate) struct Probe {
+    gate: Arc<OutageGate>,
+    _lock: OwnedMutexGuard<()>,
+}
+
+impl OutageGate {
+    /// Waits until there is no outage, or until this turn is the one to try the service.
+    pub(crate) async fn wait(self: &Arc<Self>) -> Option<Probe> {
+        // This comes before the check, so that an end in between is not missed.
+        let outage_ended = self.outage_ended.notified();
+        self.time_to_next_probe()?;
+        tokio::select! {
+            biased;
+            () = outage_ended => None,
+            probe = self.wait_to_probe() => Some(probe),
+        }
+    }
+
+    async fn wait_to_probe(self: &Arc<Self>) -> Probe {
+        let lock = self.probe_lock.clone().lock_owned().await;
+        while let Some(left) = self.time_to_next_probe()
+            && !left.is_zero()
+        {
+            tokio::time::sleep(left).await;
+        }
+        Probe {
+            gate: self.clone(),
+            _lock: lock,
+        }
+    }
+
+    /// `None` if there is no outage.
+    fn time_to_next_probe(&self) -> Option<Duration> {
+        let outage = self.outage.lock();
+        let outage = outage.as_ref()?;
+        Some(outage.pause.saturating_sub(outage.last_failure.elapsed()))
+    }
+
+    /// Begins or extends an outage. `pause_after` gives the wait after that many failures. Returns
+    /// whether the outage is new.
+    pub(crate) fn report_failure(
+        &self,
+        was_probe: bool,
+        pause_after: impl FnOnce(u32) -> Duration,
+    ) -> bool {
+        let left = self.time_to_next_probe().unwrap_or_default();
+        let mut outage = self.outage.lock();
+        let is_new = outage.is_none();
+        let failures = match &*outage {
+            None => 1,
+            Some(outage) => outage.failures.saturating_add(was_probe.into()),
+        };
+        *outage = Some(Outage {
+            failures,
+            last_failure: Instant::now(),
+            pause: pause_after(failures).max(left),
+        });
+        is_new
+    }
+}
+
+impl Probe {
+    /// The model has answered, so all turns may go on.
+    pub(crate) fn succeeded(self) {
+        *self.gate.outage.lock() = None;
+        self.gate.outage_ended.notify_waiters();
+    }
+}

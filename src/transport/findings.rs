@@ -1,0 +1,151 @@
+//! Signs that a turn which the CLI calls completed has not done its work.
+
+use memchr::memmem;
+
+use crate::error::{Error, ErrorKind, FailureReason};
+use crate::protocol::item::{CommandExecution, McpToolCall, Status};
+use crate::protocol::{Event, Item, Usage};
+use crate::resume::Progress;
+use crate::secrets::shorten;
+use crate::warning::Warning;
+
+/// An agent can name any number of tools, and a turn's memory must not grow with them.
+const MAX_WARNINGS: usize = 16;
+const MAX_NAME_CHARS: usize = 100;
+const MAX_CAUSE_CHARS: usize = 500;
+
+/// How the output of a command starts if the sandbox itself could not, on Linux and on macOS.
+const SANDBOX_FAILURES: [&str; 3] = ["bwrap: ", "error running landlock", "sandbox-exec: "];
+
+/// What the CLI logs of refusals for which there is no item, or only one that says "failed".
+const LOGGED_REFUSALS: [(&str, Warning); 4] = [
+    (
+        "file change approval is not supported",
+        Warning::PatchRefused,
+    ),
+    ("error=patch rejected", Warning::PatchRefused),
+    ("; reject command", Warning::CommandRefused),
+    (
+        "CreateProcess { message: \"Rejected(",
+        Warning::CommandRefused,
+    ),
+];
+/// This is more than the length of any of them.
+const LOG_OVERLAP_BYTES: usize = 64;
+
+/// What one attempt's events and logs have shown.
+#[derive(Default)]
+pub(crate) struct Findings {
+    warnings: Vec<Warning>,
+    model_answered: bool,
+    sandbox_failure: Option<String>,
+    /// A command or a patch has succeeded, so the sandbox works.
+    has_worked: bool,
+    /// The end of the logs so far, for a phrase that two reads have split.
+    log_overlap: Vec<u8>,
+}
+
+impl Findings {
+    pub(crate) fn observe(&mut self, event: &Event) {
+        self.model_answered |= Progress::shown_by(event) == Progress::ModelAnswered;
+        let Event::ItemCompleted { item } = event else {
+            return;
+        };
+        match item {
+            Item::CommandExecution(command) => self.observe_command(command),
+            Item::McpToolCall(call) => self.observe_mcp_call(call),
+            Item::FileChange(patch) => match patch.status {
+                Status::Completed => self.has_worked = true,
+                Status::Declined => self.warn(Warning::PatchRefused),
+                _ => {}
+            },
+            _ => {}
+        }
+    }
+
+    fn observe_command(&mut self, command: &CommandExecution) {
+        let output = &command.aggregated_output;
+        if command.exit_code == Some(0) {
+            self.has_worked = true;
+        } else if let Some(cause) = sandbox_failure(command) {
+            self.sandbox_failure = Some(shorten(cause, MAX_CAUSE_CHARS));
+        } else if command.status == Status::Declined || output.contains("Read-only file system") {
+            self.warn(Warning::CommandRefused);
+        }
+    }
+
+    fn observe_mcp_call(&mut self, call: &McpToolCall) {
+        let Some(error) = &call.error else {
+            return;
+        };
+        // A server's own error can mention approval too, but the CLI puts other words before it.
+        let is_refused = (error.message.starts_with("MCP tool call")
+            && error.message.contains("approval"))
+            || error.message.starts_with("user cancelled MCP tool call")
+            || error.message.starts_with("user rejected MCP tool call");
+        if is_refused {
+            self.warn(Warning::McpCallRefused {
+                server: shorten(&call.server, MAX_NAME_CHARS),
+                tool: shorten(&call.tool, MAX_NAME_CHARS),
+            });
+        }
+    }
+
+    pub(super) fn observe_logs(&mut self, chunk: &[u8]) {
+        let logs = [&self.log_overlap, chunk].concat();
+        for (phrase, warning) in LOGGED_REFUSALS {
+            if memmem::find(&logs, phrase.as_bytes()).is_some() {
+                self.warn(warning);
+            }
+        }
+        self.log_overlap = logs[logs.len().saturating_sub(LOG_OVERLAP_BYTES)..].to_vec();
+    }
+
+    fn warn(&mut self, warning: Warning) {
+        if self.warnings.len() < MAX_WARNINGS && !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
+    pub(crate) fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    /// A CLI that has not asked the model reports a total of zero, even on a resumed thread.
+    pub(super) fn model_was_not_asked(&self, reported_total: Usage) -> bool {
+        !self.model_answered && reported_total == Usage::default()
+    }
+
+    /// The error for a turn that was reported as completed, if nothing can have happened in it.
+    pub(crate) fn failure(&self, reported_total: Usage) -> Option<Error> {
+        let (message, reason) = if self.model_was_not_asked(reported_total) {
+            let message = "codex ended the turn without asking the model: \
+                           a UserPromptSubmit or SessionStart hook has probably blocked it";
+            (message.to_owned(), FailureReason::PromptBlocked)
+        } else if let Some(cause) = &self.sandbox_failure
+            && !self.has_worked
+        {
+            let message = format!(
+                "the sandbox cannot start, so no command could run: allow user namespaces, or in a \
+                 container use --sandbox danger-full-access ({cause})"
+            );
+            (message, FailureReason::SandboxUnavailable)
+        } else {
+            return None;
+        };
+        Some(Error::new(ErrorKind::TurnFailed, message).with_reason(Some(reason)))
+    }
+}
+
+/// The sandbox's own complaint, if that is why the command failed.
+fn sandbox_failure(command: &CommandExecution) -> Option<&str> {
+    // An agent may run these programs itself, and their failure is then its own.
+    if command.command.contains("bwrap") || command.command.contains("sandbox-exec") {
+        return None;
+    }
+    let first_line = command.aggregated_output.lines().next()?;
+    let is_the_sandboxes = SANDBOX_FAILURES
+        .iter()
+        .any(|start| first_line.starts_with(start));
+    is_the_sandboxes.then_some(first_line)
+}
