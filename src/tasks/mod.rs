@@ -3,13 +3,18 @@
 // The docs of these items say when they fail, though not under the heading that a public API needs.
 #![allow(clippy::missing_errors_doc)]
 
+mod changes;
+mod fault;
 mod list;
 mod result;
 mod runner;
 mod scheduler;
+mod settings;
 mod task;
 
+pub use changes::{EarlierRuns, compare_with_earlier_runs};
 pub use list::{Format, Task, check_directory, parse_list, read_list};
 pub use result::{Status, TaskResult};
-pub use runner::{Interrupt, Run, Runner, Settings, dry_run};
+pub use runner::{Interrupt, Run, Runner};
 pub use scheduler::{RunOutcome, StatusCounts};
+pub use settings::Settings;

@@ -7,6 +7,9 @@ use serde_json::Value;
 use crate::journal::{Failure, ThreadRecord, TurnState};
 use crate::{ErrorKind, FailureReason, ThreadId, Turn, Usage};
 
+const STARTED_OVER: &str = "its conversation could not be resumed, so the task started over on a \
+                            new one, and may have repeated some of its work";
+
 /// How far a task has got. They are in the order in which a summary lists them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -51,6 +54,8 @@ pub struct TaskResult {
     pub error: Option<String>,
     pub error_kind: Option<ErrorKind>,
     pub error_reason: Option<FailureReason>,
+    /// Signs that the task has not done its work, or has done some of it twice.
+    pub warnings: Vec<String>,
     /// False if all of it comes from earlier runs.
     #[serde(skip)]
     pub is_from_this_run: bool,
@@ -99,6 +104,9 @@ impl TaskResult {
             Ok(turn) => {
                 self.status = Status::Completed;
                 self.final_response = Some(turn.final_response().to_owned());
+                for warning in turn.warnings() {
+                    self.warn(warning.to_string());
+                }
                 self.error = None;
                 self.error_kind = None;
                 self.error_reason = None;
@@ -114,6 +122,12 @@ impl TaskResult {
                 self.error_kind = Some(failure.kind);
                 self.error_reason = failure.reason;
             }
+        }
+    }
+
+    fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
         }
     }
 
@@ -136,6 +150,11 @@ impl TaskResult {
         self.set_usage(record.usage);
         self.attempts = record.turns.iter().map(|turn| turn.attempts).sum();
         self.continued = record.turns.iter().any(|turn| turn.continued);
+        // Starting over puts an `@` in the keys of the turns that are left behind.
+        if record.turns.iter().any(|turn| turn.key.contains('@')) {
+            self.continued = true;
+            self.warn(STARTED_OVER.to_owned());
+        }
     }
 
     pub(super) fn set_usage(&mut self, usage: Usage) {

@@ -4,10 +4,15 @@ use anyhow::Result;
 use jsonschema::Validator;
 use serde_json::json;
 
+use super::fault::{self, Circumstances, SharedFault};
 use super::list::Task;
 use super::result::{Status, TaskResult};
-use crate::journal::{self, Failure, NamedThread, Source, TurnRecord, TurnState};
-use crate::{Input, Thread, Turn, TurnOptions};
+use super::settings::{Settings, TaskSettings};
+use crate::journal::{self, Failure, NamedThread, Source, ThreadRecord, TurnRecord, TurnState};
+use crate::{Error, Input, RetryPolicy, Thread, Turn, TurnOptions};
+
+/// The key in a task's note which says that its failure was not its own.
+const LEFT_FOR_NEXT_RUN: &str = "left-for-next-run";
 
 /// Stored runs have this as a turn's prompt, so it cannot change.
 const ASK_AGAIN: &str =
@@ -59,6 +64,13 @@ impl TaskThread {
         }
     }
 
+    async fn record(&self) -> Result<Option<ThreadRecord>> {
+        match self {
+            Self::Plain(_) => Ok(None),
+            Self::Journalled(thread) => Ok(thread.record().await?),
+        }
+    }
+
     /// Completes the result with what is known of the whole thread, and stores it if there is a
     /// journal.
     pub(super) async fn finish(&self, result: &mut TaskResult) -> Result<()> {
@@ -76,54 +88,129 @@ impl TaskThread {
         }
         Ok(())
     }
+
+    /// Has the next run take up this task's failure without being asked to.
+    pub(super) async fn leave_for_next_run(&self) -> Result<()> {
+        if let Self::Journalled(thread) = self
+            && let Some(mut record) = thread.record().await?
+            && let Some(note) = record.note.as_object_mut()
+        {
+            note.insert(LEFT_FOR_NEXT_RUN.to_owned(), true.into());
+            thread.set_note(record.note).await?;
+        }
+        Ok(())
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct TaskEnd {
+    /// It is pending if the task needed a turn and might not run one.
+    pub(super) result: TaskResult,
+    pub(super) fault: Option<SharedFault>,
 }
 
 /// A task that fails is a result. An error means that the journal is unusable.
 pub(super) async fn run_task(
     task: &Task,
     thread: TaskThread,
-    options: &TurnOptions,
-    retry_failed: bool,
-) -> Result<TaskResult> {
+    settings: &Settings,
+    may_run: bool,
+) -> Result<TaskEnd> {
+    let earlier = thread.record().await?;
+    let was_left = earlier
+        .as_ref()
+        .is_some_and(|record| record.note[LEFT_FOR_NEXT_RUN] == true);
     let mut run = TaskRun {
+        task,
+        settings,
         thread,
-        retry_failed,
+        may_run,
+        retries_failure: settings.retry_failed || was_left,
         result: TaskResult::pending(&task.name),
+        earlier_failure: None,
+        error: None,
     };
-    for step in steps(task, options)? {
-        if step.options.get_output_schema().is_some()
-            && let Some(validator) = task.validator()?
-        {
-            run.take_step_with_schema(step, &validator).await?;
-        } else {
-            run.take_step(&step).await?;
-        }
-        if run.result.status != Status::Completed {
-            break;
-        }
+    run.take_steps().await?;
+    let had_thread = earlier.is_some_and(|record| record.thread_id.is_some());
+    if settings.retry_failed && had_thread && run.has_dead_thread() {
+        run.start_over().await?;
     }
-    run.thread.finish(&mut run.result).await?;
-    Ok(run.result)
+
+    if run.result.status != Status::Pending {
+        run.thread.finish(&mut run.result).await?;
+    }
+    // A turn that never got a slot has kept its earlier failure.
+    if was_left
+        && run
+            .error
+            .as_ref()
+            .is_some_and(|error| error.attempts() == 0)
+    {
+        run.thread.leave_for_next_run().await?;
+    }
+    let fault = run.shared_fault(was_left);
+    Ok(TaskEnd {
+        result: run.result,
+        fault,
+    })
 }
 
-struct TaskRun {
+struct TaskRun<'a> {
+    task: &'a Task,
+    settings: &'a Settings,
     thread: TaskThread,
-    retry_failed: bool,
+    may_run: bool,
+    retries_failure: bool,
     result: TaskResult,
+    /// How the latest step failed in an earlier run.
+    earlier_failure: Option<Failure>,
+    /// How the latest step failed in this run.
+    error: Option<Error>,
 }
 
-impl TaskRun {
-    /// A failure of an earlier run stands, unless failures are to be retried.
+impl TaskRun<'_> {
+    async fn take_steps(&mut self) -> Result<()> {
+        for step in steps(self.task, &self.settings.turn)? {
+            if step.options.get_output_schema().is_some()
+                && let Some(validator) = self.task.validator()?
+            {
+                self.take_step_with_schema(step, &validator).await?;
+            } else {
+                self.take_step(&step).await?;
+            }
+            if self.result.status != Status::Completed {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// A failure of an earlier run stands, unless it is to be retried.
     async fn take_step(&mut self, step: &Step) -> Result<()> {
-        if !self.retry_failed
-            && let Some(record) = self.thread.look_up(step).await?
-            && let Some(failure) = record.failure
+        let record = self.thread.look_up(step).await?;
+        let is_stored = record
+            .as_ref()
+            .is_some_and(|turn| turn.state == TurnState::Completed);
+        self.earlier_failure = record.and_then(|turn| turn.failure);
+        if let Some(failure) = &self.earlier_failure
+            && !self.retries_failure
         {
-            self.result.set_turn_outcome(Err(failure));
+            self.result.set_turn_outcome(Err(failure.clone()));
             return Ok(());
         }
+        if !is_stored && !self.may_run {
+            self.result.status = Status::Pending;
+            return Ok(());
+        }
+        if !is_stored && let TaskThread::Journalled(thread) = &self.thread {
+            let settings = TaskSettings::of(self.task, self.settings);
+            thread.set_settings(json!(settings)).await?;
+        }
+
         let outcome = self.run_turn(step).await?;
-        self.result.set_turn_outcome(outcome);
+        self.error = outcome.as_ref().err().cloned();
+        self.result
+            .set_turn_outcome(outcome.map_err(|error| Failure::from(&error)));
         Ok(())
     }
 
@@ -146,7 +233,7 @@ impl TaskRun {
 
             step.key = format!("{first_key}.{round}");
             step.input = ASK_AGAIN.into();
-            let may_ask_again = self.retry_failed && is_from_earlier_run;
+            let may_ask_again = self.retries_failure && is_from_earlier_run;
             let was_asked_again = self.thread.look_up(&step).await?.is_some();
             if !may_ask_again && !was_asked_again {
                 break;
@@ -155,7 +242,7 @@ impl TaskRun {
         Ok(())
     }
 
-    async fn run_turn(&mut self, step: &Step) -> Result<Result<Turn, Failure>> {
+    async fn run_turn(&mut self, step: &Step) -> Result<crate::Result<Turn>> {
         let input = step.input.clone();
         let options = step.options.clone();
         let outcome = match &self.thread {
@@ -172,6 +259,34 @@ impl TaskRun {
             Ok(turn) => turn.attempts(),
             Err(error) => error.attempts(),
         };
-        Ok(outcome.map_err(|error| Failure::from(&error)))
+        Ok(outcome)
+    }
+
+    fn has_dead_thread(&self) -> bool {
+        let earlier = self.earlier_failure.as_ref();
+        self.error
+            .as_ref()
+            .is_some_and(|error| fault::is_dead_thread(error, earlier))
+    }
+
+    async fn start_over(&mut self) -> Result<()> {
+        if let TaskThread::Journalled(thread) = &self.thread {
+            thread.start_over().await?;
+        }
+        self.result = TaskResult::pending(&self.task.name);
+        self.take_steps().await
+    }
+
+    fn shared_fault(&self, was_left: bool) -> Option<SharedFault> {
+        let retry = self.settings.turn.retry.as_ref();
+        let mut circumstances = Circumstances {
+            has_own_model: self.task.model.is_some(),
+            waited_out_outages: retry.is_some_and(RetryPolicy::waits_out_outages),
+            earlier_message: None,
+        };
+        if was_left && let Some(failure) = &self.earlier_failure {
+            circumstances.earlier_message = Some(&failure.message);
+        }
+        fault::shared_fault(self.error.as_ref()?, &circumstances)
     }
 }

@@ -35,6 +35,9 @@ pub(crate) fn status(state: &Path, json: bool) -> Result<()> {
         if let Some(error) = &result.error {
             row += &format!("  ({error})");
         }
+        for warning in &result.warnings {
+            row += &format!("  (warning: {warning})");
+        }
         print(&row)?;
         *counts.entry(result.status).or_default() += 1;
         total_tokens += tokens;

@@ -54,6 +54,9 @@ impl Progress {
         if BOARD.is_hidden() {
             tell(&line);
         }
+        for warning in &result.warnings {
+            tell(&format!("warning: {}: {warning}", result.name));
+        }
     }
 
     /// How many of the results were those of earlier runs.

@@ -1,7 +1,7 @@
 //! What `run` prints, and its exit code.
 
 use anyhow::Result;
-use codex_supervisor::tasks::{self, Run, RunOutcome, Runner, Settings, Task};
+use codex_supervisor::tasks::{self, Run, RunOutcome, Runner, Settings, Status, Task};
 use serde_json::json;
 use tokio::runtime::Builder;
 
@@ -15,6 +15,7 @@ pub(crate) fn exit_code(outcome: RunOutcome) -> u8 {
         RunOutcome::Completed => 0,
         RunOutcome::Failed => 1,
         RunOutcome::OverBudget => 3,
+        RunOutcome::Halted => 4,
         RunOutcome::Interrupted => 130,
     }
 }
@@ -33,6 +34,7 @@ pub(crate) fn run(tasks: &[Task], settings: Settings) -> Result<RunOutcome> {
 
 async fn run_and_report(runner: &Runner, tasks: &[Task]) -> Result<RunOutcome> {
     let mut run = runner.start(tasks).await?;
+    tell_notes(run.notes());
     let progress = Progress::new(tasks.len());
     let printed = tokio::select! {
         // The progress goes first, so that it has subscribed before any task starts.
@@ -51,7 +53,9 @@ async fn run_and_report(runner: &Runner, tasks: &[Task]) -> Result<RunOutcome> {
             return Ok(RunOutcome::Failed);
         }
     };
-    if let Some(advice) = advice(outcome, runner.has_journal()) {
+    if let Some(cause) = run.halt_cause() {
+        tell_halt(cause, outcome, runner.has_journal());
+    } else if let Some(advice) = advice(outcome, runner.has_journal()) {
         tell(advice);
     }
     Ok(outcome)
@@ -83,9 +87,31 @@ fn summary(runner: &Runner, run: &Run<'_>, progress: &Progress) -> String {
     summary
 }
 
+fn tell_halt(cause: &str, outcome: RunOutcome, has_journal: bool) {
+    if outcome == RunOutcome::Halted {
+        tell("No more tasks were started, because they would all fail in this way:");
+    } else {
+        tell("This failure is not the task's own:");
+    }
+    for line in cause.lines() {
+        tell(&format!("  {line}"));
+    }
+    if has_journal {
+        tell("Once that is put right, run the same command again.");
+    } else {
+        tell("Only a run with --state DIR can be continued.");
+    }
+}
+
+fn tell_notes(notes: &[String]) {
+    for note in notes {
+        tell(&format!("note: {note}"));
+    }
+}
+
 fn advice(outcome: RunOutcome, has_journal: bool) -> Option<&'static str> {
     let advice = match outcome {
-        RunOutcome::Completed => return None,
+        RunOutcome::Completed | RunOutcome::Halted => return None,
         RunOutcome::Failed if !has_journal => return None,
         _ if !has_journal => "Stopped early. Only a run with --state DIR can be continued.",
         RunOutcome::Failed => {
@@ -101,9 +127,10 @@ fn advice(outcome: RunOutcome, has_journal: bool) -> Option<&'static str> {
 
 /// Prints each task with how far earlier runs got.
 pub(crate) fn dry_run(tasks: &[Task], settings: Settings) -> Result<()> {
-    let runtime = Builder::new_current_thread().build()?;
-    let statuses = runtime.block_on(tasks::dry_run(tasks, settings))?;
-    for (task, status) in tasks.iter().zip(statuses) {
+    let earlier = tasks::compare_with_earlier_runs(tasks, &settings)?;
+    tell_notes(&earlier.notes);
+    for (task, status) in tasks.iter().zip(earlier.statuses) {
+        let status = status.unwrap_or(Status::Pending);
         let prompts: Vec<_> = task.inputs.iter().map(|input| input.prompt()).collect();
         print_json(&json!({"name": task.name, "status": status, "prompts": prompts}))?;
     }
