@@ -11,7 +11,7 @@ use crate::error::{Error, ErrorKind, FailureReason};
 use crate::resume::Progress;
 use crate::secrets::{Secrets, shorten};
 use crate::shortage::Shortage;
-use crate::transport::wording::reason_for;
+use crate::transport::wording::reason_for_start_up;
 
 /// How much of a message of the CLI's is quoted in an error.
 pub(super) const MAX_MESSAGE_CHARS: usize = 2000;
@@ -56,11 +56,11 @@ pub(super) fn error_for(
     };
 
     let logs = stderr.split("Stack backtrace:").next().unwrap_or_default();
-    let mut message = format!("codex ended with {status}");
-    if let Some(line) = explanation(logs) {
-        message += &format!(": {}", shorten(line, MAX_MESSAGE_CHARS));
-    }
     let has_started = progress != Progress::NotStarted;
+    let mut message = format!("codex ended with {status}");
+    if let Some(explanation) = explanation(logs, has_started) {
+        message += &format!(": {}", shorten(&explanation, MAX_MESSAGE_CHARS));
+    }
     if !has_started && NO_SUCH_THREAD.iter().any(|phrase| logs.contains(phrase)) {
         return Some(Error::new(ErrorKind::ThreadNotFound, message));
     }
@@ -83,23 +83,71 @@ pub(super) fn error_for(
     )
 }
 
-/// A CLI that fails to start prints no events, and explains itself on stderr among its logs.
-fn explanation(logs: &str) -> Option<&str> {
+/// What to quote from stderr. Once a turn has begun, most of it is not about the exit.
+fn explanation(logs: &str, has_started: bool) -> Option<String> {
+    if !has_started && let Some(error) = start_up_error(logs) {
+        return Some(error);
+    }
     let mut lines = logs
         .lines()
         .map(str::trim)
         .filter(|line| !line.is_empty() && !line.starts_with("Reading prompt"));
-    let last_error = lines
-        .clone()
-        .rfind(|line| line.starts_with("Error") || line.starts_with("error"));
-    last_error.or(lines.next_back())
+    let last_error = lines.clone().rfind(|line| begins_an_error(line));
+    last_error.or(lines.next_back()).map(str::to_owned)
 }
 
-/// The logs may mention any failure in passing, so only one that stops a start-up is believed.
+/// A CLI that fails to start prints no events, and explains itself on stderr among its logs. The
+/// cause and the place can be on different lines.
+fn start_up_error(logs: &str) -> Option<String> {
+    let lines = without_routine_lines(logs);
+    let whole = lines.join("\n");
+    if whole.is_empty() {
+        return None;
+    }
+    if whole.chars().count() <= MAX_MESSAGE_CHARS {
+        return Some(whole);
+    }
+    // The end will be cut off, so whatever a launcher printed first must not crowd out the error.
+    let last_error = lines.iter().rposition(|line| begins_an_error(line));
+    let first_kept = last_error.unwrap_or(lines.len() - 1);
+    Some(lines[first_kept..].join("\n"))
+}
+
+fn begins_an_error(line: &str) -> bool {
+    line.starts_with("Error") || line.starts_with("error")
+}
+
+/// Leaves out what a CLI that starts well prints too.
+fn without_routine_lines(logs: &str) -> Vec<&str> {
+    let mut kept = Vec::new();
+    let mut is_in_warning = false;
+    for line in logs.lines().map(str::trim_end) {
+        // A warning can go on with a list of remedies.
+        is_in_warning = line.starts_with("WARNING: ") || (is_in_warning && line.starts_with("- "));
+        let is_routine = is_in_warning
+            || line.is_empty()
+            || line.starts_with("Reading prompt")
+            || is_log_record(line);
+        if !is_routine {
+            kept.push(line);
+        }
+    }
+    kept
+}
+
+/// A record begins with a time and a level, as in `2026-01-31T09:00:00.000000Z ERROR`.
+fn is_log_record(line: &str) -> bool {
+    let mut words = line.split_whitespace();
+    let time = words.next().unwrap_or_default();
+    let level = words.next().unwrap_or_default();
+    time.starts_with(|c: char| c.is_ascii_digit())
+        && time.ends_with('Z')
+        && matches!(level, "ERROR" | "WARN" | "INFO" | "DEBUG" | "TRACE")
+}
+
+/// The logs may mention any failure in passing, so only the error that stopped the CLI is believed.
 fn start_up_reason(logs: &str) -> Option<FailureReason> {
-    logs.lines()
-        .filter_map(reason_for)
-        .find(|&reason| reason == FailureReason::ThreadLocked)
+    reason_for_start_up(&start_up_error(logs)?)
 }
 
 fn shortage(status: ExitStatus, logs: &str) -> Option<Shortage> {
