@@ -8,5 +8,6 @@ mod cleanup;
 mod command_line;
 mod fleet;
 mod official;
+mod reasons;
 mod rig;
 mod turns;

@@ -16,6 +16,7 @@ mod invocation;
 mod journal;
 mod logger;
 mod processes;
+mod reasons;
 mod retry;
 mod rig;
 mod shortage;
