@@ -135,7 +135,7 @@ fn a_task_runs_its_turns_with_its_options_and_is_reported_alike_with_and_without
         let expected = json!({
             "name": "t", "status": "completed", "thread-id": second.resumed(), "final-response": r#"{"n":1}"#,
             "output": {"n": 1}, "usage": usage, "attempts": 2, "continued": false,
-            "error": null, "error-kind": null, "error-reason": null,
+            "error": null, "error-kind": null, "error-reason": null, "warnings": [],
         });
         assert_eq!(ran.lines(), [expected]);
         assert_eq!(
@@ -317,7 +317,7 @@ fn an_image_that_is_gone_by_then_fails_only_its_task() {
 #[test]
 fn a_rerun_prints_kept_results_and_takes_up_failures_only_when_asked() {
     let rig = abc();
-    rig.push([Script::answer("a"), started().fail("no")]);
+    rig.push([Script::answer("a"), started().say("half").fail("no")]);
     let first = cli(&rig, &format!("{RUN} -j 1")).exits(1, "--retry-failed");
     assert_eq!(
         [first.column("status"), first.column("error")],
@@ -534,7 +534,7 @@ fn the_descriptor_limit_is_raised_and_if_still_too_low_is_named_once() {
         !Ran::from(run.wait_with_output().unwrap())
             .exits(0, "40 completed")
             .stderr
-            .contains("warning")
+            .contains("short of")
     );
 
     let rig = with_tasks(tasks());

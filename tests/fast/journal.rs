@@ -458,8 +458,8 @@ async fn a_damaged_foreign_or_newer_file_is_refused_and_left_as_it_is() {
         ),
         (edited("PRAGMA application_id = 0"), "some other database"),
         (
-            edited("PRAGMA user_version = 2"),
-            "format 2, which is newer",
+            edited("PRAGMA user_version = 3"),
+            "format 3, which is newer",
         ),
     ];
     for (bytes, cause) in cases {

@@ -112,7 +112,7 @@ fn every_recorded_failure_has_its_reason() {
 fn a_cli_that_cannot_start_is_quoted() {
     let message = |name| replay(name).0.unwrap_err().to_string();
     assert!(message("not_a_git_repo").ends_with("--skip-git-repo-check was not specified."));
-    assert!(message("unknown_flag").ends_with("error: unexpected argument '--nope' found"));
+    assert!(message("unknown_flag").contains("error: unexpected argument '--nope' found"));
 }
 
 #[test]

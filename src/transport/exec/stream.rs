@@ -14,7 +14,7 @@ use crate::resume::Progress;
 use crate::secrets::{Secrets, shorten};
 use crate::transport::attempt::{AttemptEnd, Batch, Notice};
 use crate::transport::findings::Findings;
-use crate::transport::wording::reason_for;
+use crate::transport::wording::{reason_for, retry_after};
 
 pub(super) struct EventStream {
     invocation: Arc<Invocation>,
@@ -146,8 +146,9 @@ impl EventStream {
             Event::ThreadStarted { .. } => self.measurement.thread_started(),
             Event::TurnCompleted { usage } => self.completed = Some(*usage),
             Event::TurnFailed { message } => {
-                let error = Error::new(ErrorKind::TurnFailed, shorten(message, MAX_MESSAGE_CHARS));
-                self.failure = Some(error.with_reason(reason_for(message)));
+                let mut error = Error::new(ErrorKind::TurnFailed, shorten(message, MAX_MESSAGE_CHARS));
+                error.details_mut().retry_after = retry_after(message);
+self.failure = Some(error.with_reason(reason_for(message)));
             }
             _ => {}
         }
