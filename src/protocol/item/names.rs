@@ -77,5 +77,23 @@ names! {
         Wait = "wait",
         /// Ends a sub-agent.
         CloseAgent = "close_agent",
+        /// Sends a sub-agent a message.
+        SendInput = "send_input",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::CollabTool;
+
+    /// A release that did not know the tool stored its name as the CLI spells it.
+    #[test]
+    fn send_input_is_read_in_the_clis_spelling_and_in_ours() {
+        for name in [json!("send_input"), json!(CollabTool::SendInput)] {
+            let tool: CollabTool = serde_json::from_value(name).unwrap();
+            assert_eq!(tool, CollabTool::SendInput);
+        }
     }
 }
