@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::overrides::Overrides;
+use super::overrides::{Hidden, Overrides};
 use super::values::{ApprovalPolicy, ReasoningEffort, SandboxMode, WebSearchMode};
 use crate::protocol::Usage;
 
 /// Settings for a [`Thread`](crate::Thread). All are sent on every turn, because the CLI forgets
 /// some on resume.
 ///
-/// Relative paths start at the host's working directory. `Debug` shows no config or env value.
+/// Relative paths start at the host's working directory. `Debug` shows no key, or config or env
+/// value.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct ThreadOptions {
@@ -25,6 +26,7 @@ pub struct ThreadOptions {
     pub(crate) web_search_mode: Option<WebSearchMode>,
     pub(crate) approval_policy: Option<ApprovalPolicy>,
     pub(crate) thread_source: Option<String>,
+    pub(crate) api_key: Option<Hidden>,
     pub(crate) overrides: Overrides,
     pub(crate) label: Option<Arc<str>>,
     pub(crate) queue_turns: usize,
@@ -120,6 +122,13 @@ impl ThreadOptions {
     /// As [`CodexOptions::env`](crate::CodexOptions::env), which it overrides.
     pub fn env(mut self, key: impl Into<OsString>, value: impl Into<OsString>) -> Self {
         self.overrides.env.push((key.into(), value.into()));
+        self
+    }
+
+    /// The API key for this thread. It wins over the client's, and so does a `CODEX_API_KEY` that
+    /// is set by this thread's [`env`](Self::env).
+    pub fn api_key(mut self, key: impl Into<String>) -> Self {
+        self.api_key = Some(Hidden(key.into()));
         self
     }
 

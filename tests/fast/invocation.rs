@@ -292,3 +292,18 @@ fn the_program_is_found_on_path_or_the_error_says_what_to_install() {
         Some("inherited\n")
     );
 }
+
+#[test]
+fn a_threads_key_wins_over_the_clients() {
+    let by_env = || ThreadOptions::new().env("CODEX_API_KEY", "sk-by-env");
+    for (thread, expected) in [
+        (ThreadOptions::new(), KEY),
+        (by_env(), "sk-by-env"),
+        (by_env().api_key("sk-by-option"), "sk-by-option"),
+    ] {
+        assert!(!format!("{thread:?}").contains("sk-"));
+        let call = call(|client| client.api_key(KEY), thread);
+        assert_eq!(call.env["CODEX_API_KEY"], expected);
+        assert!(!call.args.concat().contains(expected));
+    }
+}

@@ -19,18 +19,16 @@ pub(super) struct Environment {
 
 impl Environment {
     pub(super) fn new(client: &CodexOptions, thread: &ThreadOptions) -> Result<Self> {
-        let variables = client
-            .overrides
-            .env
-            .iter()
-            .chain(&thread.overrides.env)
-            .cloned()
-            .collect();
         let mut env = Self {
             inherit: !client.clear_env,
-            variables,
+            variables: client.overrides.env.clone(),
         };
         if let Some(key) = &client.api_key {
+            env.set(API_KEY, &key.0);
+        }
+        // The thread's settings come after the client's key, or the wrong account would be billed.
+        env.variables.extend_from_slice(&thread.overrides.env);
+        if let Some(key) = &thread.api_key {
             env.set(API_KEY, &key.0);
         }
         if let Some(url) = &client.base_url {
