@@ -307,3 +307,40 @@ fn a_threads_key_wins_over_the_clients() {
         assert!(!call.args.concat().contains(expected));
     }
 }
+
+#[test]
+fn a_config_key_with_a_quoted_part_is_refused_with_the_way_out() {
+    let fake = || CodexOptions::new().codex_path(FAKE);
+    for options in [
+        fake().config(r#"projects."/a.b/c".trust_level"#, "trusted"),
+        fake().config(r#""model""#, "m"),
+        fake().config_override(r#"projects."/a=b".trust_level="trusted""#),
+        fake().config_override("mcp_servers.'notes'.enabled=false"),
+    ] {
+        assert_error(Codex::new(options), ErrorKind::InvalidInput, "as a table");
+    }
+    Codex::new(fake().config("projects./o'brien.trust_level", "trusted")).unwrap();
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn text_that_is_too_long_for_the_kernel_is_refused_by_its_name() {
+    let rig = Rig::new();
+    let run_on = |options| run(&rig.codex.start_thread(options), "go");
+    let filling = |prefix: &str| "x".repeat(128 * 1024 - prefix.len());
+    let (model, variable) = (filling("--model="), filling("BIG="));
+    for (options, name) in [
+        (ThreadOptions::new().model(&model), "--model"),
+        (ThreadOptions::new().env("BIG", &variable), "BIG"),
+        (ThreadOptions::new().config("a", json!({"b": model})), "a.b"),
+    ] {
+        let result = run_on(options);
+        assert!(!format!("{result:?}").contains("xxxxxxxx"));
+        assert_error(result, ErrorKind::InvalidInput, name);
+    }
+
+    let longest = ThreadOptions::new()
+        .model(&model[1..])
+        .env("BIG", &variable[1..]);
+    run_on(longest).unwrap();
+}

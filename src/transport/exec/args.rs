@@ -18,6 +18,9 @@ use crate::options::{CodexOptions, PriorUsage, ThreadOptions, TurnOptions};
 use crate::secrets::Secrets;
 use crate::transport::attempt::ThreadTarget;
 
+/// Linux's limit on one argument or variable, less the NUL that ends it.
+const MAX_TEXT_BYTES: usize = 128 * 1024 - 1;
+
 /// What all attempts of a turn have in common.
 pub(crate) struct Invocation {
     flags: Vec<OsString>,
@@ -44,9 +47,8 @@ impl Invocation {
     ) -> Result<Self> {
         let env = Environment::new(client, thread)?;
         let mut flags = Vec::new();
-        // 0.177 calls this flag deprecated. It is used nowhere else.
-        for entry in config(client, thread, &env)?.into_entries() {
-            flags.push(checked_flag("--config", entry)?);
+        for argument in config(client, thread, &env)?.into_arguments() {
+            flags.push(argument.into());
         }
         if let Some(model) = &thread.model {
             flags.push(checked_flag("--model", model)?);
@@ -143,10 +145,20 @@ fn flag(name: &str, value: impl AsRef<OsStr>) -> OsString {
 
 /// A flag whose value is the user's, and so may be one that argv cannot hold.
 fn checked_flag(name: &str, value: impl AsRef<OsStr>) -> Result<OsString> {
-    if value.as_ref().as_encoded_bytes().contains(&0) {
-        return Err(Error::invalid_input(format!(
-            "the value for {name} holds a NUL"
-        )));
-    }
-    Ok(flag(name, value))
+    let argument = flag(name, value);
+    check_text(&argument, || format!("the value for {name}"))?;
+    Ok(argument)
+}
+
+/// Refuses an argument or a `name=value` of the environment that the kernel would not pass on. The
+/// error says what `describe` returns and never quotes the text, which may hold a secret.
+pub(super) fn check_text(text: &OsStr, describe: impl FnOnce() -> String) -> Result<()> {
+    let problem = if text.as_encoded_bytes().contains(&0) {
+        "holds a NUL"
+    } else if cfg!(target_os = "linux") && text.len() > MAX_TEXT_BYTES {
+        "is too long: Linux allows 128 KiB for one argument or variable, so put the text in a file"
+    } else {
+        return Ok(());
+    };
+    Err(Error::invalid_input(format!("{} {problem}", describe())))
 }

@@ -2,8 +2,13 @@
 
 use serde_json::Value;
 
+use super::args::check_text;
 use crate::error::{Error, Result};
 use crate::options::Overrides;
+use crate::secrets::shorten;
+
+/// How much of a key an error quotes.
+const KEY_CHARS: usize = 100;
 
 /// Later entries win.
 #[derive(Default)]
@@ -17,18 +22,12 @@ impl Config {
                     "the config key {key:?} is not a dotted path"
                 )));
             }
+            check_key(key)?;
             self.set(key, value)?;
         }
         for entry in &overrides.raw_config {
-            if entry
-                .split_once('=')
-                .is_none_or(|(key, _)| key.trim().is_empty())
-            {
-                return Err(Error::invalid_input(
-                    "a config override must have the form key=value",
-                ));
-            }
-            self.0.push(entry.clone());
+            let (key, value) = split_entry(entry)?;
+            self.push(key, value)?;
         }
         Ok(())
     }
@@ -49,13 +48,48 @@ impl Config {
             let message = format!("the config value of {key:?} holds a null or too large a number");
             return Err(Error::invalid_input(message));
         };
-        self.0.push(format!("{key}={toml}"));
+        self.push(key, &toml.to_string())
+    }
+
+    fn push(&mut self, key: &str, value: &str) -> Result<()> {
+        // 0.177 calls this flag deprecated. It is used nowhere else.
+        let argument = format!("--config={key}={value}");
+        check_text(argument.as_ref(), || {
+            format!("the config value of {:?}", shorten(key, KEY_CHARS))
+        })?;
+        self.0.push(argument);
         Ok(())
     }
 
-    pub(super) fn into_entries(self) -> Vec<String> {
+    pub(super) fn into_arguments(self) -> Vec<String> {
         self.0
     }
+}
+
+fn split_entry(entry: &str) -> Result<(&str, &str)> {
+    match entry.split_once('=') {
+        Some((key, value)) if !key.trim().is_empty() => {
+            check_key(key)?;
+            Ok((key, value))
+        }
+        _ => Err(Error::invalid_input(
+            "a config override must have the form key=value",
+        )),
+    }
+}
+
+/// The CLI splits a key at every dot and takes quotes as part of a name, so it would set another
+/// entry than the one that was meant.
+fn check_key(key: &str) -> Result<()> {
+    let is_quoted = |part: &str| part.trim_start().starts_with(['"', '\'']);
+    if key.split('.').any(is_quoted) {
+        return Err(Error::invalid_input(format!(
+            "the config key `{}` has a quoted part, which codex would misread: move that part \
+             into the value as a table, such as projects={{\"/a.b\"={{trust_level=\"trusted\"}}}}",
+            shorten(key, KEY_CHARS)
+        )));
+    }
+    Ok(())
 }
 
 fn is_bare(key: &str) -> bool {

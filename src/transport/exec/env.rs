@@ -4,6 +4,7 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::process::Command;
 
+use super::args::check_text;
 use crate::error::{Error, Result};
 use crate::options::{CodexOptions, ThreadOptions};
 use crate::secrets::Secrets;
@@ -68,11 +69,8 @@ impl Environment {
                     "the env name {start:?} is empty, or holds `=` or NUL"
                 )));
             }
-            if value.as_encoded_bytes().contains(&0) {
-                return Err(Error::invalid_input(format!(
-                    "the env value of {name:?} holds a NUL"
-                )));
-            }
+            let entry = [key.as_os_str(), value].join(OsStr::new("="));
+            check_text(&entry, || format!("the env value of {name:?}"))?;
         }
         Ok(())
     }
