@@ -21,6 +21,7 @@ pub struct CodexOptions {
     pub(crate) cancel_grace: Duration,
     pub(crate) exit_grace: Duration,
     pub(crate) max_line_bytes: usize,
+    pub(crate) skip_launcher_output: bool,
     pub(crate) max_running_turns: usize,
     pub(crate) max_waiting_turns: usize,
     pub(crate) token_budget: Option<u64>,
@@ -39,6 +40,7 @@ impl Default for CodexOptions {
             cancel_grace: Duration::from_secs(5),
             exit_grace: Duration::from_secs(10),
             max_line_bytes: 64 << 20,
+            skip_launcher_output: false,
             max_running_turns: 64,
             max_waiting_turns: 100_000,
             token_budget: None,
@@ -59,7 +61,8 @@ impl CodexOptions {
         self
     }
 
-    /// The API's address, such as `http://127.0.0.1:8080/v1`.
+    /// The API's address, such as `http://127.0.0.1:8080/v1`. It replaces the address of
+    /// whichever provider the CLI's config selects, and that provider's key is sent to it.
     pub fn base_url(mut self, url: impl Into<String>) -> Self {
         self.base_url = Some(Hidden(url.into()));
         self
@@ -98,6 +101,9 @@ impl CodexOptions {
     /// keys holds a character that a path cannot, such as a dot: then it is sent whole. TOML has no
     /// `null`, so that is refused. Values appear in the CLI's argv: pass secrets by
     /// [`env`](Self::env).
+    ///
+    /// A key with a quoted part is refused, because the CLI would misread it. Put that part in an
+    /// object: `config("projects", json!({"/a.b": {"trust_level": "trusted"}}))`.
     pub fn config(mut self, key: impl Into<String>, value: impl Into<Value>) -> Self {
         self.overrides.config.push((key.into(), value.into()));
         self
@@ -125,6 +131,14 @@ impl CodexOptions {
     /// The longest line of output to accept. The default is 64 MiB; real lines reach about 6 MB.
     pub fn max_line_bytes(mut self, bytes: usize) -> Self {
         self.max_line_bytes = bytes;
+        self
+    }
+
+    /// Whether lines that are not JSON are skipped until the first event, for a launcher that
+    /// prints a banner on stdout. By default, and after the first event, such a line fails the
+    /// turn.
+    pub fn skip_launcher_output(mut self, skip: bool) -> Self {
+        self.skip_launcher_output = skip;
         self
     }
 

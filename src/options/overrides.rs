@@ -33,9 +33,9 @@ impl fmt::Debug for Overrides {
 
 /// Text that `Debug` does not show.
 #[derive(Clone)]
-pub(crate) struct Hidden(pub(crate) String);
+pub(crate) struct Hidden<T = String>(pub(crate) T);
 
-impl fmt::Debug for Hidden {
+impl<T> fmt::Debug for Hidden<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("[redacted]")
     }

@@ -11,8 +11,8 @@ use crate::protocol::Usage;
 /// Settings for a [`Thread`](crate::Thread). All are sent on every turn, because the CLI forgets
 /// some on resume.
 ///
-/// Relative paths start at the host's working directory. `Debug` shows no key, or config or env
-/// value.
+/// Relative paths start at the host's working directory. `Debug` shows no key, extra argument, or
+/// config or env value.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct ThreadOptions {
@@ -26,6 +26,11 @@ pub struct ThreadOptions {
     pub(crate) web_search_mode: Option<WebSearchMode>,
     pub(crate) approval_policy: Option<ApprovalPolicy>,
     pub(crate) thread_source: Option<String>,
+    pub(crate) profile: Option<String>,
+    pub(crate) ephemeral: bool,
+    pub(crate) oss: bool,
+    pub(crate) ignore_user_config: bool,
+    pub(crate) extra_args: Vec<Hidden<OsString>>,
     pub(crate) api_key: Option<Hidden>,
     pub(crate) overrides: Overrides,
     pub(crate) label: Option<Arc<str>>,
@@ -110,6 +115,47 @@ impl ThreadOptions {
     /// How the CLI classifies the thread when it creates it.
     pub fn thread_source(mut self, source: impl Into<String>) -> Self {
         self.thread_source = Some(source.into());
+        self
+    }
+
+    /// The CLI's profile: `<name>.config.toml` in its home, on top of `config.toml`. For 0.132 it
+    /// is the table `profiles.<name>` of `config.toml`. Later CLIs ignore a profile that does not
+    /// exist.
+    pub fn profile(mut self, name: impl Into<String>) -> Self {
+        self.profile = Some(name.into());
+        self
+    }
+
+    /// Whether the CLI keeps no record of the conversation. It then cannot be resumed, so the
+    /// thread refuses a second turn, and a retry starts afresh with the original prompt.
+    pub fn ephemeral(mut self, ephemeral: bool) -> Self {
+        self.ephemeral = ephemeral;
+        self
+    }
+
+    /// Whether the model comes from a local server. The config entry `oss_provider` must say which
+    /// kind, such as `ollama` or `lmstudio`.
+    pub fn oss(mut self, oss: bool) -> Self {
+        self.oss = oss;
+        self
+    }
+
+    /// Whether the CLI leaves the user's `config.toml` and profiles unread. It still uses the
+    /// user's login.
+    pub fn ignore_user_config(mut self, ignore: bool) -> Self {
+        self.ignore_user_config = ignore;
+        self
+    }
+
+    /// Adds arguments for `codex exec`, for flags that have no setter here. Where there is a
+    /// setter, use it: the thread knows that it is [`ephemeral`](Self::ephemeral) only by that.
+    ///
+    /// They are passed as they are, before this crate's own arguments. `--` and a word that is no
+    /// flag's value are refused, because the CLI would take them for a prompt or a subcommand.
+    pub fn extra_args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        for argument in args {
+            self.extra_args.push(Hidden(argument.into()));
+        }
         self
     }
 

@@ -344,3 +344,43 @@ fn text_that_is_too_long_for_the_kernel_is_refused_by_its_name() {
         .env("BIG", &variable[1..]);
     run_on(longest).unwrap();
 }
+
+#[test]
+fn extra_arguments_come_first_and_the_switches_before_resume_and_fork() {
+    let options = ThreadOptions::new()
+        .profile("-p")
+        .ephemeral(true)
+        .oss(true)
+        .ignore_user_config(true)
+        .extra_args(["--ignore-rules", "-i", "private.png"]);
+    assert!(!format!("{options:?}").contains("private"));
+    let rig = Rig::with(|client| client.clear_env(true));
+    run(&rig.codex.resume_thread("id", options.clone()), "go").unwrap();
+    run(&rig.codex.fork_thread("id", options), "go").unwrap();
+
+    let common = "exec --ignore-rules -i private.png --experimental-json --profile=-p \
+                  --ephemeral --oss --ignore-user-config";
+    let calls = rig.calls();
+    assert_eq!(calls[0].args.join(" "), format!("{common} resume -- id"));
+    assert_eq!(calls[1].args.join(" "), format!("{common} fork -- id -"));
+}
+
+#[test]
+fn an_extra_argument_that_would_become_a_prompt_or_a_subcommand_is_refused() {
+    let rig = Rig::new();
+    let cases: [(&[&str], &str); 7] = [
+        (&["review"], "argument 1 is neither"),
+        (&["-"], "argument 1 is neither"),
+        (&["--color", "--"], "argument 2 is neither"),
+        (&["--color=never", "word"], "argument 2 is neither"),
+        (&["--ignore-rules", "word"], "argument 2 is neither"),
+        (&["--color", "never", "word"], "argument 3 is neither"),
+        (&["--color", "\0"], "argument 2 (--color) holds a NUL"),
+    ];
+    for (args, cause) in cases {
+        let thread = rig
+            .codex
+            .start_thread(ThreadOptions::new().extra_args(args));
+        assert_error(run(&thread, "go"), ErrorKind::InvalidInput, cause);
+    }
+}

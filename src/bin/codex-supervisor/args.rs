@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::ffi::OsString;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -76,12 +77,27 @@ pub(crate) struct RunArgs {
     /// The Codex CLI [default: `codex` on PATH]
     #[arg(long, value_name = "PATH")]
     codex: Option<PathBuf>,
-    /// The API's address
+    /// Skip lines that are not JSON before the CLI's first event, such as a launcher's banner
+    #[arg(long)]
+    skip_launcher_output: bool,
+    /// The API's address, in place of the provider's own
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,
     /// Override an entry of the CLI's config.toml; VALUE is TOML
     #[arg(short, long, value_name = "KEY=VALUE")]
     config: Vec<String>,
+    /// One of the CLI's config profiles
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
+    /// Leave the user's config.toml and profiles unread
+    #[arg(long)]
+    ignore_user_config: bool,
+    /// Use a local model server; say which with -c oss_provider=ollama or lmstudio
+    #[arg(long)]
+    oss: bool,
+    /// Have the CLI keep no record of conversations; a task can then have only one prompt
+    #[arg(long)]
+    ephemeral: bool,
     /// The model, for tasks that name none
     #[arg(long, value_name = "M")]
     model: Option<String>,
@@ -91,6 +107,9 @@ pub(crate) struct RunArgs {
     /// The working directory, for tasks that name none
     #[arg(long, value_name = "DIR")]
     pub(crate) cd: Option<PathBuf>,
+    /// Another folder that the agents may write to; may be repeated
+    #[arg(long, value_name = "DIR")]
+    add_dir: Vec<PathBuf>,
     /// Allow working outside a Git repository
     #[arg(long)]
     skip_git_repo_check: bool,
@@ -112,6 +131,9 @@ pub(crate) struct RunArgs {
     /// Check the list and print its tasks; run nothing
     #[arg(long)]
     pub(crate) dry_run: bool,
+    /// More flags for `codex exec`, passed as they are on every turn
+    #[arg(last = true, value_name = "CODEX_ARGS")]
+    extra_args: Vec<OsString>,
 }
 
 impl RunArgs {
@@ -127,7 +149,9 @@ impl RunArgs {
     }
 
     fn codex_options(&self) -> CodexOptions {
-        let mut options = CodexOptions::new().max_running_turns(self.jobs.get());
+        let mut options = CodexOptions::new()
+            .max_running_turns(self.jobs.get())
+            .skip_launcher_output(self.skip_launcher_output);
         for entry in &self.config {
             options = options.config_override(entry);
         }
@@ -144,7 +168,16 @@ impl RunArgs {
     }
 
     fn thread_options(&self) -> ThreadOptions {
-        let mut options = ThreadOptions::new().skip_git_repo_check(self.skip_git_repo_check);
+        let mut options = ThreadOptions::new()
+            .skip_git_repo_check(self.skip_git_repo_check)
+            .additional_directories(&self.add_dir)
+            .ephemeral(self.ephemeral)
+            .oss(self.oss)
+            .ignore_user_config(self.ignore_user_config)
+            .extra_args(&self.extra_args);
+        if let Some(name) = &self.profile {
+            options = options.profile(name);
+        }
         if let Some(model) = &self.model {
             options = options.model(model);
         }

@@ -1,7 +1,8 @@
 //! The command line.
 //!
 //! Every value is joined to its flag with `=`, and an id follows `--`, so that no text can become a
-//! flag.
+//! flag. The user's extra arguments come first, where a flag of ours always follows them: so none
+//! can take `resume` or an id for its value.
 
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
@@ -15,14 +16,37 @@ use super::env::{API_KEY, Environment};
 use crate::error::{Error, Result};
 use crate::input::absolute;
 use crate::options::{CodexOptions, PriorUsage, ThreadOptions, TurnOptions};
-use crate::secrets::Secrets;
+use crate::secrets::{Secrets, shorten};
 use crate::transport::attempt::ThreadTarget;
 
 /// Linux's limit on one argument or variable, less the NUL that ends it.
 const MAX_TEXT_BYTES: usize = 128 * 1024 - 1;
 
+/// How much of a flag's name an error quotes.
+const FLAG_CHARS: usize = 50;
+
+/// The flags of `codex exec` that are known to take no value.
+const SWITCHES: [&str; 15] = [
+    "--approve-for-me",
+    "--cloud",
+    "--dangerously-bypass-approvals-and-sandbox",
+    "--dangerously-bypass-hook-trust",
+    "--ephemeral",
+    "--experimental-json",
+    "--ignore-rules",
+    "--ignore-user-config",
+    "--json",
+    "--oss",
+    "--skip-git-repo-check",
+    "--strict-config",
+    "--trust",
+    "--worktree",
+    "--yolo",
+];
+
 /// What all attempts of a turn have in common.
 pub(crate) struct Invocation {
+    extra_args: Vec<OsString>,
     flags: Vec<OsString>,
     /// This flag is only for an attempt that creates the thread.
     thread_source: Option<OsString>,
@@ -45,6 +69,8 @@ impl Invocation {
         thread: &ThreadOptions,
         turn: &TurnOptions,
     ) -> Result<Self> {
+        let extra_args: Vec<_> = thread.extra_args.iter().map(|arg| arg.0.clone()).collect();
+        parse_extra_args(&extra_args)?;
         let env = Environment::new(client, thread)?;
         let mut flags = Vec::new();
         for argument in config(client, thread, &env)?.into_arguments() {
@@ -65,6 +91,18 @@ impl Invocation {
         if thread.skip_git_repo_check {
             flags.push("--skip-git-repo-check".into());
         }
+        if let Some(name) = &thread.profile {
+            flags.push(checked_flag("--profile", name)?);
+        }
+        if thread.ephemeral {
+            flags.push("--ephemeral".into());
+        }
+        if thread.oss {
+            flags.push("--oss".into());
+        }
+        if thread.ignore_user_config {
+            flags.push("--ignore-user-config".into());
+        }
         if let Some(program) = &turn.cyber_access_program {
             flags.push(checked_flag("--cyber-access-program", program.as_str())?);
         }
@@ -74,6 +112,7 @@ impl Invocation {
         };
 
         Ok(Self {
+            extra_args,
             flags,
             thread_source,
             env,
@@ -89,7 +128,9 @@ impl Invocation {
 
     pub(super) fn apply(&self, command: &mut Command, target: &ThreadTarget, files: &Files) {
         self.env.apply(command);
-        command.args(["exec", "--experimental-json"]);
+        command.arg("exec");
+        command.args(&self.extra_args);
+        command.arg("--experimental-json");
         command.args(&self.flags);
         if let Some(schema) = &files.schema {
             command.arg(flag("--output-schema", schema));
@@ -137,6 +178,67 @@ fn config(client: &CodexOptions, thread: &ThreadOptions, env: &Environment) -> R
         config.set("shell_environment_policy.set.CODEX_API_KEY", &"".into())?;
     }
     Ok(config)
+}
+
+/// A flag among the user's extra arguments.
+struct ExtraFlag {
+    name: String,
+    value: Option<String>,
+}
+
+impl ExtraFlag {
+    /// Reads `--name`, `--name=value`, `-n`, `-nvalue` or `-n=value`. Anything else is no flag.
+    fn parse(argument: &str) -> Option<Self> {
+        if !argument.starts_with('-') || argument == "-" || argument == "--" {
+            return None;
+        }
+        let name_end = if argument.starts_with("--") {
+            argument.find('=').unwrap_or(argument.len())
+        } else {
+            2
+        };
+        let (name, rest) = argument.split_at_checked(name_end)?;
+        let value = match rest {
+            "" => None,
+            _ => Some(rest.strip_prefix('=').unwrap_or(rest).to_owned()),
+        };
+        Some(Self {
+            name: name.to_owned(),
+            value,
+        })
+    }
+
+    fn can_take_value(&self) -> bool {
+        self.value.is_none() && !SWITCHES.contains(&self.name.as_str())
+    }
+}
+
+/// Pairs each flag with its value. Any other word is refused, because the CLI would run it as a
+/// subcommand, or send it to the model in place of the prompt.
+fn parse_extra_args(args: &[OsString]) -> Result<Vec<ExtraFlag>> {
+    let mut flags: Vec<ExtraFlag> = Vec::new();
+    for (index, argument) in args.iter().enumerate() {
+        let text = argument.to_string_lossy();
+        let position = index + 1;
+        if let Some(flag) = ExtraFlag::parse(&text) {
+            flags.push(flag);
+        } else if let Some(flag) = flags.last_mut()
+            && flag.can_take_value()
+            && text != "--"
+        {
+            flag.value = Some(text.into_owned());
+        } else {
+            return Err(Error::invalid_input(format!(
+                "extra argument {position} is neither a flag nor a flag's value, so codex would \
+                 take it for a prompt or a subcommand: write each as --flag or --flag=value"
+            )));
+        }
+        let name = flags.last().map_or("", |flag| &flag.name);
+        check_text(argument, || {
+            format!("extra argument {position} ({})", shorten(name, FLAG_CHARS))
+        })?;
+    }
+    Ok(flags)
 }
 
 fn flag(name: &str, value: impl AsRef<OsStr>) -> OsString {
