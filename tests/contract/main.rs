@@ -8,6 +8,7 @@ mod cleanup;
 mod command_line;
 mod fleet;
 mod official;
+mod providers;
 mod reasons;
 mod rig;
 mod turns;

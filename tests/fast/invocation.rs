@@ -9,12 +9,18 @@ use codex_supervisor::{
     SandboxMode, ThreadOptions, TurnOptions, WebSearchMode,
 };
 use serde_json::json;
+use tempfile::TempDir;
 
 use crate::rig::{FAKE, Rig, assert_error, run, run_with, started};
 use crate::support::{PNG, host};
 
 const ORIGINATOR: &str = "CODEX_INTERNAL_ORIGINATOR_OVERRIDE";
 const KEY: &str = "sk-test-0123456789";
+
+/// Keeps the keys and providers of whoever runs the tests out of the arguments.
+fn isolated(client: CodexOptions) -> CodexOptions {
+    client.clear_env(true).env("HOME", "/nonexistent")
+}
 
 fn call(client: impl FnOnce(CodexOptions) -> CodexOptions, thread: ThreadOptions) -> Call {
     let rig = Rig::with(client).on_thread(|codex| codex.start_thread(thread));
@@ -25,7 +31,7 @@ fn call(client: impl FnOnce(CodexOptions) -> CodexOptions, thread: ThreadOptions
 #[test]
 fn a_plain_turn_has_no_flags() {
     assert_eq!(
-        call(|client| client.clear_env(true), ThreadOptions::new()).args,
+        call(isolated, ThreadOptions::new()).args,
         ["exec", "--experimental-json"]
     );
 }
@@ -45,8 +51,7 @@ fn every_option_is_sent_on_every_turn_before_resume() {
         .thread_source("batch")
         .config("t", 2);
     let rig = Rig::with(|client| {
-        client
-            .clear_env(true)
+        isolated(client)
             .base_url("http://u")
             .config_override("r=[1]")
             .config("c", 1)
@@ -88,8 +93,7 @@ fn awkward_text_stays_one_value() {
         .model(text)
         .model_reasoning_effort(text)
         .config("k", text);
-    let rig = Rig::with(|client| client.clear_env(true))
-        .on_thread(|codex| codex.resume_thread("--last", options));
+    let rig = Rig::with(isolated).on_thread(|codex| codex.resume_thread("--last", options));
     run(&rig.thread, "go").unwrap();
     let call = &rig.calls()[0];
     assert_eq!(
@@ -108,7 +112,7 @@ fn objects_set_their_entries_unless_a_key_cannot_be_in_a_path() {
     let value =
         json!({"a": {"b": 1.5, "empty": {}}, "dotted": {"x.y": "1"}, "list": [{"k": true}]});
     let call = call(
-        |client| client.clear_env(true).config("top", value),
+        |client| isolated(client).config("top", value),
         ThreadOptions::new(),
     );
     let expected = [
@@ -129,6 +133,7 @@ fn options_that_cannot_be_sent_are_refused() {
         (fake().config("k", json!([null])), "null"),
         (fake().config("a..b", 1), "dotted path"),
         (fake().config("a=b", 1), "dotted path"),
+        (fake().config(["a"; 50_000].join("."), 1), "64 parts"),
         (fake().config_override("novalue"), "key=value"),
         (fake().config_override("k=\0"), "NUL"),
         (fake().env("A=B", "c"), "env name"),
@@ -354,7 +359,7 @@ fn extra_arguments_come_first_and_the_switches_before_resume_and_fork() {
         .ignore_user_config(true)
         .extra_args(["--ignore-rules", "-i", "private.png"]);
     assert!(!format!("{options:?}").contains("private"));
-    let rig = Rig::with(|client| client.clear_env(true));
+    let rig = Rig::with(isolated);
     run(&rig.codex.resume_thread("id", options.clone()), "go").unwrap();
     run(&rig.codex.fork_thread("id", options), "go").unwrap();
 
@@ -382,5 +387,110 @@ fn an_extra_argument_that_would_become_a_prompt_or_a_subcommand_is_refused() {
             .codex
             .start_thread(ThreadOptions::new().extra_args(args));
         assert_error(run(&thread, "go"), ErrorKind::InvalidInput, cause);
+    }
+}
+
+/// A home that holds `config`, and the options that make it the CLI's.
+fn home_with(config: &str) -> (TempDir, ThreadOptions) {
+    let home = tempfile::tempdir().unwrap();
+    fs::write(home.path().join("config.toml"), config).unwrap();
+    let options = ThreadOptions::new().env("CODEX_HOME", home.path());
+    (home, options)
+}
+
+const GATEWAY: &str = r#"
+model_provider = "gateway"
+[model_providers.gateway]
+env_key = "GATEWAY"
+env_http_headers = { x-pass = "PASS", x-user = "USER" }
+"#;
+
+#[test]
+fn a_providers_variables_are_blanked_wherever_it_is_defined() {
+    let blanked = |options| {
+        let call = call(isolated, options);
+        let entries = call.values_of("--config");
+        let names: Vec<_> = entries
+            .iter()
+            .filter_map(|entry| entry.strip_prefix("shell_environment_policy.set."))
+            .filter_map(|entry| entry.strip_suffix(r#"="""#))
+            .collect();
+        names.join(" ")
+    };
+    let (home, in_home) = home_with(GATEWAY);
+    let other = "model_providers.other.env_key='OTHER'";
+    fs::write(home.path().join("p.config.toml"), other).unwrap();
+    fs::create_dir(home.path().join(".codex")).unwrap();
+    fs::write(home.path().join(".codex/config.toml"), other).unwrap();
+    let (_broken_home, in_broken_home) = home_with("not toml");
+    let ignoring = || in_home.clone().ignore_user_config(true);
+
+    for (options, expected) in [
+        (in_home.clone(), "GATEWAY PASS"),
+        (in_home.clone().profile("p"), "GATEWAY OTHER PASS"),
+        (in_home.clone().extra_args(["-pp"]), "GATEWAY OTHER PASS"),
+        (ThreadOptions::new().env("HOME", home.path()), "OTHER"),
+        (ignoring().profile("p"), ""),
+        (
+            ignoring().config("model_providers", json!({"a.b": {"env_key": "X"}})),
+            "X",
+        ),
+        (
+            ignoring().extra_args(["-c", "model_providers.a.env_key=X"]),
+            "X",
+        ),
+        (in_broken_home, ""),
+    ] {
+        assert_eq!(blanked(options), expected);
+    }
+}
+
+#[test]
+fn a_providers_keys_are_redacted_from_errors() {
+    let (home, options) = home_with(GATEWAY);
+    fs::write(
+        home.path().join(".env"),
+        "export GATEWAY='from-the-file' # old\n",
+    )
+    .unwrap();
+    let options = options
+        .env("GATEWAY", KEY)
+        .env("PASS", "Bearer from-a-header");
+    let rig = Rig::new().on_thread(|codex| codex.start_thread(options));
+    let script = started().fail(&format!("bad {KEY} from-the-file from-a-header"));
+    let error = rig.play(script).unwrap_err().to_string();
+    assert!(
+        error.contains("bad [redacted] [redacted] [redacted]"),
+        "{error}"
+    );
+}
+
+#[test]
+fn base_url_goes_to_the_provider_in_use() {
+    let call_with = |options| call(|client| client.base_url("http://u"), options);
+    let tables = "[profiles.old]\nmodel_provider = 'from-table'";
+    let (_home, in_home) = home_with(&format!("oss_provider = 'ollama'{GATEWAY}{tables}"));
+    for (options, id) in [
+        (in_home.clone(), "gateway"),
+        (in_home.clone().config("model_provider", "other"), "other"),
+        (in_home.clone().profile("old"), "from-table"),
+        (
+            in_home
+                .clone()
+                .extra_args(["--oss", "--local-provider", "own"]),
+            "own",
+        ),
+    ] {
+        let entry = format!(r#"model_providers.{id}.base_url="http://u""#);
+        assert!(
+            call_with(options).values_of("--config").contains(&&*entry),
+            "{id}"
+        );
+    }
+    for options in [
+        in_home.clone().oss(true),
+        in_home.config("model_provider", "lmstudio"),
+    ] {
+        assert_eq!(call_with(options).env["CODEX_OSS_BASE_URL"], "http://u");
     }
 }

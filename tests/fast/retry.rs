@@ -128,7 +128,10 @@ fn a_stall_is_retried() {
 #[test]
 fn the_last_failure_is_the_outcome() {
     let rig = Rig::new();
-    rig.push([started().say("half").fail(OVERLOADED), started().fail(RATE_LIMIT)]);
+    rig.push([
+        started().say("half").fail(OVERLOADED),
+        started().fail(RATE_LIMIT),
+    ]);
     let error = run_with(&rig.thread, "task", TurnOptions::new().retry(quickly(2))).unwrap_err();
     assert_eq!(
         (error.reason(), error.attempts()),
@@ -203,7 +206,10 @@ fn a_rate_limit_holds_back_other_starts_on_that_client_only() {
 #[test]
 fn a_retry_comes_before_the_turns_that_were_asked_for_after_it() {
     let rig = Rig::with(|options| options.max_running_turns(1));
-    rig.push([started().wait_for(rig.path("go")).say("half").fail(OVERLOADED)]);
+    rig.push([started()
+        .wait_for(rig.path("go"))
+        .say("half")
+        .fail(OVERLOADED)]);
     let policy = RetryPolicy::new(2)
         .initial_backoff(Duration::ZERO)
         .continuation_prompt("retry");

@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use super::config::Config;
 use super::env::{API_KEY, Environment};
+use super::provider::{ProviderFlags, Providers};
 use crate::error::{Error, Result};
 use crate::input::absolute;
 use crate::options::{CodexOptions, PriorUsage, ThreadOptions, TurnOptions};
@@ -51,6 +52,7 @@ pub(crate) struct Invocation {
     /// This flag is only for an attempt that creates the thread.
     thread_source: Option<OsString>,
     env: Environment,
+    provider_keys: Box<[String]>,
     pub(super) output_schema: Option<Arc<Value>>,
     pub(super) working_directory: Option<PathBuf>,
     pub(super) prior_usage: Option<PriorUsage>,
@@ -70,10 +72,18 @@ impl Invocation {
         turn: &TurnOptions,
     ) -> Result<Self> {
         let extra_args: Vec<_> = thread.extra_args.iter().map(|arg| arg.0.clone()).collect();
-        parse_extra_args(&extra_args)?;
-        let env = Environment::new(client, thread)?;
+        let extra_flags = parse_extra_args(&extra_args)?;
+        let mut env = Environment::new(client, thread)?;
+        let mut config = config(client, thread, &extra_flags)?;
+
+        let providers = Providers::read(&provider_flags(thread, &extra_flags), &config, &env);
+        if let Some(url) = &client.base_url {
+            providers.redirect(&url.0, &mut config, &mut env)?;
+        }
+        hide_keys(&providers, &env, &mut config)?;
+
         let mut flags = Vec::new();
-        for argument in config(client, thread, &env)?.into_arguments() {
+        for argument in config.into_arguments() {
             flags.push(argument.into());
         }
         if let Some(model) = &thread.model {
@@ -115,6 +125,7 @@ impl Invocation {
             extra_args,
             flags,
             thread_source,
+            provider_keys: providers.keys(&env),
             env,
             output_schema: turn.output_schema.clone(),
             working_directory: thread.working_directory.clone(),
@@ -123,7 +134,11 @@ impl Invocation {
     }
 
     pub(super) fn secrets(&self) -> Secrets {
-        self.env.secrets()
+        let mut secrets = self.env.secrets();
+        for key in &self.provider_keys {
+            secrets.add(key);
+        }
+        secrets
     }
 
     pub(super) fn apply(&self, command: &mut Command, target: &ThreadTarget, files: &Files) {
@@ -154,8 +169,17 @@ impl Invocation {
     }
 }
 
-fn config(client: &CodexOptions, thread: &ThreadOptions, env: &Environment) -> Result<Config> {
+fn config(
+    client: &CodexOptions,
+    thread: &ThreadOptions,
+    extra_flags: &[ExtraFlag],
+) -> Result<Config> {
     let mut config = Config::default();
+    for flag in extra_flags {
+        if let ("-c" | "--config", Some(entry)) = (flag.name.as_str(), &flag.value) {
+            config.record_extra(entry)?;
+        }
+    }
     config.extend(&client.overrides)?;
     config.extend(&thread.overrides)?;
     if let Some(url) = &client.base_url {
@@ -173,11 +197,43 @@ fn config(client: &CodexOptions, thread: &ThreadOptions, env: &Environment) -> R
     if let Some(policy) = &thread.approval_policy {
         config.set("approval_policy", &policy.as_str().into())?;
     }
-    // Otherwise the agent's commands can read the key, in every sandbox mode.
-    if env.get(API_KEY).is_some() {
-        config.set("shell_environment_policy.set.CODEX_API_KEY", &"".into())?;
-    }
     Ok(config)
+}
+
+fn provider_flags<'a>(
+    thread: &'a ThreadOptions,
+    extra_flags: &'a [ExtraFlag],
+) -> ProviderFlags<'a> {
+    let mut flags = ProviderFlags {
+        profile: thread.profile.as_deref(),
+        local_provider: None,
+        oss: thread.oss,
+        ignore_user_config: thread.ignore_user_config,
+    };
+    for flag in extra_flags {
+        match flag.name.as_str() {
+            "-p" | "--profile" | "--profile-v2" => flags.profile = flag.value.as_deref(),
+            "--local-provider" => flags.local_provider = flag.value.as_deref(),
+            "--oss" => flags.oss = true,
+            "--ignore-user-config" => flags.ignore_user_config = true,
+            _ => {}
+        }
+    }
+    flags
+}
+
+/// Blanks the keys for the agent's commands, which could otherwise read them in every sandbox mode.
+fn hide_keys(providers: &Providers, env: &Environment, config: &mut Config) -> Result<()> {
+    // A provider's variable is blanked even if it is unset here, because a launcher or the CLI's
+    // `.env` file may set it.
+    let mut variables = providers.key_variables();
+    if env.get(API_KEY).is_some() {
+        variables.insert(API_KEY);
+    }
+    for name in variables {
+        config.set_text("shell_environment_policy", &["set", name], "")?;
+    }
+    Ok(())
 }
 
 /// A flag among the user's extra arguments.

@@ -1,6 +1,7 @@
 //! Config overrides as the `key=toml` entries that the CLI takes.
 
 use serde_json::Value;
+use toml::Table;
 
 use super::args::check_text;
 use crate::error::{Error, Result};
@@ -9,10 +10,16 @@ use crate::secrets::shorten;
 
 /// How much of a key an error quotes.
 const KEY_CHARS: usize = 100;
+/// Each part of a key nests a table, and tables are copied and dropped by recursion.
+const MAX_KEY_PARTS: usize = 64;
 
 /// Later entries win.
 #[derive(Default)]
-pub(super) struct Config(Vec<String>);
+pub(super) struct Config {
+    arguments: Vec<String>,
+    /// What the CLI makes of the entries.
+    table: Table,
+}
 
 impl Config {
     pub(super) fn extend(&mut self, overrides: &Overrides) -> Result<()> {
@@ -57,13 +64,65 @@ impl Config {
         check_text(argument.as_ref(), || {
             format!("the config value of {:?}", shorten(key, KEY_CHARS))
         })?;
-        self.0.push(argument);
+        self.arguments.push(argument);
+        self.record(key, value);
         Ok(())
     }
 
-    pub(super) fn into_arguments(self) -> Vec<String> {
-        self.0
+    /// Sets the entry at `path` in the table `root`. The names may hold any character.
+    pub(super) fn set_text(&mut self, root: &str, path: &[&str], text: &str) -> Result<()> {
+        if path.iter().all(|name| is_bare(name)) {
+            return self.set(&format!("{root}.{}", path.join(".")), &text.into());
+        }
+        // Only a whole table can carry such a name. It replaces the earlier entries under `root`,
+        // so it has to repeat them.
+        let earlier = self.table.get(root).and_then(toml::Value::as_table);
+        let mut table = earlier.cloned().unwrap_or_default();
+        insert(&mut table, path, text.into());
+        self.push(root, &toml::Value::Table(table).to_string())
     }
+
+    /// Takes account of an entry that reaches the CLI among the user's extra arguments.
+    pub(super) fn record_extra(&mut self, entry: &str) -> Result<()> {
+        let (key, value) = split_entry(entry)?;
+        self.record(key, value);
+        Ok(())
+    }
+
+    fn record(&mut self, key: &str, value: &str) {
+        let value = value.trim();
+        // The CLI takes what is not TOML as text, without any quotes around it.
+        let value = value
+            .parse()
+            .unwrap_or_else(|_| toml::Value::from(value.trim_matches(['"', '\''])));
+        let path: Vec<_> = key.trim().split('.').collect();
+        insert(&mut self.table, &path, value);
+    }
+
+    pub(super) fn table(&self) -> &Table {
+        &self.table
+    }
+
+    pub(super) fn into_arguments(self) -> Vec<String> {
+        self.arguments
+    }
+}
+
+/// Replaces the entry at `path`, and whatever on the way to it is not a table.
+fn insert(table: &mut Table, path: &[&str], value: toml::Value) {
+    let Some((&name, rest)) = path.split_first() else {
+        return;
+    };
+    if rest.is_empty() {
+        table.insert(name.to_owned(), value);
+        return;
+    }
+    let mut child = match table.remove(name) {
+        Some(toml::Value::Table(child)) => child,
+        _ => Table::new(),
+    };
+    insert(&mut child, rest, value);
+    table.insert(name.to_owned(), child.into());
 }
 
 fn split_entry(entry: &str) -> Result<(&str, &str)> {
@@ -78,9 +137,15 @@ fn split_entry(entry: &str) -> Result<(&str, &str)> {
     }
 }
 
-/// The CLI splits a key at every dot and takes quotes as part of a name, so it would set another
-/// entry than the one that was meant.
 fn check_key(key: &str) -> Result<()> {
+    if key.split('.').count() > MAX_KEY_PARTS {
+        return Err(Error::invalid_input(format!(
+            "the config key {:?} has more than {MAX_KEY_PARTS} parts",
+            shorten(key, KEY_CHARS)
+        )));
+    }
+    // The CLI splits a key at every dot and takes quotes as part of a name, so it would set another
+    // entry than the one that was meant.
     let is_quoted = |part: &str| part.trim_start().starts_with(['"', '\'']);
     if key.split('.').any(is_quoted) {
         return Err(Error::invalid_input(format!(

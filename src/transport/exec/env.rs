@@ -45,7 +45,7 @@ impl Environment {
         Ok(env)
     }
 
-    fn set(&mut self, key: &str, value: &str) {
+    pub(super) fn set(&mut self, key: &str, value: &str) {
         self.variables.push((key.into(), value.into()));
     }
 

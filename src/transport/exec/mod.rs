@@ -6,6 +6,7 @@ mod config;
 mod env;
 mod exit;
 mod output;
+mod provider;
 mod stream;
 mod usage;
 mod wire;

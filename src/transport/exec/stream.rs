@@ -146,9 +146,10 @@ impl EventStream {
             Event::ThreadStarted { .. } => self.measurement.thread_started(),
             Event::TurnCompleted { usage } => self.completed = Some(*usage),
             Event::TurnFailed { message } => {
-                let mut error = Error::new(ErrorKind::TurnFailed, shorten(message, MAX_MESSAGE_CHARS));
+                let mut error =
+                    Error::new(ErrorKind::TurnFailed, shorten(message, MAX_MESSAGE_CHARS));
                 error.details_mut().retry_after = retry_after(message);
-self.failure = Some(error.with_reason(reason_for(message)));
+                self.failure = Some(error.with_reason(reason_for(message)));
             }
             _ => {}
         }
