@@ -165,6 +165,10 @@ impl Error {
         self.0.model_answered
     }
 
+    pub(crate) fn ephemeral_thread_is_used() -> Self {
+        Self::invalid_input("an ephemeral thread cannot be resumed, so it takes only one turn")
+    }
+
     pub(crate) fn invalid_input(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidInput, message)
     }

@@ -72,6 +72,13 @@ impl NamedThread {
                 Begun::Finished(turn) => return Ok((turn, Source::Stored)),
                 Begun::Open(start) => start,
             };
+            if start.thread_id.is_some() && self.options.is_ephemeral() {
+                if start.has_other_turns {
+                    return Err(crate::Error::ephemeral_thread_is_used().into());
+                }
+                self.forget_thread_id().await?;
+                continue;
+            }
             let outcome = self
                 .run_from(&start, &input, &options, name_lock.clone())
                 .await;
@@ -79,9 +86,7 @@ impl NamedThread {
                 && start.thread_id.is_some()
                 && resume::must_start_afresh(error, start.thread_is_saved)
             {
-                let name = self.name.clone();
-                self.query(move |db| store::forget_thread_id(db, &name))
-                    .await?;
+                self.forget_thread_id().await?;
                 continue;
             }
             let source = if start.is_continued {
@@ -91,6 +96,12 @@ impl NamedThread {
             };
             return Ok((outcome?, source));
         }
+    }
+
+    async fn forget_thread_id(&self) -> Result<()> {
+        let name = self.name.clone();
+        self.query(move |db| store::forget_thread_id(db, &name))
+            .await
     }
 
     async fn run_from(

@@ -126,6 +126,14 @@ impl ThreadOptions {
         self
     }
 
+    pub(crate) fn is_ephemeral(&self) -> bool {
+        self.ephemeral
+            || self
+                .extra_args
+                .iter()
+                .any(|argument| argument.0 == "--ephemeral")
+    }
+
     /// Whether the CLI keeps no record of the conversation. It then cannot be resumed, so the
     /// thread refuses a second turn, and a retry starts afresh with the original prompt.
     pub fn ephemeral(mut self, ephemeral: bool) -> Self {

@@ -2,11 +2,12 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::list::Task;
 use crate::journal::ThreadRecord;
-use crate::{CodexOptions, ThreadOptions, TurnOptions};
+use crate::{CodexOptions, ThreadOptions, TurnOptions, transport};
 
 #[derive(Debug)]
 pub struct Settings {
@@ -20,6 +21,22 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// Fails if no task could run with these settings, or one of the list could not.
+    pub fn check(&self, tasks: &[Task]) -> Result<()> {
+        transport::check_options(&self.codex, &self.thread, &self.turn)?;
+        if self.thread.is_ephemeral()
+            && let Some(task) = tasks.iter().find(|task| task.inputs.len() > 1)
+        {
+            bail!(
+                "line {}: the task {:?} has several prompts, but with --ephemeral a conversation \
+                 cannot be resumed",
+                task.line,
+                task.name
+            );
+        }
+        Ok(())
+    }
+
     /// A task's own model and working directory replace the run's.
     pub(super) fn thread_options_for(&self, task: &Task) -> ThreadOptions {
         let mut options = self.thread.clone();

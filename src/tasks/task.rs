@@ -129,10 +129,11 @@ pub(super) async fn run_task(
         result: TaskResult::pending(&task.name),
         earlier_failure: None,
         error: None,
+        needs_new_thread: false,
     };
     run.take_steps().await?;
     let had_thread = earlier.is_some_and(|record| record.thread_id.is_some());
-    if settings.retry_failed && had_thread && run.has_dead_thread() {
+    if settings.retry_failed && had_thread && (run.needs_new_thread || run.has_dead_thread()) {
         run.start_over().await?;
     }
 
@@ -166,6 +167,7 @@ struct TaskRun<'a> {
     earlier_failure: Option<Failure>,
     /// How the latest step failed in this run.
     error: Option<Error>,
+    needs_new_thread: bool,
 }
 
 impl TaskRun<'_> {
@@ -231,6 +233,11 @@ impl TaskRun<'_> {
                 break;
             }
 
+            // An ephemeral thread cannot be asked again, so all that a retry can do is start over.
+            if self.settings.thread.is_ephemeral() {
+                self.needs_new_thread = is_from_earlier_run;
+                break;
+            }
             step.key = format!("{first_key}.{round}");
             step.input = ASK_AGAIN.into();
             let may_ask_again = self.retries_failure && is_from_earlier_run;

@@ -189,6 +189,9 @@ impl TurnRunner {
 
     /// If the thread turns out never to have been saved, the same attempt starts it afresh.
     async fn make_attempt(&mut self, is_alone: bool) -> Box<AttemptReport> {
+        if self.thread.is_ephemeral(&self.turn) {
+            self.start_afresh();
+        }
         loop {
             let had_id = self.thread.id().is_some();
             let mut report = self.run_turn_actor(is_alone).await;
@@ -196,8 +199,7 @@ impl TurnRunner {
                 && had_id
                 && resume::must_start_afresh(&error, self.thread.is_saved())
             {
-                self.thread.forget_id();
-                self.prompt_arrived = false;
+                self.start_afresh();
                 continue;
             }
 
@@ -210,6 +212,12 @@ impl TurnRunner {
             self.transcript.add_warnings(&report.end.warnings);
             return report;
         }
+    }
+
+    /// Makes the next attempt open a new thread, with the original prompt.
+    fn start_afresh(&mut self) {
+        self.thread.forget_id();
+        self.prompt_arrived = false;
     }
 
     async fn run_turn_actor(&mut self, is_alone: bool) -> Box<AttemptReport> {
@@ -304,7 +312,7 @@ impl TurnRunner {
         // Each try would add the prompt to the history once more. A thread that holds nothing else
         // is better left behind.
         if self.created_thread && !self.prompt_arrived {
-            self.thread.forget_id();
+            self.start_afresh();
         }
     }
 

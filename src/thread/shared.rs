@@ -108,6 +108,10 @@ impl ThreadShared {
                            wait for it, or raise ThreadOptions::queue_turns";
             return Err(Error::new(ErrorKind::Busy, message));
         }
+        let is_used = *open_turn_count > 0 || self.id().is_some();
+        if is_used && self.is_ephemeral(&turn) {
+            return Err(Error::ephemeral_thread_is_used());
+        }
         let mut queue_entry = None;
         if *open_turn_count == 0 {
             queue_entry = Some(turn.client.admission.try_enter()?);
@@ -120,6 +124,11 @@ impl ThreadShared {
             queue_entry,
         });
         Ok(())
+    }
+
+    /// A thread that the CLI has saved before stays saved, whatever a later turn's options say.
+    pub(super) fn is_ephemeral(&self, turn: &AcceptedTurn) -> bool {
+        turn.thread_options.is_ephemeral() && !matches!(self.origin, ThreadTarget::Resume(_))
     }
 
     pub(super) fn turn_ended(&self) {

@@ -12,6 +12,9 @@ use crate::outcome::Spend;
 use crate::protocol::{Event, ThreadId, Usage};
 use crate::warning::Warning;
 
+/// Linux takes no longer argument.
+const MAX_THREAD_ID_BYTES: usize = (128 << 10) - 1;
+
 /// The thread that an attempt is to open.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum ThreadTarget {
@@ -30,6 +33,10 @@ impl ThreadTarget {
             return Err(Error::invalid_input(
                 "the thread id is empty or holds a NUL",
             ));
+        }
+        if id.as_str().len() > MAX_THREAD_ID_BYTES {
+            let message = format!("the thread id is longer than {MAX_THREAD_ID_BYTES} bytes");
+            return Err(Error::invalid_input(message));
         }
         Ok(())
     }

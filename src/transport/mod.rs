@@ -23,6 +23,17 @@ pub(crate) use exec::UsageMeter;
 #[cfg(feature = "journal")]
 pub(crate) use findings::Findings;
 
+/// Refuses options that no turn could start with.
+#[cfg(feature = "cli")]
+pub(crate) fn check_options(
+    client: &CodexOptions,
+    thread: &ThreadOptions,
+    turn: &TurnOptions,
+) -> Result<()> {
+    exec::Invocation::new(client, thread, turn)?;
+    Ok(())
+}
+
 /// Starts the attempts of one client.
 pub(crate) enum Transport {
     Exec(Arc<exec::Exec>),
@@ -61,12 +72,12 @@ impl Settings {
     pub(crate) async fn start_attempt(
         &self,
         request: AttemptRequest,
-        cleanup: CleanupGuard,
+        cleanup_guard: CleanupGuard,
     ) -> Result<(Output, Control)> {
         match self {
             Self::Exec(exec, invocation) => {
                 let (output, tree) = exec
-                    .start_attempt(invocation.clone(), request, cleanup)
+                    .start_attempt(invocation.clone(), request, cleanup_guard)
                     .await?;
                 Ok((Output::Exec(output), Control::Exec(tree)))
             }

@@ -16,12 +16,17 @@ const SANDBOXES: [SandboxMode; 3] = [
     SandboxMode::DangerFullAccess,
 ];
 
+const DEFAULT_RETRIES: u32 = 3;
+const OUTAGE_LIMIT: Duration = Duration::from_secs(20 * 60);
+
 const RUN_HELP: &str = "\
 A task is a JSON line such as
   {\"name\": \"parser\", \"prompts\": [\"Review src/parser.rs.\", \"Fix what you found.\"]}
-with `name`, `prompt` or `prompts`, and optionally `working-directory`, `model`, `images` and `output-schema`.
+with `name`, one of `prompt`, `prompts` and `prompt-file`, and optionally `working-directory`,
+`model`, `images` and `output-schema`.
 
-Exit codes: 0 all completed, 1 some failed, 2 bad usage or input, 3 budget reached, 130 interrupted.";
+Exit codes: 0 all completed, 1 some failed, 2 bad usage or input, 3 budget reached,
+4 tasks left unstarted after a fault that all would meet, 130 interrupted.";
 
 /// Runs a list of tasks on Codex agents, and continues after an interruption.
 #[derive(Parser)]
@@ -101,7 +106,7 @@ pub(crate) struct RunArgs {
     /// The model, for tasks that name none
     #[arg(long, value_name = "M")]
     model: Option<String>,
-    /// What the agents' commands may touch
+    /// What the agents' commands may touch; they need workspace-write to edit files
     #[arg(long, value_name = "MODE", value_parser = sandbox_parser())]
     sandbox: Option<SandboxMode>,
     /// The working directory, for tasks that name none
@@ -119,9 +124,10 @@ pub(crate) struct RunArgs {
     /// The longest that a turn may be silent while it runs no command
     #[arg(long, value_name = "TIME", default_value = "15m", value_parser = positive_duration)]
     stall_timeout: Duration,
-    /// How often a turn is tried again after a rate limit, an outage or a stall
-    #[arg(long, value_name = "N", default_value = "3")]
-    retries: u32,
+    /// How often a turn is tried again after a rate limit, an outage or a stall [default: 3,
+    /// and the run first waits out a rate limit or an outage of up to 20m]
+    #[arg(long, value_name = "N")]
+    retries: Option<u32>,
     /// Start no turn once this many tokens are used, over all runs with the same --state
     #[arg(long, value_name = "TOKENS")]
     budget: Option<u64>,
@@ -191,11 +197,15 @@ impl RunArgs {
     }
 
     fn turn_options(&self) -> TurnOptions {
+        let retry = match self.retries {
+            Some(retries) => RetryPolicy::new(retries.saturating_add(1)),
+            None => RetryPolicy::new(DEFAULT_RETRIES + 1).wait_out_outages(OUTAGE_LIMIT),
+        };
         TurnOptions::new()
             .keep_items(false)
             .timeout(self.timeout)
             .stall_timeout(self.stall_timeout)
-            .retry(RetryPolicy::new(self.retries.saturating_add(1)))
+            .retry(retry)
     }
 }
 

@@ -45,10 +45,12 @@ fn execute(command: Command) -> Result<RunOutcome> {
                 tasks::check_directory(directory)?;
             }
             let tasks = tasks::read_list(&args.tasks)?;
+            let settings = args.settings();
+            settings.check(&tasks)?;
             if !args.dry_run {
-                return run::run(&tasks, args.settings());
+                return run::run(&tasks, settings);
             }
-            run::dry_run(&tasks, args.settings())?;
+            run::dry_run(&tasks, settings)?;
         }
         Command::Status { state, json } => inspect::status(&state, json)?,
         Command::Log { name, state, json } => inspect::log(&state, &name, json)?,

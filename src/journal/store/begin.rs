@@ -22,6 +22,8 @@ pub(crate) struct Start {
     pub(crate) prompt_arrived: bool,
     pub(crate) is_continued: bool,
     pub(crate) thread_is_saved: bool,
+    /// Other turns have run on its thread.
+    pub(crate) has_other_turns: bool,
 }
 
 pub(crate) enum Begun {
@@ -69,6 +71,8 @@ fn mark_running(db: &Connection, request: &TurnRequest, was_interrupted: bool) -
     // The turn's own unreported tokens are rightly charged to it, so only other turns' matter here.
     let sql = "SELECT id, thread_id, usage, saved, last_asked IS id AS prompt_arrived,
                       EXISTS (SELECT 1 FROM events WHERE turn = turns.id) AS has_events,
+                      EXISTS (SELECT 1 FROM turns WHERE thread = ?1 AND key != ?2
+                          AND key NOT LIKE '%@%') AS has_other_turns,
                       NOT EXISTS (SELECT 1 FROM turns WHERE thread = ?1 AND unreported AND key != ?2)
                           AS usage_is_current
                FROM turns JOIN threads ON name = thread WHERE thread = ?1 AND key = ?2";
@@ -84,6 +88,7 @@ fn mark_running(db: &Connection, request: &TurnRequest, was_interrupted: bool) -
             // A run that was killed may have had no time to store an event.
             is_continued: was_interrupted || row.get("has_events")?,
             thread_is_saved: row.get("saved")?,
+            has_other_turns: row.get("has_other_turns")?,
         })
     })
 }

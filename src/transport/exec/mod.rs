@@ -25,8 +25,10 @@ use crate::options::{CodexOptions, ThreadOptions, TurnOptions};
 use crate::process::{ChildPipes, Launcher, PreparedTree, ProcessTree, Watchdog};
 use crate::thread_pool::{self, ThreadPool};
 use args::Files;
+use output::Connection;
 use stream::EventStream;
 use usage::{Measurement, UsageReport};
+use wire::Decoder;
 
 pub(crate) use args::Invocation;
 pub(crate) use output::Output;
@@ -37,6 +39,7 @@ const SPAWN_THREADS_PER_CORE: usize = 2;
 
 pub(crate) struct Exec {
     max_line_bytes: usize,
+    skip_launcher_output: bool,
     launcher: Launcher,
     spawn_pool: ThreadPool,
 }
@@ -53,6 +56,7 @@ impl Exec {
             .map_err(Error::cannot_start_helpers)?;
         let exec = Self {
             max_line_bytes: options.max_line_bytes,
+            skip_launcher_output: options.skip_launcher_output,
             launcher,
             spawn_pool,
         };
@@ -63,7 +67,7 @@ impl Exec {
         self: &Arc<Self>,
         invocation: Arc<Invocation>,
         request: AttemptRequest,
-        cleanup: CleanupGuard,
+        cleanup_guard: CleanupGuard,
     ) -> Result<(Box<Output>, ProcessTree)> {
         let measurement = Measurement::begin(&request, invocation.prior_usage);
         let input = request.input.clone();
@@ -72,33 +76,34 @@ impl Exec {
             ThreadTarget::New | ThreadTarget::Fork(_) => None,
         };
 
-        let (tree, pipes) = match self
-            .spawn_on_pool(invocation.clone(), request, cleanup)
-            .await
-        {
-            Ok(spawned) => spawned,
+        let spawned = self
+            .spawn_on_pool(invocation.clone(), request, cleanup_guard)
+            .await;
+        let connected =
+            spawned.and_then(|(tree, pipes)| Ok((Connection::open(&tree, pipes, input)?, tree)));
+        let (connection, tree) = match connected {
+            Ok(connected) => connected,
             Err(error) => {
                 measurement.finish(UsageReport::NothingSpent);
                 return Err(error);
             }
         };
-        let stream = EventStream::new(invocation, resuming, measurement, self.max_line_bytes);
-        let output = Output::new(&tree, pipes, input, stream).map_err(|cause| {
-            Error::from_io(ErrorKind::Spawn, "cannot watch the pipes of codex", &cause)
-        })?;
-        Ok((Box::new(output), tree))
+        let decoder =
+            Decoder::new(self.max_line_bytes).skip_launcher_output(self.skip_launcher_output);
+        let stream = EventStream::new(invocation, resuming, measurement, decoder);
+        Ok((Box::new(Output::new(connection, stream)), tree))
     }
 
     async fn spawn_on_pool(
         self: &Arc<Self>,
         invocation: Arc<Invocation>,
         request: AttemptRequest,
-        cleanup: CleanupGuard,
+        cleanup_guard: CleanupGuard,
     ) -> Result<(ProcessTree, ChildPipes)> {
         let (sender, spawned) = oneshot::channel();
         let exec = self.clone();
         self.spawn_pool.run(move || {
-            let _ = sender.send(exec.spawn(&invocation, request, cleanup));
+            let _ = sender.send(exec.spawn(&invocation, request, cleanup_guard));
         });
         let panicked = |_| {
             Error::new(
@@ -113,7 +118,7 @@ impl Exec {
         &self,
         invocation: &Invocation,
         request: AttemptRequest,
-        cleanup: CleanupGuard,
+        cleanup_guard: CleanupGuard,
     ) -> Result<(ProcessTree, ChildPipes)> {
         // An image may have changed while the turn waited, and the CLI would drop it without a
         // word.
@@ -134,7 +139,7 @@ impl Exec {
 
         let mut command = tree.command();
         invocation.apply(&mut command, &request.target, &files);
-        tree.spawn(command, request.is_alone, cleanup)
+        tree.spawn(command, request.is_alone, cleanup_guard)
             .map_err(|cause| {
                 let action = format!("cannot start {:?}", self.launcher.program());
                 Error::from_io(ErrorKind::Spawn, &action, &cause)

@@ -8,36 +8,44 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 
 use super::stream::EventStream;
+use crate::error::{Error, ErrorKind, Result};
 use crate::input::Input;
 use crate::process::{
     ChildPipes, ExitWatch, InputPipe, OutputPipe, ProcessTree, write_without_waiting,
 };
 use crate::transport::attempt::Batch;
 
-pub(crate) struct Output {
+/// The pipes to a running CLI, and the watch on its exit.
+pub(super) struct Connection {
     prompt: PromptWriter,
     stdout: OutputPipe,
     stderr: OutputPipe,
     exit: ExitWatch,
+}
+
+impl Connection {
+    /// Must be called on the thread that will read.
+    pub(super) fn open(tree: &ProcessTree, pipes: ChildPipes, input: Arc<Input>) -> Result<Self> {
+        let failed =
+            |cause| Error::from_io(ErrorKind::Spawn, "cannot watch the pipes of codex", &cause);
+        Ok(Self {
+            stdout: OutputPipe::new(pipes.stdout).map_err(failed)?,
+            stderr: OutputPipe::new(pipes.stderr).map_err(failed)?,
+            // This comes after the others, so that if they fail the CLI has no prompt to act on.
+            prompt: PromptWriter::start(pipes.stdin, input).map_err(failed)?,
+            exit: tree.watch_exit(),
+        })
+    }
+}
+
+pub(crate) struct Output {
+    cli: Connection,
     stream: EventStream,
 }
 
 impl Output {
-    /// Must be called on the thread that will read.
-    pub(super) fn new(
-        tree: &ProcessTree,
-        pipes: ChildPipes,
-        input: Arc<Input>,
-        stream: EventStream,
-    ) -> io::Result<Self> {
-        Ok(Self {
-            stdout: OutputPipe::new(pipes.stdout)?,
-            stderr: OutputPipe::new(pipes.stderr)?,
-            // This comes after the others, so that if they fail the CLI has no prompt to act on.
-            prompt: PromptWriter::start(pipes.stdin, input)?,
-            exit: tree.watch_exit(),
-            stream,
-        })
+    pub(super) fn new(cli: Connection, stream: EventStream) -> Self {
+        Self { cli, stream }
     }
 
     /// The prompt is written beside the reads, because the CLI may write a lot before it reads.
@@ -45,14 +53,14 @@ impl Output {
         let mut batch = Batch::default();
         while batch.events.is_empty() && batch.fault.is_none() {
             tokio::select! {
-                status = self.exit.wait() => return self.read_to_the_end(status),
-                () = self.stdout.readable() => {
-                    self.stdout.read(|chunk| self.stream.push_stdout(chunk, &mut batch));
+                status = self.cli.exit.wait() => return self.read_to_the_end(status),
+                () = self.cli.stdout.readable() => {
+                    self.cli.stdout.read(|chunk| self.stream.push_stdout(chunk, &mut batch));
                 }
-                () = self.stderr.readable() => {
-                    self.stderr.read(|chunk| self.stream.push_stderr(chunk));
+                () = self.cli.stderr.readable() => {
+                    self.cli.stderr.read(|chunk| self.stream.push_stderr(chunk));
                 }
-                () = self.prompt.write_more() => {}
+                () = self.cli.prompt.write_more() => {}
             }
         }
         batch
@@ -60,9 +68,12 @@ impl Output {
 
     fn read_to_the_end(&mut self, status: io::Result<ExitStatus>) -> Batch {
         let mut batch = Batch::default();
-        self.stdout
+        self.cli
+            .stdout
             .drain(|chunk| self.stream.push_stdout(chunk, &mut batch));
-        self.stderr.drain(|chunk| self.stream.push_stderr(chunk));
+        self.cli
+            .stderr
+            .drain(|chunk| self.stream.push_stderr(chunk));
         self.stream.finish(status, &mut batch);
         batch
     }

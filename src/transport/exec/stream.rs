@@ -38,14 +38,14 @@ impl EventStream {
         invocation: Arc<Invocation>,
         resuming: Option<ThreadId>,
         measurement: Measurement,
-        max_line_bytes: usize,
+        decoder: Decoder,
     ) -> Self {
         Self {
             secrets: invocation.secrets(),
             invocation,
             resuming,
             measurement,
-            decoder: Some(Decoder::new(max_line_bytes)),
+            decoder: Some(decoder),
             stderr: StderrTail::default(),
             progress: Progress::NotStarted,
             findings: Findings::default(),
@@ -128,10 +128,14 @@ impl EventStream {
     fn protocol_error(&self, line: &BadLine) -> Error {
         let cause = self.secrets.excerpt(&line.cause);
         let head = self.secrets.excerpt(&line.head);
-        let message = format!(
+        let mut message = format!(
             "line {} from codex is not an event ({cause}): {head:?}",
             line.number
         );
+        if line.may_be_launchers {
+            message += "; if a launcher prints this, let it pass with --skip-launcher-output \
+                        or CodexOptions::skip_launcher_output";
+        }
         Error::new(ErrorKind::Protocol, message)
     }
 

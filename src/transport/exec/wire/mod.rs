@@ -4,6 +4,7 @@ mod decode;
 #[cfg(test)]
 mod tests;
 
+use std::error::Error;
 use std::mem;
 
 use crate::protocol::Event;
@@ -17,6 +18,9 @@ pub(crate) struct BadLine {
     pub(crate) number: u64,
     pub(crate) cause: String,
     pub(crate) head: String,
+    /// It came before the first event and does not look like one, so a launcher may have printed
+    /// it.
+    pub(crate) may_be_launchers: bool,
 }
 
 /// Splits at `\n` only: the CLI writes U+2028 unescaped.
@@ -25,6 +29,8 @@ pub(crate) struct Decoder {
     max_line_bytes: usize,
     unfinished: Vec<u8>,
     lines_done: u64,
+    skips_launcher_output: bool,
+    has_seen_event: bool,
 }
 
 impl Decoder {
@@ -33,7 +39,15 @@ impl Decoder {
             max_line_bytes,
             unfinished: Vec::new(),
             lines_done: 0,
+            skips_launcher_output: false,
+            has_seen_event: false,
         }
+    }
+
+    /// Whether lines that are not events are let pass until the first event.
+    pub(crate) fn skip_launcher_output(mut self, skip: bool) -> Self {
+        self.skips_launcher_output = skip;
+        self
     }
 
     /// How many bytes wait for the end of their line.
@@ -87,9 +101,22 @@ impl Decoder {
     }
 
     fn decode(&mut self, line: &[u8], events: &mut Vec<Event>) -> Result<(), BadLine> {
-        let text = str::from_utf8(line.trim_ascii()).map_err(|cause| self.bad_line(line, cause))?;
-        if !text.is_empty() {
-            events.push(decode::event(text).map_err(|cause| self.bad_line(line, cause))?);
+        match decode_line(line) {
+            Ok(None) => {}
+            Ok(Some(event)) => {
+                self.has_seen_event = true;
+                events.push(event);
+            }
+            Err(cause) => {
+                let looks_like_event = line.trim_ascii_start().starts_with(br#"{"type":"#);
+                let may_be_launchers = !self.has_seen_event && !looks_like_event;
+                if !(may_be_launchers && self.skips_launcher_output) {
+                    return Err(BadLine {
+                        may_be_launchers,
+                        ..self.bad_line(line, cause)
+                    });
+                }
+            }
         }
         self.lines_done += 1;
         Ok(())
@@ -101,6 +128,16 @@ impl Decoder {
             number: self.lines_done + 1,
             cause: cause.to_string(),
             head,
+            may_be_launchers: false,
         }
     }
+}
+
+/// `None` for a blank line.
+fn decode_line(line: &[u8]) -> Result<Option<Event>, Box<dyn Error>> {
+    let text = str::from_utf8(line.trim_ascii())?;
+    if text.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(decode::event(text)?))
 }
