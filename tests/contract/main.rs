@@ -12,3 +12,4 @@ mod providers;
 mod reasons;
 mod rig;
 mod turns;
+mod warnings;

@@ -1,5 +1,6 @@
 //! The `codex-supervisor` binary.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Output, Stdio};
@@ -12,13 +13,12 @@ use rustix::process::Signal;
 use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
 use serde_json::{Value, json};
 
-use crate::rig::{FAKE, Rig, flood, hanging, started};
-use crate::support::{PNG, processes, wait_until};
+use crate::rig::{BINARY, FAKE, Rig, fake, flood, hanging, started};
+use crate::support::{PNG, processes, user, wait_until};
 
-const BINARY: &str = env!("CARGO_BIN_EXE_codex-supervisor");
 const RUN: &str = "run tasks.jsonl --state state";
 
-fn in_rig(rig: &Rig, program: &str) -> Command {
+fn in_rig(rig: &Rig, program: impl AsRef<OsStr>) -> Command {
     let (mut command, (variable, home)) = (Command::new(program), rig.fake.env());
     command
         .current_dir(rig.folder())
@@ -29,10 +29,11 @@ fn in_rig(rig: &Rig, program: &str) -> Command {
 }
 
 pub(crate) fn command(rig: &Rig, args: &str) -> Command {
-    let mut command = in_rig(rig, BINARY);
-    command
-        .args(args.split(' '))
-        .args(args.starts_with("run").then(|| format!("--codex={FAKE}")));
+    let mut command = in_rig(rig, user::reachable(BINARY));
+    command.args(args.split(' ')).args(
+        args.starts_with("run")
+            .then(|| format!("--codex={}", fake().display())),
+    );
     command
 }
 
@@ -43,7 +44,7 @@ fn under(rig: &Rig, wrapper: &str, args: &str) -> Command {
         .args(wrapper.split(' '))
         .arg(BINARY)
         .args(args.split(' '))
-        .arg(format!("--codex={FAKE}"));
+        .arg(format!("--codex={}", fake().display()));
     command
 }
 
@@ -76,7 +77,7 @@ impl Ran {
         lines
     }
 
-    fn column(&self, key: &str) -> Vec<Value> {
+    pub(crate) fn column(&self, key: &str) -> Vec<Value> {
         self.lines().iter().map(|line| line[key].clone()).collect()
     }
 
@@ -641,12 +642,14 @@ fn a_journal_of_format_1_opens_whole_and_continues() {
             stdout: fs::read_to_string(fixture(file)).unwrap(),
             stderr: String::new(),
         };
-        assert_eq!(
-            cli(&rig, &format!("{args} --state state --json"))
-                .exits(0, "")
-                .lines(),
-            expected.lines()
-        );
+        let mut lines = cli(&rig, &format!("{args} --state state --json"))
+            .exits(0, "")
+            .lines();
+        // The release printed no such key.
+        for line in &mut lines {
+            line.as_object_mut().unwrap().remove("warnings");
+        }
+        assert_eq!(lines, expected.lines());
     }
     let ran = cli(&rig, RUN).exits(1, "");
     assert_eq!(

@@ -100,7 +100,7 @@ fn real_daemons_end_with_their_turn_and_their_host() {
     assert_end_with_their_host_unless_spared(test, &daemons::REAL);
     assert_end_with_their_turn(&daemons::REAL);
     if user::is_root() {
-        user::rerun_as_nobody(&[test, "--ignored"], FAKE);
+        user::rerun_as_nobody(&[test, "--ignored"], &[FAKE]);
     }
 }
 
@@ -138,7 +138,7 @@ fn the_process_tests_that_root_passes_hold_for_an_ordinary_user() {
                 "host::nothing_survives",
                 "host::the_watchdog",
             ],
-            FAKE,
+            &[FAKE],
         );
     }
 }

@@ -480,3 +480,21 @@ async fn a_damaged_foreign_or_newer_file_is_refused_and_left_as_it_is() {
             .contains("there is none")
     );
 }
+
+#[tokio::test]
+async fn tokens_are_counted_across_a_context_overflow_and_a_restart() {
+    let rig = Rig::new();
+    let total = |tokens: u64| {
+        let usage = json!({"input_tokens": tokens, "output_tokens": 0});
+        started()
+            .say("ok")
+            .line(json!({"type": "turn.completed", "usage": usage}))
+    };
+    let overflow = started().fail("Codex ran out of room in the model's context window.");
+    rig.push([total(500), overflow, total(700)]);
+    ask(&rig, "a", "go").await.unwrap();
+    ask(&rig, "b", "go").await.unwrap_err();
+    let (turn, _) = ask(&rig, "c", "go").await.unwrap();
+    assert_eq!(turn.usage(), Some(Usage::new(700, 0)));
+    assert_eq!(open(&rig).0.codex().spend().usage, Usage::new(1200, 0));
+}

@@ -231,3 +231,52 @@ fn a_retry_comes_before_the_turns_that_were_asked_for_after_it() {
             < 30
     );
 }
+
+#[test]
+fn the_original_prompt_is_sent_until_the_model_has_produced_an_item() {
+    let rig = Rig::new();
+    let notice =
+        json!({"type": "item.completed", "item": {"id": "0", "type": "error", "message": "odd"}});
+    rig.push([
+        started().line(notice).fail(OVERLOADED),
+        started().say("half").fail(OVERLOADED),
+        started().fail(OVERLOADED),
+    ]);
+    let options = TurnOptions::new().retry(quickly(4).continuation_prompt("go on"));
+    run_with(&rig.thread, "task", options).unwrap();
+    assert_eq!(rig.prompts(), ["task", "task", "go on", "go on"]);
+}
+
+#[test]
+fn a_notice_that_progress_has_followed_is_not_blamed_for_a_later_stop() {
+    let rig = Rig::new();
+    let notice = json!({"type": "error", "message": "Reconnecting... 1/5 (unexpected status 401)"});
+    let script = started().line(notice).say("working").hang();
+    let options = TurnOptions::new().stall_timeout(Duration::from_millis(500));
+    let error = assert_error(
+        run_with(&rig.thread, script.to_prompt(), options),
+        ErrorKind::Stalled,
+        "",
+    );
+    assert!(
+        error.reason().is_none() && !error.to_string().contains("401"),
+        "{error}"
+    );
+}
+
+#[test]
+fn an_ephemeral_thread_retries_afresh_and_refuses_a_second_turn() {
+    let rig =
+        Rig::new().on_thread(|codex| codex.start_thread(ThreadOptions::new().ephemeral(true)));
+    rig.push([started().say("half").fail(OVERLOADED)]);
+    let turn = run_with(&rig.thread, "task", TurnOptions::new().retry(quickly(2))).unwrap();
+    assert_eq!(
+        (turn.final_response(), rig.calls()[1].resumed()),
+        ("task", None)
+    );
+    assert_error(
+        run(&rig.thread, "more"),
+        ErrorKind::InvalidInput,
+        "ephemeral",
+    );
+}

@@ -17,6 +17,8 @@ use crate::support::{processes, user, wait_until};
 
 pub(crate) const FAKE: &str = env!("CARGO_BIN_EXE_codex-supervisor-fake");
 
+pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_codex-supervisor");
+
 /// The fake, where the present user can reach it.
 pub(crate) fn fake() -> PathBuf {
     user::reachable(FAKE)

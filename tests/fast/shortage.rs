@@ -154,7 +154,7 @@ fn the_sweep_and_the_removal_of_files_need_no_free_descriptor() {
 fn at_the_process_limit_a_turn_waits_and_callbacks_still_run() {
     let test = "shortage::at_the_process_limit_a_turn_waits_and_callbacks_still_run";
     if user::is_root() {
-        return user::rerun_as_nobody(&[test], FAKE);
+        return user::rerun_as_nobody(&[test], &[FAKE]);
     }
     host::alone(test, || {
         Logger::install("never logged");

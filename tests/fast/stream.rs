@@ -310,3 +310,28 @@ fn an_id_that_comes_back_in_lower_case_is_the_same_thread() {
         .complete()]);
     assert_eq!(run(&rig.thread, "go").unwrap().final_response(), "same");
 }
+
+#[test]
+fn a_launchers_lines_fail_the_turn_unless_they_are_to_be_skipped() {
+    let banner = || {
+        Script::new()
+            .line("toolbox ready")
+            .line(r#"{"level":"info"}"#)
+    };
+    let outcome = Rig::new().play(banner().start().complete());
+    assert_error(outcome, ErrorKind::Protocol, "--skip-launcher-output");
+
+    let rig = Rig::with(|options| options.skip_launcher_output(true));
+    assert_eq!(
+        rig.play(banner().start().say("ok").complete())
+            .unwrap()
+            .final_response(),
+        "ok"
+    );
+    let error = assert_error(
+        rig.play(banner().start().line("late").complete()),
+        ErrorKind::Protocol,
+        "line 5",
+    );
+    assert!(!error.to_string().contains("launcher"));
+}

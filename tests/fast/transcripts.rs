@@ -231,3 +231,21 @@ fn every_field_is_typed() {
     );
     assert!(call.sender_thread_id.is_some() && call.extra.is_empty());
 }
+
+#[test]
+fn just_the_recorded_refusals_and_silences_have_warnings() {
+    for name in index().keys() {
+        let Ok(turn) = replay(name).0 else { continue };
+        let expected = match name.as_str() {
+            "command_approval_rejected" | "command_declined" | "command_escalation_never" => {
+                json!([{"type": "command-refused"}])
+            }
+            "mcp_needs_approval" => {
+                json!([{"type": "mcp-call-refused", "server": "demo", "tool": "write"}])
+            }
+            "no_message" => json!([{"type": "no-answer"}]),
+            _ => json!([]),
+        };
+        assert_eq!(json!(turn.warnings()), expected, "{name}");
+    }
+}

@@ -24,15 +24,15 @@ pub fn reachable(program: &str) -> PathBuf {
 }
 
 /// Runs this test program with these arguments as `nobody`, and panics unless some tests pass and
-/// none fails. `program` is one that they run.
-pub fn rerun_as_nobody(arguments: &[&str], program: &str) {
+/// none fails. `programs` are those that they run.
+pub fn rerun_as_nobody(arguments: &[&str], programs: &[&str]) {
     let copies = tempfile::tempdir().unwrap();
     let tests = env::current_exe().unwrap();
     fs::set_permissions(&copies, fs::Permissions::from_mode(0o755)).unwrap();
     // A child copies them, since a file that this process has open for writing cannot be executed.
     let copied = Command::new("install")
         .arg(&tests)
-        .arg(program)
+        .args(programs)
         .arg(copies.path())
         .status()
         .unwrap();
