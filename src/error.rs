@@ -40,7 +40,7 @@ pub enum ErrorKind {
     Cancelled,
     /// The thread is running another turn, and has no room in its queue.
     Busy,
-    /// The CLI does not have the thread to resume or fork.
+    /// The CLI does not have the thread to resume or fork, or its file is damaged.
     ThreadNotFound,
     /// The turn's `on_event` callback panicked.
     CallbackPanicked,

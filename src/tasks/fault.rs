@@ -83,9 +83,7 @@ pub(super) fn is_dead_thread(error: &Error, earlier: Option<&Failure>) -> bool {
         Some(FailureReason::BadRequest) => !NOT_ABOUT_HISTORY
             .iter()
             .any(|words| message.contains(words)),
-        // The CLI has the thread's file, and cannot make sense of it.
-        None => error.is_at_start_up() && message.contains("thread/resume"),
-        Some(_) => false,
+        _ => false,
     };
     let is_as_before = earlier
         .is_some_and(|earlier| (earlier.kind, earlier.reason) == (error.kind(), error.reason()));

@@ -88,6 +88,10 @@ fn tasks_that_halted_a_run_by_a_fault_of_their_own_do_not_block_the_next() {
 fn a_lost_or_refused_conversation_is_started_over_with_its_cost_kept() {
     let deaths = [
         (started().fail("no"), cannot_start("no rollout found")),
+        (
+            started().fail("no"),
+            cannot_start("failed to read thread: bad line"),
+        ),
         (started().fail(BAD_HISTORY), started().fail(BAD_HISTORY)),
     ];
     for (first, second) in deaths {

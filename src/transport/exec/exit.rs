@@ -61,7 +61,7 @@ pub(super) fn error_for(
     if let Some(explanation) = explanation(logs, has_started) {
         message += &format!(": {}", shorten(&explanation, MAX_MESSAGE_CHARS));
     }
-    if !has_started && NO_SUCH_THREAD.iter().any(|phrase| logs.contains(phrase)) {
+    if !has_started && is_thread_lost(logs) {
         return Some(Error::new(ErrorKind::ThreadNotFound, message));
     }
 
@@ -81,6 +81,14 @@ pub(super) fn error_for(
             .with_reason(start_up_reason(logs))
             .with_shortage(shortage(*status, logs)),
     )
+}
+
+fn is_thread_lost(logs: &str) -> bool {
+    // An error of the operating system's may pass, but a file that makes no sense stays so.
+    let is_damaged = logs
+        .lines()
+        .any(|line| line.contains("failed to read thread") && !line.contains("os error"));
+    is_damaged || NO_SUCH_THREAD.iter().any(|phrase| logs.contains(phrase))
 }
 
 /// What to quote from stderr. Once a turn has begun, most of it is not about the exit.
