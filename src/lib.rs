@@ -50,6 +50,7 @@ mod process;
 mod protocol;
 mod resume;
 mod runtime;
+mod schema;
 mod secrets;
 mod shortage;
 mod thread;

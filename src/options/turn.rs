@@ -5,12 +5,13 @@ use serde_json::Value;
 
 use super::retry::RetryPolicy;
 use super::values::CyberAccessProgram;
+use crate::schema::OutputSchema;
 
 /// Settings for one turn.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct TurnOptions {
-    pub(crate) output_schema: Option<Arc<Value>>,
+    pub(crate) output_schema: Option<Arc<OutputSchema>>,
     pub(crate) cyber_access_program: Option<CyberAccessProgram>,
     pub(crate) keep_items: bool,
     pub(crate) timeout: Option<Duration>,
@@ -39,7 +40,15 @@ impl TurnOptions {
 
     /// Asks for an answer that fits this JSON Schema, which must be an object. Read the answer with
     /// [`Turn::parse`](crate::Turn::parse).
-    pub fn output_schema(mut self, schema: Value) -> Self {
+    ///
+    /// The model writes fields in the order of `properties`. serde_json sorts a [`Value`]'s keys,
+    /// so each object's properties are sent in the order of its `required` list. If serde_json's
+    /// `preserve_order` feature is on, they are sent in the order that they have.
+    pub fn output_schema(self, schema: Value) -> Self {
+        self.with_schema(OutputSchema::from_value(schema))
+    }
+
+    pub(crate) fn with_schema(mut self, schema: OutputSchema) -> Self {
         self.output_schema = Some(Arc::new(schema));
         self
     }
@@ -84,7 +93,7 @@ impl TurnOptions {
 
     /// The output schema, if one is set.
     pub fn get_output_schema(&self) -> Option<&Value> {
-        self.output_schema.as_deref()
+        self.output_schema.as_deref().map(OutputSchema::value)
     }
 
     /// Whether the outcome holds the completed items.

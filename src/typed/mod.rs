@@ -21,7 +21,8 @@ impl Thread {
     ///
     /// The schema, which replaces any in `options`, is made to fit the API's strict mode: every
     /// object is closed and every field required, so an `Option` comes back as `null`. A `T` that
-    /// is not a struct is asked for as `{"value": …}` and unwrapped.
+    /// is not a struct is asked for as `{"value": …}` and unwrapped. The model writes the fields in
+    /// the order in which they are declared.
     ///
     /// ```no_run
     /// # use codex_supervisor::TurnOptions;

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value};
 
+use crate::schema::{STRICT_FORMATS, has_type};
 use crate::{Error, ErrorKind, Result};
 
 /// The keywords that are kept. Any other only narrows or annotates a schema, and is safe to drop
@@ -29,18 +30,6 @@ const KEYWORDS: &[&str] = &[
     "properties",
     "required",
     "type",
-];
-/// The values of `format` that are kept.
-const FORMATS: &[&str] = &[
-    "date",
-    "date-time",
-    "duration",
-    "email",
-    "hostname",
-    "ipv4",
-    "ipv6",
-    "time",
-    "uuid",
 ];
 
 pub(super) fn schema_for<T: JsonSchema>() -> Result<Value> {
@@ -76,11 +65,11 @@ fn make_strict(schema: &mut Value, path: &str) -> Result<()> {
 
     let is_reference = schema.contains_key("$ref");
     schema.retain(|keyword, value| match keyword.as_str() {
-        "format" => FORMATS.iter().any(|format| value == format),
+        "format" => STRICT_FORMATS.iter().any(|format| value == format),
         "description" => !is_reference && value != "",
         keyword => KEYWORDS.contains(&keyword),
     });
-    if allows_objects(schema) {
+    if has_type(schema, "object") {
         close_object(schema);
     }
 
@@ -128,19 +117,11 @@ fn unsupported_shape(schema: &Map<String, Value>) -> Option<&'static str> {
         Some("a map")
     } else if has("prefixItems") {
         Some("a tuple")
-    } else if has("allOf") || (allows_objects(schema) && (has("anyOf") || has("$ref"))) {
+    } else if has("allOf") || (has_type(schema, "object") && (has("anyOf") || has("$ref"))) {
         Some("a struct with a flattened enum")
     } else if !restricts_values {
         Some("arbitrary JSON")
     } else {
         None
-    }
-}
-
-fn allows_objects(schema: &Map<String, Value>) -> bool {
-    match schema.get("type") {
-        Some(Value::Array(types)) => types.iter().any(|name| name == "object"),
-        Some(name) => name == "object",
-        None => false,
     }
 }

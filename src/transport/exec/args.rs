@@ -9,14 +9,13 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::config::Config;
 use super::env::{API_KEY, Environment};
 use super::provider::{ProviderFlags, Providers};
 use crate::error::{Error, Result};
 use crate::input::absolute;
 use crate::options::{CodexOptions, PriorUsage, ThreadOptions, TurnOptions};
+use crate::schema::OutputSchema;
 use crate::secrets::{Secrets, shorten};
 use crate::transport::attempt::ThreadTarget;
 
@@ -53,7 +52,7 @@ pub(crate) struct Invocation {
     thread_source: Option<OsString>,
     env: Environment,
     provider_keys: Box<[String]>,
-    pub(super) output_schema: Option<Arc<Value>>,
+    pub(super) output_schema: Option<Arc<OutputSchema>>,
     pub(super) working_directory: Option<PathBuf>,
     pub(super) prior_usage: Option<PriorUsage>,
 }
