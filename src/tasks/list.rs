@@ -1,18 +1,24 @@
 //! Reads and checks a whole list of tasks.
 
-use std::collections::HashMap;
-use std::fs::File;
+use std::collections::{HashMap, HashSet};
+use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use jsonschema::Validator;
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::Input;
+use crate::schema::OutputSchema;
 
-const MAX_BYTES: u64 = 64 << 20;
+/// The most that is read of a list, and also of all its prompt files together.
+const MAX_BYTES: usize = 64 << 20;
+/// The longest prompt that the CLI takes.
+const MAX_PROMPT_CHARS: usize = 1 << 20;
 /// No more problems than this are reported for one list.
 pub(super) const MAX_PROBLEMS: usize = 20;
 
@@ -26,8 +32,9 @@ pub struct Task {
     pub inputs: Vec<Input>,
     pub(super) working_directory: Option<PathBuf>,
     pub(super) model: Option<String>,
-    /// It is kept as text, which takes a tenth of the memory in a long list.
-    output_schema: Option<String>,
+    /// It is kept as it was written, because parsing would lose the order of its fields, and would
+    /// take ten times the memory.
+    output_schema: Option<Arc<str>>,
 }
 
 /// A task as the user wrote it.
@@ -37,10 +44,11 @@ struct TaskFields {
     name: String,
     prompt: Option<String>,
     prompts: Option<Vec<String>>,
+    prompt_file: Option<PathBuf>,
     working_directory: Option<PathBuf>,
     model: Option<String>,
     images: Option<Vec<PathBuf>>,
-    output_schema: Option<Map<String, Value>>,
+    output_schema: Option<Box<RawValue>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -70,9 +78,9 @@ pub fn read_list(path: &Path) -> Result<Vec<Task>> {
 
 fn read_text(source: impl Read) -> Result<String> {
     let mut bytes = Vec::new();
-    source.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    source.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     ensure!(
-        bytes.len() as u64 <= MAX_BYTES,
+        bytes.len() <= MAX_BYTES,
         "it is larger than {} MiB: split it",
         MAX_BYTES >> 20
     );
@@ -84,6 +92,8 @@ pub fn parse_list(source: &str, text: &str, format: Format) -> Result<Vec<Task>>
     let mut tasks = Vec::new();
     let mut problems = Vec::new();
     let mut lines_by_name = HashMap::new();
+    let mut schemas = CheckedSchemas::default();
+    let mut prompt_files = PromptFiles::default();
     for (number, line) in (1..).zip(text.lines()) {
         // Files that were joined have a BOM in the middle too.
         let line = line.trim_start_matches('\u{feff}');
@@ -91,7 +101,7 @@ pub fn parse_list(source: &str, text: &str, format: Format) -> Result<Vec<Task>>
             continue;
         }
         let fields = parse_line(line, format, tasks.len() + 1);
-        match fields.and_then(|fields| Task::new(fields, number)) {
+        match fields.and_then(|fields| Task::new(fields, number, &mut schemas, &mut prompt_files)) {
             Ok(task) => match lines_by_name.insert(task.name.clone(), number) {
                 Some(earlier) => problems.push(format!(
                     "{source}, line {number}: the name {:?} is also on line {earlier}",
@@ -101,7 +111,7 @@ pub fn parse_list(source: &str, text: &str, format: Format) -> Result<Vec<Task>>
             },
             Err(problem) => problems.push(format!("{source}, line {number}: {problem:#}")),
         }
-        if problems.len() == MAX_PROBLEMS {
+        if problems.len() == MAX_PROBLEMS || prompt_files.are_too_large() {
             problems.push("and perhaps more".into());
             break;
         }
@@ -144,12 +154,21 @@ fn parse_json_line(line: &str) -> Result<TaskFields> {
 }
 
 impl Task {
-    fn new(fields: TaskFields, line: usize) -> Result<Self> {
+    fn new(
+        fields: TaskFields,
+        line: usize,
+        schemas: &mut CheckedSchemas,
+        prompt_files: &mut PromptFiles,
+    ) -> Result<Self> {
         ensure!(!fields.name.trim().is_empty(), "the name is blank");
-        let prompts = match (fields.prompt, fields.prompts) {
-            (Some(prompt), None) => vec![prompt],
-            (None, Some(prompts)) if !prompts.is_empty() => prompts,
-            _ => bail!("a task needs either `prompt` or a list of `prompts` that is not empty"),
+        let prompts = match (fields.prompt, fields.prompts, fields.prompt_file) {
+            (Some(prompt), None, None) => vec![prompt],
+            (None, Some(prompts), None) if !prompts.is_empty() => prompts,
+            (None, None, Some(path)) => vec![prompt_files.read(&path)?],
+            _ => bail!(
+                "a task needs either `prompt`, or `prompt-file`, or a list of `prompts` that is \
+                 not empty"
+            ),
         };
         let mut images = fields.images.unwrap_or_default();
         let mut inputs = Vec::with_capacity(prompts.len());
@@ -172,37 +191,118 @@ impl Task {
             );
         }
 
-        let task = Self {
+        let output_schema = match &fields.output_schema {
+            Some(schema) => Some(schemas.check(schema.get()).context("bad output-schema")?),
+            None => None,
+        };
+
+        Ok(Self {
             name: fields.name,
             line,
             inputs,
             working_directory: fields.working_directory,
             model: fields.model,
-            output_schema: fields
-                .output_schema
-                .map(|schema| Value::from(schema).to_string()),
-        };
-        task.validator()?;
-        Ok(task)
+            output_schema,
+        })
     }
 
-    pub(super) fn output_schema(&self) -> Result<Option<Value>> {
+    pub(super) fn output_schema_text(&self) -> Option<&str> {
+        self.output_schema.as_deref()
+    }
+
+    pub(super) fn output_schema(&self) -> Result<Option<OutputSchema>> {
         match &self.output_schema {
-            Some(text) => Ok(Some(serde_json::from_str(text)?)),
+            Some(text) => Ok(Some(OutputSchema::from_text(Arc::clone(text))?)),
             None => Ok(None),
         }
     }
 
     /// What checks the last answer against the output schema, if there is one.
     pub(super) fn validator(&self) -> Result<Option<Validator>> {
-        let Some(schema) = self.output_schema()? else {
-            return Ok(None);
-        };
-        match jsonschema::validator_for(&schema) {
-            Ok(validator) => Ok(Some(validator)),
-            Err(cause) => bail!("bad output-schema: {cause}"),
-        }
+        self.output_schema_text().map(validator_for).transpose()
     }
+}
+
+fn validator_for(schema: &str) -> Result<Validator> {
+    let schema: Value = serde_json::from_str(schema).map_err(|cause| {
+        anyhow!(
+            cause
+                .to_string()
+                .replace(" at line 1 column", " at its column")
+        )
+    })?;
+    ensure!(schema.is_object(), "it must be a JSON object");
+    jsonschema::validator_for(&schema).map_err(|cause| anyhow!("{cause}"))
+}
+
+/// The valid schemas of a list. Many tasks often have the same one, which is then compiled once and
+/// stored once.
+#[derive(Default)]
+struct CheckedSchemas(HashSet<Arc<str>>);
+
+impl CheckedSchemas {
+    /// Returns the shared copy of the text, if it is a valid schema.
+    fn check(&mut self, text: &str) -> Result<Arc<str>> {
+        if let Some(shared) = self.0.get(text) {
+            return Ok(Arc::clone(shared));
+        }
+        validator_for(text)?;
+        let shared = Arc::from(text);
+        self.0.insert(Arc::clone(&shared));
+        Ok(shared)
+    }
+}
+
+/// Reads the prompt files of a list. Each task keeps its own copy of the text, so a file counts
+/// towards the limit as often as it is named.
+#[derive(Default)]
+struct PromptFiles {
+    total_bytes: usize,
+}
+
+impl PromptFiles {
+    fn read(&mut self, path: &Path) -> Result<String> {
+        let prompt = read_prompt_file(path)
+            .with_context(|| format!("cannot use the prompt-file {path:?}"))?;
+        self.total_bytes += prompt.len();
+        ensure!(
+            !self.are_too_large(),
+            "the prompt files up to here are larger than {} MiB together: split the list",
+            MAX_BYTES >> 20
+        );
+        Ok(prompt)
+    }
+
+    fn are_too_large(&self) -> bool {
+        self.total_bytes > MAX_BYTES
+    }
+}
+
+/// A BOM and CRLF are taken out, so that saving the file in another editor changes nothing.
+fn read_prompt_file(path: &Path) -> Result<String> {
+    // A character takes up to four bytes, and the BOM is one more character.
+    const MAX_FILE_BYTES: u64 = 4 * (MAX_PROMPT_CHARS as u64 + 1);
+    let too_long = || {
+        anyhow!(
+            "it is longer than {MAX_PROMPT_CHARS} characters: write a prompt that tells the agent \
+             to read it"
+        )
+    };
+
+    // Opening a FIFO would block.
+    let metadata = fs::metadata(path)?;
+    ensure!(!metadata.is_dir(), "it is a folder");
+    ensure!(metadata.is_file(), "it is not a regular file");
+    ensure!(metadata.len() <= MAX_FILE_BYTES, too_long());
+
+    let text = read_text(File::open(path)?)?;
+    let mut prompt = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    // UTF-16 without a BOM can be valid UTF-8, with a NUL for every other byte.
+    ensure!(!prompt.contains('\0'), "it holds a NUL: save it as UTF-8");
+    ensure!(!prompt.trim().is_empty(), "it is blank");
+    ensure!(prompt.chars().count() <= MAX_PROMPT_CHARS, too_long());
+    prompt.shrink_to_fit();
+    Ok(prompt)
 }
 
 pub fn check_directory(path: &Path) -> Result<()> {
@@ -211,4 +311,20 @@ pub fn check_directory(path: &Path) -> Result<()> {
         "the working directory {path:?} is not a folder"
     );
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    // The tests are built with `preserve_order`, under which even a parsed schema keeps its order.
+    // Only the spaces show that this one would keep it in any build.
+    #[test]
+    fn a_schema_is_sent_exactly_as_it_was_written() {
+        let schema = r#"{ "type": "object",  "properties": {"b": {}, "a": {}} }"#;
+        let line = format!(r#"{{"name": "t", "prompt": "p", "output-schema": {schema}}}"#);
+        let tasks = parse_list("list", &line, Format::JsonLines).unwrap();
+        let sent = tasks[0].output_schema().unwrap().unwrap();
+        assert_eq!(sent.to_string(), schema);
+    }
 }

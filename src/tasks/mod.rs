@@ -10,6 +10,7 @@ mod result;
 mod runner;
 mod scheduler;
 mod settings;
+mod strict_mode;
 mod task;
 
 pub use changes::{EarlierRuns, compare_with_earlier_runs};
@@ -18,3 +19,4 @@ pub use result::{Status, TaskResult};
 pub use runner::{Interrupt, Run, Runner};
 pub use scheduler::{RunOutcome, StatusCounts};
 pub use settings::Settings;
+pub use strict_mode::schema_warnings;
