@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{Event, Item, ThreadId, Usage};
+use crate::schema::without_fence;
 use crate::secrets::shorten;
 use crate::warning::Warning;
 
@@ -106,14 +107,14 @@ impl Turn {
         &self.0.warnings
     }
 
-    /// Reads the final response as JSON.
+    /// Reads the final response as JSON, which may be in one fenced code block.
     ///
     /// # Errors
     ///
     /// [`ErrorKind::InvalidOutput`], with the text in [`Error::output`], if it is not a `T`. The
     /// CLI does not check an answer against the output schema.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        serde_json::from_str(self.final_response()).map_err(|cause| {
+        serde_json::from_str(without_fence(self.final_response())).map_err(|cause| {
             let cause = shorten(&cause.to_string(), 300);
             let message = format!("the answer does not have the expected shape: {cause}");
             let mut error = Error::new(ErrorKind::InvalidOutput, message);

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::journal::{Failure, ThreadRecord, TurnState};
+use crate::schema::without_fence;
 use crate::{ErrorKind, FailureReason, ThreadId, Turn, Usage};
 
 const STARTED_OVER: &str = "its conversation could not be resumed, so the task started over on a \
@@ -167,8 +168,8 @@ impl TaskResult {
 }
 
 fn parse_answer(answer: &str, validator: &Validator) -> Result<Value, String> {
-    let output =
-        serde_json::from_str(answer).map_err(|cause| format!("the answer is not JSON: {cause}"))?;
+    let output = serde_json::from_str(without_fence(answer))
+        .map_err(|cause| format!("the answer is not JSON: {cause}"))?;
     if let Err(cause) = validator.validate(&output) {
         let place = cause.instance_path();
         return Err(format!(

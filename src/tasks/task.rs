@@ -34,7 +34,7 @@ pub(super) fn steps(task: &Task, options: &TurnOptions) -> Result<Vec<Step>> {
         if position == task.inputs.len()
             && let Some(schema) = task.output_schema()?
         {
-            options = options.output_schema(schema);
+            options = options.with_schema(schema);
         }
         steps.push(Step {
             key: position.to_string(),

@@ -47,6 +47,9 @@ fn execute(command: Command) -> Result<RunOutcome> {
             let tasks = tasks::read_list(&args.tasks)?;
             let settings = args.settings();
             settings.check(&tasks)?;
+            for warning in tasks::schema_warnings(&tasks) {
+                terminal::tell(&format!("warning: {warning}"));
+            }
             if !args.dry_run {
                 return run::run(&tasks, settings);
             }
