@@ -11,5 +11,6 @@ mod official;
 mod providers;
 mod reasons;
 mod rig;
+mod schemas;
 mod turns;
 mod warnings;

@@ -21,6 +21,7 @@ mod reasons;
 mod remedies;
 mod retry;
 mod rig;
+mod schemas;
 mod shortage;
 mod stream;
 mod subscribers;

@@ -177,3 +177,60 @@ async fn an_answer_that_does_not_fit_is_invalid_output_with_its_text() {
         Some(r#"{"line":-1}"#)
     );
 }
+
+#[tokio::test]
+async fn fields_are_asked_for_in_the_order_of_their_declaration() {
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    struct Review {
+        reasoning: Option<String>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        notes: Vec<Note>,
+        #[serde(flatten)]
+        place: Place,
+        choice: Choice,
+        answer: bool,
+    }
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    enum Note {
+        Doubt { why: Option<String>, about: String },
+    }
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    #[serde(tag = "kind")]
+    enum Choice {
+        Fix { why: Option<String>, how: String },
+    }
+
+    let rig = Rig::new();
+    let answer = json!({"line": 1, "choice": {"kind": "Fix", "how": ""}, "answer": true});
+    rig.thread
+        .run_typed::<Review>(answer.to_string(), TurnOptions::new())
+        .await
+        .unwrap();
+    let schema = rig.calls().remove(0).schema.unwrap();
+    let fields_at = |place: &str| -> Vec<&String> {
+        let properties = &schema.pointer(place).unwrap()["properties"];
+        properties.as_object().unwrap().keys().collect()
+    };
+    assert_eq!(
+        fields_at(""),
+        ["reasoning", "notes", "line", "choice", "answer"]
+    );
+    assert_eq!(
+        fields_at("/properties/notes/items/anyOf/0/properties/Doubt"),
+        ["why", "about"]
+    );
+    assert_eq!(
+        fields_at("/properties/choice/anyOf/0"),
+        ["kind", "why", "how"]
+    );
+}
+
+#[tokio::test]
+async fn a_typed_answer_may_be_fenced() {
+    let (numbers, _) = Rig::new()
+        .thread
+        .run_typed::<Vec<u8>>("```json\n{\"value\": [1]}\n```", TurnOptions::new())
+        .await
+        .unwrap();
+    assert_eq!(numbers, [1]);
+}
