@@ -50,6 +50,11 @@ impl TurnRequest {
         })
     }
 
+    /// The order of fields makes no difference, in `properties` or in `required`.
+    pub(super) fn has_schema(&self, schema: Option<&Value>) -> bool {
+        self.schema.as_ref().map(with_required_sorted) == schema.map(with_required_sorted)
+    }
+
     /// Fails with [`Error::Conflict`] if this request differs from what was recorded for its key.
     /// A schema can be corrected until the turn has completed.
     pub(super) fn check_against(
@@ -62,7 +67,7 @@ impl TurnRequest {
             Difference::Prompt
         } else if images != self.images {
             Difference::Images
-        } else if schema != self.schema.as_ref() && record.state == TurnState::Completed {
+        } else if record.state == TurnState::Completed && !self.has_schema(schema) {
             Difference::Schema
         } else {
             return Ok(());
@@ -73,6 +78,24 @@ impl TurnRequest {
             changed,
         })
     }
+}
+
+fn with_required_sorted(schema: &Value) -> Value {
+    let mut schema = schema.clone();
+    let mut unvisited = vec![&mut schema];
+    while let Some(value) = unvisited.pop() {
+        match value {
+            Value::Array(items) => unvisited.extend(items),
+            Value::Object(object) => {
+                if let Some(Value::Array(names)) = object.get_mut("required") {
+                    names.sort_by(|a, b| a.as_str().cmp(&b.as_str()));
+                }
+                unvisited.extend(object.values_mut());
+            }
+            _ => {}
+        }
+    }
+    schema
 }
 
 fn digest(path: &Path) -> io::Result<String> {

@@ -148,6 +148,21 @@ fn a_schema_can_be_corrected_until_its_turn_has_completed() {
 }
 
 #[test]
+fn a_stored_schema_matches_with_its_fields_in_another_order() {
+    let rig = Rig::new();
+    for [first, second] in [["a", "b"], ["b", "a"]] {
+        let schema = format!(
+            r#"{{"properties": {{"{first}": {{}}, "{second}": {{}}}}, "required": ["{first}", "{second}"]}}"#
+        );
+        let prompt = json!(r#"{"a": 1, "b": 2}"#);
+        let task = format!(r#"{{"name": "t", "prompt": {prompt}, "output-schema": {schema}}}"#);
+        fs::write(rig.path("tasks.jsonl"), task).unwrap();
+        cli(&rig, RUN).exits(0, "");
+    }
+    assert_eq!(rig.calls().len(), 1);
+}
+
+#[test]
 fn a_turn_that_failed_after_its_end_never_becomes_a_success_without_running() {
     let rig = numbered_tasks(1);
     rig.push([Script::answer("stale").exit(1)]);

@@ -104,7 +104,10 @@ fn recover_completed(
     let sql = "SELECT schema FROM turns WHERE thread = ?1 AND key = ?2 AND awaits_exit";
     let schemas: Vec<Option<Value>> = rows(db, sql, (thread, key), |row| json(row, "schema"))?;
     // An answer to a schema that has been corrected since is of no use.
-    if schemas.first() != Some(&request.schema) {
+    if !schemas
+        .first()
+        .is_some_and(|schema| request.has_schema(schema.as_ref()))
+    {
         return Ok(None);
     }
 
