@@ -66,6 +66,7 @@ pub(crate) fn must_start_afresh(error: &Error, thread_is_saved: bool) -> bool {
 mod tests {
     use super::Progress::{ModelAnswered, NotStarted, TurnEnded, TurnStarted};
     use super::*;
+    use crate::options::RetryPolicy;
     use crate::protocol::{Item, Usage};
 
     #[test]
@@ -119,6 +120,13 @@ mod tests {
             assert_eq!(progress.thread_is_saved(), saved, "{progress:?}");
             assert_eq!(progress.may_have_spent(), spent, "{progress:?}");
         }
+    }
+
+    #[test]
+    fn a_turn_is_only_asked_to_continue_once_its_prompt_has_arrived() {
+        let options = TurnOptions::new().retry(RetryPolicy::new(2).continuation_prompt("go on"));
+        assert_eq!(continuation(true, &options), Some("go on".into()));
+        assert_eq!(continuation(false, &options), None);
     }
 
     #[test]

@@ -17,7 +17,7 @@ use crate::outcome::{Turn, TurnId};
 use crate::protocol::Event;
 use crate::resume::Progress;
 use crate::runtime::Runtime;
-use crate::turn::{Broadcast, Cancel};
+use crate::turn::{AttemptReport, Broadcast, Cancel, decide_outcome};
 
 /// A batch of at least this many events is freed by the thread's actor.
 const LARGE_BATCH_EVENTS: usize = 32;
@@ -59,7 +59,10 @@ impl Handler<Cancel> for ThreadActor {
     fn handle(&mut self, cancel: Cancel, _: &mut Context<Self>) {
         if let Some(submit) = self.queue.remove(&cancel.turn) {
             let publisher = Publisher::new(submit.thread, submit.turn);
-            publisher.publish_outcome(Err(cancel.reason.to_error(None)));
+            let report = AttemptReport::stopped_waiting(cancel.reason, None);
+            if let Err(error) = decide_outcome(&report) {
+                publisher.publish_outcome(Err(error));
+            }
         }
     }
 }

@@ -85,7 +85,7 @@ impl TurnRunner {
             )),
         };
         if let Some(reason) = self.wait_for_callbacks(&report).await {
-            report.stop = Some(reason);
+            report.overrule(reason);
         }
 
         let outcome = decide_outcome(&report);

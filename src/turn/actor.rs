@@ -16,7 +16,7 @@ use tokio::sync::{Notify, oneshot};
 use tracing::Span;
 
 use super::clock::sleep_past;
-use super::decide::AttemptReport;
+use super::decide::{AttemptReport, decide_outcome};
 use super::shared::{Cancel, TurnShared};
 use super::state::{Action, AttemptState};
 use crate::delivery::Backlog;
@@ -66,7 +66,7 @@ impl Handler<Cancel> for TurnActor {
 
 impl TurnActor {
     /// Runs an attempt on the current arbiter. It returns once nothing of the attempt is left, but
-    /// for the background processes of one that completed and may keep them.
+    /// for the background processes of one that succeeded and may keep them.
     ///
     /// The state and the report are boxed, because each future that they pass through would
     /// otherwise keep room for them while the attempt runs.
@@ -91,7 +91,7 @@ impl TurnActor {
             control,
             cleaned_up,
         };
-        if keep_background_processes && report.end.completed.is_some() {
+        if keep_background_processes && decide_outcome(&report).is_ok() {
             return (report, Some(processes));
         }
         processes.kill().await;

@@ -36,6 +36,12 @@ impl AttemptReport {
         }
     }
 
+    /// For a stop that comes once the attempt is over, while its callbacks still run.
+    pub(crate) fn overrule(&mut self, reason: StopReason) {
+        self.breakdown = None;
+        self.stop = Some(reason);
+    }
+
     pub(super) fn could_not_start(error: Error) -> Self {
         Self {
             breakdown: Some(error),
@@ -56,8 +62,7 @@ impl AttemptReport {
     }
 }
 
-/// A success, with what the thread has used in all, or else the error. The first rule that applies
-/// wins.
+/// On success, returns the thread's total usage. The first rule that applies wins.
 pub(crate) fn decide_outcome(report: &AttemptReport) -> Result<Usage> {
     let end = &report.end;
     let mut error = if let Some(error) = &report.breakdown {
