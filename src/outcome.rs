@@ -156,6 +156,12 @@ impl Transcript {
         self.final_response = attempt.final_response;
     }
 
+    /// A new attempt has begun, and only its own answer counts.
+    #[cfg(feature = "journal")]
+    pub(crate) fn forget_answer(&mut self) {
+        self.final_response.clear();
+    }
+
     pub(crate) fn add_warnings(&mut self, warnings: &[Warning]) {
         for warning in warnings {
             if !self.warnings.contains(warning) {

@@ -175,7 +175,7 @@ impl CallbackQueue {
 
     pub(crate) fn deliver(self: &Arc<Self>, payload: &Arc<Payload>, backlog: &mut Backlog) {
         let mut state = self.state.lock();
-        let Some(delivery) = state.flow.admit(payload, backlog) else {
+        let Some(delivery) = state.flow.delivery_for(payload, backlog) else {
             return;
         };
         state.deliveries.push_back((delivery, 0));

@@ -57,7 +57,7 @@ impl FlowControl {
 
     /// The delivery to send, unless it is skipped. If the turn has to wait for this subscriber
     /// afterwards, that is added to the backlog.
-    pub(super) fn admit(
+    pub(super) fn delivery_for(
         &mut self,
         payload: &Arc<Payload>,
         backlog: &mut Backlog,
@@ -210,13 +210,15 @@ mod tests {
     fn outcomes_past_the_bound_are_counted_in_the_next_delivery() {
         let mut flow = FlowControl::new(WhenSlow::Skip);
         let sent: Vec<_> = (0..70_000)
-            .filter_map(|_| flow.admit(&outcome(), &mut Backlog::default()))
+            .filter_map(|_| flow.delivery_for(&outcome(), &mut Backlog::default()))
             .collect();
         assert!((60_000..70_000).contains(&sent.len()));
         sent.iter()
             .for_each(|delivery| flow.window.release(delivery.load()));
 
-        let next = flow.admit(&outcome(), &mut Backlog::default()).unwrap();
+        let next = flow
+            .delivery_for(&outcome(), &mut Backlog::default())
+            .unwrap();
         assert_eq!(
             (
                 sent.len() as u64 + next.missed_outcomes(),

@@ -105,7 +105,7 @@ enum Sink {
 
 impl Subscriber {
     fn deliver(&mut self, payload: &Arc<Payload>, backlog: &mut Backlog, runtime: &Arc<Runtime>) {
-        let Some(delivery) = self.flow.admit(payload, backlog) else {
+        let Some(delivery) = self.flow.delivery_for(payload, backlog) else {
             return;
         };
         match &mut self.sink {

@@ -26,7 +26,7 @@ pub(super) fn callbacks(
 ) -> (Callbacks, oneshot::Receiver<Result<Turn>>) {
     let mut events = EventRecorder {
         writer: writer.clone(),
-        turn: start.turn,
+        turn_row: start.turn_row,
         is_continued: start.is_continued,
         progress: Progress::NotStarted,
         unwritten_bytes: 0,
@@ -34,7 +34,7 @@ pub(super) fn callbacks(
     let (sender, stored) = oneshot::channel();
     let outcome = OutcomeRecorder {
         writer: writer.clone(),
-        turn: start.turn,
+        turn_row: start.turn_row,
         name_lock,
         sender,
     };
@@ -59,8 +59,7 @@ pub(super) fn callbacks(
 
 struct EventRecorder {
     writer: Writer,
-    /// The turn's row id.
-    turn: i64,
+    turn_row: i64,
     is_continued: bool,
     /// How far the present attempt has got.
     progress: Progress,
@@ -69,12 +68,12 @@ struct EventRecorder {
 
 impl EventRecorder {
     fn record(&mut self, event: &Event) {
-        let turn = self.turn;
+        let turn_row = self.turn_row;
         let effects = self.effects_of(event);
         let json = json!(event).to_string();
         self.unwritten_bytes += json.len();
         let receipt = self.writer.submit(Durability::Written, move |db| {
-            store::add_event(db, turn, &json, effects)
+            store::add_event(db, turn_row, &json, effects)
         });
         if self.unwritten_bytes > MAX_UNWRITTEN_BYTES {
             self.unwritten_bytes = 0;
@@ -105,7 +104,7 @@ impl EventRecorder {
 
 struct OutcomeRecorder {
     writer: Writer,
-    turn: i64,
+    turn_row: i64,
     /// It is held until the outcome is stored, even if nobody waits for that any more.
     name_lock: Arc<NameLock>,
     sender: oneshot::Sender<Result<Turn>>,
@@ -122,9 +121,9 @@ impl OutcomeRecorder {
     }
 
     fn store_success(&self, result: Turn) -> Result<Turn> {
-        let turn = self.turn;
+        let turn_row = self.turn_row;
         let receipt = self.writer.submit(Durability::Synced, move |db| {
-            store::complete(db, turn, &result)?;
+            store::complete(db, turn_row, &result)?;
             Ok(result)
         });
         receipt.wait_blocking()
@@ -132,7 +131,7 @@ impl OutcomeRecorder {
 
     /// Returns the turn's own error, unless storing it failed.
     fn store_failure(&self, error: &crate::Error) -> Result<Turn> {
-        let turn = self.turn;
+        let turn_row = self.turn_row;
         let attempts = error.attempts();
         if attempts == 0 {
             // This is done now, because the journal may be closed before the lock is dropped.
@@ -145,7 +144,7 @@ impl OutcomeRecorder {
             _ => Some(Failure::from(error)),
         };
         let receipt = self.writer.submit(Durability::Synced, move |db| {
-            store::record_failure(db, turn, attempts, failure.as_ref())
+            store::record_failure(db, turn_row, attempts, failure.as_ref())
         });
         receipt.wait_blocking()?;
         Err(error.clone().into())

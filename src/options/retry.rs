@@ -68,7 +68,7 @@ impl RetryPolicy {
     pub(crate) fn allows(&self, error: &Error, attempts: u32) -> bool {
         use FailureReason::{DatabaseLocked, RateLimited, ThreadLocked, Unavailable};
 
-        let may_pass = match error.kind() {
+        let is_transient = match error.kind() {
             ErrorKind::Stalled => matches!(error.reason(), None | Some(RateLimited | Unavailable)),
             ErrorKind::TurnFailed | ErrorKind::Exit => {
                 matches!(
@@ -78,7 +78,7 @@ impl RetryPolicy {
             }
             _ => false,
         };
-        may_pass && attempts < self.max_attempts
+        is_transient && attempts < self.max_attempts
     }
 
     /// Whether this is an outage to wait out, for a turn that has been failing for that long.

@@ -18,19 +18,19 @@ pub(crate) struct ExitWatch {
     pid: Pid,
     /// This is not a pipe, and is never read. It is how tokio waits on a descriptor without
     /// `unsafe`.
-    signal: Option<Receiver>,
+    pidfd: Option<Receiver>,
 }
 
 impl ExitWatch {
     pub(super) fn new(pid: Pid) -> Self {
-        let signal = os::exit_signal(pid).and_then(|fd| Receiver::from_owned_fd_unchecked(fd).ok());
-        Self { pid, signal }
+        let pidfd = os::pidfd(pid).and_then(|fd| Receiver::from_owned_fd_unchecked(fd).ok());
+        Self { pid, pidfd }
     }
 
     /// Cancel safe. It fails if somebody else has reaped the child.
     pub(crate) async fn wait(&self) -> io::Result<ExitStatus> {
-        if let Some(signal) = &self.signal {
-            signal.readable().await?;
+        if let Some(pidfd) = &self.pidfd {
+            pidfd.readable().await?;
         }
         loop {
             if let Some(status) = peek(self.pid)? {

@@ -22,7 +22,7 @@ use super::watchdog::Watchdog;
 /// Children leave the host an eighth of its descriptors, but no more than this many.
 const MAX_DESCRIPTORS_LEFT_FREE: u64 = 64;
 
-/// Starts the process trees of one runtime, which all run the same program.
+/// Starts the process trees of one client, which all run the same program.
 pub(crate) struct Launcher {
     program: PathBuf,
     marks: Arc<Marks>,
@@ -99,15 +99,16 @@ impl PreparedTree<'_> {
             .command(&self.launcher.program, self.mark)
     }
 
-    /// Blocks until the program has been executed. `cleaned_up` is dropped once the child is
+    /// Blocks until the program has been executed. `cleanup_guard` is dropped once the child is
     /// reaped, and its descendants and files are gone.
+    /// A child that has no sibling to wait for may take the last descriptors.
     pub(crate) fn spawn(
         self,
         mut command: Command,
-        may_use_last_descriptors: bool,
-        cleaned_up: oneshot::Sender<()>,
+        is_only_child: bool,
+        cleanup_guard: oneshot::Sender<()>,
     ) -> io::Result<(ProcessTree, ChildPipes)> {
-        let descriptor_limit = if may_use_last_descriptors {
+        let descriptor_limit = if is_only_child {
             u64::MAX
         } else {
             descriptor_limit_for_children()
@@ -125,7 +126,7 @@ impl PreparedTree<'_> {
         self.launcher
             .limit_marker
             .mark_after_spawn(Pid::from_child(&child), self.mark);
-        let root = RootProcess::new(child, self.temp_folder, cleaned_up);
+        let root = RootProcess::new(child, self.temp_folder, cleanup_guard);
         let tree = ProcessTree::new(root, self.mark, self.launcher.sweeper.clone());
         Ok((
             tree,

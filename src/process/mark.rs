@@ -1,12 +1,12 @@
 //! The marks by which a turn's processes and files are recognized. `watchdog.sh` reads them too.
 //!
-//! A mark is a number of 19 digits: nine that name the runtime, a 1 if the tree may be spared or
+//! A mark is a number of 19 digits: nine that name the client, a 1 if the tree may be spared or
 //! else a 0, and nine that count the trees. A process inherits it in two ways:
 //!
 //! - As its soft `RLIMIT_LOCKS`, which Linux no longer enforces. This outlasts a daemon that
 //!   overwrites, hides or clears its environment.
 //! - In an environment variable. This is there from the first instant, and outlasts a program that
-//!   sets the limit itself, such as a runtime that is nested in a turn.
+//!   sets the limit itself, such as a client that is nested in a turn.
 
 use std::hash::{BuildHasher, RandomState};
 use std::path::{self, PathBuf};
@@ -36,23 +36,23 @@ impl fmt::Display for Mark {
     }
 }
 
-/// The marks of one runtime.
+/// The marks of one client.
 #[derive(Debug)]
 pub(super) struct Marks {
-    /// The name of the environment variable. The runtime's id is in it, so that nested runtimes
+    /// The name of the environment variable. The client's id is in it, so that nested clients
     /// keep theirs. It holds no KEY, SECRET or TOKEN, which the CLI can be told to drop.
     pub(super) variable: String,
     /// The first nine digits of each mark.
     pub(super) prefix: u64,
     pub(super) temp_dir: PathBuf,
-    /// How the names of this runtime's temp folders start. The mark and a dot follow.
+    /// How the names of this client's temp folders start. The mark and a dot follow.
     pub(super) folder_prefix: String,
     count: AtomicU64,
 }
 
 impl Marks {
     pub(super) fn new() -> io::Result<Self> {
-        // Not from a generator that the host could have seeded: two runtimes must never share an
+        // Not from a generator that the host could have seeded: two clients must never share an
         // id.
         let random = || RandomState::new().hash_one(process::id());
         let id = random();
@@ -72,7 +72,7 @@ impl Marks {
         Mark(self.prefix * TEN_DIGITS + u64::from(may_be_spared) * NINE_DIGITS + count)
     }
 
-    /// The mark that this text spells, if it is one of this runtime's.
+    /// The mark that this text spells, if it is one of this client's.
     #[cfg(target_os = "linux")]
     pub(super) fn parse(&self, text: &[u8]) -> Option<Mark> {
         let number: u64 = str::from_utf8(text).ok()?.parse().ok()?;

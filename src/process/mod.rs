@@ -11,7 +11,7 @@ mod temp_folder;
 mod tree;
 mod watchdog;
 
-// Both modules give `exit_signal`, `widen_pipe`, `LimitMarker` and `ProcessTable`.
+// Both modules give `pidfd`, `widen_pipe`, `LimitMarker` and `ProcessTable`.
 #[cfg(target_os = "linux")]
 #[path = "linux/mod.rs"]
 mod os;

@@ -12,7 +12,7 @@ use rustix::process::Pid;
 
 use super::mark::{Mark, Marks};
 
-pub(super) fn exit_signal(_: Pid) -> Option<OwnedFd> {
+pub(super) fn pidfd(_: Pid) -> Option<OwnedFd> {
     None
 }
 

@@ -104,19 +104,19 @@ impl Sweep {
 pub(super) struct RootProcess {
     child: Child,
     _temp_folder: Option<TempFolder>,
-    _cleaned_up: oneshot::Sender<()>,
+    _cleanup_guard: oneshot::Sender<()>,
 }
 
 impl RootProcess {
     pub(super) fn new(
         child: Child,
         temp_folder: Option<TempFolder>,
-        cleaned_up: oneshot::Sender<()>,
+        cleanup_guard: oneshot::Sender<()>,
     ) -> Self {
         Self {
             child,
             _temp_folder: temp_folder,
-            _cleaned_up: cleaned_up,
+            _cleanup_guard: cleanup_guard,
         }
     }
 

@@ -1,4 +1,4 @@
-//! The thread that signals, sweeps and reaps every child of a runtime.
+//! The thread that signals, sweeps and reaps every child of a client.
 //!
 //! It scans the process table before each signal, while parents still link their children to the
 //! tree, and for each sweep. One scan serves all the trees that wait for one.

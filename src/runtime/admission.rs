@@ -83,7 +83,8 @@ impl QueueEntry {
         })
         .await;
         while let Some(left) = self.admission.hold_left() {
-            // The jitter keeps the held turns from all starting in the same instant.
+            // A jitter of up to a quarter keeps the held turns from all starting in the same
+            // instant.
             let jitter = left / 1024 * u32::from(fastrand::u8(..));
             tokio::time::sleep(left.saturating_add(jitter)).await;
         }
@@ -101,13 +102,13 @@ impl QueueEntry {
     }
 
     /// Gives up the slot of a turn that could not start, so that it waits for another turn to end.
-    pub(crate) fn step_back(&self, shortage: Shortage) {
-        let is_news = self
+    pub(crate) fn requeue_after_shortage(&self, shortage: Shortage) {
+        let is_new_shortage = self
             .admission
             .queue
             .lock()
-            .step_back(self.position, shortage);
-        if is_news {
+            .requeue_after_shortage(self.position, shortage);
+        if is_new_shortage {
             tracing::warn!("short of {shortage}: further turns wait for running ones to end");
         }
     }
@@ -220,7 +221,7 @@ impl Queue {
     }
 
     /// Returns whether the shortage is a new one.
-    fn step_back(&mut self, position: Position, shortage: Shortage) -> bool {
+    fn requeue_after_shortage(&mut self, position: Position, shortage: Shortage) -> bool {
         self.running.remove(&position);
         self.waiting.insert(position, Waiter::default());
         if shortage.harms_running_turns() {
@@ -285,8 +286,8 @@ mod tests {
     #[test]
     fn a_shortage_lowers_the_slots_and_each_turn_that_ends_raises_them() {
         let mut queue = queue_of(9, 4);
-        assert!(queue.step_back(3, Shortage::Descriptors));
-        assert!(!queue.step_back(2, Shortage::Descriptors));
+        assert!(queue.requeue_after_shortage(3, Shortage::Descriptors));
+        assert!(!queue.requeue_after_shortage(2, Shortage::Descriptors));
         assert_eq!(running(&queue), [0, 1]);
         queue.leave(0);
         assert_eq!(running(&queue), [1, 2, 3]);
@@ -298,7 +299,7 @@ mod tests {
     #[test]
     fn a_shortage_of_processes_halves_the_slots_and_they_come_back_slowly() {
         let mut queue = queue_of(100, 9);
-        queue.step_back(8, Shortage::Processes);
+        queue.requeue_after_shortage(8, Shortage::Processes);
         for position in 0..15 {
             queue.leave(position);
         }
@@ -310,9 +311,9 @@ mod tests {
     #[test]
     fn turns_that_failed_beside_each_other_each_get_a_try_alone() {
         let mut queue = queue_of(2, 2);
-        queue.step_back(0, Shortage::Descriptors);
+        queue.requeue_after_shortage(0, Shortage::Descriptors);
         assert_eq!(queue.alone, None);
-        queue.step_back(1, Shortage::Descriptors);
+        queue.requeue_after_shortage(1, Shortage::Descriptors);
         assert_eq!((running(&queue), queue.alone), (vec![0], Some(0)));
         queue.leave(0);
         assert_eq!((running(&queue), queue.alone), (vec![1], Some(1)));
@@ -331,7 +332,7 @@ mod tests {
                     }
                     2 => queue.leave(position),
                     3 if queue.running.contains(&position) => {
-                        queue.step_back(position, Shortage::Memory);
+                        queue.requeue_after_shortage(position, Shortage::Memory);
                     }
                     _ if position < queue.next_position => {
                         let _ = queue.poll_slot(position, Waker::noop());

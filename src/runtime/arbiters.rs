@@ -100,7 +100,7 @@ impl Runtime {
         Ok(())
     }
 
-    /// The arbiters take new threads in turn.
+    /// New thread actors are given to the arbiters round-robin.
     pub(crate) fn next_arbiter(&self) -> &ArbiterHandle {
         let count = self.arbiters_handed_out.fetch_add(1, Ordering::Relaxed);
         &self.arbiters[count % self.arbiters.len()]

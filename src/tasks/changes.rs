@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 
 use super::list::{MAX_PROBLEMS, Task};
-use super::result::{Status, TaskResult};
-use super::settings::{Settings, TaskSettings};
+use super::result::{TaskResult, TaskStatus};
+use super::settings::{RunOptions, TaskSettings};
 use super::task::steps;
 use crate::journal::{self, Reader};
 
@@ -14,13 +14,13 @@ use crate::journal::{self, Reader};
 #[derive(Debug)]
 pub struct EarlierRuns {
     /// For each task, how far it got, or `None` if the journal does not have it.
-    pub statuses: Vec<Option<Status>>,
+    pub statuses: Vec<Option<TaskStatus>>,
     /// Sentences on the settings that have changed since.
     pub notes: Vec<String>,
 }
 
 /// It fails with the tasks that the journal has in another form.
-pub fn compare_with_earlier_runs(tasks: &[Task], settings: &Settings) -> Result<EarlierRuns> {
+pub fn compare_with_earlier_runs(tasks: &[Task], settings: &RunOptions) -> Result<EarlierRuns> {
     let reader = match &settings.state {
         Some(folder) if folder.join("journal.sqlite").exists() => Reader::open(folder)?,
         _ => {
@@ -85,7 +85,7 @@ pub fn compare_with_earlier_runs(tasks: &[Task], settings: &Settings) -> Result<
 }
 
 /// What differs in the first of the task's turns that the journal has in another form.
-fn changed_turn(reader: &Reader, task: &Task, settings: &Settings) -> Result<Option<String>> {
+fn changed_turn(reader: &Reader, task: &Task, settings: &RunOptions) -> Result<Option<String>> {
     for step in steps(task, &settings.turn)? {
         match reader.look_up(&task.name, &step.key, &step.input, &step.options) {
             Err(journal::Error::Conflict { changed, .. }) => return Ok(Some(changed.to_string())),

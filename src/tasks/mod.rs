@@ -15,8 +15,8 @@ mod task;
 
 pub use changes::{EarlierRuns, compare_with_earlier_runs};
 pub use list::{Format, Task, check_directory, parse_list, read_list};
-pub use result::{Status, TaskResult};
+pub use result::{TaskResult, TaskStatus};
 pub use runner::{Interrupt, Run, Runner};
 pub use scheduler::{RunOutcome, StatusCounts};
-pub use settings::Settings;
+pub use settings::RunOptions;
 pub use strict_mode::schema_warnings;

@@ -11,10 +11,11 @@ use crate::{ErrorKind, FailureReason, ThreadId, Turn, Usage};
 const STARTED_OVER: &str = "its conversation could not be resumed, so the task started over on a \
                             new one, and may have repeated some of its work";
 
-/// How far a task has got. They are in the order in which a summary lists them.
+/// How far a task has got. They are in order of distance from completed, which a summary and a
+/// run's outcome both rely on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Status {
+pub enum TaskStatus {
     Completed,
     Failed,
     /// The budget was reached before its next turn.
@@ -25,7 +26,7 @@ pub enum Status {
     Pending,
 }
 
-impl Status {
+impl TaskStatus {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Completed => "completed",
@@ -43,7 +44,7 @@ impl Status {
 #[serde(rename_all = "kebab-case", default)]
 pub struct TaskResult {
     pub name: String,
-    pub status: Status,
+    pub status: TaskStatus,
     pub thread_id: Option<ThreadId>,
     pub final_response: Option<String>,
     pub output: Option<Value>,
@@ -76,13 +77,13 @@ impl TaskResult {
         let stored = Self::deserialize(&record.note).unwrap_or_default();
         let last_turn = record.turns.last().map(|turn| turn.state);
         let status = match (last_turn, stored.status) {
-            (Some(TurnState::Running), _) => Status::Running,
+            (Some(TurnState::Running), _) => TaskStatus::Running,
             (
                 Some(TurnState::Interrupted),
-                Status::Completed | Status::Failed | Status::Pending,
-            ) => Status::Interrupted,
-            (Some(_), Status::Pending) if is_live => Status::Running,
-            (Some(_), Status::Pending) => Status::Interrupted,
+                TaskStatus::Completed | TaskStatus::Failed | TaskStatus::Pending,
+            ) => TaskStatus::Interrupted,
+            (Some(_), TaskStatus::Pending) if is_live => TaskStatus::Running,
+            (Some(_), TaskStatus::Pending) => TaskStatus::Interrupted,
             (_, status) => status,
         };
         let mut result = if status == stored.status {
@@ -103,7 +104,7 @@ impl TaskResult {
         self.output = None;
         match outcome {
             Ok(turn) => {
-                self.status = Status::Completed;
+                self.status = TaskStatus::Completed;
                 self.final_response = Some(turn.final_response().to_owned());
                 for warning in turn.warnings() {
                     self.warn(warning.to_string());
@@ -114,9 +115,9 @@ impl TaskResult {
             }
             Err(failure) => {
                 self.status = match failure.kind {
-                    ErrorKind::BudgetExceeded => Status::OverBudget,
-                    ErrorKind::Cancelled | ErrorKind::Shutdown => Status::Interrupted,
-                    _ => Status::Failed,
+                    ErrorKind::BudgetExceeded => TaskStatus::OverBudget,
+                    ErrorKind::Cancelled | ErrorKind::Shutdown => TaskStatus::Interrupted,
+                    _ => TaskStatus::Failed,
                 };
                 self.final_response = None;
                 self.error = Some(failure.message);
@@ -138,7 +139,7 @@ impl TaskResult {
         match parse_answer(answer, validator) {
             Ok(output) => self.output = Some(output),
             Err(problem) => {
-                self.status = Status::Failed;
+                self.status = TaskStatus::Failed;
                 self.error = Some(problem);
                 self.error_kind = Some(ErrorKind::InvalidOutput);
             }

@@ -11,9 +11,9 @@ use tokio::sync::SetOnce;
 
 use super::changes::compare_with_earlier_runs;
 use super::list::Task;
-use super::result::{Status, TaskResult};
+use super::result::{TaskResult, TaskStatus};
 use super::scheduler::{RunOutcome, Scheduler, Start, StatusCounts};
-use super::settings::Settings;
+use super::settings::RunOptions;
 use super::task::{TaskEnd, TaskThread, run_task};
 use crate::Codex;
 use crate::journal::Journal;
@@ -23,14 +23,14 @@ const QUERIES_AT_ONCE: usize = 256;
 
 #[derive(Debug)]
 pub struct Runner {
-    settings: Settings,
+    settings: RunOptions,
     codex: Codex,
     journal: Option<Journal>,
     interrupt: Interrupt,
 }
 
 impl Runner {
-    pub fn new(settings: Settings) -> Result<Self> {
+    pub fn new(settings: RunOptions) -> Result<Self> {
         let journal = match &settings.state {
             Some(folder) => Some(Journal::open(folder, settings.codex.clone())?),
             None => None,
@@ -99,7 +99,7 @@ impl Runner {
     /// This lets `status` show a task that has not begun.
     async fn store_as_pending(&self, task: &Task) -> Result<()> {
         let mut result = TaskResult::pending(&task.name);
-        self.thread_for(task).finish(&mut result).await
+        self.thread_for(task).fill_in_and_store(&mut result).await
     }
 
     fn thread_for(&self, task: &Task) -> TaskThread {
@@ -128,7 +128,7 @@ impl Run<'_> {
     pub async fn next_result(&mut self) -> Result<Option<TaskResult>> {
         loop {
             if self.runner.interrupt.has_happened() {
-                self.scheduler.interrupt();
+                self.scheduler.stop_starting();
             }
             while let Some(start) = self.scheduler.next_task() {
                 self.start_task(start);
@@ -146,7 +146,7 @@ impl Run<'_> {
             if self.scheduler.is_halted() && self.halt_cause.is_none() {
                 self.halt_cause.clone_from(&end.result.error);
             }
-            if end.result.status != Status::Pending {
+            if end.result.status != TaskStatus::Pending {
                 return Ok(Some(end.result));
             }
         }

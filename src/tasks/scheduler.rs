@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
 use super::fault::SharedFault;
-use super::result::Status;
+use super::result::TaskStatus;
 use super::task::TaskEnd;
 
 /// The run halts once this many tasks in a row have failed in the same way.
 const REPEATS_TO_HALT: usize = 3;
 
 /// How many tasks have each status. One that no task has is left out.
-pub type StatusCounts = BTreeMap<Status, usize>;
+pub type StatusCounts = BTreeMap<TaskStatus, usize>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RunOutcome {
@@ -134,7 +134,7 @@ impl Scheduler {
     }
 
     /// No more tasks are started after this.
-    pub(super) fn interrupt(&mut self) {
+    pub(super) fn stop_starting(&mut self) {
         self.is_interrupted = true;
     }
 
@@ -143,7 +143,7 @@ impl Scheduler {
         let mut counts = self.ended.clone();
         let pending = self.task_count - self.started + self.running;
         if pending > 0 {
-            *counts.entry(Status::Pending).or_default() += pending;
+            *counts.entry(TaskStatus::Pending).or_default() += pending;
         }
         counts
     }
@@ -151,11 +151,13 @@ impl Scheduler {
     /// The task that is furthest from completed decides.
     pub(super) fn outcome(&self) -> RunOutcome {
         match self.counts().keys().max() {
-            None | Some(Status::Completed) => RunOutcome::Completed,
-            Some(Status::Failed) => RunOutcome::Failed,
-            Some(Status::OverBudget) => RunOutcome::OverBudget,
-            Some(Status::Pending) if self.is_halted && !self.is_interrupted => RunOutcome::Halted,
-            Some(Status::Interrupted | Status::Running | Status::Pending) => {
+            None | Some(TaskStatus::Completed) => RunOutcome::Completed,
+            Some(TaskStatus::Failed) => RunOutcome::Failed,
+            Some(TaskStatus::OverBudget) => RunOutcome::OverBudget,
+            Some(TaskStatus::Pending) if self.is_halted && !self.is_interrupted => {
+                RunOutcome::Halted
+            }
+            Some(TaskStatus::Interrupted | TaskStatus::Running | TaskStatus::Pending) => {
                 RunOutcome::Interrupted
             }
         }
@@ -172,7 +174,7 @@ mod tests {
         starts.map(|start| start.index).collect()
     }
 
-    fn ended(status: Status) -> TaskEnd {
+    fn ended(status: TaskStatus) -> TaskEnd {
         let result = TaskResult {
             status,
             is_from_this_run: true,
@@ -204,7 +206,7 @@ mod tests {
             };
             let end = TaskEnd {
                 fault,
-                ..ended(Status::Failed)
+                ..ended(TaskStatus::Failed)
             };
             left.extend(scheduler.task_ended(index, &end));
         }
@@ -230,16 +232,16 @@ mod tests {
     fn tasks_start_in_order_as_others_end_until_an_interrupt() {
         let mut scheduler = Scheduler::new(5, 2);
         assert_eq!(start_all(&mut scheduler), [0, 1]);
-        scheduler.task_ended(0, &ended(Status::Completed));
+        scheduler.task_ended(0, &ended(TaskStatus::Completed));
         assert_eq!(start_all(&mut scheduler), [2]);
-        scheduler.interrupt();
-        scheduler.task_ended(1, &ended(Status::Interrupted));
+        scheduler.stop_starting();
+        scheduler.task_ended(1, &ended(TaskStatus::Interrupted));
         assert_eq!(start_all(&mut scheduler), [0; 0]);
 
         let counts = [
-            (Status::Completed, 1),
-            (Status::Interrupted, 1),
-            (Status::Pending, 3),
+            (TaskStatus::Completed, 1),
+            (TaskStatus::Interrupted, 1),
+            (TaskStatus::Pending, 3),
         ];
         assert_eq!(scheduler.counts(), counts.into());
     }
@@ -248,13 +250,19 @@ mod tests {
     fn the_task_furthest_from_completed_decides_the_outcome() {
         let table = [
             (
-                [Status::Completed, Status::Completed],
+                [TaskStatus::Completed, TaskStatus::Completed],
                 RunOutcome::Completed,
             ),
-            ([Status::Failed, Status::Completed], RunOutcome::Failed),
-            ([Status::Failed, Status::OverBudget], RunOutcome::OverBudget),
             (
-                [Status::Interrupted, Status::OverBudget],
+                [TaskStatus::Failed, TaskStatus::Completed],
+                RunOutcome::Failed,
+            ),
+            (
+                [TaskStatus::Failed, TaskStatus::OverBudget],
+                RunOutcome::OverBudget,
+            ),
+            (
+                [TaskStatus::Interrupted, TaskStatus::OverBudget],
                 RunOutcome::Interrupted,
             ),
         ];

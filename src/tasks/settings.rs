@@ -10,7 +10,7 @@ use crate::journal::ThreadRecord;
 use crate::{CodexOptions, ThreadOptions, TurnOptions, transport};
 
 #[derive(Debug)]
-pub struct Settings {
+pub struct RunOptions {
     pub codex: CodexOptions,
     pub thread: ThreadOptions,
     pub turn: TurnOptions,
@@ -20,7 +20,7 @@ pub struct Settings {
     pub retry_failed: bool,
 }
 
-impl Settings {
+impl RunOptions {
     /// Fails if no task could run with these settings, or one of the list could not.
     pub fn check(&self, tasks: &[Task]) -> Result<()> {
         transport::check_options(&self.codex, &self.thread, &self.turn)?;
@@ -63,7 +63,7 @@ pub(super) struct TaskSettings {
 }
 
 impl TaskSettings {
-    pub(super) fn of(task: &Task, settings: &Settings) -> Self {
+    pub(super) fn of(task: &Task, settings: &RunOptions) -> Self {
         let options = settings.thread_options_for(task);
         let directory = options.working_directory.unwrap_or_else(|| ".".into());
         let directory = directory.canonicalize().unwrap_or(directory);

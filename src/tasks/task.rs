@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::fault::{self, Circumstances, SharedFault};
 use super::list::Task;
-use super::result::{Status, TaskResult};
-use super::settings::{Settings, TaskSettings};
+use super::result::{TaskResult, TaskStatus};
+use super::settings::{RunOptions, TaskSettings};
 use crate::journal::{self, Failure, NamedThread, Source, ThreadRecord, TurnRecord, TurnState};
 use crate::{Error, Input, RetryPolicy, Thread, Turn, TurnOptions};
 
@@ -73,7 +73,7 @@ impl TaskThread {
 
     /// Completes the result with what is known of the whole thread, and stores it if there is a
     /// journal.
-    pub(super) async fn finish(&self, result: &mut TaskResult) -> Result<()> {
+    pub(super) async fn fill_in_and_store(&self, result: &mut TaskResult) -> Result<()> {
         match self {
             Self::Plain(thread) => {
                 result.thread_id = thread.id();
@@ -113,7 +113,7 @@ pub(super) struct TaskEnd {
 pub(super) async fn run_task(
     task: &Task,
     thread: TaskThread,
-    settings: &Settings,
+    settings: &RunOptions,
     may_run: bool,
 ) -> Result<TaskEnd> {
     let earlier = thread.record().await?;
@@ -137,8 +137,8 @@ pub(super) async fn run_task(
         run.start_over().await?;
     }
 
-    if run.result.status != Status::Pending {
-        run.thread.finish(&mut run.result).await?;
+    if run.result.status != TaskStatus::Pending {
+        run.thread.fill_in_and_store(&mut run.result).await?;
     }
     // A turn that never got a slot has kept its earlier failure.
     if was_left
@@ -158,7 +158,7 @@ pub(super) async fn run_task(
 
 struct TaskRun<'a> {
     task: &'a Task,
-    settings: &'a Settings,
+    settings: &'a RunOptions,
     thread: TaskThread,
     may_run: bool,
     retries_failure: bool,
@@ -180,7 +180,7 @@ impl TaskRun<'_> {
             } else {
                 self.take_step(&step).await?;
             }
-            if self.result.status != Status::Completed {
+            if self.result.status != TaskStatus::Completed {
                 break;
             }
         }
@@ -201,7 +201,7 @@ impl TaskRun<'_> {
             return Ok(());
         }
         if !is_stored && !self.may_run {
-            self.result.status = Status::Pending;
+            self.result.status = TaskStatus::Pending;
             return Ok(());
         }
         if !is_stored && let TaskThread::Journalled(thread) = &self.thread {
@@ -225,11 +225,11 @@ impl TaskRun<'_> {
             let record = self.thread.look_up(&step).await?;
             let is_from_earlier_run = record.is_some_and(|turn| turn.state == TurnState::Completed);
             self.take_step(&step).await?;
-            if self.result.status != Status::Completed {
+            if self.result.status != TaskStatus::Completed {
                 break;
             }
             self.result.validate_answer(validator);
-            if self.result.status == Status::Completed {
+            if self.result.status == TaskStatus::Completed {
                 break;
             }
 

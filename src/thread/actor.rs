@@ -46,7 +46,7 @@ impl Handler<Submit> for ThreadActor {
             submit
                 .turn
                 .shared
-                .send_cancel_to(Some(ctx.address().recipient()));
+                .set_cancel_recipient(Some(ctx.address().recipient()));
             self.queue.insert(submit.turn.shared.id, submit);
         }
     }
@@ -89,7 +89,7 @@ impl ThreadActor {
             turn,
             queue_entry,
         } = submit;
-        turn.shared.send_cancel_to(None);
+        turn.shared.set_cancel_recipient(None);
         let queue_entry = queue_entry.unwrap_or_else(|| turn.client.admission.enter());
         let runner = TurnRunner::new(thread.clone(), ctx.address().recipient(), turn.clone());
         self.current = Some(Box::new(Publisher::new(thread, turn)));
@@ -111,7 +111,7 @@ impl ThreadActor {
 struct Publisher {
     thread: Arc<ThreadShared>,
     turn: Arc<AcceptedTurn>,
-    /// How much the turn has printed, if it keeps its items. This stands for their size.
+    /// How much the turn has printed, if it keeps its items. This is an estimate of their size.
     item_bytes: usize,
     large_batches: VecDeque<Arc<Payload>>,
 }

@@ -11,7 +11,7 @@ use crate::input::Input;
 use crate::options::{CodexOptions, ThreadOptions, TurnOptions};
 use crate::outcome::{Spend, Turn};
 use crate::runtime::{Admission, OutageGate, Probe, Runtime};
-use crate::transport::{Settings, Transport};
+use crate::transport::{PreparedTurn, Transport};
 use crate::turn::{OpenTurns, StopReason, TurnShared};
 
 pub(crate) struct ClientShared {
@@ -55,7 +55,7 @@ impl ClientShared {
         *self.spend.lock()
     }
 
-    pub(super) fn charge(&self, spend: Spend) {
+    pub(super) fn add_spend(&self, spend: Spend) {
         self.spend.lock().add(spend);
     }
 
@@ -77,7 +77,7 @@ pub(super) struct AcceptedTurn {
     pub(super) client: Arc<ClientShared>,
     pub(super) shared: Arc<TurnShared>,
     pub(super) input: Arc<Input>,
-    pub(super) settings: Settings,
+    pub(super) prepared: PreparedTurn,
     pub(super) thread_options: Arc<ThreadOptions>,
     pub(super) options: TurnOptions,
     pub(super) callbacks: Option<Arc<CallbackQueue>>,

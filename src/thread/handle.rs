@@ -119,9 +119,9 @@ impl Thread {
         self.shared.origin.check()?;
         check_turn_options(&options)?;
         let input = input.into().into_checked()?;
-        let settings = client
+        let prepared = client
             .transport
-            .settings(&client.options, &self.options, &options)?;
+            .prepare(&client.options, &self.options, &options)?;
 
         let thread_id = self.id();
         let turn = Arc::new(TurnShared::new(
@@ -142,7 +142,7 @@ impl Thread {
             client: client.clone(),
             shared: turn.clone(),
             input: Arc::new(input),
-            settings,
+            prepared,
             thread_options: self.options.clone(),
             options,
             callbacks: CallbackQueue::new(callbacks, client.runtime.callback_pool(), on_panic),

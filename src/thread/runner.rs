@@ -10,7 +10,7 @@ use actix::Recipient;
 
 use super::client::AcceptedTurn;
 use super::shared::ThreadShared;
-use crate::error::{Error, ErrorKind, FailureReason, Result};
+use crate::error::{Error, FailureReason, Result};
 use crate::input::Input;
 use crate::options::RetryPolicy;
 use crate::outcome::{Transcript, Turn};
@@ -124,7 +124,7 @@ impl TurnRunner {
 
             if let Some(shortage) = self.shortage_to_wait_out(&error, &queue_entry) {
                 self.take_back_attempt();
-                queue_entry.step_back(shortage);
+                queue_entry.requeue_after_shortage(shortage);
                 continue;
             }
 
@@ -166,10 +166,14 @@ impl TurnRunner {
         if queue_entry.has_run_alone() {
             return None;
         }
-        if error.kind() == ErrorKind::Exit {
+        let is_inferred = error.exit_status().is_some();
+        if is_inferred {
+            if self.inferred_shortages == MAX_INFERRED_SHORTAGES {
+                return None;
+            }
             self.inferred_shortages += 1;
         }
-        (self.inferred_shortages <= MAX_INFERRED_SHORTAGES).then_some(shortage)
+        Some(shortage)
     }
 
     /// An attempt that could not start for a shortage does not count, and starts no timeout.
@@ -223,7 +227,7 @@ impl TurnRunner {
     async fn run_turn_actor(&mut self, is_alone: bool) -> Box<AttemptReport> {
         let turn = self.turn.clone();
         let target = self.thread.target();
-        let is_first_on_its_thread =
+        let begins_this_turns_usage =
             self.attempts == 1 || !matches!(target, ThreadTarget::Resume(_));
         let request = AttemptRequest {
             target,
@@ -246,23 +250,24 @@ impl TurnRunner {
         ));
         let observers = Observers {
             turn: turn.shared.clone(),
-            thread: self.thread_actor.clone(),
+            thread_actor: self.thread_actor.clone(),
             span: turn.span.clone(),
         };
 
         let (report, background_processes) =
-            TurnActor::run(&turn.settings, request, state, observers).await;
+            TurnActor::run(&turn.prepared, request, state, observers).await;
 
         self.background_processes = background_processes.map(Box::new);
-        if is_first_on_its_thread {
+        if begins_this_turns_usage {
             self.usage_is_mixed = report.end.cost.follows_unknown;
         }
         self.thread.attempt_ended(&report.end);
-        turn.client.charge(report.end.cost.spend());
+        turn.client.add_spend(report.end.cost.spend());
         report
     }
 
-    /// This is where a retry picks its prompt.
+    /// The turn's own input, or for a retry the continuation prompt if the model has had that
+    /// input.
     fn next_input(&self) -> Arc<Input> {
         match resume::continuation(self.prompt_arrived, &self.turn.options) {
             Some(continuation) => Arc::new(continuation),
@@ -340,8 +345,8 @@ impl TurnRunner {
         pending().await
     }
 
-    /// A callback may yet panic or cancel over the last events, and it must not matter how late it
-    /// runs. Returns the reason if the turn was stopped meanwhile.
+    /// Waits for `on_event` to finish, since it can still cancel the turn or panic. Returns the
+    /// reason if the turn was stopped meanwhile.
     async fn wait_for_callbacks(&self, report: &AttemptReport) -> Option<StopReason> {
         let callbacks = self.turn.callbacks.as_ref()?;
         // The timeout may have run out while the host was suspended, so callbacks get some time for

@@ -47,27 +47,27 @@ impl Transport {
     }
 
     /// Checks a turn's options, and works out what all its attempts have in common.
-    pub(crate) fn settings(
+    pub(crate) fn prepare(
         &self,
         client: &CodexOptions,
         thread: &ThreadOptions,
         turn: &TurnOptions,
-    ) -> Result<Settings> {
+    ) -> Result<PreparedTurn> {
         match self {
             Self::Exec(exec) => {
                 let invocation = exec::Invocation::new(client, thread, turn)?;
-                Ok(Settings::Exec(exec.clone(), Arc::new(invocation)))
+                Ok(PreparedTurn::Exec(exec.clone(), Arc::new(invocation)))
             }
         }
     }
 }
 
 /// A turn's options, in the form that its transport needs.
-pub(crate) enum Settings {
+pub(crate) enum PreparedTurn {
     Exec(Arc<exec::Exec>, Arc<exec::Invocation>),
 }
 
-impl Settings {
+impl PreparedTurn {
     /// An error means that the model was not asked.
     pub(crate) async fn start_attempt(
         &self,

@@ -4,6 +4,7 @@
 //! by the loop in [`RunningAttempt::forward_output`].
 
 use std::cell::{Cell, RefCell};
+use std::convert::Infallible;
 use std::future::pending;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -21,7 +22,7 @@ use super::shared::{Cancel, TurnShared};
 use super::state::{Action, AttemptState};
 use crate::delivery::Backlog;
 use crate::protocol::Event;
-use crate::transport::{AttemptEnd, AttemptRequest, Control, Output, Settings};
+use crate::transport::{AttemptEnd, AttemptRequest, Control, Output, PreparedTurn};
 
 /// Asks the thread's actor to send events to the subscribers. The answer names those to wait for.
 pub(crate) struct Broadcast {
@@ -38,7 +39,7 @@ impl Message for Broadcast {
 /// Those whom a `TurnActor` keeps informed.
 pub(crate) struct Observers {
     pub(crate) turn: Arc<TurnShared>,
-    pub(crate) thread: Recipient<Broadcast>,
+    pub(crate) thread_actor: Recipient<Broadcast>,
     pub(crate) span: Span,
 }
 
@@ -71,7 +72,7 @@ impl TurnActor {
     /// The state and the report are boxed, because each future that they pass through would
     /// otherwise keep room for them while the attempt runs.
     pub(crate) async fn run(
-        settings: &Settings,
+        prepared: &PreparedTurn,
         request: AttemptRequest,
         state: Box<AttemptState>,
         observers: Observers,
@@ -80,11 +81,11 @@ impl TurnActor {
         let (cleanup_guard, cleaned_up) = oneshot::channel();
         let turn = observers.turn.clone();
 
-        let (report, control) = match settings.start_attempt(request, cleanup_guard).await {
+        let (report, control) = match prepared.start_attempt(request, cleanup_guard).await {
             Ok((output, control)) => Self::supervise(output, control, state, observers).await,
             Err(error) => (Box::new(AttemptReport::could_not_start(error)), None),
         };
-        turn.send_cancel_to(None);
+        turn.set_cancel_recipient(None);
         turn.status().process_id = None;
 
         let processes = BackgroundProcesses {
@@ -127,7 +128,7 @@ impl TurnActor {
             Self { attempt }
         });
         // This also passes on a cancel that came while the child was being spawned.
-        turn.send_cancel_to(Some(actor.recipient()));
+        turn.set_cancel_recipient(Some(actor.recipient()));
 
         // An actor that panics is not restarted, because a turn has side effects.
         handed_back
@@ -152,7 +153,7 @@ impl RunningAttempt {
         tokio::select! {
             biased;
             end = self.forward_output(output) => end,
-            end = self.enforce_deadlines() => end,
+            never = self.enforce_deadlines() => match never {},
         }
     }
 
@@ -163,10 +164,10 @@ impl RunningAttempt {
             self.perform(action);
 
             if !batch.events.is_empty() {
-                self.state.borrow_mut().pause_timers(Instant::now());
+                self.state.borrow_mut().pause_clocks(Instant::now());
                 let backlog = self.broadcast(batch.events, batch.bytes).await;
                 self.wait_for_room(backlog).await;
-                self.state.borrow_mut().resume_timers(Instant::now());
+                self.state.borrow_mut().resume_clocks(Instant::now());
                 self.reset_timer_if_late();
             }
 
@@ -184,7 +185,7 @@ impl RunningAttempt {
             is_stopping,
         };
         self.observers
-            .thread
+            .thread_actor
             .send(message)
             .await
             .unwrap_or_default()
@@ -202,7 +203,7 @@ impl RunningAttempt {
     }
 
     /// Never returns. A deadline that moves later keeps its timer, which then finds nothing to do.
-    async fn enforce_deadlines(&self) -> AttemptEnd {
+    async fn enforce_deadlines(&self) -> Infallible {
         loop {
             let deadline = self.state.borrow().deadline();
             self.timer_set_for.set(deadline);
@@ -232,7 +233,7 @@ impl RunningAttempt {
         self.perform(action);
     }
 
-    /// This is where a cancel, or a clock that has run out, becomes a signal.
+    /// Has the `Control` interrupt or kill the attempt, and wakes the loops that this concerns.
     fn perform(&self, action: Action) {
         if let Some(control) = &mut *self.control.borrow_mut() {
             match action {
@@ -254,7 +255,7 @@ impl RunningAttempt {
         self.reset_timer_if_late();
     }
 
-    /// Has the timer set again if it would go off after the state's deadline.
+    /// Resets the timer if it would go off after the state's deadline.
     fn reset_timer_if_late(&self) {
         let Some(deadline) = self.state.borrow().deadline() else {
             return;

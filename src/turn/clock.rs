@@ -25,7 +25,7 @@ pub(crate) async fn sleep_past(deadline: Instant) {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Limits {
-    /// That of the whole turn, which began with its first attempt.
+    /// The whole turn's timeout, which began with its first attempt.
     pub(crate) timeout: Option<Timeout>,
     pub(crate) stall_timeout: Option<Duration>,
     pub(crate) exit_grace: Duration,

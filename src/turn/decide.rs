@@ -11,7 +11,7 @@ use crate::transport::{AttemptEnd, Cost, Notice};
 #[derive(Debug, Default)]
 pub(crate) struct AttemptReport {
     /// Why the attempt could not start, or was cut short by a bug.
-    pub(crate) breakdown: Option<Error>,
+    pub(crate) start_or_panic_error: Option<Error>,
     pub(crate) stop: Option<StopReason>,
     /// We stopped a CLI that stayed on after the turn's end, so how it exited means nothing.
     pub(crate) stopped_lingering: bool,
@@ -38,13 +38,13 @@ impl AttemptReport {
 
     /// For a stop that comes once the attempt is over, while its callbacks still run.
     pub(crate) fn overrule(&mut self, reason: StopReason) {
-        self.breakdown = None;
+        self.start_or_panic_error = None;
         self.stop = Some(reason);
     }
 
     pub(super) fn could_not_start(error: Error) -> Self {
         Self {
-            breakdown: Some(error),
+            start_or_panic_error: Some(error),
             ..Self::default()
         }
     }
@@ -52,7 +52,7 @@ impl AttemptReport {
     pub(super) fn actor_panicked() -> Self {
         let error = Error::new(ErrorKind::Internal, "the actor that ran the turn panicked");
         Self {
-            breakdown: Some(error),
+            start_or_panic_error: Some(error),
             end: AttemptEnd {
                 cost: Cost::UNKNOWN,
                 ..AttemptEnd::default()
@@ -65,7 +65,7 @@ impl AttemptReport {
 /// On success, returns the thread's total usage. The first rule that applies wins.
 pub(crate) fn decide_outcome(report: &AttemptReport) -> Result<Usage> {
     let end = &report.end;
-    let mut error = if let Some(error) = &report.breakdown {
+    let mut error = if let Some(error) = &report.start_or_panic_error {
         error.clone()
     } else if let Some(reason) = &report.stop {
         reason.to_error(end.last_notice.as_ref())
@@ -111,10 +111,10 @@ impl StopReason {
     /// Whether this replaces an earlier reason. The first one stands, unless this one says that the
     /// caller no longer wants the turn, which outranks whatever the CLI did.
     pub(super) fn outranks(&self, earlier: &Self) -> bool {
-        self.is_the_callers() && !earlier.is_the_callers()
+        self.comes_from_caller() && !earlier.comes_from_caller()
     }
 
-    fn is_the_callers(&self) -> bool {
+    fn comes_from_caller(&self) -> bool {
         matches!(
             self,
             Self::Cancelled | Self::CallbackPanicked | Self::TimedOut(_)
@@ -165,7 +165,7 @@ mod tests {
         let mut report = AttemptReport::default();
         for fact in facts.split_whitespace() {
             match fact {
-                "no-start" => report.breakdown = Some(Error::new(Spawn, "")),
+                "no-start" => report.start_or_panic_error = Some(Error::new(Spawn, "")),
                 "cancelled" => report.stop = Some(StopReason::Cancelled),
                 "failed" => report.end.failure = Some(Error::new(TurnFailed, "")),
                 "unclean-exit" => report.end.unclean_exit = Some(Error::new(Exit, "")),

@@ -27,7 +27,7 @@ pub(crate) struct TurnShared {
     pub(crate) id: TurnId,
     pub(crate) label: Option<Arc<str>>,
     asked_at: Instant,
-    status: Mutex<Status>,
+    status: Mutex<LiveStatus>,
     cancel_reason: SetOnce<Box<StopReason>>,
     /// Blocking code waits on this.
     outcome: OnceLock<Result<Turn>>,
@@ -35,7 +35,7 @@ pub(crate) struct TurnShared {
     resolved: SetOnce<()>,
 }
 
-pub(crate) struct Status {
+pub(crate) struct LiveStatus {
     pub(crate) stage: Stage,
     pub(crate) attempt: u32,
     pub(crate) thread_id: Option<ThreadId>,
@@ -49,7 +49,7 @@ pub(crate) struct Status {
 
 impl TurnShared {
     pub(crate) fn new(thread_id: Option<ThreadId>, label: Option<Arc<str>>) -> Self {
-        let status = Status {
+        let status = LiveStatus {
             stage: Stage::Waiting,
             attempt: 0,
             thread_id,
@@ -69,7 +69,7 @@ impl TurnShared {
         }
     }
 
-    pub(crate) fn status(&self) -> MutexGuard<'_, Status> {
+    pub(crate) fn status(&self) -> MutexGuard<'_, LiveStatus> {
         self.status.lock()
     }
 
@@ -100,13 +100,13 @@ impl TurnShared {
     }
 
     /// Names the actor that has the turn now, and passes on a cancel that came before.
-    pub(crate) fn send_cancel_to(&self, recipient: Option<Recipient<Cancel>>) {
+    pub(crate) fn set_cancel_recipient(&self, recipient: Option<Recipient<Cancel>>) {
         let mut status = self.status();
         status.cancel_recipient = recipient;
         self.send_cancel_if_any(&status);
     }
 
-    fn send_cancel_if_any(&self, status: &Status) {
+    fn send_cancel_if_any(&self, status: &LiveStatus) {
         if let Some(recipient) = &status.cancel_recipient
             && let Some(reason) = self.cancel_reason()
         {
@@ -130,7 +130,7 @@ impl TurnShared {
     /// Gives the outcome to the turn's handles. Only the first call counts.
     pub(crate) fn resolve(&self, outcome: Result<Turn>) {
         self.status().has_ended = true;
-        self.send_cancel_to(None);
+        self.set_cancel_recipient(None);
         let _ = self.outcome.set(outcome);
         let _ = self.resolved.set(());
     }

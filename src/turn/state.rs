@@ -37,7 +37,7 @@ enum Phase {
         cancel_grace: Timeout,
     },
     /// No more signals will be sent.
-    Done,
+    NoMoreSignals,
 }
 
 pub(crate) struct AttemptState {
@@ -71,7 +71,7 @@ impl AttemptState {
 
     /// An attempt that is stopping waits for no subscriber.
     pub(super) fn is_stopping(&self) -> bool {
-        matches!(self.phase, Phase::Interrupted { .. } | Phase::Done)
+        matches!(self.phase, Phase::Interrupted { .. } | Phase::NoMoreSignals)
     }
 
     pub(super) fn observe(&mut self, batch: &Batch, now: Instant) -> Action {
@@ -124,11 +124,11 @@ impl AttemptState {
 
     /// While subscribers hold the attempt back, the time counts neither as silence nor as
     /// lingering. The turn's own timeout goes on.
-    pub(super) fn pause_timers(&mut self, now: Instant) {
+    pub(super) fn pause_clocks(&mut self, now: Instant) {
         self.paused_since = Some(now);
     }
 
-    pub(super) fn resume_timers(&mut self, now: Instant) {
+    pub(super) fn resume_clocks(&mut self, now: Instant) {
         let Some(paused_since) = self.paused_since.take() else {
             return;
         };
@@ -148,7 +148,7 @@ impl AttemptState {
             Phase::Working => self.stall_clock.as_ref()?.timeout(),
             Phase::Exiting { exit_grace } => Some(exit_grace),
             Phase::Interrupted { cancel_grace } => Some(cancel_grace),
-            Phase::Done => None,
+            Phase::NoMoreSignals => None,
         }
     }
 
@@ -180,7 +180,7 @@ impl AttemptState {
             Phase::Working => self.stop(StopReason::Stalled(expired.length()), now),
             // A turn that has reported its end keeps its result, whichever clock has run out.
             Phase::Exiting { .. } if self.has_exited => {
-                self.phase = Phase::Done;
+                self.phase = Phase::NoMoreSignals;
                 Action::Nothing
             }
             Phase::Exiting { .. } => {
@@ -189,18 +189,18 @@ impl AttemptState {
                 Action::InterruptLingering { kill_at }
             }
             Phase::Interrupted { .. } => {
-                self.phase = Phase::Done;
+                self.phase = Phase::NoMoreSignals;
                 Action::Kill
             }
-            Phase::Done => Action::Nothing,
+            Phase::NoMoreSignals => Action::Nothing,
         }
     }
 
     /// Nothing that comes after this leads to a signal.
     pub(super) fn finish(&mut self, end: AttemptEnd) -> AttemptReport {
-        self.phase = Phase::Done;
+        self.phase = Phase::NoMoreSignals;
         AttemptReport {
-            breakdown: None,
+            start_or_panic_error: None,
             stop: self.stop.take(),
             stopped_lingering: self.stopped_lingering,
             transcript: mem::take(&mut self.transcript),

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Parser, Subcommand};
-use codex_supervisor::tasks::Settings;
+use codex_supervisor::tasks::RunOptions;
 use codex_supervisor::{CodexOptions, RetryPolicy, SandboxMode, ThreadOptions, TurnOptions};
 
 const SANDBOXES: [SandboxMode; 3] = [
@@ -143,8 +143,8 @@ pub(crate) struct RunArgs {
 }
 
 impl RunArgs {
-    pub(crate) fn settings(&self) -> Settings {
-        Settings {
+    pub(crate) fn settings(&self) -> RunOptions {
+        RunOptions {
             codex: self.codex_options(),
             thread: self.thread_options(),
             turn: self.turn_options(),

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use codex_supervisor::tasks::{Format, RunOutcome, Settings, parse_list};
+use codex_supervisor::tasks::{Format, RunOptions, RunOutcome, parse_list};
 use codex_supervisor::testing::{Reply, Request, ScriptedModel};
 use codex_supervisor::{RetryPolicy, SandboxMode, ThreadOptions, TurnOptions};
 
@@ -29,7 +29,7 @@ pub(crate) fn run(codex_path: Option<PathBuf>) -> Result<RunOutcome> {
         .sandbox_mode(SandboxMode::DangerFullAccess)
         .working_directory(work)
         .skip_git_repo_check(true);
-    let settings = Settings {
+    let settings = RunOptions {
         codex,
         thread,
         turn: TurnOptions::new().retry(RetryPolicy::new(2)),

@@ -20,13 +20,13 @@ const NAME_WIDTH: usize = 16;
 /// What each running turn did last.
 type Activities = HashMap<TurnId, String>;
 
-pub(crate) struct Progress {
+pub(crate) struct ProgressDisplay {
     total: usize,
     done: Cell<usize>,
     earlier_results: Cell<usize>,
 }
 
-impl Progress {
+impl ProgressDisplay {
     pub(crate) fn new(total: usize) -> Self {
         Self {
             total,

@@ -1,12 +1,12 @@
 //! What `run` prints, and its exit code.
 
 use anyhow::Result;
-use codex_supervisor::tasks::{self, Run, RunOutcome, Runner, Settings, Status, Task};
+use codex_supervisor::tasks::{self, Run, RunOptions, RunOutcome, Runner, Task, TaskStatus};
 use serde_json::json;
 use tokio::runtime::Builder;
 
 use crate::describe;
-use crate::progress::Progress;
+use crate::progress::ProgressDisplay;
 use crate::signals::interrupt_on_signal;
 use crate::terminal::{is_closed_pipe, print_json, tell, tell_warnings};
 
@@ -20,7 +20,7 @@ pub(crate) fn exit_code(outcome: RunOutcome) -> u8 {
     }
 }
 
-pub(crate) fn run(tasks: &[Task], settings: Settings) -> Result<RunOutcome> {
+pub(crate) fn run(tasks: &[Task], settings: RunOptions) -> Result<RunOutcome> {
     let runtime = Builder::new_current_thread().enable_all().build()?;
     let runner = Runner::new(settings)?;
     interrupt_on_signal(
@@ -35,7 +35,7 @@ pub(crate) fn run(tasks: &[Task], settings: Settings) -> Result<RunOutcome> {
 async fn run_and_report(runner: &Runner, tasks: &[Task]) -> Result<RunOutcome> {
     let mut run = runner.start(tasks).await?;
     tell_notes(run.notes());
-    let progress = Progress::new(tasks.len());
+    let progress = ProgressDisplay::new(tasks.len());
     let printed = tokio::select! {
         // The progress goes first, so that it has subscribed before any task starts.
         biased;
@@ -61,7 +61,7 @@ async fn run_and_report(runner: &Runner, tasks: &[Task]) -> Result<RunOutcome> {
     Ok(outcome)
 }
 
-async fn print_results(run: &mut Run<'_>, progress: &Progress) -> Result<()> {
+async fn print_results(run: &mut Run<'_>, progress: &ProgressDisplay) -> Result<()> {
     while let Some(result) = run.next_result().await? {
         print_json(&result)?;
         progress.task_ended(&result);
@@ -69,7 +69,7 @@ async fn print_results(run: &mut Run<'_>, progress: &Progress) -> Result<()> {
     Ok(())
 }
 
-fn summary(runner: &Runner, run: &Run<'_>, progress: &Progress) -> String {
+fn summary(runner: &Runner, run: &Run<'_>, progress: &ProgressDisplay) -> String {
     let spend = runner.codex().spend();
     let mut summary = describe::totals(&run.counts(), spend.usage.total_tokens());
     if runner.has_journal() {
@@ -126,11 +126,11 @@ fn advice(outcome: RunOutcome, has_journal: bool) -> Option<&'static str> {
 }
 
 /// Prints each task with how far earlier runs got.
-pub(crate) fn dry_run(tasks: &[Task], settings: Settings) -> Result<()> {
+pub(crate) fn dry_run(tasks: &[Task], settings: RunOptions) -> Result<()> {
     let earlier = tasks::compare_with_earlier_runs(tasks, &settings)?;
     tell_notes(&earlier.notes);
     for (task, status) in tasks.iter().zip(earlier.statuses) {
-        let status = status.unwrap_or(Status::Pending);
+        let status = status.unwrap_or(TaskStatus::Pending);
         let prompts: Vec<_> = task.inputs.iter().map(|input| input.prompt()).collect();
         print_json(&json!({"name": task.name, "status": status, "prompts": prompts}))?;
     }

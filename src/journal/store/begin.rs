@@ -14,8 +14,7 @@ use crate::{Event, ThreadId, Turn, Usage};
 
 /// What a turn that is not finished starts from.
 pub(crate) struct Start {
-    /// The turn's row id.
-    pub(crate) turn: i64,
+    pub(crate) turn_row: i64,
     pub(crate) thread_id: Option<ThreadId>,
     pub(crate) prior_usage: PriorUsage,
     /// Its prompt is the last in the CLI's history, so that "continue" means this turn.
@@ -78,7 +77,7 @@ fn mark_running(db: &Connection, request: &TurnRequest, was_interrupted: bool) -
                FROM turns JOIN threads ON name = thread WHERE thread = ?1 AND key = ?2";
     db.prepare_cached(sql)?.query_row((thread, key), |row| {
         Ok(Start {
-            turn: row.get("id")?,
+            turn_row: row.get("id")?,
             thread_id: read::thread_id(row)?,
             prior_usage: PriorUsage {
                 total: read::usage(row)?,
@@ -123,7 +122,7 @@ fn recover_completed(
         match event {
             Event::ThreadStarted { thread_id: id } => {
                 thread_id = Some(id);
-                transcript.add_attempt(Transcript::default());
+                transcript.forget_answer();
                 findings = Findings::default();
             }
             Event::TurnCompleted { usage } => thread_usage = usage,

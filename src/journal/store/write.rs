@@ -17,51 +17,69 @@ pub(crate) struct Effects {
     pub(crate) thread_usage: Option<Usage>,
 }
 
-pub(crate) fn add_event(db: &Connection, turn: i64, event: &str, effects: Effects) -> Result<()> {
+pub(crate) fn add_event(
+    db: &Connection,
+    turn_row: i64,
+    event: &str,
+    effects: Effects,
+) -> Result<()> {
     execute(
         db,
         "INSERT INTO events (turn, event) VALUES (?1, ?2)",
-        (turn, event),
+        (turn_row, event),
     )?;
     if let Some(id) = effects.thread_id {
         let changes = "saved = saved AND thread_id IS ?2, thread_id = ?2";
-        update_thread(db, changes, (turn, id.as_str()))?;
+        update_thread(db, changes, (turn_row, id.as_str()))?;
     }
     if effects.marks_continued {
-        execute(db, "UPDATE turns SET continued = 1 WHERE id = ?1", [turn])?;
+        execute(
+            db,
+            "UPDATE turns SET continued = 1 WHERE id = ?1",
+            [turn_row],
+        )?;
     }
     if let Some(progress) = effects.new_progress {
-        record_progress(db, turn, progress)?;
+        record_progress(db, turn_row, progress)?;
     }
     if let Some(total) = effects.thread_usage {
         let sql = "UPDATE turns SET unreported = 0
                    WHERE thread = (SELECT thread FROM turns WHERE id = ?1) AND unreported";
-        execute(db, sql, [turn])?;
+        execute(db, sql, [turn_row])?;
         // A CLI that has not asked the model reports zero, whatever the thread has used.
         if total != Usage::default() {
-            update_thread(db, "usage = ?2", (turn, json!(total)))?;
+            update_thread(db, "usage = ?2", (turn_row, json!(total)))?;
         }
-        execute(db, "UPDATE turns SET awaits_exit = 1 WHERE id = ?1", [turn])?;
+        execute(
+            db,
+            "UPDATE turns SET awaits_exit = 1 WHERE id = ?1",
+            [turn_row],
+        )?;
     }
     Ok(())
 }
 
 /// Stores what would be true if the host, and the CLI with it, were killed now.
-fn record_progress(db: &Connection, turn: i64, progress: Progress) -> Result<()> {
+fn record_progress(db: &Connection, turn_row: i64, progress: Progress) -> Result<()> {
     if progress.may_have_spent() {
-        execute(db, "UPDATE turns SET unreported = 1 WHERE id = ?1", [turn])?;
+        execute(
+            db,
+            "UPDATE turns SET unreported = 1 WHERE id = ?1",
+            [turn_row],
+        )?;
     }
     if progress.thread_is_saved() {
-        update_thread(db, "saved = 1", [turn])?;
+        update_thread(db, "saved = 1", [turn_row])?;
     }
     if progress.prompt_arrived() {
-        update_thread(db, "last_asked = ?1", [turn])
+        update_thread(db, "last_asked = ?1", [turn_row])
     } else {
         // The prompt may have arrived all the same, so another turn's is no longer surely the last.
+        // This clears the column unless it names this turn.
         update_thread(
             db,
             "last_asked = CASE last_asked WHEN ?1 THEN ?1 END",
-            [turn],
+            [turn_row],
         )
     }
 }
@@ -77,33 +95,33 @@ fn update_thread(db: &Connection, changes: &'static str, params: impl Params) ->
     )
 }
 
-pub(crate) fn complete(db: &Connection, turn: i64, result: &Turn) -> Result<()> {
+pub(crate) fn complete(db: &Connection, turn_row: i64, result: &Turn) -> Result<()> {
     let sql = "UPDATE turns SET state = 'completed', attempts = attempts + ?2, failure = NULL, result = ?3 WHERE id = ?1";
-    execute(db, sql, (turn, result.attempts(), json!(result)))
+    execute(db, sql, (turn_row, result.attempts(), json!(result)))
 }
 
 /// With no failure, the turn was interrupted.
 pub(crate) fn record_failure(
     db: &Connection,
-    turn: i64,
+    turn_row: i64,
     attempts: u32,
     failure: Option<&Failure>,
 ) -> Result<()> {
     execute(
         db,
         "UPDATE turns SET attempts = attempts + ?2 WHERE id = ?1",
-        (turn, attempts),
+        (turn_row, attempts),
     )?;
     let Some(failure) = failure else {
         let sql = "UPDATE turns SET state = 'interrupted', failure = NULL WHERE id = ?1";
-        return execute(db, sql, [turn]);
+        return execute(db, sql, [turn_row]);
     };
     let sql = "UPDATE turns SET state = 'failed', failure = ?2, awaits_exit = 0 WHERE id = ?1";
-    execute(db, sql, (turn, json!(failure)))?;
+    execute(db, sql, (turn_row, json!(failure)))?;
 
     if failure.reason == Some(FailureReason::ContextWindow) {
         let sql = "SELECT thread FROM turns WHERE id = ?1";
-        let name: String = db.query_row(sql, [turn], |row| row.get(0))?;
+        let name: String = db.query_row(sql, [turn_row], |row| row.get(0))?;
         restart_running_total(db, &name)?;
     }
     Ok(())

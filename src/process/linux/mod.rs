@@ -22,7 +22,7 @@ const PRLIMIT_PATHS: [&str; 3] = [
 ];
 
 /// A descriptor that becomes readable when the process exits.
-pub(super) fn exit_signal(pid: Pid) -> Option<OwnedFd> {
+pub(super) fn pidfd(pid: Pid) -> Option<OwnedFd> {
     pidfd_open(pid, PidfdFlags::empty()).ok()
 }
 

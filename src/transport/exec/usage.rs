@@ -49,7 +49,7 @@ pub(super) enum UsageReport {
 }
 
 /// The cost of an attempt, and the running total after it.
-fn charge(before: RunningTotal, report: UsageReport) -> (Cost, RunningTotal) {
+fn cost_of(before: RunningTotal, report: UsageReport) -> (Cost, RunningTotal) {
     let nothing = Some(Usage::default());
     let (usage, after) = match report {
         UsageReport::NothingSpent => (nothing, before),
@@ -102,7 +102,7 @@ impl Measurement {
     /// `prior` is the user's word for the total. It counts only where the total is not known.
     pub(super) fn begin(request: &AttemptRequest, prior: Option<PriorUsage>) -> Self {
         let known = *request.meter.0.lock();
-        let by_the_user = match prior {
+        let prior_total = match prior {
             Some(prior) => RunningTotal {
                 reported: Some(prior.total),
                 is_current: prior.is_current,
@@ -113,7 +113,7 @@ impl Measurement {
         let mut inherits_from = None;
         let before = match request.target {
             ThreadTarget::New => RunningTotal::current(Some(Usage::default())),
-            ThreadTarget::Resume(_) if known == RunningTotal::current(None) => by_the_user,
+            ThreadTarget::Resume(_) if known == RunningTotal::current(None) => prior_total,
             ThreadTarget::Resume(_) => known,
             ThreadTarget::Fork(_) => match request
                 .source_meter
@@ -124,7 +124,7 @@ impl Measurement {
                     inherits_from = request.source_meter.clone();
                     RunningTotal::current(Some(inherited))
                 }
-                None => by_the_user,
+                None => prior_total,
             },
         };
         *request.meter.0.lock() = RunningTotal::outdated(before.reported);
@@ -146,7 +146,7 @@ impl Measurement {
     }
 
     pub(super) fn finish(&self, report: UsageReport) -> Cost {
-        let (cost, after) = charge(self.before, report);
+        let (cost, after) = cost_of(self.before, report);
         *self.meter.0.lock() = after;
         cost
     }
@@ -210,7 +210,7 @@ mod tests {
                 follows_unknown: !before.is_current,
             };
             assert_eq!(
-                charge(before, report),
+                cost_of(before, report),
                 (cost, after),
                 "{before:?} {report:?}"
             );

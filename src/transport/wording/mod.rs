@@ -47,8 +47,8 @@ pub(super) fn reason_for(message: &str) -> Option<FailureReason> {
     if let Some(status) = http_status(&message) {
         let reason = reason_for_status(status, &message);
         // A server that turns down WebSockets may well serve HTTPS, which the CLI tries next.
-        let may_pass = matches!(reason, RateLimited | Unavailable);
-        if is_websocket_notice(&message) && !may_pass {
+        let is_transient = matches!(reason, RateLimited | Unavailable);
+        if is_websocket_notice(&message) && !is_transient {
             return None;
         }
         return Some(reason);

@@ -145,13 +145,13 @@ fn the_stall_clock_runs_once_the_agent_has_moved_on_from_an_open_command() {
 fn time_held_back_counts_neither_as_silence_nor_as_lingering() {
     let start = Instant::now();
     let mut state = state(None, Some(3), start);
-    state.pause_timers(start + SECOND);
+    state.pause_clocks(start + SECOND);
     assert_eq!(state.tick(start + 60 * SECOND), Action::Nothing);
-    state.resume_timers(start + 61 * SECOND);
+    state.resume_clocks(start + 61 * SECOND);
     assert_eq!(state.deadline(), Some(start + 63 * SECOND));
 
     let _ = observe(&mut state, completed(), start + 62 * SECOND);
-    state.pause_timers(start + 62 * SECOND);
+    state.pause_clocks(start + 62 * SECOND);
     assert_eq!(state.tick(start + 200 * SECOND), Action::Nothing);
     assert_eq!(
         outcome(&mut state, completed_then_exit(1))
