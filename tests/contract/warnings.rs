@@ -2,6 +2,7 @@
 
 use codex_supervisor::testing::Reply;
 use codex_supervisor::{FailureReason, SandboxMode, Warning};
+use serde_json::json;
 
 use crate::rig::{Rig, lacks, obey};
 
@@ -38,18 +39,20 @@ async fn tokens_are_counted_after_a_context_overflow() {
     if lacks("compaction that the scripted model can serve", 169) {
         return;
     }
-    let mut has_overflowed = false;
-    let rig = Rig::with(move |request| {
-        if request.prompt() == "overflow" && !has_overflowed {
-            has_overflowed = true;
-            return Reply::http_error(400, "context_length_exceeded");
+    let rig = Rig::with(|request| {
+        // The CLI has the history compacted before the turn that follows an overflow.
+        if request.body().to_string().contains("compaction_trigger") {
+            return Reply::output([json!({"type": "compaction", "encrypted_content": "AAAA"})]);
         }
         obey(request)
     });
     let thread = rig.thread();
     let first = thread.run("say one").await.unwrap().usage().unwrap();
     thread.run("say two").await.unwrap();
-    let error = thread.run("overflow").await.unwrap_err();
+    let error = thread
+        .run("refuse 400 context_length_exceeded")
+        .await
+        .unwrap_err();
     assert_eq!(error.reason(), Some(FailureReason::ContextWindow));
     assert_eq!(thread.run("say three").await.unwrap().usage(), Some(first));
     assert_eq!(thread.spend().usage, first + first + first);

@@ -53,7 +53,10 @@ fn script(request: &Request) -> Reply {
         "Count the words in notes.txt." => Reply::shell("wc -w notes.txt"),
         "Add a greeting." => Reply::patch("*** Add File: hello.txt\n+Hello."),
         "Take a short nap." => Reply::shell("sleep 2; echo Rested."),
-        "Meet a rate limit." => Reply::http_error(429, "rate_limit_exceeded"),
+        // The retry sends the same prompt again, and the thread then has it twice.
+        "Meet a rate limit." if request.prompts().len() == 1 => {
+            Reply::http_error(429, "rate_limit_exceeded")
+        }
         "Give a verdict." => Reply::say(r#"{"safe": true}"#),
         _ => Reply::say("Continued after the retry."),
     }
