@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::item::Phase;
 use crate::protocol::{Event, Item, ThreadId, Usage};
 use crate::schema::without_fence;
 use crate::secrets::shorten;
@@ -36,7 +37,7 @@ impl fmt::Display for TurnId {
 #[serde(transparent)]
 pub struct Turn(Arc<TurnFields>);
 
-#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 struct TurnFields {
     thread_id: Option<ThreadId>,
@@ -52,6 +53,16 @@ struct TurnFields {
 impl Turn {
     fn new(fields: TurnFields) -> Self {
         Self(Arc::new(fields))
+    }
+
+    /// Adds the warnings of the attempts that an earlier run made.
+    #[cfg(feature = "journal")]
+    pub(crate) fn add_warnings(&mut self, warnings: &[Warning]) {
+        for warning in warnings {
+            if !self.0.warnings.contains(warning) {
+                Arc::make_mut(&mut self.0).warnings.push(warning.clone());
+            }
+        }
     }
 
     /// A copy with no items, and the start of the answer.
@@ -132,6 +143,8 @@ impl Turn {
 pub(crate) struct Transcript {
     pub(crate) items: Vec<Item>,
     final_response: String,
+    /// There was a message that is more than commentary on the work in progress.
+    has_answer: bool,
     warnings: Vec<Warning>,
 }
 
@@ -144,6 +157,7 @@ impl Transcript {
             && !message.text.trim().is_empty()
         {
             self.final_response.clone_from(&message.text);
+            self.has_answer |= message.phase != Some(Phase::Commentary);
         }
         if keep_items {
             self.items.push(item.clone());
@@ -154,12 +168,15 @@ impl Transcript {
     pub(crate) fn add_attempt(&mut self, mut attempt: Self) {
         self.items.append(&mut attempt.items);
         self.final_response = attempt.final_response;
+        self.has_answer = attempt.has_answer;
+        self.add_warnings(&attempt.warnings);
     }
 
     /// A new attempt has begun, and only its own answer counts.
     #[cfg(feature = "journal")]
     pub(crate) fn forget_answer(&mut self) {
         self.final_response.clear();
+        self.has_answer = false;
     }
 
     pub(crate) fn add_warnings(&mut self, warnings: &[Warning]) {
@@ -177,7 +194,7 @@ impl Transcript {
         thread_usage: Usage,
         attempts: u32,
     ) -> Turn {
-        if self.final_response.is_empty() {
+        if !self.has_answer {
             self.warnings.push(Warning::NoAnswer);
         }
         Turn::new(TurnFields {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 #[serde(tag = "type", rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Warning {
-    /// The agent gave no message, or only blank ones.
+    /// The agent gave no message, or only blank ones and commentary.
     NoAnswer,
     /// A patch was refused by the sandbox, or for want of approval.
     PatchRefused,

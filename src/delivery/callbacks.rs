@@ -15,6 +15,7 @@ use crate::error::Error;
 use crate::outcome::{Turn, TurnId};
 use crate::protocol::Event;
 use crate::thread_pool::ThreadPool;
+use crate::warning::Warning;
 
 /// After this long, a turn's callbacks leave their thread to those of other turns that wait for
 /// one.
@@ -37,6 +38,7 @@ type Once<T> = Option<Box<dyn FnOnce(&T) + Send>>;
 #[must_use]
 pub struct Callbacks {
     on_event: OnEach<Event>,
+    on_warning: OnEach<Warning>,
     on_complete: Once<Turn>,
     on_error: Once<Error>,
 }
@@ -63,6 +65,21 @@ impl Callbacks {
     pub fn on_error(mut self, f: impl FnOnce(&Error) + Send + 'static) -> Self {
         self.on_error = Some(Box::new(f));
         self
+    }
+
+    /// Called for each warning as it is found, before the events that came with it.
+    #[cfg(feature = "journal")]
+    pub(crate) fn on_warning(mut self, f: impl FnMut(&Warning) + Send + 'static) -> Self {
+        self.on_warning = Some(Box::new(f));
+        self
+    }
+
+    fn call_for_warnings(&mut self, warnings: &[Warning]) {
+        if let Some(on_warning) = &mut self.on_warning {
+            for warning in warnings {
+                on_warning(warning);
+            }
+        }
     }
 
     fn is_empty(&self) -> bool {
@@ -95,6 +112,7 @@ impl Callbacks {
             on_event,
             on_complete,
             on_error,
+            ..
         } = std::mem::take(self);
         let panicked = run_guarded(move || {
             let _on_event = on_event;
@@ -196,6 +214,9 @@ impl CallbackQueue {
             };
             drop(state);
 
+            if handled_before == 0 {
+                callbacks.call_for_warnings(delivery.warnings());
+            }
             let events = &delivery.events()[handled_before..];
             if let Some(outcome) = delivery.outcome() {
                 callbacks.call_for_outcome(delivery.turn_id(), outcome);

@@ -200,6 +200,7 @@ mod tests {
             attempt: 1,
             events: Vec::new(),
             bytes: 0,
+            warnings: Vec::new(),
             outcome: Some(Err(Error::new(ErrorKind::Exit, "no"))),
             is_abridged: false,
             is_stopping: false,

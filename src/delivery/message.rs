@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::error::{Error, Result};
 use crate::outcome::{Turn, TurnId};
 use crate::protocol::{Event, ThreadId};
+use crate::warning::Warning;
 
 /// How much of its answer or error message an abridged outcome keeps.
 const ABRIDGED_CHARS: usize = 300;
@@ -34,6 +35,8 @@ pub(crate) struct Payload {
     pub(crate) events: Vec<Event>,
     /// The length of the events' lines, or for an outcome that of the lines that its items came in.
     pub(crate) bytes: usize,
+    /// These are only for the journal, which has to store them before the turn ends.
+    pub(crate) warnings: Vec<Warning>,
     pub(crate) outcome: Option<Result<Turn>>,
     pub(crate) is_abridged: bool,
     /// The turn is being stopped, and waits for nobody.
@@ -61,6 +64,7 @@ impl Payload {
             label: self.label.clone(),
             events: Vec::new(),
             bytes: 0,
+            warnings: Vec::new(),
             outcome,
             is_abridged: true,
             ..*self
@@ -112,6 +116,10 @@ impl Delivery {
 
     pub(super) fn load(&self) -> Load {
         self.payload.load()
+    }
+
+    pub(super) fn warnings(&self) -> &[Warning] {
+        &self.payload.warnings
     }
 
     /// The turn.

@@ -42,7 +42,15 @@ pub(super) fn callbacks(
     // Only one of the two callbacks is called, and that one takes the recorder.
     let for_success = Arc::new(Mutex::new(Some(outcome)));
     let for_error = for_success.clone();
+    let warning_writer = writer.clone();
+    let turn_row = start.turn_row;
     let callbacks = Callbacks::new()
+        .on_warning(move |warning| {
+            let warning = warning.clone();
+            warning_writer.submit(Durability::Written, move |db| {
+                store::add_warning(db, turn_row, &warning)
+            });
+        })
         .on_event(move |event| events.record(event))
         .on_complete(move |turn| {
             if let Some(recorder) = for_success.lock().take() {
@@ -123,8 +131,7 @@ impl OutcomeRecorder {
     fn store_success(&self, result: Turn) -> Result<Turn> {
         let turn_row = self.turn_row;
         let receipt = self.writer.submit(Durability::Synced, move |db| {
-            store::complete(db, turn_row, &result)?;
-            Ok(result)
+            store::complete(db, turn_row, result)
         });
         receipt.wait_blocking()
     }

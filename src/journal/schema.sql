@@ -39,6 +39,8 @@ CREATE TABLE turns (
     result      TEXT,
     -- Its latest attempt has reported `turn.completed`, and has not failed since.
     awaits_exit INTEGER NOT NULL DEFAULT 0,
+    -- JSON: those of all its attempts, as they were found.
+    warnings    TEXT,
     UNIQUE (thread, key)
 ) STRICT;
 

@@ -148,6 +148,7 @@ impl Publisher {
         let payload = Arc::new(Payload {
             events: batch.events,
             bytes: batch.bytes,
+            warnings: batch.warnings,
             is_stopping: batch.is_stopping,
             ..self.empty_payload()
         });
@@ -215,6 +216,7 @@ impl Publisher {
             attempt,
             events: Vec::new(),
             bytes: 0,
+            warnings: Vec::new(),
             outcome: None,
             is_abridged: false,
             is_stopping: false,
@@ -226,6 +228,10 @@ impl Publisher {
         let mut backlog = Backlog::default();
         if let Some(callbacks) = &self.turn.callbacks {
             callbacks.deliver(payload, &mut backlog);
+        }
+        // Subscribers get warnings only in the outcome, so one that comes alone is not for them.
+        if payload.events.is_empty() && payload.outcome.is_none() {
+            return backlog;
         }
         self.thread
             .subscribers

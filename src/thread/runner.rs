@@ -37,7 +37,8 @@ pub(super) struct TurnRunner {
     attempts: u32,
     /// These do not count toward the policy's limit.
     attempts_in_outages: u32,
-    /// Since when attempts have failed with no answer from the model in between.
+    attempt_began: Instant,
+    /// When the first attempt failed, put forward by the time that the model has worked since.
     failing_since: Option<Instant>,
     inferred_shortages: u8,
     /// The thread is new with this turn, and is no fork.
@@ -65,6 +66,7 @@ impl TurnRunner {
             turn,
             attempts: 0,
             attempts_in_outages: 0,
+            attempt_began: Instant::now(),
             failing_since: None,
             inferred_shortages: 0,
             timeout: None,
@@ -153,6 +155,7 @@ impl TurnRunner {
             self.timeout = length.map(|length| Timeout::new(Instant::now(), length));
         }
         self.attempts += 1;
+        self.attempt_began = Instant::now();
         self.set_stage(Stage::Running);
         Ok(())
     }
@@ -213,7 +216,6 @@ impl TurnRunner {
             }
             self.transcript
                 .add_attempt(mem::take(&mut report.transcript));
-            self.transcript.add_warnings(&report.end.warnings);
             return report;
         }
     }
@@ -288,8 +290,11 @@ impl TurnRunner {
         // A turn that completed has done its work, whatever went wrong afterwards.
         let may_retry = report.end.completed.is_none();
 
-        if report.end.prompt_arrived {
-            self.failing_since = None;
+        // An attempt in which the model answered is time at work, not time in an outage.
+        if let Some(since) = &mut self.failing_since
+            && report.end.prompt_arrived
+        {
+            *since += self.attempt_began.elapsed();
         }
         let failing_since = *self.failing_since.get_or_insert_with(Instant::now);
         if may_retry && policy.waits_out(error, failing_since.elapsed()) {

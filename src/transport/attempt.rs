@@ -63,10 +63,17 @@ pub(crate) struct Batch {
     pub(crate) events: Vec<Event>,
     /// The length of the lines that the events came in.
     pub(crate) bytes: usize,
+    pub(crate) warnings: Vec<Warning>,
     /// Why the attempt has to be stopped, such as a line that is not an event. No events follow.
     pub(crate) fault: Option<Error>,
     /// Only the last batch has it.
     pub(crate) end: Option<Box<AttemptEnd>>,
+}
+
+impl Batch {
+    pub(crate) fn has_events_or_warnings(&self) -> bool {
+        !self.events.is_empty() || !self.warnings.is_empty()
+    }
 }
 
 /// The facts of how an attempt ended. The default is that of one in which nothing happened.
@@ -79,7 +86,6 @@ pub(crate) struct AttemptEnd {
     /// What was wrong with the way in which the CLI ended, such as an exit code other than 0.
     pub(crate) unclean_exit: Option<Error>,
     pub(crate) last_notice: Option<Notice>,
-    pub(crate) warnings: Vec<Warning>,
     pub(crate) has_started: bool,
     pub(crate) prompt_arrived: bool,
     pub(crate) thread_is_saved: bool,

@@ -37,6 +37,7 @@ const LOG_OVERLAP_BYTES: usize = 64;
 #[derive(Default)]
 pub(crate) struct Findings {
     warnings: Vec<Warning>,
+    warnings_taken: usize,
     model_answered: bool,
     sandbox_failure: Option<String>,
     /// A command or a patch has succeeded, so the sandbox works.
@@ -107,8 +108,11 @@ impl Findings {
         }
     }
 
-    pub(crate) fn warnings(&self) -> &[Warning] {
-        &self.warnings
+    /// The warnings that have been found since the last call.
+    pub(super) fn take_new_warnings(&mut self) -> Vec<Warning> {
+        let new = self.warnings[self.warnings_taken..].to_vec();
+        self.warnings_taken = self.warnings.len();
+        new
     }
 
     /// A CLI that has not asked the model reports a total of zero, even on a resumed thread.

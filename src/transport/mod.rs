@@ -91,7 +91,7 @@ pub(crate) enum Output {
 }
 
 impl Output {
-    /// Waits for events, a fault or the end. It never waits to fill a batch.
+    /// Waits for events, a warning, a fault or the end. It never waits to fill a batch.
     pub(crate) async fn read(&mut self) -> Batch {
         match self {
             Self::Exec(output) => output.read().await,

@@ -22,13 +22,15 @@ use super::shared::{Cancel, TurnShared};
 use super::state::{Action, AttemptState};
 use crate::delivery::Backlog;
 use crate::protocol::Event;
-use crate::transport::{AttemptEnd, AttemptRequest, Control, Output, PreparedTurn};
+use crate::transport::{AttemptEnd, AttemptRequest, Batch, Control, Output, PreparedTurn};
+use crate::warning::Warning;
 
 /// Asks the thread's actor to send events to the subscribers. The answer names those to wait for.
 pub(crate) struct Broadcast {
     pub(crate) events: Vec<Event>,
     /// The length of the lines that the events came in.
     pub(crate) bytes: usize,
+    pub(crate) warnings: Vec<Warning>,
     pub(crate) is_stopping: bool,
 }
 
@@ -159,29 +161,31 @@ impl RunningAttempt {
 
     async fn forward_output(&self, mut output: Output) -> AttemptEnd {
         loop {
-            let batch = output.read().await;
+            let mut batch = output.read().await;
+            let end = batch.end.take();
             let action = self.state.borrow_mut().observe(&batch, Instant::now());
             self.perform(action);
 
-            if !batch.events.is_empty() {
+            if batch.has_events_or_warnings() {
                 self.state.borrow_mut().pause_clocks(Instant::now());
-                let backlog = self.broadcast(batch.events, batch.bytes).await;
+                let backlog = self.broadcast(batch).await;
                 self.wait_for_room(backlog).await;
                 self.state.borrow_mut().resume_clocks(Instant::now());
                 self.reset_timer_if_late();
             }
 
-            if let Some(end) = batch.end {
+            if let Some(end) = end {
                 return *end;
             }
         }
     }
 
-    async fn broadcast(&self, events: Vec<Event>, bytes: usize) -> Backlog {
+    async fn broadcast(&self, batch: Batch) -> Backlog {
         let is_stopping = self.state.borrow().is_stopping();
         let message = Broadcast {
-            events,
-            bytes,
+            events: batch.events,
+            bytes: batch.bytes,
+            warnings: batch.warnings,
             is_stopping,
         };
         self.observers

@@ -89,6 +89,7 @@ impl AttemptState {
                 self.phase = Phase::Exiting { exit_grace };
             }
         }
+        self.transcript.add_warnings(&batch.warnings);
         match &batch.fault {
             Some(error) => self.stop(StopReason::TransportFault(error.clone()), now),
             None => Action::Nothing,

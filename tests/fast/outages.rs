@@ -13,12 +13,15 @@ use crate::support::{PATIENCE, wait_until};
 const OVERLOADED: &str = "Selected model is at capacity.";
 
 /// One attempt, besides those in an outage of up to that long.
-fn waiting_out(limit: Duration) -> TurnOptions {
-    let policy = RetryPolicy::new(1)
+fn policy(limit: Duration) -> RetryPolicy {
+    RetryPolicy::new(1)
         .initial_backoff(Duration::from_millis(1))
         .max_backoff(Duration::from_millis(5))
-        .wait_out_outages(limit);
-    TurnOptions::new().retry(policy)
+        .wait_out_outages(limit)
+}
+
+fn waiting_out(limit: Duration) -> TurnOptions {
+    TurnOptions::new().retry(policy(limit))
 }
 
 #[test]
@@ -84,9 +87,13 @@ fn a_turn_that_always_fails_does_not_keep_the_others_waiting() {
 #[test]
 fn an_outage_past_the_limit_fails_the_turn_and_blocks_no_later_one() {
     let rig = Rig::new();
-    let prompt = started().fail(OVERLOADED).to_prompt();
-    let outcome = run_with(&rig.thread, prompt, waiting_out(Duration::from_millis(50)));
-    assert!(assert_error(outcome, ErrorKind::TurnFailed, "capacity").attempts() > 1);
+    // In the second, the stream breaks off each time the model has begun.
+    for script in [started(), started().say("half")] {
+        let prompt = script.fail(OVERLOADED).to_prompt();
+        let policy = policy(Duration::from_millis(50)).continuation_prompt(&prompt);
+        let outcome = run_with(&rig.thread, prompt, TurnOptions::new().retry(policy));
+        assert!(assert_error(outcome, ErrorKind::TurnFailed, "capacity").attempts() > 1);
+    }
     rig.assert_clean();
 }
 

@@ -1,11 +1,13 @@
 //! A turn that the CLI calls completed says so if its work was not done.
 
+use codex_supervisor::journal::Reader;
 use codex_supervisor::testing::Script;
 use codex_supervisor::{ErrorKind, FailureReason, Usage, Warning};
 use serde_json::{Value, json};
 
-use crate::cli::{cli, with_tasks};
+use crate::cli::{self, cli, with_tasks};
 use crate::rig::{Rig, assert_error, started};
+use crate::support::wait_until;
 
 const PATCH_REJECTED: &str = "ERROR codex_core::tools::router: error=patch rejected: read-only\n";
 const NO_NAMESPACES: &str = "bwrap: No permissions to create a new namespace\n";
@@ -40,6 +42,39 @@ fn a_blank_message_is_no_answer_and_replaces_none() {
             (turn.final_response(), turn.warnings()),
             ("", &[Warning::NoAnswer][..])
         );
+    }
+}
+
+#[test]
+fn commentary_alone_is_no_answer() {
+    let item =
+        json!({"id": "m", "type": "agent_message", "text": "I will look.", "phase": "commentary"});
+    let turn = Rig::new()
+        .play(started().line(completed(item)).say("").complete())
+        .unwrap();
+    assert_eq!(turn.warnings(), [Warning::NoAnswer]);
+}
+
+#[test]
+fn a_refusal_is_not_forgotten_when_the_run_is_killed() {
+    let refused = || started().say("editing").stderr(PATCH_REJECTED, 1);
+    for (script, events) in [(refused(), 3), (refused().complete(), 4)] {
+        let rig = with_tasks([json!({"name": "t", "prompt": "edit"})]);
+        rig.push([script.hang()]);
+        let args = "run tasks.jsonl --state state";
+        let mut run = cli::command(&rig, args).spawn().unwrap();
+        wait_until("the events are stored", || {
+            Reader::open(rig.path("state"))
+                .is_ok_and(|reader| reader.events("t", "1").count() == events)
+        });
+        let db = rusqlite::Connection::open(rig.path("state/journal.sqlite")).unwrap();
+        wait_until("the warning is stored", || {
+            db.query_row("SELECT warnings NOT NULL FROM turns", [], |row| row.get(0))
+                .unwrap()
+        });
+        run.kill().unwrap();
+        run.wait().unwrap();
+        cli(&rig, args).exits(0, "warning: t: a patch was refused");
     }
 }
 

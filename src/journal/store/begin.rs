@@ -1,6 +1,6 @@
 //! What to do when a turn is asked for.
 
-use rusqlite::{Connection, Result};
+use rusqlite::{Connection, Result, Row};
 use serde_json::{Value, json};
 
 use super::{execute, json, read, rows};
@@ -100,13 +100,13 @@ fn recover_completed(
     attempts: u32,
 ) -> Result<Option<Turn>> {
     let TurnRequest { thread, key, .. } = request;
-    let sql = "SELECT schema FROM turns WHERE thread = ?1 AND key = ?2 AND awaits_exit";
-    let schemas: Vec<Option<Value>> = rows(db, sql, (thread, key), |row| json(row, "schema"))?;
+    let sql = "SELECT id, schema FROM turns WHERE thread = ?1 AND key = ?2 AND awaits_exit";
+    let read = |row: &Row<'_>| Ok((row.get("id")?, json::<Option<Value>>(row, "schema")?));
+    let Some((turn_row, schema)) = rows(db, sql, (thread, key), read)?.pop() else {
+        return Ok(None);
+    };
     // An answer to a schema that has been corrected since is of no use.
-    if !schemas
-        .first()
-        .is_some_and(|schema| request.has_schema(schema.as_ref()))
-    {
+    if !request.has_schema(schema.as_ref()) {
         return Ok(None);
     }
 
@@ -132,7 +132,7 @@ fn recover_completed(
     if findings.failure(thread_usage).is_some() {
         return Ok(None);
     }
-    transcript.add_warnings(findings.warnings());
+    transcript.add_warnings(&read::warnings(db, turn_row)?);
     let turn = transcript.into_turn(thread_id, None, thread_usage, attempts);
     let sql = "UPDATE turns SET state = 'completed', result = ?3 WHERE thread = ?1 AND key = ?2";
     execute(db, sql, (thread, key, json!(turn)))?;

@@ -10,7 +10,9 @@ use serde::de::DeserializeOwned;
 
 pub(super) use begin::{Begun, Start, begin};
 pub(super) use read::{event_after, look_up, names, result, thread, total_usage};
-pub(super) use write::{Effects, add_event, complete, forget_thread_id, record_failure};
+pub(super) use write::{
+    Effects, add_event, add_warning, complete, forget_thread_id, record_failure,
+};
 pub(super) use write::{interrupt_running, set_note, withdraw};
 #[cfg(feature = "cli")]
 pub(super) use write::{set_settings, start_over};

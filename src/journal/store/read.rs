@@ -8,7 +8,7 @@ use super::{json, rows};
 use crate::journal::error;
 use crate::journal::record::{ThreadRecord, TurnRecord, TurnState};
 use crate::journal::request::TurnRequest;
-use crate::{Event, ThreadId, Turn, Usage};
+use crate::{Event, ThreadId, Turn, Usage, Warning};
 
 /// Returns the record under the request's key, if there is one. The outer error is SQLite's. The
 /// inner one means that the key was recorded for a different request.
@@ -85,6 +85,12 @@ pub(crate) fn event_after(
     let read = |row: &Row<'_>| Ok((row.get("id")?, json(row, "event")?));
     let mut found = rows(db, sql, (name, key, after), read)?;
     Ok(found.pop())
+}
+
+pub(super) fn warnings(db: &Connection, turn_row: i64) -> Result<Vec<Warning>> {
+    let mut query = db.prepare_cached("SELECT warnings FROM turns WHERE id = ?1")?;
+    let warnings: Option<_> = query.query_row([turn_row], |row| json(row, "warnings"))?;
+    Ok(warnings.unwrap_or_default())
 }
 
 pub(super) fn thread_id(row: &Row<'_>) -> Result<Option<ThreadId>> {

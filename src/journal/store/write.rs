@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{execute, read};
 use crate::journal::record::Failure;
 use crate::resume::Progress;
-use crate::{FailureReason, ThreadId, Turn, Usage};
+use crate::{FailureReason, ThreadId, Turn, Usage, Warning};
 
 /// What an event changes, besides being stored.
 #[derive(Default)]
@@ -95,9 +95,26 @@ fn update_thread(db: &Connection, changes: &'static str, params: impl Params) ->
     )
 }
 
-pub(crate) fn complete(db: &Connection, turn_row: i64, result: &Turn) -> Result<()> {
-    let sql = "UPDATE turns SET state = 'completed', attempts = attempts + ?2, failure = NULL, result = ?3 WHERE id = ?1";
-    execute(db, sql, (turn_row, result.attempts(), json!(result)))
+/// Returns the result as it is stored, which is with the warnings of earlier runs.
+pub(crate) fn complete(db: &Connection, turn_row: i64, mut result: Turn) -> Result<Turn> {
+    result.add_warnings(&read::warnings(db, turn_row)?);
+    let sql = "UPDATE turns
+               SET state = 'completed', attempts = attempts + ?2, failure = NULL, result = ?3
+               WHERE id = ?1";
+    execute(db, sql, (turn_row, result.attempts(), json!(result)))?;
+    Ok(result)
+}
+
+pub(crate) fn add_warning(db: &Connection, turn_row: i64, warning: &Warning) -> Result<()> {
+    let mut warnings = read::warnings(db, turn_row)?;
+    if !warnings.contains(warning) {
+        warnings.push(warning.clone());
+    }
+    execute(
+        db,
+        "UPDATE turns SET warnings = ?2 WHERE id = ?1",
+        (turn_row, json!(warnings)),
+    )
 }
 
 /// With no failure, the turn was interrupted.

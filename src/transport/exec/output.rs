@@ -51,14 +51,14 @@ impl Output {
     /// The prompt is written beside the reads, because the CLI may write a lot before it reads.
     pub(in crate::transport) async fn read(&mut self) -> Batch {
         let mut batch = Batch::default();
-        while batch.events.is_empty() && batch.fault.is_none() {
+        while !batch.has_events_or_warnings() && batch.fault.is_none() {
             tokio::select! {
                 status = self.cli.exit.wait() => return self.read_to_the_end(status),
                 () = self.cli.stdout.readable() => {
                     self.cli.stdout.read(|chunk| self.stream.push_stdout(chunk, &mut batch));
                 }
                 () = self.cli.stderr.readable() => {
-                    self.cli.stderr.read(|chunk| self.stream.push_stderr(chunk));
+                    self.cli.stderr.read(|chunk| self.stream.push_stderr(chunk, &mut batch));
                 }
                 () = self.cli.prompt.write_more() => {}
             }
@@ -73,7 +73,7 @@ impl Output {
             .drain(|chunk| self.stream.push_stdout(chunk, &mut batch));
         self.cli
             .stderr
-            .drain(|chunk| self.stream.push_stderr(chunk));
+            .drain(|chunk| self.stream.push_stderr(chunk, &mut batch));
         self.stream.finish(status, &mut batch);
         batch
     }

@@ -56,9 +56,10 @@ impl EventStream {
         }
     }
 
-    pub(super) fn push_stderr(&mut self, chunk: &[u8]) {
+    pub(super) fn push_stderr(&mut self, chunk: &[u8], batch: &mut Batch) {
         self.stderr.push(chunk);
         self.findings.observe_logs(chunk);
+        batch.warnings.extend(self.findings.take_new_warnings());
     }
 
     /// Adds the events that this chunk completes to the batch.
@@ -102,6 +103,7 @@ impl EventStream {
             self.secrets.redact_notice(event);
             self.record(event);
         }
+        batch.warnings.extend(self.findings.take_new_warnings());
         if let Some(line) = bad_line {
             batch.fault = Some(self.protocol_error(&line));
             self.had_bad_line = true;
@@ -194,7 +196,6 @@ impl EventStream {
             failure,
             unclean_exit,
             last_notice,
-            warnings: self.findings.warnings().to_vec(),
             has_started: self.progress != Progress::NotStarted,
             prompt_arrived: self.progress.prompt_arrived(),
             thread_is_saved: self.progress.thread_is_saved(),
