@@ -296,10 +296,12 @@ fn read_prompt_file(path: &Path) -> Result<String> {
     ensure!(metadata.len() <= MAX_FILE_BYTES, too_long());
 
     let text = read_text(File::open(path)?)?;
-    let mut prompt = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    // Editors differ on a last line break, and that must not make it a changed task.
+    let text = text.trim_start_matches('\u{feff}').trim_end();
+    let mut prompt = text.replace("\r\n", "\n");
     // UTF-16 without a BOM can be valid UTF-8, with a NUL for every other byte.
     ensure!(!prompt.contains('\0'), "it holds a NUL: save it as UTF-8");
-    ensure!(!prompt.trim().is_empty(), "it is blank");
+    ensure!(!prompt.is_empty(), "it is blank");
     ensure!(prompt.chars().count() <= MAX_PROMPT_CHARS, too_long());
     prompt.shrink_to_fit();
     Ok(prompt)

@@ -244,10 +244,10 @@ fn a_prompt_file_is_one_prompt_whatever_editor_saved_it() {
     fs::create_dir(rig.path("lists")).unwrap();
     let task = json!({"name": "t", "prompt-file": "p.md", "working-directory": "lists"});
     fs::write(rig.path("lists/t.jsonl"), task.to_string()).unwrap();
-    for text in ["\u{feff}# Tidy\r\n\r\n  it\r\n", "# Tidy\n\n  it\n"] {
+    for text in ["\u{feff}# Tidy\r\n\r\n  it\r\n", "# Tidy\n\n  it"] {
         fs::write(rig.path("p.md"), text).unwrap();
         cli(&rig, "run lists/t.jsonl --state state").exits(0, "");
-        assert_eq!(rig.prompts(), ["# Tidy\n\n  it\n"]);
+        assert_eq!(rig.prompts(), ["# Tidy\n\n  it"]);
     }
 }
 
