@@ -46,6 +46,21 @@ pub(super) fn open_to_write(folder: &Path) -> Result<Connection> {
     Ok(db)
 }
 
+/// It fails if that cannot be told, as in a folder that may not be entered.
+pub(crate) fn has_database(folder: &Path) -> Result<bool> {
+    let database = folder.join(DATABASE);
+    database
+        .try_exists()
+        .map_err(|cause| Error::storage(folder, cause))
+}
+
+/// Whether the folder has a readable journal of an earlier format.
+#[cfg(feature = "cli")]
+pub(crate) fn needs_migration(folder: &Path) -> bool {
+    let version = ReadConnection::open(folder).and_then(|read| version_of(&read.db, folder));
+    version.is_ok_and(|version| version < VERSION)
+}
+
 /// A connection that creates no file, and so works in a folder that cannot be written.
 #[derive(Debug)]
 pub(super) struct ReadConnection {
@@ -60,7 +75,7 @@ type Rest = (SystemTime, u64);
 impl ReadConnection {
     pub(super) fn open(folder: &Path) -> Result<Self> {
         let there_is_none = || Error::storage(folder, "there is none");
-        if !folder.join(DATABASE).exists() {
+        if !has_database(folder)? {
             return Err(there_is_none());
         }
         let at_rest = rest(folder);

@@ -22,7 +22,7 @@ pub struct EarlierRuns {
 /// It fails with the tasks that the journal has in another form.
 pub fn compare_with_earlier_runs(tasks: &[Task], settings: &RunOptions) -> Result<EarlierRuns> {
     let reader = match &settings.state {
-        Some(folder) if folder.join("journal.sqlite").exists() => Reader::open(folder)?,
+        Some(folder) if journal::has_database(folder)? => Reader::open(folder)?,
         _ => {
             return Ok(EarlierRuns {
                 statuses: vec![None; tasks.len()],
@@ -82,6 +82,19 @@ pub fn compare_with_earlier_runs(tasks: &[Task], settings: &RunOptions) -> Resul
         ));
     }
     Ok(EarlierRuns { statuses, notes })
+}
+
+/// Refuses a changed list before a run opens the journal, if that would migrate it: the release
+/// that wrote it could not open it afterwards.
+pub fn check_before_migration(tasks: &[Task], settings: &RunOptions) -> Result<()> {
+    if settings
+        .state
+        .as_deref()
+        .is_some_and(journal::needs_migration)
+    {
+        compare_with_earlier_runs(tasks, settings)?;
+    }
+    Ok(())
 }
 
 /// What differs in the first of the task's turns that the journal has in another form.

@@ -13,7 +13,7 @@ mod settings;
 mod strict_mode;
 mod task;
 
-pub use changes::{EarlierRuns, compare_with_earlier_runs};
+pub use changes::{EarlierRuns, check_before_migration, compare_with_earlier_runs};
 pub use list::{Format, Task, check_directory, parse_list, read_list};
 pub use result::{TaskResult, TaskStatus};
 pub use runner::{Interrupt, Run, Runner};

@@ -22,6 +22,7 @@ pub(crate) fn exit_code(outcome: RunOutcome) -> u8 {
 
 pub(crate) fn run(tasks: &[Task], settings: RunOptions) -> Result<RunOutcome> {
     let runtime = Builder::new_current_thread().enable_all().build()?;
+    tasks::check_before_migration(tasks, &settings)?;
     let runner = Runner::new(settings)?;
     interrupt_on_signal(
         runner.interrupt().clone(),
@@ -89,7 +90,7 @@ fn summary(runner: &Runner, run: &Run<'_>, progress: &ProgressDisplay) -> String
 
 fn tell_halt(cause: &str, outcome: RunOutcome, has_journal: bool) {
     if outcome == RunOutcome::Halted {
-        tell("No more tasks were started, because they would all fail in this way:");
+        tell("No more tasks were started, as they would probably all fail in this way:");
     } else {
         tell("This failure is not the task's own:");
     }
