@@ -56,6 +56,14 @@ pub struct TurnRecord {
     pub failure: Option<Failure>,
 }
 
+#[cfg(feature = "cli")]
+impl TurnRecord {
+    /// Whether it belongs to a conversation that the thread has left to start over.
+    pub(crate) fn is_abandoned(&self) -> bool {
+        self.key.contains('@')
+    }
+}
+
 /// How far a turn got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -1,17 +1,23 @@
 //! Tells a task's own failure from one that every task would meet, and from a dead thread.
 
-use crate::journal::Failure;
+use crate::journal::{Failure, TurnRecord};
 use crate::{Error, ErrorKind, FailureReason};
 
-/// A bad request with one of these in it would be refused on a new thread too.
-const NOT_ABOUT_HISTORY: [&str; 6] = [
-    "json_schema",
-    "Invalid schema",
+/// A bad request with one of these in it, in lower case, would be refused on a new thread too.
+const NOT_ABOUT_HISTORY: [&str; 9] = [
+    "schema",
     "text.format",
-    "model_not_found",
-    "model is not supported",
+    "model",
+    "max_output_tokens",
+    "unknown parameter",
+    "unknown_parameter",
+    "unsupported parameter",
+    "unsupported_parameter",
     "unsupported_value",
 ];
+
+/// With these, the service refuses what a request holds. Others are about where it went.
+const STATUSES_ABOUT_CONTENT: [&str; 3] = ["400", "413", "422"];
 
 /// A failure that is probably not the task's own.
 #[derive(Clone, Debug, PartialEq)]
@@ -40,9 +46,15 @@ pub(super) fn shared_fault(error: &Error, task: &Circumstances<'_>) -> Option<Sh
         RateLimited, SandboxUnavailable, ThreadLocked, Unauthorized, Unavailable, UsageLimit,
     };
 
+    let signature = signature_of(&error.to_string());
+    let is_as_before = task
+        .earlier_message
+        .is_some_and(|earlier| signature_of(earlier) == signature);
     let may_repeat = match (error.kind(), error.reason()) {
-        // The account may be in order, and only lack the right to this task's model.
-        (TurnFailed | Exit, Some(Unauthorized)) if task.has_own_model => true,
+        // The account may be in order, and only lack the right or the quota for this task's model.
+        (TurnFailed | Exit, Some(UsageLimit | Unauthorized)) if task.has_own_model => true,
+        // A firewall may refuse this one prompt. If it is the login, the next task will show that.
+        (TurnFailed | Exit, Some(Unauthorized)) if is_as_before => true,
         (TurnFailed | Exit, Some(UsageLimit | Unauthorized)) => return Some(SharedFault::Account),
         (TurnFailed, Some(SandboxUnavailable)) => true,
         (TurnFailed | Stalled, Some(RateLimited | Unavailable)) => task.waited_out_outages,
@@ -50,14 +62,7 @@ pub(super) fn shared_fault(error: &Error, task: &Circumstances<'_>) -> Option<Sh
         (Spawn | SchemaFile | Exit | Protocol, _) => error.is_at_start_up(),
         _ => false,
     };
-    if !may_repeat {
-        return None;
-    }
-    let signature = signature_of(&error.to_string());
-    let is_as_before = task
-        .earlier_message
-        .is_some_and(|earlier| signature_of(earlier) == signature);
-    Some(SharedFault::Repeating {
+    may_repeat.then_some(SharedFault::Repeating {
         signature,
         is_as_before,
     })
@@ -71,21 +76,43 @@ fn signature_of(message: &str) -> String {
         .collect()
 }
 
-/// Whether a thread that was resumed can never take a turn again. `earlier` is how the same turn
-/// failed in the run before.
-pub(super) fn is_dead_thread(error: &Error, earlier: Option<&Failure>) -> bool {
+/// Whether a thread that was resumed can never take a turn again, where a new one might. `earlier`
+/// is how the same turn failed in the run before, and `turns` are all that the task has had.
+pub(super) fn is_dead_thread(
+    error: &Error,
+    earlier: Option<&Failure>,
+    turns: &[TurnRecord],
+) -> bool {
     if error.kind() == ErrorKind::ThreadNotFound {
         return true;
     }
     let message = error.to_string();
     let is_history_refused = match error.reason() {
         Some(FailureReason::ContextWindow) => true,
-        Some(FailureReason::BadRequest) => !NOT_ABOUT_HISTORY
-            .iter()
-            .any(|words| message.contains(words)),
+        Some(FailureReason::BadRequest) => may_be_about_history(&message),
         _ => false,
     };
     let is_as_before = earlier
         .is_some_and(|earlier| (earlier.kind, earlier.reason) == (error.kind(), error.reason()));
-    is_history_refused && is_as_before && !error.model_answered()
+    let has_started_over_in_vain = turns
+        .iter()
+        .filter(|turn| turn.is_abandoned())
+        .filter_map(|turn| turn.failure.as_ref())
+        .any(|failure| signature_of(&failure.message) == signature_of(&message));
+    is_history_refused && is_as_before && !error.model_answered() && !has_started_over_in_vain
+}
+
+fn may_be_about_history(message: &str) -> bool {
+    let message = message.to_lowercase();
+    let mentions_any = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
+    if mentions_any(&NOT_ABOUT_HISTORY) {
+        return false;
+    }
+    let Some((_, status)) = message.split_once("unexpected status ") else {
+        return true;
+    };
+    let is_about_content = STATUSES_ABOUT_CONTENT
+        .iter()
+        .any(|code| status.starts_with(code));
+    is_about_content || mentions_any(&["item", "input"])
 }

@@ -132,8 +132,11 @@ pub(super) async fn run_task(
         needs_new_thread: false,
     };
     run.take_steps().await?;
-    let had_thread = earlier.is_some_and(|record| record.thread_id.is_some());
-    if settings.retry_failed && had_thread && (run.needs_new_thread || run.has_dead_thread()) {
+    if settings.retry_failed
+        && let Some(earlier) = earlier
+        && earlier.thread_id.is_some()
+        && (run.needs_new_thread || run.has_dead_thread(&earlier.turns))
+    {
         run.start_over().await?;
     }
 
@@ -269,11 +272,11 @@ impl TaskRun<'_> {
         Ok(outcome)
     }
 
-    fn has_dead_thread(&self) -> bool {
+    fn has_dead_thread(&self, turns: &[TurnRecord]) -> bool {
         let earlier = self.earlier_failure.as_ref();
         self.error
             .as_ref()
-            .is_some_and(|error| fault::is_dead_thread(error, earlier))
+            .is_some_and(|error| fault::is_dead_thread(error, earlier, turns))
     }
 
     async fn start_over(&mut self) -> Result<()> {

@@ -85,6 +85,43 @@ fn tasks_that_halted_a_run_by_a_fault_of_their_own_do_not_block_the_next() {
 }
 
 #[test]
+fn a_refusal_of_one_prompt_or_one_model_does_not_block_the_list() {
+    let rig = numbered_tasks(3);
+    rig.push((0..2).map(|_| started().fail("unexpected status 401 Unauthorized")));
+    cli(&rig, RUN).exits(4, "1 failed, 2 pending");
+    cli(&rig, RUN).exits(1, "2 completed, 1 failed");
+
+    let rig = with_tasks([
+        json!({"name": "a", "prompt": "task", "model": "scarce"}),
+        json!({"name": "b", "prompt": "task"}),
+    ]);
+    rig.push([started().fail(USAGE_LIMIT)]);
+    cli(&rig, RUN).exits(1, "1 completed, 1 failed");
+}
+
+#[test]
+fn a_login_that_is_still_refused_halts_the_next_run_too() {
+    let rig = numbered_tasks(4);
+    rig.push((0..3).map(|_| started().fail("unexpected status 401 Unauthorized")));
+    cli(&rig, RUN).exits(4, "1 failed, 3 pending");
+    cli(&rig, RUN).exits(4, "2 failed, 2 pending");
+    cli(&rig, RUN).exits(0, "4 completed");
+}
+
+#[test]
+fn a_task_does_not_start_over_twice_for_the_same_refusal() {
+    let rig = with_tasks([json!({"name": "t", "prompts": ["one", "two"]})]);
+    let refused = started().fail(BAD_HISTORY);
+    for _ in 0..2 {
+        rig.push([Script::answer("one"), refused.clone(), refused.clone()]);
+    }
+    cli(&rig, RUN).exits(1, "");
+    cli(&rig, RETRY).exits(1, "started over");
+    cli(&rig, RETRY).exits(1, "");
+    assert_eq!(rig.calls().len(), 6);
+}
+
+#[test]
 fn a_lost_or_refused_conversation_is_started_over_with_its_cost_kept() {
     let deaths = [
         (started().fail("no"), cannot_start("no rollout found")),
@@ -118,6 +155,8 @@ fn a_refusal_that_a_new_conversation_would_meet_too_repeats_no_work() {
     let bad_schema = r#"{"error": {"code": "invalid_json_schema"}}"#;
     let refusals = [
         started().fail(bad_schema),
+        started().fail(r#"{"error": {"message": "Unknown parameter: 'store'."}}"#),
+        started().fail("unexpected status 404 Not Found: no such route"),
         started().say("working").fail(BAD_HISTORY),
     ];
     for refusal in refusals {
@@ -282,6 +321,15 @@ fn commands_that_only_read_change_no_file_and_migrate_nothing() {
 }
 
 #[test]
+fn a_refused_list_migrates_nothing() {
+    let rig = with_format_1("");
+    let before = files_in(&rig.path("state"));
+    set_task(&rig, json!({"name": "done", "prompt": "another"}));
+    cli(&rig, RUN).exits(2, "another prompt");
+    assert!(files_in(&rig.path("state")) == before);
+}
+
+#[test]
 fn a_dry_run_works_beside_a_live_run() {
     let rig = numbered_tasks(1);
     rig.push([started().wait_for(rig.path("go")).complete()]);
@@ -327,6 +375,11 @@ fn a_reader_works_in_a_read_only_folder_also_after_a_crash_and_sees_later_runs()
     rig.push([started().fail("no")]);
     cli(&rig, RUN).exits(1, "");
     assert_eq!(read_only_statuses(), ["completed", "failed"]);
+
+    set_modes(0o000, 0o600);
+    let refused = cli(&rig, &format!("{RUN} --dry-run"));
+    fs::set_permissions(&state, Permissions::from_mode(0o700)).unwrap();
+    refused.exits(2, "Permission denied");
 
     let reader = Reader::open(&state).unwrap();
     assert_eq!(reader.turn("1", "1").unwrap(), None);
