@@ -10,12 +10,12 @@ use serde_json::json;
 
 const FOLDERS: [&str; 8] = [
     "delivery",
-    "invocation",
     "options",
     "process",
     "protocol",
     "runtime",
     "thread",
+    "transport",
     "turn",
 ];
 
