@@ -71,8 +71,8 @@ impl TurnActor {
     /// Runs an attempt on the current arbiter. It returns once nothing of the attempt is left, but
     /// for the background processes of one that succeeded and may keep them.
     ///
-    /// The state and the report are boxed, because each future that they pass through would
-    /// otherwise keep room for them while the attempt runs.
+    /// The start, the state and the report are boxed, because each future that they pass through
+    /// would otherwise keep room for them while the attempt runs.
     pub(crate) async fn run(
         prepared: &PreparedTurn,
         request: AttemptRequest,
@@ -83,7 +83,8 @@ impl TurnActor {
         let (cleanup_guard, cleaned_up) = oneshot::channel();
         let turn = observers.turn.clone();
 
-        let (report, control) = match prepared.start_attempt(request, cleanup_guard).await {
+        let start = Box::pin(prepared.start_attempt(request, cleanup_guard));
+        let (report, control) = match start.await {
             Ok((output, control)) => Self::supervise(output, control, state, observers).await,
             Err(error) => (Box::new(AttemptReport::could_not_start(error)), None),
         };
@@ -113,7 +114,7 @@ impl TurnActor {
         turn.status().process_id = Some(control.process_id());
 
         let attempt = Rc::new(RunningAttempt {
-            state: RefCell::new(*state),
+            state: RefCell::new(state),
             control: RefCell::new(Some(control)),
             observers,
             timer_set_for: Cell::new(None),
@@ -141,7 +142,7 @@ impl TurnActor {
 
 /// No cell is borrowed across an `await`.
 struct RunningAttempt {
-    state: RefCell<AttemptState>,
+    state: RefCell<Box<AttemptState>>,
     /// The guard of the child process. It is `None` once the attempt has been handed back.
     control: RefCell<Option<Control>>,
     observers: Observers,
