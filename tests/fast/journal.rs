@@ -45,32 +45,16 @@ async fn interrupt(rig: &Rig, script: Script, events: usize) {
     wait_until("the events are stored", || {
         reader.events("t", "k").count() == events
     });
-    assert_eq!(
-        reader
-            .thread("t")
-            .unwrap()
-            .unwrap()
-            .turns
-            .last()
-            .unwrap()
-            .state,
-        TurnState::Running
-    );
+    let last_state = || {
+        let record = reader.thread("t").unwrap().unwrap();
+        record.turns.last().unwrap().state
+    };
+    assert_eq!(last_state(), TurnState::Running);
     journal.close().await;
     assert!(
         matches!(turn.await.unwrap(), Err(Error::Codex(error)) if error.kind() == ErrorKind::Cancelled)
     );
-    assert_eq!(
-        reader
-            .thread("t")
-            .unwrap()
-            .unwrap()
-            .turns
-            .last()
-            .unwrap()
-            .state,
-        TurnState::Interrupted
-    );
+    assert_eq!(last_state(), TurnState::Interrupted);
 }
 
 #[tokio::test]

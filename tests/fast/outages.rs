@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use codex_supervisor::testing::Script;
-use codex_supervisor::{ErrorKind, RetryPolicy, Stage, TurnOptions};
+use codex_supervisor::{ErrorKind, RetryPolicy, TurnOptions};
 use serde_json::json;
 
 use crate::cli::{cli, with_tasks};
@@ -109,13 +109,7 @@ fn the_wait_that_the_service_asks_for_is_obeyed_however_long() {
 
     rig.push([limited("9999999999999 days")]);
     let turn = start_with(&rig.thread, "task", waiting_out(Duration::MAX));
-    wait_until("it backs off", || {
-        rig.codex
-            .snapshot()
-            .waiting
-            .iter()
-            .any(|turn| turn.stage == Stage::Backoff)
-    });
+    rig.wait_for_backoff();
     turn.cancel();
     assert_error(turn.wait_blocking(), ErrorKind::Cancelled, "");
 }

@@ -3,12 +3,12 @@ use std::time::Duration;
 
 use codex_supervisor::testing::Script;
 use codex_supervisor::{
-    ErrorKind, FailureReason, Input, RetryPolicy, Stage, ThreadOptions, TurnHandle, TurnOptions,
+    ErrorKind, FailureReason, Input, RetryPolicy, ThreadOptions, TurnHandle, TurnOptions,
 };
 use serde_json::json;
 
 use crate::rig::{Rig, assert_error, run, run_with, start_with, started};
-use crate::support::{PATIENCE, PNG, wait_until};
+use crate::support::{PATIENCE, PNG};
 
 const RATE_LIMIT: &str = "exceeded retry limit, last status: 429 Too Many Requests";
 const OVERLOADED: &str = "Selected model is at capacity.";
@@ -27,13 +27,7 @@ fn backing_off(rig: &Rig, message: &str) -> TurnHandle {
         started().fail(message).to_prompt(),
         TurnOptions::new().retry(policy),
     );
-    wait_until("it backs off", || {
-        rig.codex
-            .snapshot()
-            .waiting
-            .iter()
-            .any(|turn| turn.stage == Stage::Backoff)
-    });
+    rig.wait_for_backoff();
     turn
 }
 

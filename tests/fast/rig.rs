@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use codex_supervisor::testing::{Call, Fake, Script};
 use codex_supervisor::{
-    Callbacks, Codex, CodexOptions, Delivery, Error, Event, Events, Input, Result, Thread,
+    Callbacks, Codex, CodexOptions, Delivery, Error, Event, Events, Input, Result, Stage, Thread,
     ThreadOptions, Turn, TurnHandle, TurnOptions, WhenSlow,
 };
 use futures_util::FutureExt;
@@ -184,6 +184,13 @@ impl Rig {
                 .any(|event| matches!(event, Event::ItemCompleted { .. }))
         };
         wait_until("the fake has said something", has_spoken);
+    }
+
+    pub(crate) fn wait_for_backoff(&self) {
+        wait_until("a turn backs off", || {
+            let waiting = self.codex.snapshot().waiting;
+            waiting.iter().any(|turn| turn.stage == Stage::Backoff)
+        });
     }
 }
 

@@ -171,14 +171,11 @@ fn at_the_process_limit_a_turn_waits_and_callbacks_still_run() {
                 .unwrap()
         };
 
-        setrlimit(
-            Resource::Nproc,
-            Rlimit {
-                current: Some(1),
-                ..usual
-            },
-        )
-        .unwrap();
+        let one_process = Rlimit {
+            current: Some(1),
+            ..usual
+        };
+        setrlimit(Resource::Nproc, one_process).unwrap();
         assert_error(
             start_counted().wait_blocking(),
             ErrorKind::Spawn,
@@ -192,14 +189,7 @@ fn at_the_process_limit_a_turn_waits_and_callbacks_still_run() {
         setrlimit(Resource::Nproc, usual).unwrap();
 
         let neighbour = start_neighbour(&rig);
-        setrlimit(
-            Resource::Nproc,
-            Rlimit {
-                current: Some(1),
-                ..usual
-            },
-        )
-        .unwrap();
+        setrlimit(Resource::Nproc, one_process).unwrap();
         let waiting: Vec<_> = (0..10).map(|_| start_counted()).collect();
         wait_until("they wait", || {
             warnings_of("`ulimit -u` is 1;") > 0 && rig.codex.snapshot().waiting.len() == 10
