@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::list::Task;
 use crate::journal::ThreadRecord;
-use crate::{CodexOptions, ThreadOptions, TurnOptions, transport};
+use crate::transport::PreparedTurn;
+use crate::{CodexOptions, ThreadOptions, TurnOptions};
 
 #[derive(Debug)]
 pub struct RunOptions {
@@ -23,7 +24,7 @@ pub struct RunOptions {
 impl RunOptions {
     /// Fails if no task could run with these settings, or one of the list could not.
     pub fn check(&self, tasks: &[Task]) -> Result<()> {
-        transport::check_options(&self.codex, &self.thread, &self.turn)?;
+        PreparedTurn::new(&self.codex, &self.thread, &self.turn)?;
         if self.thread.is_ephemeral()
             && let Some(task) = tasks.iter().find(|task| task.inputs.len() > 1)
         {

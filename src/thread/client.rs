@@ -11,7 +11,7 @@ use crate::input::Input;
 use crate::options::{CodexOptions, ThreadOptions, TurnOptions};
 use crate::outcome::{Spend, Turn};
 use crate::runtime::{Admission, OutageGate, Probe, Runtime};
-use crate::transport::{PreparedTurn, Transport};
+use crate::transport::{Connector, PreparedTurn};
 use crate::turn::{OpenTurns, StopReason, TurnShared};
 
 pub(crate) struct ClientShared {
@@ -21,7 +21,7 @@ pub(crate) struct ClientShared {
     pub(crate) runtime: Arc<Runtime>,
     pub(super) admission: Arc<Admission>,
     pub(super) outage_gate: Arc<OutageGate>,
-    pub(super) transport: Transport,
+    pub(crate) connector: Connector,
     spend: Mutex<Spend>,
 }
 
@@ -32,7 +32,7 @@ impl ClientShared {
                 "max_running_turns is 0, so no turn could run",
             ));
         }
-        let (transport, watchdog) = Transport::start(&options)?;
+        let (connector, watchdog) = Connector::start(&options)?;
         let runtime = Runtime::start(watchdog).map_err(Error::cannot_start_helpers)?;
         let admission = Admission::new(options.max_running_turns, options.max_waiting_turns);
         let spend = Spend {
@@ -46,7 +46,7 @@ impl ClientShared {
             runtime: Arc::new(runtime),
             admission: Arc::new(admission),
             outage_gate: Arc::default(),
-            transport,
+            connector,
             spend: Mutex::new(spend),
         })
     }

@@ -13,7 +13,7 @@ use crate::input::Input;
 use crate::options::{ThreadOptions, TurnOptions};
 use crate::outcome::{Spend, Turn};
 use crate::protocol::ThreadId;
-use crate::transport::ThreadTarget;
+use crate::transport::{PreparedTurn, ThreadTarget};
 use crate::turn::{StopReason, TurnHandle, TurnShared};
 
 /// A conversation with an agent, which runs one turn at a time.
@@ -119,9 +119,7 @@ impl Thread {
         self.shared.origin.check()?;
         check_turn_options(&options)?;
         let input = input.into().into_checked()?;
-        let prepared = client
-            .transport
-            .prepare(&client.options, &self.options, &options)?;
+        let prepared = PreparedTurn::new(&client.options, &self.options, &options)?;
 
         let thread_id = self.id();
         let turn = Arc::new(TurnShared::new(

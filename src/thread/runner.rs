@@ -256,8 +256,14 @@ impl TurnRunner {
             span: turn.span.clone(),
         };
 
-        let (report, background_processes) =
-            TurnActor::run(&turn.prepared, request, state, observers).await;
+        let (report, background_processes) = TurnActor::run(
+            &turn.client.connector,
+            &turn.prepared,
+            request,
+            state,
+            observers,
+        )
+        .await;
 
         self.background_processes = background_processes.map(Box::new);
         if begins_this_turns_usage {

@@ -33,6 +33,29 @@ const LOGGED_REFUSALS: [(&str, Warning); 4] = [
 /// This is more than the length of any of them.
 const LOG_OVERLAP_BYTES: usize = 64;
 
+/// Finds refusals in the CLI's stderr.
+#[derive(Default)]
+pub(super) struct LogScanner {
+    /// The end of the logs so far, for a phrase that two reads have split.
+    overlap: Vec<u8>,
+}
+
+impl LogScanner {
+    /// The refusals whose phrase ends in this chunk.
+    pub(super) fn refusals_in(&mut self, chunk: &[u8]) -> Vec<Warning> {
+        let logs = [&self.overlap, chunk].concat();
+        let mut refusals = Vec::new();
+        for (phrase, warning) in LOGGED_REFUSALS {
+            let start = self.overlap.len().saturating_sub(phrase.len() - 1);
+            if memmem::find(&logs[start..], phrase.as_bytes()).is_some() {
+                refusals.push(warning);
+            }
+        }
+        self.overlap = logs[logs.len().saturating_sub(LOG_OVERLAP_BYTES)..].to_vec();
+        refusals
+    }
+}
+
 /// What one attempt's events and logs have shown.
 #[derive(Default)]
 pub(crate) struct Findings {
@@ -42,8 +65,6 @@ pub(crate) struct Findings {
     sandbox_failure: Option<String>,
     /// A command or a patch has succeeded, so the sandbox works.
     has_worked: bool,
-    /// The end of the logs so far, for a phrase that two reads have split.
-    log_overlap: Vec<u8>,
 }
 
 impl Findings {
@@ -92,17 +113,7 @@ impl Findings {
         }
     }
 
-    pub(super) fn observe_logs(&mut self, chunk: &[u8]) {
-        let logs = [&self.log_overlap, chunk].concat();
-        for (phrase, warning) in LOGGED_REFUSALS {
-            if memmem::find(&logs, phrase.as_bytes()).is_some() {
-                self.warn(warning);
-            }
-        }
-        self.log_overlap = logs[logs.len().saturating_sub(LOG_OVERLAP_BYTES)..].to_vec();
-    }
-
-    fn warn(&mut self, warning: Warning) {
+    pub(super) fn warn(&mut self, warning: Warning) {
         if self.warnings.len() < MAX_WARNINGS && !self.warnings.contains(&warning) {
             self.warnings.push(warning);
         }

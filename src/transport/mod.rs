@@ -5,7 +5,9 @@
 //! transport.
 
 mod attempt;
+mod cli;
 mod exec;
+mod facts;
 mod findings;
 mod wording;
 
@@ -15,6 +17,7 @@ use std::time::Instant;
 use crate::error::Result;
 use crate::options::{CodexOptions, ThreadOptions, TurnOptions};
 use crate::process::{ProcessTree, Watchdog};
+use cli::Cli;
 
 pub(crate) use attempt::{
     AttemptEnd, AttemptRequest, Batch, CleanupGuard, Cost, Notice, ThreadTarget,
@@ -23,40 +26,32 @@ pub(crate) use exec::UsageMeter;
 #[cfg(feature = "journal")]
 pub(crate) use findings::Findings;
 
-/// Refuses options that no turn could start with.
-#[cfg(feature = "cli")]
-pub(crate) fn check_options(
-    client: &CodexOptions,
-    thread: &ThreadOptions,
-    turn: &TurnOptions,
-) -> Result<()> {
-    exec::Invocation::new(client, thread, turn)?;
-    Ok(())
-}
-
 /// Starts the attempts of one client.
-pub(crate) enum Transport {
-    Exec(Arc<exec::Exec>),
+pub(crate) struct Connector {
+    cli: Arc<Cli>,
 }
 
-impl Transport {
+impl Connector {
     /// It refuses options that no turn could start with. The watchdog has to be kept alive.
     pub(crate) fn start(options: &CodexOptions) -> Result<(Self, Watchdog)> {
-        let (exec, watchdog) = exec::Exec::start(options)?;
-        Ok((Self::Exec(Arc::new(exec)), watchdog))
+        PreparedTurn::new(options, &ThreadOptions::new(), &TurnOptions::new())?;
+        let (cli, watchdog) = Cli::start(options)?;
+        Ok((Self { cli: Arc::new(cli) }, watchdog))
     }
 
-    /// Checks a turn's options, and works out what all its attempts have in common.
-    pub(crate) fn prepare(
+    /// An error means that the model was not asked.
+    pub(crate) async fn start_attempt(
         &self,
-        client: &CodexOptions,
-        thread: &ThreadOptions,
-        turn: &TurnOptions,
-    ) -> Result<PreparedTurn> {
-        match self {
-            Self::Exec(exec) => {
-                let invocation = exec::Invocation::new(client, thread, turn)?;
-                Ok(PreparedTurn::Exec(exec.clone(), Arc::new(invocation)))
+        turn: &PreparedTurn,
+        request: AttemptRequest,
+        cleanup_guard: CleanupGuard,
+    ) -> Result<(Output, Control)> {
+        match turn {
+            PreparedTurn::Exec(invocation) => {
+                let (output, tree) =
+                    exec::start_attempt(&self.cli, invocation.clone(), request, cleanup_guard)
+                        .await?;
+                Ok((Output::Exec(output), Control::Exec(tree)))
             }
         }
     }
@@ -64,24 +59,18 @@ impl Transport {
 
 /// A turn's options, in the form that its transport needs.
 pub(crate) enum PreparedTurn {
-    Exec(Arc<exec::Exec>, Arc<exec::Invocation>),
+    Exec(Arc<exec::Invocation>),
 }
 
 impl PreparedTurn {
-    /// An error means that the model was not asked.
-    pub(crate) async fn start_attempt(
-        &self,
-        request: AttemptRequest,
-        cleanup_guard: CleanupGuard,
-    ) -> Result<(Output, Control)> {
-        match self {
-            Self::Exec(exec, invocation) => {
-                let (output, tree) = exec
-                    .start_attempt(invocation.clone(), request, cleanup_guard)
-                    .await?;
-                Ok((Output::Exec(output), Control::Exec(tree)))
-            }
-        }
+    /// Checks a turn's options, and works out what all its attempts have in common.
+    pub(crate) fn new(
+        client: &CodexOptions,
+        thread: &ThreadOptions,
+        turn: &TurnOptions,
+    ) -> Result<Self> {
+        let invocation = exec::Invocation::new(client, thread, turn)?;
+        Ok(Self::Exec(Arc::new(invocation)))
     }
 }
 

@@ -22,7 +22,9 @@ use super::shared::{Cancel, TurnShared};
 use super::state::{Action, AttemptState};
 use crate::delivery::Backlog;
 use crate::protocol::Event;
-use crate::transport::{AttemptEnd, AttemptRequest, Batch, Control, Output, PreparedTurn};
+use crate::transport::{
+    AttemptEnd, AttemptRequest, Batch, Connector, Control, Output, PreparedTurn,
+};
 use crate::warning::Warning;
 
 /// Asks the thread's actor to send events to the subscribers. The answer names those to wait for.
@@ -74,6 +76,7 @@ impl TurnActor {
     /// The start, the state and the report are boxed, because each future that they pass through
     /// would otherwise keep room for them while the attempt runs.
     pub(crate) async fn run(
+        connector: &Connector,
         prepared: &PreparedTurn,
         request: AttemptRequest,
         state: Box<AttemptState>,
@@ -83,7 +86,7 @@ impl TurnActor {
         let (cleanup_guard, cleaned_up) = oneshot::channel();
         let turn = observers.turn.clone();
 
-        let start = Box::pin(prepared.start_attempt(request, cleanup_guard));
+        let start = Box::pin(connector.start_attempt(prepared, request, cleanup_guard));
         let (report, control) = match start.await {
             Ok((output, control)) => Self::supervise(output, control, state, observers).await,
             Err(error) => (Box::new(AttemptReport::could_not_start(error)), None),

@@ -9,18 +9,13 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 
-use super::config::Config;
-use super::env::{API_KEY, Environment};
-use super::provider::{ProviderFlags, Providers};
 use crate::error::{Error, Result};
 use crate::input::absolute;
 use crate::options::{CodexOptions, PriorUsage, ThreadOptions, TurnOptions};
 use crate::schema::OutputSchema;
 use crate::secrets::{Secrets, shorten};
 use crate::transport::attempt::ThreadTarget;
-
-/// Linux's limit on one argument or variable, less the NUL that ends it.
-const MAX_TEXT_BYTES: usize = 128 * 1024 - 1;
+use crate::transport::cli::{Config, Environment, ProviderFlags, Settings, check_text};
 
 /// How much of a flag's name an error quotes.
 const FLAG_CHARS: usize = 50;
@@ -72,14 +67,16 @@ impl Invocation {
     ) -> Result<Self> {
         let extra_args: Vec<_> = thread.extra_args.iter().map(|arg| arg.0.clone()).collect();
         let extra_flags = parse_extra_args(&extra_args)?;
-        let mut env = Environment::new(client, thread)?;
-        let mut config = config(client, thread, &extra_flags)?;
-
-        let providers = Providers::read(&provider_flags(thread, &extra_flags), &config, &env);
-        if let Some(url) = &client.base_url {
-            providers.redirect(&url.0, &mut config, &mut env)?;
-        }
-        hide_keys(&providers, &env, &mut config)?;
+        let Settings {
+            env,
+            config,
+            providers,
+        } = Settings::new(
+            client,
+            thread,
+            &provider_flags(thread, &extra_flags),
+            extra_config(&extra_flags)?,
+        )?;
 
         let mut flags = Vec::new();
         for argument in config.into_arguments() {
@@ -133,11 +130,7 @@ impl Invocation {
     }
 
     pub(super) fn secrets(&self) -> Secrets {
-        let mut secrets = self.env.secrets();
-        for key in &self.provider_keys {
-            secrets.add(key);
-        }
-        secrets
+        self.env.secrets(&self.provider_keys)
     }
 
     pub(super) fn apply(&self, command: &mut Command, target: &ThreadTarget, files: &Files) {
@@ -168,33 +161,12 @@ impl Invocation {
     }
 }
 
-fn config(
-    client: &CodexOptions,
-    thread: &ThreadOptions,
-    extra_flags: &[ExtraFlag],
-) -> Result<Config> {
+fn extra_config(extra_flags: &[ExtraFlag]) -> Result<Config> {
     let mut config = Config::default();
     for flag in extra_flags {
         if let ("-c" | "--config", Some(entry)) = (flag.name.as_str(), &flag.value) {
             config.record_extra(entry)?;
         }
-    }
-    config.extend(&client.overrides)?;
-    config.extend(&thread.overrides)?;
-    if let Some(url) = &client.base_url {
-        config.set("openai_base_url", &url.0.as_str().into())?;
-    }
-    if let Some(effort) = &thread.model_reasoning_effort {
-        config.set("model_reasoning_effort", &effort.as_str().into())?;
-    }
-    if let Some(is_enabled) = thread.network_access_enabled {
-        config.set("sandbox_workspace_write.network_access", &is_enabled.into())?;
-    }
-    if let Some(mode) = &thread.web_search_mode {
-        config.set("web_search", &mode.as_str().into())?;
-    }
-    if let Some(policy) = &thread.approval_policy {
-        config.set("approval_policy", &policy.as_str().into())?;
     }
     Ok(config)
 }
@@ -219,20 +191,6 @@ fn provider_flags<'a>(
         }
     }
     flags
-}
-
-/// Blanks the keys for the agent's commands, which could otherwise read them in every sandbox mode.
-fn hide_keys(providers: &Providers, env: &Environment, config: &mut Config) -> Result<()> {
-    // A provider's variable is blanked even if it is unset here, because a launcher or the CLI's
-    // `.env` file may set it.
-    let mut variables = providers.key_variables();
-    if env.get(API_KEY).is_some() {
-        variables.insert(API_KEY);
-    }
-    for name in variables {
-        config.set_text("shell_environment_policy", &["set", name], "")?;
-    }
-    Ok(())
 }
 
 /// A flag among the user's extra arguments.
@@ -305,17 +263,4 @@ fn checked_flag(name: &str, value: impl AsRef<OsStr>) -> Result<OsString> {
     let argument = flag(name, value);
     check_text(&argument, || format!("the value for {name}"))?;
     Ok(argument)
-}
-
-/// Refuses an argument or a `name=value` of the environment that the kernel would not pass on. The
-/// error says what `describe` returns and never quotes the text, which may hold a secret.
-pub(super) fn check_text(text: &OsStr, describe: impl FnOnce() -> String) -> Result<()> {
-    let problem = if text.as_encoded_bytes().contains(&0) {
-        "holds a NUL"
-    } else if cfg!(target_os = "linux") && text.len() > MAX_TEXT_BYTES {
-        "is too long: Linux allows 128 KiB for one argument or variable, so put the text in a file"
-    } else {
-        return Ok(());
-    };
-    Err(Error::invalid_input(format!("{} {problem}", describe())))
 }

@@ -5,16 +5,15 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 
 use super::args::Invocation;
-use super::exit::{self, MAX_MESSAGE_CHARS, StderrTail};
 use super::usage::{Measurement, UsageReport};
 use super::wire::{BadLine, Decoder};
 use crate::error::{Error, ErrorKind, FailureReason};
-use crate::protocol::{Event, ThreadId, Usage};
-use crate::resume::Progress;
-use crate::secrets::{Secrets, shorten};
-use crate::transport::attempt::{AttemptEnd, Batch, Notice};
-use crate::transport::findings::Findings;
-use crate::transport::wording::{reason_for, retry_after};
+use crate::protocol::{Event, ThreadId};
+use crate::secrets::Secrets;
+use crate::transport::attempt::{AttemptEnd, Batch};
+use crate::transport::cli::exit::{self, StderrTail};
+use crate::transport::facts::Facts;
+use crate::transport::findings::LogScanner;
 
 pub(super) struct EventStream {
     invocation: Arc<Invocation>,
@@ -24,13 +23,9 @@ pub(super) struct EventStream {
     /// `None` after a fault. The rest of stdout is then discarded.
     decoder: Option<Decoder>,
     stderr: StderrTail,
-    progress: Progress,
-    findings: Findings,
+    log_scanner: LogScanner,
+    facts: Facts,
     had_bad_line: bool,
-    /// The thread's total, from `turn.completed`.
-    completed: Option<Usage>,
-    failure: Option<Error>,
-    last_notice: Option<String>,
 }
 
 impl EventStream {
@@ -47,19 +42,20 @@ impl EventStream {
             measurement,
             decoder: Some(decoder),
             stderr: StderrTail::default(),
-            progress: Progress::NotStarted,
-            findings: Findings::default(),
+            log_scanner: LogScanner::default(),
+            facts: Facts::default(),
             had_bad_line: false,
-            completed: None,
-            failure: None,
-            last_notice: None,
         }
     }
 
     pub(super) fn push_stderr(&mut self, chunk: &[u8], batch: &mut Batch) {
         self.stderr.push(chunk);
-        self.findings.observe_logs(chunk);
-        batch.warnings.extend(self.findings.take_new_warnings());
+        for warning in self.log_scanner.refusals_in(chunk) {
+            self.facts.findings.warn(warning);
+        }
+        batch
+            .warnings
+            .extend(self.facts.findings.take_new_warnings());
     }
 
     /// Adds the events that this chunk completes to the batch.
@@ -101,9 +97,14 @@ impl EventStream {
                 return;
             }
             self.secrets.redact_notice(event);
-            self.record(event);
+            if matches!(event, Event::ThreadStarted { .. }) {
+                self.measurement.thread_started();
+            }
+            self.facts.record(event);
         }
-        batch.warnings.extend(self.findings.take_new_warnings());
+        batch
+            .warnings
+            .extend(self.facts.findings.take_new_warnings());
         if let Some(line) = bad_line {
             batch.fault = Some(self.protocol_error(&line));
             self.had_bad_line = true;
@@ -141,67 +142,36 @@ impl EventStream {
         Error::new(ErrorKind::Protocol, message)
     }
 
-    fn record(&mut self, event: &Event) {
-        self.progress = self.progress.max(Progress::shown_by(event));
-        self.findings.observe(event);
-        // Any other event is progress, after which an earlier notice explains nothing.
-        self.last_notice = event
-            .notice()
-            .map(|notice| shorten(notice, MAX_MESSAGE_CHARS));
-        match event {
-            Event::ThreadStarted { .. } => self.measurement.thread_started(),
-            Event::TurnCompleted { usage } => self.completed = Some(*usage),
-            Event::TurnFailed { message } => {
-                let mut error =
-                    Error::new(ErrorKind::TurnFailed, shorten(message, MAX_MESSAGE_CHARS));
-                error.details_mut().retry_after = retry_after(message);
-                self.failure = Some(error.with_reason(reason_for(message)));
-            }
-            _ => {}
-        }
-    }
-
     fn end(&mut self, status: io::Result<ExitStatus>) -> AttemptEnd {
         let stderr = self.stderr.text(&self.secrets);
         let working_directory = self.invocation.working_directory.as_deref();
-        let unclean_exit = exit::error_for(&status, &stderr, self.progress, working_directory);
+        let unclean_exit =
+            exit::error_for(&status, &stderr, self.facts.progress, working_directory);
         let exit_status = status.ok();
 
         // After a bad line, or an exit that could not be seen, there is no telling what happened.
         let is_in_doubt = self.had_bad_line || exit_status.is_none();
         let reason = unclean_exit.as_ref().and_then(Error::reason);
-        let has_overflowed =
-            self.failure.as_ref().and_then(Error::reason) == Some(FailureReason::ContextWindow);
-        let report = match self.completed {
-            Some(total) if self.findings.model_was_not_asked(total) => UsageReport::NothingSpent,
+        let has_overflowed = self.facts.failure.as_ref().and_then(Error::reason)
+            == Some(FailureReason::ContextWindow);
+        let report = match self.facts.completed {
+            Some(total) if self.facts.findings.model_was_not_asked(total) => {
+                UsageReport::NothingSpent
+            }
             Some(total) => UsageReport::Total(total),
             None if has_overflowed => UsageReport::TotalReset,
-            None if self.progress.may_have_spent() || is_in_doubt => UsageReport::Missing,
+            None if self.facts.progress.may_have_spent() || is_in_doubt => UsageReport::Missing,
             None if reason == Some(FailureReason::ThreadLocked) => {
                 UsageReport::ThreadInUseElsewhere
             }
             None => UsageReport::NothingSpent,
         };
 
-        let mut failure = self.failure.take();
-        if let (None, Some(total)) = (&failure, self.completed) {
-            failure = self.findings.failure(total);
-        }
-        let last_notice = self.last_notice.take().map(|message| Notice {
-            reason: reason_for(&message),
-            message,
-        });
         AttemptEnd {
-            completed: self.completed,
-            failure,
             unclean_exit,
-            last_notice,
-            has_started: self.progress != Progress::NotStarted,
-            prompt_arrived: self.progress.prompt_arrived(),
-            thread_is_saved: self.progress.thread_is_saved(),
-            cost: self.measurement.finish(report),
             stderr: Some(stderr),
             exit_status,
+            ..self.facts.end(self.measurement.finish(report))
         }
     }
 }

@@ -24,14 +24,14 @@ const ORDINARY_VARIABLES: [&str; 10] = [
 ];
 
 /// The flags that bear on which providers the CLI knows and uses.
-pub(super) struct ProviderFlags<'a> {
-    pub(super) profile: Option<&'a str>,
-    pub(super) local_provider: Option<&'a str>,
-    pub(super) oss: bool,
-    pub(super) ignore_user_config: bool,
+pub(in crate::transport) struct ProviderFlags<'a> {
+    pub(in crate::transport) profile: Option<&'a str>,
+    pub(in crate::transport) local_provider: Option<&'a str>,
+    pub(in crate::transport) oss: bool,
+    pub(in crate::transport) ignore_user_config: bool,
 }
 
-pub(super) struct Providers {
+pub(in crate::transport) struct Providers {
     /// The tables from which the CLI builds its config. Later ones win.
     layers: Vec<Table>,
     /// The layer that our own entries cannot override.
@@ -98,7 +98,7 @@ impl Providers {
     }
 
     /// The variables that hold a key or a header of any provider, whether it is in use or not.
-    pub(super) fn key_variables(&self) -> BTreeSet<&str> {
+    pub(in crate::transport) fn key_variables(&self) -> BTreeSet<&str> {
         let mut names = BTreeSet::new();
         for provider in self.definitions() {
             names.extend(provider.get("env_key").and_then(Value::as_str));
@@ -111,7 +111,7 @@ impl Providers {
     }
 
     /// The providers' keys themselves, which a service may quote in an error.
-    pub(super) fn keys(&self, env: &Environment) -> Box<[String]> {
+    pub(in crate::transport) fn keys(&self, env: &Environment) -> Box<[String]> {
         let mut values = Vec::new();
         for name in self.key_variables() {
             if let Some(value) = env.get(name) {

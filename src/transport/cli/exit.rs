@@ -14,7 +14,7 @@ use crate::shortage::Shortage;
 use crate::transport::wording::reason_for_start_up;
 
 /// How much of a message of the CLI's is quoted in an error.
-pub(super) const MAX_MESSAGE_CHARS: usize = 2000;
+pub(in crate::transport) const MAX_MESSAGE_CHARS: usize = 2000;
 const TAIL_BYTES: usize = 16 << 10;
 
 /// The CLI says these on resuming, on forking, and for a thread whose CLI was killed while it wrote
@@ -37,7 +37,7 @@ const SHORTAGES: [(&str, Shortage); 10] = [
 ];
 
 /// `None` for a clean exit.
-pub(super) fn error_for(
+pub(in crate::transport) fn error_for(
     status: &io::Result<ExitStatus>,
     stderr: &str,
     progress: Progress,
@@ -169,10 +169,10 @@ fn shortage(status: ExitStatus, logs: &str) -> Option<Shortage> {
 
 /// The end of stderr.
 #[derive(Default)]
-pub(super) struct StderrTail(Vec<u8>);
+pub(in crate::transport) struct StderrTail(Vec<u8>);
 
 impl StderrTail {
-    pub(super) fn push(&mut self, chunk: &[u8]) {
+    pub(in crate::transport) fn push(&mut self, chunk: &[u8]) {
         // Twice the tail is kept, so that a key that straddles its start is still whole when it is
         // redacted.
         const KEPT_BYTES: usize = 2 * TAIL_BYTES;
@@ -182,7 +182,7 @@ impl StderrTail {
         self.0.extend_from_slice(chunk);
     }
 
-    pub(super) fn text(&self, secrets: &Secrets) -> String {
+    pub(in crate::transport) fn text(&self, secrets: &Secrets) -> String {
         let mut text = String::from_utf8_lossy(&self.0).into_owned();
         secrets.redact(&mut text);
         let mut start = text.len().saturating_sub(TAIL_BYTES);

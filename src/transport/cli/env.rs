@@ -4,15 +4,15 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::process::Command;
 
-use super::args::check_text;
+use super::text::check_text;
 use crate::error::{Error, Result};
 use crate::options::{CodexOptions, ThreadOptions};
 use crate::secrets::Secrets;
 
-pub(super) const API_KEY: &str = "CODEX_API_KEY";
+pub(in crate::transport) const API_KEY: &str = "CODEX_API_KEY";
 const ORIGINATOR: &str = "CODEX_INTERNAL_ORIGINATOR_OVERRIDE";
 
-pub(super) struct Environment {
+pub(in crate::transport) struct Environment {
     inherit: bool,
     /// Later entries win.
     variables: Vec<(OsString, OsString)>,
@@ -45,12 +45,12 @@ impl Environment {
         Ok(env)
     }
 
-    pub(super) fn set(&mut self, key: &str, value: &str) {
+    pub(in crate::transport) fn set(&mut self, key: &str, value: &str) {
         self.variables.push((key.into(), value.into()));
     }
 
     /// The value that the CLI will see, unless that is empty.
-    pub(super) fn get(&self, key: &str) -> Option<OsString> {
+    pub(in crate::transport) fn get(&self, key: &str) -> Option<OsString> {
         let value = match self.variables.iter().rfind(|(name, _)| name == key) {
             Some((_, value)) => value.clone(),
             None if self.inherit => env::var_os(key)?,
@@ -76,7 +76,7 @@ impl Environment {
     }
 
     /// The API keys, and whatever else the options set under a name that sounds secret.
-    pub(super) fn secrets(&self) -> Secrets {
+    pub(in crate::transport) fn secrets(&self, provider_keys: &[String]) -> Secrets {
         let mut secrets = Secrets::default();
         for (key, value) in &self.variables {
             if sounds_secret(key) {
@@ -88,10 +88,13 @@ impl Environment {
                 secrets.add(&value.to_string_lossy());
             }
         }
+        for key in provider_keys {
+            secrets.add(key);
+        }
         secrets
     }
 
-    pub(super) fn apply(&self, command: &mut Command) {
+    pub(in crate::transport) fn apply(&self, command: &mut Command) {
         if !self.inherit {
             command.env_clear();
         }

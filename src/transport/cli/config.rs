@@ -3,7 +3,7 @@
 use serde_json::Value;
 use toml::Table;
 
-use super::args::check_text;
+use super::text::check_text;
 use crate::error::{Error, Result};
 use crate::options::Overrides;
 use crate::secrets::shorten;
@@ -15,7 +15,7 @@ const MAX_KEY_PARTS: usize = 64;
 
 /// Later entries win.
 #[derive(Default)]
-pub(super) struct Config {
+pub(in crate::transport) struct Config {
     arguments: Vec<String>,
     /// What the CLI makes of the entries.
     table: Table,
@@ -39,7 +39,7 @@ impl Config {
         Ok(())
     }
 
-    pub(super) fn set(&mut self, key: &str, value: &Value) -> Result<()> {
+    pub(in crate::transport) fn set(&mut self, key: &str, value: &Value) -> Result<()> {
         // A table is set entry by entry, so that its siblings in the user's config stay. The CLI
         // splits a path at every dot, so a table with such keys has to go whole.
         if let Value::Object(table) = value
@@ -70,7 +70,12 @@ impl Config {
     }
 
     /// Sets the entry at `path` in the table `root`. The names may hold any character.
-    pub(super) fn set_text(&mut self, root: &str, path: &[&str], text: &str) -> Result<()> {
+    pub(in crate::transport) fn set_text(
+        &mut self,
+        root: &str,
+        path: &[&str],
+        text: &str,
+    ) -> Result<()> {
         if path.iter().all(|name| is_bare(name)) {
             return self.set(&format!("{root}.{}", path.join(".")), &text.into());
         }
@@ -83,7 +88,7 @@ impl Config {
     }
 
     /// Takes account of an entry that reaches the CLI among the user's extra arguments.
-    pub(super) fn record_extra(&mut self, entry: &str) -> Result<()> {
+    pub(in crate::transport) fn record_extra(&mut self, entry: &str) -> Result<()> {
         let (key, value) = split_entry(entry)?;
         self.record(key, value);
         Ok(())
@@ -99,11 +104,11 @@ impl Config {
         insert(&mut self.table, &path, value);
     }
 
-    pub(super) fn table(&self) -> &Table {
+    pub(in crate::transport) fn table(&self) -> &Table {
         &self.table
     }
 
-    pub(super) fn into_arguments(self) -> Vec<String> {
+    pub(in crate::transport) fn into_arguments(self) -> Vec<String> {
         self.arguments
     }
 }
