@@ -85,7 +85,7 @@ impl Codex {
 
     /// What all turns have used.
     pub fn spend(&self) -> Spend {
-        self.client.spend()
+        self.client.account.spend()
     }
 
     /// The open turns, the tally of ended ones, and the spend. Its cost grows with the number of

@@ -52,15 +52,18 @@ pub enum ErrorKind {
     TimedOut,
     /// The turn was silent for longer than its `stall_timeout`.
     Stalled,
-    /// `max_waiting_turns` turns are already waiting.
+    /// `max_waiting_turns` turns are already waiting, or a turn on a shared server ran too far
+    /// ahead of a subscriber.
     Overloaded,
-    /// The `token_budget` has been reached.
+    /// The client's `token_budget` or the turn's `token_limit` has been reached.
     BudgetExceeded,
     /// The answer is not JSON of the expected shape. See [`Error::output`].
     InvalidOutput,
+    /// The turn ended before the agent had what `TurnHandle::steer` was given.
+    TurnEnded,
 }
 
-/// Why a turn failed, as far as the CLI's message tells. The CLI gives no error codes.
+/// Why a turn failed, as far as the CLI's error code or message tells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -87,6 +90,8 @@ pub enum FailureReason {
     PromptBlocked,
     /// The CLI's sandbox cannot start on this machine, so no command could run.
     SandboxUnavailable,
+    /// The app-server that ran the turn died, or stopped answering.
+    ServerLost,
 }
 
 /// Why a turn was refused or did not succeed. Cheap to clone.

@@ -40,6 +40,7 @@ compile_error!(
     "codex-supervisor needs a Unix system: it stops turns with signals and process groups"
 );
 
+mod budget;
 mod codex;
 mod delivery;
 mod error;

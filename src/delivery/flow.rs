@@ -63,13 +63,12 @@ impl FlowControl {
         backlog: &mut Backlog,
     ) -> Option<Delivery> {
         if payload.outcome.is_none() && self.must_skip_events(payload) {
-            *self.missed_events.entry(payload.turn_id).or_default() += payload.events.len() as u64;
+            let missed = payload.skipped + payload.events.len() as u64;
+            *self.missed_events.entry(payload.turn_id).or_default() += missed;
             return None;
         }
-        let missed_events = self
-            .missed_events
-            .remove(&payload.turn_id)
-            .unwrap_or_default();
+        let missed_before = self.missed_events.remove(&payload.turn_id);
+        let missed_events = missed_before.unwrap_or_default() + payload.skipped;
         let Some(payload) = self.fit_outcome(payload) else {
             self.missed_outcomes += 1;
             return None;
@@ -194,6 +193,7 @@ mod tests {
 
     fn outcome() -> Arc<Payload> {
         Arc::new(Payload {
+            skipped: 0,
             turn_id: TurnId::next(),
             thread_id: None,
             label: None,

@@ -35,6 +35,8 @@ pub(crate) struct Payload {
     pub(crate) events: Vec<Event>,
     /// The length of the events' lines, or for an outcome that of the lines that its items came in.
     pub(crate) bytes: usize,
+    /// How many events the transport has dropped before these.
+    pub(crate) skipped: u64,
     /// These are only for the journal, which has to store them before the turn ends.
     pub(crate) warnings: Vec<Warning>,
     pub(crate) outcome: Option<Result<Turn>>,
@@ -148,7 +150,7 @@ impl Delivery {
     }
 
     /// How many events of this turn the subscriber skipped just before these; see
-    /// [`WhenSlow`](crate::WhenSlow).
+    /// [`WhenSlow`](crate::WhenSlow). It includes the deltas that a shared server's turn has dropped.
     pub fn missed(&self) -> u64 {
         self.missed
     }

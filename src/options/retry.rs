@@ -5,11 +5,12 @@ use crate::error::{Error, ErrorKind, FailureReason};
 
 /// When and how a failed turn is tried again.
 ///
-/// Rate limits, an unavailable service, stalls, and a thread or database locked by another process
-/// are retried; nothing else is. Once the model has produced an item, a retry resumes the thread
-/// with the continuation prompt and the same schema, so that finished work is not asked for twice.
-/// Until then it sends the original prompt. A turn gives up its slot while it waits, and a rate
-/// limit holds back every other start on the same [`Codex`](crate::Codex) for as long.
+/// Rate limits, an unavailable service, stalls, a lost app-server, and a thread or database locked
+/// by another process are retried; nothing else is. Once the model has produced an item, a retry
+/// resumes the thread with the continuation prompt and the same schema, so that finished work is
+/// not asked for twice. Until then it sends the original prompt. A turn gives up its slot while it
+/// waits, and a rate limit holds back every other start on the same [`Codex`](crate::Codex) for as
+/// long.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct RetryPolicy {
@@ -66,14 +67,14 @@ impl RetryPolicy {
     }
 
     pub(crate) fn allows(&self, error: &Error, attempts: u32) -> bool {
-        use FailureReason::{DatabaseLocked, RateLimited, ThreadLocked, Unavailable};
+        use FailureReason::{DatabaseLocked, RateLimited, ServerLost, ThreadLocked, Unavailable};
 
         let is_transient = match error.kind() {
             ErrorKind::Stalled => matches!(error.reason(), None | Some(RateLimited | Unavailable)),
             ErrorKind::TurnFailed | ErrorKind::Exit => {
                 matches!(
                     error.reason(),
-                    Some(RateLimited | Unavailable | ThreadLocked | DatabaseLocked)
+                    Some(RateLimited | Unavailable | ThreadLocked | DatabaseLocked | ServerLost)
                 )
             }
             _ => false,

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::item::Item;
+use super::item::{DeltaKind, Item};
 use super::thread_id::ThreadId;
 use super::usage::Usage;
 
@@ -40,10 +40,30 @@ pub enum Event {
         /// The whole item as it is now.
         item: Item,
     },
+    /// More text of an item that has yet to complete. Only an app-server transport sends it.
+    ///
+    /// Deltas are a preview, and some may be missing, as the first output of a command always is.
+    /// The completed item has the whole text.
+    #[non_exhaustive]
+    ItemDelta {
+        /// See [`Item::id`].
+        item_id: String,
+        /// What has been added.
+        text: String,
+        /// What it is a part of.
+        kind: DeltaKind,
+    },
     /// An item reached its final state.
     ItemCompleted {
         /// The finished item.
         item: Item,
+    },
+    /// The model has given another response, and its tools have returned. Only an app-server
+    /// transport sends it.
+    #[non_exhaustive]
+    UsageUpdated {
+        /// What this turn has used so far, over all its attempts.
+        usage: Usage,
     },
     /// The model is done. The turn succeeds once the CLI has exited cleanly too.
     TurnCompleted {

@@ -148,6 +148,7 @@ impl Publisher {
         let payload = Arc::new(Payload {
             events: batch.events,
             bytes: batch.bytes,
+            skipped: batch.skipped,
             warnings: batch.warnings,
             is_stopping: batch.is_stopping,
             ..self.empty_payload()
@@ -216,6 +217,7 @@ impl Publisher {
             attempt,
             events: Vec::new(),
             bytes: 0,
+            skipped: 0,
             warnings: Vec::new(),
             outcome: None,
             is_abridged: false,

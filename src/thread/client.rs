@@ -5,14 +5,15 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tracing::Span;
 
+use crate::budget::Account;
 use crate::delivery::{CallbackQueue, Subscribers};
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::Input;
 use crate::options::{CodexOptions, ThreadOptions, TurnOptions};
-use crate::outcome::{Spend, Turn};
+use crate::outcome::Turn;
 use crate::runtime::{Admission, OutageGate, Probe, Runtime};
 use crate::transport::{Connector, PreparedTurn};
-use crate::turn::{OpenTurns, StopReason, TurnShared};
+use crate::turn::{OpenTurns, TurnShared};
 
 pub(crate) struct ClientShared {
     pub(crate) options: CodexOptions,
@@ -22,7 +23,7 @@ pub(crate) struct ClientShared {
     pub(super) admission: Arc<Admission>,
     pub(super) outage_gate: Arc<OutageGate>,
     pub(crate) connector: Connector,
-    spend: Mutex<Spend>,
+    pub(crate) account: Arc<Account>,
 }
 
 impl ClientShared {
@@ -35,10 +36,7 @@ impl ClientShared {
         let (connector, watchdog) = Connector::start(&options)?;
         let runtime = Runtime::start(watchdog).map_err(Error::cannot_start_helpers)?;
         let admission = Admission::new(options.max_running_turns, options.max_waiting_turns);
-        let spend = Spend {
-            usage: options.prior_usage,
-            unmetered: 0,
-        };
+        let account = Account::new(options.token_budget, options.prior_usage);
         Ok(Self {
             options,
             open_turns: OpenTurns::default(),
@@ -47,28 +45,8 @@ impl ClientShared {
             admission: Arc::new(admission),
             outage_gate: Arc::default(),
             connector,
-            spend: Mutex::new(spend),
+            account: Arc::new(account),
         })
-    }
-
-    pub(crate) fn spend(&self) -> Spend {
-        *self.spend.lock()
-    }
-
-    pub(super) fn add_spend(&self, spend: Spend) {
-        self.spend.lock().add(spend);
-    }
-
-    /// Fails once the token budget is reached.
-    pub(super) fn check_budget(&self) -> Result<(), StopReason> {
-        let Some(budget) = self.options.token_budget else {
-            return Ok(());
-        };
-        let used = self.spend().usage.total_tokens();
-        if used >= budget {
-            return Err(StopReason::OverBudget { budget, used });
-        }
-        Ok(())
     }
 }
 

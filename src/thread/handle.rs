@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use super::actor::ThreadActor;
 use super::client::{AcceptedTurn, ClientShared};
 use super::shared::{ThreadRegistry, ThreadShared};
+use crate::budget::Overrun;
 use crate::delivery::{CallbackQueue, Callbacks, Delivery, Events, Subscription, WhenSlow};
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::Input;
@@ -113,9 +114,7 @@ impl Thread {
     ) -> Result<TurnHandle> {
         let client = &self.client;
         client.open_turns.check_not_shut_down()?;
-        client
-            .check_budget()
-            .map_err(|reason| reason.to_error(None))?;
+        client.account.check().map_err(Overrun::to_error)?;
         self.shared.origin.check()?;
         check_turn_options(&options)?;
         let input = input.into().into_checked()?;

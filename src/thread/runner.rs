@@ -18,7 +18,7 @@ use crate::protocol::Usage;
 use crate::resume;
 use crate::runtime::QueueEntry;
 use crate::shortage::Shortage;
-use crate::transport::{AttemptRequest, ThreadTarget};
+use crate::transport::{AttemptRequest, Cost, ThreadTarget};
 use crate::turn::{
     AttemptReport, AttemptState, BackgroundProcesses, Broadcast, Limits, Observers, Stage,
     StopReason, Timeout, TurnActor, decide_outcome, sleep_past,
@@ -46,6 +46,8 @@ pub(super) struct TurnRunner {
     /// It starts with the first attempt.
     timeout: Option<Timeout>,
     prompt_arrived: bool,
+    /// The sum over the attempts whose cost is known.
+    usage: Usage,
     /// The tokens of an earlier turn are unreported, and would pass for this one's.
     usage_is_mixed: bool,
     last_failure: Option<Error>,
@@ -71,6 +73,7 @@ impl TurnRunner {
             inferred_shortages: 0,
             timeout: None,
             prompt_arrived: false,
+            usage: Usage::default(),
             usage_is_mixed: false,
             last_failure: None,
             transcript: Transcript::default(),
@@ -97,7 +100,7 @@ impl TurnRunner {
             None => {}
         }
         match outcome {
-            Ok(thread_usage) => Ok(self.into_turn(report.end.cost.usage, thread_usage)),
+            Ok(thread_usage) => Ok(self.into_turn(report.end.cost, thread_usage)),
             Err(error) => Err(self.into_error(error)),
         }
     }
@@ -150,7 +153,8 @@ impl TurnRunner {
 
     fn begin_attempt(&mut self) -> Result<(), StopReason> {
         if self.attempts == 0 {
-            self.turn.client.check_budget()?;
+            let account = &self.turn.client.account;
+            account.check().map_err(StopReason::OverBudget)?;
             let length = self.turn.options.timeout;
             self.timeout = length.map(|length| Timeout::new(Instant::now(), length));
         }
@@ -270,7 +274,8 @@ impl TurnRunner {
             self.usage_is_mixed = report.end.cost.follows_unknown;
         }
         self.thread.attempt_ended(&report.end);
-        turn.client.add_spend(report.end.cost.spend());
+        self.usage += report.end.cost.usage.unwrap_or_default();
+        turn.client.account.add(report.end.cost.uncharged());
         report
     }
 
@@ -380,9 +385,10 @@ impl TurnRunner {
         self.turn.shared.cancel_reason()
     }
 
-    /// `usage` is the last attempt's, which includes that of earlier ones whose cost was unknown.
-    fn into_turn(self, usage: Option<Usage>, thread_usage: Usage) -> Turn {
-        let usage = if self.usage_is_mixed { None } else { usage };
+    /// If the last attempt's cost is known, it includes that of earlier ones whose cost was not.
+    fn into_turn(self, last_cost: Cost, thread_usage: Usage) -> Turn {
+        let is_known = last_cost.usage.is_some() && !self.usage_is_mixed;
+        let usage = is_known.then_some(self.usage);
         self.transcript
             .into_turn(self.thread.id(), usage, thread_usage, self.attempts)
     }

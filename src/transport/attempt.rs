@@ -63,7 +63,11 @@ pub(crate) struct Batch {
     pub(crate) events: Vec<Event>,
     /// The length of the lines that the events came in.
     pub(crate) bytes: usize,
+    /// How many events the transport has dropped before these, because they were not read in time.
+    pub(crate) skipped: u64,
     pub(crate) warnings: Vec<Warning>,
+    /// From here on, the agent waits for an approval handler or a tool of the user's.
+    pub(crate) waits_for_handler: bool,
     /// Why the attempt has to be stopped, such as a line that is not an event. No events follow.
     pub(crate) fault: Option<Error>,
     /// Only the last batch has it.
@@ -111,19 +115,34 @@ pub(crate) struct Cost {
     /// An earlier attempt's cost was unknown. Its tokens are part of the next `usage` that is
     /// known.
     pub(crate) follows_unknown: bool,
+    /// The attempt was cut off, so a response may be missing from `usage`.
+    pub(crate) is_partial: bool,
+    /// The transport has charged `usage` to the client's account while the attempt ran.
+    pub(crate) is_charged: bool,
 }
 
 impl Cost {
     pub(crate) const UNKNOWN: Self = Self {
         usage: None,
         follows_unknown: false,
+        is_partial: false,
+        is_charged: false,
     };
 
     pub(crate) fn spend(self) -> Spend {
         Spend {
             usage: self.usage.unwrap_or_default(),
-            unmetered: u64::from(self.usage.is_none()),
+            unmetered: u64::from(self.usage.is_none() || self.is_partial),
         }
+    }
+
+    /// What is left to add to the client's account.
+    pub(crate) fn uncharged(self) -> Spend {
+        let mut spend = self.spend();
+        if self.is_charged {
+            spend.usage = Usage::default();
+        }
+        spend
     }
 }
 
@@ -131,7 +150,7 @@ impl Default for Cost {
     fn default() -> Self {
         Self {
             usage: Some(Usage::default()),
-            follows_unknown: false,
+            ..Self::UNKNOWN
         }
     }
 }

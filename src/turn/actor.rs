@@ -32,6 +32,7 @@ pub(crate) struct Broadcast {
     pub(crate) events: Vec<Event>,
     /// The length of the lines that the events came in.
     pub(crate) bytes: usize,
+    pub(crate) skipped: u64,
     pub(crate) warnings: Vec<Warning>,
     pub(crate) is_stopping: bool,
 }
@@ -189,6 +190,7 @@ impl RunningAttempt {
         let message = Broadcast {
             events: batch.events,
             bytes: batch.bytes,
+            skipped: batch.skipped,
             warnings: batch.warnings,
             is_stopping,
         };

@@ -62,13 +62,15 @@ impl Timeout {
     }
 }
 
-/// Measures silence. It stands still while the agent waits for a command or a tool call.
+/// Measures silence. It stands still while the agent waits for a command, a tool call or an answer
+/// from the user's code.
 pub(super) struct StallClock {
     silence: Timeout,
     /// The agent can leave a command running, as it would a server, and move on.
     open_commands: HashSet<String>,
     last_call_started: Instant,
     open_tool_calls: HashSet<String>,
+    waits_for_handler: bool,
 }
 
 impl StallClock {
@@ -78,6 +80,7 @@ impl StallClock {
             open_commands: HashSet::new(),
             last_call_started: now,
             open_tool_calls: HashSet::new(),
+            waits_for_handler: false,
         }
     }
 
@@ -114,6 +117,13 @@ impl StallClock {
         }
     }
 
+    pub(super) fn set_waits_for_handler(&mut self, waits: bool, now: Instant) {
+        if self.waits_for_handler && !waits {
+            self.silence.since = now;
+        }
+        self.waits_for_handler = waits;
+    }
+
     pub(super) fn postpone(&mut self, by: Duration) {
         self.silence.postpone(by);
         self.last_call_started += by;
@@ -121,7 +131,9 @@ impl StallClock {
 
     /// `None` while the clock stands still.
     pub(super) fn timeout(&self) -> Option<Timeout> {
-        let is_waiting = !self.open_commands.is_empty() || !self.open_tool_calls.is_empty();
+        let is_waiting = self.waits_for_handler
+            || !self.open_commands.is_empty()
+            || !self.open_tool_calls.is_empty();
         if is_waiting { None } else { Some(self.silence) }
     }
 }

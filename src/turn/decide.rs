@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::budget::Overrun;
 use crate::error::{Error, ErrorKind, Result};
 use crate::outcome::Transcript;
 use crate::protocol::Usage;
@@ -99,10 +100,7 @@ pub(crate) enum StopReason {
     CallbackPanicked,
     TimedOut(Duration),
     Stalled(Duration),
-    OverBudget {
-        budget: u64,
-        used: u64,
-    },
+    OverBudget(Overrun),
     /// The transport cannot go on, as after a line that is not an event.
     TransportFault(Error),
 }
@@ -136,10 +134,7 @@ impl StopReason {
                 let message = format!("the turn made no progress for {limit:?}");
                 clock_error(ErrorKind::Stalled, message, last_notice)
             }
-            Self::OverBudget { budget, used } => {
-                let message = format!("the budget of {budget} tokens is reached: {used} are used");
-                Error::new(ErrorKind::BudgetExceeded, message)
-            }
+            Self::OverBudget(overrun) => overrun.to_error(),
             Self::TransportFault(error) => error.clone(),
         }
     }

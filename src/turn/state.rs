@@ -89,6 +89,9 @@ impl AttemptState {
                 self.phase = Phase::Exiting { exit_grace };
             }
         }
+        if let Some(clock) = &mut self.stall_clock {
+            clock.set_waits_for_handler(batch.waits_for_handler, now);
+        }
         self.transcript.add_warnings(&batch.warnings);
         match &batch.fault {
             Some(error) => self.stop(StopReason::TransportFault(error.clone()), now),

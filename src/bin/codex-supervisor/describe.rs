@@ -40,6 +40,7 @@ fn started(item: &Item) -> Option<String> {
     match item {
         Item::CommandExecution(command) => Some(format!("$ {}", command.command)),
         Item::McpToolCall(call) => Some(format!("calls {}.{}", call.server, call.tool)),
+        Item::ToolCall(call) => Some(format!("calls {}", call.tool)),
         Item::CollabToolCall(_) => Some("works with a sub-agent".into()),
         _ => None,
     }

@@ -15,7 +15,7 @@ use serde_json::{Map, Value};
 
 use super::thread_id::ThreadId;
 use macros::{item, items, record};
-pub use names::{ChangeKind, CollabTool, Phase, SearchKind, Status};
+pub use names::{ChangeKind, CollabTool, DeltaKind, Phase, SearchKind, Status};
 pub use parts::{AgentState, Change, McpError, McpResult, SearchAction, Todo};
 
 // The rare, large items are boxed, so that the common ones are cheap to move and to keep.
@@ -30,6 +30,8 @@ items! {
     "file_change" => FileChange(FileChange),
     /// A call to a tool of an MCP server.
     "mcp_tool_call" => McpToolCall(Box<McpToolCall>),
+    /// A call to a tool that the thread's options define.
+    "dynamic_tool_call" => ToolCall(Box<ToolCall>),
     /// A web search.
     "web_search" => WebSearch(Box<WebSearch>),
     /// The agent's plan.
@@ -111,6 +113,21 @@ item! {
         pub result: Option<McpResult>,
         /// Why there is no answer.
         pub error: Option<McpError>,
+        /// How far it got.
+        pub status: Status,
+    }
+}
+
+item! {
+    /// A call to a tool that the thread's options define. Only an app-server transport has those.
+    pub struct ToolCall {
+        /// The tool's name.
+        pub tool: String,
+        /// The arguments, as they came.
+        #[serde(default)]
+        pub arguments: Value,
+        /// What the tool answered, or its error. `None` while it runs.
+        pub output: Option<String>,
         /// How far it got.
         pub status: Status,
     }

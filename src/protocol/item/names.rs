@@ -44,6 +44,18 @@ names! {
 }
 
 names! {
+    /// What an [`ItemDelta`](crate::Event::ItemDelta) is a part of.
+    pub enum DeltaKind {
+        /// The text of an [`AgentMessage`](super::AgentMessage).
+        Message = "message",
+        /// The text of a [`Reasoning`](super::Reasoning).
+        Reasoning = "reasoning",
+        /// The output of a [`CommandExecution`](super::CommandExecution).
+        CommandOutput = "command_output",
+    }
+}
+
+names! {
     /// What a patch did to a file.
     pub enum ChangeKind {
         /// Edited or renamed it.

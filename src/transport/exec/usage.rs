@@ -66,6 +66,7 @@ fn cost_of(before: RunningTotal, report: UsageReport) -> (Cost, RunningTotal) {
     let cost = Cost {
         usage,
         follows_unknown: !before.is_current,
+        ..Cost::default()
     };
     (cost, after)
 }
@@ -208,6 +209,7 @@ mod tests {
             let cost = Cost {
                 usage: usage.map(tokens),
                 follows_unknown: !before.is_current,
+                ..Cost::default()
             };
             assert_eq!(
                 cost_of(before, report),
