@@ -11,6 +11,8 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Resource, getrlimit};
 use tokio::sync::oneshot;
 
+#[cfg(feature = "app-server")]
+use super::branch::Branch;
 use super::mark::{Mark, Marks};
 use super::os::LimitMarker;
 use super::sweep::RootProcess;
@@ -31,12 +33,13 @@ pub(crate) struct Launcher {
 }
 
 impl Launcher {
-    pub(crate) fn start(program: PathBuf) -> io::Result<(Self, Watchdog)> {
+    /// Only a launcher that `has_branches` pays for finding them.
+    pub(crate) fn start(program: PathBuf, has_branches: bool) -> io::Result<(Self, Watchdog)> {
         let marks = Arc::new(Marks::new()?);
         temp_folder::remove_stale(&marks.temp_dir);
         let watchdog = Watchdog::start(marks.clone())?;
         let launcher = Self {
-            sweeper: Arc::new(Sweeper::start(marks.clone())?),
+            sweeper: Arc::new(Sweeper::start(marks.clone(), has_branches)?),
             limit_marker: LimitMarker::new(&program),
             program,
             marks,
@@ -51,6 +54,11 @@ impl Launcher {
     /// Where the temp folders go.
     pub(crate) fn temp_dir(&self) -> &Path {
         &self.marks.temp_dir
+    }
+
+    #[cfg(feature = "app-server")]
+    pub(crate) fn new_branch(&self) -> Branch {
+        Branch::new(self.marks.clone(), self.sweeper.clone())
     }
 
     /// The only error is that of making a temp folder.

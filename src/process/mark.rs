@@ -19,7 +19,15 @@ pub(super) const FOLDER_PREFIX: &str = "codex-supervisor-";
 const NINE_DIGITS: u64 = 1_000_000_000;
 const TEN_DIGITS: u64 = 10 * NINE_DIGITS;
 
-/// Names one process tree: a child and all that it starts.
+/// Which of a process's marks a table goes by.
+#[derive(Clone, Copy)]
+pub(super) enum Level {
+    Tree,
+    /// The root of a tree sets this one, in a variable only, for some of its children.
+    Branch,
+}
+
+/// Names one process tree, which is a child and all that it starts, or one branch of a tree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Mark(u64);
 
@@ -42,6 +50,8 @@ pub(super) struct Marks {
     /// The name of the environment variable. The client's id is in it, so that nested clients
     /// keep theirs. It holds no KEY, SECRET or TOKEN, which the CLI can be told to drop.
     pub(super) variable: String,
+    #[cfg(any(target_os = "linux", feature = "app-server"))]
+    pub(super) branch_variable: String,
     /// The first nine digits of each mark.
     pub(super) prefix: u64,
     pub(super) temp_dir: PathBuf,
@@ -58,6 +68,8 @@ impl Marks {
         let id = random();
         Ok(Self {
             variable: format!("CODEX_SUPERVISOR_{id:016X}"),
+            #[cfg(any(target_os = "linux", feature = "app-server"))]
+            branch_variable: format!("CODEX_SUPERVISOR_{id:016X}_BRANCH"),
             // Below 900,000,000, so that a program that takes the limit as signed reads it right.
             prefix: 100_000_000 + random() % 800_000_000,
             temp_dir: path::absolute(env::temp_dir())?,

@@ -1,6 +1,8 @@
 //! The operating system: starts a marked process tree, and ends all of it. It knows nothing of
 //! Codex or of actors.
 
+#[cfg(feature = "app-server")]
+mod branch;
 mod exit;
 mod launcher;
 mod mark;
@@ -19,6 +21,8 @@ mod os;
 #[path = "portable.rs"]
 mod os;
 
+#[cfg(feature = "app-server")]
+pub(crate) use branch::Branch;
 pub(crate) use exit::ExitWatch;
 pub(crate) use launcher::{ChildPipes, Launcher, PreparedTree};
 pub(crate) use pipe::{InputPipe, OutputPipe, write_without_waiting};

@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use rustix::process::Pid;
 
-use super::mark::{Mark, Marks};
+use super::mark::{Level, Mark, Marks};
 
 pub(super) fn pidfd(_: Pid) -> Option<OwnedFd> {
     None
@@ -37,7 +37,7 @@ impl LimitMarker {
 pub(super) struct ProcessTable;
 
 impl ProcessTable {
-    pub(super) fn new(_: Arc<Marks>) -> io::Result<Self> {
+    pub(super) fn new(_: Arc<Marks>, _: Level) -> io::Result<Self> {
         Ok(Self)
     }
 

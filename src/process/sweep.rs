@@ -53,29 +53,32 @@ impl Sweep {
         }
     }
 
-    /// Acts on the latest scan. Returns whether the sweep is over.
+    /// Acts on the latest scan. Returns whether the sweep is over. A branch has no root.
     pub(super) fn advance(
         &mut self,
-        root: &RootProcess,
+        root: Option<&RootProcess>,
         table: &mut ProcessTable,
         now: Instant,
     ) -> bool {
         match self.policy {
             SweepPolicy::Spare => return true,
             SweepPolicy::KillBy(deadline) => {
-                if now < deadline && table.is_handling_sigint(self.mark, root.pid()) {
+                if let Some(root) = root
+                    && now < deadline
+                    && table.is_handling_sigint(self.mark, root.pid())
+                {
                     return false;
                 }
             }
             SweepPolicy::Kill => {}
         }
 
-        let root_was_running = root.kill();
+        let root_was_running = root.is_some_and(RootProcess::kill);
         let had_members = table.kill(self.mark);
         self.kills += 1;
         let killing_since = *self.killing_since.get_or_insert(now);
         if now - killing_since > GIVE_UP_AFTER && self.kills > GIVE_UP_AFTER_KILLS {
-            let pid = root.child.id();
+            let pid = root.map(|root| root.child.id());
             tracing::warn!(
                 pid,
                 "gave up on making sure that a turn's processes have ended"

@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 use std::{io, mem, thread};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
+use tokio::sync::oneshot;
 
-use super::mark::{Mark, Marks};
+use super::mark::{Level, Mark, Marks};
 use super::os::ProcessTable;
 use super::sweep::{RootProcess, Sweep, SweepPolicy};
 
@@ -49,10 +50,14 @@ struct Requests {
     roots: Vec<(Mark, RootProcess)>,
     signals: Vec<(Mark, StopSignal)>,
     sweeps: Vec<Sweep>,
+    branch_sweeps: Vec<BranchSweep>,
 }
 
+/// The sender is dropped once the sweep is over.
+type BranchSweep = (Sweep, oneshot::Sender<()>);
+
 impl Sweeper {
-    pub(super) fn start(marks: Arc<Marks>) -> io::Result<Self> {
+    pub(super) fn start(marks: Arc<Marks>, has_branches: bool) -> io::Result<Self> {
         let inbox = Inbox {
             requests: Requests::default(),
             next_scan: None,
@@ -63,8 +68,14 @@ impl Sweeper {
             inbox: Mutex::new(inbox),
             wake_up: Condvar::new(),
         });
+        let mut branch_table = None;
+        if has_branches {
+            branch_table = Some(ProcessTable::new(marks.clone(), Level::Branch)?);
+        }
         let worker = Worker {
-            table: ProcessTable::new(marks)?,
+            table: ProcessTable::new(marks, Level::Tree)?,
+            branch_table,
+            branch_sweeps: Vec::new(),
             roots: HashMap::new(),
             sweeps: Vec::new(),
         };
@@ -97,6 +108,15 @@ impl Sweeper {
         };
         self.0.scan_by(&mut inbox, due);
     }
+
+    #[cfg(feature = "app-server")]
+    pub(super) fn sweep_branch(&self, mark: Mark, cleanup_guard: oneshot::Sender<()>) {
+        let mut inbox = self.0.inbox.lock();
+        let sweep = Sweep::new(mark, SweepPolicy::Kill);
+        inbox.requests.branch_sweeps.push((sweep, cleanup_guard));
+        let due = inbox.pause_ends;
+        self.0.scan_by(&mut inbox, due);
+    }
 }
 
 impl Drop for Sweeper {
@@ -120,6 +140,8 @@ struct Worker {
     table: ProcessTable,
     roots: HashMap<Mark, RootProcess>,
     sweeps: Vec<Sweep>,
+    branch_table: Option<ProcessTable>,
+    branch_sweeps: Vec<BranchSweep>,
 }
 
 impl Worker {
@@ -178,20 +200,34 @@ impl Worker {
             let Some(root) = self.roots.get(&sweep.mark) else {
                 continue;
             };
-            if sweep.advance(root, &mut self.table, now) {
+            if sweep.advance(Some(root), &mut self.table, now) {
                 self.roots.remove(&sweep.mark);
             } else {
                 self.sweeps.push(sweep);
             }
         }
         self.table.refill_reserve();
+        self.scan_and_sweep_branches(requests.branch_sweeps, now);
+    }
+
+    fn scan_and_sweep_branches(&mut self, new_sweeps: Vec<BranchSweep>, now: Instant) {
+        let Some(table) = &mut self.branch_table else {
+            return;
+        };
+        table.scan(&HashMap::new(), now);
+        self.branch_sweeps.extend(new_sweeps);
+        self.branch_sweeps
+            .retain_mut(|(sweep, _)| !sweep.advance(None, table, now));
+        table.refill_reserve();
     }
 
     /// `None` if there is no tree.
     fn time_to_next_scan(&self) -> Option<Duration> {
         // Most processes die within microseconds. The pause grows for those that take their time.
-        if let Some(newest) = self.sweeps.last() {
-            return Some((newest.began.elapsed() / 4).min(MAX_PAUSE));
+        let branch_sweeps = self.branch_sweeps.iter().map(|(sweep, _)| sweep);
+        let sweeps = self.sweeps.iter().chain(branch_sweeps);
+        if let Some(newest) = sweeps.map(|sweep| sweep.began).max() {
+            return Some((newest.elapsed() / 4).min(MAX_PAUSE));
         }
         if self.roots.is_empty() {
             None

@@ -25,7 +25,8 @@ pub(super) struct Process {
 pub(super) enum Marking {
     Marked(Mark),
     Unmarked,
-    /// It has no limit mark, and is in the middle of `exec`, when its environment reads as empty.
+    /// It has no mark so far, and is about to `exec` or in the middle of that, when its environment
+    /// reads as empty.
     Unreadable,
 }
 
@@ -82,7 +83,19 @@ impl Process {
         }
         match self.limit_mark(marks)? {
             Some(mark) => Ok(Marking::Marked(mark)),
-            None => self.variable_marking(marks),
+            None => self.variable_marking(&marks.variable, marks),
+        }
+    }
+
+    pub(super) fn branch_marking(&self, marks: &Marks) -> io::Result<Marking> {
+        let tree = self.marking(marks)?;
+        if !matches!(tree, Marking::Marked(_)) {
+            return Ok(tree);
+        }
+        match self.variable_marking(&marks.branch_variable, marks)? {
+            // A child has its parent's environment until `exec` gives it its own.
+            Marking::Unmarked if self.has_yet_to_exec() => Ok(Marking::Unreadable),
+            marking => Ok(marking),
         }
     }
 
@@ -98,18 +111,16 @@ impl Process {
         Ok(soft_limit.and_then(|text| marks.parse(text)))
     }
 
-    fn variable_marking(&self, marks: &Marks) -> io::Result<Marking> {
+    fn variable_marking(&self, variable: &str, marks: &Marks) -> io::Result<Marking> {
         if self.is_exiting() {
             return Ok(Marking::Unmarked);
         }
         let Some(environment) = read_file(self.pid, "environ")? else {
             return Ok(Marking::Unmarked);
         };
-        let value = environment.split(|&byte| byte == 0).find_map(|entry| {
-            entry
-                .strip_prefix(marks.variable.as_bytes())?
-                .strip_prefix(b"=")
-        });
+        let value = environment
+            .split(|&byte| byte == 0)
+            .find_map(|entry| entry.strip_prefix(variable.as_bytes())?.strip_prefix(b"="));
         if let Some(mark) = value.and_then(|text| marks.parse(text)) {
             return Ok(Marking::Marked(mark));
         }

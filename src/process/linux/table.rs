@@ -1,7 +1,8 @@
 //! Which process tree each process on the machine belongs to.
 //!
 //! A process belongs to a tree if it carries the tree's mark, or if its parent or the leader of its
-//! group or session belongs to it. That never changes, so each process is read once.
+//! group or session belongs to it. That never changes, so each process is read once. A table of
+//! branches follows the same rules, with each branch as a tree that has no root.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -14,7 +15,7 @@ use rustix::fs::Dir;
 use rustix::process::{Pid, getpid};
 
 use super::proc::{self, Marking, Process};
-use crate::process::mark::{Mark, Marks};
+use crate::process::mark::{Level, Mark, Marks};
 use crate::shortage::Shortage;
 
 /// No `exec` takes this long; such a process has unmapped its environment.
@@ -42,6 +43,7 @@ pub(in crate::process) struct ProcessTable {
     proc: Option<Dir>,
     reserve: Reserve,
     marks: Arc<Marks>,
+    level: Level,
     host: Pid,
     entries: HashMap<Pid, Entry>,
     /// The pids and start times of each tree's processes, its root aside.
@@ -52,7 +54,7 @@ pub(in crate::process) struct ProcessTable {
 }
 
 impl ProcessTable {
-    pub(in crate::process) fn new(marks: Arc<Marks>) -> io::Result<Self> {
+    pub(in crate::process) fn new(marks: Arc<Marks>, level: Level) -> io::Result<Self> {
         let mut proc = Some(Dir::new(File::open("/proc")?)?);
         if !proc::is_of_this_namespace() {
             tracing::warn!(
@@ -66,6 +68,7 @@ impl ProcessTable {
             proc,
             reserve,
             marks,
+            level,
             host: getpid(),
             entries: HashMap::new(),
             members: HashMap::new(),
@@ -129,7 +132,10 @@ impl ProcessTable {
         known: Option<Entry>,
         now: Instant,
     ) -> Option<Process> {
-        let (process, marking) = match self.reserve.make_room_for(|| read(pid, &self.marks)) {
+        let (process, marking) = match self
+            .reserve
+            .make_room_for(|| read(pid, &self.marks, self.level))
+        {
             Ok(Some(found)) => found,
             Ok(None) => {
                 self.missed_a_process = true;
@@ -293,11 +299,14 @@ impl ProcessTable {
     }
 }
 
-fn read(pid: Pid, marks: &Marks) -> io::Result<Option<(Process, Marking)>> {
+fn read(pid: Pid, marks: &Marks, level: Level) -> io::Result<Option<(Process, Marking)>> {
     let Some(process) = Process::read(pid)? else {
         return Ok(None);
     };
-    let marking = process.marking(marks)?;
+    let marking = match level {
+        Level::Tree => process.marking(marks)?,
+        Level::Branch => process.branch_marking(marks)?,
+    };
     Ok(Some((process, marking)))
 }
 

@@ -39,7 +39,8 @@ pub(super) struct Cli {
 impl Cli {
     pub(super) fn start(options: &CodexOptions) -> Result<(Self, Watchdog)> {
         let program = find_program(options)?;
-        let (launcher, watchdog) = Launcher::start(program).map_err(Error::cannot_start_helpers)?;
+        let (launcher, watchdog) =
+            Launcher::start(program, false).map_err(Error::cannot_start_helpers)?;
         let spawn_threads = SPAWN_THREADS_PER_CORE * thread_pool::cores_to_use();
         let spawn_pool = ThreadPool::start("codex-spawn", spawn_threads, None)
             .map_err(Error::cannot_start_helpers)?;
