@@ -101,6 +101,7 @@ impl Codex {
     /// If the future is dropped after its first poll, the turns still end. It may be called again.
     pub async fn shutdown(&self) {
         self.client.open_turns.shut_down().await;
+        self.client.connector.shut_down().await;
         self.client.runtime.close().await;
     }
 }

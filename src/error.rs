@@ -174,6 +174,14 @@ impl Error {
         Self::invalid_input("an ephemeral thread cannot be resumed, so it takes only one turn")
     }
 
+    #[cfg(feature = "app-server")]
+    pub(crate) fn needs_app_server(what: &str) -> Self {
+        Self::invalid_input(format!(
+            "the exec transport cannot do {what}: use Transport::AppServer or SharedAppServer \
+             (--transport app-server or shared)"
+        ))
+    }
+
     pub(crate) fn invalid_input(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidInput, message)
     }

@@ -15,9 +15,9 @@
 //! # The model
 //!
 //! A [`Codex`] hands out [`Thread`]s. A thread is a conversation, and runs one turn at a time. A
-//! turn is one `codex exec` process: the prompt goes in, [`Event`]s come out, and it ends exactly
-//! once, as a [`Turn`] or an [`Error`]. By then the process, everything that it started, and its
-//! temp files are gone.
+//! turn is by default one `codex exec` process: the prompt goes in, [`Event`]s come out, and it
+//! ends exactly once, as a [`Turn`] or an [`Error`]. By then the process, everything that it
+//! started, and its temp files are gone.
 //!
 //! To watch a turn, pass [`Callbacks`] to [`Thread::run_streamed`], read [`Events`], or subscribe
 //! an actix actor to [`Delivery`]. To stop one, call [`TurnHandle::cancel`], or drop its future or
@@ -31,6 +31,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `schemars` | `Thread::run_typed`, for answers of a Rust type |
+//! | `app-server` | `Transport`: streamed text, steering, hard budgets, approvals, tools, and shared servers |
 //! | `journal` | The `journal` module: runs that survive a crash |
 //! | `testing` | The `testing` module: a fake CLI and a scripted model |
 //! | `cli` | The `codex-supervisor` binary |
@@ -78,6 +79,8 @@ pub use options::{
     ApprovalPolicy, CodexOptions, CyberAccessProgram, ReasoningEffort, RetryPolicy, SandboxMode,
     ThreadOptions, TurnOptions, WebSearchMode,
 };
+#[cfg(feature = "app-server")]
+pub use options::{ApprovalRequest, Decision, Tool, Transport};
 pub use outcome::{Spend, Turn, TurnId};
 pub use protocol::{Event, Item, ThreadId, Usage, item};
 pub use thread::Thread;

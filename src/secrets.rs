@@ -6,7 +6,7 @@ use crate::protocol::{Event, Item};
 const MIN_SECRET_BYTES: usize = 8;
 const EXCERPT_CHARS: usize = 300;
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Secrets(Vec<String>);
 
 impl Secrets {

@@ -5,6 +5,8 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::overrides::{Hidden, Overrides};
+#[cfg(feature = "app-server")]
+use super::transport::Transport;
 use crate::protocol::Usage;
 
 /// Settings for a [`Codex`](crate::Codex) and all its threads. `Debug` shows no key, URL, or config
@@ -26,6 +28,10 @@ pub struct CodexOptions {
     pub(crate) max_waiting_turns: usize,
     pub(crate) token_budget: Option<u64>,
     pub(crate) prior_usage: Usage,
+    #[cfg(feature = "app-server")]
+    pub(crate) transport: Transport,
+    #[cfg(feature = "app-server")]
+    pub(crate) threads_per_server: usize,
 }
 
 impl Default for CodexOptions {
@@ -45,6 +51,10 @@ impl Default for CodexOptions {
             max_waiting_turns: 100_000,
             token_budget: None,
             prior_usage: Usage::default(),
+            #[cfg(feature = "app-server")]
+            transport: Transport::Exec,
+            #[cfg(feature = "app-server")]
+            threads_per_server: 64,
         }
     }
 }
@@ -68,7 +78,8 @@ impl CodexOptions {
         self
     }
 
-    /// The API key. It reaches the CLI as `CODEX_API_KEY`, and is blank in the agent's commands.
+    /// The API key. It reaches `exec` as `CODEX_API_KEY` and an app-server on its stdin. It is
+    /// not stored, and is blank in the agent's commands.
     pub fn api_key(mut self, key: impl Into<String>) -> Self {
         self.api_key = Some(Hidden(key.into()));
         self
@@ -115,7 +126,8 @@ impl CodexOptions {
         self
     }
 
-    /// How long a CLI that is being stopped gets between SIGINT and SIGKILL. The default is 5 s.
+    /// How long a CLI that has been asked to stop gets before SIGKILL. The default is 5 s. It does
+    /// not apply to a shared server.
     pub fn cancel_grace(mut self, grace: Duration) -> Self {
         self.cancel_grace = grace;
         self
@@ -161,9 +173,13 @@ impl CodexOptions {
     /// Refuses turns that have not begun, as [`BudgetExceeded`](crate::ErrorKind::BudgetExceeded),
     /// once this many input and output tokens are used.
     ///
-    /// The budget is soft. Usage arrives only at a turn's end and running turns go on, so the total
-    /// can overshoot by the cost of [`max_running_turns`](Self::max_running_turns) whole turns, of
-    /// turns that are between retries, and of whatever is [unmetered](crate::Spend::unmetered).
+    /// With `exec` the budget is soft. Usage arrives only at a turn's end and running turns go on,
+    /// so the total can overshoot by the cost of [`max_running_turns`](Self::max_running_turns)
+    /// whole turns, of turns that are between retries, and of whatever is
+    /// [unmetered](crate::Spend::unmetered).
+    ///
+    /// With an app-server transport it is hard: running turns are stopped too, each within one
+    /// model response, and sub-agents' tokens count.
     pub fn token_budget(mut self, tokens: u64) -> Self {
         self.token_budget = Some(tokens);
         self
@@ -172,6 +188,22 @@ impl CodexOptions {
     /// What an earlier run has already used. It counts toward the budget and the totals.
     pub fn prior_usage(mut self, usage: Usage) -> Self {
         self.prior_usage = usage;
+        self
+    }
+}
+
+#[cfg(feature = "app-server")]
+impl CodexOptions {
+    /// How to talk to the CLI. The default is [`Transport::Exec`].
+    pub fn transport(mut self, transport: Transport) -> Self {
+        self.transport = transport;
+        self
+    }
+
+    /// How many threads may run a turn at once on one server of [`Transport::SharedAppServer`]. The
+    /// default is 64. More save memory, and with fewer a server's death fails fewer turns.
+    pub fn threads_per_server(mut self, threads: usize) -> Self {
+        self.threads_per_server = threads;
         self
     }
 }

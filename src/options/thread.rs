@@ -6,6 +6,8 @@ use serde_json::Value;
 
 use super::overrides::{Hidden, Overrides};
 use super::values::{ApprovalPolicy, ReasoningEffort, SandboxMode, WebSearchMode};
+#[cfg(feature = "app-server")]
+use super::{ApprovalRequest, Decision, Handler, Tool};
 use crate::protocol::Usage;
 
 /// Settings for a [`Thread`](crate::Thread). All are sent on every turn, because the CLI forgets
@@ -37,6 +39,10 @@ pub struct ThreadOptions {
     pub(crate) queue_turns: usize,
     pub(crate) keep_background_processes: bool,
     pub(crate) prior_usage: Option<PriorUsage>,
+    #[cfg(feature = "app-server")]
+    pub(crate) on_approval: Option<Handler<ApprovalRequest, Decision>>,
+    #[cfg(feature = "app-server")]
+    pub(crate) tools: Vec<Arc<Tool>>,
 }
 
 /// The total that a resumed or forked thread starts from.
@@ -215,6 +221,44 @@ impl ThreadOptions {
             total: usage,
             is_current: true,
         });
+        self
+    }
+}
+
+/// These need an app-server [transport](crate::CodexOptions::transport).
+///
+/// Their functions run on background threads in the context of a Tokio runtime, and several may run
+/// at once. The turn's stall clock stands still meanwhile, and if the turn is stopped their futures
+/// are dropped.
+#[cfg(feature = "app-server")]
+impl ThreadOptions {
+    /// Decides what the agent asks to be allowed. Without it, or if it panics, the answer is no.
+    ///
+    /// It makes [`OnRequest`](ApprovalPolicy::OnRequest) the approval policy, unless another is
+    /// set.
+    ///
+    /// ```
+    /// # use codex_supervisor::{ApprovalRequest, Decision, ThreadOptions};
+    /// let options = ThreadOptions::new().on_approval(|request| async move {
+    ///     match request {
+    ///         ApprovalRequest::McpCall { server, .. } if server == "tracker" => Decision::Accept,
+    ///         _ => Decision::Decline,
+    ///     }
+    /// });
+    /// ```
+    pub fn on_approval<F, Fut>(mut self, f: F) -> Self
+    where
+        F: Fn(ApprovalRequest) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Decision> + Send + 'static,
+    {
+        self.on_approval = Some(Handler::new(f));
+        self
+    }
+
+    /// Adds a tool. The CLI fixes a thread's tools when it creates it, so to resume or fork one,
+    /// give the same tools again. A tool that the thread was created without is refused.
+    pub fn tool(mut self, tool: Tool) -> Self {
+        self.tools.push(Arc::new(tool));
         self
     }
 }

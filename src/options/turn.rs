@@ -17,6 +17,8 @@ pub struct TurnOptions {
     pub(crate) timeout: Option<Duration>,
     pub(crate) stall_timeout: Option<Duration>,
     pub(crate) retry: Option<RetryPolicy>,
+    #[cfg(feature = "app-server")]
+    pub(crate) token_limit: Option<u64>,
 }
 
 impl Default for TurnOptions {
@@ -28,6 +30,8 @@ impl Default for TurnOptions {
             timeout: None,
             stall_timeout: None,
             retry: None,
+            #[cfg(feature = "app-server")]
+            token_limit: None,
         }
     }
 }
@@ -88,6 +92,18 @@ impl TurnOptions {
     /// Tries again after a failure that may pass.
     pub fn retry(mut self, policy: RetryPolicy) -> Self {
         self.retry = Some(policy);
+        self
+    }
+
+    /// Stops the turn as [`BudgetExceeded`](crate::ErrorKind::BudgetExceeded) once it has used this
+    /// many input and output tokens, over all attempts and with its sub-agents. It needs an
+    /// app-server [transport](crate::CodexOptions::transport).
+    ///
+    /// The turn stops within one model response. If the response that reaches the limit is the
+    /// answer, the turn succeeds.
+    #[cfg(feature = "app-server")]
+    pub fn token_limit(mut self, tokens: u64) -> Self {
+        self.token_limit = Some(tokens);
         self
     }
 

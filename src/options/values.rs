@@ -97,8 +97,8 @@ open_set! {
 }
 
 open_set! {
-    /// When the agent asks for approval. Nobody is there to ask, so the CLI refuses each request at
-    /// once.
+    /// When the agent asks for approval. Each request is refused at once, unless the thread has an
+    /// `on_approval` handler.
     pub enum ApprovalPolicy {
         Never = "never",
         OnRequest = "on-request",

@@ -6,6 +6,7 @@ use std::io::{self, PipeReader, PipeWriter, Write};
 use std::sync::Arc;
 
 use rustix::io::{ioctl_fionbio, ioctl_fionread};
+use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::sync::Mutex;
 
@@ -39,7 +40,12 @@ impl InputPipe {
 
     /// Waits for room, and returns how many bytes were written. Cancel safe.
     pub(crate) async fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        tokio::io::AsyncWriteExt::write(&mut self.0, bytes).await
+        self.0.write(bytes).await
+    }
+
+    #[cfg(feature = "app-server")]
+    pub(crate) async fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.0.write_all(bytes).await
     }
 }
 

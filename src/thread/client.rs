@@ -33,10 +33,10 @@ impl ClientShared {
                 "max_running_turns is 0, so no turn could run",
             ));
         }
-        let (connector, watchdog) = Connector::start(&options)?;
+        let account = Arc::new(Account::new(options.token_budget, options.prior_usage));
+        let (connector, watchdog) = Connector::start(&options, &account)?;
         let runtime = Runtime::start(watchdog).map_err(Error::cannot_start_helpers)?;
         let admission = Admission::new(options.max_running_turns, options.max_waiting_turns);
-        let account = Account::new(options.token_budget, options.prior_usage);
         Ok(Self {
             options,
             open_turns: OpenTurns::default(),
@@ -45,7 +45,7 @@ impl ClientShared {
             admission: Arc::new(admission),
             outage_gate: Arc::default(),
             connector,
-            account: Arc::new(account),
+            account,
         })
     }
 }

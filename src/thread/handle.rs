@@ -124,6 +124,7 @@ impl Thread {
         let turn = Arc::new(TurnShared::new(
             thread_id.clone(),
             self.options.label.clone(),
+            &prepared,
         ));
         let span = tracing::info_span!(
             "turn",

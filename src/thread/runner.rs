@@ -89,6 +89,9 @@ impl TurnRunner {
                 self.last_failure.as_ref(),
             )),
         };
+        // A callback may be waiting for a correction to arrive.
+        #[cfg(feature = "app-server")]
+        self.turn.shared.end_steering();
         if let Some(reason) = self.wait_for_callbacks(&report).await {
             report.overrule(reason);
         }
@@ -242,6 +245,8 @@ impl TurnRunner {
             source_meter: self.thread.source_meter(),
             keep_background_processes: turn.thread_options.keep_background_processes,
             is_alone,
+            #[cfg(feature = "app-server")]
+            callback_pool: turn.client.runtime.callback_pool().clone(),
         };
         let limits = Limits {
             timeout: self.timeout,

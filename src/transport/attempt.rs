@@ -10,6 +10,8 @@ use crate::error::{Error, FailureReason, Result};
 use crate::input::Input;
 use crate::outcome::Spend;
 use crate::protocol::{Event, ThreadId, Usage};
+#[cfg(feature = "app-server")]
+use crate::thread_pool::ThreadPool;
 use crate::warning::Warning;
 
 /// Linux takes no longer argument.
@@ -52,6 +54,9 @@ pub(crate) struct AttemptRequest {
     /// No other turn is running, so there is none to wait for if descriptors are short.
     pub(crate) is_alone: bool,
     pub(crate) keep_background_processes: bool,
+    /// Where approval handlers and tools run.
+    #[cfg(feature = "app-server")]
+    pub(crate) callback_pool: Arc<ThreadPool>,
 }
 
 /// The transport drops it once an attempt's processes and files are gone.

@@ -2,8 +2,10 @@
 //!
 //! An attempt gives its [`Output`] as batches of normalized events, the last of which holds a
 //! neutral [`AttemptEnd`]. A separate [`Control`] stops it. Each enum here has one variant for each
-//! transport.
+//! of the CLI's protocols.
 
+#[cfg(feature = "app-server")]
+mod app_server;
 mod attempt;
 mod cli;
 mod exec;
@@ -14,11 +16,16 @@ mod wording;
 use std::sync::Arc;
 use std::time::Instant;
 
+use crate::budget::Account;
 use crate::error::Result;
+#[cfg(feature = "app-server")]
+use crate::options::Transport;
 use crate::options::{CodexOptions, ThreadOptions, TurnOptions};
 use crate::process::{ProcessTree, Watchdog};
 use cli::Cli;
 
+#[cfg(feature = "app-server")]
+pub(crate) use app_server::Steering;
 pub(crate) use attempt::{
     AttemptEnd, AttemptRequest, Batch, CleanupGuard, Cost, Notice, ThreadTarget,
 };
@@ -29,14 +36,31 @@ pub(crate) use findings::Findings;
 /// Starts the attempts of one client.
 pub(crate) struct Connector {
     cli: Arc<Cli>,
+    #[cfg(feature = "app-server")]
+    app_servers: app_server::Client,
 }
 
 impl Connector {
     /// It refuses options that no turn could start with. The watchdog has to be kept alive.
-    pub(crate) fn start(options: &CodexOptions) -> Result<(Self, Watchdog)> {
+    pub(crate) fn start(
+        options: &CodexOptions,
+        #[cfg_attr(not(feature = "app-server"), expect(unused_variables))] account: &Arc<Account>,
+    ) -> Result<(Self, Watchdog)> {
         PreparedTurn::new(options, &ThreadOptions::new(), &TurnOptions::new())?;
         let (cli, watchdog) = Cli::start(options)?;
-        Ok((Self { cli: Arc::new(cli) }, watchdog))
+        let cli = Arc::new(cli);
+        let connector = Self {
+            #[cfg(feature = "app-server")]
+            app_servers: app_server::Client::new(&cli, options, account),
+            cli,
+        };
+        Ok((connector, watchdog))
+    }
+
+    /// Ends the processes that outlast turns. No turn may run any more.
+    pub(crate) async fn shut_down(&self) {
+        #[cfg(feature = "app-server")]
+        self.app_servers.shut_down().await;
     }
 
     /// An error means that the model was not asked.
@@ -48,10 +72,18 @@ impl Connector {
     ) -> Result<(Output, Control)> {
         match turn {
             PreparedTurn::Exec(invocation) => {
+                #[cfg(feature = "app-server")]
+                app_server::release(&request.target).await;
                 let (output, tree) =
                     exec::start_attempt(&self.cli, invocation.clone(), request, cleanup_guard)
                         .await?;
                 Ok((Output::Exec(output), Control::Exec(tree)))
+            }
+            #[cfg(feature = "app-server")]
+            PreparedTurn::AppServer(plan) => {
+                let start = self.app_servers.start_attempt(plan, request, cleanup_guard);
+                let (output, control) = start.await?;
+                Ok((Output::AppServer(output), Control::AppServer(control)))
             }
         }
     }
@@ -60,6 +92,8 @@ impl Connector {
 /// A turn's options, in the form that its transport needs.
 pub(crate) enum PreparedTurn {
     Exec(Arc<exec::Invocation>),
+    #[cfg(feature = "app-server")]
+    AppServer(Arc<app_server::Plan>),
 }
 
 impl PreparedTurn {
@@ -69,14 +103,32 @@ impl PreparedTurn {
         thread: &ThreadOptions,
         turn: &TurnOptions,
     ) -> Result<Self> {
+        #[cfg(feature = "app-server")]
+        {
+            app_server::check_support(client, thread, turn)?;
+            if client.transport != Transport::Exec {
+                let plan = app_server::Plan::new(client, thread, turn)?;
+                return Ok(Self::AppServer(Arc::new(plan)));
+            }
+        }
         let invocation = exec::Invocation::new(client, thread, turn)?;
         Ok(Self::Exec(Arc::new(invocation)))
+    }
+
+    #[cfg(feature = "app-server")]
+    pub(crate) fn steering(&self) -> Option<Arc<Steering>> {
+        match self {
+            Self::Exec(_) => None,
+            Self::AppServer(plan) => Some(plan.steering.clone()),
+        }
     }
 }
 
 /// What a running attempt produces.
 pub(crate) enum Output {
     Exec(Box<exec::Output>),
+    #[cfg(feature = "app-server")]
+    AppServer(app_server::Output),
 }
 
 impl Output {
@@ -84,6 +136,8 @@ impl Output {
     pub(crate) async fn read(&mut self) -> Batch {
         match self {
             Self::Exec(output) => output.read().await,
+            #[cfg(feature = "app-server")]
+            Self::AppServer(output) => output.read().await,
         }
     }
 }
@@ -91,12 +145,16 @@ impl Output {
 /// Stops a running attempt. Dropping it ends whatever the attempt has left running.
 pub(crate) enum Control {
     Exec(ProcessTree),
+    #[cfg(feature = "app-server")]
+    AppServer(app_server::Control),
 }
 
 impl Control {
     pub(crate) fn process_id(&self) -> u32 {
         match self {
             Self::Exec(tree) => tree.process_id(),
+            #[cfg(feature = "app-server")]
+            Self::AppServer(control) => control.process_id(),
         }
     }
 
@@ -104,6 +162,8 @@ impl Control {
     pub(crate) fn has_ended(&self) -> bool {
         match self {
             Self::Exec(tree) => tree.has_exited(),
+            #[cfg(feature = "app-server")]
+            Self::AppServer(control) => control.has_ended(),
         }
     }
 
@@ -112,12 +172,16 @@ impl Control {
         match self {
             // SIGINT is the only graceful stop that all versions of the CLI have.
             Self::Exec(tree) => tree.interrupt(kill_at),
+            #[cfg(feature = "app-server")]
+            Self::AppServer(control) => control.interrupt(),
         }
     }
 
     pub(crate) fn kill(&self) {
         match self {
             Self::Exec(tree) => tree.kill(),
+            #[cfg(feature = "app-server")]
+            Self::AppServer(control) => control.kill(),
         }
     }
 
@@ -125,6 +189,8 @@ impl Control {
     pub(crate) fn spare_background_processes(self) {
         match self {
             Self::Exec(tree) => tree.spare(),
+            #[cfg(feature = "app-server")]
+            Self::AppServer(control) => control.spare(),
         }
     }
 }

@@ -49,7 +49,7 @@ impl TurnHandle {
         self.0.shared.id
     }
 
-    /// The CLI's pid, while it runs.
+    /// The pid of the CLI, or of the shared server, while it runs the turn.
     pub fn process_id(&self) -> Option<u32> {
         self.0.shared.status().process_id
     }
@@ -64,6 +64,26 @@ impl TurnHandle {
     /// has returned for its last event. A second call does nothing.
     pub fn cancel(&self) {
         self.0.shared.cancel(StopReason::Cancelled);
+    }
+
+    /// Adds a correction to the running turn, and returns once the agent has it. It needs an
+    /// app-server [transport](crate::CodexOptions::transport).
+    ///
+    /// It cuts a model request short, but waits for a running command, and for a turn that has yet
+    /// to begin. Corrections arrive in the order in which their futures were first polled. Dropping
+    /// the future withdraws a correction that has not been sent.
+    ///
+    /// # Errors
+    ///
+    /// [`TurnEnded`](crate::ErrorKind::TurnEnded) if the turn ended first: send the input as the
+    /// next turn. [`InvalidInput`](crate::ErrorKind::InvalidInput) if the input cannot be used, or
+    /// the transport is `Exec`.
+    #[cfg(feature = "app-server")]
+    pub async fn steer(&self, input: impl Into<crate::Input>) -> Result<()> {
+        match &self.0.shared.steering {
+            Some(steering) => steering.steer(input.into()).await,
+            None => Err(Error::needs_app_server("steering")),
+        }
     }
 
     /// Blocks the calling thread until the turn ends. For code without an async runtime.

@@ -12,6 +12,9 @@ use super::snapshot::{Stage, TurnStatus};
 use crate::error::Result;
 use crate::outcome::{Turn, TurnId};
 use crate::protocol::ThreadId;
+use crate::transport::PreparedTurn;
+#[cfg(feature = "app-server")]
+use crate::transport::Steering;
 
 /// Asks whichever actor has the turn to end it.
 pub(crate) struct Cancel {
@@ -26,6 +29,9 @@ impl Message for Cancel {
 pub(crate) struct TurnShared {
     pub(crate) id: TurnId,
     pub(crate) label: Option<Arc<str>>,
+    /// `None` if the transport cannot steer.
+    #[cfg(feature = "app-server")]
+    pub(super) steering: Option<Arc<Steering>>,
     asked_at: Instant,
     status: Mutex<LiveStatus>,
     cancel_reason: SetOnce<Box<StopReason>>,
@@ -48,7 +54,11 @@ pub(crate) struct LiveStatus {
 }
 
 impl TurnShared {
-    pub(crate) fn new(thread_id: Option<ThreadId>, label: Option<Arc<str>>) -> Self {
+    pub(crate) fn new(
+        thread_id: Option<ThreadId>,
+        label: Option<Arc<str>>,
+        #[cfg_attr(not(feature = "app-server"), expect(unused_variables))] prepared: &PreparedTurn,
+    ) -> Self {
         let status = LiveStatus {
             stage: Stage::Waiting,
             attempt: 0,
@@ -61,6 +71,8 @@ impl TurnShared {
         Self {
             id: TurnId::next(),
             label,
+            #[cfg(feature = "app-server")]
+            steering: prepared.steering(),
             asked_at: Instant::now(),
             status: Mutex::new(status),
             cancel_reason: SetOnce::new(),
@@ -127,10 +139,20 @@ impl TurnShared {
         StopReason::clone(self.cancel_reason.wait().await)
     }
 
+    /// Fails the corrections that the agent has not had, and all later ones.
+    #[cfg(feature = "app-server")]
+    pub(crate) fn end_steering(&self) {
+        if let Some(steering) = &self.steering {
+            steering.close();
+        }
+    }
+
     /// Gives the outcome to the turn's handles. Only the first call counts.
     pub(crate) fn resolve(&self, outcome: Result<Turn>) {
         self.status().has_ended = true;
         self.set_cancel_recipient(None);
+        #[cfg(feature = "app-server")]
+        self.end_steering();
         let _ = self.outcome.set(outcome);
         let _ = self.resolved.set(());
     }

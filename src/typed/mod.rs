@@ -1,6 +1,8 @@
 //! Answers of a Rust type.
 
 mod strict;
+#[cfg(feature = "app-server")]
+mod tool;
 
 use schemars::JsonSchema;
 use serde::Deserialize;

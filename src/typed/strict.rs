@@ -33,16 +33,19 @@ const KEYWORDS: &[&str] = &[
 ];
 
 pub(super) fn schema_for<T: JsonSchema>() -> Result<Value> {
-    // Subschemas are inlined because strict mode allows no other keyword beside a `$ref`. Only a
-    // recursive type still needs one.
-    let settings =
-        SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
-    let mut schema = settings
-        .into_generator()
-        .into_root_schema_for::<T>()
-        .to_value();
+    let mut schema = inlined_schema_for::<T>();
     make_strict(&mut schema, &T::schema_name())?;
     Ok(schema)
+}
+
+/// Subschemas are inlined because strict mode allows no other keyword beside a `$ref`. Only a
+/// recursive type still needs one.
+pub(super) fn inlined_schema_for<T: JsonSchema>() -> Value {
+    SchemaSettings::draft2020_12()
+        .with(|settings| settings.inline_subschemas = true)
+        .into_generator()
+        .into_root_schema_for::<T>()
+        .to_value()
 }
 
 /// Rewrites a schema and its subschemas in place. `path` names the schema in errors.

@@ -111,6 +111,20 @@ impl Config {
     pub(in crate::transport) fn into_arguments(self) -> Vec<String> {
         self.arguments
     }
+
+    /// Takes out the entries under these top-level keys.
+    #[cfg(feature = "app-server")]
+    pub(in crate::transport) fn split_off(&mut self, roots: &[&str]) -> Table {
+        self.arguments.retain(|argument| {
+            let entry = argument.trim_start_matches("--config=").trim_start();
+            let root = entry.split(['.', '=']).next().unwrap_or_default();
+            !roots.contains(&root.trim_end())
+        });
+        roots
+            .iter()
+            .filter_map(|&root| self.table.remove_entry(root))
+            .collect()
+    }
 }
 
 /// Replaces the entry at `path`, and whatever on the way to it is not a table.

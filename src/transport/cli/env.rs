@@ -12,6 +12,7 @@ use crate::secrets::Secrets;
 pub(in crate::transport) const API_KEY: &str = "CODEX_API_KEY";
 const ORIGINATOR: &str = "CODEX_INTERNAL_ORIGINATOR_OVERRIDE";
 
+#[derive(PartialEq)]
 pub(in crate::transport) struct Environment {
     inherit: bool,
     /// Later entries win.

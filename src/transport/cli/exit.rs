@@ -83,7 +83,7 @@ pub(in crate::transport) fn error_for(
     )
 }
 
-fn is_thread_lost(logs: &str) -> bool {
+pub(in crate::transport) fn is_thread_lost(logs: &str) -> bool {
     // An error of the operating system's may pass, but a file that makes no sense stays so.
     let is_damaged = logs
         .lines()

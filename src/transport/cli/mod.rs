@@ -20,6 +20,8 @@ use crate::process::{Launcher, Watchdog};
 use crate::thread_pool::{self, ThreadPool};
 
 pub(super) use config::Config;
+#[cfg(feature = "app-server")]
+pub(super) use env::API_KEY;
 pub(super) use env::Environment;
 pub(super) use provider::ProviderFlags;
 pub(super) use settings::Settings;
@@ -27,6 +29,10 @@ pub(super) use text::check_text;
 
 /// A spawn blocks until the child has been executed, so spawns have threads of their own.
 const SPAWN_THREADS_PER_CORE: usize = 2;
+
+/// The end of the error for a line that a launcher may have printed.
+pub(super) const SKIP_LAUNCHER_OUTPUT: &str = "; if a launcher prints this, let it pass with \
+    --skip-launcher-output or CodexOptions::skip_launcher_output";
 
 /// The program of one client, and the means to start it.
 pub(super) struct Cli {
@@ -38,9 +44,13 @@ pub(super) struct Cli {
 
 impl Cli {
     pub(super) fn start(options: &CodexOptions) -> Result<(Self, Watchdog)> {
+        #[cfg(feature = "app-server")]
+        let has_branches = options.transport == crate::Transport::SharedAppServer;
+        #[cfg(not(feature = "app-server"))]
+        let has_branches = false;
         let program = find_program(options)?;
         let (launcher, watchdog) =
-            Launcher::start(program, false).map_err(Error::cannot_start_helpers)?;
+            Launcher::start(program, has_branches).map_err(Error::cannot_start_helpers)?;
         let spawn_threads = SPAWN_THREADS_PER_CORE * thread_pool::cores_to_use();
         let spawn_pool = ThreadPool::start("codex-spawn", spawn_threads, None)
             .map_err(Error::cannot_start_helpers)?;
@@ -77,6 +87,10 @@ impl Cli {
             self.launcher.temp_dir()
         );
         Error::from_io(ErrorKind::SchemaFile, &action, cause)
+    }
+
+    pub(super) fn cannot_watch(cause: io::Error) -> Error {
+        Error::from_io(ErrorKind::Spawn, "cannot watch the pipes of codex", &cause)
     }
 
     pub(super) fn cannot_start(&self, cause: &io::Error) -> Error {

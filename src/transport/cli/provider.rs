@@ -24,6 +24,7 @@ const ORDINARY_VARIABLES: [&str; 10] = [
 ];
 
 /// The flags that bear on which providers the CLI knows and uses.
+#[derive(Default)]
 pub(in crate::transport) struct ProviderFlags<'a> {
     pub(in crate::transport) profile: Option<&'a str>,
     pub(in crate::transport) local_provider: Option<&'a str>,

@@ -8,12 +8,13 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 
 use super::stream::EventStream;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::input::Input;
 use crate::process::{
     ChildPipes, ExitWatch, InputPipe, OutputPipe, ProcessTree, write_without_waiting,
 };
 use crate::transport::attempt::Batch;
+use crate::transport::cli::Cli;
 
 /// The pipes to a running CLI, and the watch on its exit.
 pub(super) struct Connection {
@@ -26,13 +27,11 @@ pub(super) struct Connection {
 impl Connection {
     /// Must be called on the thread that will read.
     pub(super) fn open(tree: &ProcessTree, pipes: ChildPipes, input: Arc<Input>) -> Result<Self> {
-        let failed =
-            |cause| Error::from_io(ErrorKind::Spawn, "cannot watch the pipes of codex", &cause);
         Ok(Self {
-            stdout: OutputPipe::new(pipes.stdout).map_err(failed)?,
-            stderr: OutputPipe::new(pipes.stderr).map_err(failed)?,
+            stdout: OutputPipe::new(pipes.stdout).map_err(Cli::cannot_watch)?,
+            stderr: OutputPipe::new(pipes.stderr).map_err(Cli::cannot_watch)?,
             // This comes after the others, so that if they fail the CLI has no prompt to act on.
-            prompt: PromptWriter::start(pipes.stdin, input).map_err(failed)?,
+            prompt: PromptWriter::start(pipes.stdin, input).map_err(Cli::cannot_watch)?,
             exit: tree.watch_exit(),
         })
     }

@@ -11,6 +11,7 @@ use crate::error::{Error, ErrorKind, FailureReason};
 use crate::protocol::{Event, ThreadId};
 use crate::secrets::Secrets;
 use crate::transport::attempt::{AttemptEnd, Batch};
+use crate::transport::cli::SKIP_LAUNCHER_OUTPUT;
 use crate::transport::cli::exit::{self, StderrTail};
 use crate::transport::facts::Facts;
 use crate::transport::findings::LogScanner;
@@ -136,8 +137,7 @@ impl EventStream {
             line.number
         );
         if line.may_be_launchers {
-            message += "; if a launcher prints this, let it pass with --skip-launcher-output \
-                        or CodexOptions::skip_launcher_output";
+            message += SKIP_LAUNCHER_OUTPUT;
         }
         Error::new(ErrorKind::Protocol, message)
     }

@@ -1,4 +1,4 @@
-//! What the CLI's messages mean. It gives no error codes.
+//! What the CLI's messages mean. `exec` gives no error codes, and an app-server's are often vague.
 //!
 //! A message is in the CLI's own words, in the service's, or in both. Where it shows an HTTP
 //! status, that decides, because a response body can quote anything. Otherwise its phrases do.
@@ -117,7 +117,7 @@ fn http_status(message: &str) -> Option<u16> {
 }
 
 /// The body's words count only where the status has several meanings, to choose among them.
-fn reason_for_status(status: u16, message: &str) -> FailureReason {
+pub(super) fn reason_for_status(status: u16, message: &str) -> FailureReason {
     match (status, first_match(message, &REASONS)) {
         (401 | 407, _) => Unauthorized,
         (402, _) => UsageLimit,

@@ -1,0 +1,193 @@
+//! Turns on `codex app-server`, which speaks JSON-RPC on its stdin and stdout.
+//!
+//! A [`Server`] is one process, owned by an actor. It is either an attempt's own or one of a
+//! [`Pool`]. Its router sorts what it prints into an inbox for each loaded thread. An [`Attempt`] is
+//! a task that opens a thread, follows the turn in that inbox, and cleans up. It never waits for a
+//! subscriber, so budgets and approvals work however slowly its [`Output`] is read.
+
+mod attempt;
+mod config;
+mod handlers;
+mod idle;
+mod inbox;
+mod output;
+mod plan;
+mod pool;
+mod reasons;
+mod rollout;
+mod router;
+mod server;
+mod steering;
+mod support;
+mod thread;
+mod translate;
+mod turn;
+mod usage;
+mod wire;
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use super::attempt::{AttemptRequest, CleanupGuard, ThreadTarget};
+use super::cli::Cli;
+use crate::budget::{Account, Overrun};
+use crate::error::Result;
+use crate::options::{CodexOptions, Transport};
+use attempt::{Attempt, Place};
+use pool::Pool;
+use server::{Server, Tenancy};
+use turn::LiveTurn;
+
+pub(crate) use output::Output;
+pub(crate) use plan::Plan;
+pub(crate) use steering::Steering;
+pub(super) use support::check_support;
+
+/// What the attempts of one client share.
+pub(super) struct Client {
+    cli: Arc<Cli>,
+    account: Arc<Account>,
+    /// `None` if each attempt has a server of its own.
+    pool: Option<Pool>,
+}
+
+impl Client {
+    pub(super) fn new(cli: &Arc<Cli>, options: &CodexOptions, account: &Arc<Account>) -> Self {
+        let is_shared = options.transport == Transport::SharedAppServer;
+        Self {
+            cli: cli.clone(),
+            account: account.clone(),
+            pool: is_shared.then(|| Pool::new(cli.clone(), options.threads_per_server)),
+        }
+    }
+
+    /// Returns once the server's process exists. Must run on an arbiter.
+    pub(super) async fn start_attempt(
+        &self,
+        plan: &Arc<Plan>,
+        request: AttemptRequest,
+        cleanup_guard: CleanupGuard,
+    ) -> Result<(Output, Control)> {
+        plan.budget
+            .check(&self.account)
+            .map_err(Overrun::to_error)?;
+        let checks = {
+            let plan = plan.clone();
+            let input = request.input.clone();
+            move || {
+                input.check_images()?;
+                plan.check_working_directory()
+            }
+        };
+        self.cli.run_blocking(checks).await?;
+        let input = wire::input(&request.input)?;
+
+        let (server, place) = self.find_server(plan, &request, cleanup_guard);
+        let process_id = server.process_id().await?;
+        let (outbox, output) = output::channel();
+        let (stop, stop_request) = watch::channel(false);
+        let turn = LiveTurn::new(plan, &server, &self.account, request.callback_pool, outbox);
+        let attempt = Attempt {
+            plan: plan.clone(),
+            server: server.clone(),
+            place,
+            target: request.target,
+            input,
+            stop_request,
+            turn,
+        };
+        actix::spawn(attempt.run());
+        let control = Control {
+            server,
+            process_id,
+            stop,
+        };
+        Ok((output, control))
+    }
+
+    fn find_server(
+        &self,
+        plan: &Plan,
+        request: &AttemptRequest,
+        cleanup_guard: CleanupGuard,
+    ) -> (Arc<Server>, Place) {
+        let Some(pool) = &self.pool else {
+            let tenancy = Tenancy::Own {
+                cleanup_guard,
+                may_be_spared: request.keep_background_processes,
+            };
+            let server = Server::start(&self.cli, &plan.server, tenancy, request.is_alone);
+            return (server, Place::Own);
+        };
+        let preferred = match &request.target {
+            ThreadTarget::Resume(id) => idle::server_of(id),
+            ThreadTarget::New | ThreadTarget::Fork(_) => None,
+        };
+        let seat = pool.take_seat(&plan.server, preferred.as_ref(), request.is_alone);
+        let server = seat.server().clone();
+        let place = Place::Shared {
+            _seat: seat,
+            _cleanup_guard: cleanup_guard,
+        };
+        (server, place)
+    }
+
+    pub(super) async fn shut_down(&self) {
+        if let Some(pool) = &self.pool {
+            pool.shut_down().await;
+        }
+    }
+}
+
+/// Has a shared server let go of a thread that it keeps loaded, so that another process can open it.
+pub(super) async fn release(target: &ThreadTarget) {
+    if let ThreadTarget::Resume(id) = target
+        && let Some(thread) = idle::claim(id).await
+    {
+        thread.unload().await;
+    }
+}
+
+/// Dropping it stops the attempt, and kills a server that is the attempt's own.
+pub(crate) struct Control {
+    server: Arc<Server>,
+    process_id: u32,
+    stop: watch::Sender<bool>,
+}
+
+impl Control {
+    pub(super) fn process_id(&self) -> u32 {
+        self.process_id
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.stop.is_closed()
+    }
+
+    pub(super) fn interrupt(&self) {
+        self.stop.send_replace(true);
+    }
+
+    /// One turn's impatience must not end its neighbours, so a shared server is killed only if it
+    /// does not answer.
+    pub(super) fn kill(&self) {
+        if self.server.is_shared() {
+            self.server.suspect();
+        } else {
+            self.server.kill();
+        }
+    }
+
+    pub(super) fn spare(self) {
+        self.server.spare();
+    }
+}
+
+impl Drop for Control {
+    fn drop(&mut self) {
+        if !self.server.is_shared() {
+            self.server.kill();
+        }
+    }
+}

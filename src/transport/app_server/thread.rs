@@ -1,0 +1,196 @@
+//! A thread while a server has it loaded.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::config::{Opening, Permissions, ThreadConfig};
+use super::inbox::{Inbox, Incoming};
+use super::plan::ThreadSettings;
+use super::rollout;
+use super::server::Server;
+use super::usage::Meter;
+use super::wire::Address;
+use crate::error::{Error, ErrorKind, Result};
+use crate::process::Branch;
+use crate::protocol::ThreadId;
+use crate::transport::attempt::ThreadTarget;
+
+/// Dropping it only stops its messages. On a shared server it has to be unloaded.
+pub(super) struct LoadedThread {
+    pub(super) id: ThreadId,
+    pub(super) server: Arc<Server>,
+    pub(super) settings: Arc<ThreadSettings>,
+    pub(super) inbox: Inbox,
+    pub(super) meter: Meter,
+    /// The next turn takes these.
+    pub(super) permissions: Permissions,
+    /// The file in which the CLI saves the thread, unless it is ephemeral.
+    pub(super) rollout: Option<PathBuf>,
+    /// Its commands and those of its sub-agents, on a shared server.
+    branch: Option<Branch>,
+}
+
+impl LoadedThread {
+    pub(super) async fn open(
+        server: &Arc<Server>,
+        settings: &Arc<ThreadSettings>,
+        target: &ThreadTarget,
+    ) -> Result<Self> {
+        server.ready().await?;
+        let params = json!({"cwd": settings.working_directory});
+        let mut read = server.call("config/read", &params).await?;
+        let branch = server.is_shared().then(|| server.cli.launcher.new_branch());
+        let config = ThreadConfig {
+            settings,
+            server_config: read.get_mut("config").map(Value::take).unwrap_or_default(),
+            branch_variable: branch.as_ref().map(Branch::variable),
+        };
+
+        let mut thread = Self::load(server, settings, config.opening(target)).await?;
+        if matches!(target, ThreadTarget::Fork(_)) {
+            if thread.rollout.is_some() {
+                // Only a thread that is resumed is told the total that it starts from.
+                let fork = ThreadTarget::Resume(thread.id.clone());
+                thread.unload().await;
+                thread = Self::load(server, settings, config.opening(&fork)).await?;
+            } else {
+                thread.meter = Meter::with_unknown_total();
+            }
+        }
+        thread.branch = branch;
+
+        if *target != ThreadTarget::New
+            && let Err(error) = thread.check_tools().await
+        {
+            thread.unload().await;
+            return Err(error);
+        }
+        Ok(thread)
+    }
+
+    async fn load(
+        server: &Arc<Server>,
+        settings: &Arc<ThreadSettings>,
+        opening: Opening,
+    ) -> Result<Self> {
+        let (result, inbox) = server.open_thread(opening.method, &opening.params).await?;
+        let Some(id) = result["thread"]["id"].as_str() else {
+            let message = format!("codex answered {} without a thread", opening.method);
+            return Err(Error::new(ErrorKind::Protocol, message));
+        };
+        Ok(Self {
+            id: id.into(),
+            server: server.clone(),
+            settings: settings.clone(),
+            inbox,
+            meter: Meter::default(),
+            permissions: opening.first_turn,
+            rollout: result["thread"]["path"].as_str().map(PathBuf::from),
+            branch: None,
+        })
+    }
+
+    /// A server would leave out a tool that the thread was created without, and say nothing.
+    async fn check_tools(&self) -> Result<()> {
+        let Some(path) = self.rollout.clone() else {
+            return Ok(());
+        };
+        if self.settings.tools.is_empty() {
+            return Ok(());
+        }
+        let read = move || Ok(rollout::tool_names(&path));
+        let Some(known) = self.server.cli.run_blocking(read).await? else {
+            return Ok(());
+        };
+        let mut wanted = self.settings.tools.iter().map(|tool| &tool["name"]);
+        match wanted.find(|name| !known.contains(name)) {
+            Some(name) => Err(Error::invalid_input(format!(
+                "the thread was created without the tool {name}, and codex cannot add one: \
+                 start a new thread"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn has_sub_agents(&self) -> bool {
+        !self.server.router().sub_agents_of(&self.id).is_empty()
+    }
+
+    /// Returns once they are gone. The server is told too, which is all that can be done where
+    /// there is no `/proc`.
+    pub(super) async fn end_commands(&self) {
+        self.kill_branch().await;
+        let params = json!({"threadId": self.id});
+        let clean = self
+            .server
+            .call("thread/backgroundTerminals/clean", &params);
+        let _ = self
+            .server
+            .insist_on("end a thread's commands", clean)
+            .await;
+    }
+
+    async fn kill_branch(&self) {
+        if let Some(branch) = &self.branch {
+            branch.kill().await;
+        }
+    }
+
+    /// Returns once the thread, its sub-agents and their commands are gone, and another process can
+    /// resume it.
+    pub(super) async fn unload(mut self) {
+        // This comes first, while parents still link their children to the branch.
+        self.kill_branch().await;
+        let server = self.server.clone();
+        server.insist_on("unload a thread", self.close_all()).await;
+        self.kill_branch().await;
+    }
+
+    /// Sub-agents would outlive their parent, and can spawn others until they are stopped.
+    async fn close_all(&mut self) {
+        let mut closed = Vec::new();
+        loop {
+            let mut open = self.server.router().sub_agents_of(&self.id);
+            open.retain(|id| !closed.contains(id));
+            if open.is_empty() {
+                break;
+            }
+            for id in &open {
+                self.server.interrupt(id).await;
+            }
+            self.close(open.clone()).await;
+            closed.extend(open);
+        }
+        self.close(vec![self.id.clone()]).await;
+    }
+
+    async fn close(&mut self, threads: Vec<ThreadId>) {
+        let mut closing = Vec::new();
+        for id in threads {
+            if self.server.unsubscribe(&id).await {
+                closing.push(id);
+            }
+        }
+        while !closing.is_empty() {
+            match self.inbox.recv().await {
+                Some(Incoming::Message(message)) if message.method == "thread/closed" => {
+                    let closed = Address::of(&message.params).thread_id;
+                    closing.retain(|id| Some(id) != closed.as_ref());
+                }
+                Some(_) => {}
+                None => {
+                    self.server.ended().await;
+                    return;
+                }
+            }
+        }
+    }
+}
+
+impl Drop for LoadedThread {
+    fn drop(&mut self) {
+        self.server.router().remove_route(&self.id);
+    }
+}

@@ -1,0 +1,366 @@
+//! Makes sense of the messages of one turn: its events, its cost, and whether it has to be stopped.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::handlers::Handlers;
+use super::inbox::{Incoming, Message, OVERFLOW_BYTES};
+use super::output::Outbox;
+use super::plan::Plan;
+use super::reasons::reason_for_code;
+use super::rollout;
+use super::server::{Server, ServerEnd};
+use super::thread::LoadedThread;
+use super::translate::{Translator, error_message, text};
+use super::usage::{Meter, Report};
+use crate::budget::{Account, Overrun};
+use crate::error::{Error, ErrorKind};
+use crate::protocol::{Event, ThreadId, Usage};
+use crate::thread_pool::ThreadPool;
+use crate::transport::attempt::{AttemptEnd, Cost};
+use crate::transport::facts::Facts;
+use crate::warning::Warning;
+
+/// The id of a correction's message is this and its number.
+const CORRECTION_ID_PREFIX: &str = "correction-";
+
+/// What the model did last. After an answer and its usage, a turn is about to complete.
+#[derive(Clone, Copy, PartialEq)]
+enum Latest {
+    Answer,
+    PaidAnswer,
+    Other,
+}
+
+pub(super) struct LiveTurn {
+    plan: Arc<Plan>,
+    server: Arc<Server>,
+    account: Arc<Account>,
+    outbox: Outbox,
+    handlers: Handlers,
+    translator: Translator,
+    facts: Facts,
+    /// Empty until the server has named the turn.
+    id: String,
+    has_prompt: bool,
+    has_ended: bool,
+    usage: Usage,
+    sub_agent_meters: HashMap<String, Meter>,
+    overrun: Option<Overrun>,
+    latest: Latest,
+    /// Why events have been lost. No more are sent on.
+    fault: Option<Error>,
+    /// Refusals that the server has logged while it had other threads too.
+    possible_refusals: Vec<Warning>,
+}
+
+impl LiveTurn {
+    pub(super) fn new(
+        plan: &Arc<Plan>,
+        server: &Arc<Server>,
+        account: &Arc<Account>,
+        callback_pool: Arc<ThreadPool>,
+        outbox: Outbox,
+    ) -> Self {
+        Self {
+            plan: plan.clone(),
+            server: server.clone(),
+            account: account.clone(),
+            outbox,
+            handlers: Handlers::new(plan.clone(), server.clone(), callback_pool),
+            translator: Translator::default(),
+            facts: Facts::default(),
+            id: String::new(),
+            has_prompt: false,
+            has_ended: false,
+            usage: Usage::default(),
+            sub_agent_meters: HashMap::new(),
+            overrun: None,
+            latest: Latest::Other,
+            fault: None,
+            possible_refusals: Vec::new(),
+        }
+    }
+
+    pub(super) fn thread_opened(&mut self, id: &ThreadId) {
+        self.emit(Event::ThreadStarted {
+            thread_id: id.clone(),
+        });
+        self.flush();
+    }
+
+    pub(super) fn set_id(&mut self, id: &str) {
+        id.clone_into(&mut self.id);
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    pub(super) fn has_completed(&self) -> bool {
+        self.facts.completed.is_some()
+    }
+
+    /// An answer that has been paid for is not thrown away for its cost.
+    pub(super) fn must_stop(&self) -> bool {
+        self.fault.is_some() || (self.overrun.is_some() && self.latest == Latest::Other)
+    }
+
+    /// A correction that came before the prompt would take its place.
+    pub(super) fn can_steer(&self) -> bool {
+        self.has_prompt
+    }
+
+    pub(super) fn steer(&self, thread: &ThreadId, number: u64, input: Arc<Value>) {
+        let params = json!({
+            "threadId": thread,
+            "expectedTurnId": self.id,
+            "clientUserMessageId": format!("{CORRECTION_ID_PREFIX}{number}"),
+            "input": input,
+        });
+        let server = self.server.clone();
+        let steering = self.plan.steering.clone();
+        actix::spawn(async move {
+            // If the attempt is over, the correction waits for a retry or the turn's end.
+            if let Err(error) = server.call("turn/steer", &params).await
+                && !error.to_string().contains("active turn")
+                && server.end().is_none()
+            {
+                steering.settle(number, Err(error));
+            }
+        });
+    }
+
+    /// Waits until another turn has used up the budget, or the handlers have all answered. Cancel
+    /// safe.
+    pub(super) async fn wait_for_own_news(&mut self) {
+        tokio::select! {
+            () = self.account.exhausted(), if self.overrun.is_none() => self.check_budget(),
+            () = self.handlers.idle(), if self.outbox.waits_for_handler() => self.flush(),
+            else => std::future::pending().await,
+        }
+    }
+
+    pub(super) fn cancel_handlers(&self) {
+        self.handlers.cancel();
+    }
+
+    pub(super) fn take(&mut self, incoming: Incoming, thread: &mut LoadedThread) {
+        match incoming {
+            Incoming::Message(message) => self.take_message(message, thread),
+            Incoming::RefusalLogged {
+                warning,
+                is_only_thread,
+            } => {
+                if is_only_thread {
+                    self.facts.findings.warn(warning);
+                } else if !self.possible_refusals.contains(&warning) {
+                    self.possible_refusals.push(warning);
+                }
+            }
+            Incoming::Overflow => {
+                let message = format!(
+                    "the turn ran more than {} MiB ahead of a subscriber, and a shared server \
+                     cannot wait: read faster, or use WhenSlow::Skip or Transport::AppServer",
+                    OVERFLOW_BYTES >> 20
+                );
+                self.fault
+                    .get_or_insert(Error::new(ErrorKind::Overloaded, message));
+            }
+        }
+    }
+
+    fn take_message(&mut self, message: Message, thread: &mut LoadedThread) {
+        self.outbox.batch().skipped += message.skipped;
+        let method = message.method.as_str();
+        let max_bytes = self.server.cli.max_line_bytes;
+        if message.unread.bytes > max_bytes {
+            self.reject(method, &format!("it is longer than {max_bytes} bytes"));
+        }
+        let params: Value = match serde_json::from_str(message.params.get()) {
+            Ok(params) => params,
+            Err(cause) => return self.reject(method, &cause.to_string()),
+        };
+        if let Some(id) = message.id {
+            return self.handlers.answer(id, method, &params);
+        }
+        self.handlers.observe(method, &params);
+
+        let events_before = self.outbox.batch().events.len();
+        let about = params["threadId"].as_str();
+        match about {
+            Some(sub_agent) if sub_agent != thread.id.as_str() => {
+                self.take_from_sub_agent(sub_agent, method, &params);
+            }
+            _ => self.take_notification(method, &params, &mut thread.meter),
+        }
+        if self.outbox.batch().events.len() > events_before {
+            self.outbox.hold(message.unread);
+        }
+        if self.outbox.is_full() {
+            self.flush();
+        }
+    }
+
+    fn reject(&mut self, method: &str, cause: &str) {
+        let cause = self.server.settings.secrets.excerpt(cause);
+        let message = format!("cannot read a line from codex ({method:?}): {cause}");
+        self.fault
+            .get_or_insert(Error::new(ErrorKind::Protocol, message));
+    }
+
+    /// As with `exec`, a sub-agent's items are not the turn's.
+    fn take_from_sub_agent(&mut self, sub_agent: &str, method: &str, params: &Value) {
+        if method == "thread/tokenUsage/updated" {
+            let meter = self.sub_agent_meters.entry(sub_agent.to_owned());
+            let meter = meter.or_insert_with(Meter::with_unknown_total);
+            let usage = meter.observe(Report::read(params), true);
+            self.plan.budget.charge_sub_agent(&self.account, usage);
+            self.check_budget();
+        }
+    }
+
+    fn take_notification(&mut self, method: &str, params: &Value, meter: &mut Meter) {
+        let turn_id = params["turnId"].as_str().or(params["turn"]["id"].as_str());
+        let is_older_turns = turn_id.is_some_and(|id| id != self.id);
+        match method {
+            "thread/tokenUsage/updated" => {
+                let usage =
+                    meter.observe(Report::read(params), self.facts.progress.prompt_arrived());
+                if !is_older_turns && usage != Usage::default() {
+                    self.charge(usage);
+                }
+            }
+            _ if is_older_turns => {}
+            "turn/completed" => self.complete(&params["turn"], meter.total()),
+            _ => {
+                self.observe_item(method, &params["item"]);
+                match self.translator.events(method, params) {
+                    Ok(events) => {
+                        for event in events {
+                            self.emit(event);
+                        }
+                    }
+                    Err(cause) => self.reject(method, &cause.to_string()),
+                }
+            }
+        }
+    }
+
+    fn observe_item(&mut self, method: &str, item: &Value) {
+        if item.is_null() {
+            return;
+        }
+        let is_answer = item["type"] == "agentMessage" && item["phase"] != "commentary";
+        self.latest = if is_answer && method == "item/completed" {
+            Latest::Answer
+        } else {
+            Latest::Other
+        };
+        if item["type"] == "userMessage" {
+            self.has_prompt = true;
+            let id = text(&item["clientId"]);
+            if let Some(Ok(number)) = id.strip_prefix(CORRECTION_ID_PREFIX).map(str::parse) {
+                self.plan.steering.settle(number, Ok(()));
+            }
+        }
+    }
+
+    fn charge(&mut self, usage: Usage) {
+        self.latest = match self.latest {
+            Latest::Answer => Latest::PaidAnswer,
+            Latest::PaidAnswer | Latest::Other => Latest::Other,
+        };
+        self.usage += usage;
+        let so_far = self.plan.budget.charge(&self.account, usage);
+        self.emit(Event::UsageUpdated { usage: so_far });
+        self.check_budget();
+    }
+
+    fn check_budget(&mut self) {
+        self.overrun = self.plan.budget.check(&self.account).err();
+    }
+
+    fn complete(&mut self, turn: &Value, total: Usage) {
+        self.has_ended = true;
+        if let Some(event) = self.translator.complete_plan() {
+            self.emit(event);
+        }
+        if turn["status"] == "completed" {
+            // As with `exec`, a total of zero says that the model was not asked.
+            let was_asked = self.usage != Usage::default() || self.facts.progress.prompt_arrived();
+            let usage = if was_asked { total } else { Usage::default() };
+            self.emit(Event::TurnCompleted { usage });
+        } else if turn["status"] == "failed" {
+            let message = error_message(&turn["error"]);
+            let reason = reason_for_code(&turn["error"]["codexErrorInfo"], &message);
+            self.emit(Event::TurnFailed { message });
+            self.facts.failure = self
+                .facts
+                .failure
+                .take()
+                .map(|error| error.with_reason(reason));
+        }
+    }
+
+    fn emit(&mut self, mut event: Event) {
+        if self.fault.is_none() {
+            self.server.settings.secrets.redact_notice(&mut event);
+            self.facts.record(&event);
+            self.outbox.push(event);
+        }
+    }
+
+    pub(super) fn flush(&mut self) {
+        let warnings = self.facts.findings.take_new_warnings();
+        self.outbox.batch().warnings.extend(warnings);
+        self.outbox.flush(self.handlers.are_running());
+    }
+
+    /// Ends the handlers, and finds out which of the logged refusals were this turn's.
+    pub(super) async fn finish(&mut self, thread: Option<&LoadedThread>) {
+        self.handlers.finish().await;
+        let rollout = thread.and_then(|thread| thread.rollout.clone());
+        if let Some(path) = rollout
+            && !self.possible_refusals.is_empty()
+            && !self.id.is_empty()
+        {
+            let id = self.id.clone();
+            let read = move || Ok(rollout::refusals(&path, &id));
+            for warning in self.server.cli.run_blocking(read).await.unwrap_or_default() {
+                if self.possible_refusals.contains(&warning) {
+                    self.facts.findings.warn(warning);
+                }
+            }
+        }
+        self.flush();
+    }
+
+    /// `error` says why the thread could not be opened, or the server did not end well.
+    pub(super) fn report_end(mut self, error: Option<Error>, server_end: Option<&ServerEnd>) {
+        let cost = Cost {
+            usage: Some(self.usage),
+            follows_unknown: false,
+            is_partial: !self.id.is_empty() && !self.has_ended,
+            is_charged: true,
+        };
+        let mut end = AttemptEnd {
+            unclean_exit: error,
+            stderr: server_end.and_then(|end| end.stderr.clone()),
+            exit_status: server_end.and_then(|end| end.exit_status),
+            ..self.facts.end(cost)
+        };
+        if let Some(fault) = self.fault.take() {
+            end.failure = Some(fault);
+        } else if let Some(overrun) = self.overrun
+            && end.completed.is_none()
+            && end.failure.is_none()
+        {
+            end.failure = Some(overrun.to_error());
+        }
+        self.outbox.batch().end = Some(Box::new(end));
+        self.flush();
+    }
+}

@@ -1,0 +1,153 @@
+//! What a turn costs. After each model response, a server reports the thread's running total.
+
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use crate::budget::{Account, Overrun};
+use crate::protocol::Usage;
+
+/// One `thread/tokenUsage/updated`. A server repeats the latest on a retry, a correction and a
+/// resume, so `last` cannot be added up.
+#[derive(Clone, Copy)]
+pub(super) struct Report {
+    total: Usage,
+    last: Usage,
+}
+
+impl Report {
+    pub(super) fn read(params: &Value) -> Self {
+        Self {
+            total: usage(&params["tokenUsage"]["total"]),
+            last: usage(&params["tokenUsage"]["last"]),
+        }
+    }
+}
+
+fn usage(counts: &Value) -> Usage {
+    let count = |name: &str| counts[name].as_u64().unwrap_or_default();
+    Usage {
+        input_tokens: count("inputTokens"),
+        cached_input_tokens: count("cachedInputTokens"),
+        cache_write_input_tokens: count("cacheWriteInputTokens"),
+        output_tokens: count("outputTokens"),
+        reasoning_output_tokens: count("reasoningOutputTokens"),
+    }
+}
+
+/// Follows one thread's running total.
+pub(super) struct Meter {
+    total: Option<Usage>,
+}
+
+impl Default for Meter {
+    fn default() -> Self {
+        Self {
+            total: Some(Usage::default()),
+        }
+    }
+}
+
+impl Meter {
+    /// For a thread that has inherited usage, and is not told how much.
+    pub(super) fn with_unknown_total() -> Self {
+        Self { total: None }
+    }
+
+    pub(super) fn total(&self) -> Usage {
+        self.total.unwrap_or_default()
+    }
+
+    /// Returns what has been used since the report before.
+    pub(super) fn observe(&mut self, report: Report, model_answered: bool) -> Usage {
+        match self.total.replace(report.total) {
+            // After a context overflow, the server counts from zero again.
+            Some(before) => report.total.checked_sub(before).unwrap_or(report.total),
+            None if model_answered => report.last,
+            None => Usage::default(),
+        }
+    }
+}
+
+/// What a turn has used over all its attempts, against its own limit and the client's budget.
+pub(super) struct TurnBudget {
+    limit: Option<u64>,
+    used: Mutex<Used>,
+}
+
+#[derive(Default)]
+struct Used {
+    own: Usage,
+    sub_agent_tokens: u64,
+}
+
+impl TurnBudget {
+    pub(super) fn new(limit: Option<u64>) -> Self {
+        Self {
+            limit,
+            used: Mutex::default(),
+        }
+    }
+
+    /// Returns what the turn has used so far.
+    pub(super) fn charge(&self, account: &Account, usage: Usage) -> Usage {
+        account.charge(usage, 0);
+        let mut used = self.used.lock();
+        used.own += usage;
+        used.own
+    }
+
+    pub(super) fn charge_sub_agent(&self, account: &Account, usage: Usage) {
+        account.charge(Usage::default(), usage.total_tokens());
+        let mut used = self.used.lock();
+        used.sub_agent_tokens = used.sub_agent_tokens.saturating_add(usage.total_tokens());
+    }
+
+    pub(super) fn check(&self, account: &Account) -> Result<(), Overrun> {
+        account.check()?;
+        let used = self.used.lock();
+        let tokens = used
+            .own
+            .total_tokens()
+            .saturating_add(used.sub_agent_tokens);
+        Overrun::check(self.limit, tokens)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each report is a total and the last response, in input tokens.
+    fn growth(mut meter: Meter, model_answered: bool, reports: &[(u64, u64)]) -> Vec<u64> {
+        let observe = |&(total, last)| {
+            let report = Report {
+                total: Usage::new(total, 0),
+                last: Usage::new(last, 0),
+            };
+            meter.observe(report, model_answered).input_tokens
+        };
+        reports.iter().map(observe).collect()
+    }
+
+    #[test]
+    fn a_repeat_and_an_overflow_cost_nothing() {
+        let reports = [(100, 100), (100, 100), (250, 150), (0, 0), (70, 70)];
+        assert_eq!(
+            growth(Meter::default(), true, &reports),
+            [100, 0, 150, 0, 70]
+        );
+    }
+
+    #[test]
+    fn inherited_usage_is_not_charged() {
+        let reports = [(900, 100), (950, 50)];
+        assert_eq!(
+            growth(Meter::with_unknown_total(), true, &reports),
+            [100, 50]
+        );
+        assert_eq!(
+            growth(Meter::with_unknown_total(), false, &reports),
+            [0, 50]
+        );
+    }
+}

@@ -1,0 +1,104 @@
+//! The lines that go to and from a server. It does no I/O.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::support::needs_exec;
+use crate::error::Result;
+use crate::input::Input;
+use crate::protocol::ThreadId;
+
+/// The code with which a server says that its queue is full.
+pub(super) const OVERLOADED: i64 = -32001;
+const METHOD_NOT_FOUND: i64 = -32601;
+
+/// One line from a server. Its content is left unparsed, so that JSON which is nested too deeply
+/// fails only the turn that it belongs to.
+#[derive(Deserialize)]
+pub(super) struct Envelope<'a> {
+    /// A reply has the id of our call, and a request of the server's has one of its own.
+    pub(super) id: Option<Value>,
+    /// A reply has none.
+    pub(super) method: Option<String>,
+    #[serde(borrow)]
+    pub(super) params: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub(super) result: Option<&'a RawValue>,
+    pub(super) error: Option<Refusal>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Refusal {
+    pub(super) code: i64,
+    pub(super) message: String,
+}
+
+/// What the router needs of a message's params.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Address {
+    pub(super) thread_id: Option<ThreadId>,
+    item: Option<ItemAddress>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ItemAddress {
+    tool: Option<String>,
+    agent_thread_id: Option<ThreadId>,
+    receiver_thread_ids: Option<Vec<ThreadId>>,
+}
+
+impl Address {
+    pub(super) fn of(params: &RawValue) -> Self {
+        serde_json::from_str(params.get()).unwrap_or_default()
+    }
+
+    /// The sub-agents that the message announces.
+    pub(super) fn into_sub_agents(self) -> Vec<ThreadId> {
+        let Some(item) = self.item else {
+            return Vec::new();
+        };
+        // With any other tool, an agent can name a thread that is not its own.
+        match item.tool.as_deref() {
+            Some("spawnAgent" | "resumeAgent") => item.receiver_thread_ids.unwrap_or_default(),
+            _ => Vec::from_iter(item.agent_thread_id),
+        }
+    }
+}
+
+pub(super) fn call(id: u64, method: &str, params: &impl Serialize) -> serde_json::Result<String> {
+    let params = serde_json::to_string(params)?;
+    Ok(format!(
+        r#"{{"id":{id},"method":"{method}","params":{params}}}"#
+    ))
+}
+
+pub(super) fn reply(id: &Value, result: &Value) -> String {
+    json!({"id": id, "result": result}).to_string()
+}
+
+pub(super) fn refusal(id: &Value) -> String {
+    let error = json!({"code": METHOD_NOT_FOUND, "message": "nobody is there to answer"});
+    json!({"id": id, "error": error}).to_string()
+}
+
+/// A prompt or a correction, put together as `exec` does it.
+pub(super) fn input(input: &Input) -> Result<Value> {
+    let mut parts = Vec::new();
+    for image in input.images() {
+        parts.push(json!({"type": "localImage", "path": path(image)?}));
+    }
+    let prompt = input.prompt();
+    let text = prompt.strip_prefix('\u{feff}').unwrap_or(prompt);
+    parts.push(json!({"type": "text", "text": text}));
+    Ok(parts.into())
+}
+
+pub(super) fn path(path: &Path) -> Result<&str> {
+    path.to_str()
+        .ok_or_else(|| needs_exec(&format!("the path {path:?}, which is not UTF-8")))
+}
