@@ -13,7 +13,7 @@ use super::record::Failure;
 use super::store::{self, Effects, Start};
 use super::writer::{Durability, Writer};
 use crate::resume::Progress;
-use crate::{Callbacks, ErrorKind, Event, Turn};
+use crate::{Callbacks, ErrorKind, Event, Turn, Usage};
 
 /// How far a turn's events may run ahead of the disk.
 const MAX_UNWRITTEN_BYTES: usize = 64 << 10;
@@ -29,6 +29,7 @@ pub(super) fn callbacks(
         turn_row: start.turn_row,
         is_continued: start.is_continued,
         progress: Progress::NotStarted,
+        usage: Usage::default(),
         unwritten_bytes: 0,
     };
     let (sender, stored) = oneshot::channel();
@@ -71,11 +72,17 @@ struct EventRecorder {
     is_continued: bool,
     /// How far the present attempt has got.
     progress: Progress,
+    /// What the turn has used, as far as its transport tells that before the end.
+    usage: Usage,
     unwritten_bytes: usize,
 }
 
 impl EventRecorder {
     fn record(&mut self, event: &Event) {
+        // The completed item has the same text.
+        if matches!(event, Event::ItemDelta { .. }) {
+            return;
+        }
         let turn_row = self.turn_row;
         let effects = self.effects_of(event);
         let json = json!(event).to_string();
@@ -99,6 +106,10 @@ impl EventRecorder {
                 effects.marks_continued = self.is_continued;
             }
             Event::TurnCompleted { usage } => effects.thread_usage = Some(*usage),
+            Event::UsageUpdated { usage } => {
+                effects.added_usage = usage.checked_sub(self.usage);
+                self.usage = *usage;
+            }
             _ => {}
         }
         let progress = Progress::shown_by(event);

@@ -14,6 +14,7 @@ pub(crate) struct Effects {
     pub(crate) thread_id: Option<ThreadId>,
     pub(crate) marks_continued: bool,
     pub(crate) new_progress: Option<Progress>,
+    pub(crate) added_usage: Option<Usage>,
     pub(crate) thread_usage: Option<Usage>,
 }
 
@@ -29,8 +30,12 @@ pub(crate) fn add_event(
         (turn_row, event),
     )?;
     if let Some(id) = effects.thread_id {
-        let changes = "saved = saved AND thread_id IS ?2, thread_id = ?2";
-        update_thread(db, changes, (turn_row, id.as_str()))?;
+        set_thread_id(db, turn_row, &id)?;
+    }
+    if let Some(added) = effects.added_usage {
+        let sql = "SELECT usage FROM threads WHERE name = ?1";
+        let total = db.query_row(sql, [thread_of(db, turn_row)?], read::usage)?;
+        update_thread(db, "usage = ?2", (turn_row, json!(total + added)))?;
     }
     if effects.marks_continued {
         execute(
@@ -57,6 +62,24 @@ pub(crate) fn add_event(
         )?;
     }
     Ok(())
+}
+
+fn set_thread_id(db: &Connection, turn_row: i64, id: &ThreadId) -> Result<()> {
+    // The retry of an ephemeral turn runs on a new thread.
+    let name = thread_of(db, turn_row)?;
+    let sql = "SELECT thread_id FROM threads WHERE name = ?1";
+    let earlier_id = db.query_row(sql, [&name], read::thread_id)?;
+    if earlier_id.is_some_and(|earlier| earlier != *id) {
+        restart_running_total(db, &name)?;
+    }
+    let changes = "saved = saved AND thread_id IS ?2, thread_id = ?2";
+    update_thread(db, changes, (turn_row, id.as_str()))
+}
+
+/// The name of a turn's thread.
+fn thread_of(db: &Connection, turn_row: i64) -> Result<String> {
+    let sql = "SELECT thread FROM turns WHERE id = ?1";
+    db.query_row(sql, [turn_row], |row| row.get(0))
 }
 
 /// Stores what would be true if the host, and the CLI with it, were killed now.
@@ -137,9 +160,7 @@ pub(crate) fn record_failure(
     execute(db, sql, (turn_row, json!(failure)))?;
 
     if failure.reason == Some(FailureReason::ContextWindow) {
-        let sql = "SELECT thread FROM turns WHERE id = ?1";
-        let name: String = db.query_row(sql, [turn_row], |row| row.get(0))?;
-        restart_running_total(db, &name)?;
+        restart_running_total(db, &thread_of(db, turn_row)?)?;
     }
     Ok(())
 }
