@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use jsonschema::Validator;
@@ -32,6 +33,8 @@ pub struct Task {
     pub inputs: Vec<Input>,
     pub(super) working_directory: Option<PathBuf>,
     pub(super) model: Option<String>,
+    /// It replaces the run's limit on each turn.
+    pub(super) timeout: Option<Duration>,
     /// It is kept as it was written, because parsing would lose the order of its fields, and would
     /// take ten times the memory.
     output_schema: Option<Arc<str>>,
@@ -47,6 +50,7 @@ struct TaskFields {
     prompt_file: Option<PathBuf>,
     working_directory: Option<PathBuf>,
     model: Option<String>,
+    timeout: Option<Value>,
     images: Option<Vec<PathBuf>>,
     output_schema: Option<Box<RawValue>>,
 }
@@ -202,6 +206,7 @@ impl Task {
             inputs,
             working_directory: fields.working_directory,
             model: fields.model,
+            timeout: fields.timeout.as_ref().map(parse_timeout).transpose()?,
             output_schema,
         })
     }
@@ -220,6 +225,20 @@ impl Task {
     /// What checks the last answer against the output schema, if there is one.
     pub(super) fn validator(&self) -> Result<Option<Validator>> {
         self.output_schema_text().map(validator_for).transpose()
+    }
+}
+
+/// A number counts seconds.
+fn parse_timeout(value: &Value) -> Result<Duration> {
+    let timeout = match value {
+        Value::String(text) => humantime::parse_duration(&text.trim().to_lowercase()).ok(),
+        _ => value
+            .as_f64()
+            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
+    };
+    match timeout {
+        Some(timeout) if !timeout.is_zero() => Ok(timeout),
+        _ => bail!(r#"the timeout must be a time above zero, such as "90s" or "1h 30m""#),
     }
 }
 

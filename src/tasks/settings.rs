@@ -18,13 +18,17 @@ pub struct RunOptions {
     /// The journal's folder.
     pub state: Option<PathBuf>,
     pub jobs: usize,
+    /// How many tokens each task may use, over all its turns and all runs.
+    pub task_budget: Option<u64>,
     pub retry_failed: bool,
 }
 
 impl RunOptions {
     /// Fails if no task could run with these settings, or one of the list could not.
     pub fn check(&self, tasks: &[Task]) -> Result<()> {
-        PreparedTurn::new(&self.codex, &self.thread, &self.turn)?;
+        let mut turn = self.turn.clone();
+        turn.token_limit = self.task_budget;
+        PreparedTurn::new(&self.codex, &self.thread, &turn)?;
         if self.thread.is_ephemeral()
             && let Some(task) = tasks.iter().find(|task| task.inputs.len() > 1)
         {

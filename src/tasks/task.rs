@@ -8,8 +8,9 @@ use super::fault::{self, Circumstances, SharedFault};
 use super::list::Task;
 use super::result::{TaskResult, TaskStatus};
 use super::settings::{RunOptions, TaskSettings};
+use crate::budget::Overrun;
 use crate::journal::{self, Failure, NamedThread, Source, ThreadRecord, TurnRecord, TurnState};
-use crate::{Error, Input, RetryPolicy, Thread, Turn, TurnOptions};
+use crate::{Error, ErrorKind, Input, RetryPolicy, Thread, Turn, TurnOptions};
 
 /// The key in a task's note which says that its failure was not its own.
 const LEFT_FOR_NEXT_RUN: &str = "left-for-next-run";
@@ -31,6 +32,9 @@ pub(super) fn steps(task: &Task, options: &TurnOptions) -> Result<Vec<Step>> {
     let mut steps = Vec::new();
     for (position, input) in (1..).zip(&task.inputs) {
         let mut options = options.clone();
+        if let Some(timeout) = task.timeout {
+            options = options.timeout(timeout);
+        }
         if position == task.inputs.len()
             && let Some(schema) = task.output_schema()?
         {
@@ -69,6 +73,18 @@ impl TaskThread {
             Self::Plain(_) => Ok(None),
             Self::Journalled(thread) => Ok(thread.record().await?),
         }
+    }
+
+    async fn tokens_used(&self) -> Result<u64> {
+        let usage = match self {
+            Self::Plain(thread) => thread.spend().usage,
+            Self::Journalled(_) => self
+                .record()
+                .await?
+                .map(|record| record.usage)
+                .unwrap_or_default(),
+        };
+        Ok(usage.total_tokens())
     }
 
     /// Completes the result with what is known of the whole thread, and stores it if there is a
@@ -190,7 +206,7 @@ impl TaskRun<'_> {
         Ok(())
     }
 
-    /// A failure of an earlier run stands, unless it is to be retried.
+    /// A failure of an earlier run stands, unless it is to be retried or a budget was the cause.
     async fn take_step(&mut self, step: &Step) -> Result<()> {
         let record = self.thread.look_up(step).await?;
         let is_stored = record
@@ -199,8 +215,12 @@ impl TaskRun<'_> {
         self.earlier_failure = record.and_then(|turn| turn.failure);
         if let Some(failure) = &self.earlier_failure
             && !self.retries_failure
+            && failure.kind != ErrorKind::BudgetExceeded
         {
             self.result.set_turn_outcome(Err(failure.clone()));
+            return Ok(());
+        }
+        if !is_stored && self.end_if_over_budget().await? {
             return Ok(());
         }
         if !is_stored && !self.may_run {
@@ -216,7 +236,26 @@ impl TaskRun<'_> {
         self.error = outcome.as_ref().err().cloned();
         self.result
             .set_turn_outcome(outcome.map_err(|error| Failure::from(&error)));
+        if self.result.status == TaskStatus::OverBudget {
+            // The turn knew only what was left of the budget.
+            self.end_if_over_budget().await?;
+        }
         Ok(())
+    }
+
+    /// Returns whether the task has used up its own budget, which is then its result.
+    async fn end_if_over_budget(&mut self) -> Result<bool> {
+        if self.settings.task_budget.is_none() {
+            return Ok(false);
+        }
+        let used = self.thread.tokens_used().await?;
+        let Err(overrun) = Overrun::check(self.settings.task_budget, used) else {
+            return Ok(false);
+        };
+        let mut failure = Failure::from(&overrun.to_error());
+        failure.message += " by this task";
+        self.result.set_turn_outcome(Err(failure));
+        Ok(true)
     }
 
     /// A turn whose answer does not fit has still done its work, so `--retry-failed` only asks for
@@ -254,7 +293,11 @@ impl TaskRun<'_> {
 
     async fn run_turn(&mut self, step: &Step) -> Result<crate::Result<Turn>> {
         let input = step.input.clone();
-        let options = step.options.clone();
+        let mut options = step.options.clone();
+        if let Some(budget) = self.settings.task_budget {
+            let used = self.thread.tokens_used().await?;
+            options = options.token_limit(budget.saturating_sub(used));
+        }
         let outcome = match &self.thread {
             TaskThread::Plain(thread) => thread.run_with(input, options).await,
             TaskThread::Journalled(thread) => match thread.run(&step.key, input, options).await {

@@ -6,9 +6,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Parser, Subcommand};
+use clap::{Parser, Subcommand, ValueEnum};
 use codex_supervisor::tasks::RunOptions;
-use codex_supervisor::{CodexOptions, RetryPolicy, SandboxMode, ThreadOptions, TurnOptions};
+use codex_supervisor::{
+    CodexOptions, RetryPolicy, SandboxMode, ThreadOptions, Transport, TurnOptions,
+};
 
 const SANDBOXES: [SandboxMode; 3] = [
     SandboxMode::ReadOnly,
@@ -23,7 +25,7 @@ const RUN_HELP: &str = "\
 A task is a JSON line such as
   {\"name\": \"parser\", \"prompts\": [\"Review src/parser.rs.\", \"Fix what you found.\"]}
 with `name`, one of `prompt`, `prompts` and `prompt-file`, and optionally `working-directory`,
-`model`, `images` and `output-schema`.
+`model`, `timeout`, `images` and `output-schema`.
 
 Exit codes: 0 all completed, 1 some failed, 2 bad usage or input, 3 budget reached,
 4 tasks left unstarted after a fault that all would meet, 130 interrupted.";
@@ -82,6 +84,9 @@ pub(crate) struct RunArgs {
     /// The Codex CLI [default: `codex` on PATH]
     #[arg(long, value_name = "PATH")]
     codex: Option<PathBuf>,
+    /// How to talk to the CLI
+    #[arg(long, value_name = "KIND", default_value = "exec")]
+    transport: TransportName,
     /// Skip lines that are not JSON before the CLI's first event, such as a launcher's banner
     #[arg(long)]
     skip_launcher_output: bool,
@@ -128,9 +133,13 @@ pub(crate) struct RunArgs {
     /// and the run first waits out a rate limit or an outage of up to 20m]
     #[arg(long, value_name = "N")]
     retries: Option<u32>,
-    /// Start no turn once this many tokens are used, over all runs with the same --state
+    /// Start no turn once this many tokens are used, over all runs with the same --state; an
+    /// app-server transport also stops the turns that are running
     #[arg(long, value_name = "TOKENS")]
     budget: Option<u64>,
+    /// Stop a task once it has used this many tokens; needs --transport app-server or shared
+    #[arg(long, value_name = "TOKENS")]
+    task_budget: Option<u64>,
     /// Take up tasks that failed in an earlier run, instead of reporting them again
     #[arg(long, requires = "state")]
     retry_failed: bool,
@@ -142,6 +151,16 @@ pub(crate) struct RunArgs {
     extra_args: Vec<OsString>,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum TransportName {
+    /// A `codex exec` process for each turn
+    Exec,
+    /// A `codex app-server` process for each turn, which makes budgets hard
+    AppServer,
+    /// Servers that many tasks share, which also saves memory and CPU time
+    Shared,
+}
+
 impl RunArgs {
     pub(crate) fn settings(&self) -> RunOptions {
         RunOptions {
@@ -150,12 +169,19 @@ impl RunArgs {
             turn: self.turn_options(),
             state: self.state.clone(),
             jobs: self.jobs.get(),
+            task_budget: self.task_budget,
             retry_failed: self.retry_failed,
         }
     }
 
     fn codex_options(&self) -> CodexOptions {
+        let transport = match self.transport {
+            TransportName::Exec => Transport::Exec,
+            TransportName::AppServer => Transport::AppServer,
+            TransportName::Shared => Transport::SharedAppServer,
+        };
         let mut options = CodexOptions::new()
+            .transport(transport)
             .max_running_turns(self.jobs.get())
             .skip_launcher_output(self.skip_launcher_output);
         for entry in &self.config {

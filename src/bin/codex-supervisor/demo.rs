@@ -35,6 +35,7 @@ pub(crate) fn run(codex_path: Option<PathBuf>) -> Result<RunOutcome> {
         turn: TurnOptions::new().retry(RetryPolicy::new(2)),
         state: None,
         jobs: 4,
+        task_budget: None,
         retry_failed: false,
     };
     let tasks = parse_list("the demo", include_str!("demo.jsonl"), Format::JsonLines)?;

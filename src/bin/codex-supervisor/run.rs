@@ -119,7 +119,8 @@ fn advice(outcome: RunOutcome, has_journal: bool) -> Option<&'static str> {
             "To take up the failed tasks, run the same command with --retry-failed."
         }
         RunOutcome::OverBudget => {
-            "The budget is reached. To continue, run the same command with a larger --budget."
+            "A budget is reached. To continue, run the same command with a larger --budget or \
+             --task-budget."
         }
         RunOutcome::Interrupted => "Interrupted. To continue, run the same command again.",
     };
