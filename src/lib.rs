@@ -46,6 +46,8 @@ mod codex;
 mod delivery;
 mod error;
 mod input;
+#[cfg(any(feature = "app-server", feature = "testing"))]
+mod names;
 mod options;
 mod outcome;
 mod process;

@@ -1,30 +1,23 @@
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::{fmt, fs, io};
+use std::{env, fmt, fs, io, process};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use super::records::{CALLS, HOME_VARIABLE, QUEUE, THREADS, sorted_files, write_atomically};
 use super::script::Script;
 use crate::CodexOptions;
-
-/// Tells the fake's processes where their [`Fake`] keeps its files.
-pub(super) const HOME_VARIABLE: &str = "CODEX_FAKE_HOME";
-/// The folder of pushed scripts that no process has taken yet.
-pub(super) const QUEUE: &str = "queue";
-/// The folder with a [`Call`] for each process.
-pub(super) const CALLS: &str = "calls";
-/// The folder with the number of completed turns of each thread.
-pub(super) const THREADS: &str = "threads";
 
 /// Directs the processes of a fake CLI, and records how they were called. Dropping it removes its
 /// temp folder.
 ///
 /// A process plays the oldest [pushed](Self::push) script that is left. If there is none, it plays
 /// the script in its [prompt](Script::to_prompt), and failing that it answers with the prompt
-/// itself.
+/// itself. As an app-server, it does the same for each turn.
 #[derive(Debug)]
 pub struct Fake {
     program: PathBuf,
@@ -32,7 +25,8 @@ pub struct Fake {
     pushed: AtomicU64,
 }
 
-/// How one process of the fake was called. `Debug` leaves out the environment.
+/// How one process of the fake was called, or one turn of it as an app-server. `Debug` leaves out
+/// the environment.
 #[derive(Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Call {
@@ -42,10 +36,16 @@ pub struct Call {
     pub args: Vec<String>,
     /// Its environment.
     pub env: BTreeMap<String, String>,
-    /// Its stdin, once it has read that.
+    /// The prompt, once it has read that.
     pub prompt: Option<String>,
-    /// What the schema file held.
+    /// The output schema.
     pub schema: Option<Value>,
+    /// The texts that the turn has been steered with.
+    #[serde(default)]
+    pub corrections: Vec<String>,
+    /// For a turn of an app-server, `resume` or `fork` and the thread's id.
+    #[serde(default)]
+    pub(super) origin: Option<(String, String)>,
 }
 
 impl Fake {
@@ -107,6 +107,21 @@ impl Fake {
 }
 
 impl Call {
+    pub(super) fn of_this_process() -> Self {
+        let text = |text: OsString| text.to_string_lossy().into_owned();
+        Self {
+            process_id: process::id(),
+            args: env::args_os().skip(1).map(text).collect(),
+            env: env::vars_os()
+                .map(|(key, value)| (text(key), text(value)))
+                .collect(),
+            prompt: None,
+            schema: None,
+            corrections: Vec::new(),
+            origin: None,
+        }
+    }
+
     /// The values of a flag, such as `--model`, in order.
     pub fn values_of(&self, flag: &str) -> Vec<&str> {
         let flags = self.args.iter().take_while(|arg| *arg != "--");
@@ -127,6 +142,9 @@ impl Call {
 
     /// Finds `<command> -- <thread id>` among the arguments, and returns the id.
     fn thread_id_after(&self, command: &str) -> Option<&str> {
+        if let Some((how, id)) = &self.origin {
+            return (how == command).then_some(id);
+        }
         self.args
             .windows(3)
             .find(|args| args[0] == command && args[1] == "--")
@@ -141,23 +159,4 @@ impl fmt::Debug for Call {
             .field("prompt", &self.prompt)
             .finish_non_exhaustive()
     }
-}
-
-/// Writes a file so that no reader sees half of it.
-pub(super) fn write_atomically(home: &Path, name: &Path, content: &str) -> io::Result<()> {
-    let draft = tempfile::NamedTempFile::new_in(home)?;
-    fs::write(&draft, content)?;
-    draft
-        .persist(home.join(name))
-        .map_err(|failure| failure.error)?;
-    Ok(())
-}
-
-pub(super) fn sorted_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut files = Vec::new();
-    for entry in fs::read_dir(folder)? {
-        files.push(entry?.path());
-    }
-    files.sort();
-    Ok(files)
 }

@@ -25,9 +25,11 @@ mod fake;
 mod mcp;
 mod model;
 mod player;
+mod records;
 mod reply;
 mod request;
 mod script;
+mod server;
 
 pub use fake::{Call, Fake};
 pub use model::ScriptedModel;

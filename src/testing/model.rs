@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
-use super::reply::{Kind, Reply};
+use super::reply::{Kind, Reply, message};
 use super::request::Request;
 use crate::{CodexOptions, Usage};
 
@@ -152,12 +152,12 @@ impl ServerState {
         let Reply(reply) = (self.script)(&request);
         self.requests.push(request);
         match reply {
-            Kind::Output(items) => {
+            Kind::Output { items, deltas } => {
                 let mut cost = Usage::new(100, 10);
                 cost.cached_input_tokens = 20;
                 cost.reasoning_output_tokens = 4;
                 self.billed += cost;
-                let stream = event_stream(self.requests.len(), items, cost);
+                let stream = event_stream(self.requests.len(), items, &deltas, cost);
                 Some(([(header::CONTENT_TYPE, "text/event-stream")], stream).into_response())
             }
             Kind::HttpError { status, code } => {
@@ -172,7 +172,7 @@ impl ServerState {
 }
 
 /// Formats a response as server-sent events. `serial` numbers the request, to make ids unique.
-fn event_stream(serial: usize, items: Vec<Value>, cost: Usage) -> String {
+fn event_stream(serial: usize, items: Vec<Value>, deltas: &[String], cost: Usage) -> String {
     let id = format!("resp_{serial}");
     let usage = json!({
         "input_tokens": cost.input_tokens,
@@ -191,6 +191,14 @@ fn event_stream(serial: usize, items: Vec<Value>, cost: Usage) -> String {
         if let Some(fields) = item.as_object_mut() {
             let item_id = format!("out_{serial}_{index}");
             fields.entry(id_field).or_insert(item_id.into());
+        }
+        if index == 0 && !deltas.is_empty() {
+            let mut empty = message("");
+            empty["id"] = item["id"].clone();
+            events.push(json!({"type": "response.output_item.added", "item": empty}));
+            for delta in deltas {
+                events.push(json!({"type": "response.output_text.delta", "delta": delta}));
+            }
         }
         events.push(json!({"type": "response.output_item.done", "item": item}));
     }

@@ -10,24 +10,51 @@ pub struct Reply(pub(super) Kind);
 
 #[derive(Clone, Debug)]
 pub(super) enum Kind {
-    Output(Vec<Value>),
-    HttpError { status: u16, code: String },
+    /// The deltas are those of the first item.
+    Output {
+        items: Vec<Value>,
+        deltas: Vec<String>,
+    },
+    HttpError {
+        status: u16,
+        code: String,
+    },
     Stall,
 }
 
 impl Reply {
     /// Answers, which ends the turn.
     pub fn say(text: impl ToString) -> Self {
-        let content = json!([{"type": "output_text", "text": text.to_string()}]);
-        Self::output([json!({"type": "message", "role": "assistant", "content": content})])
+        Self::output([message(&text.to_string())])
+    }
+
+    /// As [`say`](Self::say) for the joined pieces, each of which is first sent as a delta.
+    pub fn stream(pieces: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let pieces: Vec<String> = pieces.into_iter().map(Into::into).collect();
+        Self(Kind::Output {
+            items: vec![message(&pieces.concat())],
+            deltas: pieces,
+        })
     }
 
     /// Runs a shell command, and waits up to 30 s for it.
     pub fn shell(command: &str) -> Self {
-        let arguments = json!({"cmd": command, "login": false, "yield_time_ms": 30_000});
+        Self::tool("exec_command", &shell_arguments(command))
+    }
+
+    /// Asks for approval to run a shell command outside the sandbox, and gives that reason.
+    pub fn ask_approval(command: &str, reason: &str) -> Self {
+        let mut arguments = shell_arguments(command);
+        arguments["sandbox_permissions"] = "require_escalated".into();
+        arguments["justification"] = reason.into();
+        Self::tool("exec_command", &arguments)
+    }
+
+    /// Calls a tool that the thread's options define, or one of the CLI's own.
+    pub fn tool(name: &str, arguments: &Value) -> Self {
         Self::output([json!({
             "type": "function_call",
-            "name": "exec_command",
+            "name": name,
             "arguments": arguments.to_string(),
         })])
     }
@@ -50,7 +77,10 @@ impl Reply {
 
     /// Any output items of the Responses API. Missing ids are filled in.
     pub fn output(items: impl IntoIterator<Item = Value>) -> Self {
-        Self(Kind::Output(items.into_iter().collect()))
+        Self(Kind::Output {
+            items: items.into_iter().collect(),
+            deltas: Vec::new(),
+        })
     }
 
     /// Fails with an HTTP status and an error code, such as `429` and `rate_limit_exceeded`.
@@ -65,4 +95,13 @@ impl Reply {
     pub fn stall() -> Self {
         Self(Kind::Stall)
     }
+}
+
+pub(super) fn message(text: &str) -> Value {
+    let content = json!([{"type": "output_text", "text": text}]);
+    json!({"type": "message", "role": "assistant", "content": content})
+}
+
+fn shell_arguments(command: &str) -> Value {
+    json!({"cmd": command, "login": false, "yield_time_ms": 30_000})
 }

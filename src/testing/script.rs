@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 const PROMPT_PREFIX: &str = "fake-script ";
 
@@ -10,6 +10,9 @@ const PROMPT_PREFIX: &str = "fake-script ";
 /// with 0.
 ///
 /// Like the real CLI, it exits with 1 on SIGINT.
+///
+/// With an app-server transport, a script is one turn. Its lines are translated, an interrupt takes
+/// the place of SIGINT, and the process exits only if the script ends or exits before its turn does.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[must_use]
 pub struct Script(pub(super) Vec<Step>);
@@ -25,6 +28,17 @@ pub(super) enum Step {
     WaitFor(PathBuf),
     IgnoreSignals,
     Exit(u8),
+    Live(LiveStep),
+}
+
+/// What only an app-server can show.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) enum LiveStep {
+    Delta { item_id: String, text: String },
+    UseTokens,
+    AskApproval(String),
+    CallTool(String, Value),
+    WaitForCorrection,
 }
 
 impl Script {
@@ -56,12 +70,54 @@ impl Script {
 
     /// Prints an agent message.
     pub fn say(self, text: &str) -> Self {
-        let item = format!(
-            r#"{{"id":"item_{}","type":"agent_message","text":{}}}"#,
-            self.0.len(),
-            json!(text)
-        );
+        let id = self.next_item_id();
+        self.message(&id, text)
+    }
+
+    fn next_item_id(&self) -> String {
+        format!("item_{}", self.0.len())
+    }
+
+    fn message(self, id: &str, text: &str) -> Self {
+        let text = json!(text);
+        let item = format!(r#"{{"id":"{id}","type":"agent_message","text":{text}}}"#);
         self.line(format!(r#"{{"type":"item.completed","item":{item}}}"#))
+    }
+
+    /// As [`say`](Self::say) for the joined pieces. An app-server first sends each as a delta.
+    pub fn stream(mut self, pieces: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let item_id = self.next_item_id();
+        let mut whole = String::new();
+        for piece in pieces {
+            let text = piece.into();
+            whole += &text;
+            let item_id = item_id.clone();
+            self = self.then(Step::Live(LiveStep::Delta { item_id, text }));
+        }
+        self.message(&item_id, &whole)
+    }
+
+    /// Adds 100 input and 10 output tokens to the thread's total, as a model response does. An
+    /// app-server reports that at once.
+    pub fn use_tokens(self) -> Self {
+        self.then(Step::Live(LiveStep::UseTokens))
+    }
+
+    /// As an app-server, asks for approval of a command, and completes its item as `completed` or
+    /// `declined`. The command is not run.
+    pub fn ask_approval(self, command: impl Into<String>) -> Self {
+        self.then(Step::Live(LiveStep::AskApproval(command.into())))
+    }
+
+    /// As an app-server, calls a tool, and completes its item with the answer.
+    pub fn call_tool(self, name: impl Into<String>, arguments: Value) -> Self {
+        self.then(Step::Live(LiveStep::CallTool(name.into(), arguments)))
+    }
+
+    /// As an app-server, waits until the turn has been steered once more than at the last such step.
+    /// The texts are in [`Call::corrections`](super::Call::corrections).
+    pub fn wait_for_correction(self) -> Self {
+        self.then(Step::Live(LiveStep::WaitForCorrection))
     }
 
     /// Adds 100 input and 10 output tokens to the thread's total, and prints `turn.completed` with

@@ -13,9 +13,9 @@ use super::usage::TurnBudget;
 use super::wire;
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::absolute;
+use crate::names::camel_case;
 use crate::options::{
-    ApprovalRequest, CodexOptions, CyberAccessProgram, Decision, Handler, SandboxMode,
-    ThreadOptions, Tool, TurnOptions,
+    ApprovalRequest, CodexOptions, Decision, Handler, SandboxMode, ThreadOptions, Tool, TurnOptions,
 };
 use crate::schema::OutputSchema;
 use crate::secrets::{Secrets, shorten};
@@ -101,7 +101,10 @@ impl Plan {
             server: Arc::new(ServerSettings::new(settings)?),
             thread: Arc::new(ThreadSettings::new(thread, json!(thread_config))?),
             output_schema: turn.output_schema.as_deref().map(on_one_line).transpose()?,
-            cyber_access_program: turn.cyber_access_program.as_ref().map(in_camel_case),
+            cyber_access_program: turn
+                .cyber_access_program
+                .as_ref()
+                .map(|program| camel_case(program.as_str())),
             on_approval: thread.on_approval.clone(),
             tools: thread.tools.clone(),
             budget: TurnBudget::new(turn.token_limit),
@@ -229,15 +232,4 @@ fn on_one_line(schema: &OutputSchema) -> Result<Box<RawValue>> {
             format!("cannot send the output schema: {cause}"),
         )
     })
-}
-
-fn in_camel_case(program: &CyberAccessProgram) -> String {
-    let mut words = program.as_str().split('_');
-    let mut name = words.next().unwrap_or_default().to_owned();
-    for word in words {
-        let mut letters = word.chars();
-        name.extend(letters.next().map(|first| first.to_ascii_uppercase()));
-        name.extend(letters);
-    }
-    name
 }
