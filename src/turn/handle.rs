@@ -69,8 +69,8 @@ impl TurnHandle {
     /// Adds a correction to the running turn, and returns once the agent has it. It needs an
     /// app-server [transport](crate::CodexOptions::transport).
     ///
-    /// It cuts a model request short, but waits for a running command, and for a turn that has yet
-    /// to begin. Corrections arrive in the order in which their futures were first polled. Dropping
+    /// It cuts the model's response short, but waits for a running command, and for a turn or a
+    /// response that has yet to begin. Corrections arrive in the order in which their futures were first polled. Dropping
     /// the future withdraws a correction that has not been sent.
     ///
     /// # Errors

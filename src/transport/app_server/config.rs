@@ -94,8 +94,9 @@ impl ThreadConfig<'_> {
             // Only the config still takes this older name.
             Some(policy) if policy == "on-failure" => "on-request".into(),
             Some(policy) => policy.clone(),
+            // A thread that is resumed might otherwise keep `never`.
             None if self.settings.has_approval_handler => "on-request".into(),
-            None => "never".into(),
+            None => Value::Null,
         }
     }
 

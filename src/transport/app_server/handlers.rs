@@ -89,7 +89,8 @@ impl Handlers {
                 let work = handler.call(request).map(result);
                 self.run(id, work, result(Decision::Decline));
             }
-            None => self.reply(&id, &result(Decision::Decline)),
+            // This fails the item, which is what `exec` does.
+            None => self.server.router().send(wire::refusal(&id)),
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::config::{Opening, Permissions, ThreadConfig};
+use super::config::{Permissions, ThreadConfig};
 use super::inbox::{Inbox, Incoming};
 use super::plan::ThreadSettings;
 use super::rollout;
@@ -48,18 +48,26 @@ impl LoadedThread {
             branch_variable: branch.as_ref().map(Branch::variable),
         };
 
-        let mut thread = Self::load(server, settings, config.opening(target)).await?;
-        if matches!(target, ThreadTarget::Fork(_)) {
-            if thread.rollout.is_some() {
-                // Only a thread that is resumed is told the total that it starts from.
-                let fork = ThreadTarget::Resume(thread.id.clone());
-                thread.unload().await;
-                thread = Self::load(server, settings, config.opening(&fork)).await?;
-            } else {
-                thread.meter = Meter::with_unknown_total();
-            }
-        }
-        thread.branch = branch;
+        let opening = config.opening(target);
+        let (result, inbox) = server.open_thread(opening.method, &opening.params).await?;
+        let Some(id) = result["thread"]["id"].as_str() else {
+            let message = format!("codex answered {} without a thread", opening.method);
+            return Err(Error::new(ErrorKind::Protocol, message));
+        };
+        let meter = match target {
+            ThreadTarget::New => Meter::default(),
+            ThreadTarget::Resume(_) | ThreadTarget::Fork(_) => Meter::with_unknown_total(),
+        };
+        let thread = Self {
+            id: id.into(),
+            server: server.clone(),
+            settings: settings.clone(),
+            inbox,
+            meter,
+            permissions: opening.first_turn,
+            rollout: result["thread"]["path"].as_str().map(PathBuf::from),
+            branch,
+        };
 
         if *target != ThreadTarget::New
             && let Err(error) = thread.check_tools().await
@@ -68,28 +76,6 @@ impl LoadedThread {
             return Err(error);
         }
         Ok(thread)
-    }
-
-    async fn load(
-        server: &Arc<Server>,
-        settings: &Arc<ThreadSettings>,
-        opening: Opening,
-    ) -> Result<Self> {
-        let (result, inbox) = server.open_thread(opening.method, &opening.params).await?;
-        let Some(id) = result["thread"]["id"].as_str() else {
-            let message = format!("codex answered {} without a thread", opening.method);
-            return Err(Error::new(ErrorKind::Protocol, message));
-        };
-        Ok(Self {
-            id: id.into(),
-            server: server.clone(),
-            settings: settings.clone(),
-            inbox,
-            meter: Meter::default(),
-            permissions: opening.first_turn,
-            rollout: result["thread"]["path"].as_str().map(PathBuf::from),
-            branch: None,
-        })
     }
 
     /// A server would leave out a tool that the thread was created without, and say nothing.

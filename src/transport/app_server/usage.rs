@@ -48,7 +48,8 @@ impl Default for Meter {
 }
 
 impl Meter {
-    /// For a thread that has inherited usage, and is not told how much.
+    /// For a thread with a past. A server tells its total as it is resumed, unless it is a fork that
+    /// has had no response of its own.
     pub(super) fn with_unknown_total() -> Self {
         Self { total: None }
     }

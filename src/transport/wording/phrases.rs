@@ -62,6 +62,7 @@ pub(super) const NO_LOGIN: &[&str] = &[
     "failed to refresh token: 403",
     "not logged in. run `codex login`",
     "login is required, but",
+    "api key login is disabled",
     "login is restricted to workspace",
     "gateway sign-in required",
     "aws signature has expired",
