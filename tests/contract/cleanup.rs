@@ -5,11 +5,11 @@ use std::process::Stdio;
 use std::{env, fs};
 
 use codex_supervisor::{
-    Callbacks, Codex, CodexOptions, ErrorKind, SandboxMode, ThreadOptions, TurnOptions,
+    Callbacks, Codex, CodexOptions, ErrorKind, SandboxMode, ThreadOptions, Transport, TurnOptions,
 };
 use serde_json::json;
 
-use crate::rig::{FAKE, Rig, native_cli, npm_launcher};
+use crate::rig::{FAKE, Rig, native_cli, npm_launcher, transport};
 use crate::support::processes::{self, TAG};
 use crate::support::{host, wait_until};
 
@@ -48,18 +48,15 @@ fn commands(rig: &Rig) -> Vec<String> {
         .collect()
 }
 
+fn started() -> [String; 4] {
+    let mcp_server = format!("{FAKE} mcp");
+    ["sleep 300", "sleep 301", "sleep 302", &mcp_server].map(String::from)
+}
+
 fn wait_until_all_run(rig: &Rig) {
-    let expected = [
-        "sleep 300",
-        "sleep 301",
-        "sleep 302",
-        &format!("{FAKE} mcp"),
-    ]
-    .map(String::from);
     wait_until("the commands and the server run", || {
-        expected
-            .iter()
-            .all(|command| commands(rig).contains(command))
+        let running = commands(rig);
+        started().iter().all(|command| running.contains(command))
     });
 }
 
@@ -75,10 +72,18 @@ async fn a_cancel_leaves_no_process_and_the_thread_resumes() {
         wait_until_all_run(&rig);
         turn.cancel();
         assert_eq!(turn.await.unwrap_err().kind(), ErrorKind::Cancelled);
-        assert_eq!(commands(&rig), [""; 0], "{cli:?} {sandbox}");
+        if transport() == Transport::SharedAppServer {
+            let left = commands(&rig);
+            assert!(started().iter().all(|it| !left.contains(it)), "{left:?}");
+        } else {
+            assert_eq!(commands(&rig), [""; 0], "{cli:?} {sandbox}");
+        }
 
         thread.run("say again").await.unwrap();
         assert_eq!(rig.last_request().prompts(), [PROMPT, "say again"]);
+        if transport() == Transport::SharedAppServer {
+            codex.shutdown().await;
+        }
         assert_eq!(commands(&rig), [""; 0], "{cli:?} {sandbox}");
     }
 }
@@ -123,6 +128,7 @@ fn be_the_host(folder: &Path) {
     let unused_model = codex_supervisor::testing::ScriptedModel::start(crate::rig::obey).unwrap();
     let options: CodexOptions = unused_model
         .codex_options(folder.join("home"))
+        .transport(transport())
         .base_url(env::var("URL").unwrap());
     let thread = Codex::new(options.codex_path(cli))
         .unwrap()

@@ -7,7 +7,7 @@ use codex_supervisor::RetryPolicy;
 use codex_supervisor::journal::Reader;
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, native_cli};
+use crate::rig::{Rig, native_cli, transport_name};
 use crate::support::{processes, wait_until};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_codex-supervisor");
@@ -42,6 +42,7 @@ fn run(rig: &Rig) -> Command {
         rig.model.url(),
     ]);
     command.arg("--codex").arg(native_cli());
+    command.arg("--transport").arg(transport_name());
     command
 }
 

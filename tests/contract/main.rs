@@ -1,16 +1,21 @@
 //! The contract layer: the real CLI against a scripted model on loopback. Run
-//! `scripts/test contract`.
+//! `scripts/test contract`, which runs these tests once for each transport.
 
 #[path = "../support/mod.rs"]
 mod support;
 
 mod cleanup;
 mod command_line;
+mod exec_only;
 mod fleet;
+mod handlers;
+mod live_turns;
+mod moving;
 mod official;
 mod providers;
 mod reasons;
 mod rig;
 mod schemas;
+mod sharing;
 mod turns;
 mod warnings;

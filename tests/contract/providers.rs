@@ -1,21 +1,15 @@
-//! Keys, custom providers, profiles, and the flags that choose among them.
-
-use std::fs;
+//! Keys, custom providers and ephemeral threads.
 
 use codex_supervisor::testing::ScriptedModel;
 use codex_supervisor::{Item, Thread};
 use serde_json::json;
 
-use crate::rig::{Rig, lacks, obey};
+use crate::rig::{Rig, obey};
 
 const KEY: &str = "made-up-gateway-key";
 
-fn write_in_home(rig: &Rig, name: &str, text: &str) {
-    fs::write(rig.folder().join("home").join(name), text).unwrap();
-}
-
 /// A config that selects a custom provider at `url`.
-fn gateway(url: &str) -> String {
+pub(crate) fn gateway(url: &str) -> String {
     format!(
         "model_provider = 'gateway'
          [model_providers.gateway]
@@ -52,7 +46,7 @@ async fn a_threads_key_is_the_one_that_is_billed() {
 async fn a_custom_provider_obeys_base_url_and_gets_keys_that_commands_cannot_read() {
     let rig = Rig::new();
     let elsewhere = ScriptedModel::start(obey).unwrap();
-    write_in_home(&rig, "config.toml", &gateway(elsewhere.url()));
+    rig.write_in_home("config.toml", &gateway(elsewhere.url()));
     let options = rig.thread_options().env("GATEWAY", KEY).env("PASS", "pass");
     let thread = rig.codex().start_thread(options);
     for _ in 0..2 {
@@ -87,42 +81,6 @@ async fn names_with_dots_work_and_leave_the_other_entries_alone() {
 }
 
 #[tokio::test]
-async fn a_profile_applies_to_every_turn() {
-    let rig = Rig::new();
-    let effort = "model_reasoning_effort = 'xhigh'";
-    if lacks("profile files", 169) {
-        write_in_home(
-            &rig,
-            "config.toml",
-            &format!("[profiles.careful]\n{effort}"),
-        );
-    } else {
-        write_in_home(&rig, "careful.config.toml", effort);
-    }
-    let thread = rig
-        .codex()
-        .start_thread(rig.thread_options().profile("careful"));
-    for _ in 0..2 {
-        thread.run("say hi").await.unwrap();
-        assert_eq!(rig.last_request().body()["reasoning"]["effort"], "xhigh");
-    }
-}
-
-#[tokio::test]
-async fn the_users_config_can_be_ignored() {
-    let rig = Rig::new();
-    let elsewhere = ScriptedModel::start(obey).unwrap();
-    write_in_home(&rig, "config.toml", &gateway(elsewhere.url()));
-    let thread = rig
-        .codex()
-        .start_thread(rig.thread_options().ignore_user_config(true));
-    for _ in 0..2 {
-        thread.run("say hi").await.unwrap();
-    }
-    assert_eq!(rig.model.requests().len(), 2);
-}
-
-#[tokio::test]
 async fn an_ephemeral_thread_leaves_no_session() {
     let rig = Rig::new();
     let thread = rig
@@ -130,26 +88,4 @@ async fn an_ephemeral_thread_leaves_no_session() {
         .start_thread(rig.thread_options().ephemeral(true));
     thread.run("say hi").await.unwrap();
     assert!(!rig.folder().join("home/sessions").exists());
-}
-
-#[tokio::test]
-async fn extra_arguments_apply_on_resume_and_fork() {
-    let rig = Rig::new();
-    let image = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/red.png");
-    // `--image` takes every word up to the next flag.
-    let args = ["-c", "model_reasoning_effort=xhigh", "--image", image];
-    let options = rig.thread_options().extra_args(args);
-    let codex = rig.codex();
-    let thread = codex.start_thread(options.clone());
-    thread.run("say one").await.unwrap();
-    thread.run("say two").await.unwrap();
-    assert_eq!(rig.last_request().prompts(), ["say one", "say two"]);
-    if !lacks("fork", 169) {
-        let fork = codex.fork_thread(thread.id().unwrap(), options);
-        fork.run("say three").await.unwrap();
-        assert_eq!(rig.last_request().prompts().len(), 3);
-    }
-    for request in rig.model.requests() {
-        assert_eq!(request.body()["reasoning"]["effort"], "xhigh");
-    }
 }

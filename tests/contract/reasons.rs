@@ -1,14 +1,8 @@
 //! The CLI's own words for a failure get the right reason.
 
-use std::fs;
-
 use codex_supervisor::{ErrorKind, FailureReason};
 
 use crate::rig::{Rig, lacks};
-
-fn write_config(rig: &Rig, text: &str) {
-    fs::write(rig.folder().join("home/config.toml"), text).unwrap();
-}
 
 /// Has the model refuse with each status and code in turn.
 async fn assert_reasons(cases: &[(&str, FailureReason)]) {
@@ -23,7 +17,7 @@ async fn assert_reasons(cases: &[(&str, FailureReason)]) {
          stream_max_retries = 0\n",
         rig.model.url()
     );
-    write_config(&rig, &config);
+    rig.write_in_home("config.toml", &config);
     for (refusal, reason) in cases {
         let prompt = format!("refuse {refusal}");
         let error = rig.thread().run(prompt).await.unwrap_err();
@@ -63,7 +57,7 @@ async fn a_429_that_is_no_rate_limit_has_its_own_reason() {
 #[tokio::test]
 async fn a_login_of_the_wrong_kind_is_unauthorized_at_start_up() {
     let rig = Rig::new();
-    write_config(&rig, "forced_login_method = 'chatgpt'\n");
+    rig.write_in_home("config.toml", "forced_login_method = 'chatgpt'\n");
     let error = rig.thread().run("hello").await.unwrap_err();
     assert_eq!(
         (error.kind(), error.reason()),
@@ -80,7 +74,7 @@ async fn a_config_error_names_its_cause_and_its_place() {
         ("[mcp_servers.notes]", "invalid transport", "notes"),
     ];
     for (config, cause, place) in cases {
-        write_config(&rig, config);
+        rig.write_in_home("config.toml", config);
         let message = rig.thread().run("hello").await.unwrap_err().to_string();
         assert!(message.contains(cause), "{message}");
         assert!(message.contains(place), "{message}");

@@ -4,7 +4,10 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use codex_supervisor::testing::{Reply, Request, ScriptedModel};
-use codex_supervisor::{Codex, CodexOptions, SandboxMode, Thread, ThreadOptions};
+use codex_supervisor::{
+    Callbacks, Codex, CodexOptions, Event, Events, SandboxMode, Thread, ThreadOptions, Transport,
+    TurnHandle, TurnOptions,
+};
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -15,6 +18,20 @@ pub(crate) fn from_script(variable: &str) -> PathBuf {
     env::var_os(variable)
         .unwrap_or_else(|| panic!("{variable} is not set: run `scripts/test contract`"))
         .into()
+}
+
+/// The script runs the tests once for each transport, by the name that the binary has for it.
+pub(crate) fn transport_name() -> String {
+    from_script("TRANSPORT_UNDER_TEST").display().to_string()
+}
+
+pub(crate) fn transport() -> Transport {
+    match transport_name().as_str() {
+        "exec" => Transport::Exec,
+        "app-server" => Transport::AppServer,
+        "shared" => Transport::SharedAppServer,
+        name => panic!("there is no transport {name:?}"),
+    }
 }
 
 pub(crate) fn native_cli() -> PathBuf {
@@ -47,8 +64,12 @@ pub(crate) fn lacks(feature: &str, minor: u32) -> bool {
     lacks
 }
 
-/// The prompt's first word says what to do. After a tool has run, the answer is "done".
+/// The prompt's first word says what to do. After a tool has run, the answer is "done". After
+/// "toil" alone, the model runs commands until it gets another prompt.
 pub(crate) fn obey(request: &Request) -> Reply {
+    if request.prompt() == "toil" {
+        return Reply::shell("sleep 0.2");
+    }
     if !request.tool_outputs().is_empty() {
         return Reply::say("done");
     }
@@ -66,6 +87,8 @@ pub(crate) fn obey(request: &Request) -> Reply {
             let code = &status_and_code[4..];
             Reply::http_error(status, code)
         }
+        ("escalate", command) => Reply::ask_approval(command, "It has to."),
+        ("tool", name) => Reply::tool(name, &json!({"service": "billing"})),
         ("stall", _) => Reply::stall(),
         _ => Reply::say("ok"),
     }
@@ -101,10 +124,21 @@ impl Rig {
         self.folder().join("work")
     }
 
+    pub(crate) fn write_in_home(&self, name: &str, text: &str) {
+        fs::write(self.folder().join("home").join(name), text).unwrap();
+    }
+
+    pub(crate) fn read_in_home(&self, name: &str) -> String {
+        fs::read_to_string(self.folder().join("home").join(name)).unwrap()
+    }
+
     pub(crate) fn codex_options(&self) -> CodexOptions {
         self.model
             .codex_options(self.folder().join("home"))
             .codex_path(native_cli())
+            .transport(transport())
+            // The CLI runs the user's shell profile for every thread.
+            .env("HOME", self.folder())
     }
 
     pub(crate) fn codex(&self) -> Codex {
@@ -124,6 +158,24 @@ impl Rig {
 
     pub(crate) fn last_request(&self) -> Request {
         self.model.requests().pop().unwrap()
+    }
+}
+
+pub(crate) fn start(thread: &Thread, prompt: &str) -> TurnHandle {
+    thread
+        .run_streamed(prompt, TurnOptions::new(), Callbacks::new())
+        .unwrap()
+}
+
+/// Reads up to the end of the next turn.
+pub(crate) async fn events_of_next_turn(deliveries: &mut Events) -> Vec<Event> {
+    let mut events = Vec::new();
+    loop {
+        let delivery = deliveries.recv().await.unwrap();
+        events.extend_from_slice(delivery.events());
+        if delivery.outcome().is_some() {
+            return events;
+        }
     }
 }
 

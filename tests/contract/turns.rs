@@ -5,7 +5,8 @@ use std::fs;
 use codex_supervisor::item::{ChangeKind, Status};
 use codex_supervisor::testing::Reply;
 use codex_supervisor::{
-    Callbacks, Codex, ErrorKind, FailureReason, Input, Item, ReasoningEffort, TurnOptions,
+    Callbacks, Codex, ErrorKind, FailureReason, Input, Item, ReasoningEffort, SandboxMode, Thread,
+    TurnOptions,
 };
 use serde_json::{Value, json};
 
@@ -315,4 +316,50 @@ async fn the_live_checks_pass_on_a_model_that_answers_rightly() {
     live::image(&codex).await;
     live::event_order(&codex).await;
     live::bad_invocation(&codex).await;
+}
+
+#[tokio::test]
+async fn a_folder_outside_git_is_refused_unless_the_check_is_skipped() {
+    let rig = Rig::new();
+    let outside = tempfile::tempdir().unwrap();
+    let options = rig.thread_options().working_directory(outside.path());
+    let thread = rig.codex().start_thread(options.skip_git_repo_check(false));
+    let error = thread.run("hello").await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Exit);
+    assert!(
+        error.to_string().contains("--skip-git-repo-check"),
+        "{error}"
+    );
+    assert!(rig.model.requests().is_empty());
+}
+
+#[tokio::test]
+async fn the_sandbox_holds_on_a_new_and_on_a_resumed_thread() {
+    let rig = Rig::new();
+    for name in ["added", "other"] {
+        fs::create_dir(rig.folder().join(name)).unwrap();
+    }
+    let options = rig
+        .thread_options()
+        .sandbox_mode(SandboxMode::WorkspaceWrite)
+        .additional_directories([rig.folder().join("added")])
+        // The rig's own folder may be in the system's temp folder.
+        .config("sandbox_workspace_write.exclude_slash_tmp", true)
+        .config("sandbox_workspace_write.exclude_tmpdir_env_var", true);
+    let writable = async |thread: Thread, name: &str| {
+        let prompt = format!("run touch {name} ../added/{name} ../other/{name}");
+        thread.run(prompt).await.unwrap();
+        let exists = |folder| rig.folder().join(folder).join(name).exists();
+        (thread.id().unwrap(), ["work", "added", "other"].map(exists))
+    };
+
+    let (id, written) = writable(rig.codex().start_thread(options.clone()), "new").await;
+    assert_eq!(written, [true, true, false]);
+    let (id, written) = writable(rig.codex().resume_thread(id, options.clone()), "resumed").await;
+    assert_eq!(written, [true, true, false]);
+    let read_only = options
+        .sandbox_mode(SandboxMode::ReadOnly)
+        .additional_directories([""; 0]);
+    let (_, written) = writable(rig.codex().resume_thread(id, read_only), "narrowed").await;
+    assert_eq!(written, [false; 3]);
 }

@@ -96,8 +96,5 @@ pub async fn bad_invocation(codex: &Codex) {
         .await
         .unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Exit);
-    assert!(
-        error.stderr().unwrap().contains("no-such-mode"),
-        "{error:?}"
-    );
+    assert!(error.to_string().contains("no-such-mode"), "{error:?}");
 }
