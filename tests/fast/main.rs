@@ -5,6 +5,7 @@ mod support;
 
 mod accounting;
 mod admission;
+mod app_server;
 mod callbacks;
 mod cli;
 mod clocks;
