@@ -1,10 +1,15 @@
 //! Approvals and tools: the user's own code, called from a real turn.
 
+#[path = "../../examples/chat.rs"]
+#[allow(dead_code)]
+mod example;
+
 use std::future::pending;
 use std::sync::mpsc;
 use std::time::Duration;
 
 use codex_supervisor::item::Status;
+use codex_supervisor::testing::Reply;
 use codex_supervisor::{
     ApprovalPolicy, ApprovalRequest, Decision, ErrorKind, Item, SandboxMode, ThreadOptions, Tool,
     Turn,
@@ -254,4 +259,25 @@ async fn a_cancel_drops_the_handler_before_the_turn_ends() {
     );
     assert!(!rig.work().join("made").exists());
     thread.run("say again").await.unwrap();
+}
+
+#[tokio::test]
+async fn the_chat_takes_a_correction_and_has_its_tool() {
+    let rig = Rig::with(
+        |request| match (request.prompt(), request.tool_outputs().len()) {
+            ("toil", _) => Reply::shell("sleep 0.2"),
+            (_, 0) => Reply::tool("clock", &json!({})),
+            _ => Reply::stream(["It is ", "late."]),
+        },
+    );
+    let (codex, options) = (rig.codex(), read_only(&rig));
+    let (typed, lines) = tokio::sync::mpsc::channel(2);
+    typed.send("toil".to_owned()).await.unwrap();
+    typed.send("Tell the time.".to_owned()).await.unwrap();
+    drop(typed);
+
+    example::chat(&codex, options, lines).await;
+    assert_eq!(rig.last_request().prompts(), ["toil", "Tell the time."]);
+    let time: u64 = last_tool_output(&rig).trim_matches('"').parse().unwrap();
+    assert!(time > 1_700_000_000);
 }
