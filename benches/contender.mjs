@@ -59,11 +59,15 @@ const workloads = {
   async real() {
     const config = { analytics: { enabled: false }, features: { plugins: false } };
     const codex = new Codex({ codexPathOverride: process.env.CODEX_UNDER_TEST, baseUrl: process.env.MODEL_URL, config });
-    const wall = await timed(32, 8, async () => {
-      const thread = codex.startThread({ skipGitRepoCheck: true });
-      for (const prompt of ["one", "two"]) assert.equal((await thread.run(prompt)).finalResponse, prompt);
+    let number = 0;
+    await timed(count, count, async () => {
+      const [thread, name] = [codex.startThread({ skipGitRepoCheck: true }), number++];
+      for (let turn = 0; turn < Number(numbers[1]); turn++) {
+        const prompt = `${name}.${turn}`;
+        assert.equal((await thread.run(prompt)).finalResponse, prompt);
+      }
     });
-    return { wall };
+    return {};
   },
 };
 console.log(JSON.stringify(await workloads[workload]()));

@@ -4,6 +4,7 @@
 mod chart;
 mod command_line;
 mod plan;
+mod real_cli;
 mod table;
 
 use std::collections::BTreeMap;

@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
-use codex_supervisor::testing::{Reply, ScriptedModel};
 use codex_supervisor_benches::{MODE, sibling};
 
-use crate::command_line;
+use crate::{command_line, real_cli};
 
 pub const OURS: &str = "codex-supervisor";
 pub const RUST_PEERS: [&str; 3] = ["codex-client-sdk", "codex-wrapper", "apiari-codex-sdk"];
 pub const TYPESCRIPT: &str = "TypeScript SDK";
+pub const PYTHON: &str = "Python SDK";
 pub const EVERYONE: [&str; 6] = [
     OURS,
     RUST_PEERS[0],
@@ -35,20 +35,18 @@ pub fn scratch() -> tempfile::TempDir {
 }
 
 /// With the same small environment for everyone, since each spawn copies it.
-fn contender(who: &str, args: &str) -> Command {
-    let mut command = Command::new(if who == TYPESCRIPT {
-        PathBuf::from("node")
-    } else {
-        sibling("contender")
-    });
-    let script = || Path::new(&env::var("OFFICIAL_SDK").unwrap()).join("contender.mjs");
-    command
-        .arg(if who == TYPESCRIPT {
-            script()
-        } else {
-            who.into()
-        })
-        .args(args.split(' '));
+pub fn contender(who: &str, args: &str) -> Command {
+    let installed = |variable, file| Path::new(&env::var(variable).unwrap()).join(file);
+    let (program, first_argument) = match who {
+        TYPESCRIPT => ("node".into(), installed("OFFICIAL_SDK", "contender.mjs")),
+        PYTHON => (
+            installed("PYTHON_SDK", "bin/python"),
+            concat!(env!("CARGO_MANIFEST_DIR"), "/contender.py").into(),
+        ),
+        _ => (sibling("contender"), who.into()),
+    };
+    let mut command = Command::new(program);
+    command.arg(first_argument).args(args.split(' '));
     command
         .env_clear()
         .env("PATH", env::var("PATH").unwrap())
@@ -64,25 +62,6 @@ fn metrics(command: &mut Command) -> Metrics {
         .unwrap();
     assert!(output.status.success(), "{command:?} failed");
     serde_json::from_slice(&output.stdout).unwrap()
-}
-
-fn real_cli(who: &str) -> Metrics {
-    let (model, home) = (
-        ScriptedModel::start(|request| Reply::say(request.prompt())).unwrap(),
-        scratch(),
-    );
-    let mut command = contender(who, "real");
-    command
-        .env("CODEX_UNDER_TEST", env::var("CODEX_UNDER_TEST").unwrap())
-        .env("MODEL_URL", model.url());
-    let metrics = metrics(
-        command
-            .env("CODEX_HOME", home.path())
-            .env("CODEX_API_KEY", "dummy")
-            .current_dir(&home),
-    );
-    assert_eq!(model.requests().len(), 64);
-    metrics
 }
 
 pub fn cases() -> Vec<Case> {
@@ -140,8 +119,13 @@ pub fn cases() -> Vec<Case> {
             measure,
         })
     };
-    add("real", OURS, Box::new(|| real_cli(OURS)));
-    add("real", TYPESCRIPT, Box::new(|| real_cli(TYPESCRIPT)));
+    for who in real_cli::CONTENDERS {
+        add("real-turns", who, Box::new(|| real_cli::conversations(who)));
+        add("real-64", who, Box::new(|| real_cli::in_flight(who, 64)));
+    }
+    for who in [real_cli::SHARED, PYTHON] {
+        add("real-500", who, Box::new(|| real_cli::in_flight(who, 500)));
+    }
     add(
         "tasks",
         OURS,

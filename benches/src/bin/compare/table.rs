@@ -1,7 +1,7 @@
 //! The results as Markdown. A figure that was not measured is NaN, and its row is left out.
 
-use crate::Results;
 use crate::plan::{EVERYONE, OURS, RUST_PEERS, TYPESCRIPT};
+use crate::{Results, real_cli};
 
 /// To three significant digits.
 pub fn figure(value: f64) -> String {
@@ -45,6 +45,19 @@ pub fn markdown(results: &Results) -> String {
     lines.extend(EVERYONE.map(|who| {
         let cells = [("turns", "rate"), ("events", "rate"), ("in-flight", "rss")]
             .map(|(load, metric)| figure(of(load, who, metric)));
+        format!("| {who} | {} |", cells.join(" | ")).replace("NaN", "")
+    }));
+    lines.push(String::new());
+    lines.push("| On the real CLI | CPU, s | Wall, s | MiB at 64 turns | MiB at 500 |".into());
+    lines.push("|---|--:|--:|--:|--:|".into());
+    lines.extend(real_cli::CONTENDERS.map(|who| {
+        let columns = [
+            ("real-turns", "cpu"),
+            ("real-turns", "wall"),
+            ("real-64", "pss"),
+            ("real-500", "pss"),
+        ];
+        let cells = columns.map(|(load, metric)| figure(of(load, who, metric)));
         format!("| {who} | {} |", cells.join(" | ")).replace("NaN", "")
     }));
     lines.extend(
@@ -150,18 +163,6 @@ pub fn markdown(results: &Results) -> String {
         ours("host-death", "millis"),
         None,
         AtMost(2000.0),
-    );
-    row(
-        "Real CLI, 64 turns, s",
-        ours("real", "wall"),
-        Some((TYPESCRIPT, of("real", TYPESCRIPT, "wall"))),
-        AtMost(1.0),
-    );
-    row(
-        "our share of the CPU time, %",
-        ours("real", "share"),
-        None,
-        AtMost(1.0),
     );
     let added = ours("tasks-serial-kept", "millis") - ours("tasks-serial", "millis");
     row("Journal, ms added to a turn", added, None, AtMost(5.0));

@@ -71,38 +71,3 @@ pub async fn cancel(floods: usize) -> Value {
     codex.shutdown().await;
     json!({"p50": percentile(millis.clone(), 50), "p99": percentile(millis, 99)})
 }
-
-pub async fn real_cli() -> Value {
-    let start = Instant::now();
-    let options = CodexOptions::new().codex_path(env::var("CODEX_UNDER_TEST").unwrap());
-    let options = options.base_url(env::var("MODEL_URL").unwrap());
-    let codex = Codex::new(
-        options
-            .config("analytics.enabled", false)
-            .config("features.plugins", false),
-    )
-    .unwrap();
-    let converse = async |_| {
-        let thread = codex.start_thread(ThreadOptions::new().skip_git_repo_check(true));
-        for prompt in ["one", "two"] {
-            assert_eq!(thread.run(prompt).await.unwrap().final_response(), prompt);
-        }
-    };
-    stream::iter(0..32).for_each_concurrent(8, converse).await;
-    let (wall, own) = (
-        start.elapsed().as_secs_f64(),
-        clock(ClockId::ProcessCPUTime).as_secs_f64(),
-    );
-
-    // Fields 16 and 17: the CPU time of reaped children, in hundredths of a second.
-    let stat = fs::read_to_string("/proc/self/stat").unwrap();
-    let ticks = stat
-        .rsplit_once(") ")
-        .unwrap()
-        .1
-        .split(' ')
-        .skip(13)
-        .take(2)
-        .map(|ticks| ticks.parse::<f64>().unwrap());
-    json!({"wall": wall, "share": 100.0 * own / (own + ticks.sum::<f64>() / 100.0)})
-}

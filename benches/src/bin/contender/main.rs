@@ -7,6 +7,7 @@ mod fan_out;
 #[allow(dead_code, unused_imports)]
 #[path = "../../../../src/protocol/mod.rs"]
 mod protocol;
+mod real_cli;
 mod turns;
 #[allow(dead_code)]
 #[path = "../../../../src/transport/exec/wire/mod.rs"]
@@ -33,7 +34,7 @@ fn main() {
             }
             ("idle", &[threads]) => alone::idle(threads).await,
             ("cancel", &[floods]) => alone::cancel(floods).await,
-            ("real", &[]) => alone::real_cli().await,
+            ("real", &[threads, turns]) => real_cli::converse(who, threads, turns).await,
             _ => panic!("no such workload: {args:?}"),
         }
     });
