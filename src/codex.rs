@@ -19,7 +19,7 @@ use crate::turn::Snapshot;
 /// call [`shutdown`](Self::shutdown).
 #[derive(Clone)]
 pub struct Codex {
-    client: Arc<ClientShared>,
+    pub(crate) client: Arc<ClientShared>,
     threads: Arc<ThreadRegistry>,
 }
 

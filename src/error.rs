@@ -61,6 +61,14 @@ pub enum ErrorKind {
     InvalidOutput,
     /// The turn ended before the agent had what `TurnHandle::steer` was given.
     TurnEnded,
+    /// A task's check failed in its last round. Only a task's result has this and the next three.
+    CheckFailed,
+    /// A task's set-up command failed.
+    SetupFailed,
+    /// The branches that a task comes after could not be merged.
+    MergeConflict,
+    /// A task's worktree or branch could not be made or committed.
+    Git,
 }
 
 /// Why a turn failed, as far as the CLI's error code or message tells.
@@ -159,13 +167,13 @@ impl Error {
     }
 
     /// Whether the CLI never got as far as beginning the turn.
-    #[cfg(feature = "cli")]
+    #[cfg(feature = "tasks")]
     pub(crate) fn is_at_start_up(&self) -> bool {
         self.0.is_at_start_up
     }
 
     /// Whether the model produced an item in the last attempt.
-    #[cfg(feature = "cli")]
+    #[cfg(feature = "tasks")]
     pub(crate) fn model_answered(&self) -> bool {
         self.0.model_answered
     }

@@ -8,7 +8,7 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::{Map, Value};
 
 /// The values of `format` that the API's strict mode accepts.
-#[cfg(any(feature = "cli", feature = "schemars"))]
+#[cfg(any(feature = "tasks", feature = "schemars"))]
 pub(crate) const STRICT_FORMATS: &[&str] = &[
     "date",
     "date-time",
@@ -37,7 +37,7 @@ impl OutputSchema {
         Self { value, text: None }
     }
 
-    #[cfg(feature = "cli")]
+    #[cfg(feature = "tasks")]
     pub(crate) fn from_text(text: Arc<str>) -> serde_json::Result<Self> {
         Ok(Self {
             value: serde_json::from_str(&text)?,
@@ -125,7 +125,7 @@ impl Serialize for Properties<'_> {
 }
 
 /// Whether `name` is the schema's `type`, or one of its types.
-#[cfg(any(feature = "cli", feature = "schemars"))]
+#[cfg(any(feature = "tasks", feature = "schemars"))]
 pub(crate) fn has_type(schema: &Map<String, Value>, name: &str) -> bool {
     match schema.get("type") {
         Some(Value::Array(types)) => types.iter().any(|one| one == name),

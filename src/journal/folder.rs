@@ -9,7 +9,7 @@ use std::{io, thread};
 
 use super::error::{Error, Result};
 
-pub(super) const DATABASE: &str = "journal.sqlite";
+pub(crate) const DATABASE: &str = "journal.sqlite";
 const LOCK: &str = "journal.lock";
 
 const LOCK_ATTEMPTS: u32 = 25;

@@ -55,7 +55,7 @@ pub(crate) fn has_database(folder: &Path) -> Result<bool> {
 }
 
 /// Whether the folder has a readable journal of an earlier format.
-#[cfg(feature = "cli")]
+#[cfg(feature = "tasks")]
 pub(crate) fn needs_migration(folder: &Path) -> bool {
     let version = ReadConnection::open(folder).and_then(|read| version_of(&read.db, folder));
     version.is_ok_and(|version| version < VERSION)

@@ -52,6 +52,14 @@ impl Journal {
         NamedThread::new(self.0.clone(), name.into(), options)
     }
 
+    /// Stores what holds for all tasks of a run.
+    #[cfg(feature = "tasks")]
+    pub(crate) async fn set_run_record(&self, record: serde_json::Value) -> Result<()> {
+        let write = move |db: &_| store::set_run_record(db, &record);
+        let durability = super::writer::Durability::Synced;
+        self.0.writer.submit(durability, write).wait().await
+    }
+
     /// [Shuts down](Codex::shutdown) the client, records its turns as interrupted, and frees the
     /// folder.
     pub async fn close(&self) {

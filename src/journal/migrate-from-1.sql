@@ -2,8 +2,14 @@
 
 ALTER TABLE threads ADD COLUMN earlier_usage TEXT;
 ALTER TABLE threads ADD COLUMN settings TEXT;
+ALTER TABLE threads ADD COLUMN checkpoint TEXT;
 ALTER TABLE turns ADD COLUMN awaits_exit INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE turns ADD COLUMN warnings TEXT;
+
+CREATE TABLE run (
+    id     INTEGER PRIMARY KEY CHECK (id = 1),
+    record TEXT NOT NULL
+) STRICT;
 
 -- Format 1 took a prompt to have arrived even if the model had produced no item.
 UPDATE threads SET last_asked = NULL WHERE NOT EXISTS (

@@ -34,9 +34,12 @@ mod thread;
 mod writer;
 
 pub use error::{Difference, Error, Result};
-#[cfg(feature = "cli")]
-pub(crate) use format::{has_database, needs_migration};
 pub use handle::Journal;
 pub use reader::Reader;
 pub use record::{Failure, Source, ThreadRecord, TurnRecord, TurnState};
 pub use thread::NamedThread;
+#[cfg(feature = "tasks")]
+pub(crate) use {
+    folder::DATABASE,
+    format::{has_database, needs_migration},
+};

@@ -102,7 +102,7 @@ impl Reader {
     }
 
     /// As [`NamedThread::look_up`](super::NamedThread::look_up).
-    #[cfg(feature = "cli")]
+    #[cfg(feature = "tasks")]
     pub(crate) fn look_up(
         &self,
         name: &str,
@@ -112,6 +112,12 @@ impl Reader {
     ) -> Result<Option<super::TurnRecord>> {
         let request = super::request::TurnRequest::new(name, key, input, options)?;
         self.query(|db| store::look_up(db, &request))?
+    }
+
+    /// What [`Journal::set_run_record`](super::Journal::set_run_record) has stored, or `null`.
+    #[cfg(feature = "tasks")]
+    pub(crate) fn run_record(&self) -> Result<serde_json::Value> {
+        self.query(store::run_record)
     }
 
     fn query<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {

@@ -33,6 +33,8 @@ pub struct ThreadRecord {
     pub note: Value,
     #[serde(skip)]
     pub(crate) settings: Value,
+    #[serde(skip)]
+    pub(crate) checkpoint: Value,
     /// Its turns, in the order in which they were first asked for.
     pub turns: Vec<TurnRecord>,
 }
@@ -56,7 +58,7 @@ pub struct TurnRecord {
     pub failure: Option<Failure>,
 }
 
-#[cfg(feature = "cli")]
+#[cfg(feature = "tasks")]
 impl TurnRecord {
     /// Whether it belongs to a conversation that the thread has left to start over.
     pub(crate) fn is_abandoned(&self) -> bool {

@@ -14,7 +14,9 @@ CREATE TABLE threads (
     -- JSON: what was used before the running total last began again from zero.
     earlier_usage TEXT,
     -- JSON: the folder, model and sandbox with which a task last ran.
-    settings      TEXT
+    settings      TEXT,
+    -- JSON: how far a task's worktree, commit and checks have got.
+    checkpoint    TEXT
 ) STRICT;
 
 CREATE TABLE turns (
@@ -49,6 +51,12 @@ CREATE TABLE events (
     turn  INTEGER NOT NULL REFERENCES turns,
     -- JSON.
     event TEXT NOT NULL
+) STRICT;
+
+-- At most one row, with the JSON of what holds for all tasks: the id in its worktrees' names, and their base.
+CREATE TABLE run (
+    id     INTEGER PRIMARY KEY CHECK (id = 1),
+    record TEXT NOT NULL
 ) STRICT;
 
 CREATE INDEX events_by_turn ON events (turn);

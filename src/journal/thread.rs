@@ -170,15 +170,30 @@ impl NamedThread {
     }
 
     /// Stores how a task is run. It is read back in its [`ThreadRecord`].
-    #[cfg(feature = "cli")]
+    #[cfg(feature = "tasks")]
     pub(crate) async fn set_settings(&self, settings: Value) -> Result<()> {
         let name = self.name.clone();
         self.query(move |db| store::set_settings(db, &name, &settings))
             .await
     }
 
+    /// Stores how far a task's own steps have got. It is read back in its [`ThreadRecord`].
+    #[cfg(feature = "tasks")]
+    pub(crate) async fn set_checkpoint(&self, checkpoint: Value) -> Result<()> {
+        let name = self.name.clone();
+        self.query(move |db| store::set_checkpoint(db, &name, &checkpoint))
+            .await
+    }
+
+    /// Waits until a turn whose future was dropped has ended, and is stored.
+    #[cfg(feature = "tasks")]
+    pub(crate) async fn wait_until_idle(&self) {
+        let shared = &self.shared;
+        shared.name_locks.take(&self.name, "", &shared.writer).await;
+    }
+
     /// Makes all its turns run again, on a new thread. What they have cost still counts.
-    #[cfg(feature = "cli")]
+    #[cfg(feature = "tasks")]
     pub(crate) async fn start_over(&self) -> Result<()> {
         let name = self.name.clone();
         self.query(move |db| store::start_over(db, &name)).await

@@ -92,7 +92,7 @@ impl RetryPolicy {
         is_outage && self.outage_limit.is_some_and(|limit| failing_for < limit)
     }
 
-    #[cfg(feature = "cli")]
+    #[cfg(feature = "tasks")]
     pub(crate) fn waits_out_outages(&self) -> bool {
         self.outage_limit.is_some()
     }

@@ -14,8 +14,11 @@ pub(super) use write::{
     Effects, add_event, add_warning, complete, forget_thread_id, record_failure,
 };
 pub(super) use write::{interrupt_running, set_note, withdraw};
-#[cfg(feature = "cli")]
-pub(super) use write::{set_settings, start_over};
+#[cfg(feature = "tasks")]
+pub(super) use {
+    read::run_record,
+    write::{set_checkpoint, set_run_record, set_settings, start_over},
+};
 
 /// A JSON column. `NULL` reads as `null`.
 struct Json<T>(T);

@@ -57,6 +57,7 @@ pub(crate) fn thread(db: &Connection, name: &str) -> Result<Option<ThreadRecord>
             thread_id: thread_id(row)?,
             usage: whole_usage(row)?,
             settings: json_if_present(row, "settings")?,
+            checkpoint: json_if_present(row, "checkpoint")?,
             note: json(row, "note")?,
             turns: rows(db, sql, [name], turn_record)?,
         })
@@ -64,6 +65,16 @@ pub(crate) fn thread(db: &Connection, name: &str) -> Result<Option<ThreadRecord>
     db.prepare_cached("SELECT * FROM threads WHERE name = ?1")?
         .query_row([name], read)
         .optional()
+}
+
+/// `null` if there is none, as in format 1.
+#[cfg(feature = "tasks")]
+pub(crate) fn run_record(db: &Connection) -> Result<Value> {
+    if !db.table_exists(None, "run")? {
+        return Ok(Value::Null);
+    }
+    let mut found = rows(db, "SELECT record FROM run", [], |row| json(row, "record"))?;
+    Ok(found.pop().unwrap_or_default())
 }
 
 pub(crate) fn result(db: &Connection, name: &str, key: &str) -> Result<Option<Turn>> {

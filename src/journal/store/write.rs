@@ -198,18 +198,31 @@ pub(crate) fn forget_thread_id(db: &Connection, name: &str) -> Result<()> {
 }
 
 /// Frees the keys of a thread's turns, so that they run again on a new thread. Their records stay.
-#[cfg(feature = "cli")]
+#[cfg(feature = "tasks")]
 pub(crate) fn start_over(db: &Connection, name: &str) -> Result<()> {
     let sql = "UPDATE turns SET key = key || '@' || id WHERE thread = ?1 AND key NOT LIKE '%@%'";
     execute(db, sql, [name])?;
     forget_thread_id(db, name)
 }
 
-#[cfg(feature = "cli")]
+#[cfg(feature = "tasks")]
 pub(crate) fn set_settings(db: &Connection, name: &str, settings: &Value) -> Result<()> {
     let sql = "INSERT INTO threads (name, settings) VALUES (?1, ?2)
                ON CONFLICT DO UPDATE SET settings = ?2";
     execute(db, sql, (name, settings.to_string()))
+}
+
+#[cfg(feature = "tasks")]
+pub(crate) fn set_checkpoint(db: &Connection, name: &str, checkpoint: &Value) -> Result<()> {
+    let sql = "INSERT INTO threads (name, checkpoint) VALUES (?1, ?2)
+               ON CONFLICT DO UPDATE SET checkpoint = ?2";
+    execute(db, sql, (name, checkpoint.to_string()))
+}
+
+#[cfg(feature = "tasks")]
+pub(crate) fn set_run_record(db: &Connection, record: &Value) -> Result<()> {
+    let sql = "INSERT OR REPLACE INTO run (id, record) VALUES (1, ?1)";
+    execute(db, sql, [record.to_string()])
 }
 
 pub(crate) fn set_note(db: &Connection, name: &str, note: &Value) -> Result<()> {
