@@ -3,6 +3,8 @@
 
 #[cfg(feature = "app-server")]
 mod branch;
+#[cfg(feature = "tasks")]
+mod capture;
 mod exit;
 mod launcher;
 mod mark;
@@ -23,6 +25,8 @@ mod os;
 
 #[cfg(feature = "app-server")]
 pub(crate) use branch::Branch;
+#[cfg(feature = "tasks")]
+pub(crate) use capture::{Captured, capture};
 pub(crate) use exit::ExitWatch;
 pub(crate) use launcher::{ChildPipes, Launcher, PreparedTree};
 pub(crate) use pipe::{InputPipe, OutputPipe, write_without_waiting};

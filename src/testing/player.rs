@@ -1,6 +1,7 @@
 //! The process of the fake CLI. As `codex exec`, it plays one script.
 
 use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::sync::Arc;
@@ -19,17 +20,14 @@ use super::{mcp, server};
 /// The whole `main` of a fake CLI. Unlike the rest of this crate, it prints and handles signals.
 ///
 /// Called with the single argument `mcp`, it is an MCP server instead, with one read-only tool:
-/// `echo`.
+/// `echo`. As `sandbox`, it runs the command with no sandbox at all.
 pub fn fake_main() -> ExitCode {
-    let result = if env::args_os().skip(1).eq(["mcp"]) {
-        mcp::serve()
-    } else if env::args_os()
-        .nth(1)
-        .is_some_and(|command| command == "app-server")
-    {
-        server::serve()
-    } else {
-        Player::new().and_then(Player::play)
+    let subcommand = env::args_os().nth(1).unwrap_or_default();
+    let result = match subcommand.to_str() {
+        Some("mcp") => mcp::serve(),
+        Some("app-server") => server::serve(),
+        Some("sandbox") => Err(run_without_sandbox()),
+        _ => Player::new().and_then(Player::play),
     };
     match result {
         Ok(code) => code,
@@ -38,6 +36,14 @@ pub fn fake_main() -> ExitCode {
             ExitCode::from(101)
         }
     }
+}
+
+/// Becomes the command that follows `--`, and returns only if it cannot.
+fn run_without_sandbox() -> io::Error {
+    let mut args = env::args_os().skip_while(|arg| arg != "--").skip(1);
+    Command::new(args.next().unwrap_or_default())
+        .args(args)
+        .exec()
 }
 
 struct Player {

@@ -11,6 +11,8 @@ mod cli;
 mod exec;
 mod facts;
 mod findings;
+#[cfg(feature = "tasks")]
+mod shell;
 mod wording;
 
 use std::sync::Arc;
@@ -32,6 +34,8 @@ pub(crate) use attempt::{
 pub(crate) use exec::UsageMeter;
 #[cfg(feature = "journal")]
 pub(crate) use findings::Findings;
+#[cfg(feature = "tasks")]
+pub(crate) use shell::{SandboxSyntax, Shell};
 
 /// Starts the attempts of one client.
 pub(crate) struct Connector {
@@ -86,6 +90,29 @@ impl Connector {
                 Ok((Output::AppServer(output), Control::AppServer(control)))
             }
         }
+    }
+}
+
+/// For programs other than turns, which are marked and swept in the same way.
+#[cfg(feature = "tasks")]
+impl Connector {
+    pub(crate) fn cli_path(&self) -> &std::path::Path {
+        self.cli.launcher.program()
+    }
+
+    pub(crate) async fn spawn(
+        &self,
+        command: std::process::Command,
+        cleanup_guard: CleanupGuard,
+    ) -> Result<(ProcessTree, crate::process::ChildPipes)> {
+        let cli = self.cli.clone();
+        let spawn = move || {
+            let action = format!("cannot start {:?}", command.get_program());
+            let tree = cli.launcher.prepare(false);
+            tree.and_then(|tree| tree.spawn(command, true, cleanup_guard))
+                .map_err(|cause| crate::Error::from_io(crate::ErrorKind::Spawn, &action, &cause))
+        };
+        self.cli.run_blocking(spawn).await
     }
 }
 

@@ -24,6 +24,8 @@ pub(super) use config::Config;
 pub(super) use env::API_KEY;
 pub(super) use env::Environment;
 pub(super) use provider::ProviderFlags;
+#[cfg(feature = "tasks")]
+pub(super) use provider::Providers;
 pub(super) use settings::Settings;
 pub(super) use text::check_text;
 

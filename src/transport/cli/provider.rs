@@ -98,6 +98,15 @@ impl Providers {
         }
     }
 
+    /// The config entry in effect at this path, as far as the files outside the project say.
+    #[cfg(feature = "tasks")]
+    pub(in crate::transport) fn setting(&self, path: &[&str]) -> Option<&Value> {
+        self.layers
+            .iter()
+            .rev()
+            .find_map(|layer| value_at(layer, path))
+    }
+
     /// The variables that hold a key or a header of any provider, whether it is in use or not.
     pub(in crate::transport) fn key_variables(&self) -> BTreeSet<&str> {
         let mut names = BTreeSet::new();
@@ -176,12 +185,16 @@ fn selected_provider<'a>(layers: &'a [Table], flags: &ProviderFlags<'a>) -> Opti
 }
 
 fn text_at<'a>(table: &'a Table, path: &[&str]) -> Option<&'a str> {
+    value_at(table, path)?.as_str()
+}
+
+fn value_at<'a>(table: &'a Table, path: &[&str]) -> Option<&'a Value> {
     let (&first, rest) = path.split_first()?;
     let mut value = table.get(first)?;
     for name in rest {
         value = value.get(name)?;
     }
-    value.as_str()
+    Some(value)
 }
 
 fn can_name_variable(name: &str) -> bool {
