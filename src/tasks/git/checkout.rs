@@ -1,0 +1,118 @@
+//! What is read of the user's repository before a run, or after it. It blocks, and changes nothing.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::command::{Git, git_error, io_error, text_of};
+use crate::Result;
+
+/// The first whose `merge-tree` can merge without a worktree.
+const MIN_VERSION: (u32, u32) = (2, 38);
+
+/// The user's own working tree.
+#[derive(Clone)]
+pub(in crate::tasks) struct Checkout {
+    pub(in crate::tasks) root: PathBuf,
+    /// The one that all its worktrees share.
+    pub(in crate::tasks) git_dir: PathBuf,
+    pub(super) git: Git,
+}
+
+impl Checkout {
+    pub(in crate::tasks) fn containing(directory: &Path) -> Result<Self> {
+        let mut git = Git::find(directory)?;
+        check_version(&git)?;
+        let place = |flag| {
+            let output = git
+                .args(["rev-parse", "--path-format=absolute", flag])
+                .run_blocking();
+            let output = output.map_err(|cause| {
+                git_error(format!(
+                    "a worktree needs a Git checkout, and {directory:?} is in none: {cause}"
+                ))
+            })?;
+            let path = Path::new(OsStr::from_bytes(
+                output.strip_suffix(b"\n").unwrap_or(&output),
+            ));
+            path.canonicalize()
+                .map_err(|cause| io_error("cannot find", path, &cause))
+        };
+        let root = place("--show-toplevel")?;
+        let git_dir = place("--git-common-dir")?;
+
+        if git
+            .args(["var", "GIT_COMMITTER_IDENT"])
+            .run_blocking()
+            .is_err()
+            || git
+                .args(["var", "GIT_AUTHOR_IDENT"])
+                .run_blocking()
+                .is_err()
+        {
+            git = git.config("user.name=codex-supervisor");
+            git = git.config("user.email=codex-supervisor@localhost");
+        }
+        Ok(Self { root, git_dir, git })
+    }
+
+    pub(in crate::tasks) fn resolve(&self, reference: &str) -> Result<String> {
+        // Two steps, because a suffix would become part of a search such as `:/fix`.
+        let resolve = |name: &str| {
+            let arguments = ["rev-parse", "--verify", "--quiet", "--end-of-options", name];
+            self.git
+                .args(arguments)
+                .run_blocking()
+                .map(|output| text_of(&output))
+        };
+        let commit = resolve(reference).and_then(|object| resolve(&format!("{object}^{{commit}}")));
+        commit.map_err(|_| {
+            git_error(format!(
+                "the base {reference:?} is no commit of the repository {:?}",
+                self.root
+            ))
+        })
+    }
+
+    pub(in crate::tasks) fn branches(&self) -> Result<Vec<String>> {
+        let list = self.git.args([
+            "for-each-ref",
+            "--format=%(refname:lstrip=2)",
+            "refs/heads/",
+        ]);
+        Ok(text_of(&list.run_blocking()?)
+            .lines()
+            .map(str::to_owned)
+            .collect())
+    }
+}
+
+fn check_version(git: &Git) -> Result<()> {
+    let text = text_of(&git.args(["version"]).run_blocking()?);
+    let mut numbers = text
+        .split([' ', '.'])
+        .filter_map(|word| word.parse::<u32>().ok());
+    if numbers.next().zip(numbers.next()) >= Some(MIN_VERSION) {
+        return Ok(());
+    }
+    let (major, minor) = MIN_VERSION;
+    Err(git_error(format!(
+        "worktrees need Git {major}.{minor} or later, and this is {text}"
+    )))
+}
+
+/// A patch that `git apply` takes.
+pub(in crate::tasks) fn diff(git_dir: &Path, from: &str, to: &str) -> Result<Vec<u8>> {
+    let git = Git::find(git_dir)?.in_git_dir(git_dir);
+    let flags = [
+        "--patch",
+        "--binary",
+        "--find-renames",
+        "--no-ext-diff",
+        "--no-textconv",
+    ];
+    git.args(["diff-tree"])
+        .args(flags)
+        .args(["--end-of-options", from, to])
+        .run_blocking()
+}

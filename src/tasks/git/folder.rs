@@ -1,0 +1,121 @@
+//! Where a run keeps its worktrees, and how they are removed. It blocks.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+
+use super::litter::remove_all;
+
+/// A worktree is whole from when this is written, after its set-up, until its removal begins.
+const LITTER_FILE: &str = "codex-supervisor-litter.json";
+
+#[derive(Clone)]
+pub(in crate::tasks) struct WorktreeFolder {
+    path: PathBuf,
+    /// The names of this run's worktrees begin with it, and no others do.
+    prefix: String,
+}
+
+/// The two folders of one worktree.
+#[derive(Clone)]
+pub(super) struct Folders {
+    /// The agent's files.
+    pub(super) files: PathBuf,
+    /// Git's record of it, inside the repository, where a sandboxed agent cannot write.
+    pub(super) git_dir: PathBuf,
+}
+
+impl WorktreeFolder {
+    pub(in crate::tasks) fn create(path: &Path, run_id: &str) -> io::Result<Self> {
+        fs::create_dir_all(path)?;
+        // The state folder is often inside the user's checkout.
+        fs::write(path.join(".gitignore"), "*\n")?;
+        Ok(Self {
+            path: path.canonicalize()?,
+            prefix: format!("codex-{run_id}-"),
+        })
+    }
+
+    pub(super) fn folders_for(&self, thread_name: &str, git_dir: &Path) -> Folders {
+        self.folders_named(
+            &format!("{}{:.16x}", self.prefix, Sha256::digest(thread_name)),
+            git_dir,
+        )
+    }
+
+    fn folders_named(&self, name: &str, git_dir: &Path) -> Folders {
+        Folders {
+            files: self.path.join(name),
+            git_dir: git_dir.join("worktrees").join(name),
+        }
+    }
+
+    fn list(&self, git_dir: &Path) -> Vec<Folders> {
+        let entries = fs::read_dir(git_dir.join("worktrees"))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+        let own_names = names.filter(|name| name.starts_with(&self.prefix));
+        own_names
+            .map(|name| self.folders_named(&name, git_dir))
+            .collect()
+    }
+
+    /// Removes the worktrees that a killed run left half made or half removed, and the others' locks.
+    /// What cannot be removed is reported by the task that meets it.
+    pub(in crate::tasks) fn recover(&self, git_dir: &Path) {
+        for folders in self.list(git_dir) {
+            if folders.is_whole() {
+                let _ = fs::remove_file(folders.git_dir.join("index.lock"));
+                let _ = fs::remove_file(folders.git_dir.join("HEAD.lock"));
+            } else {
+                let _ = folders.remove_files();
+                let _ = folders.remove_git_dir();
+            }
+        }
+    }
+
+    /// Removes the run's worktrees, with whatever has not been committed.
+    pub(in crate::tasks) fn discard(&self, git_dir: &Path) {
+        for folders in self.list(git_dir) {
+            let _ = folders.remove_files();
+            let _ = folders.remove_git_dir();
+        }
+    }
+
+    /// Removes the folder itself, unless a worktree has been kept in it.
+    pub(in crate::tasks) fn remove_if_empty(&self) {
+        if fs::read_dir(&self.path).is_ok_and(|entries| entries.count() <= 1) {
+            let _ = fs::remove_file(self.path.join(".gitignore"));
+            let _ = fs::remove_dir(&self.path);
+        }
+    }
+}
+
+impl Folders {
+    pub(super) fn litter_file(&self) -> PathBuf {
+        self.git_dir.join(LITTER_FILE)
+    }
+
+    pub(super) fn is_whole(&self) -> bool {
+        // An agent that may write to the parent folder could have put a link in its place.
+        self.litter_file().exists()
+            && self
+                .files
+                .symlink_metadata()
+                .is_ok_and(|files| files.is_dir())
+    }
+
+    pub(super) fn remove_files(&self) -> io::Result<()> {
+        remove_all(&self.litter_file())?;
+        remove_all(&self.files)
+    }
+
+    /// This comes last, so that a worktree can be found as long as any of it is left.
+    pub(super) fn remove_git_dir(&self) -> io::Result<()> {
+        remove_all(&self.git_dir)
+    }
+}

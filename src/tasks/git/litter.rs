@@ -1,0 +1,187 @@
+//! Tells an agent's work from what the set-up, a check or the sandbox has left in a worktree. It
+//! blocks.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::status::{Entry, Kind};
+
+/// To make these read-only, the sandbox creates them, empty. If it is killed, they stay.
+const SANDBOX_PLACEHOLDERS: [&str; 3] = [".agents", ".aws", ".codex"];
+
+/// What the set-up has made.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Litter {
+    /// A file is litter as long as it has this fingerprint. Once an agent changes it, it is work.
+    files: BTreeMap<String, String>,
+    /// These stay litter with all that is in them, even if an agent changes `.gitignore`.
+    ignored: BTreeSet<String>,
+}
+
+/// The paths of an agent's work.
+#[derive(Default)]
+pub(super) struct Work {
+    pub(super) removed: Vec<PathBuf>,
+    pub(super) written: Vec<PathBuf>,
+    /// The agent has made these repositories, and their files have yet to be listed.
+    pub(super) repositories: Vec<PathBuf>,
+}
+
+impl Litter {
+    pub(super) fn after_setup(root: &Path, entries: &[Entry]) -> Self {
+        let mut litter = Self::default();
+        for entry in entries {
+            if matches!(entry.kind, Kind::Ignored | Kind::Repository) {
+                litter.ignored.insert(key(&entry.path));
+            } else {
+                litter
+                    .files
+                    .insert(key(&entry.path), fingerprint(root, entry));
+            }
+        }
+        litter
+    }
+
+    /// What is work is litter no longer.
+    pub(super) fn take_work(&mut self, root: &Path, entries: Vec<Entry>) -> Work {
+        let mut work = Work::default();
+        for entry in entries {
+            if self.ignores(&entry) || is_placeholder(root, &entry) {
+                continue;
+            }
+            let known = self.files.get(&key(&entry.path));
+            if known.is_some_and(|known| *known == fingerprint(root, &entry)) {
+                continue;
+            }
+            self.files.remove(&key(&entry.path));
+            match entry.kind {
+                Kind::Repository => work.repositories.push(entry.path),
+                _ if can_be_stored(root, &entry) => work.written.push(entry.path),
+                _ => work.removed.push(entry.path),
+            }
+        }
+        work
+    }
+
+    /// Deletes what a check has added, and returns the tracked files that it has changed. The
+    /// set-up's files stay as the check left them, since the next check may need them.
+    pub(super) fn clear_after_check(
+        &mut self,
+        root: &Path,
+        entries: Vec<Entry>,
+    ) -> io::Result<Vec<PathBuf>> {
+        let mut to_restore = Vec::new();
+        for entry in entries {
+            if self.ignores(&entry) {
+                continue;
+            }
+            if let Some(known) = self.files.get_mut(&key(&entry.path)) {
+                *known = fingerprint(root, &entry);
+                continue;
+            }
+            match entry.kind {
+                Kind::Untracked | Kind::Repository => remove_with_empty_parents(root, &entry.path)?,
+                _ => to_restore.push(entry.path),
+            }
+        }
+        Ok(to_restore)
+    }
+
+    fn ignores(&self, entry: &Entry) -> bool {
+        let is_under_ignored = || {
+            entry
+                .path
+                .ancestors()
+                .any(|path| self.ignored.contains(&key(path)))
+        };
+        match entry.kind {
+            Kind::Ignored => true,
+            Kind::Untracked | Kind::Repository => is_under_ignored(),
+            Kind::Modified | Kind::Deleted => false,
+        }
+    }
+}
+
+fn key(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
+}
+
+fn is_placeholder(root: &Path, entry: &Entry) -> bool {
+    entry.kind == Kind::Untracked
+        && SANDBOX_PLACEHOLDERS
+            .iter()
+            .any(|name| entry.path.ends_with(name))
+        && root
+            .join(&entry.path)
+            .symlink_metadata()
+            .is_ok_and(|file| file.len() == 0)
+}
+
+/// Git has no form for a pipe or a socket that has taken a file's place.
+fn can_be_stored(root: &Path, entry: &Entry) -> bool {
+    let metadata = root.join(&entry.path).symlink_metadata();
+    entry.kind != Kind::Deleted && metadata.is_ok_and(|file| file.is_file() || file.is_symlink())
+}
+
+/// It is empty for what is gone or cannot be read.
+fn fingerprint(root: &Path, entry: &Entry) -> String {
+    if !can_be_stored(root, entry) {
+        return String::new();
+    }
+    hash_file(&root.join(&entry.path)).unwrap_or_default()
+}
+
+fn hash_file(path: &Path) -> io::Result<String> {
+    let metadata = path.symlink_metadata()?;
+    let mut hash = Sha256::new_with_prefix(metadata.permissions().mode().to_le_bytes());
+    if metadata.is_symlink() {
+        hash.update(path.read_link()?.as_os_str().as_bytes());
+    } else {
+        io::copy(&mut File::open(path)?, &mut hash)?;
+    }
+    Ok(format!("{:.32x}", hash.finalize()))
+}
+
+fn remove_with_empty_parents(root: &Path, path: &Path) -> io::Result<()> {
+    remove_all(&root.join(path))?;
+    for parent in path.ancestors().skip(1) {
+        if parent.as_os_str().is_empty() || fs::remove_dir(root.join(parent)).is_err() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// Removes whatever is there, if anything, and follows no link.
+pub(super) fn remove_all(path: &Path) -> io::Result<()> {
+    match path.symlink_metadata() {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
+        Ok(metadata) if metadata.is_dir() => fs::remove_dir_all(path).or_else(|_| {
+            // Some tools, such as Go's, make their folders read-only.
+            make_writable(path)?;
+            fs::remove_dir_all(path)
+        }),
+        _ => fs::remove_file(path),
+    }
+}
+
+fn make_writable(folder: &Path) -> io::Result<()> {
+    let mut folders = vec![folder.to_owned()];
+    while let Some(folder) = folders.pop() {
+        fs::set_permissions(&folder, fs::Permissions::from_mode(0o700))?;
+        for entry in fs::read_dir(&folder)? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() {
+                folders.push(entry.path());
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,14 @@
+//! Branches and worktrees, by way of the `git` program.
+
+mod checkout;
+mod command;
+mod folder;
+mod litter;
+mod repository;
+mod status;
+mod worktree;
+
+pub(super) use checkout::{Checkout, diff};
+pub(super) use folder::WorktreeFolder;
+pub(super) use repository::{Repository, Source};
+pub(super) use worktree::Worktree;

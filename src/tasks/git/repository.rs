@@ -1,0 +1,196 @@
+//! The branches and commits of one repository.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tokio::sync::Mutex;
+
+use super::super::programs::Programs;
+use super::checkout::Checkout;
+use super::command::{Git, fields, text_of};
+use crate::{Error, ErrorKind, Result};
+
+/// How many files a conflict names.
+const MAX_NAMED_FILES: usize = 50;
+
+/// The work of a completed task, from which a later one starts.
+#[derive(Clone)]
+pub(in crate::tasks) struct Source {
+    pub(in crate::tasks) branch: String,
+    pub(in crate::tasks) commit: String,
+}
+
+#[derive(Clone)]
+pub(in crate::tasks) struct Repository {
+    pub(in crate::tasks) git_dir: PathBuf,
+    /// The commit from which the run's tasks start.
+    pub(in crate::tasks) base: String,
+    /// It is not yet tied to the repository or to a worktree.
+    pub(super) plain_git: Git,
+    pub(super) git: Git,
+    pub(super) programs: Programs,
+    /// It is held to change a branch or the list of worktrees. Git reads that list without a lock,
+    /// and fails at an entry that is half made or half removed.
+    pub(super) lock: Arc<Mutex<()>>,
+}
+
+impl Repository {
+    pub(in crate::tasks) fn new(
+        checkout: &Checkout,
+        base: String,
+        programs: Programs,
+        lock: Arc<Mutex<()>>,
+    ) -> Self {
+        Self {
+            git_dir: checkout.git_dir.clone(),
+            base,
+            plain_git: checkout.git.clone(),
+            git: checkout.git.in_git_dir(&checkout.git_dir),
+            programs,
+            lock,
+        }
+    }
+
+    pub(in crate::tasks) async fn tip_of(&self, branch: &str) -> Result<Option<String>> {
+        let git = self
+            .git
+            .args(["rev-parse", "--verify", "--quiet", &full_name(branch)]);
+        Ok(git.try_run(&self.programs).await?.as_deref().map(text_of))
+    }
+
+    /// Git refuses if a checkout has the branch, or if it exists and `may_exist` is false.
+    pub(in crate::tasks) async fn set_branch(
+        &self,
+        branch: &str,
+        commit: &str,
+        may_exist: bool,
+    ) -> Result<()> {
+        let force = if may_exist { "--force" } else { "--no-force" };
+        let git = self
+            .git
+            .args(["branch", force, "--no-track", "--", branch, commit]);
+        let _lock = self.lock.lock().await;
+        git.run(&self.programs).await.map(drop)
+    }
+
+    /// Removes what a Git that was killed while it moved this branch has left.
+    pub(in crate::tasks) fn unlock_branch(&self, branch: &str) {
+        let _ = std::fs::remove_file(self.git_dir.join(full_name(branch) + ".lock"));
+    }
+
+    /// A commit that has the work of them all, or the base if there are none.
+    pub(in crate::tasks) async fn merge(&self, sources: &[Source]) -> Result<String> {
+        let mut tips = Vec::new();
+        for source in sources {
+            // The user may have added to the branch, to settle a conflict, or may have deleted it.
+            let tip = self.tip_of(&source.branch).await?;
+            tips.push((&source.branch, tip.unwrap_or_else(|| source.commit.clone())));
+        }
+        let mut tips = tips.into_iter();
+        let Some((_, mut merged)) = tips.next() else {
+            return Ok(self.base.clone());
+        };
+        for (branch, tip) in tips {
+            merged = self.merge_two(merged, tip, branch).await?;
+        }
+        Ok(merged)
+    }
+
+    async fn merge_two(&self, ours: String, theirs: String, their_branch: &str) -> Result<String> {
+        let common = self
+            .git
+            .args(["merge-base", &ours, &theirs])
+            .run(&self.programs)
+            .await?;
+        if text_of(&common) == theirs {
+            return Ok(ours);
+        }
+        if text_of(&common) == ours {
+            return Ok(theirs);
+        }
+
+        let git = self.git.without_drivers(&self.programs).await?;
+        let git = git.args([
+            "merge-tree",
+            "--write-tree",
+            "--name-only",
+            "--no-messages",
+            "-z",
+            &ours,
+            &theirs,
+        ]);
+        let captured = git.capture(&self.programs).await?;
+        if captured.exit_code() == Some(1) && !captured.stdout.is_empty() {
+            return Err(conflict(
+                their_branch,
+                fields(&captured.stdout).skip(1).map(text_of).collect(),
+            ));
+        }
+        let tree = fields(&git.output_of(captured)?)
+            .map(text_of)
+            .collect::<String>();
+        self.commit_tree(
+            &tree,
+            &[&ours, &theirs],
+            &format!("Merge branch '{their_branch}'"),
+        )
+        .await
+    }
+
+    pub(super) async fn commit_tree(
+        &self,
+        tree: &str,
+        parents: &[&str],
+        message: &str,
+    ) -> Result<String> {
+        let mut git = self.git.args(["commit-tree", "--no-gpg-sign", tree]);
+        for parent in parents {
+            git = git.args(["-p", parent]);
+        }
+        let output = git
+            .input(format!("{message}\n"))
+            .run(&self.programs)
+            .await?;
+        Ok(text_of(&output))
+    }
+
+    pub(in crate::tasks) async fn files_changed(
+        &self,
+        from: &str,
+        to: &str,
+    ) -> Result<Vec<String>> {
+        if from == to {
+            return Ok(Vec::new());
+        }
+        let git = self.git.args([
+            "diff-tree",
+            "-r",
+            "-z",
+            "--name-only",
+            "--no-renames",
+            from,
+            to,
+        ]);
+        let output = git.run(&self.programs).await?;
+        Ok(fields(&output)
+            .map(|path| String::from_utf8_lossy(path).into_owned())
+            .collect())
+    }
+}
+
+pub(super) fn full_name(branch: &str) -> String {
+    format!("refs/heads/{branch}")
+}
+
+fn conflict(branch: &str, mut files: Vec<String>) -> Error {
+    let others = files.len().saturating_sub(MAX_NAMED_FILES);
+    if others > 0 {
+        files.truncate(MAX_NAMED_FILES);
+        files.push(format!("and {others} more"));
+    }
+    let message = format!(
+        "the branch {branch:?} conflicts with those named before it in `after`, in: {}",
+        files.join(", ")
+    );
+    Error::new(ErrorKind::MergeConflict, message)
+}

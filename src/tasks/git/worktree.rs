@@ -1,0 +1,267 @@
+//! The worktree of one task, or of one of its candidates.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use super::super::programs::Programs;
+use super::command::{Git, git_error, io_error, text_of};
+use super::folder::{Folders, WorktreeFolder};
+use super::litter::{Litter, Work, remove_all};
+use super::repository::{Repository, full_name};
+use super::status::{Entry, status};
+use crate::Result;
+
+/// Another run on the same repository may be adding or removing a worktree just then.
+const ADD_ATTEMPTS: usize = 3;
+
+#[derive(Clone)]
+pub(in crate::tasks) struct Worktree {
+    pub(in crate::tasks) repository: Repository,
+    folders: Folders,
+    /// Where the agent works: the same place as its working directory is in the user's checkout.
+    pub(in crate::tasks) directory: PathBuf,
+    /// A candidate has none.
+    branch: Option<String>,
+    git: Git,
+}
+
+impl Worktree {
+    /// Nothing is created yet.
+    pub(in crate::tasks) fn new(
+        repository: Repository,
+        folder: &WorktreeFolder,
+        thread_name: &str,
+        subfolder: &Path,
+        branch: Option<String>,
+    ) -> Self {
+        let folders = folder.folders_for(thread_name, &repository.git_dir);
+        Self {
+            git: repository
+                .plain_git
+                .in_worktree(&folders.git_dir, &folders.files),
+            directory: folders.files.iter().chain(subfolder).collect(),
+            repository,
+            folders,
+            branch,
+        }
+    }
+
+    pub(in crate::tasks) fn path(&self) -> &Path {
+        &self.folders.files
+    }
+
+    pub(in crate::tasks) fn is_whole(&self) -> bool {
+        self.folders.is_whole()
+    }
+
+    /// A link in the working directory's place would move the sandbox to where it points.
+    pub(in crate::tasks) fn check_directory(&self) -> Result<()> {
+        let directory = self.directory.canonicalize();
+        if directory.is_ok_and(|directory| directory.is_dir() && directory.starts_with(self.path()))
+        {
+            return Ok(());
+        }
+        let subfolder = self
+            .directory
+            .strip_prefix(self.path())
+            .unwrap_or(&self.directory);
+        Err(git_error(format!(
+            "the working directory {subfolder:?} is not a folder of the worktree, which has only what is committed"
+        )))
+    }
+
+    /// Makes it anew, with that commit's files and on no branch. It is not whole yet.
+    pub(in crate::tasks) async fn create(&self, commit: &str) -> Result<()> {
+        let mut added = self.add(commit).await;
+        for _ in 1..ADD_ATTEMPTS {
+            if added.is_err() {
+                added = self.add(commit).await;
+            }
+        }
+        added?;
+        let git = self.git.without_drivers(self.programs()).await?;
+        git.args(["read-tree", "--reset", "-u", commit])
+            .run(self.programs())
+            .await
+            .map(drop)
+    }
+
+    async fn add(&self, commit: &str) -> Result<()> {
+        self.remove().await?;
+        let git =
+            self.repository
+                .git
+                .args(["worktree", "add", "--no-checkout", "--detach", "--force"]);
+        let _lock = self.repository.lock.lock().await;
+        git.args([self.path()])
+            .args([commit])
+            .run(self.programs())
+            .await
+            .map(drop)
+    }
+
+    /// Makes it whole, if no set-up has run in it.
+    pub(in crate::tasks) async fn finish(&self) -> Result<()> {
+        self.finish_with(Litter::default()).await
+    }
+
+    /// Notes what the set-up has made on the base, and only then brings in the files of `tip`.
+    pub(in crate::tasks) async fn finish_after_setup(&self, base: &str, tip: &str) -> Result<()> {
+        let git = self.git.without_drivers(self.programs()).await?;
+        let entries = status(&git, base, self.programs()).await?;
+        let note = move |folders: &Folders| Ok(Litter::after_setup(&folders.files, &entries));
+        let litter = self.with_folders("cannot read", note).await?;
+        git.args(["read-tree", "--reset", "-u", base, tip])
+            .run(self.programs())
+            .await?;
+        git.args(["update-ref", "--no-deref", "HEAD", tip])
+            .run(self.programs())
+            .await?;
+        self.finish_with(litter).await
+    }
+
+    async fn finish_with(&self, litter: Litter) -> Result<()> {
+        if let Some(branch) = &self.branch {
+            self.git
+                .args(["symbolic-ref", "HEAD", &full_name(branch)])
+                .run(self.programs())
+                .await?;
+        }
+        self.with_folders("cannot finish", move |folders| save(&litter, folders))
+            .await
+    }
+
+    /// Commits the agent's work on top of `parent`. Returns `parent` itself if there is none.
+    pub(in crate::tasks) async fn commit(&self, parent: &str, message: &str) -> Result<String> {
+        let git = self.git.without_drivers(self.programs()).await?;
+        let work = self.find_work(&git, parent).await?;
+        let mut commit = parent.to_owned();
+        if !work.removed.is_empty() || !work.written.is_empty() {
+            self.run_on_paths(git.args(["update-index", "--force-remove"]), &work.removed)
+                .await?;
+            self.run_on_paths(
+                git.args(["update-index", "--add", "--replace"]),
+                &work.written,
+            )
+            .await?;
+            let tree = text_of(&git.args(["write-tree"]).run(self.programs()).await?);
+            commit = self
+                .repository
+                .commit_tree(&tree, &[parent], message)
+                .await?;
+        }
+        // An agent with no sandbox may have moved the branch, so it is set even if nothing has changed.
+        let reference = self.branch.as_deref().map_or("HEAD".to_owned(), full_name);
+        let _lock = self.repository.lock.lock().await;
+        git.args(["update-ref", "--no-deref", &reference, &commit])
+            .run(self.programs())
+            .await?;
+        Ok(commit)
+    }
+
+    async fn find_work(&self, git: &Git, parent: &str) -> Result<Work> {
+        loop {
+            let entries = status(git, parent, self.programs()).await?;
+            let work = self.with_litter(entries, |litter, root, entries| {
+                let work = litter.take_work(root, entries);
+                // Tools such as `cargo new` make a repository, and Git would commit none of its files.
+                for repository in &work.repositories {
+                    remove_all(&root.join(repository).join(".git"))?;
+                }
+                Ok(work)
+            });
+            let work = work.await?;
+            if work.repositories.is_empty() {
+                return Ok(work);
+            }
+        }
+    }
+
+    /// Takes back what a check has done since that commit, apart from ignored files.
+    pub(in crate::tasks) async fn clear_after_check(&self, commit: &str) -> Result<()> {
+        let git = self.git.without_drivers(self.programs()).await?;
+        let entries = status(&git, commit, self.programs()).await?;
+        let changes_rules = entries.iter().any(Entry::is_changed_ignore_file);
+        self.clear(&git, entries).await?;
+        // A `.gitignore` of the check's has hidden its other files so far.
+        if changes_rules {
+            self.clear(&git, status(&git, commit, self.programs()).await?)
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn clear(&self, git: &Git, entries: Vec<Entry>) -> Result<()> {
+        let changed = self.with_litter(entries, Litter::clear_after_check).await?;
+        self.run_on_paths(git.args(["checkout-index", "--force"]), &changed)
+            .await
+    }
+
+    /// Does nothing if there is none.
+    pub(in crate::tasks) async fn remove(&self) -> Result<()> {
+        if !self.folders.git_dir.exists() && self.path().symlink_metadata().is_err() {
+            return Ok(());
+        }
+        self.with_folders("cannot remove", Folders::remove_files)
+            .await?;
+        let _lock = self.repository.lock.lock().await;
+        self.with_folders("cannot remove", Folders::remove_git_dir)
+            .await
+    }
+
+    async fn run_on_paths(&self, git: Git, paths: &[PathBuf]) -> Result<()> {
+        if paths.is_empty() {
+            return Ok(());
+        }
+        let mut input = Vec::new();
+        for path in paths {
+            input.extend(path.as_os_str().as_bytes());
+            input.push(0);
+        }
+        git.args(["-z", "--stdin"])
+            .input(input)
+            .run(self.programs())
+            .await
+            .map(drop)
+    }
+
+    async fn with_litter<T: Send + 'static>(
+        &self,
+        entries: Vec<Entry>,
+        sort: fn(&mut Litter, &Path, Vec<Entry>) -> io::Result<T>,
+    ) -> Result<T> {
+        let work = move |folders: &Folders| {
+            let mut litter = serde_json::from_slice(&fs::read(folders.litter_file())?)?;
+            let sorted = sort(&mut litter, &folders.files, entries)?;
+            save(&litter, folders)?;
+            Ok(sorted)
+        };
+        self.with_folders("cannot sort the files of", work).await
+    }
+
+    async fn with_folders<T: Send + 'static>(
+        &self,
+        action: &'static str,
+        work: impl FnOnce(&Folders) -> io::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let folders = self.folders.clone();
+        let work = move || {
+            work(&folders).map_err(|cause| {
+                io_error(&format!("{action} the worktree"), &folders.files, &cause)
+            })
+        };
+        self.programs().run_blocking(work).await
+    }
+
+    fn programs(&self) -> &Programs {
+        &self.repository.programs
+    }
+}
+
+/// A crash leaves the old file or the new one, and never half of one.
+fn save(litter: &Litter, folders: &Folders) -> io::Result<()> {
+    let draft = folders.litter_file().with_extension("new");
+    fs::write(&draft, serde_json::to_vec(litter)?)?;
+    fs::rename(draft, folders.litter_file())
+}
