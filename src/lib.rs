@@ -33,6 +33,7 @@
 //! | `schemars` | `Thread::run_typed`, for answers of a Rust type |
 //! | `app-server` | `Transport`: streamed text, steering, hard budgets, approvals, tools, and shared servers |
 //! | `journal` | The `journal` module: runs that survive a crash |
+//! | `tasks` | The `tasks` module: a worktree, a check and a branch for each of a list of tasks |
 //! | `testing` | The `testing` module: a fake CLI and a scripted model |
 //! | `cli` | The `codex-supervisor` binary |
 
@@ -67,8 +68,7 @@ mod warning;
 
 #[cfg(feature = "journal")]
 pub mod journal;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
+#[cfg(feature = "tasks")]
 pub mod tasks;
 #[cfg(feature = "testing")]
 pub mod testing;

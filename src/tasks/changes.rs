@@ -1,106 +1,119 @@
 //! Holds a list of tasks against what a journal has of earlier runs. It only reads.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow};
+use serde::Deserialize;
 
-use super::list::{MAX_PROBLEMS, Task};
-use super::result::{TaskResult, TaskStatus};
-use super::settings::{RunOptions, TaskSettings};
-use super::task::steps;
-use crate::journal::{self, Reader};
+use super::candidate::steps;
+use super::checkpoint::{Checkpoint, RunRecord};
+use super::error::Problems;
+use super::options::RunOptions;
+use super::result::TaskStatus;
+use super::settings::TaskSettings;
+use super::state::StateReader;
+use super::task::Task;
+use crate::journal::{self, Reader, ThreadRecord};
 
 /// What earlier runs mean for a list.
-#[derive(Debug)]
-pub struct EarlierRuns {
+#[derive(Default)]
+pub(super) struct EarlierRuns {
     /// For each task, how far it got, or `None` if the journal does not have it.
-    pub statuses: Vec<Option<TaskStatus>>,
+    pub(super) statuses: Vec<Option<TaskStatus>>,
+    /// The positions of the tasks whose branch is theirs already.
+    pub(super) tasks_with_branch: HashSet<usize>,
+    pub(super) run_record: RunRecord,
     /// Sentences on the settings that have changed since.
-    pub notes: Vec<String>,
+    pub(super) notes: Vec<String>,
 }
 
-/// It fails with the tasks that the journal has in another form.
-pub fn compare_with_earlier_runs(tasks: &[Task], settings: &RunOptions) -> Result<EarlierRuns> {
-    let reader = match &settings.state {
-        Some(folder) if journal::has_database(folder)? => Reader::open(folder)?,
-        _ => {
-            return Ok(EarlierRuns {
-                statuses: vec![None; tasks.len()],
-                notes: Vec::new(),
-            });
-        }
-    };
-    let is_live = reader.has_writer();
-    let mut statuses = Vec::new();
-    let mut problems = Vec::new();
-    // For each setting that differs: the first such task with its earlier value, and their number.
-    let mut differences = BTreeMap::new();
+/// For each setting that differs: the first such task with its earlier value, and their number.
+type Differences<'a> = BTreeMap<&'static str, (&'a str, String, usize)>;
 
-    for task in tasks {
-        let Some(record) = reader.thread(&task.name)? else {
-            statuses.push(None);
+/// It fails with the tasks that the journal has in another form.
+pub(super) fn compare_with_earlier_runs(
+    tasks: &[Task],
+    options: &RunOptions,
+) -> Result<EarlierRuns> {
+    let mut earlier = EarlierRuns::default();
+    earlier.statuses.resize(tasks.len(), None);
+    let state = match &options.state {
+        Some(folder) if journal::has_database(folder)? => StateReader::open(folder)?,
+        _ => return Ok(earlier),
+    };
+    earlier.run_record = RunRecord::deserialize(state.journal().run_record()?).unwrap_or_default();
+
+    let with_advice = |problems| {
+        anyhow!(
+            "{problems}\nGive a changed task a new name, add plain prompts only at the end, or use another --state."
+        )
+    };
+    let mut problems = Problems::default();
+    let mut differences = Differences::new();
+    for (index, task) in tasks.iter().enumerate() {
+        let Some(record) = state.journal().thread(&task.name)? else {
             continue;
         };
-        statuses.push(Some(TaskResult::from_record(&record, is_live).status));
+        earlier.statuses[index] = Some(state.result_of(&record)?.status);
+        let checkpoint = Checkpoint::of(&record);
+        if checkpoint.branch.is_some() {
+            earlier.tasks_with_branch.insert(index);
+        }
 
-        let mut change = changed_turn(&reader, task, settings)?;
-        if let Some(earlier) = TaskSettings::recorded(&record) {
-            let present = TaskSettings::of(task, settings);
-            if present.is_another_task(&earlier) {
-                change = Some(format!(
-                    "another working directory, {:?}",
-                    earlier.directory
-                ));
-            }
-            for (setting, value) in present.differences(&earlier) {
-                let (_, _, count) = differences.entry(setting).or_insert((&task.name, value, 0));
-                *count += 1;
-            }
+        let mut change = changed_delivery(task, &checkpoint, record.thread_id.is_some());
+        let threads = if checkpoint.candidates.is_some() {
+            state.threads(&task.name)?
+        } else {
+            vec![record]
+        };
+        for thread in &threads {
+            change = change.or(changed_turn(state.journal(), &thread.name, task, options)?);
+        }
+        if let Some(thread) = threads.first() {
+            change = change.or(compare_settings(task, thread, options, &mut differences));
         }
         if let Some(change) = change {
-            problems.push(format!(
-                "line {}: the task {:?} was run with {change}",
-                task.line, task.name
-            ));
-        }
-        if problems.len() == MAX_PROBLEMS {
-            break;
+            problems
+                .add(format!("{} was run with {change}", task.in_words()))
+                .map_err(with_advice)?;
         }
     }
-    ensure!(
-        problems.is_empty(),
-        "{}\nGive a changed task a new name, add plain prompts only at the end, \
-         or use another --state.",
-        problems.join("\n")
-    );
+    problems.check().map_err(with_advice)?;
 
-    let mut notes = Vec::new();
     for (setting, (name, value, count)) in differences {
-        notes.push(format!(
+        earlier.notes.push(format!(
             "the {setting} has changed since {count} of the tasks ran ({name:?} had {value}); \
              their finished turns are kept, and not run again"
         ));
     }
-    Ok(EarlierRuns { statuses, notes })
+    Ok(earlier)
 }
 
-/// Refuses a changed list before a run opens the journal, if that would migrate it: the release
-/// that wrote it could not open it afterwards.
-pub fn check_before_migration(tasks: &[Task], settings: &RunOptions) -> Result<()> {
-    if settings
-        .state
-        .as_deref()
-        .is_some_and(journal::needs_migration)
-    {
-        compare_with_earlier_runs(tasks, settings)?;
+/// Finished turns would be taken for done, though their work is somewhere else.
+fn changed_delivery(task: &Task, checkpoint: &Checkpoint, has_thread: bool) -> Option<String> {
+    let has_begun = has_thread || checkpoint.branch.is_some() || checkpoint.candidates.is_some();
+    let candidates = checkpoint.candidates.unwrap_or(1);
+    if has_begun && candidates != task.candidates {
+        return Some(format!("another number of candidates, {candidates}"));
     }
-    Ok(())
+    match &checkpoint.branch {
+        Some(branch) if task.branch_name().as_ref() != Some(branch) => {
+            Some(format!("a worktree on the branch {branch:?}"))
+        }
+        None if has_thread && task.has_worktree => Some("no worktree".to_owned()),
+        _ => None,
+    }
 }
 
 /// What differs in the first of the task's turns that the journal has in another form.
-fn changed_turn(reader: &Reader, task: &Task, settings: &RunOptions) -> Result<Option<String>> {
-    for step in steps(task, &settings.turn)? {
-        match reader.look_up(&task.name, &step.key, &step.input, &step.options) {
+fn changed_turn(
+    reader: &Reader,
+    thread_name: &str,
+    task: &Task,
+    options: &RunOptions,
+) -> Result<Option<String>> {
+    for step in steps(task, &options.turn)? {
+        match reader.look_up(thread_name, &step.key, &step.input, &step.options) {
             Err(journal::Error::Conflict { changed, .. }) => return Ok(Some(changed.to_string())),
             // Unusable input is reported when the turn is run.
             Ok(_) | Err(journal::Error::Codex(_)) => {}
@@ -108,4 +121,26 @@ fn changed_turn(reader: &Reader, task: &Task, settings: &RunOptions) -> Result<O
         }
     }
     Ok(None)
+}
+
+/// Counts the differences that call for a note, and returns one that makes it another task.
+fn compare_settings<'a>(
+    task: &'a Task,
+    thread: &ThreadRecord,
+    options: &RunOptions,
+    differences: &mut Differences<'a>,
+) -> Option<String> {
+    let earlier = TaskSettings::recorded(thread)?;
+    let present = TaskSettings::of(task, options);
+    if present.is_another_task(&earlier) {
+        return Some(format!(
+            "another working directory, {:?}",
+            earlier.directory
+        ));
+    }
+    for (setting, value) in present.differences(&earlier) {
+        let (_, _, count) = differences.entry(setting).or_insert((&task.name, value, 0));
+        *count += 1;
+    }
+    None
 }

@@ -34,7 +34,8 @@ pub(super) enum SharedFault {
 
 /// What is known of a task, besides its error, that tells whose fault that is.
 pub(super) struct Circumstances<'a> {
-    pub(super) has_own_model: bool,
+    /// A model, variables or config entries, with which it may use another quota or another key.
+    pub(super) has_own_settings: bool,
     pub(super) waited_out_outages: bool,
     /// The task's error in an earlier run, if that run left it to be taken up again.
     pub(super) earlier_message: Option<&'a str>,
@@ -52,11 +53,11 @@ pub(super) fn shared_fault(error: &Error, task: &Circumstances<'_>) -> Option<Sh
         .is_some_and(|earlier| signature_of(earlier) == signature);
     let may_repeat = match (error.kind(), error.reason()) {
         // The account may be in order, and only lack the right or the quota for this task's model.
-        (TurnFailed | Exit, Some(UsageLimit | Unauthorized)) if task.has_own_model => true,
+        (TurnFailed | Exit, Some(UsageLimit | Unauthorized)) if task.has_own_settings => true,
         // A firewall may refuse this one prompt. If it is the login, the next task will show that.
         (TurnFailed | Exit, Some(Unauthorized)) if is_as_before => true,
         (TurnFailed | Exit, Some(UsageLimit | Unauthorized)) => return Some(SharedFault::Account),
-        (TurnFailed, Some(SandboxUnavailable)) => true,
+        (TurnFailed | Spawn, Some(SandboxUnavailable)) => true,
         (TurnFailed | Stalled, Some(RateLimited | Unavailable)) => task.waited_out_outages,
         (_, Some(ThreadLocked)) => false,
         (Spawn | SchemaFile | Exit | Protocol, _) => error.is_at_start_up(),

@@ -1,22 +1,62 @@
-//! Lists of tasks, as the `codex-supervisor` binary runs them. This is not yet a stable API.
+//! Turns a list of tasks into results, and with worktrees into branches that pass their checks.
+//!
+//! Build [`Task`]s, or read them with a [`ListReader`]. A [`Runner`] is a stream of their
+//! [`TaskResult`]s. With a [state folder](RunOptions::state), the same list continues after a crash,
+//! and a [`StateReader`] shows how far it has got.
+//!
+//! ```no_run
+//! use codex_supervisor::tasks::{Result, RunOptions, Runner, Task};
+//! use codex_supervisor::{SandboxMode, ThreadOptions};
+//!
+//! async fn migrate(packages: &[&str]) -> Result<()> {
+//!     let task_for = |package: &&str| {
+//!         Task::new(*package, format!("Move {package} to the new logger."))
+//!             .worktree(true)
+//!             .check(format!("cargo test -p {package}"))
+//!     };
+//!     let thread = ThreadOptions::new().sandbox_mode(SandboxMode::WorkspaceWrite);
+//!     let options = RunOptions::new().thread(thread).state("state");
+//!
+//!     let mut runner = Runner::new(packages.iter().map(task_for), options)?;
+//!     while let Some(result) = runner.next_result().await? {
+//!         println!("{}: {} on {:?}", result.name, result.status, result.branch);
+//!     }
+//!     runner.close().await;
+//!     Ok(())
+//! }
+//! ```
 
-// The docs of these items say when they fail, though not under the heading that a public API needs.
-#![allow(clippy::missing_errors_doc)]
-
+mod branch_name;
+mod candidate;
 mod changes;
+mod checkpoint;
+mod error;
 mod fault;
+mod git;
+mod graph;
 mod list;
+mod options;
+mod plan;
+mod programs;
+mod race;
+mod repositories;
 mod result;
 mod runner;
 mod scheduler;
+mod scripts;
 mod settings;
+mod shared;
+mod state;
 mod strict_mode;
 mod task;
+mod thread;
 
-pub use changes::{EarlierRuns, check_before_migration, compare_with_earlier_runs};
-pub use list::{Format, Task, check_directory, parse_list, read_list};
-pub use result::{TaskResult, TaskStatus};
-pub use runner::{Interrupt, Run, Runner};
-pub use scheduler::{RunOutcome, StatusCounts};
-pub use settings::RunOptions;
-pub use strict_mode::schema_warnings;
+pub use error::{Error, Result};
+pub use list::ListReader;
+pub use options::RunOptions;
+pub use plan::Preview;
+pub use result::{CheckResult, TaskResult, TaskStatus};
+pub use runner::{Interrupt, Runner};
+pub use scheduler::RunOutcome;
+pub use state::StateReader;
+pub use task::Task;

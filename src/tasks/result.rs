@@ -1,9 +1,12 @@
 //! What a task came to.
 
+use std::fmt;
+
 use jsonschema::Validator;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::checkpoint::Checkpoint;
 use crate::journal::{Failure, ThreadRecord, TurnState};
 use crate::schema::without_fence;
 use crate::{ErrorKind, FailureReason, ThreadId, Turn, Usage};
@@ -11,26 +14,37 @@ use crate::{ErrorKind, FailureReason, ThreadId, Turn, Usage};
 const STARTED_OVER: &str = "its conversation could not be resumed, so the task started over on a \
                             new one, and may have repeated some of its work";
 
-/// How far a task has got. They are in order of distance from completed, which a summary and a
-/// run's outcome both rely on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// How far a task has got. They are in order of distance from completed.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum TaskStatus {
+    /// All its turns have completed, and its check has passed if it has one.
     Completed,
+    /// See its error.
     Failed,
-    /// The budget was reached before its next turn.
+    /// A task that it comes after has failed, or was skipped.
+    Skipped,
+    /// A budget was reached before its end.
     OverBudget,
+    /// The run was stopped or killed before its end.
     Interrupted,
+    /// A run is at work on it.
     Running,
+    /// It has yet to begin.
     #[default]
     Pending,
 }
 
 impl TaskStatus {
+    /// Its name in JSON, such as `over-budget`.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Completed => "completed",
             Self::Failed => "failed",
+            Self::Skipped => "skipped",
             Self::OverBudget => "over-budget",
             Self::Interrupted => "interrupted",
             Self::Running => "running",
@@ -39,28 +53,69 @@ impl TaskStatus {
     }
 }
 
-/// The line that is printed for a task. A journal keeps it as its thread's note.
-#[derive(Debug, Default, Serialize, Deserialize)]
+impl fmt::Display for TaskStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// What a task came to. As JSON, it is the line that the binary prints.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", default)]
+#[non_exhaustive]
 pub struct TaskResult {
+    /// The task's name.
     pub name: String,
+    /// How far it has got.
     pub status: TaskStatus,
+    /// Its conversation, once it has one.
     pub thread_id: Option<ThreadId>,
+    /// The answer of its last turn, if that completed.
     pub final_response: Option<String>,
+    /// That answer as a value, if the task has an output schema.
     pub output: Option<Value>,
-    /// That of the whole task, as far as the CLI has reported it.
+    /// That of all its turns, candidates and runs, as far as the CLI has reported it.
     pub usage: Option<Usage>,
+    /// Those of all its turns, candidates and runs.
     pub attempts: u32,
     /// A turn was taken up again after an earlier run, so its side effects may have repeated.
     pub continued: bool,
+    /// Why it has not completed.
     pub error: Option<String>,
+    /// The kind of that error.
     pub error_kind: Option<ErrorKind>,
+    /// The reason for that error, if one is known.
     pub error_reason: Option<FailureReason>,
     /// Signs that the task has not done its work, or has done some of it twice.
     pub warnings: Vec<String>,
+    /// Its branch, once it has one.
+    pub branch: Option<String>,
+    /// Where it has left the branch. If it changed nothing, that is where it started.
+    pub commit: Option<String>,
+    /// The paths that the task has changed on its branch, from the repository's root.
+    pub files_changed: Option<Vec<String>>,
+    /// How long it has run, over all runs that were not killed.
+    pub duration_ms: Option<u64>,
+    /// Its check, once that has run.
+    pub check: Option<CheckResult>,
     /// False if all of it comes from earlier runs.
     #[serde(skip)]
     pub is_from_this_run: bool,
+}
+
+/// How a task's check went when it last ran.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", default)]
+#[non_exhaustive]
+pub struct CheckResult {
+    /// Whether it succeeded.
+    pub passed: bool,
+    /// How often it has run.
+    pub rounds: usize,
+    /// `None` if the command was killed, or if none was run.
+    pub exit_code: Option<i32>,
+    /// The last 8 KiB of its stdout and stderr.
+    pub output: String,
 }
 
 impl TaskResult {
@@ -72,11 +127,14 @@ impl TaskResult {
     }
 
     /// What a journal says of a task now. `is_live` says whether a run is writing to it.
-    pub fn from_record(record: &ThreadRecord, is_live: bool) -> Self {
+    pub(super) fn from_record(record: &ThreadRecord, is_live: bool) -> Self {
         // The stored result is that of the task's last ending, so a later turn overrules it.
         let stored = Self::deserialize(&record.note).unwrap_or_default();
         let last_turn = record.turns.last().map(|turn| turn.state);
+        let checkpoint = Checkpoint::of(record);
         let status = match (last_turn, stored.status) {
+            _ if checkpoint.is_busy && is_live => TaskStatus::Running,
+            _ if checkpoint.is_busy => TaskStatus::Interrupted,
             (Some(TurnState::Running), _) => TaskStatus::Running,
             (
                 Some(TurnState::Interrupted),
@@ -86,17 +144,51 @@ impl TaskResult {
             (Some(_), TaskStatus::Pending) => TaskStatus::Interrupted,
             (_, status) => status,
         };
-        let mut result = if status == stored.status {
-            stored
-        } else {
-            Self {
+        let mut result = stored;
+        if status != result.status {
+            result = Self {
                 status,
                 ..Self::default()
-            }
-        };
+            };
+            result.set_change(&checkpoint);
+            result.set_check(&checkpoint);
+        }
         result.name.clone_from(&record.name);
-        result.take_counts_from(record);
+        if checkpoint.candidates.is_none() {
+            result.take_counts_from(record);
+        }
         result
+    }
+
+    pub(super) fn set_change(&mut self, checkpoint: &Checkpoint) {
+        if let Some(change) = &checkpoint.change {
+            self.branch.clone_from(&checkpoint.branch);
+            self.commit = Some(change.commit.clone());
+            self.files_changed = Some(change.files.clone());
+        }
+    }
+
+    pub(super) fn set_check(&mut self, checkpoint: &Checkpoint) {
+        self.check = checkpoint.rounds.last().map(|round| CheckResult {
+            passed: round.problem.is_none(),
+            rounds: checkpoint.rounds.len(),
+            exit_code: round.exit_code,
+            output: round.output.clone(),
+        });
+    }
+
+    /// All the candidates count, whichever is kept.
+    pub(super) fn set_totals(&mut self, candidates: &[Self]) {
+        let mut usage = Usage::default();
+        for candidate in candidates {
+            usage += candidate.usage.unwrap_or_default();
+        }
+        self.set_usage(usage);
+        self.attempts = candidates.iter().map(|candidate| candidate.attempts).sum();
+        self.duration_ms = candidates
+            .iter()
+            .filter_map(|candidate| candidate.duration_ms)
+            .max();
     }
 
     /// Replaces what the task's previous turn came to.
@@ -114,20 +206,24 @@ impl TaskResult {
                 self.error_reason = None;
             }
             Err(failure) => {
-                self.status = match failure.kind {
-                    ErrorKind::BudgetExceeded => TaskStatus::OverBudget,
-                    ErrorKind::Cancelled | ErrorKind::Shutdown => TaskStatus::Interrupted,
-                    _ => TaskStatus::Failed,
-                };
                 self.final_response = None;
-                self.error = Some(failure.message);
-                self.error_kind = Some(failure.kind);
-                self.error_reason = failure.reason;
+                self.set_failure(failure);
             }
         }
     }
 
-    fn warn(&mut self, warning: String) {
+    pub(super) fn set_failure(&mut self, failure: Failure) {
+        self.status = match failure.kind {
+            ErrorKind::BudgetExceeded => TaskStatus::OverBudget,
+            ErrorKind::Cancelled | ErrorKind::Shutdown => TaskStatus::Interrupted,
+            _ => TaskStatus::Failed,
+        };
+        self.error = Some(failure.message);
+        self.error_kind = Some(failure.kind);
+        self.error_reason = failure.reason;
+    }
+
+    pub(super) fn warn(&mut self, warning: String) {
         if !self.warnings.contains(&warning) {
             self.warnings.push(warning);
         }

@@ -4,41 +4,77 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
 use super::fault::SharedFault;
-use super::result::TaskStatus;
-use super::task::TaskEnd;
+use super::graph::Graph;
+use super::result::{TaskResult, TaskStatus};
 
 /// The run halts once this many tasks in a row have failed in the same way.
 const REPEATS_TO_HALT: usize = 3;
 
-/// How many tasks have each status. One that no task has is left out.
-pub type StatusCounts = BTreeMap<TaskStatus, usize>;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What a run has come to. The task that is furthest from completed decides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum RunOutcome {
+    /// Every task has completed.
     Completed,
+    /// A task has failed, or was skipped.
     Failed,
+    /// A budget has kept a task from its end.
     OverBudget,
     /// Tasks were left unstarted, because they would all have met the same fault.
     Halted,
+    /// The run was stopped, or has not ended yet.
     Interrupted,
+}
+
+/// Every task is started in the end, since an earlier run may have its result.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Permission {
+    Run,
+    /// If it has more to do, it stays pending.
+    LookUp,
+    /// If it has more to do, it is skipped, because the task at that position has failed or was skipped.
+    Skip {
+        because_of: usize,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Start {
     pub(super) index: usize,
-    /// After a halt, a task is only looked up, in case an earlier run has its result.
-    pub(super) may_run: bool,
+    pub(super) permission: Permission,
+}
+
+#[derive(Debug)]
+pub(super) struct TaskEnd {
+    /// It is pending if the task had more to do, and no permission.
+    pub(super) result: TaskResult,
+    pub(super) fault: Option<SharedFault>,
+}
+
+impl TaskEnd {
+    pub(super) fn pending(name: &str) -> Self {
+        Self {
+            result: TaskResult::pending(name),
+            fault: None,
+        }
+    }
 }
 
 #[derive(Debug)]
 pub(super) struct Scheduler {
-    task_count: usize,
+    graph: Graph,
+    /// For each task, how many of those that it comes after have yet to end.
+    awaited: Vec<usize>,
+    /// For each task, what those that have ended allow it.
+    permissions: Vec<Permission>,
+    /// They start in the list's order.
+    ready: BTreeSet<usize>,
     jobs: usize,
     started: usize,
     running: usize,
     is_interrupted: bool,
     is_halted: bool,
-    ended: StatusCounts,
+    ended: BTreeMap<TaskStatus, usize>,
     streak: Streak,
     /// The signatures of the faults that have halted this run or an earlier one.
     known_faults: BTreeSet<String>,
@@ -54,15 +90,21 @@ struct Streak {
 }
 
 impl Scheduler {
-    pub(super) fn new(task_count: usize, jobs: usize) -> Self {
+    pub(super) fn new(graph: Graph, jobs: usize) -> Self {
+        let awaited: Vec<usize> = graph.dependencies.iter().map(Vec::len).collect();
         Self {
-            task_count,
+            graph,
+            ready: (0..awaited.len())
+                .filter(|&index| awaited[index] == 0)
+                .collect(),
+            permissions: vec![Permission::Run; awaited.len()],
+            awaited,
             jobs,
             started: 0,
             running: 0,
             is_interrupted: false,
             is_halted: false,
-            ended: StatusCounts::new(),
+            ended: BTreeMap::new(),
             streak: Streak::default(),
             known_faults: BTreeSet::new(),
         }
@@ -70,16 +112,22 @@ impl Scheduler {
 
     /// A task to start now, if there is one and room for it.
     pub(super) fn next_task(&mut self) -> Option<Start> {
-        if self.is_interrupted || self.running == self.jobs || self.started == self.task_count {
+        if self.is_interrupted || self.running == self.jobs {
             return None;
         }
-        let start = Start {
-            index: self.started,
-            may_run: !self.is_halted,
+        let index = self.ready.pop_first()?;
+        let permission = if self.is_halted {
+            Permission::LookUp
+        } else {
+            self.permissions[index]
         };
         self.started += 1;
         self.running += 1;
-        Some(start)
+        Some(Start { index, permission })
+    }
+
+    pub(super) fn dependencies_of(&self, index: usize) -> &[usize] {
+        &self.graph.dependencies[index]
     }
 
     /// Returns the tasks whose failure is now known not to be their own, so that the next run is to
@@ -87,6 +135,7 @@ impl Scheduler {
     pub(super) fn task_ended(&mut self, index: usize, end: &TaskEnd) -> Vec<usize> {
         self.running -= 1;
         *self.ended.entry(end.result.status).or_default() += 1;
+        self.release_dependents(index, end.result.status);
         match &end.fault {
             Some(SharedFault::Account) => {
                 self.is_halted = true;
@@ -97,10 +146,26 @@ impl Scheduler {
                 is_as_before,
             }) => self.extend_streak(index, signature, *is_as_before),
             None => {
-                if end.result.is_from_this_run {
+                if end.result.is_from_this_run && end.result.status != TaskStatus::Skipped {
                     self.streak = Streak::default();
                 }
                 Vec::new()
+            }
+        }
+    }
+
+    fn release_dependents(&mut self, index: usize, status: TaskStatus) {
+        for &later in &self.graph.dependents[index] {
+            match (status, self.permissions[later]) {
+                (TaskStatus::Completed, _) | (_, Permission::Skip { .. }) => {}
+                (TaskStatus::Failed | TaskStatus::Skipped, _) => {
+                    self.permissions[later] = Permission::Skip { because_of: index }
+                }
+                _ => self.permissions[later] = Permission::LookUp,
+            }
+            self.awaited[later] -= 1;
+            if self.awaited[later] == 0 {
+                self.ready.insert(later);
             }
         }
     }
@@ -139,27 +204,30 @@ impl Scheduler {
     }
 
     /// A task that has not ended counts as pending.
-    pub(super) fn counts(&self) -> StatusCounts {
+    pub(super) fn counts(&self) -> BTreeMap<TaskStatus, usize> {
         let mut counts = self.ended.clone();
-        let pending = self.task_count - self.started + self.running;
+        let pending = self.awaited.len() - self.started + self.running;
         if pending > 0 {
             *counts.entry(TaskStatus::Pending).or_default() += pending;
         }
         counts
     }
 
-    /// The task that is furthest from completed decides.
     pub(super) fn outcome(&self) -> RunOutcome {
-        match self.counts().keys().max() {
-            None | Some(TaskStatus::Completed) => RunOutcome::Completed,
-            Some(TaskStatus::Failed) => RunOutcome::Failed,
-            Some(TaskStatus::OverBudget) => RunOutcome::OverBudget,
-            Some(TaskStatus::Pending) if self.is_halted && !self.is_interrupted => {
-                RunOutcome::Halted
-            }
-            Some(TaskStatus::Interrupted | TaskStatus::Running | TaskStatus::Pending) => {
-                RunOutcome::Interrupted
-            }
+        let has_ended = self.started == self.awaited.len() && self.running == 0;
+        let has = |status| self.ended.contains_key(&status);
+        if !has_ended || (has(TaskStatus::Pending) && self.is_interrupted) {
+            RunOutcome::Interrupted
+        } else if has(TaskStatus::Pending) && self.is_halted {
+            RunOutcome::Halted
+        } else if has(TaskStatus::Interrupted) {
+            RunOutcome::Interrupted
+        } else if has(TaskStatus::OverBudget) {
+            RunOutcome::OverBudget
+        } else if has(TaskStatus::Failed) || has(TaskStatus::Skipped) {
+            RunOutcome::Failed
+        } else {
+            RunOutcome::Completed
         }
     }
 }
@@ -167,7 +235,10 @@ impl Scheduler {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::tasks::TaskResult;
+
+    fn independent(task_count: usize, jobs: usize) -> Scheduler {
+        Scheduler::new(Graph::new(vec![Vec::new(); task_count]), jobs)
+    }
 
     fn start_all(scheduler: &mut Scheduler) -> Vec<usize> {
         let starts = std::iter::from_fn(|| scheduler.next_task());
@@ -190,10 +261,10 @@ mod tests {
     /// fault that may repeat, as before if it is a capital. Returns how many tasks were run, and
     /// those that are left for the next run.
     fn play(tasks: &str) -> (usize, Vec<usize>) {
-        let mut scheduler = Scheduler::new(tasks.len(), 1);
+        let mut scheduler = independent(tasks.len(), 1);
         let mut left = Vec::new();
         for (index, task) in tasks.char_indices() {
-            if !scheduler.next_task().unwrap().may_run {
+            if scheduler.next_task().unwrap().permission != Permission::Run {
                 return (index, left);
             }
             let fault = match task {
@@ -230,7 +301,7 @@ mod tests {
 
     #[test]
     fn tasks_start_in_order_as_others_end_until_an_interrupt() {
-        let mut scheduler = Scheduler::new(5, 2);
+        let mut scheduler = independent(5, 2);
         assert_eq!(start_all(&mut scheduler), [0, 1]);
         scheduler.task_ended(0, &ended(TaskStatus::Completed));
         assert_eq!(start_all(&mut scheduler), [2]);
@@ -244,6 +315,55 @@ mod tests {
             (TaskStatus::Pending, 3),
         ];
         assert_eq!(scheduler.counts(), counts.into());
+    }
+
+    #[test]
+    fn a_task_starts_once_after_its_dependencies_and_runs_only_if_they_all_completed() {
+        use TaskStatus::{Completed, Failed, OverBudget, Pending, Skipped};
+
+        let mut rng = fastrand::Rng::with_seed(14);
+        for _ in 0..200 {
+            // A task depends only on those after it in the list, so there is no cycle.
+            let later_tasks = |index: usize| (index + 1..12).filter(|_| rng.u8(..5) == 0).collect();
+            let dependencies: Vec<Vec<usize>> = (0..12).map(later_tasks).collect();
+            let mut scheduler = Scheduler::new(Graph::new(dependencies.clone()), 3);
+            let mut statuses = [None; 12];
+            let mut running = Vec::new();
+            loop {
+                while let Some(start) = scheduler.next_task() {
+                    let earlier: Vec<_> = dependencies[start.index]
+                        .iter()
+                        .map(|&index| statuses[index].unwrap())
+                        .collect();
+                    let has_failed = earlier.contains(&Failed) || earlier.contains(&Skipped);
+                    assert_eq!(
+                        matches!(start.permission, Permission::Skip { .. }),
+                        has_failed
+                    );
+                    assert_eq!(
+                        start.permission == Permission::Run,
+                        earlier.iter().all(|&status| status == Completed)
+                    );
+                    running.push(start);
+                }
+                assert!(running.len() <= 3);
+                if running.is_empty() {
+                    break;
+                }
+                let start = running.swap_remove(rng.usize(..running.len()));
+                let status = match start.permission {
+                    Permission::Run => {
+                        [Completed, Completed, Completed, Failed, OverBudget][rng.usize(..5)]
+                    }
+                    Permission::LookUp => Pending,
+                    Permission::Skip { .. } => Skipped,
+                };
+                assert_eq!(statuses[start.index].replace(status), None);
+                scheduler.task_ended(start.index, &ended(status));
+            }
+            assert!(!statuses.contains(&None));
+            assert_ne!(scheduler.outcome(), RunOutcome::Interrupted);
+        }
     }
 
     #[test]
@@ -267,7 +387,7 @@ mod tests {
             ),
         ];
         for (statuses, expected) in table {
-            let mut scheduler = Scheduler::new(2, 2);
+            let mut scheduler = independent(2, 2);
             start_all(&mut scheduler);
             for status in statuses {
                 scheduler.task_ended(0, &ended(status));

@@ -1,59 +1,12 @@
-//! What holds for all tasks of a run, and what the journal keeps of that for each.
+//! What the journal keeps of where and how each task runs.
 
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::list::Task;
+use super::options::RunOptions;
+use super::task::Task;
 use crate::journal::ThreadRecord;
-use crate::transport::PreparedTurn;
-use crate::{CodexOptions, ThreadOptions, TurnOptions};
-
-#[derive(Debug)]
-pub struct RunOptions {
-    pub codex: CodexOptions,
-    pub thread: ThreadOptions,
-    pub turn: TurnOptions,
-    /// The journal's folder.
-    pub state: Option<PathBuf>,
-    pub jobs: usize,
-    /// How many tokens each task may use, over all its turns and all runs.
-    pub task_budget: Option<u64>,
-    pub retry_failed: bool,
-}
-
-impl RunOptions {
-    /// Fails if no task could run with these settings, or one of the list could not.
-    pub fn check(&self, tasks: &[Task]) -> Result<()> {
-        let mut turn = self.turn.clone();
-        turn.token_limit = self.task_budget;
-        PreparedTurn::new(&self.codex, &self.thread, &turn)?;
-        if self.thread.is_ephemeral()
-            && let Some(task) = tasks.iter().find(|task| task.inputs.len() > 1)
-        {
-            bail!(
-                "line {}: the task {:?} has several prompts, but with --ephemeral a conversation \
-                 cannot be resumed",
-                task.line,
-                task.name
-            );
-        }
-        Ok(())
-    }
-
-    /// A task's own model and working directory replace the run's.
-    pub(super) fn thread_options_for(&self, task: &Task) -> ThreadOptions {
-        let mut options = self.thread.clone();
-        if let Some(model) = &task.model {
-            options = options.model(model);
-        }
-        if let Some(directory) = &task.working_directory {
-            options = options.working_directory(directory);
-        }
-        options
-    }
-}
 
 /// Where and how a task runs, as the journal keeps it. Paths are text, as JSON has no other form.
 #[derive(Serialize, Deserialize)]
@@ -68,9 +21,9 @@ pub(super) struct TaskSettings {
 }
 
 impl TaskSettings {
-    pub(super) fn of(task: &Task, settings: &RunOptions) -> Self {
-        let options = settings.thread_options_for(task);
-        let directory = options.working_directory.unwrap_or_else(|| ".".into());
+    pub(super) fn of(task: &Task, run: &RunOptions) -> Self {
+        let options = run.thread_options_for(task);
+        let directory = run.directory_of(task);
         let directory = directory.canonicalize().unwrap_or(directory);
         Self {
             own_directory: task.working_directory.as_deref().map(without_dots),

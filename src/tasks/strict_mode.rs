@@ -8,7 +8,8 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::{Map, Value};
 
-use super::list::{MAX_PROBLEMS, Task};
+use super::error::Problems;
+use super::task::Task;
 use crate::schema::{STRICT_FORMATS, has_type};
 use crate::secrets::shorten;
 
@@ -52,7 +53,7 @@ const MAX_NAME_CHARS: usize = 80;
 const ROOT: &str = "#";
 
 /// One line for each rule that a schema breaks. Tasks with the same schema share their warnings.
-pub fn schema_warnings(tasks: &[Task]) -> Vec<String> {
+pub(super) fn schema_warnings(tasks: &[Task]) -> Vec<String> {
     let mut warnings = Vec::new();
     let mut refused_schemas = 0;
     for group in group_by_schema(tasks) {
@@ -64,7 +65,7 @@ pub fn schema_warnings(tasks: &[Task]) -> Vec<String> {
         if problems.is_empty() {
             continue;
         }
-        if refused_schemas == MAX_PROBLEMS {
+        if refused_schemas == Problems::MAX {
             warnings.push(format!(
                 "{}: strict mode would refuse this output-schema too, and perhaps later ones",
                 group.describe()
@@ -85,26 +86,29 @@ pub fn schema_warnings(tasks: &[Task]) -> Vec<String> {
 /// The tasks that have one schema.
 struct Group<'a> {
     schema: &'a str,
+    first_position: usize,
     first_task: &'a Task,
     later_tasks: usize,
 }
 
 impl Group<'_> {
     fn describe(&self) -> String {
-        let line = self.first_task.line;
-        let name = quoted(&self.first_task.name);
-        match self.later_tasks {
-            0 => format!("line {line} (task {name})"),
-            more => format!("line {line} (task {name}, and {more} more with this schema)"),
+        let mut tasks = format!("task {}", quoted(&self.first_task.name));
+        if self.later_tasks > 0 {
+            tasks += &format!(", and {} more with this schema", self.later_tasks);
+        }
+        match self.first_task.line {
+            Some(line) => format!("line {line} ({tasks})"),
+            None => tasks,
         }
     }
 }
 
-/// The groups are in the order of their first lines.
+/// The groups are in the order of their first tasks.
 fn group_by_schema(tasks: &[Task]) -> Vec<Group<'_>> {
     let mut groups: HashMap<&str, Group<'_>> = HashMap::new();
-    for task in tasks {
-        let Some(schema) = task.output_schema_text() else {
+    for (position, task) in tasks.iter().enumerate() {
+        let Some(schema) = task.output_schema.as_deref() else {
             continue;
         };
         groups
@@ -112,12 +116,13 @@ fn group_by_schema(tasks: &[Task]) -> Vec<Group<'_>> {
             .and_modify(|group| group.later_tasks += 1)
             .or_insert(Group {
                 schema,
+                first_position: position,
                 first_task: task,
                 later_tasks: 0,
             });
     }
     let mut groups: Vec<_> = groups.into_values().collect();
-    groups.sort_by_key(|group| group.first_task.line);
+    groups.sort_by_key(|group| group.first_position);
     groups
 }
 

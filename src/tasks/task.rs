@@ -1,345 +1,388 @@
-//! Runs one task, with or without a journal.
+//! One task, and the rules that it has to keep on its own.
 
-use anyhow::Result;
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
 use jsonschema::Validator;
-use serde_json::json;
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
 
-use super::fault::{self, Circumstances, SharedFault};
-use super::list::Task;
-use super::result::{TaskResult, TaskStatus};
-use super::settings::{RunOptions, TaskSettings};
-use crate::budget::Overrun;
-use crate::journal::{self, Failure, NamedThread, Source, ThreadRecord, TurnRecord, TurnState};
-use crate::{Error, ErrorKind, Input, RetryPolicy, Thread, Turn, TurnOptions};
+use super::branch_name;
+use crate::options::Overrides;
+use crate::schema::OutputSchema;
+use crate::{Input, SandboxMode};
 
-/// The key in a task's note which says that its failure was not its own.
-const LEFT_FOR_NEXT_RUN: &str = "left-for-next-run";
+const DEFAULT_CHECK_ROUNDS: u32 = 3;
+const DEFAULT_CHECK_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+const MAX_CANDIDATES: usize = 64;
+/// Linux takes no argument of 128 KiB.
+const MAX_COMMAND_BYTES: usize = 100_000;
 
-/// Stored runs have this as a turn's prompt, so it cannot change.
-const ASK_AGAIN: &str =
-    "Your last answer did not fit the output schema. Give it again so that it does.";
-
-/// One turn that a task asks for.
-pub(super) struct Step {
-    /// Its position in the task, from 1.
-    pub(super) key: String,
-    pub(super) input: Input,
-    pub(super) options: TurnOptions,
+/// Prompts to run in order on one thread, and what is to become of the work.
+///
+/// It serializes with the keys of a task list, but with only the names in `env` and `config`, whose
+/// values may be secrets. `Debug` leaves those out too.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Task {
+    pub(super) name: String,
+    /// Where it stands in its list.
+    pub(super) line: Option<usize>,
+    pub(super) inputs: Vec<Input>,
+    pub(super) working_directory: Option<PathBuf>,
+    pub(super) model: Option<String>,
+    pub(super) timeout: Option<Duration>,
+    /// It is kept as it was written, because parsing would lose the order of its fields, and would
+    /// take ten times the memory.
+    pub(super) output_schema: Option<Arc<str>>,
+    pub(super) sandbox_mode: Option<SandboxMode>,
+    pub(super) overrides: Overrides,
+    pub(super) has_worktree: bool,
+    pub(super) branch: Option<String>,
+    pub(super) setup: Option<String>,
+    pub(super) check: Option<String>,
+    pub(super) check_rounds: u32,
+    pub(super) check_timeout: Duration,
+    pub(super) requires_change: bool,
+    pub(super) after: Vec<String>,
+    pub(super) candidates: usize,
 }
 
-/// The task's turns in order. The last one has the output schema.
-pub(super) fn steps(task: &Task, options: &TurnOptions) -> Result<Vec<Step>> {
-    let mut steps = Vec::new();
-    for (position, input) in (1..).zip(&task.inputs) {
-        let mut options = options.clone();
-        if let Some(timeout) = task.timeout {
-            options = options.timeout(timeout);
+impl Task {
+    /// The name must be unique in its list. A state folder knows the task by it.
+    pub fn new(name: impl Into<String>, input: impl Into<Input>) -> Self {
+        Self {
+            name: name.into(),
+            line: None,
+            inputs: vec![input.into()],
+            working_directory: None,
+            model: None,
+            timeout: None,
+            output_schema: None,
+            sandbox_mode: None,
+            overrides: Overrides::default(),
+            has_worktree: false,
+            branch: None,
+            setup: None,
+            check: None,
+            check_rounds: DEFAULT_CHECK_ROUNDS,
+            check_timeout: DEFAULT_CHECK_TIMEOUT,
+            requires_change: false,
+            after: Vec::new(),
+            candidates: 1,
         }
-        if position == task.inputs.len()
-            && let Some(schema) = task.output_schema()?
-        {
-            options = options.with_schema(schema);
-        }
-        steps.push(Step {
-            key: position.to_string(),
-            input: input.clone(),
-            options,
-        });
     }
-    Ok(steps)
+
+    /// The task's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Adds a turn on the same thread.
+    pub fn then(mut self, input: impl Into<Input>) -> Self {
+        self.inputs.push(input.into());
+        self
+    }
+
+    /// Replaces the run's. With a worktree, the agent works in the same place there.
+    pub fn working_directory(mut self, path: impl Into<PathBuf>) -> Self {
+        self.working_directory = Some(path.into());
+        self
+    }
+
+    /// Replaces the run's.
+    pub fn model(mut self, model: impl Into<String>) -> Self {
+        self.model = Some(model.into());
+        self
+    }
+
+    /// Replaces the run's limit on each turn, which is also that of the set-up.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+
+    /// A JSON Schema for the last answer. The task fails unless the answer fits.
+    pub fn output_schema(mut self, schema: Value) -> Self {
+        self.output_schema = Some(OutputSchema::from_value(schema).to_string().into());
+        self
+    }
+
+    /// Replaces the run's, for the agent and the check.
+    pub fn sandbox_mode(mut self, mode: SandboxMode) -> Self {
+        self.sandbox_mode = Some(mode);
+        self
+    }
+
+    /// Sets a variable for the CLI, the set-up and the check.
+    pub fn env(mut self, key: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.overrides.env.push((key.into(), value.into()));
+        self
+    }
+
+    /// Overrides an entry of the CLI's config, as [`ThreadOptions::config`](crate::ThreadOptions::config) does.
+    pub fn config(mut self, key: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.overrides.config.push((key.into(), value.into()));
+        self
+    }
+
+    /// Runs the task in a Git worktree of its own, and commits what the agent leaves to a branch.
+    pub fn worktree(mut self, has_worktree: bool) -> Self {
+        self.has_worktree = has_worktree;
+        self
+    }
+
+    /// The worktree's branch, in place of `codex/` and the task's name. What Git would refuse in it
+    /// is replaced.
+    pub fn branch(mut self, name: impl Into<String>) -> Self {
+        self.branch = Some(name.into());
+        self
+    }
+
+    /// A shell command that prepares the worktree. **It has no sandbox**, so it runs on the base,
+    /// before any agent's commit is applied.
+    pub fn setup(mut self, command: impl Into<String>) -> Self {
+        self.setup = Some(command.into());
+        self
+    }
+
+    /// A shell command that must succeed after the last prompt. It runs in the task's sandbox. If it
+    /// fails, the agent gets the end of its output and another try.
+    pub fn check(mut self, command: impl Into<String>) -> Self {
+        self.check = Some(command.into());
+        self
+    }
+
+    /// How often the check may run in all. The default is 3.
+    pub fn check_rounds(mut self, rounds: u32) -> Self {
+        self.check_rounds = rounds;
+        self
+    }
+
+    /// After this long, a run of the check is killed and has failed. The default is 30 minutes.
+    pub fn check_timeout(mut self, timeout: Duration) -> Self {
+        self.check_timeout = timeout;
+        self
+    }
+
+    /// Counts a worktree in which no file has changed as a failed check.
+    pub fn require_change(mut self, is_required: bool) -> Self {
+        self.requires_change = is_required;
+        self
+    }
+
+    /// Starts the task once these have completed. A worktree starts from their merged branches.
+    pub fn after(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.after.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// Makes up to 64 independent tries at once, each in a worktree, and keeps the first whose check
+    /// passes.
+    pub fn candidates(mut self, count: usize) -> Self {
+        self.candidates = count;
+        self
+    }
 }
 
-pub(super) enum TaskThread {
-    Plain(Thread),
-    Journalled(Box<NamedThread>),
+impl Task {
+    /// How a message about it begins.
+    pub(super) fn in_words(&self) -> String {
+        match self.line {
+            Some(line) => format!("line {line}: the task {:?}", self.name),
+            None => format!("the task {:?}", self.name),
+        }
+    }
+
+    /// The valid name of its branch, if it has a worktree.
+    pub(super) fn branch_name(&self) -> Option<String> {
+        if !self.has_worktree {
+            return None;
+        }
+        let default = || format!("codex/{}", self.name);
+        Some(branch_name::make_valid(
+            &self.branch.clone().unwrap_or_else(default),
+        ))
+    }
+
+    pub(super) fn has_overrides(&self) -> bool {
+        !self.overrides.env.is_empty() || !self.overrides.config.is_empty()
+    }
+
+    pub(super) fn is_checked(&self) -> bool {
+        self.check.is_some() || self.requires_change
+    }
+
+    /// The journal's names for its conversations.
+    pub(super) fn thread_names(&self) -> Vec<String> {
+        thread_names(&self.name, self.candidates)
+    }
+
+    pub(super) fn parsed_schema(&self) -> Result<Option<OutputSchema>> {
+        match &self.output_schema {
+            Some(text) => Ok(Some(OutputSchema::from_text(Arc::clone(text))?)),
+            None => Ok(None),
+        }
+    }
+
+    /// What checks the last answer against the output schema, if there is one.
+    pub(super) fn validator(&self) -> Result<Option<Validator>> {
+        self.output_schema.as_deref().map(validator_for).transpose()
+    }
+
+    pub(super) fn validate(&self, schemas: &mut CheckedSchemas) -> Result<()> {
+        ensure!(!self.name.trim().is_empty(), "the name is blank");
+        for input in &self.inputs {
+            input.check()?;
+        }
+        if let Some(directory) = &self.working_directory {
+            check_directory(directory)?;
+        }
+        if let Some(schema) = &self.output_schema {
+            schemas.check(schema).context("bad output-schema")?;
+        }
+        for (key, text) in [
+            ("model", &self.model),
+            ("branch", &self.branch),
+            ("setup", &self.setup),
+            ("check", &self.check),
+        ] {
+            let Some(text) = text else { continue };
+            ensure!(
+                !text.trim().is_empty() && !text.contains('\0'),
+                "the {key} is blank or holds a NUL"
+            );
+            ensure!(
+                text.len() <= MAX_COMMAND_BYTES,
+                "the {key} is longer than {MAX_COMMAND_BYTES} bytes"
+            );
+        }
+        ensure!(self.check_rounds > 0, "check-rounds must be 1 or more");
+        ensure!(
+            !self.check_timeout.is_zero(),
+            "the check-timeout must be above zero"
+        );
+        ensure!(
+            (1..=MAX_CANDIDATES).contains(&self.candidates),
+            "candidates must be from 1 to {MAX_CANDIDATES}"
+        );
+
+        // In a shared folder, a set-up would run what other agents wrote, and a change could be theirs.
+        for (key, is_used) in [
+            ("branch", self.branch.is_some()),
+            ("setup", self.setup.is_some()),
+            ("require-change", self.requires_change),
+            ("candidates", self.candidates > 1),
+        ] {
+            ensure!(
+                self.has_worktree || !is_used,
+                "`{key}` needs a worktree: pass --worktree, or set `worktree`"
+            );
+        }
+        Ok(())
+    }
 }
 
-impl TaskThread {
-    /// It fails if the journal has another prompt, images or schema under the step's key.
-    pub(super) async fn look_up(&self, step: &Step) -> Result<Option<TurnRecord>> {
-        let Self::Journalled(thread) = self else {
-            return Ok(None);
-        };
-        match thread.look_up(&step.key, &step.input, &step.options).await {
-            // The input is unusable, as when another task has removed an image. Running the turn
-            // will report that.
-            Err(journal::Error::Codex(_)) => Ok(None),
-            found => Ok(found?),
-        }
+impl Serialize for Task {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let time = |time| humantime::format_duration(time).to_string();
+        let prompts: Vec<_> = self.inputs.iter().map(Input::prompt).collect();
+        let env: Vec<_> = self
+            .overrides
+            .env
+            .iter()
+            .map(|(key, _)| key.to_string_lossy())
+            .collect();
+        let config: Vec<_> = self.overrides.config.iter().map(|(key, _)| key).collect();
+        let directory = self.working_directory.as_deref();
+        let keys = [
+            ("name", true, json!(self.name)),
+            ("prompts", true, json!(prompts)),
+            (
+                "working-directory",
+                directory.is_some(),
+                json!(directory.map(Path::to_string_lossy)),
+            ),
+            ("model", self.model.is_some(), json!(self.model)),
+            (
+                "timeout",
+                self.timeout.is_some(),
+                json!(self.timeout.map(time)),
+            ),
+            (
+                "sandbox",
+                self.sandbox_mode.is_some(),
+                json!(self.sandbox_mode.map(|mode| mode.as_str())),
+            ),
+            ("env", !env.is_empty(), json!(env)),
+            ("config", !config.is_empty(), json!(config)),
+            ("worktree", self.has_worktree, json!(true)),
+            ("branch", self.has_worktree, json!(self.branch_name())),
+            ("setup", self.setup.is_some(), json!(self.setup)),
+            ("check", self.check.is_some(), json!(self.check)),
+            ("check-rounds", self.is_checked(), json!(self.check_rounds)),
+            (
+                "check-timeout",
+                self.check.is_some(),
+                json!(time(self.check_timeout)),
+            ),
+            ("require-change", self.requires_change, json!(true)),
+            ("after", !self.after.is_empty(), json!(self.after)),
+            ("candidates", self.candidates > 1, json!(self.candidates)),
+        ];
+        let in_use = keys.into_iter().filter(|(_, is_used, _)| *is_used);
+        serializer.collect_map(in_use.map(|(key, _, value)| (key, value)))
     }
+}
 
-    async fn record(&self) -> Result<Option<ThreadRecord>> {
-        match self {
-            Self::Plain(_) => Ok(None),
-            Self::Journalled(thread) => Ok(thread.record().await?),
-        }
+pub(super) fn thread_names(task_name: &str, candidates: usize) -> Vec<String> {
+    if candidates <= 1 {
+        return vec![task_name.to_owned()];
     }
+    let name = |number| format!("{task_name} (candidate {number})");
+    (1..=candidates).map(name).collect()
+}
 
-    async fn tokens_used(&self) -> Result<u64> {
-        let usage = match self {
-            Self::Plain(thread) => thread.spend().usage,
-            Self::Journalled(_) => self
-                .record()
-                .await?
-                .map(|record| record.usage)
-                .unwrap_or_default(),
-        };
-        Ok(usage.total_tokens())
-    }
+pub(super) fn check_directory(path: &Path) -> Result<()> {
+    ensure!(
+        path.is_dir(),
+        "the working directory {path:?} is not a folder"
+    );
+    Ok(())
+}
 
-    /// Completes the result with what is known of the whole thread, and stores it if there is a
-    /// journal.
-    pub(super) async fn fill_in_and_store(&self, result: &mut TaskResult) -> Result<()> {
-        match self {
-            Self::Plain(thread) => {
-                result.thread_id = thread.id();
-                result.set_usage(thread.spend().usage);
-            }
-            Self::Journalled(thread) => {
-                if let Some(record) = thread.record().await? {
-                    result.take_counts_from(&record);
-                }
-                thread.set_note(json!(result)).await?;
-            }
+fn validator_for(schema: &str) -> Result<Validator> {
+    let schema: Value = serde_json::from_str(schema).map_err(|cause| {
+        anyhow!(
+            cause
+                .to_string()
+                .replace(" at line 1 column", " at its column")
+        )
+    })?;
+    ensure!(schema.is_object(), "it must be a JSON object");
+    jsonschema::validator_for(&schema).map_err(|cause| anyhow!("{cause}"))
+}
+
+/// The valid schemas of a list. Many tasks often have the same one, which is then compiled once and
+/// stored once.
+#[derive(Default)]
+pub(super) struct CheckedSchemas(HashSet<Arc<str>>);
+
+impl CheckedSchemas {
+    fn check(&mut self, text: &Arc<str>) -> Result<()> {
+        if !self.0.contains(text) {
+            validator_for(text)?;
+            self.0.insert(Arc::clone(text));
         }
         Ok(())
     }
 
-    /// Has the next run take up this task's failure without being asked to.
-    pub(super) async fn leave_for_next_run(&self) -> Result<()> {
-        if let Self::Journalled(thread) = self
-            && let Some(mut record) = thread.record().await?
-            && let Some(note) = record.note.as_object_mut()
-        {
-            note.insert(LEFT_FOR_NEXT_RUN.to_owned(), true.into());
-            thread.set_note(record.note).await?;
-        }
-        Ok(())
-    }
-}
-
-#[derive(Debug)]
-pub(super) struct TaskEnd {
-    /// It is pending if the task needed a turn and might not run one.
-    pub(super) result: TaskResult,
-    pub(super) fault: Option<SharedFault>,
-}
-
-/// A task that fails is a result. An error means that the journal is unusable.
-pub(super) async fn run_task(
-    task: &Task,
-    thread: TaskThread,
-    settings: &RunOptions,
-    may_run: bool,
-) -> Result<TaskEnd> {
-    let earlier = thread.record().await?;
-    let was_left = earlier
-        .as_ref()
-        .is_some_and(|record| record.note[LEFT_FOR_NEXT_RUN] == true);
-    let mut run = TaskRun {
-        task,
-        settings,
-        thread,
-        may_run,
-        retries_failure: settings.retry_failed || was_left,
-        result: TaskResult::pending(&task.name),
-        earlier_failure: None,
-        error: None,
-        needs_new_thread: false,
-    };
-    run.take_steps().await?;
-    if settings.retry_failed
-        && let Some(earlier) = earlier
-        && earlier.thread_id.is_some()
-        && (run.needs_new_thread || run.has_dead_thread(&earlier.turns))
-    {
-        run.start_over().await?;
-    }
-
-    if run.result.status != TaskStatus::Pending {
-        run.thread.fill_in_and_store(&mut run.result).await?;
-    }
-    // A turn that never got a slot has kept its earlier failure.
-    if was_left
-        && run
-            .error
-            .as_ref()
-            .is_some_and(|error| error.attempts() == 0)
-    {
-        run.thread.leave_for_next_run().await?;
-    }
-    let fault = run.shared_fault(was_left);
-    Ok(TaskEnd {
-        result: run.result,
-        fault,
-    })
-}
-
-struct TaskRun<'a> {
-    task: &'a Task,
-    settings: &'a RunOptions,
-    thread: TaskThread,
-    may_run: bool,
-    retries_failure: bool,
-    result: TaskResult,
-    /// How the latest step failed in an earlier run.
-    earlier_failure: Option<Failure>,
-    /// How the latest step failed in this run.
-    error: Option<Error>,
-    needs_new_thread: bool,
-}
-
-impl TaskRun<'_> {
-    async fn take_steps(&mut self) -> Result<()> {
-        for step in steps(self.task, &self.settings.turn)? {
-            if step.options.get_output_schema().is_some()
-                && let Some(validator) = self.task.validator()?
-            {
-                self.take_step_with_schema(step, &validator).await?;
-            } else {
-                self.take_step(&step).await?;
-            }
-            if self.result.status != TaskStatus::Completed {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    /// A failure of an earlier run stands, unless it is to be retried or a budget was the cause.
-    async fn take_step(&mut self, step: &Step) -> Result<()> {
-        let record = self.thread.look_up(step).await?;
-        let is_stored = record
-            .as_ref()
-            .is_some_and(|turn| turn.state == TurnState::Completed);
-        self.earlier_failure = record.and_then(|turn| turn.failure);
-        if let Some(failure) = &self.earlier_failure
-            && !self.retries_failure
-            && failure.kind != ErrorKind::BudgetExceeded
-        {
-            self.result.set_turn_outcome(Err(failure.clone()));
-            return Ok(());
-        }
-        if !is_stored && self.end_if_over_budget().await? {
-            return Ok(());
-        }
-        if !is_stored && !self.may_run {
-            self.result.status = TaskStatus::Pending;
-            return Ok(());
-        }
-        if !is_stored && let TaskThread::Journalled(thread) = &self.thread {
-            let settings = TaskSettings::of(self.task, self.settings);
-            thread.set_settings(json!(settings)).await?;
-        }
-
-        let outcome = self.run_turn(step).await?;
-        self.error = outcome.as_ref().err().cloned();
-        self.result
-            .set_turn_outcome(outcome.map_err(|error| Failure::from(&error)));
-        if self.result.status == TaskStatus::OverBudget {
-            // The turn knew only what was left of the budget.
-            self.end_if_over_budget().await?;
-        }
-        Ok(())
-    }
-
-    /// Returns whether the task has used up its own budget, which is then its result.
-    async fn end_if_over_budget(&mut self) -> Result<bool> {
-        if self.settings.task_budget.is_none() {
-            return Ok(false);
-        }
-        let used = self.thread.tokens_used().await?;
-        let Err(overrun) = Overrun::check(self.settings.task_budget, used) else {
-            return Ok(false);
-        };
-        let mut failure = Failure::from(&overrun.to_error());
-        failure.message += " by this task";
-        self.result.set_turn_outcome(Err(failure));
-        Ok(true)
-    }
-
-    /// A turn whose answer does not fit has still done its work, so `--retry-failed` only asks for
-    /// the answer again. Such turns have the keys `2.1`, `2.2` and so on, and each run adds at most
-    /// one.
-    async fn take_step_with_schema(&mut self, mut step: Step, validator: &Validator) -> Result<()> {
-        let first_key = step.key.clone();
-        for round in 1.. {
-            let record = self.thread.look_up(&step).await?;
-            let is_from_earlier_run = record.is_some_and(|turn| turn.state == TurnState::Completed);
-            self.take_step(&step).await?;
-            if self.result.status != TaskStatus::Completed {
-                break;
-            }
-            self.result.validate_answer(validator);
-            if self.result.status == TaskStatus::Completed {
-                break;
-            }
-
-            // An ephemeral thread cannot be asked again, so all that a retry can do is start over.
-            if self.settings.thread.is_ephemeral() {
-                self.needs_new_thread = is_from_earlier_run;
-                break;
-            }
-            step.key = format!("{first_key}.{round}");
-            step.input = ASK_AGAIN.into();
-            let may_ask_again = self.retries_failure && is_from_earlier_run;
-            let was_asked_again = self.thread.look_up(&step).await?.is_some();
-            if !may_ask_again && !was_asked_again {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    async fn run_turn(&mut self, step: &Step) -> Result<crate::Result<Turn>> {
-        let input = step.input.clone();
-        let mut options = step.options.clone();
-        if let Some(budget) = self.settings.task_budget {
-            let used = self.thread.tokens_used().await?;
-            options = options.token_limit(budget.saturating_sub(used));
-        }
-        let outcome = match &self.thread {
-            TaskThread::Plain(thread) => thread.run_with(input, options).await,
-            TaskThread::Journalled(thread) => match thread.run(&step.key, input, options).await {
-                Ok((turn, Source::Stored)) => return Ok(Ok(turn)),
-                Ok((turn, _)) => Ok(turn),
-                Err(journal::Error::Codex(error)) => Err(error),
-                Err(error) => return Err(error.into()),
-            },
-        };
-        self.result.is_from_this_run = true;
-        self.result.attempts += match &outcome {
-            Ok(turn) => turn.attempts(),
-            Err(error) => error.attempts(),
-        };
-        Ok(outcome)
-    }
-
-    fn has_dead_thread(&self, turns: &[TurnRecord]) -> bool {
-        let earlier = self.earlier_failure.as_ref();
-        self.error
-            .as_ref()
-            .is_some_and(|error| fault::is_dead_thread(error, earlier, turns))
-    }
-
-    async fn start_over(&mut self) -> Result<()> {
-        if let TaskThread::Journalled(thread) = &self.thread {
-            thread.start_over().await?;
-        }
-        self.result = TaskResult::pending(&self.task.name);
-        self.take_steps().await
-    }
-
-    fn shared_fault(&self, was_left: bool) -> Option<SharedFault> {
-        let retry = self.settings.turn.retry.as_ref();
-        let mut circumstances = Circumstances {
-            has_own_model: self.task.model.is_some(),
-            waited_out_outages: retry.is_some_and(RetryPolicy::waits_out_outages),
-            earlier_message: None,
-        };
-        if was_left && let Some(failure) = &self.earlier_failure {
-            circumstances.earlier_message = Some(&failure.message);
-        }
-        fault::shared_fault(self.error.as_ref()?, &circumstances)
+    /// The copy of that text which all tasks are to hold.
+    pub(super) fn shared_copy(&self, text: Arc<str>) -> Arc<str> {
+        self.0.get(&text).cloned().unwrap_or(text)
     }
 }

@@ -18,7 +18,7 @@ use crate::support::{PNG, processes, user, wait_until};
 
 const RUN: &str = "run tasks.jsonl --state state";
 
-fn in_rig(rig: &Rig, program: impl AsRef<OsStr>) -> Command {
+pub(crate) fn in_rig(rig: &Rig, program: impl AsRef<OsStr>) -> Command {
     let (mut command, (variable, home)) = (Command::new(program), rig.fake.env());
     command
         .current_dir(rig.folder())
@@ -137,6 +137,8 @@ fn a_task_runs_its_turns_with_its_options_and_is_reported_alike_with_and_without
             "name": "t", "status": "completed", "thread-id": second.resumed(), "final-response": r#"{"n":1}"#,
             "output": {"n": 1}, "usage": usage, "attempts": 2, "continued": false,
             "error": null, "error-kind": null, "error-reason": null, "warnings": [],
+            "branch": null, "commit": null, "files-changed": null, "check": null,
+            "duration-ms": ran.lines()[0]["duration-ms"].as_u64().unwrap(),
         });
         assert_eq!(ran.lines(), [expected]);
         assert_eq!(
@@ -645,9 +647,11 @@ fn a_journal_of_format_1_opens_whole_and_continues() {
         let mut lines = cli(&rig, &format!("{args} --state state --json"))
             .exits(0, "")
             .lines();
-        // The release printed no such key.
+        // The release printed no such keys.
         for line in &mut lines {
-            line.as_object_mut().unwrap().remove("warnings");
+            for key in "warnings branch commit files-changed duration-ms check".split(' ') {
+                line.as_object_mut().unwrap().remove(key);
+            }
         }
         assert_eq!(lines, expected.lines());
     }

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::process::Command;
 
 use codex_supervisor::ErrorKind;
-use codex_supervisor::tasks::{Format, parse_list, schema_warnings};
+use codex_supervisor::tasks::{ListReader, Preview, RunOptions};
 use serde_json::{Map, Value, json};
 
 use crate::cli::{cli, with_tasks};
@@ -39,7 +39,10 @@ fn warnings_for(schemas: impl IntoIterator<Item = Value>) -> Vec<String> {
         .zip(schemas)
         .map(|(index, schema)| task(index, "p", &schema).to_string())
         .collect();
-    schema_warnings(&parse_list("list", &lines.join("\n"), Format::JsonLines).unwrap())
+    let list = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&list, lines.join("\n")).unwrap();
+    let tasks = ListReader::new().read(&list).unwrap();
+    Preview::new(&tasks, &RunOptions::new()).unwrap().warnings
 }
 
 #[track_caller]
@@ -297,6 +300,9 @@ fn a_prompt_file_excludes_other_prompts() {
 fn the_prompt_files_of_a_list_have_a_limit_together() {
     let rig = with_tasks((0..100).map(|n| json!({"name": n.to_string(), "prompt-file": "p"})));
     fs::write(rig.path("p"), "🦀".repeat(1 << 20)).unwrap();
-    let ran = cli(&rig, RUN).exits(2, "line 17: the prompt files up to here are larger than 64");
+    let ran = cli(&rig, RUN).exits(
+        2,
+        "line 17: the prompt files and templates up to here are larger than 64",
+    );
     assert!(!ran.stderr.contains("line 18"));
 }

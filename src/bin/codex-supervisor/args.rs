@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Parser, Subcommand, ValueEnum};
-use codex_supervisor::tasks::RunOptions;
+use codex_supervisor::tasks::{self, ListReader, RunOptions, Task};
 use codex_supervisor::{
     CodexOptions, RetryPolicy, SandboxMode, ThreadOptions, Transport, TurnOptions,
 };
@@ -22,12 +22,20 @@ const DEFAULT_RETRIES: u32 = 3;
 const OUTAGE_LIMIT: Duration = Duration::from_secs(20 * 60);
 
 const RUN_HELP: &str = "\
-A task is a JSON line such as
+From a table to branches that pass:
+  codex-supervisor run packages.csv --name '{id}' --prompt 'Move {path} to the new logger.' \\
+      --sandbox workspace-write --worktree --check 'cargo test -p {id}' --state state
+
+A template has {column} for a row's value, and {{ and }} for braces.
+
+A task can also be a JSON line such as
   {\"name\": \"parser\", \"prompts\": [\"Review src/parser.rs.\", \"Fix what you found.\"]}
 with `name`, one of `prompt`, `prompts` and `prompt-file`, and optionally `working-directory`,
-`model`, `timeout`, `images` and `output-schema`.
+`model`, `timeout`, `images`, `output-schema`, `sandbox`, `env`, `config`, `worktree`, `branch`,
+`setup`, `check`, `check-rounds`, `check-timeout`, `require-change`, `after` and `candidates`.
+A table can have these as columns. A key wins over its flag.
 
-Exit codes: 0 all completed, 1 some failed, 2 bad usage or input, 3 budget reached,
+Exit codes: 0 all completed, 1 some failed or were skipped, 2 bad usage or input, 3 budget reached,
 4 tasks left unstarted after a fault that all would meet, 130 interrupted.";
 
 /// Runs a list of tasks on Codex agents, and continues after an interruption.
@@ -63,6 +71,14 @@ pub(crate) enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Print what one task has committed to its branch
+    Diff {
+        /// The task's name
+        name: String,
+        /// The run's state folder
+        #[arg(long, value_name = "DIR")]
+        state: PathBuf,
+    },
     /// Run a built-in task list on the real CLI against a scripted model; needs no account
     Demo {
         /// The Codex CLI [default: `codex` on PATH]
@@ -73,8 +89,10 @@ pub(crate) enum Command {
 
 #[derive(clap::Args)]
 pub(crate) struct RunArgs {
-    /// JSON Lines; or a .txt file, or - for stdin, with one prompt per line
-    pub(crate) tasks: PathBuf,
+    /// JSON Lines or a JSON array; a .csv or .tsv table; a folder of .md prompts; or a .txt file, or
+    /// - for stdin, with one prompt per line
+    #[arg(required_unless_present = "each", conflicts_with = "each")]
+    tasks: Option<PathBuf>,
     /// Keep results in this folder, so that the same command continues an interrupted run
     #[arg(long, value_name = "DIR")]
     state: Option<PathBuf>,
@@ -116,7 +134,7 @@ pub(crate) struct RunArgs {
     sandbox: Option<SandboxMode>,
     /// The working directory, for tasks that name none
     #[arg(long, value_name = "DIR")]
-    pub(crate) cd: Option<PathBuf>,
+    cd: Option<PathBuf>,
     /// Another folder that the agents may write to; may be repeated
     #[arg(long, value_name = "DIR")]
     add_dir: Vec<PathBuf>,
@@ -149,6 +167,55 @@ pub(crate) struct RunArgs {
     /// More flags for `codex exec`, passed as they are on every turn
     #[arg(last = true, value_name = "CODEX_ARGS")]
     extra_args: Vec<OsString>,
+
+    /// In place of a list: a task for each path that matches, with the column {path}; quote it
+    #[arg(long, value_name = "GLOB", help_heading = "Templates")]
+    each: Option<String>,
+    /// The prompt, for rows that have none
+    #[arg(
+        long,
+        value_name = "TEMPLATE",
+        help_heading = "Templates",
+        allow_hyphen_values = true
+    )]
+    prompt: Option<String>,
+    /// Each task's name [default: its own, or else task-N]
+    #[arg(long, value_name = "TEMPLATE", help_heading = "Templates")]
+    name: Option<String>,
+
+    /// Give each task a Git worktree, and commit its work to a branch of its own
+    #[arg(long, help_heading = "Branches and checks")]
+    worktree: bool,
+    /// Where the worktrees start; --state keeps the commit
+    #[arg(
+        long,
+        value_name = "REF",
+        default_value = "HEAD",
+        help_heading = "Branches and checks"
+    )]
+    base: String,
+    /// Each task's branch [default: codex/{name}]
+    #[arg(long, value_name = "TEMPLATE", help_heading = "Branches and checks")]
+    branch: Option<String>,
+    /// A shell command that prepares each worktree, with no sandbox; values are quoted for it
+    #[arg(long, value_name = "CMD", help_heading = "Branches and checks")]
+    setup: Option<String>,
+    /// A shell command that must succeed after the last prompt, in the task's sandbox; if it fails,
+    /// the agent gets its output and another try
+    #[arg(long, value_name = "CMD", help_heading = "Branches and checks")]
+    check: Option<String>,
+    /// How often a task's check may run in all [default: 3]
+    #[arg(long, value_name = "N", help_heading = "Branches and checks")]
+    check_rounds: Option<NonZero<u32>>,
+    /// The longest that one run of a check may take [default: 30m]
+    #[arg(long, value_name = "TIME", value_parser = positive_duration, help_heading = "Branches and checks")]
+    check_timeout: Option<Duration>,
+    /// How many checks and set-ups run at once [default: as --jobs]
+    #[arg(long, value_name = "N", help_heading = "Branches and checks")]
+    check_jobs: Option<NonZero<usize>>,
+    /// Count a worktree in which no file has changed as a failed check
+    #[arg(long, help_heading = "Branches and checks")]
+    require_change: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -162,16 +229,64 @@ enum TransportName {
 }
 
 impl RunArgs {
-    pub(crate) fn settings(&self) -> RunOptions {
-        RunOptions {
-            codex: self.codex_options(),
-            thread: self.thread_options(),
-            turn: self.turn_options(),
-            state: self.state.clone(),
-            jobs: self.jobs.get(),
-            task_budget: self.task_budget,
-            retry_failed: self.retry_failed,
+    pub(crate) fn read_tasks(&self) -> tasks::Result<Vec<Task>> {
+        let reader = self.list_reader();
+        match &self.each {
+            Some(glob) => reader.each(glob, self.cd.clone().unwrap_or_else(|| ".".into())),
+            None => reader.read(self.tasks.clone().unwrap_or_default()),
         }
+    }
+
+    fn list_reader(&self) -> ListReader {
+        let mut reader = ListReader::new()
+            .worktree(self.worktree)
+            .require_change(self.require_change);
+        if let Some(template) = &self.prompt {
+            reader = reader.prompt(template);
+        }
+        if let Some(template) = &self.name {
+            reader = reader.name(template);
+        }
+        if let Some(template) = &self.branch {
+            reader = reader.branch(template);
+        }
+        if let Some(template) = &self.setup {
+            reader = reader.setup(template);
+        }
+        if let Some(template) = &self.check {
+            reader = reader.check(template);
+        }
+        if let Some(rounds) = self.check_rounds {
+            reader = reader.check_rounds(rounds.get());
+        }
+        if let Some(timeout) = self.check_timeout {
+            reader = reader.check_timeout(timeout);
+        }
+        reader
+    }
+
+    pub(crate) fn has_state(&self) -> bool {
+        self.state.is_some()
+    }
+
+    pub(crate) fn run_options(&self) -> RunOptions {
+        let mut options = RunOptions::new()
+            .codex(self.codex_options())
+            .thread(self.thread_options())
+            .turn(self.turn_options())
+            .jobs(self.jobs.get())
+            .base(&self.base)
+            .retry_failed(self.retry_failed);
+        if let Some(folder) = &self.state {
+            options = options.state(folder);
+        }
+        if let Some(count) = self.check_jobs {
+            options = options.check_jobs(count.get());
+        }
+        if let Some(tokens) = self.task_budget {
+            options = options.task_budget(tokens);
+        }
+        options
     }
 
     fn codex_options(&self) -> CodexOptions {

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use codex_supervisor::tasks::{Format, RunOptions, RunOutcome, parse_list};
+use codex_supervisor::tasks::{ListReader, RunOptions, RunOutcome};
 use codex_supervisor::testing::{Reply, Request, ScriptedModel};
 use codex_supervisor::{RetryPolicy, SandboxMode, ThreadOptions, TurnOptions};
 
@@ -29,18 +29,17 @@ pub(crate) fn run(codex_path: Option<PathBuf>) -> Result<RunOutcome> {
         .sandbox_mode(SandboxMode::DangerFullAccess)
         .working_directory(work)
         .skip_git_repo_check(true);
-    let settings = RunOptions {
-        codex,
-        thread,
-        turn: TurnOptions::new().retry(RetryPolicy::new(2)),
-        state: None,
-        jobs: 4,
-        task_budget: None,
-        retry_failed: false,
-    };
-    let tasks = parse_list("the demo", include_str!("demo.jsonl"), Format::JsonLines)?;
+    let turn = TurnOptions::new().retry(RetryPolicy::new(2));
+    let options = RunOptions::new()
+        .codex(codex)
+        .thread(thread)
+        .turn(turn)
+        .jobs(4);
+    let list = folder.path().join("tasks.jsonl");
+    fs::write(&list, include_str!("demo.jsonl"))?;
+    let tasks = ListReader::new().read(list)?;
     tell("The CLI and its commands are real. The model is scripted, and so are its token counts.");
-    run::run(&tasks, settings)
+    run::run(tasks, options, false)
 }
 
 fn script(request: &Request) -> Reply {

@@ -1,11 +1,13 @@
 //! Events and totals in words. The text is not yet safe to print.
 
-use codex_supervisor::tasks::StatusCounts;
+use std::collections::BTreeMap;
+
+use codex_supervisor::tasks::TaskStatus;
 use codex_supervisor::{Delivery, Event, Item};
 use indicatif::HumanCount;
 
 /// Such as "3 completed, 1 failed; 1,320 tokens".
-pub(crate) fn totals(counts: &StatusCounts, tokens: u64) -> String {
+pub(crate) fn totals(counts: &BTreeMap<TaskStatus, usize>, tokens: u64) -> String {
     let mut parts = Vec::new();
     for (status, count) in counts {
         parts.push(format!("{count} {}", status.as_str()));

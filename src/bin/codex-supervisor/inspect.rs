@@ -1,18 +1,18 @@
-//! What `status` and `log` print.
+//! What `status`, `log` and `diff` print.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use codex_supervisor::journal::{Reader, ThreadRecord};
-use codex_supervisor::tasks::{StatusCounts, TaskResult};
+use codex_supervisor::tasks::{StateReader, TaskResult};
 
 use crate::describe;
-use crate::terminal::{print, print_json};
+use crate::terminal::{print, print_json, print_patch};
 
-pub(crate) fn status(state: &Path, json: bool) -> Result<()> {
-    let reader = Reader::open(state)?;
-    let is_live = reader.has_writer();
-    let mut counts = StatusCounts::new();
+pub(crate) fn status(folder: &Path, json: bool) -> Result<()> {
+    let state = StateReader::open(folder)?;
+    let mut counts = BTreeMap::new();
     let mut total_tokens = 0;
     if !json {
         print(&format!(
@@ -20,18 +20,21 @@ pub(crate) fn status(state: &Path, json: bool) -> Result<()> {
             "STATUS", "ATTEMPTS", "TOKENS"
         ))?;
     }
-    for name in reader.names()? {
-        let Some(record) = reader.thread(&name)? else {
-            continue;
-        };
-        let result = TaskResult::from_record(&record, is_live);
+    for result in state.results()? {
+        let result = result?;
         if json {
             print_json(&result)?;
             continue;
         }
         let status = result.status.as_str();
         let tokens = result.usage.unwrap_or_default().total_tokens();
-        let mut row = format!("{status:<11} {:>8} {tokens:>10}  {name}", result.attempts);
+        let mut row = format!(
+            "{status:<11} {:>8} {tokens:>10}  {}",
+            result.attempts, result.name
+        );
+        if let Some(branch) = &result.branch {
+            row += &format!("  on {branch}");
+        }
         if let Some(error) = &result.error {
             row += &format!("  ({error})");
         }
@@ -48,23 +51,38 @@ pub(crate) fn status(state: &Path, json: bool) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn log(state: &Path, name: &str, json: bool) -> Result<()> {
-    let reader = Reader::open(state)?;
-    let record = reader
-        .thread(name)?
-        .with_context(|| format!("there is no task {name:?} in {state:?}"))?;
-    if !json {
-        return print_log_in_words(&reader, &record);
+pub(crate) fn diff(folder: &Path, name: &str) -> Result<()> {
+    let patch = StateReader::open(folder)?.diff(name)?;
+    Ok(print_patch(&patch)?)
+}
+
+pub(crate) fn log(folder: &Path, name: &str, json: bool) -> Result<()> {
+    let state = StateReader::open(folder)?;
+    let threads = state.threads(name)?;
+    if json {
+        return threads
+            .iter()
+            .try_for_each(|thread| print_events(state.journal(), thread));
     }
+    for thread in &threads {
+        if thread.name != name {
+            print(&thread.name)?;
+        }
+        print_turns(state.journal(), thread)?;
+    }
+    print_ending(&state.result(name)?)
+}
+
+fn print_events(reader: &Reader, record: &ThreadRecord) -> Result<()> {
     for turn in &record.turns {
-        for event in reader.events(name, &turn.key) {
+        for event in reader.events(&record.name, &turn.key) {
             print_json(&event?)?;
         }
     }
     Ok(())
 }
 
-fn print_log_in_words(reader: &Reader, record: &ThreadRecord) -> Result<()> {
+fn print_turns(reader: &Reader, record: &ThreadRecord) -> Result<()> {
     for turn in &record.turns {
         let state = format!("{:?}", turn.state).to_lowercase();
         let mut heading = format!("turn {}: {state}", turn.key);
@@ -79,8 +97,17 @@ fn print_log_in_words(reader: &Reader, record: &ThreadRecord) -> Result<()> {
             }
         }
     }
+    Ok(())
+}
 
-    let result = TaskResult::from_record(record, reader.has_writer());
+fn print_ending(result: &TaskResult) -> Result<()> {
+    if let Some(check) = &result.check {
+        let verdict = if check.passed { "passed" } else { "failed" };
+        print(&format!("check, round {}: {verdict}", check.rounds))?;
+        for line in check.output.lines() {
+            print(&format!("  {line}"))?;
+        }
+    }
     let mut last_line = format!("{}: {}", result.name, result.status.as_str());
     if let Some(error) = &result.error {
         last_line += &format!(": {error}");

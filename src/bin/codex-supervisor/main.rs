@@ -14,7 +14,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use codex_supervisor::tasks::{self, RunOutcome};
+use codex_supervisor::tasks::RunOutcome;
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 use args::{Args, Command};
@@ -41,22 +41,15 @@ fn main() -> ExitCode {
 fn execute(command: Command) -> Result<RunOutcome> {
     match command {
         Command::Run(args) => {
-            if let Some(directory) = &args.cd {
-                tasks::check_directory(directory)?;
-            }
-            let tasks = tasks::read_list(&args.tasks)?;
-            let settings = args.settings();
-            settings.check(&tasks)?;
-            for warning in tasks::schema_warnings(&tasks) {
-                terminal::tell(&format!("warning: {warning}"));
-            }
+            let tasks = args.read_tasks()?;
             if !args.dry_run {
-                return run::run(&tasks, settings);
+                return run::run(tasks, args.run_options(), args.has_state());
             }
-            run::dry_run(&tasks, settings)?;
+            run::dry_run(&tasks, &args.run_options())?;
         }
         Command::Status { state, json } => inspect::status(&state, json)?,
         Command::Log { name, state, json } => inspect::log(&state, &name, json)?,
+        Command::Diff { name, state } => inspect::diff(&state, &name)?,
         Command::Demo { codex } => return demo::run(codex),
     }
     Ok(RunOutcome::Completed)

@@ -4,13 +4,13 @@ use std::cell::Cell;
 use std::collections::HashMap;
 use std::time::Duration;
 
-use codex_supervisor::tasks::{Runner, TaskResult};
-use codex_supervisor::{Delivery, Snapshot, Stage, TurnId, WhenSlow};
+use codex_supervisor::tasks::{Interrupt, TaskResult};
+use codex_supervisor::{Codex, Delivery, Snapshot, Stage, TurnId, WhenSlow};
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use tokio::time::MissedTickBehavior;
 
 use crate::describe;
-use crate::terminal::{BOARD, printable, tell, tell_warnings};
+use crate::terminal::{BOARD, printable, tell, tell_logs};
 
 const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
 const MAX_ROWS: usize = 12;
@@ -36,6 +36,7 @@ impl ProgressDisplay {
     }
 
     pub(crate) fn task_ended(&self, result: &TaskResult) {
+        tell_logs();
         self.done.update(|done| done + 1);
         let mut line = format!(
             "[{}/{}] {}: {}",
@@ -47,6 +48,9 @@ impl ProgressDisplay {
         if !result.is_from_this_run {
             self.earlier_results.update(|count| count + 1);
             line += " in an earlier run";
+        }
+        if let Some(branch) = &result.branch {
+            line += &format!(" on {branch}");
         }
         if let Some(error) = &result.error {
             line += &format!(": {}", shorten(error));
@@ -65,8 +69,8 @@ impl ProgressDisplay {
     }
 
     /// Never returns. Dropping the future clears the board.
-    pub(crate) async fn show(&self, runner: &Runner) {
-        let mut events = runner.codex().events(WhenSlow::Skip);
+    pub(crate) async fn show(&self, codex: Codex, interrupt: Interrupt) {
+        let mut events = codex.events(WhenSlow::Skip);
         let mut redraws = tokio::time::interval(REDRAW_INTERVAL);
         redraws.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut rows = Vec::new();
@@ -75,14 +79,14 @@ impl ProgressDisplay {
         loop {
             tokio::select! {
                 _ = redraws.tick() => {
-                    tell_warnings();
+                    tell_logs();
                     if !BOARD.is_hidden() {
-                        let snapshot = runner.codex().snapshot();
+                        let snapshot = codex.snapshot();
                         draw(&mut rows, &self.board_lines(&snapshot, &activities));
                     }
                 }
                 Some(delivery) = events.recv() => show_delivery(&delivery, &mut activities),
-                () = runner.interrupt().happened(), if !is_stopping => {
+                () = interrupt.happened(), if !is_stopping => {
                     is_stopping = true;
                     tell("Stopping the agents. Another Ctrl-C leaves at once.");
                 }

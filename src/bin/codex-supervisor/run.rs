@@ -1,79 +1,78 @@
 //! What `run` prints, and its exit code.
 
 use anyhow::Result;
-use codex_supervisor::tasks::{self, Run, RunOptions, RunOutcome, Runner, Task, TaskStatus};
-use serde_json::json;
+use codex_supervisor::tasks::{Preview, RunOptions, RunOutcome, Runner, Task, TaskStatus};
+use serde::Serialize;
 use tokio::runtime::Builder;
 
 use crate::describe;
 use crate::progress::ProgressDisplay;
 use crate::signals::interrupt_on_signal;
-use crate::terminal::{is_closed_pipe, print_json, tell, tell_warnings};
+use crate::terminal::{is_closed_pipe, print_json, tell, tell_logs};
 
 pub(crate) fn exit_code(outcome: RunOutcome) -> u8 {
     match outcome {
         RunOutcome::Completed => 0,
-        RunOutcome::Failed => 1,
         RunOutcome::OverBudget => 3,
         RunOutcome::Halted => 4,
         RunOutcome::Interrupted => 130,
+        _ => 1,
     }
 }
 
-pub(crate) fn run(tasks: &[Task], settings: RunOptions) -> Result<RunOutcome> {
+pub(crate) fn run(tasks: Vec<Task>, options: RunOptions, has_journal: bool) -> Result<RunOutcome> {
     let runtime = Builder::new_current_thread().enable_all().build()?;
-    tasks::check_before_migration(tasks, &settings)?;
-    let runner = Runner::new(settings)?;
-    interrupt_on_signal(
-        runner.interrupt().clone(),
-        exit_code(RunOutcome::Interrupted),
-    )?;
-    let outcome = runtime.block_on(run_and_report(&runner, tasks));
-    runtime.block_on(runner.close());
-    outcome
-}
-
-async fn run_and_report(runner: &Runner, tasks: &[Task]) -> Result<RunOutcome> {
-    let mut run = runner.start(tasks).await?;
-    tell_notes(run.notes());
     let progress = ProgressDisplay::new(tasks.len());
-    let printed = tokio::select! {
-        // The progress goes first, so that it has subscribed before any task starts.
-        biased;
-        () = progress.show(runner) => Ok(()),
-        printed = print_results(&mut run, &progress) => printed,
-    };
-
-    tell_warnings();
-    tell(&summary(runner, &run, &progress));
-    let outcome = match printed {
-        Ok(()) => run.outcome(),
-        Err(error) if is_closed_pipe(&error) => RunOutcome::Interrupted,
-        Err(error) => {
-            tell(&format!("error: {error:#}"));
-            return Ok(RunOutcome::Failed);
-        }
-    };
-    if let Some(cause) = run.halt_cause() {
-        tell_halt(cause, outcome, runner.has_journal());
-    } else if let Some(advice) = advice(outcome, runner.has_journal()) {
-        tell(advice);
-    }
+    let mut runner = Runner::new(tasks, options)?;
+    interrupt_on_signal(runner.interrupt(), exit_code(RunOutcome::Interrupted))?;
+    tell_preview(runner.preview());
+    let outcome = runtime.block_on(run_and_report(&mut runner, &progress, has_journal));
+    runtime.block_on(runner.close());
     Ok(outcome)
 }
 
-async fn print_results(run: &mut Run<'_>, progress: &ProgressDisplay) -> Result<()> {
-    while let Some(result) = run.next_result().await? {
+async fn run_and_report(
+    runner: &mut Runner,
+    progress: &ProgressDisplay,
+    has_journal: bool,
+) -> RunOutcome {
+    let printed = tokio::select! {
+        // The progress goes first, so that it has subscribed before any task starts.
+        biased;
+        () = progress.show(runner.codex().clone(), runner.interrupt()) => Ok(()),
+        printed = print_results(runner, progress) => printed,
+    };
+
+    tell_logs();
+    tell(&summary(runner, progress, has_journal));
+    let outcome = match printed {
+        Ok(()) => runner.outcome(),
+        Err(error) if is_closed_pipe(&error) => RunOutcome::Interrupted,
+        Err(error) => {
+            tell(&format!("error: {error:#}"));
+            return RunOutcome::Failed;
+        }
+    };
+    if let Some(cause) = runner.halt_cause() {
+        tell_halt(cause, outcome, has_journal);
+    } else if let Some(advice) = advice(outcome, has_journal) {
+        tell(advice);
+    }
+    outcome
+}
+
+async fn print_results(runner: &mut Runner, progress: &ProgressDisplay) -> Result<()> {
+    while let Some(result) = runner.next_result().await? {
         print_json(&result)?;
         progress.task_ended(&result);
     }
     Ok(())
 }
 
-fn summary(runner: &Runner, run: &Run<'_>, progress: &ProgressDisplay) -> String {
+fn summary(runner: &Runner, progress: &ProgressDisplay, has_journal: bool) -> String {
     let spend = runner.codex().spend();
-    let mut summary = describe::totals(&run.counts(), spend.usage.total_tokens());
-    if runner.has_journal() {
+    let mut summary = describe::totals(&runner.counts(), spend.usage.total_tokens());
+    if has_journal {
         summary += " over all runs";
     }
     if progress.earlier_results() > 0 {
@@ -104,8 +103,11 @@ fn tell_halt(cause: &str, outcome: RunOutcome, has_journal: bool) {
     }
 }
 
-fn tell_notes(notes: &[String]) {
-    for note in notes {
+fn tell_preview(preview: &Preview) {
+    for warning in &preview.warnings {
+        tell(&format!("warning: {warning}"));
+    }
+    for note in &preview.notes {
         tell(&format!("note: {note}"));
     }
 }
@@ -122,19 +124,25 @@ fn advice(outcome: RunOutcome, has_journal: bool) -> Option<&'static str> {
             "A budget is reached. To continue, run the same command with a larger --budget or \
              --task-budget."
         }
-        RunOutcome::Interrupted => "Interrupted. To continue, run the same command again.",
+        _ => "Interrupted. To continue, run the same command again.",
     };
     Some(advice)
 }
 
-/// Prints each task with how far earlier runs got.
-pub(crate) fn dry_run(tasks: &[Task], settings: RunOptions) -> Result<()> {
-    let earlier = tasks::compare_with_earlier_runs(tasks, &settings)?;
-    tell_notes(&earlier.notes);
-    for (task, status) in tasks.iter().zip(earlier.statuses) {
+/// Prints each task as it would run, with how far earlier runs got.
+pub(crate) fn dry_run(tasks: &[Task], options: &RunOptions) -> Result<()> {
+    #[derive(Serialize)]
+    struct Line<'a> {
+        #[serde(flatten)]
+        task: &'a Task,
+        status: TaskStatus,
+    }
+
+    let preview = Preview::new(tasks, options)?;
+    tell_preview(&preview);
+    for (task, status) in tasks.iter().zip(preview.statuses) {
         let status = status.unwrap_or(TaskStatus::Pending);
-        let prompts: Vec<_> = task.inputs.iter().map(|input| input.prompt()).collect();
-        print_json(&json!({"name": task.name, "status": status, "prompts": prompts}))?;
+        print_json(&Line { task, status })?;
     }
     Ok(())
 }

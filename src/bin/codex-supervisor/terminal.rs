@@ -8,14 +8,19 @@ use indicatif::MultiProgress;
 use parking_lot::Mutex;
 use rustix::io::Errno;
 use serde::Serialize;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 /// The rows that a run keeps at the bottom of a terminal. They make way for each printed line.
 pub(crate) static BOARD: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 /// This is remembered, because a terminal that has been closed no longer says that it is one.
 static STDOUT_IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| io::stdout().is_terminal());
-static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+static LOGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
-const MAX_QUEUED_WARNINGS: usize = 100;
+const MAX_QUEUED_WARNINGS: usize = 200;
+/// It is lower, so that there is always room for a warning.
+const MAX_QUEUED_PROGRESS: usize = 100;
 
 /// Control characters, and those that reorder or break a line.
 fn is_unsafe(character: char) -> bool {
@@ -46,6 +51,14 @@ pub(crate) fn print(line: &str) -> io::Result<()> {
     writeln!(io::stdout(), "{}", printable(line))
 }
 
+/// A terminal gets safe lines. Anything else gets every byte, or the patch would not apply.
+pub(crate) fn print_patch(patch: &[u8]) -> io::Result<()> {
+    if !*STDOUT_IS_TERMINAL {
+        return io::stdout().write_all(patch);
+    }
+    String::from_utf8_lossy(patch).lines().try_for_each(print)
+}
+
 /// JSON itself escapes only some of the unsafe characters, so the rest are escaped here.
 pub(crate) fn print_json(value: &impl Serialize) -> io::Result<()> {
     let json = escaped(&serde_json::to_string(value)?, |character| {
@@ -67,36 +80,62 @@ fn clear_board() {
     let _ = BOARD.clear();
 }
 
-/// To be called first. It collects the library's warnings from then on.
+/// To be called first. From then on it collects the library's warnings, and its word on set-ups and
+/// checks.
 pub(crate) fn set_up() {
     LazyLock::force(&STDOUT_IS_TERMINAL);
+    let writer = (|| LogWriter::WARNING)
+        .with_max_level(Level::WARN)
+        .or_else(|| LogWriter::PROGRESS);
+    let filter = Targets::new()
+        .with_default(Level::WARN)
+        .with_target("codex_supervisor::tasks", Level::INFO);
     tracing_subscriber::fmt()
         .without_time()
         .with_level(false)
         .with_target(false)
-        .with_max_level(tracing::Level::WARN)
-        .with_writer(|| WarningWriter)
+        .with_writer(writer)
+        .finish()
+        .with(filter)
         .init();
 }
 
-pub(crate) fn tell_warnings() {
-    let warnings = mem::take(&mut *WARNINGS.lock());
-    for warning in warnings {
-        tell(&format!("warning: {}", warning.trim()));
+pub(crate) fn tell_logs() {
+    let lines = mem::take(&mut *LOGS.lock());
+    for line in lines {
+        tell(&line);
     }
 }
 
-/// Each write is one whole warning. It is only queued, because stderr can block, and the library's
+/// Each write is one whole line. It is only queued, because stderr can block, and the library's
 /// threads must not.
-struct WarningWriter;
+struct LogWriter {
+    prefix: &'static str,
+    max_queued: usize,
+}
 
-impl Write for WarningWriter {
-    fn write(&mut self, warning: &[u8]) -> io::Result<usize> {
-        let mut warnings = WARNINGS.lock();
-        if warnings.len() < MAX_QUEUED_WARNINGS {
-            warnings.push(String::from_utf8_lossy(warning).into_owned());
+impl LogWriter {
+    const WARNING: Self = Self {
+        prefix: "warning: ",
+        max_queued: MAX_QUEUED_WARNINGS,
+    };
+    const PROGRESS: Self = Self {
+        prefix: "",
+        max_queued: MAX_QUEUED_PROGRESS,
+    };
+}
+
+impl Write for LogWriter {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let mut lines = LOGS.lock();
+        if lines.len() < self.max_queued {
+            lines.push(format!(
+                "{}{}",
+                self.prefix,
+                String::from_utf8_lossy(line).trim()
+            ));
         }
-        Ok(warning.len())
+        Ok(line.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -1,0 +1,218 @@
+//! A candidate's worktree and branch. Without them, these steps do nothing.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::super::checkpoint::Change;
+use super::super::git::Worktree;
+use super::super::programs::stopped;
+use super::super::scripts::Script;
+use super::Candidate;
+use crate::budget::Overrun;
+use crate::secrets::shorten;
+use crate::{Error, ErrorKind};
+
+const SUBJECT_CHARS: usize = 200;
+
+impl Candidate<'_> {
+    /// A Git that was killed with an earlier run may have left a lock.
+    pub(super) fn unlock_after_crash(&self) {
+        if self.checkpoint.is_busy
+            && let (Some(worktree), Some(branch)) = (&self.worktree, &self.checkpoint.branch)
+        {
+            worktree.repository.unlock_branch(branch);
+        }
+    }
+
+    /// Makes the worktree ready for a turn.
+    pub(super) async fn begin_editing(&mut self) -> Result<()> {
+        let Some(worktree) = self.worktree.clone() else {
+            return Ok(());
+        };
+        // The turn would be refused too, but only after a set-up that was all in vain.
+        self.run
+            .codex
+            .client
+            .account
+            .check()
+            .map_err(Overrun::to_error)?;
+        self.open(&worktree).await?;
+        if !self.checkpoint.has_edits {
+            self.checkpoint.has_edits = true;
+            self.store_checkpoint().await?;
+        }
+        Ok(())
+    }
+
+    /// Makes the worktree ready for a check, and commits what that is to judge.
+    pub(super) async fn begin_checking(&mut self) -> Result<()> {
+        let Some(worktree) = self.worktree.clone() else {
+            return self.mark_busy().await;
+        };
+        self.open(&worktree).await?;
+        self.commit(&worktree).await
+    }
+
+    /// Commits what is left, and removes the worktree. One whose edits cannot be committed is kept.
+    pub(super) async fn close_worktree(&mut self) -> Result<()> {
+        let Some(worktree) = self.worktree.clone() else {
+            return Ok(());
+        };
+        if self.checkpoint.has_edits && self.checkpoint.failure.is_some() && !self.is_worktree_open
+        {
+            return Ok(());
+        }
+        self.check_for_lost_edits(&worktree)?;
+        if let Err(error) = self.commit(&worktree).await {
+            let cause: Error = error.downcast()?;
+            let message = format!(
+                "the work cannot be committed, and is kept in {:?}: {cause}",
+                worktree.path()
+            );
+            return Err(Error::new(ErrorKind::Git, message).into());
+        }
+        if let Err(cause) = worktree.remove().await {
+            self.result.warn(cause.to_string());
+        }
+        Ok(())
+    }
+
+    /// Afterwards it holds the agent's work and what the set-up made, and no litter of a check's.
+    async fn open(&mut self, worktree: &Worktree) -> Result<()> {
+        if self.stop.is_cancelled() {
+            return Err(stopped().into());
+        }
+        if !self.is_worktree_open {
+            self.mark_busy().await?;
+            self.check_for_lost_edits(worktree)?;
+            if worktree.is_whole() {
+                // A run was killed, and perhaps in the middle of a check.
+                self.has_litter = !self.checkpoint.has_edits;
+            } else {
+                self.create(worktree).await?;
+            }
+            self.is_worktree_open = true;
+        }
+        if self.has_litter
+            && let Some(change) = &self.checkpoint.change
+        {
+            worktree.clear_after_check(&change.commit).await?;
+            self.has_litter = false;
+        }
+        Ok(worktree.check_directory()?)
+    }
+
+    fn check_for_lost_edits(&mut self, worktree: &Worktree) -> Result<()> {
+        if !self.checkpoint.has_edits || worktree.is_whole() {
+            return Ok(());
+        }
+        let path = worktree.path();
+        if path.exists() {
+            let message = format!(
+                "Git no longer knows the worktree {path:?}, which may hold edits: save them, and remove it"
+            );
+            return Err(Error::new(ErrorKind::Git, message).into());
+        }
+        self.checkpoint.has_edits = false;
+        self.result.warn(format!(
+            "the worktree {path:?} was removed before its last edits were committed"
+        ));
+        Ok(())
+    }
+
+    async fn create(&mut self, worktree: &Worktree) -> Result<()> {
+        // A leftover that is still on the branch would keep Git from setting that.
+        worktree.remove().await?;
+        let change = self.prepare_branch(worktree).await?;
+        let Some(setup) = &self.task.setup else {
+            worktree.create(&change.commit).await?;
+            return Ok(worktree.finish().await?);
+        };
+
+        worktree.create(&change.base).await?;
+        worktree.check_directory()?;
+        let script = Script {
+            text: setup,
+            options: &self.options,
+            directory: &worktree.directory,
+            timeout: self
+                .task
+                .timeout
+                .or(self.run.options.turn.timeout)
+                .unwrap_or(Duration::MAX),
+            stop: &self.stop,
+        };
+        tracing::info!("{}: setting up", self.result.name);
+        if let Some(failure) = self
+            .run
+            .scripts
+            .run_unsandboxed(script)
+            .await?
+            .failure_in_words()
+        {
+            return Err(Error::new(ErrorKind::SetupFailed, format!("the set-up {failure}")).into());
+        }
+        Ok(worktree
+            .finish_after_setup(&change.base, &change.commit)
+            .await?)
+    }
+
+    /// Decides from which commit the worktree goes on, and has the branch point there.
+    async fn prepare_branch(&mut self, worktree: &Worktree) -> Result<Change> {
+        let repository = &worktree.repository;
+        let mut change = match self.checkpoint.change.clone() {
+            Some(change) => change,
+            None => Change::starting_at(repository.merge(self.sources).await?, &repository.base),
+        };
+        change.git_dir = repository.git_dir.to_string_lossy().into_owned();
+
+        if let Some(branch) = self.branch.clone() {
+            // The user may have added to the branch since the last run.
+            if self.checkpoint.change.is_some()
+                && let Some(tip) = repository.tip_of(&branch).await?
+            {
+                change.files = repository.files_changed(&change.start, &tip).await?;
+                change.commit = tip;
+            }
+            self.thread
+                .set_branch(&mut self.checkpoint, repository, branch, &change.commit)
+                .await?;
+        }
+        self.checkpoint.change = Some(change.clone());
+        self.store_checkpoint().await?;
+        Ok(change)
+    }
+
+    async fn commit(&mut self, worktree: &Worktree) -> Result<()> {
+        let message = self.commit_message();
+        let (true, Some(change)) = (self.checkpoint.has_edits, &mut self.checkpoint.change) else {
+            return Ok(());
+        };
+        let commit = worktree.commit(&change.commit, &message).await?;
+        change.files = worktree
+            .repository
+            .files_changed(&change.start, &commit)
+            .await?;
+        change.commit = commit;
+        self.checkpoint.has_edits = false;
+        self.store_checkpoint().await
+    }
+
+    fn commit_message(&self) -> String {
+        let subject = match self.checkpoint.rounds.len() {
+            0 => {
+                let prompt = self
+                    .task
+                    .inputs
+                    .first()
+                    .map(|input| input.prompt())
+                    .unwrap_or_default();
+                prompt.trim().lines().next().unwrap_or_default().to_owned()
+            }
+            round => format!("Go on after round {round} of the check"),
+        };
+        let subject = shorten(&format!("{}: {subject}", self.task.name), SUBJECT_CHARS);
+        subject.replace(char::is_control, " ")
+    }
+}

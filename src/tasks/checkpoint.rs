@@ -1,0 +1,95 @@
+//! How far the host's own steps of a task have got. The journal keeps it beside the task's turns.
+
+use serde::{Deserialize, Serialize};
+
+use crate::journal::{Failure, ThreadRecord};
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", default)]
+pub(super) struct Checkpoint {
+    /// A run is at work on the task, or was killed at it.
+    pub(super) is_busy: bool,
+    /// It is stored before the branch is made, so that a later run knows the branch for its own.
+    pub(super) branch: Option<String>,
+    pub(super) change: Option<Change>,
+    /// A turn has begun since the last commit. Otherwise, whatever else the worktree holds is litter.
+    pub(super) has_edits: bool,
+    /// That of a step other than a turn or a check. It stands until the task is retried.
+    pub(super) failure: Option<Failure>,
+    pub(super) rounds: Vec<Round>,
+    /// The rounds before this one no longer count against the limit, and decide nothing.
+    pub(super) first_counted_round: usize,
+    /// How many the task has, if it has several. Each has a thread and a checkpoint of its own.
+    pub(super) candidates: Option<usize>,
+    /// The position of the candidate that passed first.
+    pub(super) winner: Option<usize>,
+}
+
+impl Checkpoint {
+    pub(super) fn of(record: &ThreadRecord) -> Self {
+        Self::deserialize(&record.checkpoint).unwrap_or_default()
+    }
+
+    pub(super) fn counted_rounds(&self) -> &[Round] {
+        self.rounds
+            .get(self.first_counted_round..)
+            .unwrap_or_default()
+    }
+
+    /// The check has to run again, and gets all its rounds again.
+    pub(super) fn count_rounds_anew(&mut self) {
+        self.first_counted_round = self.rounds.len();
+    }
+}
+
+/// What has been committed of a task's work.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) struct Change {
+    pub(super) git_dir: String,
+    /// The run's base, on which the set-up runs.
+    pub(super) base: String,
+    /// The base with the work of the tasks that this one comes after.
+    pub(super) start: String,
+    pub(super) commit: String,
+    /// Those that differ between the last two.
+    pub(super) files: Vec<String>,
+}
+
+impl Change {
+    pub(super) fn starting_at(start: String, base: &str) -> Self {
+        Self {
+            git_dir: String::new(),
+            base: base.to_owned(),
+            commit: start.clone(),
+            start,
+            files: Vec::new(),
+        }
+    }
+}
+
+/// One run of a task's check.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) struct Round {
+    /// How many of the task's prompts its conversation had had. More can be added later.
+    pub(super) prompts: usize,
+    /// A hash of the check, which may hold a secret.
+    pub(super) check_hash: String,
+    pub(super) exit_code: Option<i32>,
+    pub(super) output: String,
+    /// Such as "failed with exit code 1". `None` if it passed.
+    pub(super) problem: Option<String>,
+    /// The prompt that the agent gets about it. It is kept, because a turn's prompt must not change.
+    pub(super) feedback: Option<String>,
+}
+
+/// What holds for all runs on one state folder.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", default)]
+pub(super) struct RunRecord {
+    /// It is in the names of the worktrees.
+    pub(super) id: Option<String>,
+    /// The commit from which tasks start, by the root of their checkout.
+    pub(super) bases: std::collections::BTreeMap<String, String>,
+}

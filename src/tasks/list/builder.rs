@@ -1,0 +1,308 @@
+//! Makes tasks of rows, with the templates and defaults that hold for the whole list.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use super::super::error::Problems;
+use super::super::task::{CheckedSchemas, Task};
+use super::ListReader;
+use super::row::{Columns, Keys, Row};
+use super::template::Template;
+use super::text::{MAX_BYTES, read_prompt_file};
+use crate::Input;
+use crate::secrets::shorten;
+
+/// How much of the columns' names an error quotes.
+const COLUMNS_CHARS: usize = 500;
+
+pub(super) struct Templates {
+    pub(super) prompt: Option<Template>,
+    pub(super) name: Option<Template>,
+    branch: Option<Template>,
+    setup: Option<Template>,
+    check: Option<Template>,
+}
+
+impl Templates {
+    pub(super) fn parse(reader: &ListReader) -> Result<Self> {
+        let text = |flag, source: &Option<String>| {
+            source
+                .as_ref()
+                .map(|it| Template::text(flag, it))
+                .transpose()
+        };
+        let shell = |flag, source: &Option<String>| {
+            source
+                .as_ref()
+                .map(|it| Template::shell(flag, it))
+                .transpose()
+        };
+        Ok(Self {
+            prompt: text("--prompt", &reader.prompt)?,
+            name: text("--name", &reader.name)?,
+            branch: text("--branch", &reader.branch)?,
+            setup: shell("--setup", &reader.setup)?,
+            check: shell("--check", &reader.check)?,
+        })
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Template> {
+        [
+            &self.name,
+            &self.prompt,
+            &self.branch,
+            &self.setup,
+            &self.check,
+        ]
+        .into_iter()
+        .flatten()
+    }
+
+    pub(super) fn are_used(&self) -> bool {
+        self.all().next().is_some()
+    }
+
+    pub(super) fn use_column(&self, name: &str) -> bool {
+        self.all()
+            .flat_map(Template::columns)
+            .any(|column| column == name)
+    }
+
+    /// A column that the prompt or the name speaks of is the task's subject. If it is called `model`,
+    /// it does not mean the agent's.
+    pub(super) fn is_only_data(&self, name: &str) -> bool {
+        let mut columns = self
+            .prompt
+            .iter()
+            .chain(&self.name)
+            .flat_map(Template::columns);
+        !matches!(name, "name" | "working-directory") && columns.any(|column| column == name)
+    }
+
+    /// It fails for a placeholder that is none of these columns.
+    pub(super) fn check_columns(&self, columns: &[String]) -> Result<()> {
+        for template in self.all() {
+            // Without such a column, `{name}` is the task's name.
+            let is_tasks_name = |name| name == "name" && template.flag != "--name";
+            for name in template.columns() {
+                if !is_tasks_name(name) && !columns.iter().any(|column| column == name) {
+                    return Err(unknown_column(template, name, columns.iter()));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn unknown_column<'a>(
+    template: &Template,
+    name: &str,
+    columns: impl Iterator<Item = &'a String>,
+) -> anyhow::Error {
+    let columns: Vec<_> = columns
+        .filter(|name| !name.is_empty())
+        .map(String::as_str)
+        .collect();
+    anyhow!(
+        "{} has {{{name}}}, but the columns are: {} (write `{{{{` and `}}}}` for braces)",
+        template.flag,
+        shorten(&columns.join(", "), COLUMNS_CHARS)
+    )
+}
+
+pub(super) struct ListBuilder<'a> {
+    reader: &'a ListReader,
+    pub(super) templates: &'a Templates,
+    /// It names the list in errors.
+    source: &'a str,
+    tasks: Vec<Task>,
+    rows: usize,
+    problems: Problems,
+    places_by_name: HashMap<String, String>,
+    schemas: CheckedSchemas,
+    /// Each task keeps its own copy of what a prompt file or a template gives.
+    added_bytes: usize,
+    has_used_prompt_template: bool,
+}
+
+impl<'a> ListBuilder<'a> {
+    pub(super) fn new(reader: &'a ListReader, templates: &'a Templates, source: &'a str) -> Self {
+        Self {
+            reader,
+            templates,
+            source,
+            tasks: Vec::new(),
+            rows: 0,
+            problems: Problems::default(),
+            places_by_name: HashMap::new(),
+            schemas: CheckedSchemas::default(),
+            added_bytes: 0,
+            has_used_prompt_template: false,
+        }
+    }
+
+    /// It fails only once there is no point in reading on.
+    pub(super) fn add_line(&mut self, line: usize, row: Result<Row>) -> Result<()> {
+        self.add(format!("line {line}"), Some(line), row)
+    }
+
+    /// As [`add_line`](Self::add_line), for a row that stands for a file.
+    pub(super) fn add_file(&mut self, path: &str, row: Result<Row>) -> Result<()> {
+        self.add(format!("the file {path:?}"), None, row)
+    }
+
+    pub(super) fn row_of_cells(&self, columns: Columns) -> Result<Row> {
+        Row::from_cells(columns, |name| self.templates.is_only_data(name))
+    }
+
+    pub(super) fn check_columns(&self, columns: &[String]) -> Result<()> {
+        self.templates
+            .check_columns(columns)
+            .context(self.source.to_owned())
+    }
+
+    pub(super) fn count_bytes(&mut self, text: &str) {
+        self.added_bytes += text.len();
+    }
+
+    fn add(&mut self, place: String, line: Option<usize>, row: Result<Row>) -> Result<()> {
+        self.rows += 1;
+        let source = self.source;
+        match row.and_then(|row| self.task_of(row)) {
+            Ok(mut task) => match self.places_by_name.insert(task.name.clone(), place.clone()) {
+                Some(earlier) => self.problems.add(format!(
+                    "{source}, {place}: the name {:?} is also on {earlier}",
+                    task.name
+                ))?,
+                None => {
+                    task.line = line;
+                    self.tasks.push(task);
+                }
+            },
+            Err(problem) => self
+                .problems
+                .add(format!("{source}, {place}: {problem:#}"))?,
+        }
+        if self.added_bytes > MAX_BYTES {
+            self.problems.add(format!(
+                "{source}, {place}: the prompt files and templates up to here are larger than {} \
+                 MiB together: split the list",
+                MAX_BYTES >> 20
+            ))?;
+            return self.problems.check();
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(self) -> Result<Vec<Task>> {
+        self.problems.check()?;
+        ensure!(!self.tasks.is_empty(), "{} has no tasks", self.source);
+        ensure!(
+            self.has_used_prompt_template || self.templates.prompt.is_none(),
+            "--prompt would not be used, as every task has its own: to add to those, put {{prompt}} in it"
+        );
+        let reader = self.reader;
+        let needs_worktree =
+            reader.branch.is_some() || reader.setup.is_some() || reader.requires_change;
+        ensure!(
+            !needs_worktree || self.tasks.iter().any(|task| task.has_worktree),
+            "--branch, --setup and --require-change need --worktree"
+        );
+        Ok(self.tasks)
+    }
+
+    fn task_of(&mut self, row: Row) -> Result<Task> {
+        let Row { columns, mut keys } = row;
+        let templates = self.templates;
+        let name = match (&templates.name, keys.name.take()) {
+            (Some(template), _) => self.expand(template, &columns, None)?,
+            (None, Some(name)) => name,
+            // Rows are counted, and not lines, so that blank ones make no difference.
+            (None, None) => format!("task-{}", self.rows),
+        };
+
+        let mut prompts = self.prompts_of(&mut keys, &columns, &name)?.into_iter();
+        let mut first = Input::from(prompts.next().unwrap_or_default());
+        for image in keys.images.take().unwrap_or_default() {
+            first = first.local_image(image);
+        }
+        let mut task = Task::new(name, first);
+        task.inputs.extend(prompts.map(Input::from));
+
+        task.has_worktree = keys.worktree.unwrap_or(self.reader.has_worktree);
+        task.check_rounds = self.reader.check_rounds.unwrap_or(task.check_rounds);
+        task.check_timeout = self.reader.check_timeout.unwrap_or(task.check_timeout);
+        task.requires_change = task.has_worktree && self.reader.requires_change;
+        let mut own_or_expanded = |own: &mut Option<String>,
+                                   template: &Option<Template>,
+                                   applies| {
+            match (own.take(), template) {
+                (None, Some(template)) if applies => {
+                    self.expand(template, &columns, Some(&task.name)).map(Some)
+                }
+                (own, _) => Ok(own),
+            }
+        };
+        task.branch = own_or_expanded(&mut keys.branch, &templates.branch, task.has_worktree)?;
+        task.setup = own_or_expanded(&mut keys.setup, &templates.setup, task.has_worktree)?;
+        task.check = own_or_expanded(&mut keys.check, &templates.check, true)?;
+
+        let mut task = keys.apply(task)?;
+        task.validate(&mut self.schemas)?;
+        task.output_schema = task
+            .output_schema
+            .map(|text| self.schemas.shared_copy(text));
+        Ok(task)
+    }
+
+    fn prompts_of(
+        &mut self,
+        keys: &mut Keys,
+        columns: &Columns,
+        name: &str,
+    ) -> Result<Vec<String>> {
+        let own = (
+            keys.prompt.take(),
+            keys.prompts.take(),
+            keys.prompt_file.take(),
+        );
+        let prompt = match (own, &self.templates.prompt) {
+            ((Some(prompt), None, None), _) => prompt,
+            ((None, Some(prompts), None), _) if !prompts.is_empty() => return Ok(prompts),
+            ((None, None, Some(path)), _) => {
+                let prompt = read_prompt_file(&path)
+                    .with_context(|| format!("cannot use the prompt-file {path:?}"))?;
+                self.count_bytes(&prompt);
+                prompt
+            }
+            ((None, None, None), Some(template)) => {
+                self.has_used_prompt_template = true;
+                self.expand(template, columns, Some(name))?
+            }
+            _ => bail!(
+                "a task needs either `prompt`, or `prompt-file`, or a list of `prompts` that is \
+                 not empty"
+            ),
+        };
+        Ok(vec![prompt])
+    }
+
+    fn expand(
+        &mut self,
+        template: &Template,
+        columns: &Columns,
+        task_name: Option<&str>,
+    ) -> Result<String> {
+        let value_of = |name: &str| match columns.get(name) {
+            Some(value) => Some(value.as_str()),
+            None if name == "name" => task_name,
+            None => None,
+        };
+        let expanded = template
+            .expand(value_of)
+            .map_err(|name| unknown_column(template, name, columns.keys()))?;
+        self.count_bytes(&expanded);
+        Ok(expanded)
+    }
+}

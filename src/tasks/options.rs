@@ -1,0 +1,131 @@
+//! What holds for all tasks of a run.
+
+use std::path::PathBuf;
+
+use super::task::Task;
+use crate::{CodexOptions, ThreadOptions, TurnOptions};
+
+const DEFAULT_JOBS: usize = 8;
+
+/// How a list of tasks is run.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct RunOptions {
+    pub(super) codex: CodexOptions,
+    pub(super) thread: ThreadOptions,
+    pub(super) turn: TurnOptions,
+    pub(super) state: Option<PathBuf>,
+    pub(super) jobs: usize,
+    pub(super) check_jobs: Option<usize>,
+    pub(super) base: String,
+    pub(super) task_budget: Option<u64>,
+    pub(super) retry_failed: bool,
+}
+
+impl Default for RunOptions {
+    fn default() -> Self {
+        Self {
+            codex: CodexOptions::new(),
+            thread: ThreadOptions::new(),
+            turn: TurnOptions::new(),
+            state: None,
+            jobs: DEFAULT_JOBS,
+            check_jobs: None,
+            base: "HEAD".to_owned(),
+            task_budget: None,
+            retry_failed: false,
+        }
+    }
+}
+
+impl RunOptions {
+    /// Eight tasks at once, with no state folder.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The options of the run's client.
+    pub fn codex(mut self, options: CodexOptions) -> Self {
+        self.codex = options;
+        self
+    }
+
+    /// The options of each task's thread, as far as the task does not replace them.
+    pub fn thread(mut self, options: ThreadOptions) -> Self {
+        self.thread = options;
+        self
+    }
+
+    /// The options of each turn, as far as the task does not replace them.
+    pub fn turn(mut self, options: TurnOptions) -> Self {
+        self.turn = options;
+        self
+    }
+
+    /// Keeps a [journal](crate::journal) and the worktrees in this folder, so that a later run of the
+    /// same list repeats nothing.
+    pub fn state(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.state = Some(folder.into());
+        self
+    }
+
+    /// How many tasks run at once. The default is 8.
+    pub fn jobs(mut self, count: usize) -> Self {
+        self.jobs = count;
+        self
+    }
+
+    /// How many checks and set-ups run at once. The default is the number of [`jobs`](Self::jobs).
+    pub fn check_jobs(mut self, count: usize) -> Self {
+        self.check_jobs = Some(count);
+        self
+    }
+
+    /// Where worktrees start. The default is `HEAD`. It is resolved once, and a state folder keeps
+    /// the commit.
+    pub fn base(mut self, reference: impl Into<String>) -> Self {
+        self.base = reference.into();
+        self
+    }
+
+    /// How many tokens each task may use, over all its turns and all runs. Its candidates get equal
+    /// shares. It needs an app-server [`Transport`](crate::Transport).
+    pub fn task_budget(mut self, tokens: u64) -> Self {
+        self.task_budget = Some(tokens);
+        self
+    }
+
+    /// Takes up tasks that failed in an earlier run, instead of reporting them again.
+    pub fn retry_failed(mut self, retries: bool) -> Self {
+        self.retry_failed = retries;
+        self
+    }
+
+    /// The working directory is that in the user's checkout, also for a task with a worktree.
+    pub(super) fn thread_options_for(&self, task: &Task) -> ThreadOptions {
+        let mut options = self.thread.clone();
+        if let Some(model) = &task.model {
+            options = options.model(model);
+        }
+        if let Some(directory) = &task.working_directory {
+            options = options.working_directory(directory);
+        }
+        if let Some(mode) = task.sandbox_mode {
+            options = options.sandbox_mode(mode);
+        }
+        options.overrides.env.extend_from_slice(&task.overrides.env);
+        options
+            .overrides
+            .config
+            .extend_from_slice(&task.overrides.config);
+        options
+    }
+
+    pub(super) fn directory_of(&self, task: &Task) -> PathBuf {
+        let directory = task
+            .working_directory
+            .as_ref()
+            .or(self.thread.working_directory.as_ref());
+        directory.cloned().unwrap_or_else(|| ".".into())
+    }
+}

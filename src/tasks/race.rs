@@ -1,0 +1,150 @@
+//! Runs a task's candidates at once, and keeps the first that passes.
+
+use anyhow::Result;
+use futures_util::TryStreamExt;
+use futures_util::stream::FuturesUnordered;
+
+use super::candidate::Candidate;
+use super::checkpoint::{Change, Checkpoint};
+use super::git::Repository;
+use super::result::TaskStatus;
+use super::scheduler::{Permission, TaskEnd};
+use super::shared::Assignment;
+use super::thread::TaskThread;
+use crate::journal::Failure;
+use crate::{Error, ErrorKind};
+
+struct Race<'a> {
+    assignment: Assignment<'a>,
+    /// It is the task's own, and has no turns.
+    thread: TaskThread,
+    checkpoint: Checkpoint,
+}
+
+pub(super) async fn run_candidates(assignment: Assignment<'_>) -> Result<TaskEnd> {
+    let task = &assignment.run.tasks[assignment.index];
+    let thread = assignment.run.record_of(&task.name);
+    let checkpoint = thread
+        .record()
+        .await?
+        .as_ref()
+        .map(Checkpoint::of)
+        .unwrap_or_default();
+    let mut race = Race {
+        assignment,
+        thread,
+        checkpoint,
+    };
+    if race.checkpoint.candidates.is_none() {
+        if assignment.permission != Permission::Run {
+            return Ok(TaskEnd::pending(&task.name));
+        }
+        race.checkpoint.candidates = Some(task.candidates);
+        race.thread.store_checkpoint(&race.checkpoint).await?;
+    }
+
+    let mut ends = race.run().await?;
+    let results: Vec<_> = ends.iter().map(|(end, _)| end.result.clone()).collect();
+    let (mut end, kept) = ends.swap_remove(race.position_to_keep(&ends));
+    let result = &mut end.result;
+    result.name.clone_from(&task.name);
+    result.is_from_this_run |=
+        race.checkpoint.winner.is_none() && results.iter().any(|result| result.is_from_this_run);
+    result.set_totals(&results);
+    result.commit = None;
+    result.files_changed = None;
+
+    if matches!(result.status, TaskStatus::Completed | TaskStatus::Failed)
+        && let (Some(change), Some(repository), Some(branch)) = (
+            kept.change,
+            assignment.run.repository_of(assignment.index),
+            task.branch_name(),
+        )
+        && let Err(error) = race.publish(repository, branch, change).await
+    {
+        result.set_failure(Failure::from(&error.downcast::<Error>()?));
+    }
+    result.set_change(&race.checkpoint);
+    if result.status != TaskStatus::Pending {
+        race.thread.store_result(result).await?;
+    }
+    Ok(end)
+}
+
+impl Race<'_> {
+    /// Returns once all candidates have ended, in their order.
+    async fn run(&mut self) -> Result<Vec<(TaskEnd, Checkpoint)>> {
+        let run = self.assignment.run;
+        let stop = run.interrupt.child_token();
+        let mut running = FuturesUnordered::new();
+        for (position, name) in run.tasks[self.assignment.index]
+            .thread_names()
+            .iter()
+            .enumerate()
+        {
+            let mut assignment = self.assignment;
+            // One that lost in an earlier run may still have a worktree to remove.
+            if self
+                .checkpoint
+                .winner
+                .is_some_and(|winner| winner != position)
+            {
+                assignment.permission = Permission::LookUp;
+            }
+            let candidate = Candidate::new(assignment, name, stop.clone()).await?;
+            running.push(async move { anyhow::Ok((position, candidate.run().await?)) });
+        }
+
+        let mut ends = Vec::new();
+        while let Some((position, (end, checkpoint))) = running.try_next().await? {
+            if end.result.status == TaskStatus::Completed && self.checkpoint.winner.is_none() {
+                self.checkpoint.winner = Some(position);
+                self.thread.store_checkpoint(&self.checkpoint).await?;
+                stop.cancel();
+            }
+            ends.push((position, (end, checkpoint)));
+        }
+        ends.sort_by_key(|(position, _)| *position);
+        Ok(ends.into_iter().map(|(_, end)| end).collect())
+    }
+
+    /// With no winner, one that may yet pass speaks for the task, or else the first.
+    fn position_to_keep(&self, ends: &[(TaskEnd, Checkpoint)]) -> usize {
+        let is_unfinished = |(end, _): &(TaskEnd, _)| end.result.status != TaskStatus::Failed;
+        self.checkpoint
+            .winner
+            .or_else(|| ends.iter().position(is_unfinished))
+            .unwrap_or(0)
+    }
+
+    /// Has the task's branch point at a candidate's commit.
+    async fn publish(
+        &mut self,
+        repository: &Repository,
+        branch: String,
+        change: Change,
+    ) -> Result<()> {
+        let published = self.checkpoint.change.as_ref().map(|change| &change.commit);
+        if published == Some(&change.commit) {
+            return Ok(());
+        }
+        if self.checkpoint.branch.is_some() {
+            repository.unlock_branch(&branch);
+            let tip = repository.tip_of(&branch).await?;
+            if published.is_some()
+                && tip.is_some_and(|tip| Some(&tip) != published && tip != change.commit)
+            {
+                let message = format!(
+                    "someone else has changed the branch {branch:?}: rename it, to make way for {}",
+                    change.commit
+                );
+                return Err(Error::new(ErrorKind::Git, message).into());
+            }
+        }
+        self.thread
+            .set_branch(&mut self.checkpoint, repository, branch, &change.commit)
+            .await?;
+        self.checkpoint.change = Some(change);
+        self.thread.store_checkpoint(&self.checkpoint).await
+    }
+}

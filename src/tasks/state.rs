@@ -1,0 +1,147 @@
+//! Reads what a state folder holds of tasks.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use super::checkpoint::Checkpoint;
+use super::error::{Error, Result};
+use super::git;
+use super::result::{TaskResult, TaskStatus};
+use super::task::thread_names;
+use crate::journal::{Reader, ThreadRecord};
+
+/// Reads a run's state folder, also while the run is alive. It blocks, and writes nothing.
+#[derive(Debug)]
+pub struct StateReader {
+    folder: PathBuf,
+    reader: Reader,
+    is_live: bool,
+}
+
+impl StateReader {
+    /// Whether a run is alive is settled now.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Journal`], also if the folder has no journal.
+    pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
+        let reader = Reader::open(&folder).map_err(Error::Journal)?;
+        Ok(Self {
+            folder: folder.as_ref().to_owned(),
+            is_live: reader.has_writer(),
+            reader,
+        })
+    }
+
+    /// The journal, for the turns and events of [`threads`](Self::threads).
+    pub fn journal(&self) -> &Reader {
+        &self.reader
+    }
+
+    /// How far each task has got, in the order in which they were first listed.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Journal`], here or in place of a result.
+    pub fn results(&self) -> Result<impl Iterator<Item = Result<TaskResult>>> {
+        let names = self.reader.names().map_err(Error::Journal)?;
+        // A task is stored before its candidates, which are no tasks themselves.
+        let mut candidates = HashSet::new();
+        let mut result_of = move |name: String| {
+            if candidates.remove(&name) {
+                return Ok(None);
+            }
+            let record = self.record(&name)?;
+            candidates.extend(candidate_names(&record));
+            self.result_of(&record).map(Some)
+        };
+        Ok(names
+            .into_iter()
+            .filter_map(move |name| result_of(name).transpose()))
+    }
+
+    /// How far one task has got.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Refused`] if there is no such task, or [`Error::Journal`].
+    pub fn result(&self, name: &str) -> Result<TaskResult> {
+        self.result_of(&self.record(name)?)
+    }
+
+    /// The task's thread, or those of its candidates.
+    ///
+    /// # Errors
+    ///
+    /// As [`result`](Self::result).
+    pub fn threads(&self, name: &str) -> Result<Vec<ThreadRecord>> {
+        let record = self.record(name)?;
+        if Checkpoint::of(&record).candidates.is_none() {
+            return Ok(vec![record]);
+        }
+        self.candidates_of(&record)
+    }
+
+    /// What the task has committed, as a patch. The work of the tasks before it is left out. These
+    /// are an agent's bytes, which are not safe to show on a terminal.
+    ///
+    /// # Errors
+    ///
+    /// As [`result`](Self::result). It is refused too if the task has no branch, or Git fails.
+    pub fn diff(&self, name: &str) -> Result<Vec<u8>> {
+        let Some(change) = Checkpoint::of(&self.record(name)?).change else {
+            return Err(Error::Refused(format!(
+                "the task {name:?} has no branch: it has not begun, or was run without --worktree"
+            )));
+        };
+        git::diff(change.git_dir.as_ref(), &change.start, &change.commit)
+            .map_err(|cause| Error::Refused(cause.to_string()))
+    }
+
+    pub(super) fn result_of(&self, record: &ThreadRecord) -> Result<TaskResult> {
+        let mut result = TaskResult::from_record(record, self.is_live);
+        let candidates = self.candidates_of(record)?;
+        let candidates: Vec<_> = candidates
+            .iter()
+            .map(|record| TaskResult::from_record(record, self.is_live))
+            .collect();
+        if candidates.is_empty() {
+            return Ok(result);
+        }
+        let is_running = candidates
+            .iter()
+            .any(|candidate| candidate.status == TaskStatus::Running);
+        if is_running || result.status == TaskStatus::Pending {
+            result = TaskResult::pending(&record.name);
+            result.status = if self.is_live {
+                TaskStatus::Running
+            } else {
+                TaskStatus::Interrupted
+            };
+        }
+        result.set_totals(&candidates);
+        Ok(result)
+    }
+
+    fn candidates_of(&self, record: &ThreadRecord) -> Result<Vec<ThreadRecord>> {
+        let mut records = Vec::new();
+        for name in candidate_names(record) {
+            records.extend(self.reader.thread(&name).map_err(Error::Journal)?);
+        }
+        Ok(records)
+    }
+
+    fn record(&self, name: &str) -> Result<ThreadRecord> {
+        let record = self.reader.thread(name).map_err(Error::Journal)?;
+        record.ok_or_else(|| {
+            Error::Refused(format!("there is no task {name:?} in {:?}", self.folder))
+        })
+    }
+}
+
+fn candidate_names(record: &ThreadRecord) -> Vec<String> {
+    match Checkpoint::of(record).candidates {
+        Some(count) => thread_names(&record.name, count),
+        None => Vec::new(),
+    }
+}

@@ -1,0 +1,181 @@
+//! A task's thread, with or without a journal. An error here means that the journal is unusable.
+
+use anyhow::Result;
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use super::checkpoint::Checkpoint;
+use super::git::Repository;
+use super::programs::stopped;
+use super::result::TaskResult;
+use super::settings::TaskSettings;
+use crate::journal::{self, NamedThread, Source, ThreadRecord, TurnRecord};
+use crate::{Callbacks, Input, Thread, Turn, TurnOptions};
+
+/// The key in a task's note which says that its failure was not its own.
+const LEFT_FOR_NEXT_RUN: &str = "left-for-next-run";
+
+/// One turn that a task asks for.
+#[derive(Clone)]
+pub(super) struct Step {
+    pub(super) key: String,
+    pub(super) input: Input,
+    pub(super) options: TurnOptions,
+}
+
+pub(super) enum TaskThread {
+    Plain(Thread),
+    Journalled(Box<NamedThread>),
+}
+
+impl TaskThread {
+    /// It fails if the journal has another prompt, images or schema under the step's key.
+    pub(super) async fn look_up(&self, step: &Step) -> Result<Option<TurnRecord>> {
+        let Self::Journalled(thread) = self else {
+            return Ok(None);
+        };
+        match thread.look_up(&step.key, &step.input, &step.options).await {
+            // The input is unusable, as when another task has removed an image. Running the turn
+            // will report that.
+            Err(journal::Error::Codex(_)) => Ok(None),
+            found => Ok(found?),
+        }
+    }
+
+    /// A turn that is stopped has ended too when this returns.
+    pub(super) async fn run(
+        &self,
+        step: Step,
+        stop: &CancellationToken,
+    ) -> Result<crate::Result<(Turn, Source)>> {
+        let thread = match self {
+            Self::Plain(thread) => return Ok(run_plain(thread, step, stop).await),
+            Self::Journalled(thread) => thread,
+        };
+        match stop
+            .run_until_cancelled(thread.run(&step.key, step.input, step.options))
+            .await
+        {
+            Some(Ok(turn)) => Ok(Ok(turn)),
+            Some(Err(journal::Error::Codex(error))) => Ok(Err(error)),
+            Some(Err(error)) => Err(error.into()),
+            None => {
+                thread.wait_until_idle().await;
+                Ok(Err(stopped()))
+            }
+        }
+    }
+
+    pub(super) async fn record(&self) -> Result<Option<ThreadRecord>> {
+        match self {
+            Self::Plain(_) => Ok(None),
+            Self::Journalled(thread) => Ok(thread.record().await?),
+        }
+    }
+
+    pub(super) async fn tokens_used(&self) -> Result<u64> {
+        let usage = match self {
+            Self::Plain(thread) => thread.spend().usage,
+            Self::Journalled(_) => self
+                .record()
+                .await?
+                .map(|record| record.usage)
+                .unwrap_or_default(),
+        };
+        Ok(usage.total_tokens())
+    }
+
+    /// Completes the result with what is known of the whole thread.
+    pub(super) async fn fill_in(&self, result: &mut TaskResult) -> Result<()> {
+        if let Self::Plain(thread) = self {
+            result.thread_id = thread.id();
+            result.set_usage(thread.spend().usage);
+        } else if let Some(record) = self.record().await? {
+            result.take_counts_from(&record);
+        }
+        Ok(())
+    }
+
+    pub(super) async fn store_result(&self, result: &TaskResult) -> Result<()> {
+        if let Self::Journalled(thread) = self {
+            thread.set_note(json!(result)).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn store_checkpoint(&self, checkpoint: &Checkpoint) -> Result<()> {
+        if let Self::Journalled(thread) = self {
+            thread.set_checkpoint(json!(checkpoint)).await?;
+        }
+        Ok(())
+    }
+
+    /// The branch is stored as the task's before it is made, so that no crash can leave one that a
+    /// later run would take for a stranger's. Git's refusal is a [`crate::Error`].
+    pub(super) async fn set_branch(
+        &self,
+        checkpoint: &mut Checkpoint,
+        repository: &Repository,
+        branch: String,
+        commit: &str,
+    ) -> Result<()> {
+        let is_own = checkpoint.branch.replace(branch.clone()).is_some();
+        self.store_checkpoint(checkpoint).await?;
+        let outcome = repository.set_branch(&branch, commit, is_own).await;
+        // Someone else may have made a branch of that name since the run began.
+        if outcome.is_err() && !is_own {
+            checkpoint.branch = None;
+            self.store_checkpoint(checkpoint).await?;
+        }
+        Ok(outcome?)
+    }
+
+    pub(super) async fn store_settings(
+        &self,
+        settings: impl FnOnce() -> TaskSettings,
+    ) -> Result<()> {
+        if let Self::Journalled(thread) = self {
+            thread.set_settings(json!(settings())).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn start_over(&self) -> Result<()> {
+        if let Self::Journalled(thread) = self {
+            thread.start_over().await?;
+        }
+        Ok(())
+    }
+
+    /// Has the next run take up this task's failure without being asked to.
+    pub(super) async fn leave_for_next_run(&self) -> Result<()> {
+        if let Self::Journalled(thread) = self
+            && let Some(mut record) = thread.record().await?
+            && let Some(note) = record.note.as_object_mut()
+        {
+            note.insert(LEFT_FOR_NEXT_RUN.to_owned(), true.into());
+            thread.set_note(record.note).await?;
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn was_left_for_next_run(record: &ThreadRecord) -> bool {
+    record.note[LEFT_FOR_NEXT_RUN] == true
+}
+
+async fn run_plain(
+    thread: &Thread,
+    step: Step,
+    stop: &CancellationToken,
+) -> crate::Result<(Turn, Source)> {
+    let turn = thread.run_streamed(step.input, step.options, Callbacks::new())?;
+    if stop
+        .run_until_cancelled(turn.clone().into_future())
+        .await
+        .is_none()
+    {
+        turn.cancel();
+    }
+    Ok((turn.await?, Source::Ran))
+}
