@@ -3,6 +3,7 @@
 
 pub mod daemons;
 pub mod faults;
+pub mod git;
 pub mod host;
 pub mod live;
 pub mod processes;
