@@ -4,6 +4,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod checks;
 mod cleanup;
 mod command_line;
 mod exec_only;
