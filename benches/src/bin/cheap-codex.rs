@@ -1,9 +1,10 @@
 //! A CLI that does as little as it can, so that it is not what is measured.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::time::Duration;
 use std::{env, process, thread};
 
@@ -23,6 +24,12 @@ fn main() -> io::Result<()> {
     let number = |text: &str| text.parse::<u64>().unwrap();
     match mode.split(' ').collect::<Vec<_>>()[..] {
         [""] => return print(&(start + &three_events() + &message("done") + END)),
+        ["edit"] => {
+            let folder = env::args().find_map(|flag| flag.strip_prefix("--cd=").map(PathBuf::from));
+            let name = format!("new-{}", clock(ClockId::Monotonic).as_nanos());
+            fs::write(folder.unwrap().join(&name), name)?;
+            print(&(start + &message("done")))?;
+        }
         ["flood", events] => {
             let block = three_events().repeat(20);
             print(&start)?;

@@ -1,6 +1,7 @@
 //! Runs the contenders in turn, round after round, and prints the medians beside their targets. See
 //! `scripts/bench`.
 
+mod branches;
 mod chart;
 mod command_line;
 mod plan;

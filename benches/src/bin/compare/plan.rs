@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use codex_supervisor_benches::{MODE, sibling};
 
-use crate::{command_line, real_cli};
+use crate::{branches, command_line, real_cli};
 
 pub const OURS: &str = "codex-supervisor";
 pub const RUST_PEERS: [&str; 3] = ["codex-client-sdk", "codex-wrapper", "apiari-codex-sdk"];
@@ -145,6 +145,26 @@ pub fn cases() -> Vec<Case> {
         "tasks-serial-kept",
         OURS,
         Box::new(|| command_line::tasks(500, "-j 1 --state state")),
+    );
+    add(
+        "branches-serial",
+        OURS,
+        Box::new(|| branches::one_at_a_time(200)),
+    );
+    add(
+        "branches-serial",
+        branches::PLAIN_GIT,
+        Box::new(|| branches::with_plain_git(200)),
+    );
+    add(
+        "branches-1000",
+        OURS,
+        Box::new(|| branches::with_dependencies(1000)),
+    );
+    add(
+        "branches-x10",
+        OURS,
+        Box::new(|| branches::with_dependencies(10_000)),
     );
     add("host-death", OURS, Box::new(command_line::host_death));
     cases

@@ -1,7 +1,7 @@
 //! The results as Markdown. A figure that was not measured is NaN, and its row is left out.
 
 use crate::plan::{EVERYONE, OURS, RUST_PEERS, TYPESCRIPT};
-use crate::{Results, real_cli};
+use crate::{Results, branches, real_cli};
 
 /// To three significant digits.
 pub fn figure(value: f64) -> String {
@@ -172,6 +172,20 @@ pub fn markdown(results: &Results) -> String {
         None,
         AtMost(100.0),
     );
+    let with_branch = ours("branches-serial", "millis");
+    let plain_git = of("branches-serial", branches::PLAIN_GIT, "millis");
+    row(
+        "A task with a checked branch, ms",
+        with_branch,
+        Some(("plain Git", plain_git)),
+        Target::None,
+    );
+    row(
+        "The same, ms over plain Git",
+        with_branch - plain_git,
+        None,
+        AtMost(100.0),
+    );
 
     let mut scaled = |workload, large: f64, small: f64| {
         row(workload, large, Some(("at a tenth", small)), AtMost(1.3))
@@ -180,6 +194,11 @@ pub fn markdown(results: &Results) -> String {
         "10,000 kept tasks, ms each",
         ours("tasks-x10", "millis"),
         ours("tasks", "millis"),
+    );
+    scaled(
+        "10,000 branches with dependencies, ms each",
+        ours("branches-x10", "millis"),
+        ours("branches-1000", "millis"),
     );
     scaled(
         "50,000 turns, µs each",

@@ -1,14 +1,11 @@
 //! The workloads that no Rust peer runs.
 
 use std::time::{Duration, Instant};
-use std::{env, fs};
 
 use codex_supervisor::{
     Callbacks, Codex, CodexOptions, ErrorKind, ThreadOptions, TurnOptions, WhenSlow,
 };
-use codex_supervisor_benches::{MODE, clock, own_status, percentile, sibling};
-use futures_util::{StreamExt, stream};
-use rustix::time::ClockId;
+use codex_supervisor_benches::{MODE, own_status, percentile, sibling};
 use serde_json::{Value, json};
 
 fn client(slots: usize) -> Codex {
