@@ -1,4 +1,5 @@
-//! Eight threads of two turns at once, watched by a subscriber actor. Run it with `scripts/demo`.
+//! Eight threads of two turns at once, watched by a subscriber actor. Run it with
+//! `scripts/demo fan-out`.
 
 use actix::{Actor, Context, Handler, Message};
 use codex_supervisor::testing::{Reply, Request, ScriptedModel};
