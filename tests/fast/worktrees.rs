@@ -138,6 +138,17 @@ fn a_task_that_has_run_cannot_move_to_another_branch_or_into_a_worktree() {
 }
 
 #[test]
+fn the_empty_folders_of_a_check_go_and_those_of_the_set_up_and_the_agent_stay() {
+    let check = "mkdir -p new/inner && mkdir out/new && rmdir kept && mkdir kept || exit 9
+        echo >out/log; [ -e fixed ] || ! echo '$ [ -d out ]; echo >fixed'";
+    let project = Project::with_tasks([task("t", "mkdir kept")]);
+    let ran = project
+        .run(&["--setup", "mkdir out", "--check", check])
+        .exits(0, "");
+    assert_eq!(ran.lines()[0]["check"]["rounds"], 2);
+}
+
+#[test]
 fn a_branch_holds_nothing_of_the_set_up_the_check_or_the_sandbox() {
     let edit = "echo work >work; echo work >>generated/taken; : >.gitignore; : >.codex; git init -q inner; echo >inner/file";
     let project = Project::with_tasks([task("t", edit)]);

@@ -16,13 +16,15 @@ use super::status::{Entry, Kind};
 /// To make these read-only, the sandbox creates them, empty. If it is killed, they stay.
 const SANDBOX_PLACEHOLDERS: [&str; 3] = [".agents", ".aws", ".codex"];
 
-/// What the set-up has made.
+/// What a worktree holds besides its commit.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Litter {
     /// A file is litter as long as it has this fingerprint. Once an agent changes it, it is work.
     files: BTreeMap<String, String>,
     /// These stay litter with all that is in them, even if an agent changes `.gitignore`.
     ignored: BTreeSet<String>,
+    /// Git does not see these. Any others that a check leaves are its own.
+    empty_folders: BTreeSet<String>,
 }
 
 /// The paths of an agent's work.
@@ -46,11 +48,18 @@ impl Litter {
                     .insert(key(&entry.path), fingerprint(root, entry));
             }
         }
+        litter.note_empty_folders(root, entries);
         litter
+    }
+
+    fn note_empty_folders(&mut self, root: &Path, entries: &[Entry]) {
+        let folders = empty_folders(root, entries);
+        self.empty_folders = folders.iter().map(|folder| key(folder)).collect();
     }
 
     /// What is work is litter no longer.
     pub(super) fn take_work(&mut self, root: &Path, entries: Vec<Entry>) -> Work {
+        self.note_empty_folders(root, &entries);
         let mut work = Work::default();
         for entry in entries {
             if self.ignores(&entry) || is_placeholder(root, &entry) {
@@ -77,6 +86,9 @@ impl Litter {
         root: &Path,
         entries: Vec<Entry>,
     ) -> io::Result<Vec<PathBuf>> {
+        for folder in empty_folders(root, &entries) {
+            self.remove_new_empty_folders(root, folder.ancestors());
+        }
         let mut to_restore = Vec::new();
         for entry in entries {
             if self.ignores(&entry) {
@@ -87,11 +99,24 @@ impl Litter {
                 continue;
             }
             match entry.kind {
-                Kind::Untracked | Kind::Repository => remove_with_empty_parents(root, &entry.path)?,
+                Kind::Untracked | Kind::Repository => {
+                    remove_all(&root.join(&entry.path))?;
+                    self.remove_new_empty_folders(root, entry.path.ancestors().skip(1));
+                }
                 _ => to_restore.push(entry.path),
             }
         }
         Ok(to_restore)
+    }
+
+    /// It stops at the first folder that has to stay.
+    fn remove_new_empty_folders<'a>(&self, root: &Path, folders: impl Iterator<Item = &'a Path>) {
+        for folder in folders {
+            let is_old = folder.as_os_str().is_empty() || self.empty_folders.contains(&key(folder));
+            if is_old || fs::remove_dir(root.join(folder)).is_err() {
+                break;
+            }
+        }
     }
 
     fn ignores(&self, entry: &Entry) -> bool {
@@ -149,14 +174,31 @@ fn hash_file(path: &Path) -> io::Result<String> {
     Ok(format!("{:.32x}", hash.finalize()))
 }
 
-fn remove_with_empty_parents(root: &Path, path: &Path) -> io::Result<()> {
-    remove_all(&root.join(path))?;
-    for parent in path.ancestors().skip(1) {
-        if parent.as_os_str().is_empty() || fs::remove_dir(root.join(parent)).is_err() {
-            break;
+/// It does not look into ignored folders or other repositories, and follows no link.
+fn empty_folders(root: &Path, entries: &[Entry]) -> Vec<PathBuf> {
+    let skipped: BTreeSet<&Path> = entries
+        .iter()
+        .filter(|entry| matches!(entry.kind, Kind::Ignored | Kind::Repository))
+        .map(|entry| entry.path.as_path())
+        .collect();
+    let mut empty = Vec::new();
+    let mut to_visit = vec![PathBuf::new()];
+    while let Some(folder) = to_visit.pop() {
+        let children = fs::read_dir(root.join(&folder)).into_iter().flatten();
+        let mut is_empty = true;
+        for child in children.flatten() {
+            is_empty = false;
+            let path = folder.join(child.file_name());
+            let is_folder = child.file_type().is_ok_and(|kind| kind.is_dir());
+            if is_folder && child.file_name() != ".git" && !skipped.contains(path.as_path()) {
+                to_visit.push(path);
+            }
+        }
+        if is_empty {
+            empty.push(folder);
         }
     }
-    Ok(())
+    empty
 }
 
 /// Removes whatever is there, if anything, and follows no link.

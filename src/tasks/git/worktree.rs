@@ -103,7 +103,9 @@ impl Worktree {
 
     /// Makes it whole, if no set-up has run in it.
     pub(in crate::tasks) async fn finish(&self) -> Result<()> {
-        self.finish_with(Litter::default()).await
+        let note = |folders: &Folders| Ok(Litter::after_setup(&folders.files, &[]));
+        let litter = self.with_folders("cannot read", note).await?;
+        self.finish_with(litter).await
     }
 
     /// Notes what the set-up has made on the base, and only then brings in the files of `tip`.
