@@ -1,4 +1,7 @@
-//! What a client has spent, against its token budget.
+//! What a client or a group has spent, against its token budget.
+
+use std::iter;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 #[cfg(feature = "app-server")]
@@ -11,21 +14,31 @@ use crate::protocol::Usage;
 /// A limit on tokens that has been reached.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Overrun {
-    pub(crate) limit: u64,
-    pub(crate) used: u64,
+    limit: u64,
+    used: u64,
+    is_of_group: bool,
 }
 
 impl Overrun {
     pub(crate) fn check(limit: Option<u64>, used: u64) -> Result<(), Self> {
         match limit {
-            Some(limit) if used >= limit => Err(Self { limit, used }),
+            Some(limit) if used >= limit => Err(Self {
+                limit,
+                used,
+                is_of_group: false,
+            }),
             _ => Ok(()),
         }
     }
 
     pub(crate) fn to_error(self) -> Error {
-        let Self { limit, used } = self;
-        let message = format!("the budget of {limit} tokens is reached: {used} are used");
+        let Self { limit, used, .. } = self;
+        let whose = if self.is_of_group {
+            "the group's"
+        } else {
+            "the"
+        };
+        let message = format!("{whose} budget of {limit} tokens is reached: {used} are used");
         Error::new(ErrorKind::BudgetExceeded, message)
     }
 }
@@ -33,6 +46,8 @@ impl Overrun {
 pub(crate) struct Account {
     budget: Option<u64>,
     totals: Mutex<Totals>,
+    /// A group's account is within its client's, which is charged for all the same.
+    client: Option<Arc<Account>>,
     #[cfg(feature = "app-server")]
     exhausted: SetOnce<()>,
 }
@@ -52,9 +67,19 @@ impl Account {
         Self {
             budget,
             totals: Mutex::new(totals),
+            client: None,
             #[cfg(feature = "app-server")]
             exhausted: SetOnce::new(),
         }
+    }
+
+    pub(crate) fn within(mut self, client: Arc<Self>) -> Self {
+        self.client = Some(client);
+        self
+    }
+
+    fn and_its_client(&self) -> impl Iterator<Item = &Self> {
+        iter::once(self).chain(self.client.as_deref())
     }
 
     pub(crate) fn spend(&self) -> Spend {
@@ -62,17 +87,24 @@ impl Account {
     }
 
     pub(crate) fn add(&self, spend: Spend) {
-        self.totals.lock().spend.add(spend);
+        for account in self.and_its_client() {
+            account.totals.lock().spend.add(spend);
+        }
     }
 
-    /// Fails once the budget is reached.
+    /// Fails once its budget or its client's is reached.
     pub(crate) fn check(&self) -> Result<(), Overrun> {
+        self.and_its_client().try_for_each(Self::check_own_budget)
+    }
+
+    fn check_own_budget(&self) -> Result<(), Overrun> {
         let totals = self.totals.lock();
         let own_tokens = totals.spend.usage.total_tokens();
-        Overrun::check(
-            self.budget,
-            own_tokens.saturating_add(totals.sub_agent_tokens),
-        )
+        let used = own_tokens.saturating_add(totals.sub_agent_tokens);
+        Overrun::check(self.budget, used).map_err(|overrun| Overrun {
+            is_of_group: self.client.is_some(),
+            ..overrun
+        })
     }
 }
 
@@ -80,18 +112,23 @@ impl Account {
 #[cfg(feature = "app-server")]
 impl Account {
     pub(crate) fn charge(&self, usage: Usage, sub_agent_tokens: u64) {
-        {
-            let mut totals = self.totals.lock();
+        for account in self.and_its_client() {
+            let mut totals = account.totals.lock();
             totals.spend.usage += usage;
             totals.sub_agent_tokens = totals.sub_agent_tokens.saturating_add(sub_agent_tokens);
-        }
-        if self.check().is_err() {
-            let _ = self.exhausted.set(());
+            drop(totals);
+            if account.check_own_budget().is_err() {
+                let _ = account.exhausted.set(());
+            }
         }
     }
 
-    /// Waits until a charge reaches the budget.
+    /// Waits until a charge reaches its budget or its client's.
     pub(crate) async fn exhausted(&self) {
-        self.exhausted.wait().await;
+        let client = self.client.as_deref().unwrap_or(self);
+        tokio::select! {
+            _ = self.exhausted.wait() => {}
+            _ = client.exhausted.wait() => {}
+        }
     }
 }

@@ -5,10 +5,11 @@ use actix::Recipient;
 
 use crate::delivery::{Delivery, Events, Subscription, WhenSlow};
 use crate::error::Result;
+use crate::group::GroupOptions;
 use crate::options::{CodexOptions, ThreadOptions};
-use crate::outcome::Spend;
+use crate::outcome::{Spend, TurnId};
 use crate::protocol::ThreadId;
-use crate::thread::{ClientShared, Thread, ThreadRegistry};
+use crate::thread::{ClientShared, Group, Thread, ThreadRegistry};
 use crate::transport::ThreadTarget;
 use crate::turn::Snapshot;
 
@@ -69,6 +70,12 @@ impl Codex {
         )
     }
 
+    /// The group of that name, for [`ThreadOptions::group`]. While one is alive, this returns it, and
+    /// the options that it was made with stand.
+    pub fn group(&self, name: impl AsRef<str>, options: GroupOptions) -> Group {
+        Group::open(&self.client, name.as_ref(), &options)
+    }
+
     /// Sends an actor the deliveries of every thread from now on. An actor that stops is dropped.
     pub fn subscribe(&self, to: Recipient<Delivery>, when_slow: WhenSlow) -> Subscription {
         self.client.subscribers.add_actor(to, when_slow)
@@ -85,13 +92,35 @@ impl Codex {
 
     /// What all turns have used.
     pub fn spend(&self) -> Spend {
-        self.client.account.spend()
+        self.client.unnamed_group.account.spend()
     }
 
     /// The open turns, the tally of ended ones, and the spend. Its cost grows with the number of
     /// open turns.
     pub fn snapshot(&self) -> Snapshot {
         self.client.open_turns.snapshot(self.spend())
+    }
+
+    /// Changes [`max_running_turns`](CodexOptions::max_running_turns). Turns that run go on, even if
+    /// they are now too many. With 0, all others wait until it is raised again.
+    pub fn set_max_running_turns(&self, limit: usize) {
+        self.client.admission.set_max_running(limit);
+    }
+
+    /// As [`TurnHandle::cancel`](crate::TurnHandle::cancel), for an id from a delivery or a snapshot.
+    /// Returns false if this `Codex` has no such turn, or it has ended.
+    pub fn cancel(&self, turn: TurnId) -> bool {
+        self.client.open_turns.cancel(turn)
+    }
+
+    /// Lets the turns that have begun finish, with their retries, and starts no more. Those that
+    /// have not begun are cancelled, and later ones are refused as
+    /// [`Shutdown`](crate::ErrorKind::Shutdown).
+    ///
+    /// It takes effect at once. The future only waits until all turns have their outcomes. To set a
+    /// deadline, give that a timeout and then call [`shutdown`](Self::shutdown).
+    pub fn drain(&self) -> impl Future<Output = ()> + Send + use<> {
+        self.client.open_turns.drain()
     }
 
     /// Cancels every running and waiting turn, and returns once their outcomes are sent and their

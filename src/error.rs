@@ -36,7 +36,7 @@ pub enum ErrorKind {
     Exit,
     /// The CLI exited with 0 but never reported `turn.completed`.
     Incomplete,
-    /// The turn was cancelled, its last handle dropped, or its `Codex` shut down.
+    /// The turn was cancelled. See [`Error::cancelled_by`].
     Cancelled,
     /// The thread is running another turn, and has no room in its queue.
     Busy,
@@ -44,7 +44,7 @@ pub enum ErrorKind {
     ThreadNotFound,
     /// The turn's `on_event` callback panicked.
     CallbackPanicked,
-    /// The `Codex` had been shut down before the turn was asked for.
+    /// The `Codex` had been shut down or drained before the turn was asked for.
     Shutdown,
     /// A bug in this crate, or a failure of the operating system.
     Internal,
@@ -55,7 +55,7 @@ pub enum ErrorKind {
     /// `max_waiting_turns` turns are already waiting, or a turn on a shared server ran too far
     /// ahead of a subscriber.
     Overloaded,
-    /// The client's `token_budget` or the turn's `token_limit` has been reached.
+    /// The client's or the group's `token_budget`, or the turn's `token_limit` has been reached.
     BudgetExceeded,
     /// The answer is not JSON of the expected shape. See [`Error::output`].
     InvalidOutput,
@@ -102,6 +102,21 @@ pub enum FailureReason {
     ServerLost,
 }
 
+/// Who cancelled a turn. If several did, it is the first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum CancelledBy {
+    /// [`TurnHandle::cancel`](crate::TurnHandle::cancel) or [`Codex::cancel`](crate::Codex::cancel).
+    Caller,
+    /// The turn's future or its last handle was dropped.
+    Drop,
+    /// [`Group::cancel`](crate::Group::cancel).
+    Group,
+    /// [`Codex::shutdown`](crate::Codex::shutdown), or [`Codex::drain`](crate::Codex::drain) before
+    /// the turn had begun.
+    Shutdown,
+}
+
 /// Why a turn was refused or did not succeed. Cheap to clone.
 ///
 /// Its message is complete: it names the cause, and API keys are blanked out of it.
@@ -114,6 +129,7 @@ pub(crate) struct Details {
     kind: ErrorKind,
     pub(crate) message: String,
     pub(crate) reason: Option<FailureReason>,
+    cancelled_by: Option<CancelledBy>,
     pub(crate) stderr: Option<String>,
     pub(crate) exit_status: Option<ExitStatus>,
     pub(crate) partial_items: Vec<Item>,
@@ -131,6 +147,7 @@ impl Error {
             kind,
             message: message.into(),
             reason: None,
+            cancelled_by: None,
             stderr: None,
             exit_status: None,
             partial_items: Vec::new(),
@@ -146,6 +163,18 @@ impl Error {
     /// `action` says what could not be done.
     pub(crate) fn from_io(kind: ErrorKind, action: &str, cause: &io::Error) -> Self {
         Self::new(kind, format!("{action}: {cause}")).with_shortage(Shortage::of(cause))
+    }
+
+    pub(crate) fn cancelled(by: CancelledBy) -> Self {
+        let message = match by {
+            CancelledBy::Caller => "the turn was cancelled by the caller",
+            CancelledBy::Drop => "the turn was cancelled, as its future or last handle was dropped",
+            CancelledBy::Group => "the turn was cancelled with its group",
+            CancelledBy::Shutdown => "the turn was cancelled by a shutdown",
+        };
+        let mut error = Self::new(ErrorKind::Cancelled, message);
+        error.details_mut().cancelled_by = Some(by);
+        error
     }
 
     pub(crate) fn cannot_start_helpers(cause: io::Error) -> Self {
@@ -231,6 +260,11 @@ impl Error {
     /// Why the turn failed, or `None` if the CLI's message is not one that we know.
     pub fn reason(&self) -> Option<FailureReason> {
         self.0.reason
+    }
+
+    /// Who cancelled the turn, for [`ErrorKind::Cancelled`].
+    pub fn cancelled_by(&self) -> Option<CancelledBy> {
+        self.0.cancelled_by
     }
 
     /// The last 16 KiB of the CLI's stderr, if it ran.

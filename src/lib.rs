@@ -22,7 +22,7 @@
 //! To watch a turn, pass [`Callbacks`] to [`Thread::run_streamed`], read [`Events`], or subscribe
 //! an actix actor to [`Delivery`]. To stop one, call [`TurnHandle::cancel`], or drop its future or
 //! its last handle. [`CodexOptions`] limits how many turns run and what they may spend;
-//! [`TurnOptions`] adds clocks and retries.
+//! a [`Group`] does so for some of them, and [`TurnOptions`] adds clocks, retries and a priority.
 //!
 //! # Features
 //!
@@ -46,6 +46,8 @@ mod budget;
 mod codex;
 mod delivery;
 mod error;
+mod gate;
+mod group;
 mod input;
 #[cfg(any(feature = "app-server", feature = "testing"))]
 mod names;
@@ -75,7 +77,8 @@ pub mod testing;
 
 pub use codex::Codex;
 pub use delivery::{Callbacks, Delivery, Events, Subscription, WhenSlow};
-pub use error::{Error, ErrorKind, FailureReason, Result};
+pub use error::{CancelledBy, Error, ErrorKind, FailureReason, Result};
+pub use group::GroupOptions;
 pub use input::{Input, UserInput};
 pub use options::{
     ApprovalPolicy, CodexOptions, CyberAccessProgram, ReasoningEffort, RetryPolicy, SandboxMode,
@@ -85,7 +88,7 @@ pub use options::{
 pub use options::{ApprovalRequest, Decision, Tool, Transport};
 pub use outcome::{Spend, Turn, TurnId};
 pub use protocol::{Event, Item, ThreadId, Usage, item};
-pub use thread::Thread;
+pub use thread::{Group, Thread};
 pub use turn::{Snapshot, Stage, TurnHandle, TurnStatus};
 pub use warning::Warning;
 

@@ -16,6 +16,7 @@ pub struct TurnOptions {
     pub(crate) keep_items: bool,
     pub(crate) timeout: Option<Duration>,
     pub(crate) stall_timeout: Option<Duration>,
+    pub(crate) priority: i32,
     pub(crate) retry: Option<RetryPolicy>,
     #[cfg(feature = "app-server")]
     pub(crate) token_limit: Option<u64>,
@@ -29,6 +30,7 @@ impl Default for TurnOptions {
             keep_items: true,
             timeout: None,
             stall_timeout: None,
+            priority: 0,
             retry: None,
             #[cfg(feature = "app-server")]
             token_limit: None,
@@ -86,6 +88,14 @@ impl TurnOptions {
     /// silent too, so allow minutes.
     pub fn stall_timeout(mut self, timeout: Duration) -> Self {
         self.stall_timeout = Some(timeout);
+        self
+    }
+
+    /// Among the waiting turns of its [group](crate::Group), a higher one gets a slot first, and
+    /// equals go in order. The default is 0. It stops no running turn, and passes no earlier turn of
+    /// its own thread.
+    pub fn priority(mut self, priority: i32) -> Self {
+        self.priority = priority;
         self
     }
 

@@ -2,8 +2,7 @@
 
 mod admission;
 mod arbiters;
-mod outage;
+mod queue;
 
 pub(crate) use admission::{Admission, QueueEntry};
 pub(crate) use arbiters::{Closed, Runtime};
-pub(crate) use outage::{OutageGate, Probe};

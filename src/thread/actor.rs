@@ -90,7 +90,12 @@ impl ThreadActor {
             queue_entry,
         } = submit;
         turn.shared.set_cancel_recipient(None);
-        let queue_entry = queue_entry.unwrap_or_else(|| turn.client.admission.enter());
+        let enter = || {
+            turn.client
+                .admission
+                .enter(turn.group.limits, turn.options.priority)
+        };
+        let queue_entry = queue_entry.unwrap_or_else(enter);
         let runner = TurnRunner::new(thread.clone(), ctx.address().recipient(), turn.clone());
         self.current = Some(Box::new(Publisher::new(thread, turn)));
         let run = Box::new(runner).run(queue_entry).into_actor(self);

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tracing::Span;
 
-use crate::budget::Account;
+use crate::budget::{Account, Overrun};
 use crate::delivery::{CallbackQueue, Subscribers};
 use crate::error::{Error, ErrorKind, Result};
+use crate::gate::Probe;
+use crate::group::GroupShared;
 use crate::input::Input;
 use crate::options::{CodexOptions, ThreadOptions, TurnOptions};
 use crate::outcome::Turn;
-use crate::runtime::{Admission, OutageGate, Probe, Runtime};
+use crate::runtime::{Admission, Runtime};
 use crate::transport::{Connector, PreparedTurn};
 use crate::turn::{OpenTurns, TurnShared};
 
@@ -20,10 +22,10 @@ pub(crate) struct ClientShared {
     pub(crate) open_turns: OpenTurns,
     pub(crate) subscribers: Arc<Subscribers>,
     pub(crate) runtime: Arc<Runtime>,
-    pub(super) admission: Arc<Admission>,
-    pub(super) outage_gate: Arc<OutageGate>,
+    pub(crate) admission: Arc<Admission>,
+    /// The turns that are in no other group are in this one, which has the client's own account.
+    pub(crate) unnamed_group: Arc<GroupShared>,
     pub(crate) connector: Connector,
-    pub(crate) account: Arc<Account>,
 }
 
 impl ClientShared {
@@ -34,7 +36,7 @@ impl ClientShared {
             ));
         }
         let account = Arc::new(Account::new(options.token_budget, options.prior_usage));
-        let (connector, watchdog) = Connector::start(&options, &account)?;
+        let (connector, watchdog) = Connector::start(&options)?;
         let runtime = Runtime::start(watchdog).map_err(Error::cannot_start_helpers)?;
         let admission = Admission::new(options.max_running_turns, options.max_waiting_turns);
         Ok(Self {
@@ -43,16 +45,24 @@ impl ClientShared {
             subscribers: Arc::default(),
             runtime: Arc::new(runtime),
             admission: Arc::new(admission),
-            outage_gate: Arc::default(),
+            unnamed_group: GroupShared::unnamed(account),
             connector,
-            account,
         })
+    }
+
+    /// The group that a thread with these options is in, unless it may start no turn.
+    pub(crate) fn group_for(&self, options: &ThreadOptions) -> Result<Arc<GroupShared>> {
+        let group = options.group.as_ref().unwrap_or(&self.unnamed_group);
+        group.check_usable_beside(&self.unnamed_group)?;
+        group.account.check().map_err(Overrun::to_error)?;
+        Ok(group.clone())
     }
 }
 
 /// A turn that has passed its checks, with all that is needed to run it.
 pub(super) struct AcceptedTurn {
     pub(super) client: Arc<ClientShared>,
+    pub(super) group: Arc<GroupShared>,
     pub(super) shared: Arc<TurnShared>,
     pub(super) input: Arc<Input>,
     pub(super) prepared: PreparedTurn,

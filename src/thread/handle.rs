@@ -7,7 +7,6 @@ use parking_lot::Mutex;
 use super::actor::ThreadActor;
 use super::client::{AcceptedTurn, ClientShared};
 use super::shared::{ThreadRegistry, ThreadShared};
-use crate::budget::Overrun;
 use crate::delivery::{CallbackQueue, Callbacks, Delivery, Events, Subscription, WhenSlow};
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::Input;
@@ -114,7 +113,7 @@ impl Thread {
     ) -> Result<TurnHandle> {
         let client = &self.client;
         client.open_turns.check_not_shut_down()?;
-        client.account.check().map_err(Overrun::to_error)?;
+        let group = client.group_for(&self.options)?;
         self.shared.origin.check()?;
         check_turn_options(&options)?;
         let input = input.into().into_checked()?;
@@ -124,6 +123,7 @@ impl Thread {
         let turn = Arc::new(TurnShared::new(
             thread_id.clone(),
             self.options.label.clone(),
+            &group,
             &prepared,
         ));
         let span = tracing::info_span!(
@@ -131,6 +131,7 @@ impl Thread {
             id = %turn.id,
             thread = thread_id.as_ref().map(ThreadId::as_str),
             label = turn.label.as_deref(),
+            group = group.name.as_deref(),
         );
         let on_panic = {
             let turn = turn.clone();
@@ -138,6 +139,7 @@ impl Thread {
         };
         self.shared.submit(Arc::new(AcceptedTurn {
             client: client.clone(),
+            group,
             shared: turn.clone(),
             input: Arc::new(input),
             prepared,

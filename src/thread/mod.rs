@@ -2,10 +2,12 @@
 
 mod actor;
 mod client;
+mod group;
 mod handle;
 mod runner;
 mod shared;
 
 pub(crate) use client::ClientShared;
+pub use group::Group;
 pub use handle::Thread;
 pub(crate) use shared::ThreadRegistry;

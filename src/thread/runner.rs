@@ -114,11 +114,8 @@ impl TurnRunner {
         queue_entry: QueueEntry,
     ) -> Result<Box<AttemptReport>, StopReason> {
         loop {
-            self.unless_stopped(queue_entry.wait_for_slot()).await?;
-            // The boxes keep a turn that only waits small.
-            let probe = self
-                .unless_stopped(Box::pin(self.turn.client.outage_gate.wait()))
-                .await?;
+            let gate = &self.turn.group.gate;
+            let probe = self.unless_stopped(queue_entry.wait_to_start(gate)).await?;
             self.begin_attempt()?;
             *self.turn.probe.lock() = probe;
             let report = Box::pin(self.make_attempt(queue_entry.has_run_alone())).await;
@@ -156,7 +153,7 @@ impl TurnRunner {
 
     fn begin_attempt(&mut self) -> Result<(), StopReason> {
         if self.attempts == 0 {
-            let account = &self.turn.client.account;
+            let account = &self.turn.group.account;
             account.check().map_err(StopReason::OverBudget)?;
             let length = self.turn.options.timeout;
             self.timeout = length.map(|length| Timeout::new(Instant::now(), length));
@@ -246,6 +243,8 @@ impl TurnRunner {
             keep_background_processes: turn.thread_options.keep_background_processes,
             is_alone,
             #[cfg(feature = "app-server")]
+            account: turn.group.account.clone(),
+            #[cfg(feature = "app-server")]
             callback_pool: turn.client.runtime.callback_pool().clone(),
         };
         let limits = Limits {
@@ -280,7 +279,7 @@ impl TurnRunner {
         }
         self.thread.attempt_ended(&report.end);
         self.usage += report.end.cost.usage.unwrap_or_default();
-        turn.client.account.add(report.end.cost.uncharged());
+        turn.group.account.add(report.end.cost.uncharged());
         report
     }
 
@@ -318,9 +317,9 @@ impl TurnRunner {
             return Some(backoff);
         }
 
-        // The client's other turns are held back even if this one gives up.
+        // The group's other turns are held back even if this one gives up.
         if error.reason() == Some(FailureReason::RateLimited) {
-            turn.client.admission.hold_for(backoff);
+            turn.group.gate.hold_for(backoff);
         }
         if may_retry && policy.allows(error, self.attempts - self.attempts_in_outages) {
             return Some(backoff);
@@ -330,10 +329,14 @@ impl TurnRunner {
 
     fn wait_out_outage(&mut self, error: &Error, policy: &RetryPolicy, was_probe: bool) {
         self.attempts_in_outages += 1;
-        let gate = &self.turn.client.outage_gate;
+        let gate = &self.turn.group.gate;
         let is_new = gate.report_failure(was_probe, |failures| policy.wait_after(error, failures));
         if is_new {
-            tracing::warn!("all turns wait until the service answers again: {error}");
+            let turns = match &self.turn.group.name {
+                Some(name) => format!("the turns of the group {name:?}"),
+                None => "all turns".to_owned(),
+            };
+            tracing::warn!("{turns} wait until the service answers again: {error}");
         }
         // Each try would add the prompt to the history once more. A thread that holds nothing else
         // is better left behind.

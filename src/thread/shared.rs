@@ -114,7 +114,8 @@ impl ThreadShared {
         }
         let mut queue_entry = None;
         if *open_turn_count == 0 {
-            queue_entry = Some(turn.client.admission.try_enter()?);
+            let admission = &turn.client.admission;
+            queue_entry = Some(admission.try_enter(turn.group.limits, turn.options.priority)?);
         }
         turn.client.open_turns.insert(&turn.shared)?;
         *open_turn_count += 1;

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 
 use super::UsageMeter;
+#[cfg(feature = "app-server")]
+use crate::budget::Account;
 use crate::error::{Error, FailureReason, Result};
 use crate::input::Input;
 use crate::outcome::Spend;
@@ -54,6 +56,9 @@ pub(crate) struct AttemptRequest {
     /// No other turn is running, so there is none to wait for if descriptors are short.
     pub(crate) is_alone: bool,
     pub(crate) keep_background_processes: bool,
+    /// It is charged as the attempt runs.
+    #[cfg(feature = "app-server")]
+    pub(crate) account: Arc<Account>,
     /// Where approval handlers and tools run.
     #[cfg(feature = "app-server")]
     pub(crate) callback_pool: Arc<ThreadPool>,
@@ -122,7 +127,7 @@ pub(crate) struct Cost {
     pub(crate) follows_unknown: bool,
     /// The attempt was cut off, so a response may be missing from `usage`.
     pub(crate) is_partial: bool,
-    /// The transport has charged `usage` to the client's account while the attempt ran.
+    /// The transport has charged `usage` to the account while the attempt ran.
     pub(crate) is_charged: bool,
 }
 
@@ -141,7 +146,7 @@ impl Cost {
         }
     }
 
-    /// What is left to add to the client's account.
+    /// What is left to add to the account.
     pub(crate) fn uncharged(self) -> Spend {
         let mut spend = self.spend();
         if self.is_charged {

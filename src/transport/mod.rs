@@ -18,7 +18,6 @@ mod wording;
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::budget::Account;
 use crate::error::Result;
 #[cfg(feature = "app-server")]
 use crate::options::Transport;
@@ -46,16 +45,13 @@ pub(crate) struct Connector {
 
 impl Connector {
     /// It refuses options that no turn could start with. The watchdog has to be kept alive.
-    pub(crate) fn start(
-        options: &CodexOptions,
-        #[cfg_attr(not(feature = "app-server"), expect(unused_variables))] account: &Arc<Account>,
-    ) -> Result<(Self, Watchdog)> {
+    pub(crate) fn start(options: &CodexOptions) -> Result<(Self, Watchdog)> {
         PreparedTurn::new(options, &ThreadOptions::new(), &TurnOptions::new())?;
         let (cli, watchdog) = Cli::start(options)?;
         let cli = Arc::new(cli);
         let connector = Self {
             #[cfg(feature = "app-server")]
-            app_servers: app_server::Client::new(&cli, options, account),
+            app_servers: app_server::Client::new(&cli, options),
             cli,
         };
         Ok((connector, watchdog))

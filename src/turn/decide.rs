@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::budget::Overrun;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{CancelledBy, Error, ErrorKind, Result};
 use crate::outcome::Transcript;
 use crate::protocol::Usage;
 use crate::transport::{AttemptEnd, Cost, Notice};
@@ -96,7 +96,7 @@ pub(crate) fn decide_outcome(report: &AttemptReport) -> Result<Usage> {
 /// Why we end a turn early.
 #[derive(Clone, Debug)]
 pub(crate) enum StopReason {
-    Cancelled,
+    Cancelled(CancelledBy),
     CallbackPanicked,
     TimedOut(Duration),
     Stalled(Duration),
@@ -115,13 +115,13 @@ impl StopReason {
     fn comes_from_caller(&self) -> bool {
         matches!(
             self,
-            Self::Cancelled | Self::CallbackPanicked | Self::TimedOut(_)
+            Self::Cancelled(_) | Self::CallbackPanicked | Self::TimedOut(_)
         )
     }
 
     pub(crate) fn to_error(&self, last_notice: Option<&Notice>) -> Error {
         match self {
-            Self::Cancelled => Error::new(ErrorKind::Cancelled, "the turn was cancelled"),
+            Self::Cancelled(by) => Error::cancelled(*by),
             Self::CallbackPanicked => Error::new(
                 ErrorKind::CallbackPanicked,
                 "the on_event callback panicked",
@@ -161,7 +161,7 @@ mod tests {
         for fact in facts.split_whitespace() {
             match fact {
                 "no-start" => report.start_or_panic_error = Some(Error::new(Spawn, "")),
-                "cancelled" => report.stop = Some(StopReason::Cancelled),
+                "cancelled" => report.stop = Some(StopReason::Cancelled(CancelledBy::Caller)),
                 "failed" => report.end.failure = Some(Error::new(TurnFailed, "")),
                 "unclean-exit" => report.end.unclean_exit = Some(Error::new(Exit, "")),
                 "lingered" => report.stopped_lingering = true,

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::decide::StopReason;
 use super::shared::TurnShared;
 use crate::delivery::in_callback;
-use crate::error::{Error, Result};
+use crate::error::{CancelledBy, Error, Result};
 use crate::outcome::{Turn, TurnId};
 
 /// A turn that has been asked for. Await it for the outcome; clones may do so too.
@@ -31,7 +31,7 @@ struct CancelOnDrop {
 impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         if !*self.is_detached.get_mut() {
-            self.shared.cancel(StopReason::Cancelled);
+            self.shared.cancel(StopReason::Cancelled(CancelledBy::Drop));
         }
     }
 }
@@ -63,7 +63,9 @@ impl TurnHandle {
     /// [`Cancelled`](crate::ErrorKind::Cancelled) unless the CLI has already exited and `on_event`
     /// has returned for its last event. A second call does nothing.
     pub fn cancel(&self) {
-        self.0.shared.cancel(StopReason::Cancelled);
+        self.0
+            .shared
+            .cancel(StopReason::Cancelled(CancelledBy::Caller));
     }
 
     /// Adds a correction to the running turn, and returns once the agent has it. It needs an

@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 use super::decide::StopReason;
 use super::shared::TurnShared;
 use super::snapshot::{Snapshot, Stage};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{CancelledBy, Error, ErrorKind, Result};
+use crate::group::GroupId;
 use crate::outcome::{Spend, Turn, TurnId};
 
 #[derive(Default)]
@@ -74,19 +75,61 @@ impl OpenTurns {
         }
     }
 
+    /// Returns whether the turn had yet to end.
+    pub(crate) fn cancel(&self, id: TurnId) -> bool {
+        let Some(turn) = self.0.lock().turns.get(&id).cloned() else {
+            return false;
+        };
+        let has_ended = turn.status().has_ended;
+        turn.cancel(StopReason::Cancelled(CancelledBy::Caller));
+        !has_ended
+    }
+
+    pub(crate) fn cancel_group(&self, group: GroupId) {
+        let state = self.0.lock();
+        let turns = state.turns.values().filter(|turn| turn.group_id == group);
+        let turns: Vec<_> = turns.cloned().collect();
+        drop(state);
+        cancel_all(&turns, CancelledBy::Group);
+    }
+
     /// Refuses new turns, cancels the open ones and waits for their outcomes.
     pub(crate) async fn shut_down(&self) {
-        let turns: Vec<_> = {
-            let mut state = self.0.lock();
-            state.is_shut_down = true;
-            state.turns.values().cloned().collect()
-        };
-        // The newest go first, so that no waiting turn starts in the slot of a cancelled one.
-        for turn in turns.iter().rev() {
-            turn.cancel(StopReason::Cancelled);
+        let turns = self.refuse_new_turns();
+        cancel_all(&turns, CancelledBy::Shutdown);
+        wait_for_all(turns).await;
+    }
+
+    /// Refuses new turns, and cancels those that have not begun. The future waits for all outcomes.
+    pub(crate) fn drain(&self) -> impl Future<Output = ()> + use<> {
+        let turns = self.refuse_new_turns();
+        for turn in &turns {
+            if turn.status().attempt == 0 {
+                turn.cancel(StopReason::Cancelled(CancelledBy::Shutdown));
+            }
         }
-        for turn in turns {
-            let _ = turn.outcome().await;
-        }
+        wait_for_all(turns)
+    }
+
+    /// Returns the open ones.
+    fn refuse_new_turns(&self) -> Vec<Arc<TurnShared>> {
+        let mut state = self.0.lock();
+        state.is_shut_down = true;
+        state.turns.values().cloned().collect()
+    }
+}
+
+/// The running turns go last, so that no waiting one starts in the slot of a cancelled one.
+fn cancel_all(turns: &[Arc<TurnShared>], by: CancelledBy) {
+    let is_running = |turn: &&Arc<TurnShared>| turn.status().stage == Stage::Running;
+    let (running, waiting): (Vec<_>, Vec<_>) = turns.iter().rev().partition(is_running);
+    for turn in waiting.into_iter().chain(running) {
+        turn.cancel(StopReason::Cancelled(by));
+    }
+}
+
+async fn wait_for_all(turns: Vec<Arc<TurnShared>>) {
+    for turn in turns {
+        let _ = turn.outcome().await;
     }
 }

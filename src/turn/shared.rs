@@ -10,6 +10,7 @@ use tokio::sync::SetOnce;
 use super::decide::StopReason;
 use super::snapshot::{Stage, TurnStatus};
 use crate::error::Result;
+use crate::group::{GroupId, GroupShared};
 use crate::outcome::{Turn, TurnId};
 use crate::protocol::ThreadId;
 use crate::transport::PreparedTurn;
@@ -29,10 +30,12 @@ impl Message for Cancel {
 pub(crate) struct TurnShared {
     pub(crate) id: TurnId,
     pub(crate) label: Option<Arc<str>>,
+    pub(super) group_id: GroupId,
+    group_name: Option<Arc<str>>,
     /// `None` if the transport cannot steer.
     #[cfg(feature = "app-server")]
     pub(super) steering: Option<Arc<Steering>>,
-    asked_at: Instant,
+    pub(crate) asked_at: Instant,
     status: Mutex<LiveStatus>,
     cancel_reason: SetOnce<Box<StopReason>>,
     /// Blocking code waits on this.
@@ -57,6 +60,7 @@ impl TurnShared {
     pub(crate) fn new(
         thread_id: Option<ThreadId>,
         label: Option<Arc<str>>,
+        group: &GroupShared,
         #[cfg_attr(not(feature = "app-server"), expect(unused_variables))] prepared: &PreparedTurn,
     ) -> Self {
         let status = LiveStatus {
@@ -71,6 +75,8 @@ impl TurnShared {
         Self {
             id: TurnId::next(),
             label,
+            group_id: group.limits.id,
+            group_name: group.name.clone(),
             #[cfg(feature = "app-server")]
             steering: prepared.steering(),
             asked_at: Instant::now(),
@@ -95,6 +101,7 @@ impl TurnShared {
             turn_id: self.id,
             thread_id: status.thread_id.clone(),
             label: self.label.as_deref().map(str::to_owned),
+            group: self.group_name.as_deref().map(str::to_owned),
             stage: status.stage,
             attempt: status.attempt,
             process_id: status.process_id,

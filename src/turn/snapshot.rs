@@ -35,6 +35,8 @@ pub struct TurnStatus {
     pub thread_id: Option<ThreadId>,
     /// The thread's [`label`](crate::ThreadOptions::label).
     pub label: Option<String>,
+    /// The name of its [group](crate::Group), if it is in one.
+    pub group: Option<String>,
     /// What it is doing.
     pub stage: Stage,
     /// The latest attempt, from 1; 0 before the first.

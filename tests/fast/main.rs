@@ -12,6 +12,7 @@ mod cli;
 mod clocks;
 mod crash;
 mod daemons;
+mod groups;
 mod host;
 mod input;
 mod invocation;

@@ -9,7 +9,6 @@ use super::super::git::Worktree;
 use super::super::programs::stopped;
 use super::super::scripts::Script;
 use super::Candidate;
-use crate::budget::Overrun;
 use crate::secrets::shorten;
 use crate::{Error, ErrorKind};
 
@@ -31,12 +30,7 @@ impl Candidate<'_> {
             return Ok(());
         };
         // The turn would be refused too, but only after a set-up that was all in vain.
-        self.run
-            .codex
-            .client
-            .account
-            .check()
-            .map_err(Overrun::to_error)?;
+        self.run.codex.client.group_for(&self.options)?;
         self.open(&worktree).await?;
         if !self.checkpoint.has_edits {
             self.checkpoint.has_edits = true;

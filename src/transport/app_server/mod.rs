@@ -31,7 +31,7 @@ use tokio::sync::watch;
 
 use super::attempt::{AttemptRequest, CleanupGuard, ThreadTarget};
 use super::cli::Cli;
-use crate::budget::{Account, Overrun};
+use crate::budget::Overrun;
 use crate::error::Result;
 use crate::options::{CodexOptions, Transport};
 use attempt::{Attempt, Place};
@@ -47,17 +47,15 @@ pub(super) use support::check_support;
 /// What the attempts of one client share.
 pub(super) struct Client {
     cli: Arc<Cli>,
-    account: Arc<Account>,
     /// `None` if each attempt has a server of its own.
     pool: Option<Pool>,
 }
 
 impl Client {
-    pub(super) fn new(cli: &Arc<Cli>, options: &CodexOptions, account: &Arc<Account>) -> Self {
+    pub(super) fn new(cli: &Arc<Cli>, options: &CodexOptions) -> Self {
         let is_shared = options.transport == Transport::SharedAppServer;
         Self {
             cli: cli.clone(),
-            account: account.clone(),
             pool: is_shared.then(|| Pool::new(cli.clone(), options.threads_per_server)),
         }
     }
@@ -70,7 +68,7 @@ impl Client {
         cleanup_guard: CleanupGuard,
     ) -> Result<(Output, Control)> {
         plan.budget
-            .check(&self.account)
+            .check(&request.account)
             .map_err(Overrun::to_error)?;
         let checks = {
             let plan = plan.clone();
@@ -87,7 +85,13 @@ impl Client {
         let process_id = server.process_id().await?;
         let (outbox, output) = output::channel();
         let (stop, stop_request) = watch::channel(false);
-        let turn = LiveTurn::new(plan, &server, &self.account, request.callback_pool, outbox);
+        let turn = LiveTurn::new(
+            plan,
+            &server,
+            &request.account,
+            request.callback_pool,
+            outbox,
+        );
         let attempt = Attempt {
             plan: plan.clone(),
             server: server.clone(),

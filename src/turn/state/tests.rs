@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use super::*;
+use crate::error::CancelledBy;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::item::CommandExecution;
 use crate::protocol::{Item, Usage};
@@ -198,7 +199,7 @@ fn endless_limits_never_run_out() {
     let mut state = AttemptState::new(limits, true, start);
     assert_eq!(state.deadline(), None);
     assert_eq!(
-        state.stop(StopReason::Cancelled, start),
+        state.stop(StopReason::Cancelled(CancelledBy::Caller), start),
         Action::Interrupt { kill_at: None }
     );
     assert_eq!(state.deadline(), None);
@@ -216,7 +217,7 @@ fn any_order_of_inputs_gives_the_first_matching_outcome_and_each_signal_at_most_
             now += rng.u32(..8) * SECOND;
             let input = rng.u8(..8);
             actions.push(match input {
-                0 => state.stop(StopReason::Cancelled, now),
+                0 => state.stop(StopReason::Cancelled(CancelledBy::Caller), now),
                 1 => {
                     let batch = Batch {
                         fault: Some(Error::new(ErrorKind::Protocol, "")),
@@ -286,7 +287,7 @@ fn any_order_of_inputs_gives_the_first_matching_outcome_and_each_signal_at_most_
         );
         assert_eq!(
             [
-                state.stop(StopReason::Cancelled, now),
+                state.stop(StopReason::Cancelled(CancelledBy::Caller), now),
                 state.tick(now + 99 * SECOND)
             ],
             [Action::Nothing; 2]

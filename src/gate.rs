@@ -1,4 +1,4 @@
-//! Holds back a client's turns while the service is down or refusing them, and lets one at a time
+//! Holds back a group's turns while the service is down or refusing them, and lets one at a time
 //! find out whether it is back.
 
 use std::sync::Arc;
@@ -8,7 +8,9 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedMutexGuard};
 
 #[derive(Default)]
-pub(crate) struct OutageGate {
+pub(crate) struct Gate {
+    /// Since when, and for how long, a rate limit holds back all starts.
+    hold: Mutex<Option<(Instant, Duration)>>,
     outage: Mutex<Option<Outage>>,
     /// Turns get it in order, so a turn that fails for a reason of its own is not always the probe.
     probe_lock: Arc<tokio::sync::Mutex<()>>,
@@ -22,15 +24,45 @@ struct Outage {
     pause: Duration,
 }
 
+impl Outage {
+    fn pause_left(&self) -> Duration {
+        self.pause.saturating_sub(self.last_failure.elapsed())
+    }
+}
+
 /// The right to try the service during an outage. Dropping it passes that on.
 pub(crate) struct Probe {
-    gate: Arc<OutageGate>,
+    gate: Arc<Gate>,
     _lock: OwnedMutexGuard<()>,
 }
 
-impl OutageGate {
-    /// Waits until there is no outage, or until this turn is the one to try the service.
+impl Gate {
+    pub(crate) fn is_closed(&self) -> bool {
+        self.hold_left().is_some() || self.outage.lock().is_some()
+    }
+
+    /// Holds back all starts for that long, unless they are already held back for longer.
+    pub(crate) fn hold_for(&self, duration: Duration) {
+        let mut hold = self.hold.lock();
+        if hold.is_none_or(|(since, length)| length.saturating_sub(since.elapsed()) < duration) {
+            *hold = Some((Instant::now(), duration));
+        }
+    }
+
+    fn hold_left(&self) -> Option<Duration> {
+        let (since, length) = (*self.hold.lock())?;
+        length.checked_sub(since.elapsed())
+    }
+
+    /// Waits out the hold. Then it waits until there is no outage, or until this turn is the one to
+    /// try the service.
     pub(crate) async fn wait(self: &Arc<Self>) -> Option<Probe> {
+        while let Some(left) = self.hold_left() {
+            // A jitter of up to a quarter keeps the held turns from all starting in the same instant.
+            let jitter = left / 1024 * u32::from(fastrand::u8(..));
+            tokio::time::sleep(left.saturating_add(jitter)).await;
+        }
+
         // This comes before the check, so that an end in between is not missed.
         let outage_ended = self.outage_ended.notified();
         self.time_to_next_probe()?;
@@ -56,9 +88,7 @@ impl OutageGate {
 
     /// `None` if there is no outage.
     fn time_to_next_probe(&self) -> Option<Duration> {
-        let outage = self.outage.lock();
-        let outage = outage.as_ref()?;
-        Some(outage.pause.saturating_sub(outage.last_failure.elapsed()))
+        self.outage.lock().as_ref().map(Outage::pause_left)
     }
 
     /// Begins or extends an outage. `pause_after` gives the wait after that many failures. Returns
@@ -68,8 +98,8 @@ impl OutageGate {
         was_probe: bool,
         pause_after: impl FnOnce(u32) -> Duration,
     ) -> bool {
-        let left = self.time_to_next_probe().unwrap_or_default();
         let mut outage = self.outage.lock();
+        let left = outage.as_ref().map(Outage::pause_left).unwrap_or_default();
         let is_new = outage.is_none();
         let failures = match &*outage {
             None => 1,

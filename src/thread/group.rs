@@ -1,0 +1,62 @@
+//! The user's handle on a group.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::client::ClientShared;
+use crate::group::{GroupOptions, GroupShared};
+use crate::options::ThreadOptions;
+use crate::outcome::Spend;
+
+/// Threads that share limits, a budget and a rate-limit hold, such as those of one tenant. Get one
+/// from [`Codex::group`](crate::Codex::group). Cheap to clone.
+///
+/// A free slot goes to the group that has the fewest, and the threads that are in none count as one
+/// group. A rate limit or an outage that one group meets holds back no other.
+///
+/// Dropping it cancels nothing. Once its handles, threads and turns are gone, nothing of it is
+/// kept, **not even its spend**: keep a handle for as long as the budget is to hold.
+#[derive(Clone)]
+pub struct Group {
+    client: Arc<ClientShared>,
+    shared: Arc<GroupShared>,
+}
+
+impl Group {
+    pub(crate) fn open(client: &Arc<ClientShared>, name: &str, options: &GroupOptions) -> Self {
+        Self {
+            client: client.clone(),
+            shared: client.unnamed_group.named(name, options),
+        }
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        self.shared.name.as_deref().unwrap_or_default()
+    }
+
+    /// What its turns have used, with its [`prior_usage`](GroupOptions::prior_usage).
+    pub fn spend(&self) -> Spend {
+        self.shared.account.spend()
+    }
+
+    /// Cancels its running and waiting turns, and returns at once. Later turns run as usual. Its
+    /// cost grows with the number of the client's open turns.
+    pub fn cancel(&self) {
+        self.client.open_turns.cancel_group(self.shared.limits.id);
+    }
+}
+
+impl fmt::Debug for Group {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Group").field(&self.name()).finish()
+    }
+}
+
+impl ThreadOptions {
+    /// The group that its turns are in. It must be of the same [`Codex`](crate::Codex).
+    pub fn group(mut self, group: &Group) -> Self {
+        self.group = Some(group.shared.clone());
+        self
+    }
+}
