@@ -65,7 +65,11 @@ async fn run_turn(
             outcome = turn.clone() => return outcome.map(drop),
             Some((request, answer)) = questions.recv() => {
                 println!("\n[May the agent {request}? y/n]");
-                let decision = match lines.recv().await.as_deref() {
+                let line = tokio::select! {
+                    outcome = turn.clone() => return outcome.map(drop),
+                    line = lines.recv() => line,
+                };
+                let decision = match line.as_deref() {
                     Some("y") => Decision::Accept,
                     _ => Decision::Decline,
                 };

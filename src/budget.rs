@@ -16,7 +16,8 @@ use crate::protocol::Usage;
 pub(crate) struct Overrun {
     limit: u64,
     used: u64,
-    is_of_group: bool,
+    /// Such as "the group's".
+    whose: &'static str,
 }
 
 impl Overrun {
@@ -25,19 +26,18 @@ impl Overrun {
             Some(limit) if used >= limit => Err(Self {
                 limit,
                 used,
-                is_of_group: false,
+                whose: "the",
             }),
             _ => Ok(()),
         }
     }
 
+    pub(crate) fn of(self, whose: &'static str) -> Self {
+        Self { whose, ..self }
+    }
+
     pub(crate) fn to_error(self) -> Error {
-        let Self { limit, used, .. } = self;
-        let whose = if self.is_of_group {
-            "the group's"
-        } else {
-            "the"
-        };
+        let Self { limit, used, whose } = self;
         let message = format!("{whose} budget of {limit} tokens is reached: {used} are used");
         Error::new(ErrorKind::BudgetExceeded, message)
     }
@@ -101,10 +101,12 @@ impl Account {
         let totals = self.totals.lock();
         let own_tokens = totals.spend.usage.total_tokens();
         let used = own_tokens.saturating_add(totals.sub_agent_tokens);
-        Overrun::check(self.budget, used).map_err(|overrun| Overrun {
-            is_of_group: self.client.is_some(),
-            ..overrun
-        })
+        let whose = if self.client.is_some() {
+            "the group's"
+        } else {
+            "the"
+        };
+        Overrun::check(self.budget, used).map_err(|overrun| overrun.of(whose))
     }
 }
 

@@ -237,7 +237,8 @@ impl ThreadOptions {
     /// Decides what the agent asks to be allowed. Without it, or if it panics, the answer is no.
     ///
     /// It makes [`OnRequest`](ApprovalPolicy::OnRequest) the approval policy, unless another is
-    /// set.
+    /// set, here or in the user's `config.toml`. It is not called under the policy `never`, or if the
+    /// config has an `approvals_reviewer` decide.
     ///
     /// ```
     /// # use codex_supervisor::{ApprovalRequest, Decision, ThreadOptions};

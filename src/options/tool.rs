@@ -25,7 +25,8 @@ pub struct Tool {
 }
 
 impl Tool {
-    /// The name has up to 64 ASCII letters, digits, `_` and `-`. `schema` is the JSON Schema of the
+    /// The name has up to 64 ASCII letters, digits, `_` and `-`, and is none of the CLI's own, such as
+    /// `exec` or `wait`. `schema` is the JSON Schema of the
     /// arguments, which must be an object. They are the model's own, and nothing checks them
     /// against it.
     ///

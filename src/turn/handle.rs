@@ -49,7 +49,8 @@ impl TurnHandle {
         self.0.shared.id
     }
 
-    /// The pid of the CLI, or of the shared server, while it runs the turn.
+    /// The pid of the CLI while it runs the turn. A shared server has other turns too, so stop a
+    /// turn with [`cancel`](Self::cancel) and not with a signal.
     pub fn process_id(&self) -> Option<u32> {
         self.0.shared.status().process_id
     }

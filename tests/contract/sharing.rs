@@ -10,7 +10,7 @@ use codex_supervisor::{
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::rig::{Rig, start};
+use crate::rig::{Rig, obey, start};
 use crate::support::processes::{self, TAG};
 use crate::support::wait_until;
 
@@ -192,19 +192,21 @@ async fn a_server_ends_when_it_is_idle_and_when_its_client_is_dropped() {
 
 #[tokio::test]
 async fn a_refusal_is_a_warning_for_its_own_turn_only() {
-    let rig = Rig::new();
+    let rig = Rig::with(|request| match request.prompt() {
+        "toil" => Reply::shell("sleep 0.2; echo 'patch rejected'"),
+        _ => obey(request),
+    });
     let codex = rig.codex();
     let options = rig.thread_options().sandbox_mode(SandboxMode::ReadOnly);
     let neighbour = codex.start_thread(options.clone());
     let neighbours_turn = start(&neighbour, "toil");
     wait_until("the model is asked", || !rig.model.requests().is_empty());
 
-    let thread = codex.start_thread(options);
-    let turn = thread
-        .run("patch *** Add File: new.txt\n+hello")
-        .await
-        .unwrap();
-    assert_eq!(turn.warnings(), [Warning::PatchRefused]);
+    for is_ephemeral in [false, true] {
+        let thread = codex.start_thread(options.clone().ephemeral(is_ephemeral));
+        let turn = thread.run("patch *** Add File: new.txt\n+hello").await;
+        assert_eq!(turn.unwrap().warnings(), [Warning::PatchRefused]);
+    }
 
     neighbours_turn.steer("say done").await.unwrap();
     assert_eq!(neighbours_turn.await.unwrap().warnings(), []);

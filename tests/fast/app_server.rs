@@ -65,6 +65,12 @@ fn a_tool_that_no_model_could_call_is_refused() {
             ErrorKind::InvalidInput,
             "ASCII",
         ),
+        (tool("wait", json!({})), ErrorKind::InvalidInput, "its own"),
+        (
+            tool("mcp__x", json!({})),
+            ErrorKind::InvalidInput,
+            "its own",
+        ),
         (
             tool("first", json!({})),
             ErrorKind::InvalidInput,

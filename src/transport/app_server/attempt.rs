@@ -119,7 +119,7 @@ impl Attempt {
             tokio::select! {
                 biased;
                 () = stopped(&mut self.stop_request) => break,
-                () = self.turn.wait_for_own_news() => {}
+                () = self.turn.wait_for_budget_or_handlers() => {}
                 (number, input) = steering.next_after(last_correction), if self.turn.can_steer() => {
                     self.turn.steer(&thread.id, number, input);
                     last_correction = number;

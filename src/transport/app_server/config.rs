@@ -72,6 +72,10 @@ impl ThreadConfig<'_> {
                 if !settings.tools.is_empty() {
                     params["dynamicTools"] = json!(settings.tools);
                 }
+                // It has no file that could tell whose refusal a shared server has logged.
+                if settings.is_ephemeral && self.branch_variable.is_some() {
+                    params["experimentalRawEvents"] = true.into();
+                }
                 "thread/start"
             }
         };

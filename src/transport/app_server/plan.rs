@@ -191,6 +191,34 @@ impl ThreadSettings {
     }
 }
 
+/// Which of these the CLI has depends on its version, its config and the model.
+fn is_reserved(name: &str) -> bool {
+    const BUILT_IN_TOOLS: [&str; 21] = [
+        "apply_patch",
+        "clock__curr_time",
+        "exec",
+        "exec_command",
+        "list_agent_models",
+        "list_mcp_resource_templates",
+        "list_mcp_resources",
+        "mcp",
+        "read_mcp_resource",
+        "request_user_input",
+        "request_user_input_async",
+        "send_message_to_user_async",
+        "shell",
+        "shell_command",
+        "tool_search",
+        "update_plan",
+        "view_image",
+        "wait",
+        "web__run",
+        "web_search",
+        "write_stdin",
+    ];
+    BUILT_IN_TOOLS.contains(&name) || name.starts_with("mcp__")
+}
+
 fn describe_tools(tools: &[Arc<Tool>]) -> Result<Vec<Value>> {
     let mut names = HashSet::new();
     let mut descriptions = Vec::new();
@@ -201,6 +229,11 @@ fn describe_tools(tools: &[Arc<Tool>]) -> Result<Vec<Value>> {
             return Err(Error::invalid_input(format!(
                 "the tool name {name:?} must have 1 to {MAX_TOOL_NAME_BYTES} ASCII letters, \
                  digits, `_` and `-`"
+            )));
+        }
+        if is_reserved(&name) {
+            return Err(Error::invalid_input(format!(
+                "codex has a tool of its own by the name {name:?}, and would call that instead"
             )));
         }
         if !names.insert(&tool.name) {

@@ -35,11 +35,23 @@ pub(super) fn refusals(path: &Path, turn_id: &str) -> Vec<Warning> {
         .skip_while(|line| !line.contains(turn_id))
         .filter(|line| line.contains("_call_output\""));
     for line in outputs {
-        for (phrase, warning) in REFUSALS {
-            if line.contains(phrase) && !found.contains(&warning) {
-                found.push(warning);
-            }
+        let entry: Value = serde_json::from_str(&line).unwrap_or_default();
+        if let Some(warning) = refusal_in(&entry["payload"])
+            && !found.contains(&warning)
+        {
+            found.push(warning);
         }
     }
     found
+}
+
+/// The refusal that an item of the model's history tells of, if it is a call's output.
+pub(super) fn refusal_in(item: &Value) -> Option<Warning> {
+    let output = item.get("output")?.to_string();
+    // A command that has run may print anything.
+    if output.starts_with("\"Chunk ID: ") {
+        return None;
+    }
+    let mut refusals = REFUSALS.into_iter();
+    refusals.find_map(|(phrase, warning)| output.contains(phrase).then_some(warning))
 }

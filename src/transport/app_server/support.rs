@@ -21,10 +21,7 @@ pub(in crate::transport) fn check_support(
 
 fn check_for_exec(thread: &ThreadOptions, turn: &TurnOptions) -> Result<()> {
     let used = [
-        (
-            "a limit on one turn's or task's tokens",
-            turn.token_limit.is_some(),
-        ),
+        ("token_limit or --task-budget", turn.token_limit.is_some()),
         ("approvals", thread.on_approval.is_some()),
         ("tools", !thread.tools.is_empty()),
     ];

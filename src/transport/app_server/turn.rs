@@ -54,6 +54,8 @@ pub(super) struct LiveTurn {
     fault: Option<Error>,
     /// Refusals that the server has logged while it had other threads too.
     possible_refusals: Vec<Warning>,
+    /// Those that this turn's model seems to have been told of.
+    told_refusals: Vec<Warning>,
 }
 
 impl LiveTurn {
@@ -81,6 +83,7 @@ impl LiveTurn {
             latest: Latest::Other,
             fault: None,
             possible_refusals: Vec::new(),
+            told_refusals: Vec::new(),
         }
     }
 
@@ -135,7 +138,7 @@ impl LiveTurn {
 
     /// Waits until another turn has used up the budget, or the handlers have all answered. Cancel
     /// safe.
-    pub(super) async fn wait_for_own_news(&mut self) {
+    pub(super) async fn wait_for_budget_or_handlers(&mut self) {
         tokio::select! {
             () = self.account.exhausted(), if self.overrun.is_none() => self.check_budget(),
             () = self.handlers.idle(), if self.outbox.waits_for_handler() => self.flush(),
@@ -234,6 +237,13 @@ impl LiveTurn {
                 }
             }
             _ if is_older_turns => {}
+            "rawResponseItem/completed" => {
+                if let Some(warning) = rollout::refusal_in(&params["item"])
+                    && !self.told_refusals.contains(&warning)
+                {
+                    self.told_refusals.push(warning);
+                }
+            }
             "turn/completed" => self.complete(&params["turn"], meter.total()),
             _ => {
                 self.observe_item(method, &params["item"]);
@@ -329,10 +339,11 @@ impl LiveTurn {
         {
             let id = self.id.clone();
             let read = move || Ok(rollout::refusals(&path, &id));
-            for warning in self.server.cli.run_blocking(read).await.unwrap_or_default() {
-                if self.possible_refusals.contains(&warning) {
-                    self.facts.findings.warn(warning);
-                }
+            self.told_refusals = self.server.cli.run_blocking(read).await.unwrap_or_default();
+        }
+        for warning in self.told_refusals.drain(..) {
+            if self.possible_refusals.contains(&warning) {
+                self.facts.findings.warn(warning);
             }
         }
         self.flush();

@@ -110,7 +110,7 @@ impl TurnBudget {
             .own
             .total_tokens()
             .saturating_add(used.sub_agent_tokens);
-        Overrun::check(self.limit, tokens)
+        Overrun::check(self.limit, tokens).map_err(|overrun| overrun.of("the turn's"))
     }
 }
 

@@ -28,6 +28,8 @@ use actor::{Order, ServerActor};
 
 /// How long to wait before a call is repeated that the server could not take yet.
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
+/// These take at least two minutes.
+const MAX_RETRIES: u32 = 6000;
 /// A server that has not stopped a turn or unloaded a thread after this many seconds is killed,
 /// because nothing else would end that thread's work.
 const PATIENCE_SECONDS: u32 = 30;
@@ -146,6 +148,7 @@ impl Server {
         params: &impl Serialize,
         mut new_route: impl FnMut() -> Option<Route>,
     ) -> Result<Value> {
+        let mut retries = 0;
         loop {
             let sent = self.router().call(method, params, new_route());
             let reply = sent.map_err(|cause| {
@@ -160,9 +163,12 @@ impl Server {
                 Err(_) => return Err(self.ended().await.error.clone()),
             };
             // A thread counts as closing for a moment after the server has called it closed.
-            if refusal.code != OVERLOADED && !refusal.message.contains("is closing; retry") {
+            let may_pass =
+                refusal.code == OVERLOADED || refusal.message.contains("is closing; retry");
+            if !may_pass || retries == MAX_RETRIES {
                 return Err(reasons::refused(method, refusal, &self.settings.secrets));
             }
+            retries += 1;
             tokio::time::sleep(RETRY_PAUSE).await;
         }
     }
