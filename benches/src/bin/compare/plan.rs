@@ -123,9 +123,13 @@ pub fn cases() -> Vec<Case> {
         add("real-turns", who, Box::new(|| real_cli::conversations(who)));
         add("real-64", who, Box::new(|| real_cli::in_flight(who, 64)));
     }
-    for who in [real_cli::SHARED, PYTHON] {
-        add("real-500", who, Box::new(|| real_cli::in_flight(who, 500)));
-    }
+    // With 500 at once, the Python SDK's one server sometimes answers that it is overloaded.
+    let shared = real_cli::SHARED;
+    add(
+        "real-500",
+        shared,
+        Box::new(move || real_cli::in_flight(shared, 500)),
+    );
     add(
         "tasks",
         OURS,
