@@ -2,10 +2,11 @@
 //! when the process that holds it dies.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
+use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
+use std::thread;
 use std::time::Duration;
-use std::{io, thread};
 
 use super::error::{Error, Result};
 
@@ -42,10 +43,6 @@ fn create(folder: &Path) -> io::Result<File> {
         .recursive(true)
         .mode(0o700)
         .create(folder)?;
-    // A folder that holds other things keeps its mode. The files are private either way.
-    if fs::read_dir(folder)?.next().is_none() {
-        fs::set_permissions(folder, Permissions::from_mode(0o700))?;
-    }
     let open = |name| {
         OpenOptions::new()
             .append(true)
@@ -53,6 +50,12 @@ fn create(folder: &Path) -> io::Result<File> {
             .mode(0o600)
             .open(folder.join(name))
     };
+    // A folder that holds other things keeps its mode. The files are private either way.
+    if fs::read_dir(folder)?.next().is_none() {
+        fs::set_permissions(folder, Permissions::from_mode(0o700))?;
+        // It is often inside a checkout, where `git add` must not take the prompts and answers.
+        open(".gitignore")?.write_all(b"*\n")?;
+    }
     // An existing database must not be opened here: closing any descriptor of it would release
     // the locks that SQLite holds on it in this process.
     if !folder.join(DATABASE).exists() {

@@ -16,6 +16,8 @@ pub(super) struct Checkpoint {
     pub(super) has_edits: bool,
     /// That of a step other than a turn or a check. It stands until the task is retried.
     pub(super) failure: Option<Failure>,
+    /// Those about its commits.
+    pub(super) warnings: Vec<String>,
     pub(super) rounds: Vec<Round>,
     /// The rounds before this one no longer count against the limit, and decide nothing.
     pub(super) first_counted_round: usize,
@@ -80,6 +82,8 @@ pub(super) struct Round {
     pub(super) output: String,
     /// Such as "failed with exit code 1". `None` if it passed.
     pub(super) problem: Option<String>,
+    /// Why its passing may say nothing about the branch.
+    pub(super) warning: Option<String>,
     /// The prompt that the agent gets about it. It is kept, because a turn's prompt must not change.
     pub(super) feedback: Option<String>,
 }
@@ -90,6 +94,8 @@ pub(super) struct Round {
 pub(super) struct RunRecord {
     /// It is in the names of the worktrees.
     pub(super) id: Option<String>,
+    /// Where the worktrees are, if not in the state folder.
+    pub(super) worktree_folder: Option<String>,
     /// The commit from which tasks start, by the root of their checkout.
     pub(super) bases: std::collections::BTreeMap<String, String>,
 }

@@ -50,6 +50,7 @@ mod state;
 mod strict_mode;
 mod task;
 mod thread;
+mod worktrees;
 
 pub use error::{Error, Result};
 pub use list::ListReader;

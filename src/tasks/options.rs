@@ -17,7 +17,7 @@ pub struct RunOptions {
     pub(super) state: Option<PathBuf>,
     pub(super) jobs: usize,
     pub(super) check_jobs: Option<usize>,
-    pub(super) base: String,
+    pub(super) base: Option<String>,
     pub(super) task_budget: Option<u64>,
     pub(super) retry_failed: bool,
 }
@@ -31,7 +31,7 @@ impl Default for RunOptions {
             state: None,
             jobs: DEFAULT_JOBS,
             check_jobs: None,
-            base: "HEAD".to_owned(),
+            base: None,
             task_budget: None,
             retry_failed: false,
         }
@@ -62,8 +62,9 @@ impl RunOptions {
         self
     }
 
-    /// Keeps a [journal](crate::journal) and the worktrees in this folder, so that a later run of the
-    /// same list repeats nothing.
+    /// Keeps a [journal](crate::journal) in this folder, so that a later run of the same list
+    /// repeats nothing. The worktrees are there too, or under `~/.local/state` if it is inside their
+    /// checkout.
     pub fn state(mut self, folder: impl Into<PathBuf>) -> Self {
         self.state = Some(folder.into());
         self
@@ -84,7 +85,7 @@ impl RunOptions {
     /// Where worktrees start. The default is `HEAD`. It is resolved once, and a state folder keeps
     /// the commit.
     pub fn base(mut self, reference: impl Into<String>) -> Self {
-        self.base = reference.into();
+        self.base = Some(reference.into());
         self
     }
 

@@ -19,9 +19,9 @@ use crate::transport::PreparedTurn;
 pub struct Preview {
     /// For each task, how far earlier runs got with it, or `None` if it is new.
     pub statuses: Vec<Option<TaskStatus>>,
-    /// Sentences on what has changed since earlier runs, and is not taken up.
+    /// Sentences on what may surprise, such as a change since earlier runs that is not taken up.
     pub notes: Vec<String>,
-    /// Sentences on output schemas that the service would probably refuse.
+    /// Sentences on what will probably fail, such as a schema that the service would refuse.
     pub warnings: Vec<String>,
 }
 
@@ -60,6 +60,7 @@ impl Plan {
         let graph = Graph::of(tasks)?;
         let mut earlier = compare_with_earlier_runs(tasks, options)?;
         let repositories = Repositories::find(tasks, options, &mut earlier)?;
+        earlier.notes.extend(note_on_sandbox(tasks, options));
         Ok(Self {
             preview: Preview {
                 statuses: earlier.statuses,
@@ -71,6 +72,18 @@ impl Plan {
             run_record: earlier.run_record,
         })
     }
+}
+
+fn note_on_sandbox(tasks: &[Task], options: &RunOptions) -> Option<String> {
+    let has_no_mode = |task: &Task| task.sandbox_mode.or(options.thread.sandbox_mode).is_none();
+    let task = tasks
+        .iter()
+        .find(|task| task.has_worktree && has_no_mode(task))?;
+    Some(format!(
+        "{} has a worktree but no sandbox mode, so it can edit files only if the CLI's config \
+         allows that: pass --sandbox workspace-write",
+        task.in_words()
+    ))
 }
 
 fn check_options(options: &RunOptions) -> anyhow::Result<()> {

@@ -24,12 +24,7 @@ struct Race<'a> {
 pub(super) async fn run_candidates(assignment: Assignment<'_>) -> Result<TaskEnd> {
     let task = &assignment.run.tasks[assignment.index];
     let thread = assignment.run.record_of(&task.name);
-    let checkpoint = thread
-        .record()
-        .await?
-        .as_ref()
-        .map(Checkpoint::of)
-        .unwrap_or_default();
+    let checkpoint = thread.checkpoint().await?;
     let mut race = Race {
         assignment,
         thread,
@@ -43,6 +38,12 @@ pub(super) async fn run_candidates(assignment: Assignment<'_>) -> Result<TaskEnd
         race.thread.store_checkpoint(&race.checkpoint).await?;
     }
 
+    let repository = assignment.run.repository_of(assignment.index);
+    let mut outcome = race.follow_branch().await;
+    if outcome.is_err() {
+        race.assignment.permission = Permission::LookUp;
+    }
+
     let mut ends = race.run().await?;
     let results: Vec<_> = ends.iter().map(|(end, _)| end.result.clone()).collect();
     let (mut end, kept) = ends.swap_remove(race.position_to_keep(&ends));
@@ -54,14 +55,13 @@ pub(super) async fn run_candidates(assignment: Assignment<'_>) -> Result<TaskEnd
     result.commit = None;
     result.files_changed = None;
 
-    if matches!(result.status, TaskStatus::Completed | TaskStatus::Failed)
-        && let (Some(change), Some(repository), Some(branch)) = (
-            kept.change,
-            assignment.run.repository_of(assignment.index),
-            task.branch_name(),
-        )
-        && let Err(error) = race.publish(repository, branch, change).await
+    if outcome.is_ok()
+        && let (Some(change), Some(repository), Some(branch)) =
+            (kept.change, repository, task.branch_name())
     {
+        outcome = race.publish(repository, branch, change).await;
+    }
+    if let Err(error) = outcome {
         result.set_failure(Failure::from(&error.downcast::<Error>()?));
     }
     result.set_change(&race.checkpoint);
@@ -72,6 +72,48 @@ pub(super) async fn run_candidates(assignment: Assignment<'_>) -> Result<TaskEnd
 }
 
 impl Race<'_> {
+    /// Has candidates go on from the task's branch if the user has added to that, or if Git has
+    /// pruned their own commits, which no branch keeps.
+    async fn follow_branch(&mut self) -> Result<()> {
+        let Assignment {
+            run,
+            index,
+            permission,
+            ..
+        } = self.assignment;
+        let (Some(repository), Some(branch), Some(published)) = (
+            run.repository_of(index),
+            &self.checkpoint.branch,
+            &mut self.checkpoint.change,
+        ) else {
+            return Ok(());
+        };
+        if permission != Permission::Run || self.checkpoint.winner.is_some() {
+            return Ok(());
+        }
+        let Some(tip) = repository.tip_of(branch).await? else {
+            return Ok(());
+        };
+        let has_moved = tip != published.commit;
+        published.files = repository.files_changed(&published.start, &tip).await?;
+        published.commit = tip;
+
+        for name in run.tasks[index].thread_names() {
+            let thread = run.record_of(&name);
+            let mut checkpoint = thread.checkpoint().await?;
+            // One that was killed still has its worktree, which keeps its commit.
+            if !checkpoint.is_busy
+                && !checkpoint.has_edits
+                && let Some(change) = &checkpoint.change
+                && (has_moved || !repository.has_commit(&change.commit).await?)
+            {
+                checkpoint.change = Some(published.clone());
+                thread.store_checkpoint(&checkpoint).await?;
+            }
+        }
+        self.thread.store_checkpoint(&self.checkpoint).await
+    }
+
     /// Returns once all candidates have ended, in their order.
     async fn run(&mut self) -> Result<Vec<(TaskEnd, Checkpoint)>> {
         let run = self.assignment.run;

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::changes::EarlierRuns;
 use super::error::Problems;
@@ -67,8 +67,20 @@ impl Repositories {
                 },
             );
         }
+        ensure!(
+            options.base.is_none() || !found.places.is_empty(),
+            "--base needs --worktree"
+        );
         found.check_branches(tasks, earlier)?;
         Ok(found)
+    }
+
+    /// Whether that folder is inside one of the checkouts.
+    pub(super) fn contain(&self, folder: &Path) -> bool {
+        let mut roots = self.checkouts.iter().map(|(checkout, _)| &checkout.root);
+        folder
+            .canonicalize()
+            .is_ok_and(|folder| roots.any(|root| folder.starts_with(root)))
     }
 
     fn add_checkout(
@@ -79,16 +91,16 @@ impl Repositories {
     ) -> Result<usize> {
         let checkout = Checkout::containing(directory).map_err(refused)?;
         let root = checkout.root.to_string_lossy().into_owned();
+        let reference = options.base.as_deref().unwrap_or("HEAD");
         let base = match (
             earlier.run_record.bases.get(&root),
-            checkout.resolve(&options.base),
+            checkout.resolve(reference),
         ) {
             (None, resolved) => resolved.map_err(refused)?,
             (Some(kept), resolved) => {
                 if resolved.ok().as_ref() != Some(kept) {
                     earlier.notes.push(format!(
-                        "tasks still start from {kept}, which this --state has kept as its base, though {:?} is no longer that commit",
-                        options.base
+                        "tasks still start from {kept}, which this --state has kept as its base, though {reference:?} is another commit"
                     ));
                 }
                 kept.clone()
@@ -110,7 +122,8 @@ impl Repositories {
 
         let with_advice = |problems| {
             anyhow!(
-                "{problems}\nChoose other names with --branch, or delete the branches that are in the way."
+                "{problems}\nChoose other names with --branch, or delete the branches that are in the way. \
+                 If a killed run has left one checked out, `git worktree list` shows where."
             )
         };
         let mut problems = Problems::default();

@@ -111,7 +111,7 @@ pub struct CheckResult {
     /// Whether it succeeded.
     pub passed: bool,
     /// How often it has run.
-    pub rounds: usize,
+    pub rounds: u32,
     /// `None` if the command was killed, or if none was run.
     pub exit_code: Option<i32>,
     /// The last 8 KiB of its stdout and stderr.
@@ -166,15 +166,24 @@ impl TaskResult {
             self.commit = Some(change.commit.clone());
             self.files_changed = Some(change.files.clone());
         }
+        for warning in &checkpoint.warnings {
+            self.warn(warning.clone());
+        }
     }
 
     pub(super) fn set_check(&mut self, checkpoint: &Checkpoint) {
-        self.check = checkpoint.rounds.last().map(|round| CheckResult {
+        let Some(round) = checkpoint.rounds.last() else {
+            return;
+        };
+        self.check = Some(CheckResult {
             passed: round.problem.is_none(),
-            rounds: checkpoint.rounds.len(),
+            rounds: u32::try_from(checkpoint.rounds.len()).unwrap_or(u32::MAX),
             exit_code: round.exit_code,
             output: round.output.clone(),
         });
+        if let Some(warning) = &round.warning {
+            self.warn(warning.clone());
+        }
     }
 
     /// All the candidates count, whichever is kept.

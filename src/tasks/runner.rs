@@ -21,8 +21,9 @@ use super::race::run_candidates;
 use super::result::{TaskResult, TaskStatus};
 use super::scheduler::{Permission, RunOutcome, Scheduler, Start, TaskEnd};
 use super::scripts::Scripts;
-use super::shared::{Assignment, RunShared, Worktrees};
+use super::shared::{Assignment, RunShared};
 use super::task::Task;
+use super::worktrees::Worktrees;
 use crate::Codex;
 use crate::journal::{self, Journal};
 
@@ -70,15 +71,19 @@ impl Runner {
     }
 
     fn open(tasks: Vec<Task>, options: RunOptions) -> anyhow::Result<Self> {
-        let (plan, journal) = plan_and_open_journal(&tasks, &options)?;
+        let (mut plan, journal) = plan_and_open_journal(&tasks, &options)?;
         let codex = match &journal {
             Some(journal) => journal.codex().clone(),
             None => Codex::new(options.codex.clone())?,
         };
         let programs = Programs::new(codex.clone());
         let scheduler = Scheduler::new(plan.graph, options.jobs);
+        let worktrees = Worktrees::open(plan.repositories, plan.run_record, &options, &programs)?;
+        if let Some(worktrees) = &worktrees {
+            plan.preview.notes.extend(worktrees.notes_on_strays(&tasks));
+        }
         let shared = Arc::new(RunShared {
-            worktrees: Worktrees::open(plan.repositories, plan.run_record, &options, &programs)?,
+            worktrees,
             scripts: Scripts::new(
                 codex.clone(),
                 programs,

@@ -1,21 +1,14 @@
 //! What all tasks of a run share.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use anyhow::{Context, Result};
-use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::checkpoint::RunRecord;
-use super::git::{Repository, Source, Worktree, WorktreeFolder};
+use super::git::{Repository, Source, Worktree};
 use super::options::RunOptions;
-use super::programs::Programs;
-use super::repositories::{Place, Repositories};
 use super::scheduler::Permission;
 use super::scripts::Scripts;
 use super::task::Task;
 use super::thread::TaskThread;
+use super::worktrees::Worktrees;
 use crate::journal::Journal;
 use crate::{Codex, ThreadOptions};
 
@@ -54,8 +47,7 @@ impl RunShared {
     }
 
     pub(super) fn repository_of(&self, index: usize) -> Option<&Repository> {
-        let worktrees = self.worktrees.as_ref()?;
-        Some(&worktrees.repositories[worktrees.places.get(&index)?.checkout])
+        self.worktrees.as_ref()?.repository_of(index)
     }
 
     pub(super) fn worktree_for(
@@ -64,80 +56,8 @@ impl RunShared {
         thread_name: &str,
         branch: Option<String>,
     ) -> Option<Worktree> {
-        let worktrees = self.worktrees.as_ref()?;
-        let subfolder = &worktrees.places.get(&index)?.subfolder;
-        let repository = self.repository_of(index)?.clone();
-        Some(Worktree::new(
-            repository,
-            &worktrees.folder,
-            thread_name,
-            subfolder,
-            branch,
-        ))
-    }
-}
-
-pub(super) struct Worktrees {
-    folder: WorktreeFolder,
-    repositories: Vec<Repository>,
-    places: BTreeMap<usize, Place>,
-    record: RunRecord,
-}
-
-impl Worktrees {
-    /// It blocks while it removes what a killed run has left.
-    pub(super) fn open(
-        found: Repositories,
-        mut record: RunRecord,
-        options: &RunOptions,
-        programs: &Programs,
-    ) -> Result<Option<Self>> {
-        if found.places.is_empty() {
-            return Ok(None);
-        }
-        let id = record
-            .id
-            .get_or_insert_with(|| format!("{:08x}", fastrand::u32(..)));
-        let path = match &options.state {
-            Some(state) => Ok(state.join("worktrees")),
-            None => tempfile::TempDir::with_prefix("codex-worktrees-").map(tempfile::TempDir::keep),
-        };
-        let folder = path
-            .and_then(|path| WorktreeFolder::create(&path, id))
-            .context("cannot make a folder for the worktrees")?;
-
-        let lock = Arc::default();
-        let mut repositories = Vec::new();
-        for (checkout, base) in found.checkouts {
-            folder.recover(&checkout.git_dir);
-            repositories.push(Repository::new(
-                &checkout,
-                base,
-                programs.clone(),
-                Arc::clone(&lock),
-            ));
-        }
-        Ok(Some(Self {
-            folder,
-            repositories,
-            places: found.places,
-            record,
-        }))
-    }
-
-    /// It has to be on disk before the first worktree is made, or a later run could not find that.
-    pub(super) async fn store_record(&self, journal: &Journal) -> Result<()> {
-        Ok(journal.set_run_record(json!(self.record)).await?)
-    }
-
-    /// Removes the worktrees that no later run could take up.
-    pub(super) fn discard(&self) {
-        for repository in &self.repositories {
-            self.folder.discard(&repository.git_dir);
-        }
-    }
-
-    pub(super) fn remove_folder(&self) {
-        self.folder.remove_if_empty();
+        self.worktrees
+            .as_ref()?
+            .worktree_for(index, thread_name, branch)
     }
 }

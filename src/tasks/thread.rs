@@ -73,6 +73,11 @@ impl TaskThread {
         }
     }
 
+    pub(super) async fn checkpoint(&self) -> Result<Checkpoint> {
+        let record = self.record().await?;
+        Ok(record.as_ref().map(Checkpoint::of).unwrap_or_default())
+    }
+
     pub(super) async fn tokens_used(&self) -> Result<u64> {
         let usage = match self {
             Self::Plain(thread) => thread.spend().usage,

@@ -214,3 +214,41 @@ fn a_tasks_sandbox_variables_and_config_reach_its_cli() {
     assert!(call.values_of("--config").contains(&"a.b=\"c\""));
     assert!(rig.path("seen").exists());
 }
+
+#[test]
+fn quotes_that_do_not_enclose_a_cell_are_text() {
+    let ran = read(
+        "t.tsv",
+        "prompt\tname\n\"Hi\" he said\ta\n\"A\" or \"B\"\tb\n\"\"\"C\"\"\" \tc\n",
+        &[],
+    );
+    assert_eq!(
+        prompts(ran),
+        pairs([
+            ("a", "\"Hi\" he said"),
+            ("b", "\"A\" or \"B\""),
+            ("c", "\"C\"")
+        ])
+    );
+}
+
+#[test]
+fn a_column_that_may_not_do_what_its_name_suggests_is_a_warning() {
+    read("t.csv", "prompt,chek\ngo,false", &[]).exits(0, "did you mean `check`?");
+    read(
+        "t.json",
+        r#"[{"id": 1, "afer": []}]"#,
+        &["--prompt", "{id}"],
+    )
+    .exits(0, "`after`?");
+    let ran = read(
+        "t.csv",
+        "prompt,check,model\ngo,unit,User",
+        &["--check", "make {check} {model}"],
+    );
+    let line = &ran.exits(0, "`model`, so it is data").lines()[0];
+    assert_eq!(
+        (&line["check"], &line["model"]),
+        (&json!("make unit User"), &Value::Null)
+    );
+}

@@ -165,3 +165,24 @@ fn where_no_candidate_passes_the_task_fails_with_the_branch_of_the_first() {
     project.run(&["--retry-failed"]).exits(0, "");
     project.assert_nothing_is_left();
 }
+
+#[test]
+fn candidates_go_on_from_the_branch_if_the_user_has_added_to_it_or_their_commits_are_pruned() {
+    let prompt = "$ echo $$ >new";
+    let task = json!({"name": "t", "prompt": prompt, "check": "[ -e ok ]", "check-rounds": 1, "candidates": 2});
+    let project = Project::with_tasks([task]);
+    project.run(&[]).exits(1, "the check failed");
+    project.sh("git reflog expire --expire=now --all; git gc --quiet --prune=now");
+    let ran = project.run(&["--retry-failed"]).exits(1, "");
+    assert_eq!(
+        ran.stderr.matches("): the check failed").count(),
+        2,
+        "{}",
+        ran.stderr
+    );
+
+    project.sh("git switch -q codex/t; echo >ok; git add ok; git -c user.name=u -c user.email=u@localhost commit -qm ok; git switch -q main");
+    let ran = project.run(&["--retry-failed"]).exits(0, "");
+    assert_eq!(ran.column("files-changed"), [json!(["new", "ok"])]);
+    project.assert_nothing_is_left();
+}

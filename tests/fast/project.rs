@@ -45,6 +45,7 @@ impl Project {
             .args(args)
             .envs(NO_USER_CONFIG);
         command.env("FAKE", FAKE).env("OUTSIDE", self.rig.folder());
+        command.env("XDG_STATE_HOME", self.rig.folder());
         command
     }
 
@@ -100,7 +101,10 @@ impl Project {
             self.sh("find .git -name '*.lock' -o -path '.git/worktrees/*'"),
             ""
         );
-        assert!(!self.root.join("state/worktrees").exists());
+        assert_eq!(
+            self.sh("find .. -name 'worktrees-*' -o -path '*/state/worktrees'"),
+            ""
+        );
         assert_eq!(self.rig.processes(), [0; 0]);
     }
 }

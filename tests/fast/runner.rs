@@ -56,7 +56,7 @@ fn a_runner_is_a_stream_of_results_that_needs_no_runtime() {
             .require_change(true),
     ];
     let mut runner =
-        Runner::new(tasks, options(&project).state(project.root.join("state"))).unwrap();
+        Runner::new(tasks, options(&project).state(project.rig.path("state"))).unwrap();
     let results: Vec<_> = block_on((&mut runner).try_collect()).unwrap();
 
     let branches: Vec<_> = results

@@ -138,6 +138,77 @@ fn a_task_that_has_run_cannot_move_to_another_branch_or_into_a_worktree() {
 }
 
 #[test]
+fn a_worktree_is_outside_the_checkout_that_has_the_state_folder_which_git_ignores() {
+    let project = Project::with_tasks([task("t", "pwd -P >$OUTSIDE/where")]);
+    project.run(&[]).exits(0, "pass --sandbox workspace-write");
+    let worktree = fs::read_to_string(project.rig.path("where")).unwrap();
+    assert!(
+        worktree.contains("/codex-supervisor/worktrees-") && !worktree.contains("/repository/")
+    );
+    assert_eq!(project.sh("git status --porcelain"), "");
+    project.assert_nothing_is_left();
+}
+
+#[test]
+fn what_the_check_saw_and_the_branch_lacks_is_a_warning() {
+    let checked = |name, command: &str, check| json!({"name": name, "prompt": format!("$ {command}"), "check": check});
+    let project = Project::with_tasks([
+        checked(
+            "a",
+            "mkdir build; echo >build/cache; echo >new",
+            "echo >log",
+        ),
+        checked("b", "echo >new", "echo fixed >a.txt"),
+        checked("c", "echo '*.gen' >>.gitignore; echo >needed.gen", "true"),
+        checked(
+            "d",
+            "echo '*.key filter=crypt' >.gitattributes; echo >x.key",
+            "true",
+        ),
+    ]);
+    project.sh("git config filter.crypt.clean false");
+    let warnings = project.run(&[]).exits(0, "").column("warnings");
+    assert_eq!(warnings[0], json!([]));
+    for (warnings, end) in
+        warnings[1..]
+            .iter()
+            .zip(["changes: a.txt", "files: needed.gen", "encryption: x.key"])
+    {
+        assert!(warnings[0].as_str().unwrap().ends_with(end), "{warnings}");
+    }
+    assert_eq!(project.run(&[]).column("warnings"), warnings);
+}
+
+#[test]
+fn the_worktree_of_a_killed_task_that_has_left_the_list_is_named() {
+    let project = Project::with_tasks([task("gone", PAUSE_ONCE)]);
+    project.kill(project.start_until_reached(&[]));
+    project.set_tasks([task("other", "true")]);
+    project.run(&[]).exits(0, "which has left the list");
+}
+
+#[test]
+fn with_worktrees_a_glob_skips_what_git_does_not_track() {
+    let project = Project::with_tasks([]);
+    project.sh("mkdir build; touch build/made.txt new.txt");
+    let flags = [
+        "run",
+        "--each",
+        "**/*.txt",
+        "--prompt",
+        "{path}",
+        "--worktree",
+        "--dry-run",
+    ];
+    let ran =
+        Ran::from(project.binary(&flags).output().unwrap()).exits(0, "no worktree has them: 2");
+    assert_eq!(
+        ran.column("prompts"),
+        [json!(["a.txt"]), json!(["sub/b.txt"])]
+    );
+}
+
+#[test]
 fn the_empty_folders_of_a_check_go_and_those_of_the_set_up_and_the_agent_stay() {
     let check = "mkdir -p new/inner && mkdir out/new && rmdir kept && mkdir kept || exit 9
         echo >out/log; [ -e fixed ] || ! echo '$ [ -d out ]; echo >fixed'";

@@ -186,14 +186,9 @@ pub(crate) struct RunArgs {
     /// Give each task a Git worktree, and commit its work to a branch of its own
     #[arg(long, help_heading = "Branches and checks")]
     worktree: bool,
-    /// Where the worktrees start; --state keeps the commit
-    #[arg(
-        long,
-        value_name = "REF",
-        default_value = "HEAD",
-        help_heading = "Branches and checks"
-    )]
-    base: String,
+    /// Where the worktrees start; --state keeps the commit [default: HEAD]
+    #[arg(long, value_name = "REF", help_heading = "Branches and checks")]
+    base: Option<String>,
     /// Each task's branch [default: codex/{name}]
     #[arg(long, value_name = "TEMPLATE", help_heading = "Branches and checks")]
     branch: Option<String>,
@@ -275,10 +270,12 @@ impl RunArgs {
             .thread(self.thread_options())
             .turn(self.turn_options())
             .jobs(self.jobs.get())
-            .base(&self.base)
             .retry_failed(self.retry_failed);
         if let Some(folder) = &self.state {
             options = options.state(folder);
+        }
+        if let Some(reference) = &self.base {
+            options = options.base(reference);
         }
         if let Some(count) = self.check_jobs {
             options = options.check_jobs(count.get());

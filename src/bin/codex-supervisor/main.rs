@@ -41,7 +41,9 @@ fn main() -> ExitCode {
 fn execute(command: Command) -> Result<RunOutcome> {
     match command {
         Command::Run(args) => {
-            let tasks = args.read_tasks()?;
+            let tasks = args.read_tasks();
+            terminal::tell_logs();
+            let tasks = tasks?;
             if !args.dry_run {
                 return run::run(tasks, args.run_options(), args.has_state());
             }

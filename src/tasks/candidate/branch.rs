@@ -1,5 +1,6 @@
 //! A candidate's worktree and branch. Without them, these steps do nothing.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -13,6 +14,7 @@ use crate::secrets::shorten;
 use crate::{Error, ErrorKind};
 
 const SUBJECT_CHARS: usize = 200;
+const WARNING_CHARS: usize = 500;
 
 impl Candidate<'_> {
     /// A Git that was killed with an earlier run may have left a lock.
@@ -48,11 +50,24 @@ impl Candidate<'_> {
         self.commit(&worktree).await
     }
 
+    /// A check that passes only after it has changed files says nothing about the branch.
+    pub(super) async fn warning_after_check(&self) -> Result<Option<String>> {
+        let (Some(worktree), Some(change)) = (&self.worktree, &self.checkpoint.change) else {
+            return Ok(None);
+        };
+        let changed = worktree.changed_by_check(&change.commit).await?;
+        Ok(warning_about(
+            &changed,
+            "the check has changed these files, and the branch lacks those changes",
+        ))
+    }
+
     /// Commits what is left, and removes the worktree. One whose edits cannot be committed is kept.
     pub(super) async fn close_worktree(&mut self) -> Result<()> {
         let Some(worktree) = self.worktree.clone() else {
             return Ok(());
         };
+        // An earlier run could not commit, and its failure stands until it is retried.
         if self.checkpoint.has_edits && self.checkpoint.failure.is_some() && !self.is_worktree_open
         {
             return Ok(());
@@ -186,9 +201,22 @@ impl Candidate<'_> {
         let commit = worktree.commit(&change.commit, &message).await?;
         change.files = worktree
             .repository
-            .files_changed(&change.start, &commit)
+            .files_changed(&change.start, &commit.id)
             .await?;
-        change.commit = commit;
+        change.commit = commit.id;
+        let warnings = [
+            warning_about(
+                &commit.hidden,
+                "the agent has changed .gitignore, and the branch lacks these ignored files",
+            ),
+            warning_about(
+                &commit.unfiltered,
+                "these are committed without their Git filter, such as LFS or encryption",
+            ),
+        ];
+        self.checkpoint
+            .warnings
+            .extend(warnings.into_iter().flatten());
         self.checkpoint.has_edits = false;
         self.store_checkpoint().await
     }
@@ -209,4 +237,15 @@ impl Candidate<'_> {
         let subject = shorten(&format!("{}: {subject}", self.task.name), SUBJECT_CHARS);
         subject.replace(char::is_control, " ")
     }
+}
+
+fn warning_about(paths: &[PathBuf], problem: &str) -> Option<String> {
+    if paths.is_empty() {
+        return None;
+    }
+    let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
+    Some(shorten(
+        &format!("{problem}: {}", paths.join(", ")),
+        WARNING_CHARS,
+    ))
 }

@@ -14,6 +14,13 @@ use crate::{Error, ErrorKind};
 
 const NO_CHANGE: &str = "No file has changed.";
 
+/// What the check says of the files as they are now.
+enum Verdict {
+    Unknown,
+    Passed,
+    Failed(String),
+}
+
 impl Candidate<'_> {
     pub(super) async fn take_rounds(&mut self) -> Result<()> {
         // The rounds of earlier runs come first, and the turn of the last may be unfinished.
@@ -35,21 +42,26 @@ impl Candidate<'_> {
         }
 
         while self.is_on_course() {
-            // A round that has had its turn says nothing about the files as they are now.
-            let latest = self
-                .checkpoint
-                .counted_rounds()
-                .last()
-                .filter(|round| round.feedback.is_none());
-            match latest.map(|round| round.problem.clone()) {
-                Some(None) => break,
-                Some(Some(problem)) if self.has_used_all_rounds() => self.fail_check(&problem),
-                _ if !self.may_run => self.result.status = TaskStatus::Pending,
-                Some(Some(_)) => self.give_feedback().await?,
-                None => self.run_check().await?,
+            match self.verdict() {
+                Verdict::Passed => break,
+                Verdict::Failed(problem) if self.has_used_all_rounds() => self.fail_check(&problem),
+                Verdict::Failed(_) if self.may_run => self.give_feedback().await?,
+                Verdict::Unknown if self.may_run => self.run_check().await?,
+                Verdict::Failed(_) | Verdict::Unknown => self.result.status = TaskStatus::Pending,
             }
         }
         Ok(())
+    }
+
+    fn verdict(&self) -> Verdict {
+        match self.checkpoint.counted_rounds().last() {
+            // A round that has had its turn says nothing about the files as they are now.
+            Some(round) if round.feedback.is_none() => round
+                .problem
+                .clone()
+                .map_or(Verdict::Passed, Verdict::Failed),
+            _ => Verdict::Unknown,
+        }
     }
 
     /// Whether the last round is of another check or of fewer prompts, or is a failure to be retried.
@@ -101,6 +113,10 @@ impl Candidate<'_> {
             }
             None => ScriptEnd::default(),
         };
+        let mut warning = None;
+        if end.problem.is_none() && self.task.check.is_some() {
+            warning = self.warning_after_check().await?;
+        }
         let verdict = end.problem.as_deref().unwrap_or("passed");
         tracing::info!("{}: the check {verdict}", self.result.name);
         self.checkpoint.rounds.push(Round {
@@ -109,6 +125,7 @@ impl Candidate<'_> {
             exit_code: end.exit_code,
             output: end.output,
             problem: end.problem,
+            warning,
             feedback: None,
         });
         self.store_checkpoint().await

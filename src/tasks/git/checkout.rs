@@ -1,10 +1,11 @@
 //! What is read of the user's repository before a run, or after it. It blocks, and changes nothing.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::command::{Git, git_error, io_error, text_of};
+use super::command::{Git, fields, git_error, io_error, text_of};
 use crate::Result;
 
 /// The first whose `merge-tree` can merge without a worktree.
@@ -99,6 +100,18 @@ fn check_version(git: &Git) -> Result<()> {
     Err(git_error(format!(
         "worktrees need Git {major}.{minor} or later, and this is {text}"
     )))
+}
+
+/// The files below that folder that Git tracks, and their folders, as seen from there.
+pub(in crate::tasks) fn tracked_paths(directory: &Path) -> Result<HashSet<PathBuf>> {
+    let output = Git::find(directory)?
+        .args(["ls-files", "-z"])
+        .run_blocking()?;
+    let files = fields(&output).map(|file| Path::new(OsStr::from_bytes(file)));
+    Ok(files
+        .flat_map(Path::ancestors)
+        .map(Path::to_owned)
+        .collect())
 }
 
 /// A patch that `git apply` takes.

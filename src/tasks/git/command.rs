@@ -60,6 +60,8 @@ pub(super) struct Git {
     flags: Vec<OsString>,
     arguments: Vec<OsString>,
     input: Vec<u8>,
+    /// The config has a filter, which has been turned off.
+    pub(super) skips_filters: bool,
 }
 
 impl Git {
@@ -75,6 +77,7 @@ impl Git {
             flags: Vec::new(),
             arguments: Vec::new(),
             input: Vec::new(),
+            skips_filters: false,
         })
     }
 
@@ -121,6 +124,7 @@ impl Git {
                 BLANK_VARIABLE
             });
             git.flags.push(flag);
+            git.skips_filters |= key.starts_with(b"filter.");
         }
         Ok(git)
     }

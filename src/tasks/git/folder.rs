@@ -1,7 +1,9 @@
 //! Where a run keeps its worktrees, and how they are removed. It blocks.
 
-use std::fs;
+use std::collections::BTreeSet;
+use std::fs::{self, DirBuilder};
 use std::io;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
@@ -29,8 +31,8 @@ pub(super) struct Folders {
 
 impl WorktreeFolder {
     pub(in crate::tasks) fn create(path: &Path, run_id: &str) -> io::Result<Self> {
-        fs::create_dir_all(path)?;
-        // The state folder is often inside the user's checkout.
+        DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+        // It may be inside a checkout.
         fs::write(path.join(".gitignore"), "*\n")?;
         Ok(Self {
             path: path.canonicalize()?,
@@ -39,10 +41,29 @@ impl WorktreeFolder {
     }
 
     pub(super) fn folders_for(&self, thread_name: &str, git_dir: &Path) -> Folders {
-        self.folders_named(
-            &format!("{}{:.16x}", self.prefix, Sha256::digest(thread_name)),
-            git_dir,
-        )
+        self.folders_named(&self.name_for(thread_name), git_dir)
+    }
+
+    fn name_for(&self, thread_name: &str) -> String {
+        format!("{}{:.16x}", self.prefix, Sha256::digest(thread_name))
+    }
+
+    /// The run's worktrees that are none of these threads'.
+    pub(in crate::tasks) fn others_than(
+        &self,
+        thread_names: impl Iterator<Item = String>,
+    ) -> Vec<PathBuf> {
+        let mut names = BTreeSet::from_iter(self.own_names_in(&self.path));
+        for thread_name in thread_names {
+            names.remove(&self.name_for(&thread_name));
+        }
+        names.iter().map(|name| self.path.join(name)).collect()
+    }
+
+    fn own_names_in(&self, folder: &Path) -> impl Iterator<Item = String> + use<'_> {
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+        names.filter(|name| name.starts_with(&self.prefix))
     }
 
     fn folders_named(&self, name: &str, git_dir: &Path) -> Folders {
@@ -53,13 +74,7 @@ impl WorktreeFolder {
     }
 
     fn list(&self, git_dir: &Path) -> Vec<Folders> {
-        let entries = fs::read_dir(git_dir.join("worktrees"))
-            .into_iter()
-            .flatten()
-            .flatten();
-        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
-        let own_names = names.filter(|name| name.starts_with(&self.prefix));
-        own_names
+        self.own_names_in(&git_dir.join("worktrees"))
             .map(|name| self.folders_named(&name, git_dir))
             .collect()
     }

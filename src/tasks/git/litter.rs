@@ -34,6 +34,8 @@ pub(super) struct Work {
     pub(super) written: Vec<PathBuf>,
     /// The agent has made these repositories, and their files have yet to be listed.
     pub(super) repositories: Vec<PathBuf>,
+    /// What is ignored and is not the set-up's, if the agent has changed what is ignored.
+    pub(super) hidden: Vec<PathBuf>,
 }
 
 impl Litter {
@@ -61,6 +63,15 @@ impl Litter {
     pub(super) fn take_work(&mut self, root: &Path, entries: Vec<Entry>) -> Work {
         self.note_empty_folders(root, &entries);
         let mut work = Work::default();
+        if entries
+            .iter()
+            .any(|entry| entry.is_changed_ignore_file() && !self.is_from_setup(entry))
+        {
+            let is_hidden =
+                |entry: &&Entry| entry.kind == Kind::Ignored && !self.is_from_setup(entry);
+            let hidden = entries.iter().filter(is_hidden);
+            work.hidden = hidden.map(|entry| entry.path.clone()).collect();
+        }
         for entry in entries {
             if self.ignores(&entry) || is_placeholder(root, &entry) {
                 continue;
@@ -119,16 +130,31 @@ impl Litter {
         }
     }
 
-    fn ignores(&self, entry: &Entry) -> bool {
-        let is_under_ignored = || {
-            entry
-                .path
-                .ancestors()
-                .any(|path| self.ignored.contains(&key(path)))
+    /// The tracked files that differ from the commit, other than those that the set-up has changed.
+    pub(super) fn changed_files(&self, entries: Vec<Entry>) -> Vec<PathBuf> {
+        let is_changed = |entry: &Entry| {
+            matches!(entry.kind, Kind::Modified | Kind::Deleted) && !self.is_from_setup(entry)
         };
+        entries
+            .into_iter()
+            .filter(is_changed)
+            .map(|entry| entry.path)
+            .collect()
+    }
+
+    fn is_from_setup(&self, entry: &Entry) -> bool {
+        self.files.contains_key(&key(&entry.path)) || self.is_under_ignored(entry)
+    }
+
+    fn is_under_ignored(&self, entry: &Entry) -> bool {
+        let mut paths = entry.path.ancestors();
+        paths.any(|path| self.ignored.contains(&key(path)))
+    }
+
+    fn ignores(&self, entry: &Entry) -> bool {
         match entry.kind {
             Kind::Ignored => true,
-            Kind::Untracked | Kind::Repository => is_under_ignored(),
+            Kind::Untracked | Kind::Repository => self.is_under_ignored(entry),
             Kind::Modified | Kind::Deleted => false,
         }
     }

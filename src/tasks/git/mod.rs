@@ -8,7 +8,7 @@ mod repository;
 mod status;
 mod worktree;
 
-pub(super) use checkout::{Checkout, diff};
+pub(super) use checkout::{Checkout, diff, tracked_paths};
 pub(super) use folder::WorktreeFolder;
 pub(super) use repository::{Repository, Source};
 pub(super) use worktree::Worktree;

@@ -58,6 +58,11 @@ impl Repository {
         Ok(git.try_run(&self.programs).await?.as_deref().map(text_of))
     }
 
+    pub(in crate::tasks) async fn has_commit(&self, commit: &str) -> Result<bool> {
+        let git = self.git.args(["cat-file", "-e", commit]);
+        Ok(git.try_run(&self.programs).await?.is_some())
+    }
+
     /// Git refuses if a checkout has the branch, or if it exists and `may_exist` is false.
     pub(in crate::tasks) async fn set_branch(
         &self,

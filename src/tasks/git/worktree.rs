@@ -15,6 +15,15 @@ use crate::Result;
 /// Another run on the same repository may be adding or removing a worktree just then.
 const ADD_ATTEMPTS: usize = 3;
 
+pub(in crate::tasks) struct Commit {
+    /// That of the parent, if there was no work.
+    pub(in crate::tasks) id: String,
+    /// These were left out, perhaps because the agent has changed what is ignored.
+    pub(in crate::tasks) hidden: Vec<PathBuf>,
+    /// These have a Git filter, which was not run.
+    pub(in crate::tasks) unfiltered: Vec<PathBuf>,
+}
+
 #[derive(Clone)]
 pub(in crate::tasks) struct Worktree {
     pub(in crate::tasks) repository: Repository,
@@ -134,8 +143,8 @@ impl Worktree {
             .await
     }
 
-    /// Commits the agent's work on top of `parent`. Returns `parent` itself if there is none.
-    pub(in crate::tasks) async fn commit(&self, parent: &str, message: &str) -> Result<String> {
+    /// Commits the agent's work on top of `parent`.
+    pub(in crate::tasks) async fn commit(&self, parent: &str, message: &str) -> Result<Commit> {
         let git = self.git.without_drivers(self.programs()).await?;
         let work = self.find_work(&git, parent).await?;
         let mut commit = parent.to_owned();
@@ -153,13 +162,42 @@ impl Worktree {
                 .commit_tree(&tree, &[parent], message)
                 .await?;
         }
+        let unfiltered = self.paths_with_filter(&git, &work.written).await?;
         // An agent with no sandbox may have moved the branch, so it is set even if nothing has changed.
         let reference = self.branch.as_deref().map_or("HEAD".to_owned(), full_name);
         let _lock = self.repository.lock.lock().await;
         git.args(["update-ref", "--no-deref", &reference, &commit])
             .run(self.programs())
             .await?;
-        Ok(commit)
+        Ok(Commit {
+            id: commit,
+            hidden: work.hidden,
+            unfiltered,
+        })
+    }
+
+    async fn paths_with_filter(&self, git: &Git, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        if !git.skips_filters || paths.is_empty() {
+            return Ok(Vec::new());
+        }
+        let git = git.args(["check-attr", "-z", "--stdin", "filter"]);
+        let output = git.input(with_nuls(paths)).run(self.programs()).await?;
+        // For each path in order, it prints the path, the attribute's name and its value.
+        let values = output.split(|&byte| byte == 0).skip(2).step_by(3);
+        let has_filter =
+            |(_, value): &(_, &[u8])| !matches!(*value, b"unspecified" | b"unset" | b"");
+        let found = paths.iter().zip(values).filter(has_filter);
+        Ok(found.map(|(path, _)| path.clone()).collect())
+    }
+
+    /// The files of that commit that a check has changed.
+    pub(in crate::tasks) async fn changed_by_check(&self, commit: &str) -> Result<Vec<PathBuf>> {
+        let git = self.git.without_drivers(self.programs()).await?;
+        let entries = status(&git, commit, self.programs()).await?;
+        self.with_litter(entries, |litter, _, entries| {
+            Ok(litter.changed_files(entries))
+        })
+        .await
     }
 
     async fn find_work(&self, git: &Git, parent: &str) -> Result<Work> {
@@ -216,13 +254,8 @@ impl Worktree {
         if paths.is_empty() {
             return Ok(());
         }
-        let mut input = Vec::new();
-        for path in paths {
-            input.extend(path.as_os_str().as_bytes());
-            input.push(0);
-        }
         git.args(["-z", "--stdin"])
-            .input(input)
+            .input(with_nuls(paths))
             .run(self.programs())
             .await
             .map(drop)
@@ -259,6 +292,15 @@ impl Worktree {
     fn programs(&self) -> &Programs {
         &self.repository.programs
     }
+}
+
+fn with_nuls(paths: &[PathBuf]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for path in paths {
+        bytes.extend(path.as_os_str().as_bytes());
+        bytes.push(0);
+    }
+    bytes
 }
 
 /// A crash leaves the old file or the new one, and never half of one.

@@ -1,13 +1,13 @@
 //! Makes tasks of rows, with the templates and defaults that hold for the whole list.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::super::error::Problems;
 use super::super::task::{CheckedSchemas, Task};
 use super::ListReader;
-use super::row::{Columns, Keys, Row};
+use super::row::{Columns, Keys, Row, is_key, key_like};
 use super::template::Template;
 use super::text::{MAX_BYTES, read_prompt_file};
 use crate::Input;
@@ -69,15 +69,34 @@ impl Templates {
             .any(|column| column == name)
     }
 
-    /// A column that the prompt or the name speaks of is the task's subject. If it is called `model`,
-    /// it does not mean the agent's.
+    /// A column that a template speaks of is the task's subject. If it is called `model`, it does not
+    /// mean the agent's.
     pub(super) fn is_only_data(&self, name: &str) -> bool {
-        let mut columns = self
-            .prompt
-            .iter()
-            .chain(&self.name)
-            .flat_map(Template::columns);
-        !matches!(name, "name" | "working-directory") && columns.any(|column| column == name)
+        let is_always_key = match name {
+            "name" | "working-directory" => true,
+            // `--check` may mention the prompt, and only `--prompt` can stand in for it.
+            "prompt" => !self
+                .prompt
+                .iter()
+                .flat_map(Template::columns)
+                .any(|column| column == name),
+            _ => false,
+        };
+        !is_always_key && self.use_column(name)
+    }
+
+    /// Why a column may not do what its name suggests.
+    fn doubt_about(&self, column: &str) -> Option<String> {
+        if is_key(column) {
+            let is_surprising = column != "prompt" && self.is_only_data(column);
+            return is_surprising.then(|| {
+                format!("a template uses the column `{column}`, so it is data and sets no key")
+            });
+        }
+        let key = key_like(column).filter(|_| !self.use_column(column))?;
+        Some(format!(
+            "the column `{column}` is not used: did you mean `{key}`?"
+        ))
     }
 
     /// It fails for a placeholder that is none of these columns.
@@ -120,6 +139,7 @@ pub(super) struct ListBuilder<'a> {
     rows: usize,
     problems: Problems,
     places_by_name: HashMap<String, String>,
+    seen_columns: HashSet<String>,
     schemas: CheckedSchemas,
     /// Each task keeps its own copy of what a prompt file or a template gives.
     added_bytes: usize,
@@ -136,6 +156,7 @@ impl<'a> ListBuilder<'a> {
             rows: 0,
             problems: Problems::default(),
             places_by_name: HashMap::new(),
+            seen_columns: HashSet::new(),
             schemas: CheckedSchemas::default(),
             added_bytes: 0,
             has_used_prompt_template: false,
@@ -160,6 +181,10 @@ impl<'a> ListBuilder<'a> {
         self.templates
             .check_columns(columns)
             .context(self.source.to_owned())
+    }
+
+    pub(super) fn has_worktrees(&self) -> bool {
+        self.reader.has_worktree
     }
 
     pub(super) fn count_bytes(&mut self, text: &str) {
@@ -215,6 +240,13 @@ impl<'a> ListBuilder<'a> {
     fn task_of(&mut self, row: Row) -> Result<Task> {
         let Row { columns, mut keys } = row;
         let templates = self.templates;
+        for column in columns.keys() {
+            if self.seen_columns.insert(column.clone())
+                && let Some(doubt) = templates.doubt_about(column)
+            {
+                tracing::warn!("{}: {doubt}", self.source);
+            }
+        }
         let name = match (&templates.name, keys.name.take()) {
             (Some(template), _) => self.expand(template, &columns, None)?,
             (None, Some(name)) => name,

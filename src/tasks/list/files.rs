@@ -6,6 +6,7 @@ use std::{fs, path};
 use anyhow::{Context, Result, ensure};
 use glob::MatchOptions;
 
+use super::super::git;
 use super::builder::ListBuilder;
 use super::row::Columns;
 use super::text::read_prompt_file;
@@ -67,7 +68,12 @@ pub(super) fn read_glob(
         ..MatchOptions::new()
     };
     let working_directory = path::absolute(working_directory)?;
+    let mut tracked = None;
+    if list.has_worktrees() {
+        tracked = git::tracked_paths(&working_directory).ok();
+    }
     let mut has_match = false;
+    let mut untracked = 0;
     for path in
         glob::glob_with(pattern, as_in_a_shell).with_context(|| format!("bad glob {pattern:?}"))?
     {
@@ -79,18 +85,33 @@ pub(super) fn read_glob(
         {
             continue;
         }
-        has_match = true;
         let absolute = path::absolute(&path)?;
         let seen = match absolute.strip_prefix(&working_directory) {
             Ok(inside) if inside.as_os_str().is_empty() => Path::new("."),
             Ok(inside) => inside,
             Err(_) => &absolute,
         };
+        let is_inside = seen.is_relative() && seen != Path::new(".");
+        if is_inside && tracked.as_ref().is_some_and(|paths| !paths.contains(seen)) {
+            untracked += 1;
+            continue;
+        }
+        has_match = true;
         let text = seen.to_str().context("its name is not UTF-8");
         let row =
             text.and_then(|text| list.row_of_cells(Columns::from([("path".into(), text.into())])));
         list.add_file(&path.to_string_lossy(), row)?;
     }
-    ensure!(has_match, "no file matches {pattern:?}");
+    if untracked > 0 {
+        tracing::warn!(
+            "--each skips the matches that Git does not track, as no worktree has them: {untracked}"
+        );
+    }
+    let hint = if pattern.contains('{') {
+        " (braces are not expanded)"
+    } else {
+        ""
+    };
+    ensure!(has_match, "no file matches {pattern:?}{hint}");
     Ok(())
 }

@@ -117,7 +117,8 @@ fn row_of_object(text: &str, templates: &Templates) -> Result<Row> {
         }
         let cell = match serde_json::from_str(value.get()) {
             Ok(Value::String(text)) => text,
-            Ok(Value::Null) => continue,
+            Ok(Value::Null) if name == "name" => continue,
+            Ok(Value::Null) => String::new(),
             _ => value.get().to_owned(),
         };
         columns.insert(name, cell);

@@ -130,7 +130,8 @@ impl ListReader {
     }
 
     /// Makes a task for each path that matches the glob, in order, with the column `path`. That is
-    /// the path as an agent in `working_directory` would write it.
+    /// the path as an agent in `working_directory` would write it. With
+    /// [worktrees](Self::worktree), matches that Git does not track are skipped.
     ///
     /// # Errors
     ///

@@ -93,6 +93,12 @@ pub(super) fn is_key(name: &str) -> bool {
     KEYS.iter().any(|(key, _)| *key == name)
 }
 
+/// A key from which this name differs by one slip of the fingers.
+pub(super) fn key_like(name: &str) -> Option<&'static str> {
+    let mut keys = KEYS.into_iter().map(|(key, _)| key);
+    keys.find(|key| key.len().abs_diff(name.len()) <= 1 && strsim::osa_distance(key, name) == 1)
+}
+
 impl Row {
     /// A column that has the name of a key sets that key, unless it is blank or `is_only_data`.
     pub(super) fn from_cells(

@@ -109,7 +109,8 @@ impl Header {
             .any(|cell| !cell.trim().is_empty());
         ensure!(
             !is_too_long,
-            "it has {} values, and the header has {}: put a value that holds {:?} in double quotes",
+            "it has {} values, and the header has {}: put a value that holds {:?} in double quotes, \
+             with no space before them",
             row.cells.len(),
             self.names.len(),
             char::from(self.separator)
@@ -160,9 +161,33 @@ fn rows(text: &str, separator: u8) -> impl Iterator<Item = Cells> {
         let has_open_quote = has_line_break && raw.matches('"').count() % 2 == 1;
         Some(Cells {
             line,
-            cells,
+            cells: with_stray_quotes(cells, raw, separator),
             has_open_quote,
         })
     };
     std::iter::from_fn(read_row).filter(|row| row.cells.iter().any(|cell| !cell.trim().is_empty()))
+}
+
+/// The reader makes `a b` of the cell `"a" b`, whose quotes are text. Tab-separated files have these.
+fn with_stray_quotes(cells: StringRecord, raw: &str, separator: u8) -> StringRecord {
+    let pieces: Vec<_> = raw
+        .trim_matches(['\r', '\n'])
+        .split(char::from(separator))
+        .collect();
+    if pieces.len() != cells.len() {
+        return cells;
+    }
+    let mut kept = StringRecord::new();
+    for (piece, cell) in pieces.into_iter().zip(&cells) {
+        let has_stray_quotes = piece.starts_with('"') && !is_quoted(piece.trim_end());
+        kept.push_field(if has_stray_quotes { piece } else { cell });
+    }
+    kept
+}
+
+fn is_quoted(text: &str) -> bool {
+    let inside = text
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'));
+    inside.is_some_and(|inside| !inside.replace("\"\"", "").contains('"'))
 }

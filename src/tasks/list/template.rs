@@ -47,6 +47,13 @@ impl Template {
                 let mut quoting = None;
                 if let Some(shell) = &mut shell {
                     quoting = shell.quoting_after(&text);
+                    // Empty quotes end a `$NAME`, which the value would otherwise make longer.
+                    let in_name = |it: char| it.is_ascii_alphanumeric() || it == '_';
+                    if text.trim_end_matches(in_name).ends_with('$')
+                        && !matches!(quoting, Some(Quoting::Single))
+                    {
+                        text += "\"\"";
+                    }
                     ensure!(
                         quoting.is_some(),
                         "{flag} has {{{name}}} where no value can be quoted: take it out of \
@@ -151,10 +158,12 @@ mod tests {
             "printf '<%s>' \"{v}\"",
             "printf %s \"$(printf '<%s>' {v})\"",
             "printf %s \"$( (printf '<%s>' \"{v}\") )\"",
+            "E=; printf '<%s>' $E{v}",
+            "E=; printf '<%s>' \"$E{v}\"",
             ": \\' # it's\nprintf '<%s>' {v}",
         ];
         let mut rng = fastrand::Rng::with_seed(14);
-        for command in commands.iter().cycle().take(180) {
+        for command in commands.iter().cycle().take(240) {
             let value: String = (0..rng.usize(..5))
                 .map(|_| pieces[rng.usize(..pieces.len())])
                 .collect();
