@@ -32,6 +32,7 @@
 //! |---|---|
 //! | `schemars` | `Thread::run_typed`, for answers of a Rust type |
 //! | `app-server` | `Transport`: streamed text, steering, hard budgets, approvals, tools, and shared servers |
+//! | `metrics` | Counters and histograms of turns and tokens, through the `metrics` facade |
 //! | `journal` | The `journal` module: runs that survive a crash |
 //! | `tasks` | The `tasks` module: a worktree, a check and a branch for each of a list of tasks |
 //! | `testing` | The `testing` module: a fake CLI and a scripted model |
@@ -49,6 +50,8 @@ mod error;
 mod gate;
 mod group;
 mod input;
+#[cfg(feature = "metrics")]
+mod metrics;
 #[cfg(any(feature = "app-server", feature = "testing"))]
 mod names;
 mod options;

@@ -1,4 +1,4 @@
-//! The decoder alone, and delivery to streams. See `scripts/bench`.
+//! The decoder alone, admission, and delivery to streams. See `scripts/bench`.
 
 #[allow(dead_code, unused_imports)]
 #[path = "../../src/protocol/mod.rs"]
@@ -7,7 +7,7 @@ mod protocol;
 #[path = "../../src/transport/exec/wire/mod.rs"]
 mod wire;
 
-use codex_supervisor::{Codex, CodexOptions, ThreadOptions, TurnOptions, WhenSlow};
+use codex_supervisor::{Callbacks, Codex, CodexOptions, GroupOptions, ThreadOptions, TurnOptions, WhenSlow};
 use codex_supervisor_benches::{MODE, lines};
 use divan::Bencher;
 use divan::counter::ItemsCount;
@@ -32,6 +32,26 @@ fn decode(bencher: Bencher, kind: &str) {
             .feed(chunk.as_bytes(), &mut events)
             .unwrap();
         assert_eq!(events.len(), 60);
+    });
+}
+
+/// A turn joins that many waiting ones, of ten groups and five priorities, and is cancelled.
+#[divan::bench(args = [100, 100_000], sample_count = 2000)]
+fn admit(bencher: Bencher, waiting: i32) {
+    let options = CodexOptions::new().codex_path(env!("CARGO_BIN_EXE_cheap-codex"));
+    let codex = Codex::new(options.max_waiting_turns(usize::MAX)).unwrap();
+    codex.set_max_running_turns(0);
+    let submit = |number: i32| {
+        let group = codex.group((number % 10).to_string(), GroupOptions::new());
+        let thread = codex.start_thread(ThreadOptions::new().group(&group));
+        let options = TurnOptions::new().priority(number / 10 % 5);
+        thread.run_streamed("go", options, Callbacks::new()).unwrap()
+    };
+    let _backlog: Vec<_> = (0..waiting).map(submit).collect();
+    bencher.bench_local(|| {
+        let turn = submit(fastrand::i32(0..50));
+        turn.cancel();
+        turn.wait_blocking().unwrap_err();
     });
 }
 

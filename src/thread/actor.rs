@@ -186,6 +186,8 @@ impl Publisher {
             .client
             .open_turns
             .count_outcome(&self.turn.shared, &outcome);
+        #[cfg(feature = "metrics")]
+        self.turn.shared.record_end(&outcome);
         let error = outcome.as_ref().err().map(|error| error.kind());
         tracing::debug!(parent: &self.turn.span, ?error, "turn ended");
         self.deliver(&Arc::new(Payload {

@@ -158,6 +158,8 @@ impl TurnRunner {
             let length = self.turn.options.timeout;
             self.timeout = length.map(|length| Timeout::new(Instant::now(), length));
         }
+        #[cfg(feature = "metrics")]
+        self.turn.shared.record_start();
         self.attempts += 1;
         self.attempt_began = Instant::now();
         self.set_stage(Stage::Running);
@@ -280,6 +282,8 @@ impl TurnRunner {
         self.thread.attempt_ended(&report.end);
         self.usage += report.end.cost.usage.unwrap_or_default();
         turn.group.account.add(report.end.cost.uncharged());
+        #[cfg(feature = "metrics")]
+        crate::metrics::attempt_ended(report.end.cost.spend());
         report
     }
 

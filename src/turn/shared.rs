@@ -35,7 +35,7 @@ pub(crate) struct TurnShared {
     /// `None` if the transport cannot steer.
     #[cfg(feature = "app-server")]
     pub(super) steering: Option<Arc<Steering>>,
-    pub(crate) asked_at: Instant,
+    asked_at: Instant,
     status: Mutex<LiveStatus>,
     cancel_reason: SetOnce<Box<StopReason>>,
     /// Blocking code waits on this.
@@ -50,6 +50,8 @@ pub(crate) struct LiveStatus {
     pub(crate) thread_id: Option<ThreadId>,
     pub(crate) process_id: Option<u32>,
     pub(crate) last_event: Option<Instant>,
+    #[cfg(feature = "metrics")]
+    began_at: Option<Instant>,
     /// The outcome is final, though callbacks may still be handling it.
     pub(crate) has_ended: bool,
     /// `None` while no actor has the turn, as when it waits for a slot.
@@ -69,6 +71,8 @@ impl TurnShared {
             thread_id,
             process_id: None,
             last_event: None,
+            #[cfg(feature = "metrics")]
+            began_at: None,
             has_ended: false,
             cancel_recipient: None,
         };
@@ -89,6 +93,23 @@ impl TurnShared {
 
     pub(crate) fn status(&self) -> MutexGuard<'_, LiveStatus> {
         self.status.lock()
+    }
+
+    /// Only the first attempt's call counts.
+    #[cfg(feature = "metrics")]
+    pub(crate) fn record_start(&self) {
+        let mut status = self.status();
+        if status.began_at.is_none() {
+            status.began_at = Some(Instant::now());
+            drop(status);
+            crate::metrics::turn_began(self.asked_at.elapsed());
+        }
+    }
+
+    #[cfg(feature = "metrics")]
+    pub(crate) fn record_end(&self, outcome: &Result<Turn>) {
+        let duration = self.status().began_at.as_ref().map(Instant::elapsed);
+        crate::metrics::turn_ended(outcome, duration);
     }
 
     /// `None` once the turn has ended.
