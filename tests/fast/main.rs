@@ -29,6 +29,7 @@ mod retry;
 mod rig;
 mod runner;
 mod schemas;
+mod service;
 mod shortage;
 mod stream;
 mod subscribers;
