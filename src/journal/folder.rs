@@ -64,7 +64,7 @@ fn create(folder: &Path) -> io::Result<File> {
     open(LOCK)
 }
 
-pub(super) fn has_writer(folder: &Path) -> bool {
+pub(crate) fn has_writer(folder: &Path) -> bool {
     let Ok(lock) = File::open(folder.join(LOCK)) else {
         return false;
     };

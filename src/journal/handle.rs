@@ -52,12 +52,14 @@ impl Journal {
         NamedThread::new(self.0.clone(), name.into(), options)
     }
 
-    /// Stores what holds for all tasks of a run.
+    /// Edits are written in the order of these calls, whenever their futures are polled.
     #[cfg(feature = "tasks")]
-    pub(crate) async fn set_run_record(&self, record: serde_json::Value) -> Result<()> {
-        let write = move |db: &_| store::set_run_record(db, &record);
+    pub(crate) fn store(&self, edit: super::Edit) -> impl Future<Output = Result<()>> + use<> {
         let durability = super::writer::Durability::Synced;
-        self.0.writer.submit(durability, write).wait().await
+        self.0
+            .writer
+            .submit(durability, move |db| edit.write(db))
+            .wait()
     }
 
     /// [Shuts down](Codex::shutdown) the client, records its turns as interrupted, and frees the

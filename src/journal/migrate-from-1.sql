@@ -3,6 +3,8 @@
 ALTER TABLE threads ADD COLUMN earlier_usage TEXT;
 ALTER TABLE threads ADD COLUMN settings TEXT;
 ALTER TABLE threads ADD COLUMN checkpoint TEXT;
+ALTER TABLE threads ADD COLUMN orders TEXT;
+ALTER TABLE threads ADD COLUMN added TEXT;
 ALTER TABLE turns ADD COLUMN awaits_exit INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE turns ADD COLUMN warnings TEXT;
 

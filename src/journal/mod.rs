@@ -20,6 +20,8 @@
 //! **An interrupted turn's side effects may repeat.** The agent is asked to continue, but a command
 //! that was cut off, or whose result it never saw, may run again.
 
+#[cfg(feature = "tasks")]
+mod edit;
 mod error;
 mod folder;
 mod format;
@@ -40,6 +42,7 @@ pub use record::{Failure, Source, ThreadRecord, TurnRecord, TurnState};
 pub use thread::NamedThread;
 #[cfg(feature = "tasks")]
 pub(crate) use {
-    folder::DATABASE,
+    edit::{Edit, Editor},
+    folder::{DATABASE, has_writer},
     format::{has_database, needs_migration},
 };

@@ -120,6 +120,12 @@ impl Reader {
         self.query(store::run_record)
     }
 
+    /// The name and the row of each task that was added, in order.
+    #[cfg(feature = "tasks")]
+    pub(crate) fn added_tasks(&self) -> Result<Vec<(String, String)>> {
+        self.query(store::added_tasks)
+    }
+
     fn query<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
         let mut connection = self.connection.borrow_mut();
         let db = connection.up_to_date(&self.folder)?;

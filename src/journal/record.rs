@@ -35,6 +35,8 @@ pub struct ThreadRecord {
     pub(crate) settings: Value,
     #[serde(skip)]
     pub(crate) checkpoint: Value,
+    #[serde(skip)]
+    pub(crate) orders: Value,
     /// Its turns, in the order in which they were first asked for.
     pub turns: Vec<TurnRecord>,
 }

@@ -16,7 +16,11 @@ CREATE TABLE threads (
     -- JSON: the folder, model and sandbox with which a task last ran.
     settings      TEXT,
     -- JSON: how far a task's worktree, commit and checks have got.
-    checkpoint    TEXT
+    checkpoint    TEXT,
+    -- JSON: what the user has asked of a task by `cancel`, `send` and `redo`.
+    orders        TEXT,
+    -- JSON: the row of a task that came by `add`.
+    added         TEXT
 ) STRICT;
 
 CREATE TABLE turns (
@@ -53,7 +57,7 @@ CREATE TABLE events (
     event TEXT NOT NULL
 ) STRICT;
 
--- At most one row, with the JSON of what holds for all tasks: the id in its worktrees' names, and their base.
+-- At most one row, with the JSON of what holds for all tasks, such as where their worktrees are and start.
 CREATE TABLE run (
     id     INTEGER PRIMARY KEY CHECK (id = 1),
     record TEXT NOT NULL

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use anyhow::{Result, anyhow};
-use serde::Deserialize;
+use anyhow::{Result, anyhow, bail};
 
 use super::candidate::steps;
 use super::checkpoint::{Checkpoint, RunRecord};
 use super::error::Problems;
 use super::options::RunOptions;
+use super::orders::Orders;
 use super::result::TaskStatus;
 use super::settings::TaskSettings;
 use super::state::StateReader;
@@ -18,8 +18,10 @@ use crate::journal::{self, Reader, ThreadRecord};
 /// What earlier runs mean for a list.
 #[derive(Default)]
 pub(super) struct EarlierRuns {
-    /// For each task, how far it got, or `None` if the journal does not have it.
-    pub(super) statuses: Vec<Option<TaskStatus>>,
+    /// How far each task has got that the journal has.
+    pub(super) statuses: BTreeMap<String, TaskStatus>,
+    /// By the positions of the tasks that have any.
+    pub(super) orders: BTreeMap<usize, Orders>,
     /// The positions of the tasks whose branch is theirs already.
     pub(super) tasks_with_branch: HashSet<usize>,
     pub(super) run_record: RunRecord,
@@ -30,22 +32,54 @@ pub(super) struct EarlierRuns {
 /// For each setting that differs: the first such task with its earlier value, and their number.
 type Differences<'a> = BTreeMap<&'static str, (&'a str, String, usize)>;
 
+/// The tasks that were added to earlier runs. One of the list wins over one of the same name.
+pub(super) fn added_tasks(
+    state: &StateReader,
+    listed: &[Task],
+    options: &RunOptions,
+) -> Result<Vec<Task>> {
+    let listed: HashSet<_> = listed.iter().map(Task::name).collect();
+    let mut tasks = Vec::new();
+    for (name, row) in state.journal().added_tasks()? {
+        if listed.contains(name.as_str()) {
+            continue;
+        }
+        match options.reader.task_of_row(&row) {
+            Ok(task) => tasks.push(task),
+            // Its folder may be gone, which must not keep every later run from starting.
+            Err(_)
+                if matches!(
+                    state.result(&name)?.status,
+                    TaskStatus::Completed | TaskStatus::Cancelled
+                ) => {}
+            Err(problem) => bail!(
+                "the added task {name:?}: {problem:#}\nCancel it, or put a task of that name in the list."
+            ),
+        }
+    }
+    Ok(tasks)
+}
+
 /// It fails with the tasks that the journal has in another form.
 pub(super) fn compare_with_earlier_runs(
+    state: &StateReader,
     tasks: &[Task],
     options: &RunOptions,
 ) -> Result<EarlierRuns> {
-    let mut earlier = EarlierRuns::default();
-    earlier.statuses.resize(tasks.len(), None);
-    let state = match &options.state {
-        Some(folder) if journal::has_database(folder)? => StateReader::open(folder)?,
-        _ => return Ok(earlier),
+    let mut earlier = EarlierRuns {
+        run_record: state.run_record.clone(),
+        ..EarlierRuns::default()
     };
-    earlier.run_record = RunRecord::deserialize(state.journal().run_record()?).unwrap_or_default();
+    earlier.run_record.unlisted = state.journal().names()?.into_iter().collect();
+    for task in tasks {
+        for name in task.thread_names().iter().chain([&task.name]) {
+            earlier.run_record.unlisted.remove(name);
+        }
+    }
 
     let with_advice = |problems| {
         anyhow!(
-            "{problems}\nGive a changed task a new name, add plain prompts only at the end, or use another --state."
+            "{problems}\nGive a changed task a new name, or `redo` it if only its prompts differ; add plain prompts only at the end; or use another --state."
         )
     };
     let mut problems = Problems::default();
@@ -54,14 +88,23 @@ pub(super) fn compare_with_earlier_runs(
         let Some(record) = state.journal().thread(&task.name)? else {
             continue;
         };
-        earlier.statuses[index] = Some(state.result_of(&record)?.status);
+        earlier
+            .statuses
+            .insert(task.name.clone(), state.result_of(&record)?.status);
         let checkpoint = Checkpoint::of(&record);
+        let orders = Orders::of(&record);
+        let starts_again = orders.redos > checkpoint.redos;
+        if !record.orders.is_null() {
+            earlier.orders.insert(index, orders);
+        }
         if checkpoint.branch.is_some() {
             earlier.tasks_with_branch.insert(index);
         }
 
         let mut change = changed_delivery(task, &checkpoint, record.thread_id.is_some());
-        let threads = if checkpoint.candidates.is_some() {
+        let threads = if starts_again {
+            Vec::new()
+        } else if checkpoint.candidates.is_some() {
             state.threads(&task.name)?
         } else {
             vec![record]

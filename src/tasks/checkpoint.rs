@@ -1,8 +1,12 @@
 //! How far the host's own steps of a task have got. The journal keeps it beside the task's turns.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::{Deserialize, Serialize};
 
-use crate::journal::{Failure, ThreadRecord};
+use super::list::StoredReader;
+use super::timeline::Timeline;
+use crate::journal::{Failure, Reader, ThreadRecord};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", default)]
@@ -25,11 +29,31 @@ pub(super) struct Checkpoint {
     pub(super) candidates: Option<usize>,
     /// The position of the candidate that passed first.
     pub(super) winner: Option<usize>,
+    /// How many of the redos in its orders have been begun.
+    pub(super) redos: u32,
+    /// How many of the thread's turns came before the last of those.
+    pub(super) turns_before_redo: usize,
+    /// How many of the messages in its orders a run has set out to send.
+    pub(super) seen_messages: usize,
+    pub(super) timeline: Timeline,
 }
 
 impl Checkpoint {
     pub(super) fn of(record: &ThreadRecord) -> Self {
         Self::deserialize(&record.checkpoint).unwrap_or_default()
+    }
+
+    /// Forgets all but what a task that starts again still has.
+    pub(super) fn reset_for_redo(&mut self, redos: u32, turns: usize) {
+        *self = Self {
+            is_busy: self.is_busy,
+            branch: self.branch.take(),
+            candidates: self.candidates,
+            timeline: std::mem::take(&mut self.timeline),
+            redos,
+            turns_before_redo: turns,
+            ..Self::default()
+        };
     }
 
     pub(super) fn counted_rounds(&self) -> &[Round] {
@@ -89,7 +113,7 @@ pub(super) struct Round {
 }
 
 /// What holds for all runs on one state folder.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", default)]
 pub(super) struct RunRecord {
     /// It is in the names of the worktrees.
@@ -97,5 +121,19 @@ pub(super) struct RunRecord {
     /// Where the worktrees are, if not in the state folder.
     pub(super) worktree_folder: Option<String>,
     /// The commit from which tasks start, by the root of their checkout.
-    pub(super) bases: std::collections::BTreeMap<String, String>,
+    pub(super) bases: BTreeMap<String, String>,
+
+    // The rest is as the latest run had it, for the commands and reports that have no flags of their own.
+    pub(super) started_at_ms: Option<u64>,
+    pub(super) reader: StoredReader,
+    pub(super) directory: Option<String>,
+    pub(super) is_ephemeral: bool,
+    /// The journal has these tasks, and the list no longer does.
+    pub(super) unlisted: BTreeSet<String>,
+}
+
+impl RunRecord {
+    pub(super) fn read(journal: &Reader) -> crate::journal::Result<Self> {
+        Ok(Self::deserialize(journal.run_record()?).unwrap_or_default())
+    }
 }

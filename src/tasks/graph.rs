@@ -21,7 +21,7 @@ pub(super) struct Graph {
 
 impl Graph {
     /// It fails for a name that is used twice or is unknown, and for a cycle.
-    pub(super) fn of(tasks: &[Task]) -> Result<Self> {
+    pub(super) fn of(tasks: &[&Task]) -> Result<Self> {
         let mut problems = Problems::default();
         let mut positions = HashMap::new();
         for (index, task) in tasks.iter().enumerate() {

@@ -2,7 +2,7 @@
 //!
 //! Build [`Task`]s, or read them with a [`ListReader`]. A [`Runner`] is a stream of their
 //! [`TaskResult`]s. With a [state folder](RunOptions::state), the same list continues after a crash,
-//! and a [`StateReader`] shows how far it has got.
+//! a [`StateReader`] shows how far it has got, and a [`Controller`] changes it while it runs.
 //!
 //! ```no_run
 //! use codex_supervisor::tasks::{Result, RunOptions, Runner, Task};
@@ -30,12 +30,14 @@ mod branch_name;
 mod candidate;
 mod changes;
 mod checkpoint;
+mod control;
 mod error;
 mod fault;
 mod git;
 mod graph;
 mod list;
 mod options;
+mod orders;
 mod plan;
 mod programs;
 mod race;
@@ -50,8 +52,10 @@ mod state;
 mod strict_mode;
 mod task;
 mod thread;
+mod timeline;
 mod worktrees;
 
+pub use control::{Controller, Effect};
 pub use error::{Error, Result};
 pub use list::ListReader;
 pub use options::RunOptions;
@@ -61,3 +65,4 @@ pub use runner::{Interrupt, Runner};
 pub use scheduler::RunOutcome;
 pub use state::StateReader;
 pub use task::Task;
+pub use timeline::{Activity, Phase};

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::list::ListReader;
 use super::task::Task;
 use crate::{CodexOptions, ThreadOptions, TurnOptions};
 
@@ -20,6 +21,7 @@ pub struct RunOptions {
     pub(super) base: Option<String>,
     pub(super) task_budget: Option<u64>,
     pub(super) retry_failed: bool,
+    pub(super) reader: ListReader,
 }
 
 impl Default for RunOptions {
@@ -34,6 +36,7 @@ impl Default for RunOptions {
             base: None,
             task_budget: None,
             retry_failed: false,
+            reader: ListReader::new(),
         }
     }
 }
@@ -99,6 +102,12 @@ impl RunOptions {
     /// Takes up tasks that failed in an earlier run, instead of reporting them again.
     pub fn retry_failed(mut self, retries: bool) -> Self {
         self.retry_failed = retries;
+        self
+    }
+
+    /// The templates and defaults for tasks that are [added](super::Controller::add) to the run.
+    pub fn list_reader(mut self, reader: ListReader) -> Self {
+        self.reader = reader;
         self
     }
 

@@ -1,24 +1,34 @@
 //! All that is checked and found out before anything runs. It only reads.
 
+use std::collections::BTreeMap;
+use std::path;
+
 use anyhow::{Context, ensure};
 
-use super::changes::compare_with_earlier_runs;
+use super::changes::{EarlierRuns, added_tasks, compare_with_earlier_runs};
 use super::checkpoint::RunRecord;
 use super::error::{Error, Problems, Result};
 use super::graph::Graph;
+use super::list::StoredReader;
 use super::options::RunOptions;
+use super::orders::Orders;
 use super::repositories::Repositories;
 use super::result::TaskStatus;
+use super::state::StateReader;
 use super::strict_mode::schema_warnings;
 use super::task::{CheckedSchemas, Task, check_directory};
+use super::timeline::now_ms;
+use crate::journal;
 use crate::transport::PreparedTurn;
 
 /// What is known of a run before it starts.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Preview {
-    /// For each task, how far earlier runs got with it, or `None` if it is new.
-    pub statuses: Vec<Option<TaskStatus>>,
+    /// The tasks that were [added](super::Controller::add) earlier. They follow those of the list.
+    pub added: Vec<Task>,
+    /// How far earlier runs got with each task that is not new, by its name.
+    pub statuses: BTreeMap<String, TaskStatus>,
     /// Sentences on what may surprise, such as a change since earlier runs that is not taken up.
     pub notes: Vec<String>,
     /// Sentences on what will probably fail, such as a schema that the service would refuse.
@@ -33,12 +43,15 @@ impl Preview {
     ///
     /// Those of `Runner::new` that are about the tasks, the options and the repository.
     pub fn new(tasks: &[Task], options: &RunOptions) -> Result<Self> {
-        let plan = Plan::new(tasks, options).map_err(Error::from_internal)?;
+        let plan = Plan::new(tasks.to_vec(), options).map_err(Error::from_internal)?;
         Ok(plan.preview)
     }
 }
 
 pub(super) struct Plan {
+    /// Those of the list, and then those that were added.
+    pub(super) tasks: Vec<Task>,
+    pub(super) orders: BTreeMap<usize, Orders>,
     pub(super) preview: Preview,
     pub(super) graph: Graph,
     pub(super) repositories: Repositories,
@@ -46,32 +59,111 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub(super) fn new(tasks: &[Task], options: &RunOptions) -> anyhow::Result<Self> {
+    pub(super) fn new(mut tasks: Vec<Task>, options: &RunOptions) -> anyhow::Result<Self> {
         check_options(options)?;
-        let mut problems = Problems::default();
-        let mut schemas = CheckedSchemas::default();
-        for task in tasks {
-            if let Err(problem) = check_task(task, options, &mut schemas) {
-                problems.add(format!("{problem:#}"))?;
-            }
+        let state = match &options.state {
+            Some(folder) if journal::has_database(folder)? => Some(StateReader::open(folder)?),
+            _ => None,
+        };
+        let mut added = Vec::new();
+        if let Some(state) = &state {
+            added = added_tasks(state, &tasks, options)?;
+            tasks.extend_from_slice(&added);
         }
-        problems.check()?;
+        check_tasks(&tasks, options)?;
+        ensure!(
+            options.base.is_none() || tasks.iter().any(|task| task.has_worktree),
+            "--base needs --worktree"
+        );
 
-        let graph = Graph::of(tasks)?;
-        let mut earlier = compare_with_earlier_runs(tasks, options)?;
-        let repositories = Repositories::find(tasks, options, &mut earlier)?;
-        earlier.notes.extend(note_on_sandbox(tasks, options));
+        let graph = Graph::of(&Vec::from_iter(&tasks))?;
+        let mut earlier = match &state {
+            Some(state) => compare_with_earlier_runs(state, &tasks, options)?,
+            None => EarlierRuns::default(),
+        };
+        let repositories = Repositories::find(&tasks, &[], options, &mut earlier)?;
+        earlier.notes.extend(note_on_sandbox(&tasks, options));
+        note_this_run(&mut earlier.run_record, options)?;
         Ok(Self {
             preview: Preview {
+                added,
                 statuses: earlier.statuses,
                 notes: earlier.notes,
-                warnings: schema_warnings(tasks),
+                warnings: schema_warnings(&tasks),
             },
+            tasks,
+            orders: earlier.orders,
             graph,
             repositories,
             run_record: earlier.run_record,
         })
     }
+}
+
+/// Tasks that are to join a run.
+pub(super) struct AdditionPlan {
+    pub(super) tasks: Vec<Task>,
+    /// It has the run's own tasks too.
+    pub(super) graph: Graph,
+    pub(super) repositories: Repositories,
+    pub(super) run_record: RunRecord,
+}
+
+impl AdditionPlan {
+    pub(super) fn new(
+        rows: &[(String, String)],
+        listed: &[&Task],
+        options: &RunOptions,
+        run_record: &RunRecord,
+    ) -> anyhow::Result<Self> {
+        let mut tasks = Vec::new();
+        for (name, row) in rows {
+            let in_words = || format!("the task {name:?}");
+            ensure!(
+                !run_record.unlisted.contains(name),
+                "{} has the name of one that has left the list",
+                in_words()
+            );
+            tasks.push(options.reader.task_of_row(row).with_context(in_words)?);
+        }
+        check_tasks(&tasks, options)?;
+        let all_tasks: Vec<_> = listed.iter().copied().chain(&tasks).collect();
+        let graph = Graph::of(&all_tasks)?;
+        let mut earlier = EarlierRuns {
+            run_record: run_record.clone(),
+            ..EarlierRuns::default()
+        };
+        let repositories = Repositories::find(&tasks, listed, options, &mut earlier)?;
+        Ok(Self {
+            tasks,
+            graph,
+            repositories,
+            run_record: earlier.run_record,
+        })
+    }
+}
+
+fn note_this_run(record: &mut RunRecord, options: &RunOptions) -> anyhow::Result<()> {
+    let directory = options.thread.working_directory.clone();
+    let directory = path::absolute(directory.unwrap_or_else(|| ".".into()));
+    record.directory = directory
+        .ok()
+        .map(|path| path.to_string_lossy().into_owned());
+    record.started_at_ms = Some(now_ms());
+    record.reader = StoredReader::of(&options.reader)?;
+    record.is_ephemeral = options.thread.is_ephemeral();
+    Ok(())
+}
+
+fn check_tasks(tasks: &[Task], options: &RunOptions) -> anyhow::Result<()> {
+    let mut problems = Problems::default();
+    let mut schemas = CheckedSchemas::default();
+    for task in tasks {
+        if let Err(problem) = check_task(task, options, &mut schemas) {
+            problems.add(format!("{problem:#}"))?;
+        }
+    }
+    problems.check()
 }
 
 fn note_on_sandbox(tasks: &[Task], options: &RunOptions) -> Option<String> {

@@ -7,41 +7,47 @@ use futures_util::stream::FuturesUnordered;
 use super::candidate::Candidate;
 use super::checkpoint::{Change, Checkpoint};
 use super::git::Repository;
-use super::result::TaskStatus;
+use super::result::{TaskResult, TaskStatus};
 use super::scheduler::{Permission, TaskEnd};
-use super::shared::Assignment;
+use super::shared::Job;
 use super::thread::TaskThread;
+use super::worktrees::Site;
 use crate::journal::Failure;
 use crate::{Error, ErrorKind};
 
 struct Race<'a> {
-    assignment: Assignment<'a>,
+    job: &'a Job,
+    permission: Permission,
     /// It is the task's own, and has no turns.
     thread: TaskThread,
     checkpoint: Checkpoint,
+    has_new_orders: bool,
 }
 
-pub(super) async fn run_candidates(assignment: Assignment<'_>) -> Result<TaskEnd> {
-    let task = &assignment.run.tasks[assignment.index];
-    let thread = assignment.run.record_of(&task.name);
+pub(super) async fn run_candidates(job: &Job, permission: Permission) -> Result<TaskEnd> {
+    let task = &job.task;
+    let thread = job.run.record_of(&task.name);
     let checkpoint = thread.checkpoint().await?;
     let mut race = Race {
-        assignment,
+        job,
+        permission,
         thread,
         checkpoint,
+        has_new_orders: false,
     };
     if race.checkpoint.candidates.is_none() {
-        if assignment.permission != Permission::Run {
+        if permission != Permission::Run {
             return Ok(TaskEnd::pending(&task.name));
         }
         race.checkpoint.candidates = Some(task.candidates);
         race.thread.store_checkpoint(&race.checkpoint).await?;
     }
 
-    let repository = assignment.run.repository_of(assignment.index);
+    let repository = job.site.as_ref().map(|site| &site.repository);
+    race.take_orders().await?;
     let mut outcome = race.follow_branch().await;
     if outcome.is_err() {
-        race.assignment.permission = Permission::LookUp;
+        race.permission = Permission::LookUp;
     }
 
     let mut ends = race.run().await?;
@@ -72,23 +78,38 @@ pub(super) async fn run_candidates(assignment: Assignment<'_>) -> Result<TaskEnd
 }
 
 impl Race<'_> {
+    /// The candidates carry them out. A prompt is for the winner if there is one, and a redo for all.
+    async fn take_orders(&mut self) -> Result<()> {
+        let orders = self.job.orders.lock().clone();
+        if self.permission != Permission::Run || !orders.are_ahead_of(&self.checkpoint) {
+            return Ok(());
+        }
+        self.has_new_orders = true;
+        if orders.redos > self.checkpoint.redos {
+            self.checkpoint.winner = None;
+        }
+        self.checkpoint.redos = orders.redos;
+        self.checkpoint.seen_messages = orders.turns().count();
+        self.thread
+            .store_result(&TaskResult::pending(&self.job.task.name))
+            .await?;
+        self.thread.store_checkpoint(&self.checkpoint).await
+    }
+
     /// Has candidates go on from the task's branch if the user has added to that, or if Git has
     /// pruned their own commits, which no branch keeps.
     async fn follow_branch(&mut self) -> Result<()> {
-        let Assignment {
-            run,
-            index,
-            permission,
-            ..
-        } = self.assignment;
-        let (Some(repository), Some(branch), Some(published)) = (
-            run.repository_of(index),
+        let run = &self.job.run;
+        let (Some(Site { repository, .. }), Some(branch), Some(published)) = (
+            &self.job.site,
             &self.checkpoint.branch,
             &mut self.checkpoint.change,
         ) else {
             return Ok(());
         };
-        if permission != Permission::Run || self.checkpoint.winner.is_some() {
+        if self.permission != Permission::Run
+            || (self.checkpoint.winner.is_some() && !self.has_new_orders)
+        {
             return Ok(());
         }
         let Some(tip) = repository.tip_of(branch).await? else {
@@ -98,7 +119,7 @@ impl Race<'_> {
         published.files = repository.files_changed(&published.start, &tip).await?;
         published.commit = tip;
 
-        for name in run.tasks[index].thread_names() {
+        for name in self.job.task.thread_names() {
             let thread = run.record_of(&name);
             let mut checkpoint = thread.checkpoint().await?;
             // One that was killed still has its worktree, which keeps its commit.
@@ -116,24 +137,15 @@ impl Race<'_> {
 
     /// Returns once all candidates have ended, in their order.
     async fn run(&mut self) -> Result<Vec<(TaskEnd, Checkpoint)>> {
-        let run = self.assignment.run;
-        let stop = run.interrupt.child_token();
+        let stop = self.job.stop.child();
         let mut running = FuturesUnordered::new();
-        for (position, name) in run.tasks[self.assignment.index]
-            .thread_names()
-            .iter()
-            .enumerate()
-        {
-            let mut assignment = self.assignment;
-            // One that lost in an earlier run may still have a worktree to remove.
-            if self
-                .checkpoint
-                .winner
-                .is_some_and(|winner| winner != position)
-            {
-                assignment.permission = Permission::LookUp;
-            }
-            let candidate = Candidate::new(assignment, name, stop.clone()).await?;
+        for (position, name) in self.job.task.thread_names().iter().enumerate() {
+            let permission = match self.checkpoint.winner {
+                // One that lost in an earlier run may still have a worktree to remove.
+                Some(winner) if winner != position => Permission::LookUp,
+                _ => self.permission,
+            };
+            let candidate = Candidate::new(self.job, name, permission, stop.clone()).await?;
             running.push(async move { anyhow::Ok((position, candidate.run().await?)) });
         }
 
@@ -142,7 +154,7 @@ impl Race<'_> {
             if end.result.status == TaskStatus::Completed && self.checkpoint.winner.is_none() {
                 self.checkpoint.winner = Some(position);
                 self.thread.store_checkpoint(&self.checkpoint).await?;
-                stop.cancel();
+                stop.trigger();
             }
             ends.push((position, (end, checkpoint)));
         }

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 
 use super::changes::EarlierRuns;
 use super::error::Problems;
@@ -28,8 +28,10 @@ pub(super) struct Place {
 
 impl Repositories {
     /// It adds new bases to the run's record, and a note for each that has moved since it was kept.
+    /// `others` are tasks that are in the run already, and may have yet to make their branches.
     pub(super) fn find(
         tasks: &[Task],
+        others: &[&Task],
         options: &RunOptions,
         earlier: &mut EarlierRuns,
     ) -> Result<Self> {
@@ -67,11 +69,7 @@ impl Repositories {
                 },
             );
         }
-        ensure!(
-            options.base.is_none() || !found.places.is_empty(),
-            "--base needs --worktree"
-        );
-        found.check_branches(tasks, earlier)?;
+        found.check_branches(tasks, others, earlier)?;
         Ok(found)
     }
 
@@ -111,12 +109,25 @@ impl Repositories {
         Ok(self.checkouts.len() - 1)
     }
 
-    fn check_branches(&self, tasks: &[Task], earlier: &EarlierRuns) -> Result<()> {
+    fn check_branches(
+        &self,
+        tasks: &[Task],
+        others: &[&Task],
+        earlier: &EarlierRuns,
+    ) -> Result<()> {
         let mut taken_by_repository = HashMap::new();
         for (checkout, _) in &self.checkouts {
             let taken: &mut TakenNames = taken_by_repository.entry(&checkout.git_dir).or_default();
             for branch in checkout.branches().map_err(refused)? {
                 taken.insert(&branch, "which exists and is not this run's".to_owned());
+            }
+            for task in others {
+                if let Some(branch) = task.branch_name() {
+                    taken.insert(
+                        &branch,
+                        format!("which is that of the task {:?}", task.name),
+                    );
+                }
             }
         }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::checkpoint::Checkpoint;
-use crate::journal::{Failure, ThreadRecord, TurnState};
+use crate::journal::{Failure, ThreadRecord, TurnRecord, TurnState};
 use crate::schema::without_fence;
 use crate::{ErrorKind, FailureReason, ThreadId, Turn, Usage};
 
@@ -25,15 +25,17 @@ pub enum TaskStatus {
     Completed,
     /// See its error.
     Failed,
-    /// A task that it comes after has failed, or was skipped.
+    /// A task that it comes after has failed, or was skipped or cancelled.
     Skipped,
+    /// It was [cancelled](super::Controller::cancel), and stays so until it is redone.
+    Cancelled,
     /// A budget was reached before its end.
     OverBudget,
     /// The run was stopped or killed before its end.
     Interrupted,
     /// A run is at work on it.
     Running,
-    /// It has yet to begin.
+    /// It has yet to begin, or to take up a prompt that was sent to it.
     #[default]
     Pending,
 }
@@ -45,6 +47,7 @@ impl TaskStatus {
             Self::Completed => "completed",
             Self::Failed => "failed",
             Self::Skipped => "skipped",
+            Self::Cancelled => "cancelled",
             Self::OverBudget => "over-budget",
             Self::Interrupted => "interrupted",
             Self::Running => "running",
@@ -98,6 +101,9 @@ pub struct TaskResult {
     pub duration_ms: Option<u64>,
     /// Its check, once that has run.
     pub check: Option<CheckResult>,
+    /// The latest run's list did not have it. It is in the JSON only if true.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_left_list: bool,
     /// False if all of it comes from earlier runs.
     #[serde(skip)]
     pub is_from_this_run: bool,
@@ -232,6 +238,23 @@ impl TaskResult {
         self.error_reason = failure.reason;
     }
 
+    pub(super) fn set_cancelled(&mut self) {
+        self.clear_ending();
+        self.status = TaskStatus::Cancelled;
+        self.error = Some("the task was cancelled".to_owned());
+        self.error_kind = Some(ErrorKind::Cancelled);
+    }
+
+    /// Makes it pending. What it has cost and committed stays.
+    pub(super) fn clear_ending(&mut self) {
+        self.status = TaskStatus::Pending;
+        self.final_response = None;
+        self.output = None;
+        self.error = None;
+        self.error_kind = None;
+        self.error_reason = None;
+    }
+
     pub(super) fn warn(&mut self, warning: String) {
         if !self.warnings.contains(&warning) {
             self.warnings.push(warning);
@@ -256,9 +279,10 @@ impl TaskResult {
         self.thread_id = record.thread_id.clone();
         self.set_usage(record.usage);
         self.attempts = record.turns.iter().map(|turn| turn.attempts).sum();
-        self.continued = record.turns.iter().any(|turn| turn.continued);
-        // Starting over puts an `@` in the keys of the turns that are left behind.
-        if record.turns.iter().any(|turn| turn.key.contains('@')) {
+        let since_redo = record.turns.get(Checkpoint::of(record).turns_before_redo..);
+        let turns = since_redo.unwrap_or_default();
+        self.continued = turns.iter().any(|turn| turn.continued);
+        if turns.iter().any(TurnRecord::is_abandoned) {
             self.continued = true;
             self.warn(STARTED_OVER.to_owned());
         }

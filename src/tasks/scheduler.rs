@@ -1,5 +1,6 @@
 //! Decides which task runs next, and what a run has come to. It does no I/O.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
@@ -16,12 +17,14 @@ const REPEATS_TO_HALT: usize = 3;
 pub enum RunOutcome {
     /// Every task has completed.
     Completed,
-    /// A task has failed, or was skipped.
+    /// A task has failed, or was skipped or cancelled.
     Failed,
     /// A budget has kept a task from its end.
     OverBudget,
     /// Tasks were left unstarted, because they would all have met the same fault.
     Halted,
+    /// Tasks were left unstarted, because the run was [drained](super::Controller::drain).
+    Drained,
     /// The run was stopped, or has not ended yet.
     Interrupted,
 }
@@ -32,7 +35,8 @@ pub(super) enum Permission {
     Run,
     /// If it has more to do, it stays pending.
     LookUp,
-    /// If it has more to do, it is skipped, because the task at that position has failed or was skipped.
+    /// If it has more to do, it is skipped, because the task at that position has failed, or was skipped
+    /// or cancelled.
     Skip {
         because_of: usize,
     },
@@ -63,21 +67,35 @@ impl TaskEnd {
 #[derive(Debug)]
 pub(super) struct Scheduler {
     graph: Graph,
-    /// For each task, how many of those that it comes after have yet to end.
-    awaited: Vec<usize>,
-    /// For each task, what those that have ended allow it.
-    permissions: Vec<Permission>,
-    /// They start in the list's order.
-    ready: BTreeSet<usize>,
+    entries: Vec<Entry>,
+    /// They start by priority, and then in the list's order.
+    ready: BTreeSet<(Reverse<i32>, usize)>,
+    /// These end at once, and wait for no other task.
+    cancelled: BTreeSet<usize>,
     jobs: usize,
-    started: usize,
     running: usize,
     is_interrupted: bool,
     is_halted: bool,
+    is_drained: bool,
     ended: BTreeMap<TaskStatus, usize>,
     streak: Streak,
     /// The signatures of the faults that have halted this run or an earlier one.
     known_faults: BTreeSet<String>,
+}
+
+#[derive(Debug)]
+struct Entry {
+    state: State,
+    priority: i32,
+    /// How many of those that it comes after have yet to end.
+    awaited: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum State {
+    Waiting,
+    Running,
+    Ended(TaskStatus),
 }
 
 /// The latest tasks that have failed in a row with one signature.
@@ -90,40 +108,159 @@ struct Streak {
 }
 
 impl Scheduler {
-    pub(super) fn new(graph: Graph, jobs: usize) -> Self {
-        let awaited: Vec<usize> = graph.dependencies.iter().map(Vec::len).collect();
+    pub(super) fn new(jobs: usize) -> Self {
         Self {
-            graph,
-            ready: (0..awaited.len())
-                .filter(|&index| awaited[index] == 0)
-                .collect(),
-            permissions: vec![Permission::Run; awaited.len()],
-            awaited,
+            graph: Graph::new(Vec::new()),
+            entries: Vec::new(),
+            ready: BTreeSet::new(),
+            cancelled: BTreeSet::new(),
             jobs,
-            started: 0,
             running: 0,
             is_interrupted: false,
             is_halted: false,
+            is_drained: false,
             ended: BTreeMap::new(),
             streak: Streak::default(),
             known_faults: BTreeSet::new(),
         }
     }
 
+    /// The graph has the tasks so far, and then a new one for each priority.
+    pub(super) fn add_tasks(&mut self, graph: Graph, priorities: impl IntoIterator<Item = i32>) {
+        self.graph = graph;
+        for priority in priorities {
+            let index = self.entries.len();
+            let dependencies = self.graph.dependencies[index].iter();
+            let awaited = dependencies
+                .filter(|&&earlier| self.status_of(earlier).is_none())
+                .count();
+            self.entries.push(Entry {
+                state: State::Waiting,
+                priority,
+                awaited,
+            });
+            self.update_readiness(index);
+        }
+    }
+
     /// A task to start now, if there is one and room for it.
     pub(super) fn next_task(&mut self) -> Option<Start> {
-        if self.is_interrupted || self.running == self.jobs {
+        if self.is_interrupted {
             return None;
         }
-        let index = self.ready.pop_first()?;
-        let permission = if self.is_halted {
-            Permission::LookUp
-        } else {
-            self.permissions[index]
+        let (index, permission) = match self.cancelled.pop_first() {
+            Some(index) => (index, Permission::LookUp),
+            None if self.running >= self.jobs => return None,
+            None => {
+                let &(_, index) = self.ready.first()?;
+                (index, self.permission_for(index))
+            }
         };
-        self.started += 1;
-        self.running += 1;
+        self.set_state(index, State::Running);
         Some(Start { index, permission })
+    }
+
+    fn permission_for(&self, index: usize) -> Permission {
+        if !self.starts_tasks() {
+            return Permission::LookUp;
+        }
+        let mut permission = Permission::Run;
+        for &earlier in &self.graph.dependencies[index] {
+            match self.status_of(earlier) {
+                Some(TaskStatus::Completed) => {}
+                Some(TaskStatus::Failed | TaskStatus::Skipped | TaskStatus::Cancelled) => {
+                    return Permission::Skip {
+                        because_of: earlier,
+                    };
+                }
+                _ => permission = Permission::LookUp,
+            }
+        }
+        permission
+    }
+
+    /// `None` unless the task has ended.
+    pub(super) fn status_of(&self, index: usize) -> Option<TaskStatus> {
+        match self.entries.get(index)?.state {
+            State::Ended(status) => Some(status),
+            State::Waiting | State::Running => None,
+        }
+    }
+
+    /// Has a task that is not at work start once more, and so too those that were left because of it.
+    pub(super) fn reopen(&mut self, index: usize) {
+        self.cancelled.remove(&index);
+        let mut to_reopen = vec![index];
+        while let Some(index) = to_reopen.pop() {
+            self.set_state(index, State::Waiting);
+            let was_left = |later: &&usize| {
+                matches!(
+                    self.status_of(**later),
+                    Some(TaskStatus::Skipped | TaskStatus::Pending)
+                )
+            };
+            to_reopen.extend(self.graph.dependents[index].iter().filter(was_left));
+        }
+    }
+
+    /// Has a task that is not at work start at once, so that it can end as cancelled.
+    pub(super) fn cancel(&mut self, index: usize) {
+        self.set_state(index, State::Waiting);
+        self.cancelled.insert(index);
+    }
+
+    /// Every change of state goes through here, which keeps the counts and the ready tasks true.
+    fn set_state(&mut self, index: usize, state: State) {
+        let before = mem::replace(&mut self.entries[index].state, state);
+        match before {
+            State::Waiting => {}
+            State::Running => self.running -= 1,
+            State::Ended(status) => *self.ended.entry(status).or_default() -= 1,
+        }
+        match state {
+            State::Waiting => {}
+            State::Running => self.running += 1,
+            State::Ended(status) => *self.ended.entry(status).or_default() += 1,
+        }
+        self.ended.retain(|_, count| *count > 0);
+        self.update_readiness(index);
+
+        let had_ended = matches!(before, State::Ended(_));
+        let has_ended = matches!(state, State::Ended(_));
+        if had_ended != has_ended {
+            for later in self.graph.dependents[index].clone() {
+                if has_ended {
+                    self.entries[later].awaited -= 1;
+                } else {
+                    self.entries[later].awaited += 1;
+                }
+                self.update_readiness(later);
+            }
+        }
+    }
+
+    fn update_readiness(&mut self, index: usize) {
+        let entry = &self.entries[index];
+        let place = (Reverse(entry.priority), index);
+        if entry.state == State::Waiting && entry.awaited == 0 {
+            self.ready.insert(place);
+        } else {
+            self.ready.remove(&place);
+        }
+    }
+
+    /// Tasks that run go on, even if they are now too many.
+    pub(super) fn set_jobs(&mut self, jobs: usize) {
+        self.jobs = jobs;
+    }
+
+    /// The tasks that have yet to start are only looked up.
+    pub(super) fn drain(&mut self) {
+        self.is_drained = true;
+    }
+
+    pub(super) fn starts_tasks(&self) -> bool {
+        !self.is_interrupted && !self.is_halted && !self.is_drained
     }
 
     pub(super) fn dependencies_of(&self, index: usize) -> &[usize] {
@@ -133,9 +270,12 @@ impl Scheduler {
     /// Returns the tasks whose failure is now known not to be their own, so that the next run is to
     /// take them up unasked.
     pub(super) fn task_ended(&mut self, index: usize, end: &TaskEnd) -> Vec<usize> {
-        self.running -= 1;
-        *self.ended.entry(end.result.status).or_default() += 1;
-        self.release_dependents(index, end.result.status);
+        self.set_state(index, State::Ended(end.result.status));
+        // What it comes after may have been reopened while it was being skipped.
+        let is_still_skipped = matches!(self.permission_for(index), Permission::Skip { .. });
+        if end.result.status == TaskStatus::Skipped && !is_still_skipped && self.starts_tasks() {
+            self.reopen(index);
+        }
         match &end.fault {
             Some(SharedFault::Account) => {
                 self.is_halted = true;
@@ -150,22 +290,6 @@ impl Scheduler {
                     self.streak = Streak::default();
                 }
                 Vec::new()
-            }
-        }
-    }
-
-    fn release_dependents(&mut self, index: usize, status: TaskStatus) {
-        for &later in &self.graph.dependents[index] {
-            match (status, self.permissions[later]) {
-                (TaskStatus::Completed, _) | (_, Permission::Skip { .. }) => {}
-                (TaskStatus::Failed | TaskStatus::Skipped, _) => {
-                    self.permissions[later] = Permission::Skip { because_of: index }
-                }
-                _ => self.permissions[later] = Permission::LookUp,
-            }
-            self.awaited[later] -= 1;
-            if self.awaited[later] == 0 {
-                self.ready.insert(later);
             }
         }
     }
@@ -206,25 +330,32 @@ impl Scheduler {
     /// A task that has not ended counts as pending.
     pub(super) fn counts(&self) -> BTreeMap<TaskStatus, usize> {
         let mut counts = self.ended.clone();
-        let pending = self.awaited.len() - self.started + self.running;
+        let pending = self.unended();
         if pending > 0 {
             *counts.entry(TaskStatus::Pending).or_default() += pending;
         }
         counts
     }
 
+    fn unended(&self) -> usize {
+        self.entries.len() - self.ended.values().sum::<usize>()
+    }
+
     pub(super) fn outcome(&self) -> RunOutcome {
-        let has_ended = self.started == self.awaited.len() && self.running == 0;
+        let has_ended = self.unended() == 0;
         let has = |status| self.ended.contains_key(&status);
         if !has_ended || (has(TaskStatus::Pending) && self.is_interrupted) {
             RunOutcome::Interrupted
         } else if has(TaskStatus::Pending) && self.is_halted {
             RunOutcome::Halted
+        } else if has(TaskStatus::Pending) && self.is_drained {
+            RunOutcome::Drained
         } else if has(TaskStatus::Interrupted) {
             RunOutcome::Interrupted
         } else if has(TaskStatus::OverBudget) {
             RunOutcome::OverBudget
-        } else if has(TaskStatus::Failed) || has(TaskStatus::Skipped) {
+        } else if has(TaskStatus::Failed) || has(TaskStatus::Skipped) || has(TaskStatus::Cancelled)
+        {
             RunOutcome::Failed
         } else {
             RunOutcome::Completed
@@ -233,166 +364,4 @@ impl Scheduler {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn independent(task_count: usize, jobs: usize) -> Scheduler {
-        Scheduler::new(Graph::new(vec![Vec::new(); task_count]), jobs)
-    }
-
-    fn start_all(scheduler: &mut Scheduler) -> Vec<usize> {
-        let starts = std::iter::from_fn(|| scheduler.next_task());
-        starts.map(|start| start.index).collect()
-    }
-
-    fn ended(status: TaskStatus) -> TaskEnd {
-        let result = TaskResult {
-            status,
-            is_from_this_run: true,
-            ..TaskResult::default()
-        };
-        TaskEnd {
-            result,
-            fault: None,
-        }
-    }
-
-    /// Runs tasks one at a time. `.` completes, `$` meets a fault of the account, and a letter is a
-    /// fault that may repeat, as before if it is a capital. Returns how many tasks were run, and
-    /// those that are left for the next run.
-    fn play(tasks: &str) -> (usize, Vec<usize>) {
-        let mut scheduler = independent(tasks.len(), 1);
-        let mut left = Vec::new();
-        for (index, task) in tasks.char_indices() {
-            if scheduler.next_task().unwrap().permission != Permission::Run {
-                return (index, left);
-            }
-            let fault = match task {
-                '.' => None,
-                '$' => Some(SharedFault::Account),
-                letter => Some(SharedFault::Repeating {
-                    signature: letter.to_ascii_lowercase().into(),
-                    is_as_before: letter.is_uppercase(),
-                }),
-            };
-            let end = TaskEnd {
-                fault,
-                ..ended(TaskStatus::Failed)
-            };
-            left.extend(scheduler.task_ended(index, &end));
-        }
-        (tasks.len(), left)
-    }
-
-    #[test]
-    fn a_fault_of_the_account_or_three_alike_in_a_row_halt_the_run() {
-        let table = [
-            (".$..", 2, vec![1]),
-            (".aaa.", 4, vec![1, 2, 3]),
-            ("aa.aabba", 8, vec![]),
-            ("AAA..", 5, vec![0, 1, 2]),
-            ("AAAa.", 5, vec![0, 1, 2, 3]),
-            ("Aaaa.", 4, vec![0, 1, 2, 3]),
-        ];
-        for (tasks, run, left) in table {
-            assert_eq!(play(tasks), (run, left), "{tasks}");
-        }
-    }
-
-    #[test]
-    fn tasks_start_in_order_as_others_end_until_an_interrupt() {
-        let mut scheduler = independent(5, 2);
-        assert_eq!(start_all(&mut scheduler), [0, 1]);
-        scheduler.task_ended(0, &ended(TaskStatus::Completed));
-        assert_eq!(start_all(&mut scheduler), [2]);
-        scheduler.stop_starting();
-        scheduler.task_ended(1, &ended(TaskStatus::Interrupted));
-        assert_eq!(start_all(&mut scheduler), [0; 0]);
-
-        let counts = [
-            (TaskStatus::Completed, 1),
-            (TaskStatus::Interrupted, 1),
-            (TaskStatus::Pending, 3),
-        ];
-        assert_eq!(scheduler.counts(), counts.into());
-    }
-
-    #[test]
-    fn a_task_starts_once_after_its_dependencies_and_runs_only_if_they_all_completed() {
-        use TaskStatus::{Completed, Failed, OverBudget, Pending, Skipped};
-
-        let mut rng = fastrand::Rng::with_seed(14);
-        for _ in 0..200 {
-            // A task depends only on those after it in the list, so there is no cycle.
-            let later_tasks = |index: usize| (index + 1..12).filter(|_| rng.u8(..5) == 0).collect();
-            let dependencies: Vec<Vec<usize>> = (0..12).map(later_tasks).collect();
-            let mut scheduler = Scheduler::new(Graph::new(dependencies.clone()), 3);
-            let mut statuses = [None; 12];
-            let mut running = Vec::new();
-            loop {
-                while let Some(start) = scheduler.next_task() {
-                    let earlier: Vec<_> = dependencies[start.index]
-                        .iter()
-                        .map(|&index| statuses[index].unwrap())
-                        .collect();
-                    let has_failed = earlier.contains(&Failed) || earlier.contains(&Skipped);
-                    assert_eq!(
-                        matches!(start.permission, Permission::Skip { .. }),
-                        has_failed
-                    );
-                    assert_eq!(
-                        start.permission == Permission::Run,
-                        earlier.iter().all(|&status| status == Completed)
-                    );
-                    running.push(start);
-                }
-                assert!(running.len() <= 3);
-                if running.is_empty() {
-                    break;
-                }
-                let start = running.swap_remove(rng.usize(..running.len()));
-                let status = match start.permission {
-                    Permission::Run => {
-                        [Completed, Completed, Completed, Failed, OverBudget][rng.usize(..5)]
-                    }
-                    Permission::LookUp => Pending,
-                    Permission::Skip { .. } => Skipped,
-                };
-                assert_eq!(statuses[start.index].replace(status), None);
-                scheduler.task_ended(start.index, &ended(status));
-            }
-            assert!(!statuses.contains(&None));
-            assert_ne!(scheduler.outcome(), RunOutcome::Interrupted);
-        }
-    }
-
-    #[test]
-    fn the_task_furthest_from_completed_decides_the_outcome() {
-        let table = [
-            (
-                [TaskStatus::Completed, TaskStatus::Completed],
-                RunOutcome::Completed,
-            ),
-            (
-                [TaskStatus::Failed, TaskStatus::Completed],
-                RunOutcome::Failed,
-            ),
-            (
-                [TaskStatus::Failed, TaskStatus::OverBudget],
-                RunOutcome::OverBudget,
-            ),
-            (
-                [TaskStatus::Interrupted, TaskStatus::OverBudget],
-                RunOutcome::Interrupted,
-            ),
-        ];
-        for (statuses, expected) in table {
-            let mut scheduler = independent(2, 2);
-            start_all(&mut scheduler);
-            for status in statuses {
-                scheduler.task_ended(0, &ended(status));
-            }
-            assert_eq!(scheduler.outcome(), expected);
-        }
-    }
-}
+mod tests;

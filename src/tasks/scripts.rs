@@ -4,7 +4,8 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use tokio::sync::{OnceCell, Semaphore};
+use parking_lot::Mutex;
+use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
 use super::programs::{Program, Programs, stopped};
@@ -54,18 +55,44 @@ pub(super) struct Scripts {
     codex: Codex,
     programs: Programs,
     slots: Semaphore,
+    slot_count: Mutex<usize>,
     /// It is known once a sandbox has been seen to start.
     sandbox_syntax: OnceCell<SandboxSyntax>,
 }
 
 impl Scripts {
     pub(super) fn new(codex: Codex, programs: Programs, max_running: usize) -> Self {
-        Self {
+        let scripts = Self {
             codex,
             programs,
-            slots: Semaphore::new(max_running.min(Semaphore::MAX_PERMITS)),
+            slots: Semaphore::new(0),
+            slot_count: Mutex::new(0),
             sandbox_syntax: OnceCell::new(),
-        }
+        };
+        scripts.allow_at_least(max_running);
+        scripts
+    }
+
+    pub(super) fn allow_at_least(&self, max_running: usize) {
+        let mut count = self.slot_count.lock();
+        let more = max_running
+            .min(Semaphore::MAX_PERMITS)
+            .saturating_sub(*count);
+        self.slots.add_permits(more);
+        *count += more;
+    }
+
+    pub(super) fn has_free_slot(&self) -> bool {
+        self.slots.available_permits() > 0
+    }
+
+    /// A script is to run only while its task holds one of these.
+    pub(super) async fn wait_for_slot(
+        &self,
+        stop: &CancellationToken,
+    ) -> Result<SemaphorePermit<'_>> {
+        let slot = stop.run_until_cancelled(self.slots.acquire()).await;
+        slot.and_then(|slot| slot.ok()).ok_or_else(stopped)
     }
 
     pub(super) async fn run_unsandboxed(&self, script: Script<'_>) -> Result<ScriptEnd> {
@@ -105,9 +132,6 @@ impl Scripts {
     }
 
     async fn run(&self, script: Script<'_>, sandbox: Option<SandboxSyntax>) -> Result<ScriptEnd> {
-        let slot = script.stop.run_until_cancelled(self.slots.acquire()).await;
-        let _slot = slot.ok_or_else(stopped)?;
-
         let shell = Shell::new(&self.codex.client.options, script.options)?;
         let secrets = shell.secrets.clone();
         let program = Program {

@@ -1,36 +1,31 @@
-//! What all tasks of a run share.
+//! What all tasks of a run share, and what one task is started with.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::git::{Repository, Source, Worktree};
+use super::git::Source;
 use super::options::RunOptions;
-use super::scheduler::Permission;
+use super::orders::Orders;
 use super::scripts::Scripts;
 use super::task::Task;
 use super::thread::TaskThread;
-use super::worktrees::Worktrees;
+use super::timeline::Phase;
+use super::worktrees::Site;
 use crate::journal::Journal;
 use crate::{Codex, ThreadOptions};
 
 pub(super) struct RunShared {
-    pub(super) tasks: Vec<Task>,
     pub(super) options: RunOptions,
     pub(super) codex: Codex,
     pub(super) journal: Option<Journal>,
     pub(super) scripts: Scripts,
     pub(super) interrupt: CancellationToken,
-    /// `None` if no task has one.
-    pub(super) worktrees: Option<Worktrees>,
-}
-
-/// One task, as the scheduler has started it.
-#[derive(Clone, Copy)]
-pub(super) struct Assignment<'a> {
-    pub(super) run: &'a RunShared,
-    pub(super) index: usize,
-    pub(super) permission: Permission,
-    /// The branches that it comes after, in its own repository.
-    pub(super) sources: &'a [Source],
+    /// For each thread that is at work: its phase, and when the work began.
+    pub(super) activities: Mutex<BTreeMap<String, (Phase, Instant)>>,
 }
 
 impl RunShared {
@@ -45,19 +40,48 @@ impl RunShared {
     pub(super) fn record_of(&self, name: &str) -> TaskThread {
         self.thread(name, ThreadOptions::new())
     }
+}
 
-    pub(super) fn repository_of(&self, index: usize) -> Option<&Repository> {
-        self.worktrees.as_ref()?.repository_of(index)
+/// One task, as the scheduler has started it.
+pub(super) struct Job {
+    pub(super) run: Arc<RunShared>,
+    pub(super) task: Arc<Task>,
+    /// More can come while it runs.
+    pub(super) orders: Arc<Mutex<Orders>>,
+    /// `None` if it has no worktree.
+    pub(super) site: Option<Site>,
+    /// The branches that it comes after, in its own repository.
+    pub(super) sources: Vec<Source>,
+    pub(super) queued_at_ms: u64,
+    pub(super) stop: Stop,
+}
+
+/// What ends a task's steps early.
+#[derive(Clone)]
+pub(super) struct Stop {
+    pub(super) scripts: CancellationToken,
+    /// An interrupt leaves this alone. It cancels all turns by itself, in an order that lets no
+    /// waiting one start.
+    pub(super) turns: CancellationToken,
+}
+
+impl Stop {
+    pub(super) fn new(interrupt: &CancellationToken) -> Self {
+        Self {
+            scripts: interrupt.child_token(),
+            turns: CancellationToken::new(),
+        }
     }
 
-    pub(super) fn worktree_for(
-        &self,
-        index: usize,
-        thread_name: &str,
-        branch: Option<String>,
-    ) -> Option<Worktree> {
-        self.worktrees
-            .as_ref()?
-            .worktree_for(index, thread_name, branch)
+    pub(super) fn child(&self) -> Self {
+        Self {
+            scripts: self.scripts.child_token(),
+            turns: self.turns.child_token(),
+        }
+    }
+
+    pub(super) fn trigger(&self) {
+        self.scripts.cancel();
+        self.turns.cancel();
     }
 }

@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::checkpoint::Checkpoint;
+use super::checkpoint::{Checkpoint, RunRecord};
 use super::error::{Error, Result};
 use super::git;
+use super::orders::Orders;
 use super::result::{TaskResult, TaskStatus};
 use super::task::thread_names;
 use crate::journal::{Reader, ThreadRecord};
@@ -16,6 +17,7 @@ pub struct StateReader {
     folder: PathBuf,
     reader: Reader,
     is_live: bool,
+    pub(super) run_record: RunRecord,
 }
 
 impl StateReader {
@@ -29,6 +31,7 @@ impl StateReader {
         Ok(Self {
             folder: folder.as_ref().to_owned(),
             is_live: reader.has_writer(),
+            run_record: RunRecord::read(&reader).map_err(Error::Journal)?,
             reader,
         })
     }
@@ -99,6 +102,20 @@ impl StateReader {
     }
 
     pub(super) fn result_of(&self, record: &ThreadRecord) -> Result<TaskResult> {
+        let mut result = self.result_of_work(record)?;
+        let orders = Orders::of(record);
+        // The orders of a running task show once it has stopped for them.
+        let is_running = result.status == TaskStatus::Running;
+        if !is_running && orders.is_cancelled {
+            result.set_cancelled();
+        } else if !is_running && orders.are_ahead_of(&Checkpoint::of(record)) {
+            result.clear_ending();
+        }
+        result.has_left_list = self.run_record.unlisted.contains(&record.name);
+        Ok(result)
+    }
+
+    fn result_of_work(&self, record: &ThreadRecord) -> Result<TaskResult> {
         let mut result = TaskResult::from_record(record, self.is_live);
         let candidates = self.candidates_of(record)?;
         let candidates: Vec<_> = candidates
@@ -123,6 +140,18 @@ impl StateReader {
         Ok(result)
     }
 
+    pub(super) fn is_candidate(&self, name: &str) -> Result<bool> {
+        let Some((task, _)) = name.rsplit_once(" (") else {
+            return Ok(false);
+        };
+        let task = self.reader.thread(task).map_err(Error::Journal)?;
+        Ok(task.is_some_and(|task| {
+            candidate_names(&task)
+                .iter()
+                .any(|candidate| candidate == name)
+        }))
+    }
+
     fn candidates_of(&self, record: &ThreadRecord) -> Result<Vec<ThreadRecord>> {
         let mut records = Vec::new();
         for name in candidate_names(record) {
@@ -131,7 +160,7 @@ impl StateReader {
         Ok(records)
     }
 
-    fn record(&self, name: &str) -> Result<ThreadRecord> {
+    pub(super) fn record(&self, name: &str) -> Result<ThreadRecord> {
         let record = self.reader.thread(name).map_err(Error::Journal)?;
         record.ok_or_else(|| {
             Error::Refused(format!("there is no task {name:?} in {:?}", self.folder))

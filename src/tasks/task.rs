@@ -50,6 +50,7 @@ pub struct Task {
     pub(super) requires_change: bool,
     pub(super) after: Vec<String>,
     pub(super) candidates: usize,
+    pub(super) priority: Option<i32>,
 }
 
 impl Task {
@@ -74,6 +75,7 @@ impl Task {
             requires_change: false,
             after: Vec::new(),
             candidates: 1,
+            priority: None,
         }
     }
 
@@ -178,6 +180,13 @@ impl Task {
     /// Starts the task once these have completed. A worktree starts from their merged branches.
     pub fn after(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.after.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// Among the tasks that are ready, a higher one starts first, and equals start in the list's
+    /// order. The default is 0.
+    pub fn priority(mut self, priority: i32) -> Self {
+        self.priority = Some(priority);
         self
     }
 
@@ -333,6 +342,7 @@ impl Serialize for Task {
             ("require-change", self.requires_change, json!(true)),
             ("after", !self.after.is_empty(), json!(self.after)),
             ("candidates", self.candidates > 1, json!(self.candidates)),
+            ("priority", self.priority.is_some(), json!(self.priority)),
         ];
         let in_use = keys.into_iter().filter(|(_, is_used, _)| *is_used);
         serializer.collect_map(in_use.map(|(key, _, value)| (key, value)))

@@ -6,92 +6,108 @@ use std::sync::Arc;
 use std::{env, io};
 
 use anyhow::{Context, Result};
-use serde_json::json;
 use tempfile::TempDir;
 
 use super::checkpoint::RunRecord;
 use super::git::{Repository, Worktree, WorktreeFolder};
-use super::options::RunOptions;
 use super::programs::Programs;
 use super::repositories::{Place, Repositories};
 use super::task::Task;
-use crate::journal::Journal;
 
 pub(super) struct Worktrees {
-    folder: WorktreeFolder,
+    programs: Programs,
+    /// It is made for the first task that has a worktree.
+    folder: Option<WorktreeFolder>,
     repositories: Vec<Repository>,
+    lock: Arc<tokio::sync::Mutex<()>>,
+    /// By the position of each task that has a worktree.
     places: BTreeMap<usize, Place>,
-    record: RunRecord,
+}
+
+/// Where one task's worktrees come from, and where they go.
+pub(super) struct Site {
+    pub(super) repository: Repository,
+    folder: WorktreeFolder,
+    subfolder: PathBuf,
+}
+
+impl Site {
+    pub(super) fn worktree_for(&self, thread_name: &str, branch: Option<String>) -> Worktree {
+        Worktree::new(
+            self.repository.clone(),
+            &self.folder,
+            thread_name,
+            &self.subfolder,
+            branch,
+        )
+    }
 }
 
 impl Worktrees {
-    /// It blocks while it removes what a killed run has left.
-    pub(super) fn open(
-        found: Repositories,
-        mut record: RunRecord,
-        options: &RunOptions,
-        programs: &Programs,
-    ) -> Result<Option<Self>> {
-        if found.places.is_empty() {
-            return Ok(None);
+    pub(super) fn new(programs: Programs) -> Self {
+        Self {
+            programs,
+            folder: None,
+            repositories: Vec::new(),
+            lock: Arc::default(),
+            places: BTreeMap::new(),
         }
-        let is_new = record.id.is_none();
-        let id = record
-            .id
-            .get_or_insert_with(|| format!("{:08x}", fastrand::u32(..)));
-        if is_new
-            && let Some(state) = &options.state
-            && found.contain(state)
-        {
-            record.worktree_folder = folder_outside_checkout(id);
-        }
-        let path = match (&record.worktree_folder, &options.state) {
-            (Some(folder), _) => Ok(PathBuf::from(folder)),
-            (None, Some(state)) => Ok(state.join("worktrees")),
-            (None, None) => TempDir::with_prefix("codex-worktrees-").map(TempDir::keep),
-        };
-        let folder = path
-            .and_then(|path| WorktreeFolder::create(&path, id))
-            .context("cannot make a folder for the worktrees")?;
+    }
 
-        let lock = Arc::default();
-        let mut repositories = Vec::new();
+    /// Takes in the tasks from that position on. It blocks while it removes what a killed run has left.
+    ///
+    /// The record has to be on disk before their first worktree is made, or a later run could not find that.
+    pub(super) fn add(
+        &mut self,
+        found: Repositories,
+        first_index: usize,
+        record: &mut RunRecord,
+        state: Option<&Path>,
+    ) -> Result<()> {
+        if found.places.is_empty() {
+            return Ok(());
+        }
+        let folder = match self.folder.clone() {
+            Some(folder) => folder,
+            None => create_folder(&found, record, state)
+                .context("cannot make a folder for the worktrees")?,
+        };
+        for (index, mut place) in found.places {
+            place.checkout += self.repositories.len();
+            self.places.insert(first_index + index, place);
+        }
         for (checkout, base) in found.checkouts {
-            folder.recover(&checkout.git_dir);
-            repositories.push(Repository::new(
+            // In a repository that is in use, a worktree that is half made is no leftover.
+            if self
+                .repositories
+                .iter()
+                .all(|known| known.git_dir != checkout.git_dir)
+            {
+                folder.recover(&checkout.git_dir);
+            }
+            let programs = self.programs.clone();
+            self.repositories.push(Repository::new(
                 &checkout,
                 base,
-                programs.clone(),
-                Arc::clone(&lock),
+                programs,
+                self.lock.clone(),
             ));
         }
-        Ok(Some(Self {
-            folder,
-            repositories,
-            places: found.places,
-            record,
-        }))
+        self.folder = Some(folder);
+        Ok(())
     }
 
-    pub(super) fn repository_of(&self, index: usize) -> Option<&Repository> {
-        Some(&self.repositories[self.places.get(&index)?.checkout])
+    pub(super) fn git_dir_of(&self, index: usize) -> Option<&Path> {
+        Some(&self.repositories[self.places.get(&index)?.checkout].git_dir)
     }
 
-    pub(super) fn worktree_for(
-        &self,
-        index: usize,
-        thread_name: &str,
-        branch: Option<String>,
-    ) -> Option<Worktree> {
-        let subfolder = &self.places.get(&index)?.subfolder;
-        let repository = self.repository_of(index)?.clone();
-        Some(Worktree::new(
-            repository,
-            &self.folder,
-            thread_name,
-            subfolder,
-            branch,
-        ))
+    pub(super) fn site_of(&self, index: usize) -> Option<Site> {
+        let place = self.places.get(&index)?;
+        Some(Site {
+            repository: self.repositories[place.checkout].clone(),
+            folder: self.folder.clone()?,
+            subfolder: place.subfolder.clone(),
+        })
     }
 
     /// Sentences on the worktrees that a killed run has left for tasks that are no longer listed.
@@ -102,27 +118,47 @@ impl Worktrees {
                  edits: list the task again, or use `git worktree remove --force`"
             )
         };
-        let strays = self
-            .folder
-            .others_than(tasks.iter().flat_map(Task::thread_names));
+        let Some(folder) = &self.folder else {
+            return Vec::new();
+        };
+        let strays = folder.others_than(tasks.iter().flat_map(Task::thread_names));
         strays.into_iter().map(note).collect()
-    }
-
-    /// It has to be on disk before the first worktree is made, or a later run could not find that.
-    pub(super) async fn store_record(&self, journal: &Journal) -> Result<()> {
-        Ok(journal.set_run_record(json!(self.record)).await?)
     }
 
     /// Removes the worktrees that no later run could take up.
     pub(super) fn discard(&self) {
-        for repository in &self.repositories {
-            self.folder.discard(&repository.git_dir);
+        if let Some(folder) = &self.folder {
+            for repository in &self.repositories {
+                folder.discard(&repository.git_dir);
+            }
         }
     }
 
     pub(super) fn remove_folder(&self) {
-        self.folder.remove_if_empty();
+        if let Some(folder) = &self.folder {
+            folder.remove_if_empty();
+        }
     }
+}
+
+fn create_folder(
+    found: &Repositories,
+    record: &mut RunRecord,
+    state: Option<&Path>,
+) -> io::Result<WorktreeFolder> {
+    let is_new = record.id.is_none();
+    let id = record
+        .id
+        .get_or_insert_with(|| format!("{:08x}", fastrand::u32(..)));
+    if is_new && state.is_some_and(|state| found.contain(state)) {
+        record.worktree_folder = folder_outside_checkout(id);
+    }
+    let path = match (&record.worktree_folder, state) {
+        (Some(folder), _) => PathBuf::from(folder),
+        (None, Some(state)) => state.join("worktrees"),
+        (None, None) => TempDir::with_prefix("codex-worktrees-")?.keep(),
+    };
+    WorktreeFolder::create(&path, id)
 }
 
 /// Tools such as Node and Cargo search parent folders, so a check in a worktree inside the user's

@@ -85,6 +85,17 @@ impl OpenTurns {
         !has_ended
     }
 
+    /// The means to steer an open turn that has this label, if its transport can.
+    #[cfg(feature = "tasks")]
+    pub(crate) fn steering_of(&self, label: &str) -> Option<Arc<crate::transport::Steering>> {
+        let state = self.0.lock();
+        let mut turns = state.turns.values();
+        turns
+            .find(|turn| turn.label.as_deref() == Some(label))?
+            .steering
+            .clone()
+    }
+
     pub(crate) fn cancel_group(&self, group: GroupId) {
         let state = self.0.lock();
         let turns = state.turns.values().filter(|turn| turn.group_id == group);

@@ -10,6 +10,7 @@ mod callbacks;
 mod checks;
 mod cli;
 mod clocks;
+mod control;
 mod crash;
 mod daemons;
 mod groups;

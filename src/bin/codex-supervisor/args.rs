@@ -32,11 +32,11 @@ A task can also be a JSON line such as
   {\"name\": \"parser\", \"prompts\": [\"Review src/parser.rs.\", \"Fix what you found.\"]}
 with `name`, one of `prompt`, `prompts` and `prompt-file`, and optionally `working-directory`,
 `model`, `timeout`, `images`, `output-schema`, `sandbox`, `env`, `config`, `worktree`, `branch`,
-`setup`, `check`, `check-rounds`, `check-timeout`, `require-change`, `after` and `candidates`.
-A table can have these as columns. A key wins over its flag.
+`setup`, `check`, `check-rounds`, `check-timeout`, `require-change`, `after`, `candidates` and
+`priority`. A table can have these as columns. A key wins over its flag.
 
-Exit codes: 0 all completed, 1 some failed or were skipped, 2 bad usage or input, 3 budget reached,
-4 tasks left unstarted after a fault that all would meet, 130 interrupted.";
+Exit codes: 0 all completed, 1 some failed or were skipped or cancelled, 2 bad usage or input,
+3 budget reached, 4 tasks left unstarted after a drain or a fault that all would meet, 130 interrupted.";
 
 /// Runs a list of tasks on Codex agents, and continues after an interruption.
 #[derive(Parser)]
@@ -53,9 +53,8 @@ pub(crate) enum Command {
     Run(Box<RunArgs>),
     /// Show how far each task of a run has got
     Status {
-        /// The run's state folder
-        #[arg(long, value_name = "DIR")]
-        state: PathBuf,
+        #[command(flatten)]
+        state: State,
         /// Print a JSON line for each task
         #[arg(long)]
         json: bool,
@@ -64,9 +63,8 @@ pub(crate) enum Command {
     Log {
         /// The task's name
         name: String,
-        /// The run's state folder
-        #[arg(long, value_name = "DIR")]
-        state: PathBuf,
+        #[command(flatten)]
+        state: State,
         /// Print a JSON line for each event
         #[arg(long)]
         json: bool,
@@ -75,9 +73,52 @@ pub(crate) enum Command {
     Diff {
         /// The task's name
         name: String,
-        /// The run's state folder
-        #[arg(long, value_name = "DIR")]
-        state: PathBuf,
+        #[command(flatten)]
+        state: State,
+    },
+    /// End a task as cancelled, until `redo`; the rest go on
+    Cancel {
+        /// The task's name
+        name: String,
+        #[command(flatten)]
+        state: State,
+    },
+    /// Add tasks to a run, and keep them for later runs; the run's flags hold for them too
+    Add {
+        /// A list, in any form that `run` takes
+        tasks: PathBuf,
+        #[command(flatten)]
+        state: State,
+    },
+    /// Give a task one more turn, and then its commit and check again
+    Send {
+        /// The task's name
+        name: String,
+        /// What to tell its agent; a running turn is steered if the transport can
+        #[arg(allow_hyphen_values = true)]
+        prompt: String,
+        #[command(flatten)]
+        state: State,
+    },
+    /// Run a task again from its start, on a new conversation; its branch is set back
+    Redo {
+        /// The task's name
+        name: String,
+        #[command(flatten)]
+        state: State,
+    },
+    /// Change how many tasks a run does at once
+    Jobs {
+        /// How many
+        #[arg(value_name = "N")]
+        jobs: NonZero<usize>,
+        #[command(flatten)]
+        state: State,
+    },
+    /// Let the running tasks finish, and leave the rest for the next run
+    Drain {
+        #[command(flatten)]
+        state: State,
     },
     /// Run a built-in task list on the real CLI against a scripted model; needs no account
     Demo {
@@ -85,6 +126,13 @@ pub(crate) enum Command {
         #[arg(long, value_name = "PATH")]
         codex: Option<PathBuf>,
     },
+}
+
+#[derive(clap::Args)]
+pub(crate) struct State {
+    /// The run's state folder
+    #[arg(long = "state", value_name = "DIR")]
+    pub(crate) folder: PathBuf,
 }
 
 #[derive(clap::Args)]
@@ -269,6 +317,7 @@ impl RunArgs {
             .codex(self.codex_options())
             .thread(self.thread_options())
             .turn(self.turn_options())
+            .list_reader(self.list_reader())
             .jobs(self.jobs.get())
             .retry_failed(self.retry_failed);
         if let Some(folder) = &self.state {

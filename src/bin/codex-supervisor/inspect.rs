@@ -35,6 +35,9 @@ pub(crate) fn status(folder: &Path, json: bool) -> Result<()> {
         if let Some(branch) = &result.branch {
             row += &format!("  on {branch}");
         }
+        if result.has_left_list {
+            row += "  (no longer in the list)";
+        }
         if let Some(error) = &result.error {
             row += &format!("  ({error})");
         }

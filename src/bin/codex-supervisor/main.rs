@@ -2,6 +2,7 @@
 //! the library's `tasks` module; this is its arguments and its printing.
 
 mod args;
+mod control;
 mod demo;
 mod describe;
 mod inspect;
@@ -49,9 +50,19 @@ fn execute(command: Command) -> Result<RunOutcome> {
             }
             run::dry_run(&tasks, &args.run_options())?;
         }
-        Command::Status { state, json } => inspect::status(&state, json)?,
-        Command::Log { name, state, json } => inspect::log(&state, &name, json)?,
-        Command::Diff { name, state } => inspect::diff(&state, &name)?,
+        Command::Status { state, json } => inspect::status(&state.folder, json)?,
+        Command::Log { name, state, json } => inspect::log(&state.folder, &name, json)?,
+        Command::Diff { name, state } => inspect::diff(&state.folder, &name)?,
+        Command::Cancel { name, state } => control::cancel(&state.folder, &name)?,
+        Command::Add { tasks, state } => control::add(&state.folder, &tasks)?,
+        Command::Send {
+            name,
+            prompt,
+            state,
+        } => control::send(&state.folder, &name, prompt)?,
+        Command::Redo { name, state } => control::redo(&state.folder, &name)?,
+        Command::Jobs { jobs, state } => control::set_jobs(&state.folder, jobs)?,
+        Command::Drain { state } => control::drain(&state.folder)?,
         Command::Demo { codex } => return demo::run(codex),
     }
     Ok(RunOutcome::Completed)

@@ -14,7 +14,7 @@ pub(crate) fn exit_code(outcome: RunOutcome) -> u8 {
     match outcome {
         RunOutcome::Completed => 0,
         RunOutcome::OverBudget => 3,
-        RunOutcome::Halted => 4,
+        RunOutcome::Halted | RunOutcome::Drained => 4,
         RunOutcome::Interrupted => 130,
         _ => 1,
     }
@@ -24,7 +24,10 @@ pub(crate) fn run(tasks: Vec<Task>, options: RunOptions, has_journal: bool) -> R
     let runtime = Builder::new_current_thread().enable_all().build()?;
     let progress = ProgressDisplay::new(tasks.len());
     let mut runner = Runner::new(tasks, options)?;
-    interrupt_on_signal(runner.interrupt(), exit_code(RunOutcome::Interrupted))?;
+    interrupt_on_signal(
+        runner.interrupt_handle(),
+        exit_code(RunOutcome::Interrupted),
+    )?;
     tell_preview(runner.preview());
     let outcome = runtime.block_on(run_and_report(&mut runner, &progress, has_journal));
     runtime.block_on(runner.close());
@@ -39,7 +42,7 @@ async fn run_and_report(
     let printed = tokio::select! {
         // The progress goes first, so that it has subscribed before any task starts.
         biased;
-        () = progress.show(runner.codex().clone(), runner.interrupt()) => Ok(()),
+        () = progress.show(runner.codex().clone(), runner.interrupt_handle()) => Ok(()),
         printed = print_results(runner, progress) => printed,
     };
 
@@ -55,7 +58,7 @@ async fn run_and_report(
     };
     if let Some(cause) = runner.halt_cause() {
         tell_halt(cause, outcome, has_journal);
-    } else if let Some(advice) = advice(outcome, has_journal) {
+    } else if let Some(advice) = advice(runner, outcome, has_journal) {
         tell(advice);
     }
     outcome
@@ -112,11 +115,15 @@ fn tell_preview(preview: &Preview) {
     }
 }
 
-fn advice(outcome: RunOutcome, has_journal: bool) -> Option<&'static str> {
+fn advice(runner: &Runner, outcome: RunOutcome, has_journal: bool) -> Option<&'static str> {
     let advice = match outcome {
         RunOutcome::Completed | RunOutcome::Halted => return None,
         RunOutcome::Failed if !has_journal => return None,
         _ if !has_journal => "Stopped early. Only a run with --state DIR can be continued.",
+        RunOutcome::Drained => "Drained. To continue, run the same command again.",
+        RunOutcome::Failed if !runner.counts().contains_key(&TaskStatus::Failed) => {
+            "A cancelled task stays so until `codex-supervisor redo`."
+        }
         RunOutcome::Failed => {
             "To take up the failed tasks, run the same command with --retry-failed."
         }
@@ -140,8 +147,12 @@ pub(crate) fn dry_run(tasks: &[Task], options: &RunOptions) -> Result<()> {
 
     let preview = Preview::new(tasks, options)?;
     tell_preview(&preview);
-    for (task, status) in tasks.iter().zip(preview.statuses) {
-        let status = status.unwrap_or(TaskStatus::Pending);
+    for task in tasks.iter().chain(&preview.added) {
+        let status = preview
+            .statuses
+            .get(task.name())
+            .copied()
+            .unwrap_or_default();
         print_json(&Line { task, status })?;
     }
     Ok(())

@@ -16,8 +16,8 @@ pub(super) use write::{
 pub(super) use write::{interrupt_running, set_note, withdraw};
 #[cfg(feature = "tasks")]
 pub(super) use {
-    read::run_record,
-    write::{set_checkpoint, set_run_record, set_settings, start_over},
+    read::{added_tasks, run_record},
+    write::{add_tasks, set_checkpoint, set_orders, set_run_record, set_settings, start_over},
 };
 
 /// A JSON column. `NULL` reads as `null`.

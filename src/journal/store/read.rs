@@ -58,6 +58,7 @@ pub(crate) fn thread(db: &Connection, name: &str) -> Result<Option<ThreadRecord>
             usage: whole_usage(row)?,
             settings: json_if_present(row, "settings")?,
             checkpoint: json_if_present(row, "checkpoint")?,
+            orders: json_if_present(row, "orders")?,
             note: json(row, "note")?,
             turns: rows(db, sql, [name], turn_record)?,
         })
@@ -75,6 +76,16 @@ pub(crate) fn run_record(db: &Connection) -> Result<Value> {
     }
     let mut found = rows(db, "SELECT record FROM run", [], |row| json(row, "record"))?;
     Ok(found.pop().unwrap_or_default())
+}
+
+/// The name and the row of each task that was added, in order. Format 1 has none.
+#[cfg(feature = "tasks")]
+pub(crate) fn added_tasks(db: &Connection) -> Result<Vec<(String, String)>> {
+    if !db.column_exists(None, "threads", "added")? {
+        return Ok(Vec::new());
+    }
+    let sql = "SELECT name, added FROM threads WHERE added IS NOT NULL ORDER BY rowid";
+    rows(db, sql, [], |row| row.try_into())
 }
 
 pub(crate) fn result(db: &Connection, name: &str, key: &str) -> Result<Option<Turn>> {

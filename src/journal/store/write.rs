@@ -220,6 +220,26 @@ pub(crate) fn set_checkpoint(db: &Connection, name: &str, checkpoint: &Value) ->
 }
 
 #[cfg(feature = "tasks")]
+pub(crate) fn set_orders(db: &Connection, name: &str, orders: &Value) -> Result<()> {
+    let sql = "INSERT INTO threads (name, orders) VALUES (?1, ?2)
+               ON CONFLICT DO UPDATE SET orders = ?2";
+    execute(db, sql, (name, orders.to_string()))
+}
+
+/// Each has a name and a row.
+#[cfg(feature = "tasks")]
+pub(crate) fn add_tasks(db: &Connection, tasks: &[(String, String)]) -> Result<()> {
+    for (name, row) in tasks {
+        execute(
+            db,
+            "INSERT INTO threads (name, added) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET added = ?2",
+            (name, row),
+        )?;
+    }
+    Ok(())
+}
+
+#[cfg(feature = "tasks")]
 pub(crate) fn set_run_record(db: &Connection, record: &Value) -> Result<()> {
     let sql = "INSERT OR REPLACE INTO run (id, record) VALUES (1, ?1)";
     execute(db, sql, [record.to_string()])

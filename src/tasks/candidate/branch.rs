@@ -9,6 +9,7 @@ use super::super::checkpoint::Change;
 use super::super::git::Worktree;
 use super::super::programs::stopped;
 use super::super::scripts::Script;
+use super::super::timeline::Phase;
 use super::Candidate;
 use crate::secrets::shorten;
 use crate::{Error, ErrorKind};
@@ -44,7 +45,7 @@ impl Candidate<'_> {
     /// Makes the worktree ready for a check, and commits what that is to judge.
     pub(super) async fn begin_checking(&mut self) -> Result<()> {
         let Some(worktree) = self.worktree.clone() else {
-            return self.mark_busy().await;
+            return Ok(());
         };
         self.open(&worktree).await?;
         self.commit(&worktree).await
@@ -89,11 +90,12 @@ impl Candidate<'_> {
 
     /// Afterwards it holds the agent's work and what the set-up made, and no litter of a check's.
     async fn open(&mut self, worktree: &Worktree) -> Result<()> {
-        if self.stop.is_cancelled() {
+        if self.stop.scripts.is_cancelled() {
             return Err(stopped().into());
         }
+        self.result.is_from_this_run = true;
+        self.enter(Phase::Preparing).await?;
         if !self.is_worktree_open {
-            self.mark_busy().await?;
             self.check_for_lost_edits(worktree)?;
             if worktree.is_whole() {
                 // A run was killed, and perhaps in the middle of a check.
@@ -141,6 +143,7 @@ impl Candidate<'_> {
 
         worktree.create(&change.base).await?;
         worktree.check_directory()?;
+        let _slot = self.begin_script(Phase::Preparing).await?;
         let script = Script {
             text: setup,
             options: &self.options,
@@ -150,7 +153,7 @@ impl Candidate<'_> {
                 .timeout
                 .or(self.run.options.turn.timeout)
                 .unwrap_or(Duration::MAX),
-            stop: &self.stop,
+            stop: &self.stop.scripts,
         };
         tracing::info!("{}: setting up", self.result.name);
         if let Some(failure) = self
@@ -172,7 +175,9 @@ impl Candidate<'_> {
         let repository = &worktree.repository;
         let mut change = match self.checkpoint.change.clone() {
             Some(change) => change,
-            None => Change::starting_at(repository.merge(self.sources).await?, &repository.base),
+            None => {
+                Change::starting_at(repository.merge(&self.job.sources).await?, &repository.base)
+            }
         };
         change.git_dir = repository.git_dir.to_string_lossy().into_owned();
 
@@ -222,17 +227,23 @@ impl Candidate<'_> {
     }
 
     fn commit_message(&self) -> String {
-        let subject = match self.checkpoint.rounds.len() {
-            0 => {
-                let prompt = self
-                    .task
-                    .inputs
-                    .first()
+        let latest_prompt = match self.messages.last() {
+            Some(message) => Some(&message.input),
+            None => self.task.inputs.first(),
+        };
+        let subject = match self.checkpoint.rounds.last() {
+            Some(round) if round.prompts == self.prompt_count() => {
+                format!(
+                    "Go on after round {} of the check",
+                    self.checkpoint.rounds.len()
+                )
+            }
+            _ => {
+                let prompt = latest_prompt
                     .map(|input| input.prompt())
                     .unwrap_or_default();
                 prompt.trim().lines().next().unwrap_or_default().to_owned()
             }
-            round => format!("Go on after round {round} of the check"),
         };
         let subject = shorten(&format!("{}: {subject}", self.task.name), SUBJECT_CHARS);
         subject.replace(char::is_control, " ")

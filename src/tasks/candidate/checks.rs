@@ -6,6 +6,7 @@ use sha2::{Digest, Sha256};
 use super::super::checkpoint::Round;
 use super::super::result::TaskStatus;
 use super::super::scripts::{Script, ScriptEnd};
+use super::super::timeline::Phase;
 use super::Candidate;
 use super::turns::step;
 use crate::journal::Failure;
@@ -41,7 +42,7 @@ impl Candidate<'_> {
             self.checkpoint.count_rounds_anew();
         }
 
-        while self.is_on_course() {
+        while self.is_on_course() && !self.has_new_messages() {
             match self.verdict() {
                 Verdict::Passed => break,
                 Verdict::Failed(problem) if self.has_used_all_rounds() => self.fail_check(&problem),
@@ -71,7 +72,7 @@ impl Candidate<'_> {
         };
         let has_failed =
             last.problem.is_some() && last.feedback.is_none() && self.has_used_all_rounds();
-        last.prompts != self.task.inputs.len()
+        last.prompts != self.prompt_count()
             || last.check_hash != self.check_hash()
             || (has_failed && self.retries_failure)
     }
@@ -87,6 +88,7 @@ impl Candidate<'_> {
     }
 
     async fn run_check(&mut self) -> Result<()> {
+        self.result.is_from_this_run = true;
         self.begin_checking().await?;
         let is_unchanged = self
             .checkpoint
@@ -100,12 +102,13 @@ impl Candidate<'_> {
                 problem: Some("failed, as no file has changed".to_owned()),
             },
             Some(check) => {
+                let _slot = self.begin_script(Phase::Check).await?;
                 let script = Script {
                     text: check,
                     options: &self.options,
                     directory: &self.directory(),
                     timeout: self.task.check_timeout,
-                    stop: &self.stop,
+                    stop: &self.stop.scripts,
                 };
                 tracing::info!("{}: checking", self.result.name);
                 self.has_litter = true;
@@ -120,7 +123,7 @@ impl Candidate<'_> {
         let verdict = end.problem.as_deref().unwrap_or("passed");
         tracing::info!("{}: the check {verdict}", self.result.name);
         self.checkpoint.rounds.push(Round {
-            prompts: self.task.inputs.len(),
+            prompts: self.prompt_count(),
             check_hash: self.check_hash(),
             exit_code: end.exit_code,
             output: end.output,
@@ -156,7 +159,7 @@ impl Candidate<'_> {
     /// Takes the turn that follows that round, if one does and no prompt has been added since.
     async fn take_feedback_turn(&mut self, index: usize) -> Result<()> {
         let round = &self.checkpoint.rounds[index];
-        if round.prompts == self.task.inputs.len()
+        if round.prompts == self.prompt_count()
             && let Some(feedback) = &round.feedback
         {
             let key = format!("check-{}", index + 1);

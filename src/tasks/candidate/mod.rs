@@ -8,22 +8,24 @@
 
 mod branch;
 mod checks;
+mod orders;
 mod turns;
 
 use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::Result;
-use tokio_util::sync::CancellationToken;
+use tokio::sync::SemaphorePermit;
 
 use super::checkpoint::Checkpoint;
 use super::fault::{self, Circumstances, SharedFault};
-use super::git::{Source, Worktree};
+use super::git::Worktree;
 use super::result::{TaskResult, TaskStatus};
 use super::scheduler::{Permission, TaskEnd};
-use super::shared::{Assignment, RunShared};
+use super::shared::{Job, RunShared, Stop};
 use super::task::Task;
-use super::thread::{TaskThread, was_left_for_next_run};
+use super::thread::{Step, TaskThread, was_left_for_next_run};
+use super::timeline::Phase;
 use crate::journal::{Failure, ThreadRecord};
 use crate::{Error, RetryPolicy, ThreadOptions};
 
@@ -32,10 +34,9 @@ pub(super) use turns::steps;
 pub(super) struct Candidate<'a> {
     run: &'a RunShared,
     task: &'a Task,
-    sources: &'a [Source],
+    job: &'a Job,
     may_run: bool,
-    /// It ends a set-up or a check.
-    stop: CancellationToken,
+    stop: Stop,
     thread: TaskThread,
     /// Their working directory is in the worktree, if there is one.
     options: ThreadOptions,
@@ -45,6 +46,10 @@ pub(super) struct Candidate<'a> {
     is_worktree_open: bool,
     /// A check may have left files in the worktree.
     has_litter: bool,
+    /// The turns for the prompts that have been sent to the task, as far as it knows of them.
+    messages: Vec<Step>,
+    /// `None` until a step really runs.
+    phase: Option<Phase>,
 
     /// What the journal had at the start.
     earlier: Option<ThreadRecord>,
@@ -61,18 +66,22 @@ pub(super) struct Candidate<'a> {
 impl<'a> Candidate<'a> {
     /// `name` is that of its thread.
     pub(super) async fn new(
-        assignment: Assignment<'a>,
+        job: &'a Job,
         name: &str,
-        stop: CancellationToken,
+        permission: Permission,
+        stop: Stop,
     ) -> Result<Self> {
-        let Assignment { run, index, .. } = assignment;
-        let task = &run.tasks[index];
+        let run = &*job.run;
+        let task = &*job.task;
         let branch = if task.candidates == 1 {
             task.branch_name()
         } else {
             None
         };
-        let worktree = run.worktree_for(index, name, branch.clone());
+        let worktree = job
+            .site
+            .as_ref()
+            .map(|site| site.worktree_for(name, branch.clone()));
         let mut options = run.options.thread_options_for(task);
         if let Some(worktree) = &worktree {
             options = options.working_directory(&worktree.directory);
@@ -82,8 +91,8 @@ impl<'a> Candidate<'a> {
         Ok(Self {
             run,
             task,
-            sources: assignment.sources,
-            may_run: assignment.permission == Permission::Run,
+            job,
+            may_run: permission == Permission::Run,
             stop,
             thread,
             options,
@@ -91,6 +100,8 @@ impl<'a> Candidate<'a> {
             worktree,
             is_worktree_open: false,
             has_litter: false,
+            messages: Vec::new(),
+            phase: None,
             retries_failure: run.options.retry_failed
                 || earlier.as_ref().is_some_and(was_left_for_next_run),
             checkpoint: earlier.as_ref().map(Checkpoint::of).unwrap_or_default(),
@@ -111,6 +122,10 @@ impl<'a> Candidate<'a> {
         self.note_failure(worked)?;
         let closed = self.close_worktree().await;
         self.note_failure(closed)?;
+        if self.phase.is_some() {
+            self.checkpoint.timeline.mark(None);
+            self.run.activities.lock().remove(&self.result.name);
+        }
 
         self.fill_in_result(started).await?;
         if self.result.status != TaskStatus::Pending {
@@ -128,6 +143,13 @@ impl<'a> Candidate<'a> {
     }
 
     async fn work(&mut self) -> Result<()> {
+        if self.is_to_be_redone() {
+            if !self.may_run {
+                return Ok(());
+            }
+            self.begin_redo().await?;
+        }
+        self.read_messages()?;
         if self.retries_failure && self.may_run {
             self.earlier_failure = self.checkpoint.failure.take();
         }
@@ -147,11 +169,16 @@ impl<'a> Candidate<'a> {
     }
 
     async fn take_steps(&mut self) -> Result<()> {
-        self.take_prompts().await?;
-        if self.is_on_course() {
-            self.take_rounds().await?;
+        loop {
+            self.take_prompts().await?;
+            if self.is_on_course() {
+                self.take_rounds().await?;
+            }
+            if !self.has_new_messages() {
+                return Ok(());
+            }
+            self.read_messages()?;
         }
-        Ok(())
     }
 
     fn is_on_course(&self) -> bool {
@@ -196,11 +223,33 @@ impl<'a> Candidate<'a> {
         Ok(())
     }
 
-    /// From here on, `status` shows the task as running, even between its turns.
-    async fn mark_busy(&mut self) -> Result<()> {
-        self.result.is_from_this_run = true;
+    /// From the first call on, `status` shows the task as running, even between its turns.
+    async fn enter(&mut self, phase: Phase) -> Result<()> {
+        match self.phase.replace(phase) {
+            None => self.checkpoint.timeline.begin_run(self.job.queued_at_ms),
+            Some(present) if present == phase => return Ok(()),
+            Some(_) => {}
+        }
+        self.checkpoint.timeline.mark(Some(phase));
         self.checkpoint.is_busy = true;
+        self.run
+            .activities
+            .lock()
+            .entry(self.result.name.clone())
+            .and_modify(|(shown, _)| *shown = phase)
+            .or_insert((phase, Instant::now()));
         self.store_checkpoint().await
+    }
+
+    /// Waits until a set-up or a check may run, and enters its phase.
+    async fn begin_script(&mut self, phase: Phase) -> Result<SemaphorePermit<'a>> {
+        let scripts = &self.run.scripts;
+        if !scripts.has_free_slot() {
+            self.enter(Phase::Waiting).await?;
+        }
+        let slot = scripts.wait_for_slot(&self.stop.scripts).await?;
+        self.enter(phase).await?;
+        Ok(slot)
     }
 
     async fn store_checkpoint(&self) -> Result<()> {

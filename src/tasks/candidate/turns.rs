@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 use jsonschema::Validator;
-use tokio_util::sync::CancellationToken;
 
 use super::super::result::TaskStatus;
 use super::super::settings::TaskSettings;
 use super::super::task::Task;
 use super::super::thread::Step;
+use super::super::timeline::Phase;
 use super::Candidate;
 use crate::budget::Overrun;
 use crate::journal::{Failure, Source, TurnState};
@@ -45,6 +45,9 @@ pub(super) fn step(
     if let Some(timeout) = task.timeout {
         options = options.timeout(timeout);
     }
+    if let Some(priority) = task.priority {
+        options = options.priority(priority);
+    }
     if may_be_last && let Some(schema) = task.parsed_schema()? {
         options = options.with_schema(schema);
     }
@@ -57,7 +60,17 @@ pub(super) fn step(
 
 impl Candidate<'_> {
     pub(super) async fn take_prompts(&mut self) -> Result<()> {
-        for step in steps(self.task, &self.run.options.turn)? {
+        let mut steps = steps(self.task, &self.run.options.turn)?;
+        steps.extend_from_slice(&self.messages);
+        // The list can gain a prompt after one was sent, and the last answer is that of the latest turn.
+        let turns = self
+            .earlier
+            .as_ref()
+            .map_or(&[][..], |record| &record.turns);
+        let position_of = |step: &Step| turns.iter().position(|turn| turn.key == step.key);
+        steps.sort_by_cached_key(|step| position_of(step).unwrap_or(usize::MAX));
+
+        for step in steps {
             self.take_step(step).await?;
             if !self.is_on_course() {
                 break;
@@ -90,6 +103,7 @@ impl Candidate<'_> {
             self.thread
                 .store_settings(|| TaskSettings::of(self.task, &self.run.options))
                 .await?;
+            self.enter(Phase::Turn).await?;
         }
 
         let outcome = self.run_turn(step).await?;
@@ -183,13 +197,7 @@ impl Candidate<'_> {
             let used = self.thread.tokens_used().await?;
             step.options = step.options.token_limit(budget.saturating_sub(used));
         }
-        // An interrupt cancels all turns by itself, in an order that lets no waiting one start.
-        let stop = if self.task.candidates > 1 {
-            self.stop.clone()
-        } else {
-            CancellationToken::new()
-        };
-        let outcome = match self.thread.run(step, &stop).await? {
+        let outcome = match self.thread.run(step, &self.stop.turns).await? {
             Ok((turn, Source::Stored)) => return Ok(Ok(turn)),
             Ok((turn, _)) => Ok(turn),
             Err(error) => Err(error),

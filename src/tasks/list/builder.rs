@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use super::super::error::Problems;
 use super::super::task::{CheckedSchemas, Task};
 use super::ListReader;
+use super::added::Addition;
 use super::row::{Columns, Keys, Row, is_key, key_like};
 use super::template::Template;
 use super::text::{MAX_BYTES, read_prompt_file};
@@ -19,9 +20,9 @@ const COLUMNS_CHARS: usize = 500;
 pub(super) struct Templates {
     pub(super) prompt: Option<Template>,
     pub(super) name: Option<Template>,
-    branch: Option<Template>,
-    setup: Option<Template>,
-    check: Option<Template>,
+    pub(super) branch: Option<Template>,
+    pub(super) setup: Option<Template>,
+    pub(super) check: Option<Template>,
 }
 
 impl Templates {
@@ -144,6 +145,8 @@ pub(super) struct ListBuilder<'a> {
     /// Each task keeps its own copy of what a prompt file or a template gives.
     added_bytes: usize,
     has_used_prompt_template: bool,
+    /// It is there if the rows are to be added to a run.
+    pub(super) addition: Option<Addition>,
 }
 
 impl<'a> ListBuilder<'a> {
@@ -160,6 +163,7 @@ impl<'a> ListBuilder<'a> {
             schemas: CheckedSchemas::default(),
             added_bytes: 0,
             has_used_prompt_template: false,
+            addition: None,
         }
     }
 
@@ -194,7 +198,7 @@ impl<'a> ListBuilder<'a> {
     fn add(&mut self, place: String, line: Option<usize>, row: Result<Row>) -> Result<()> {
         self.rows += 1;
         let source = self.source;
-        match row.and_then(|row| self.task_of(row)) {
+        match row.and_then(|row| self.take(row)) {
             Ok(mut task) => match self.places_by_name.insert(task.name.clone(), place.clone()) {
                 Some(earlier) => self.problems.add(format!(
                     "{source}, {place}: the name {:?} is also on {earlier}",
@@ -220,24 +224,43 @@ impl<'a> ListBuilder<'a> {
         Ok(())
     }
 
-    pub(super) fn finish(self) -> Result<Vec<Task>> {
+    pub(super) fn finish(&mut self) -> Result<Vec<Task>> {
+        // The flags were given for the run's own list, so it is no mistake if added rows do not use them.
+        let is_addition = self.addition.is_some();
         self.problems.check()?;
         ensure!(!self.tasks.is_empty(), "{} has no tasks", self.source);
         ensure!(
-            self.has_used_prompt_template || self.templates.prompt.is_none(),
+            self.has_used_prompt_template || self.templates.prompt.is_none() || is_addition,
             "--prompt would not be used, as every task has its own: to add to those, put {{prompt}} in it"
         );
         let reader = self.reader;
         let needs_worktree =
             reader.branch.is_some() || reader.setup.is_some() || reader.requires_change;
         ensure!(
-            !needs_worktree || self.tasks.iter().any(|task| task.has_worktree),
+            !needs_worktree || is_addition || self.tasks.iter().any(|task| task.has_worktree),
             "--branch, --setup and --require-change need --worktree"
         );
-        Ok(self.tasks)
+        Ok(std::mem::take(&mut self.tasks))
     }
 
-    fn task_of(&mut self, row: Row) -> Result<Task> {
+    fn take(&mut self, row: Row) -> Result<Task> {
+        let copy = self.addition.is_some().then(|| row.clone());
+        let task = self.task_of(row)?;
+        if let (Some(addition), Some(row)) = (&mut self.addition, copy) {
+            addition.keep(row, &task, self.templates)?;
+        }
+        Ok(task)
+    }
+
+    /// Rows are counted, and not lines, so that blank ones make no difference.
+    fn default_name(&self) -> String {
+        match &self.addition {
+            Some(addition) => format!("added-{}", addition.earlier_rows + self.rows),
+            None => format!("task-{}", self.rows),
+        }
+    }
+
+    pub(super) fn task_of(&mut self, row: Row) -> Result<Task> {
         let Row { columns, mut keys } = row;
         let templates = self.templates;
         for column in columns.keys() {
@@ -250,8 +273,7 @@ impl<'a> ListBuilder<'a> {
         let name = match (&templates.name, keys.name.take()) {
             (Some(template), _) => self.expand(template, &columns, None)?,
             (None, Some(name)) => name,
-            // Rows are counted, and not lines, so that blank ones make no difference.
-            (None, None) => format!("task-{}", self.rows),
+            (None, None) => self.default_name(),
         };
 
         let mut prompts = self.prompts_of(&mut keys, &columns, &name)?.into_iter();

@@ -1,5 +1,6 @@
 //! Reads a list of tasks in any of the forms that people have one in.
 
+mod added;
 mod builder;
 mod files;
 mod lines;
@@ -20,6 +21,8 @@ use super::error::{Error, Result};
 use super::task::Task;
 use builder::{ListBuilder, Templates};
 use text::read_text;
+
+pub(super) use added::StoredReader;
 
 /// Makes [`Task`]s of a file, a folder or a glob. What is set here holds for each task that does
 /// not set the same key itself.
@@ -119,13 +122,7 @@ impl ListReader {
     /// [`Error::Refused`], with up to 20 problems and their lines.
     pub fn read(&self, path: impl AsRef<Path>) -> Result<Vec<Task>> {
         let path = path.as_ref();
-        if path == Path::new("-") {
-            return self.build("stdin", |list| {
-                let text = read_text(io::stdin()).context("cannot read stdin")?;
-                lines::read_prompts(&text, list)
-            });
-        }
-        let source = path.display().to_string();
+        let source = name_of(path);
         self.build(&source, |list| read_path(path, &source, list))
     }
 
@@ -158,7 +155,18 @@ impl ListReader {
     }
 }
 
+fn name_of(path: &Path) -> String {
+    if path == Path::new("-") {
+        return "stdin".to_owned();
+    }
+    path.display().to_string()
+}
+
 fn read_path(path: &Path, source: &str, list: &mut ListBuilder<'_>) -> anyhow::Result<()> {
+    if path == Path::new("-") {
+        let text = read_text(io::stdin()).context("cannot read stdin")?;
+        return lines::read_prompts(&text, list);
+    }
     if path.is_dir() {
         return files::read_folder(path, list);
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
@@ -23,7 +23,7 @@ enum Cell {
     Json,
 }
 
-const KEYS: [(&str, Cell); 21] = [
+const KEYS: [(&str, Cell); 22] = [
     ("name", Cell::Text),
     ("prompt", Cell::Text),
     ("prompts", Cell::Json),
@@ -45,34 +45,36 @@ const KEYS: [(&str, Cell); 21] = [
     ("require-change", Cell::Switch),
     ("after", Cell::List),
     ("candidates", Cell::Count),
+    ("priority", Cell::Count),
 ];
 
 pub(super) const PROMPT_KEYS: [&str; 3] = ["prompt", "prompts", "prompt-file"];
 
 pub(super) type Columns = BTreeMap<String, String>;
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Row {
     pub(super) columns: Columns,
     pub(super) keys: Keys,
 }
 
 /// A task as the user wrote it.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(super) struct Keys {
     pub(super) name: Option<String>,
     pub(super) prompt: Option<String>,
     pub(super) prompts: Option<Vec<String>>,
     pub(super) prompt_file: Option<PathBuf>,
-    working_directory: Option<PathBuf>,
+    pub(super) working_directory: Option<PathBuf>,
     model: Option<String>,
     timeout: Option<Value>,
     pub(super) images: Option<Vec<PathBuf>>,
     output_schema: Option<Box<RawValue>>,
     sandbox: Option<String>,
     // These two are checked by hand, because serde would quote a secret of the wrong type.
-    env: Option<Value>,
-    config: Option<Value>,
+    pub(super) env: Option<Value>,
+    pub(super) config: Option<Value>,
     pub(super) worktree: Option<bool>,
     pub(super) branch: Option<String>,
     pub(super) setup: Option<String>,
@@ -82,6 +84,7 @@ pub(super) struct Keys {
     require_change: Option<bool>,
     after: Option<Vec<String>>,
     candidates: Option<usize>,
+    priority: Option<i32>,
 }
 
 /// Gives `Check rounds`, `check_rounds` and `check-rounds` the same name.
@@ -131,7 +134,7 @@ impl Cell {
                 "false" | "no" | "0" => json!(false),
                 _ => bail!("it must be true or false"),
             },
-            Self::Count => json!(text.parse::<u32>().context("it must be a whole number")?),
+            Self::Count => json!(text.parse::<i32>().context("it must be a whole number")?),
             Self::Time => text
                 .parse::<f64>()
                 .map_or(json!(text), |seconds| json!(seconds)),
@@ -167,6 +170,7 @@ impl Keys {
     pub(super) fn apply(self, mut task: Task) -> Result<Task> {
         task.working_directory = self.working_directory;
         task.model = self.model;
+        task.priority = self.priority;
         task.output_schema = self.output_schema.map(|schema| schema.get().into());
         task.after = self.after.unwrap_or_default();
         if let Some(timeout) = &self.timeout {

@@ -1,0 +1,56 @@
+//! What is stored of a run's tasks besides their turns, by the run or while there is none.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use rusqlite::Connection;
+use serde_json::Value;
+
+use super::error::{Error, Result};
+use super::{folder, format, store};
+
+pub(crate) enum Edit {
+    /// What holds for all tasks.
+    RunRecord(Value),
+    Orders {
+        name: String,
+        orders: Value,
+    },
+    /// Each has a name and a row.
+    AddTasks(Vec<(String, String)>),
+}
+
+impl Edit {
+    pub(super) fn write(&self, db: &Connection) -> rusqlite::Result<()> {
+        match self {
+            Self::RunRecord(record) => store::set_run_record(db, record),
+            Self::Orders { name, orders } => store::set_orders(db, name, orders),
+            Self::AddTasks(tasks) => store::add_tasks(db, tasks),
+        }
+    }
+}
+
+/// The journal's writer for one edit, with no client. It blocks.
+pub(crate) struct Editor {
+    folder: PathBuf,
+    _lock: File,
+}
+
+impl Editor {
+    /// It keeps runs out, but changes nothing yet.
+    pub(crate) fn lock(folder: &Path) -> Result<Self> {
+        Ok(Self {
+            folder: folder.to_owned(),
+            _lock: folder::lock(folder)?,
+        })
+    }
+
+    pub(crate) fn store(self, edit: &Edit) -> Result<()> {
+        let mut db = format::open_to_write(&self.folder)?;
+        let written = db.transaction().and_then(|transaction| {
+            edit.write(&transaction)?;
+            transaction.commit()
+        });
+        written.map_err(|cause| Error::storage(&self.folder, cause))
+    }
+}

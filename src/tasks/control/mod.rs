@@ -1,0 +1,172 @@
+//! Commands for a run, from another thread or process.
+
+mod offline;
+mod socket;
+
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::error::{Error, Result};
+use super::orders::Order;
+use super::state::StateReader;
+use crate::journal;
+
+pub(super) use socket::{Caller, Listener};
+
+/// A run holds its folder for a while before it listens, and after.
+const START_OR_END_LIMIT: Duration = Duration::from_secs(30);
+const RETRY_PAUSE: Duration = Duration::from_millis(20);
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Command {
+    Order {
+        name: String,
+        order: Order,
+    },
+    /// Each task has a name and a row.
+    Add(Vec<(String, String)>),
+    Jobs(NonZero<usize>),
+    Drain,
+}
+
+/// What has become of a command. In each case it is on disk, if it is of a kind that lasts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Effect {
+    /// The run has taken it up.
+    Applied,
+    /// The prompt is on its way into the running turn. If that ends first, it gets a turn of its own.
+    Steering,
+    /// It is kept for the next run, because none is alive or that one starts no more tasks.
+    Recorded,
+}
+
+/// Controls the run that has a state folder, over a Unix socket in it that only its owner can
+/// reach. With no run alive, what concerns tasks is recorded for the next.
+///
+/// Its methods block until the [`Runner`](super::Runner) has answered, which it does only while it
+/// is polled. They fail as [`Error::Refused`] for an unknown task or a command that cannot be carried
+/// out, and as [`Error::Journal`] if the folder has no usable journal.
+#[derive(Clone, Debug)]
+pub struct Controller {
+    folder: PathBuf,
+}
+
+#[expect(clippy::missing_errors_doc, reason = "the type lists them")]
+impl Controller {
+    /// Nothing is opened yet.
+    pub fn new(state: impl Into<PathBuf>) -> Self {
+        Self {
+            folder: state.into(),
+        }
+    }
+
+    /// Ends a task that has not completed as [cancelled](super::TaskStatus::Cancelled), which it
+    /// stays until it is redone. Its work so far is committed, and the tasks after it are skipped.
+    pub fn cancel(&self, name: &str) -> Result<Effect> {
+        self.order(name, Order::Cancel)
+    }
+
+    /// Gives a task one more turn on its conversation, and then its commit and check again. A running
+    /// turn is steered if the transport can. A failure of the task is taken up first.
+    pub fn send(&self, name: &str, prompt: impl Into<String>) -> Result<Effect> {
+        let order = Order::Send {
+            id: fastrand::u64(..),
+            prompt: prompt.into(),
+        };
+        self.order(name, order)
+    }
+
+    /// Runs a task again from its start, on a new conversation. Its branch is set back, and its
+    /// earlier cost still counts.
+    pub fn redo(&self, name: &str) -> Result<Effect> {
+        self.order(name, Order::Redo)
+    }
+
+    /// Adds the tasks of a list, as the run's [`list_reader`](super::RunOptions::list_reader) reads
+    /// it. They are kept for later runs, so an `env` or `config` value that looks like a secret is
+    /// refused.
+    pub fn add(&self, list: impl AsRef<Path>) -> Result<Effect> {
+        let rows = self
+            .read_rows(list.as_ref())
+            .map_err(Error::from_internal)?;
+        self.give(&Command::Add(rows))
+    }
+
+    /// Changes how many tasks and turns run at once, for this run. None is stopped for it.
+    pub fn set_jobs(&self, jobs: NonZero<usize>) -> Result<Effect> {
+        self.give(&Command::Jobs(jobs))
+    }
+
+    /// Lets the running tasks finish, and leaves the others pending for the next run.
+    pub fn drain(&self) -> Result<Effect> {
+        self.give(&Command::Drain)
+    }
+
+    fn order(&self, name: &str, order: Order) -> Result<Effect> {
+        self.give(&Command::Order {
+            name: name.to_owned(),
+            order,
+        })
+    }
+
+    fn read_rows(&self, list: &Path) -> anyhow::Result<Vec<(String, String)>> {
+        // A run that listens has stored its reader.
+        self.connect(Instant::now())?;
+        let state = StateReader::open(&self.folder)?;
+        let earlier_rows = state.journal().added_tasks()?.len();
+        state
+            .run_record
+            .reader
+            .to_reader()
+            .read_rows(list, earlier_rows)
+    }
+
+    fn give(&self, command: &Command) -> Result<Effect> {
+        self.give_or_record(command).map_err(Error::from_internal)
+    }
+
+    /// A run can end or begin at any moment, so it goes on until one way has worked.
+    fn give_or_record(&self, command: &Command) -> anyhow::Result<Effect> {
+        let began = Instant::now();
+        loop {
+            let outcome = match self.connect(began)? {
+                Some(connection) => connection.ask(command)?,
+                None => offline::record(&self.folder, command)?.map(Ok),
+            };
+            if let Some(answer) = outcome {
+                return answer.map_err(|refusal| anyhow!(refusal));
+            }
+            self.pause(began)?;
+        }
+    }
+
+    /// `None` if no run is alive.
+    fn connect(&self, began: Instant) -> anyhow::Result<Option<socket::Connection>> {
+        loop {
+            let connection = socket::Connection::open(&self.folder)
+                .with_context(|| format!("cannot reach a run in {:?}", self.folder))?;
+            if connection.is_some() || !journal::has_writer(&self.folder) {
+                return Ok(connection);
+            }
+            self.pause(began)?;
+        }
+    }
+
+    fn pause(&self, began: Instant) -> anyhow::Result<()> {
+        ensure!(
+            began.elapsed() < START_OR_END_LIMIT,
+            "a process has {:?} open but takes no commands, perhaps as it is of another release",
+            self.folder
+        );
+        thread::sleep(RETRY_PAUSE);
+        Ok(())
+    }
+}

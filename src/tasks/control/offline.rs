@@ -1,0 +1,72 @@
+//! Records a command for the next run.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::super::options::RunOptions;
+use super::super::orders::{Order, Orders};
+use super::super::plan::AdditionPlan;
+use super::super::state::StateReader;
+use super::super::task::Task;
+use super::{Command, Effect};
+use crate::ThreadOptions;
+use crate::journal::{self, Edit, Editor};
+
+/// Returns `None` if a run has taken the folder meanwhile.
+pub(super) fn record(folder: &Path, command: &Command) -> Result<Option<Effect>> {
+    // Taking the lock would create a journal where there is none.
+    StateReader::open(folder)?;
+    let editor = match Editor::lock(folder) {
+        Err(journal::Error::Locked { .. }) => return Ok(None),
+        editor => editor?,
+    };
+    let state = StateReader::open(folder)?;
+    let edit = match command {
+        Command::Order { name, order } => give_order(&state, name, order)?,
+        Command::Add(rows) => {
+            check_rows(&state, rows)?;
+            Edit::AddTasks(rows.clone())
+        }
+        Command::Jobs(_) | Command::Drain => bail!("no run is alive in {folder:?}"),
+    };
+    drop(state);
+    editor.store(&edit)?;
+    Ok(Some(Effect::Recorded))
+}
+
+fn give_order(state: &StateReader, name: &str, order: &Order) -> Result<Edit> {
+    let result = state.result(name)?;
+    ensure!(
+        !result.has_left_list,
+        "the task {name:?} has left the list, so no run would take it up"
+    );
+    ensure!(
+        !state.is_candidate(name)?,
+        "{name:?} is a candidate: name its task"
+    );
+    let mut orders = Orders::of(&state.record(name)?);
+    orders
+        .add(order, result.status, state.run_record.is_ephemeral)
+        .with_context(|| format!("the task {name:?}"))?;
+    Ok(orders.to_edit(name))
+}
+
+/// It checks them as the latest run would have.
+fn check_rows(state: &StateReader, rows: &[(String, String)]) -> Result<()> {
+    let record = &state.run_record;
+    let mut thread = ThreadOptions::new().ephemeral(record.is_ephemeral);
+    if let Some(directory) = &record.directory {
+        thread = thread.working_directory(directory);
+    }
+    let options = RunOptions::new()
+        .thread(thread)
+        .list_reader(record.reader.to_reader());
+
+    // Of the tasks that are there, only the names matter.
+    let mut names = state.journal().names()?;
+    names.retain(|name| !record.unlisted.contains(name));
+    let listed: Vec<_> = names.into_iter().map(|name| Task::new(name, "")).collect();
+    AdditionPlan::new(rows, &Vec::from_iter(&listed), &options, record)?;
+    Ok(())
+}

@@ -1,0 +1,183 @@
+//! Tasks that are added to a run, and kept for later ones.
+//!
+//! What is kept is each task's row, with its name and prompts settled. Every run applies its own
+//! flags to that, as it does to its list. So the flags, which may hold secrets, are not stored.
+
+use std::path::{self, Path};
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::super::task::Task;
+use super::builder::{ListBuilder, Templates};
+use super::row::Row;
+use super::template::Template;
+use super::{ListReader, name_of, read_path};
+
+const SECRET_NAME_PARTS: [&str; 8] = [
+    "auth",
+    "cookie",
+    "credential",
+    "key",
+    "pass",
+    "pwd",
+    "secret",
+    "token",
+];
+const SECRET_VALUE_STARTS: [&str; 8] = [
+    "-----BEGIN",
+    "Bearer ",
+    "eyJ",
+    "ghp_",
+    "github_pat_",
+    "glpat-",
+    "sk-",
+    "xoxb-",
+];
+
+/// As much of a run's reader as it takes to read more rows for it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", default)]
+pub(in crate::tasks) struct StoredReader {
+    prompt: Option<String>,
+    name: Option<String>,
+    branch: Option<String>,
+    /// Of these two, only the placeholders are kept.
+    setup: Option<String>,
+    check: Option<String>,
+    has_worktree: bool,
+}
+
+impl StoredReader {
+    pub(in crate::tasks) fn of(reader: &ListReader) -> Result<Self> {
+        let templates = Templates::parse(reader)?;
+        let placeholders = |template: Template| {
+            let columns: String = template
+                .columns()
+                .map(|name| format!(" {{{name}}}"))
+                .collect();
+            format!("true{columns}")
+        };
+        Ok(Self {
+            prompt: reader.prompt.clone(),
+            name: reader.name.clone(),
+            branch: reader.branch.clone(),
+            setup: templates.setup.map(placeholders),
+            check: templates.check.map(placeholders),
+            has_worktree: reader.has_worktree,
+        })
+    }
+
+    pub(in crate::tasks) fn to_reader(&self) -> ListReader {
+        let stored = self.clone();
+        ListReader {
+            prompt: stored.prompt,
+            name: stored.name,
+            branch: stored.branch,
+            setup: stored.setup,
+            check: stored.check,
+            has_worktree: stored.has_worktree,
+            ..ListReader::default()
+        }
+    }
+}
+
+impl ListReader {
+    /// Checks a list as [`read`](Self::read) does, and returns the name and the row of each task.
+    pub(in crate::tasks) fn read_rows(
+        &self,
+        path: &Path,
+        earlier_rows: usize,
+    ) -> Result<Vec<(String, String)>> {
+        let templates = Templates::parse(self)?;
+        let source = name_of(path);
+        let mut list = ListBuilder::new(self, &templates, &source);
+        list.addition = Some(Addition {
+            earlier_rows,
+            rows: Vec::new(),
+        });
+        read_path(path, &source, &mut list)?;
+        list.finish()?;
+        Ok(list
+            .addition
+            .map(|addition| addition.rows)
+            .unwrap_or_default())
+    }
+
+    /// The task of a row from [`read_rows`](Self::read_rows).
+    pub(in crate::tasks) fn task_of_row(&self, row: &str) -> Result<Task> {
+        let mut templates = Templates::parse(self)?;
+        templates.name = None;
+        ListBuilder::new(self, &templates, "an added task").task_of(serde_json::from_str(row)?)
+    }
+}
+
+pub(super) struct Addition {
+    /// How many tasks have been added before.
+    pub(super) earlier_rows: usize,
+    rows: Vec<(String, String)>,
+}
+
+impl Addition {
+    /// What is kept depends on no file, and on no current folder.
+    pub(super) fn keep(&mut self, mut row: Row, task: &Task, templates: &Templates) -> Result<()> {
+        let keys = &mut row.keys;
+        for (key, entries) in [("env", &keys.env), ("config", &keys.config)] {
+            if let Some(name) = entries
+                .as_ref()
+                .and_then(|entries| find_secret("", entries))
+            {
+                bail!(
+                    "the {key} value of {name:?} looks like a secret, and an added task is stored: \
+                     put it in the environment of `run`, or the task in its list"
+                );
+            }
+        }
+        keys.name = Some(task.name.clone());
+        keys.prompt = None;
+        keys.prompt_file = None;
+        keys.prompts = Some(
+            task.inputs
+                .iter()
+                .map(|input| input.prompt().to_owned())
+                .collect(),
+        );
+        for path in keys
+            .images
+            .iter_mut()
+            .flatten()
+            .chain(&mut keys.working_directory)
+        {
+            *path = path::absolute(&path)?;
+        }
+        row.columns.retain(|name, _| templates.use_column(name));
+        self.rows
+            .push((task.name.clone(), serde_json::to_string(&row)?));
+        Ok(())
+    }
+}
+
+/// The name of a text that is probably a secret, going by that name or by its own form.
+fn find_secret<'a>(name: &'a str, value: &'a Value) -> Option<&'a str> {
+    match value {
+        Value::Object(entries) => entries
+            .iter()
+            .find_map(|(name, value)| find_secret(name, value)),
+        Value::Array(items) => items.iter().find_map(|item| find_secret(name, item)),
+        Value::String(text) if is_secret(name, text) => Some(name),
+        _ => None,
+    }
+}
+
+fn is_secret(name: &str, text: &str) -> bool {
+    let name = name.to_lowercase();
+    let host = text
+        .split_once("://")
+        .and_then(|(_, rest)| rest.split('/').next());
+    SECRET_NAME_PARTS.iter().any(|part| name.contains(part))
+        || SECRET_VALUE_STARTS
+            .iter()
+            .any(|start| text.starts_with(start))
+        || host.is_some_and(|host| host.contains('@'))
+}

@@ -1,0 +1,214 @@
+//! How a run carries out the commands of a controller. Each is answered once it is on disk.
+
+use std::task::{Context, Poll};
+
+use anyhow::{Context as _, Result};
+use serde_json::json;
+
+use super::super::control::{Caller, Command, Effect, Listener};
+use super::super::orders::Order;
+use super::super::plan::AdditionPlan;
+use super::super::result::TaskStatus;
+use super::super::timeline::now_ms;
+use super::Runner;
+use super::work::Progress;
+use crate::journal::Edit;
+
+impl Runner {
+    /// A run that cannot be controlled is still worth running.
+    pub(super) fn listen(&mut self) {
+        let Some(folder) = &self.shared.options.state else {
+            return;
+        };
+        match Listener::bind(folder, &self.shared.codex) {
+            Ok(listener) => self.listener = Some(listener),
+            Err(cause) => {
+                tracing::warn!("this run takes no commands, as it has no socket: {cause}")
+            }
+        }
+    }
+
+    pub(super) fn take_commands(&mut self, context: &mut Context<'_>) {
+        while let Some(listener) = &mut self.listener
+            && let Poll::Ready(Some((command, caller))) = listener.poll_command(context)
+        {
+            let is_addition = matches!(command, Command::Add(_));
+            match self.carry_out(command) {
+                Ok((effect, edits)) if is_addition => {
+                    self.unstored_lists += 1;
+                    self.store(edits, Some((caller, effect)), Progress::Added);
+                }
+                Ok((effect, edits)) => self.store(edits, Some((caller, effect)), Progress::Stored),
+                Err(refusal) => caller.answer(Err(format!("{refusal:#}"))),
+            }
+        }
+    }
+
+    fn store(&mut self, edits: Vec<Edit>, answer: Option<(Caller, Effect)>, progress: Progress) {
+        let Some(journal) = &self.shared.journal else {
+            return;
+        };
+        let writes: Vec<_> = edits.into_iter().map(|edit| journal.store(edit)).collect();
+        self.work.push(Box::pin(async move {
+            let stored = futures_util::future::try_join_all(writes).await;
+            if let Some((caller, effect)) = answer {
+                caller.answer(stored.as_ref().map(|_| effect).map_err(ToString::to_string));
+            }
+            stored?;
+            Ok(progress)
+        }));
+    }
+
+    /// Returns what has to be stored.
+    fn carry_out(&mut self, command: Command) -> Result<(Effect, Vec<Edit>)> {
+        match command {
+            Command::Order { name, order } => return self.give_order(&name, &order),
+            Command::Add(rows) => return self.add_rows(rows),
+            Command::Jobs(jobs) => self.set_jobs(jobs.get()),
+            Command::Drain => {
+                tracing::info!("draining: the running tasks finish, and no more start");
+                self.scheduler.drain();
+            }
+        }
+        Ok((Effect::Applied, Vec::new()))
+    }
+
+    fn set_jobs(&mut self, jobs: usize) {
+        self.scheduler.set_jobs(jobs);
+        self.shared.codex.set_max_running_turns(jobs);
+        if self.shared.options.check_jobs.is_none() {
+            self.shared.scripts.allow_at_least(jobs);
+        }
+    }
+
+    fn add_rows(&mut self, rows: Vec<(String, String)>) -> Result<(Effect, Vec<Edit>)> {
+        let options = &self.shared.options;
+        let listed: Vec<_> = self.entries.iter().map(|entry| &*entry.task).collect();
+        let mut plan = AdditionPlan::new(&rows, &listed, options, &self.record)?;
+        self.worktrees.add(
+            plan.repositories,
+            listed.len(),
+            &mut plan.run_record,
+            options.state.as_deref(),
+        )?;
+        self.record = plan.run_record;
+        self.add_tasks(plan.tasks, plan.graph);
+        let edits = vec![Edit::RunRecord(json!(self.record)), Edit::AddTasks(rows)];
+        Ok((self.effect_of_new_work(), edits))
+    }
+
+    fn effect_of_new_work(&self) -> Effect {
+        if self.scheduler.starts_tasks() {
+            Effect::Applied
+        } else {
+            Effect::Recorded
+        }
+    }
+
+    fn give_order(&mut self, name: &str, order: &Order) -> Result<(Effect, Vec<Edit>)> {
+        let index = self
+            .entries
+            .iter()
+            .position(|entry| entry.task.name == name);
+        let index = index.with_context(|| format!("the run has no task {name:?}"))?;
+        let status = self.status_of(index);
+        let entry = &mut self.entries[index];
+        let orders = entry.orders.clone();
+        let added = orders.lock().add(order, status, self.record.is_ephemeral);
+        added.with_context(|| format!("the task {name:?}"))?;
+        entry.has_new_order = true;
+        let edits = vec![orders.lock().to_edit(name)];
+
+        let is_running = self.running.contains_key(&index);
+        let effect = match order {
+            Order::Send { id, prompt } if self.steer(index, *id, prompt) => {
+                return Ok((Effect::Steering, edits));
+            }
+            Order::Send { .. } if is_running => Effect::Applied,
+            Order::Cancel => Effect::Applied,
+            Order::Send { .. } | Order::Redo => self.effect_of_new_work(),
+        };
+        match self.running.get_mut(&index) {
+            Some(running) => {
+                running.must_restart = true;
+                if !matches!(order, Order::Send { .. }) {
+                    running.stop.trigger();
+                }
+            }
+            None => self.queue_again(index),
+        }
+        Ok((effect, edits))
+    }
+
+    /// A task that an earlier run has completed stays so, even if this one has yet to look it up.
+    fn status_of(&self, index: usize) -> TaskStatus {
+        let entry = &self.entries[index];
+        let is_untouched = !entry.has_new_order && !self.running.contains_key(&index);
+        match (
+            self.scheduler.status_of(index),
+            self.preview.statuses.get(&entry.task.name),
+        ) {
+            (Some(status), _) => status,
+            (None, Some(&earlier)) if is_untouched => earlier,
+            (None, _) => TaskStatus::Pending,
+        }
+    }
+
+    pub(super) fn queue_again(&mut self, index: usize) {
+        let entry = &mut self.entries[index];
+        if self.scheduler.status_of(index).is_some() {
+            entry.queued_at_ms = now_ms();
+        }
+        if entry.orders.lock().is_cancelled {
+            self.scheduler.cancel(index);
+        } else {
+            self.scheduler.reopen(index);
+        }
+    }
+
+    /// Returns whether the task has a turn that can be steered. Candidates each need the prompt, so
+    /// they get it as a turn.
+    fn steer(&mut self, index: usize, id: u64, prompt: &str) -> bool {
+        let entry = &self.entries[index];
+        let steering = self
+            .shared
+            .codex
+            .client
+            .open_turns
+            .steering_of(&entry.task.name);
+        let (Some(running), Some(steering)) = (self.running.get_mut(&index), steering) else {
+            return false;
+        };
+        if running.stop.turns.is_cancelled() {
+            return false;
+        }
+        running.steering += 1;
+        entry.orders.lock().begin_steering(id);
+        let input = prompt.into();
+        self.work.push(Box::pin(async move {
+            let has_arrived = steering.steer(input).await.is_ok();
+            Ok(Progress::Steered {
+                index,
+                id,
+                has_arrived,
+            })
+        }));
+        true
+    }
+
+    pub(super) fn steered(&mut self, index: usize, id: u64, has_arrived: bool) {
+        let entry = &self.entries[index];
+        entry.orders.lock().end_steering(id, has_arrived);
+        let edit = entry.orders.lock().to_edit(&entry.task.name);
+        self.store(vec![edit], None, Progress::Stored);
+
+        let Some(running) = self.running.get_mut(&index) else {
+            return;
+        };
+        running.steering -= 1;
+        running.must_restart |= !has_arrived;
+        if let Some(end) = running.end.take() {
+            self.task_ended(index, end);
+        }
+    }
+}

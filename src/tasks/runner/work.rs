@@ -1,0 +1,102 @@
+//! The futures that a runner polls.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde_json::json;
+
+use super::super::candidate::Candidate;
+use super::super::checkpoint::RunRecord;
+use super::super::race::run_candidates;
+use super::super::result::{TaskResult, TaskStatus};
+use super::super::scheduler::{Permission, TaskEnd};
+use super::super::shared::{Job, RunShared};
+use super::super::task::Task;
+use crate::journal::Edit;
+
+/// This many queries go to the journal at once, so that they share a transaction.
+const QUERIES_AT_ONCE: usize = 256;
+
+pub(super) enum Progress {
+    /// The journal knows every task of the list.
+    Prepared,
+    /// The journal knows the tasks of one `add`.
+    Added,
+    /// The journal has a change to a task's orders.
+    Stored,
+    Steered {
+        index: usize,
+        id: u64,
+        has_arrived: bool,
+    },
+    Ended(usize, TaskEnd),
+    /// All that follows from this result is stored.
+    Settled(TaskResult),
+}
+
+/// Storing the new tasks lets `status` show those that have not begun.
+pub(super) async fn prepare(
+    run: Arc<RunShared>,
+    record: RunRecord,
+    new_tasks: Vec<Arc<Task>>,
+) -> Result<Progress> {
+    let Some(journal) = &run.journal else {
+        return Ok(Progress::Prepared);
+    };
+    journal.store(Edit::RunRecord(json!(record))).await?;
+    let store = |task: Arc<Task>| {
+        let thread = run.record_of(&task.name);
+        async move { thread.store_result(&TaskResult::pending(&task.name)).await }
+    };
+    stream::iter(new_tasks)
+        .map(store)
+        .buffered(QUERIES_AT_ONCE)
+        .try_collect::<()>()
+        .await?;
+    Ok(Progress::Prepared)
+}
+
+pub(super) async fn run_task(
+    index: usize,
+    job: Job,
+    mut permission: Permission,
+    mut skipped_for: Option<Arc<Task>>,
+) -> Result<Progress> {
+    if job.orders.lock().is_cancelled {
+        permission = Permission::LookUp;
+        skipped_for = None;
+    }
+    let name = &job.task.name;
+    let mut end = if job.task.candidates > 1 {
+        run_candidates(&job, permission).await?
+    } else {
+        let candidate = Candidate::new(&job, name, permission, job.stop.clone()).await?;
+        candidate.run().await?.0
+    };
+
+    let result = &mut end.result;
+    if let (TaskStatus::Pending, Some(earlier)) = (result.status, skipped_for) {
+        result.status = TaskStatus::Skipped;
+        result.error = Some(format!(
+            "it comes after {:?}, which has not completed",
+            earlier.name
+        ));
+        result.is_from_this_run = true;
+        job.run.record_of(name).store_result(result).await?;
+    }
+    Ok(Progress::Ended(index, end))
+}
+
+pub(super) async fn settle(
+    run: Arc<RunShared>,
+    result: TaskResult,
+    left_tasks: Vec<Arc<Task>>,
+) -> Result<Progress> {
+    for task in left_tasks {
+        for name in task.thread_names() {
+            run.record_of(&name).leave_for_next_run().await?;
+        }
+    }
+    Ok(Progress::Settled(result))
+}

@@ -1,0 +1,58 @@
+//! What a task was doing when.
+
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+/// A kind of step in a task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Phase {
+    /// It waits to be started, or for other checks and set-ups to end.
+    Waiting,
+    /// Its worktree is being made, set up or committed.
+    Preparing,
+    /// Its agent has a turn, or waits to retry one.
+    Turn,
+    /// Its check runs.
+    Check,
+}
+
+/// What a task, or one of its candidates, is doing.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Activity {
+    /// The label of its deliveries.
+    pub name: String,
+    /// The kind of its present step.
+    pub phase: Phase,
+    /// How long this run has been at work on it.
+    pub elapsed: Duration,
+}
+
+/// Each mark has a time, and the phase that began then. `None` ends the task's share of a run.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Timeline(Vec<(u64, Option<Phase>)>);
+
+impl Timeline {
+    /// The first mark of a run. When a step that a crash has cut off ended is not known.
+    pub(super) fn begin_run(&mut self, queued_at_ms: u64) {
+        if let Some(&(at_ms, Some(_))) = self.0.last() {
+            self.0.push((at_ms, None));
+        }
+        let last_ms = self.0.last().map_or(0, |(at_ms, _)| *at_ms);
+        self.0
+            .push((queued_at_ms.max(last_ms), Some(Phase::Waiting)));
+    }
+
+    pub(super) fn mark(&mut self, phase: Option<Phase>) {
+        self.0.push((now_ms(), phase));
+    }
+}
+
+/// Milliseconds since 1970, which other processes can compare with their own.
+pub(super) fn now_ms() -> u64 {
+    let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    u64::try_from(since_epoch.as_millis()).unwrap_or(u64::MAX)
+}
