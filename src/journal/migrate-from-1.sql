@@ -1,6 +1,7 @@
 -- Brings a journal of format 1 to the format of schema.sql.
 
 ALTER TABLE threads ADD COLUMN earlier_usage TEXT;
+ALTER TABLE threads ADD COLUMN lost_usage TEXT;
 ALTER TABLE threads ADD COLUMN settings TEXT;
 ALTER TABLE threads ADD COLUMN checkpoint TEXT;
 ALTER TABLE threads ADD COLUMN orders TEXT;

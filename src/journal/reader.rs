@@ -126,6 +126,23 @@ impl Reader {
         self.query(store::added_tasks)
     }
 
+    /// How many attempts at a turn its events show, also while it runs.
+    #[cfg(feature = "tasks")]
+    pub(crate) fn attempts_begun(&self, name: &str, key: &str) -> Result<u32> {
+        self.query(|db| store::attempts_begun(db, name, key))
+    }
+
+    /// A turn's first event after the one with that number, and its own number. The first is above 0.
+    #[cfg(feature = "tasks")]
+    pub(crate) fn event_after(
+        &self,
+        name: &str,
+        key: &str,
+        number: i64,
+    ) -> Result<Option<(i64, Event)>> {
+        self.query(|db| store::event_after(db, name, key, number))
+    }
+
     fn query<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
         let mut connection = self.connection.borrow_mut();
         let db = connection.up_to_date(&self.folder)?;

@@ -37,6 +37,9 @@ pub struct ThreadRecord {
     pub(crate) checkpoint: Value,
     #[serde(skip)]
     pub(crate) orders: Value,
+    /// A turn may have used tokens that `usage` lacks.
+    #[serde(skip)]
+    pub(crate) has_unknown_cost: bool,
     /// Its turns, in the order in which they were first asked for.
     pub turns: Vec<TurnRecord>,
 }

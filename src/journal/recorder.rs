@@ -13,7 +13,7 @@ use super::record::Failure;
 use super::store::{self, Effects, Start};
 use super::writer::{Durability, Writer};
 use crate::resume::Progress;
-use crate::{Callbacks, ErrorKind, Event, Turn, Usage};
+use crate::{Callbacks, ErrorKind, Event, Thread, Turn, Usage};
 
 /// How far a turn's events may run ahead of the disk.
 const MAX_UNWRITTEN_BYTES: usize = 64 << 10;
@@ -22,6 +22,7 @@ const MAX_UNWRITTEN_BYTES: usize = 64 << 10;
 pub(super) fn callbacks(
     writer: &Writer,
     start: &Start,
+    thread: &Thread,
     name_lock: Arc<NameLock>,
 ) -> (Callbacks, oneshot::Receiver<Result<Turn>>) {
     let mut events = EventRecorder {
@@ -36,6 +37,8 @@ pub(super) fn callbacks(
     let outcome = OutcomeRecorder {
         writer: writer.clone(),
         turn_row: start.turn_row,
+        thread: thread.clone(),
+        unmetered_before: (!start.is_continued).then(|| thread.spend().unmetered),
         name_lock,
         sender,
     };
@@ -124,6 +127,9 @@ impl EventRecorder {
 struct OutcomeRecorder {
     writer: Writer,
     turn_row: i64,
+    thread: Thread,
+    /// `None` if an earlier run has had attempts at the turn, of which the thread knows nothing.
+    unmetered_before: Option<u64>,
     /// It is held until the outcome is stored, even if nobody waits for that any more.
     name_lock: Arc<NameLock>,
     sender: oneshot::Sender<Result<Turn>>,
@@ -161,7 +167,11 @@ impl OutcomeRecorder {
             ErrorKind::Cancelled => None,
             _ => Some(Failure::from(error)),
         };
+        let is_metered = self.unmetered_before == Some(self.thread.spend().unmetered);
         let receipt = self.writer.submit(Durability::Synced, move |db| {
+            if is_metered {
+                store::mark_reported(db, turn_row)?;
+            }
             store::record_failure(db, turn_row, attempts, failure.as_ref())
         });
         receipt.wait_blocking()?;

@@ -13,6 +13,8 @@ CREATE TABLE threads (
     note          TEXT,
     -- JSON: what was used before the running total last began again from zero.
     earlier_usage TEXT,
+    -- JSON: true if that lacks tokens which were never reported.
+    lost_usage    TEXT,
     -- JSON: the folder, model and sandbox with which a task last ran.
     settings      TEXT,
     -- JSON: how far a task's worktree, commit and checks have got.

@@ -122,7 +122,8 @@ impl NamedThread {
         };
         let input =
             resume::continuation(start.prompt_arrived, options).unwrap_or_else(|| input.clone());
-        let (callbacks, stored) = recorder::callbacks(&self.shared.writer, start, name_lock);
+        let (callbacks, stored) =
+            recorder::callbacks(&self.shared.writer, start, &thread, name_lock);
         let handle = thread.run_streamed(input, options.clone(), callbacks)?;
         match stored.await {
             Ok(outcome) => outcome,

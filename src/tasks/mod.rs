@@ -33,6 +33,7 @@ mod checkpoint;
 mod control;
 mod error;
 mod fault;
+mod follow;
 mod git;
 mod graph;
 mod list;
@@ -57,6 +58,7 @@ mod worktrees;
 
 pub use control::{Controller, Effect};
 pub use error::{Error, Result};
+pub use follow::LogEntry;
 pub use list::ListReader;
 pub use options::RunOptions;
 pub use plan::Preview;

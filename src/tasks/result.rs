@@ -6,7 +6,7 @@ use jsonschema::Validator;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::checkpoint::Checkpoint;
+use super::checkpoint::{Checkpoint, Round};
 use crate::journal::{Failure, ThreadRecord, TurnRecord, TurnState};
 use crate::schema::without_fence;
 use crate::{ErrorKind, FailureReason, ThreadId, Turn, Usage};
@@ -79,7 +79,11 @@ pub struct TaskResult {
     pub output: Option<Value>,
     /// That of all its turns, candidates and runs, as far as the CLI has reported it.
     pub usage: Option<Usage>,
-    /// Those of all its turns, candidates and runs.
+    /// It may have used more than that, as a turn still runs or has ended without a report. It is in
+    /// the JSON only if true.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_unknown_cost: bool,
+    /// Those of all its turns, candidates and runs, with one that is in progress.
     pub attempts: u32,
     /// A turn was taken up again after an earlier run, so its side effects may have repeated.
     pub continued: bool,
@@ -122,6 +126,17 @@ pub struct CheckResult {
     pub exit_code: Option<i32>,
     /// The last 8 KiB of its stdout and stderr.
     pub output: String,
+}
+
+impl CheckResult {
+    pub(super) fn of(round: &Round, number: usize) -> Self {
+        Self {
+            passed: round.problem.is_none(),
+            rounds: u32::try_from(number).unwrap_or(u32::MAX),
+            exit_code: round.exit_code,
+            output: round.output.clone(),
+        }
+    }
 }
 
 impl TaskResult {
@@ -181,12 +196,7 @@ impl TaskResult {
         let Some(round) = checkpoint.rounds.last() else {
             return;
         };
-        self.check = Some(CheckResult {
-            passed: round.problem.is_none(),
-            rounds: u32::try_from(checkpoint.rounds.len()).unwrap_or(u32::MAX),
-            exit_code: round.exit_code,
-            output: round.output.clone(),
-        });
+        self.check = Some(CheckResult::of(round, checkpoint.rounds.len()));
         if let Some(warning) = &round.warning {
             self.warn(warning.clone());
         }
@@ -199,6 +209,9 @@ impl TaskResult {
             usage += candidate.usage.unwrap_or_default();
         }
         self.set_usage(usage);
+        self.has_unknown_cost = candidates
+            .iter()
+            .any(|candidate| candidate.has_unknown_cost);
         self.attempts = candidates.iter().map(|candidate| candidate.attempts).sum();
         self.duration_ms = candidates
             .iter()
@@ -278,6 +291,7 @@ impl TaskResult {
     pub(super) fn take_counts_from(&mut self, record: &ThreadRecord) {
         self.thread_id = record.thread_id.clone();
         self.set_usage(record.usage);
+        self.has_unknown_cost = record.has_unknown_cost;
         self.attempts = record.turns.iter().map(|turn| turn.attempts).sum();
         let since_redo = record.turns.get(Checkpoint::of(record).turns_before_redo..);
         let turns = since_redo.unwrap_or_default();

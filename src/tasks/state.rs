@@ -9,14 +9,14 @@ use super::git;
 use super::orders::Orders;
 use super::result::{TaskResult, TaskStatus};
 use super::task::thread_names;
-use crate::journal::{Reader, ThreadRecord};
+use crate::journal::{Reader, ThreadRecord, TurnState};
 
 /// Reads a run's state folder, also while the run is alive. It blocks, and writes nothing.
 #[derive(Debug)]
 pub struct StateReader {
-    folder: PathBuf,
+    pub(super) folder: PathBuf,
     reader: Reader,
-    is_live: bool,
+    pub(super) is_live: bool,
     pub(super) run_record: RunRecord,
 }
 
@@ -116,12 +116,12 @@ impl StateReader {
     }
 
     fn result_of_work(&self, record: &ThreadRecord) -> Result<TaskResult> {
-        let mut result = TaskResult::from_record(record, self.is_live);
+        let mut result = self.result_of_thread(record)?;
         let candidates = self.candidates_of(record)?;
-        let candidates: Vec<_> = candidates
+        let candidates = candidates
             .iter()
-            .map(|record| TaskResult::from_record(record, self.is_live))
-            .collect();
+            .map(|record| self.result_of_thread(record));
+        let candidates = candidates.collect::<Result<Vec<_>>>()?;
         if candidates.is_empty() {
             return Ok(result);
         }
@@ -137,6 +137,23 @@ impl StateReader {
             };
         }
         result.set_totals(&candidates);
+        Ok(result)
+    }
+
+    fn result_of_thread(&self, record: &ThreadRecord) -> Result<TaskResult> {
+        let mut result = TaskResult::from_record(record, self.is_live);
+        // A turn's own count is raised only when it ends.
+        for turn in record
+            .turns
+            .iter()
+            .filter(|turn| turn.state == TurnState::Running)
+        {
+            let begun = self
+                .reader
+                .attempts_begun(&record.name, &turn.key)
+                .map_err(Error::Journal)?;
+            result.attempts += begun.saturating_sub(turn.attempts).max(1);
+        }
         Ok(result)
     }
 

@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use super::checkpoint::Checkpoint;
 use super::git::Repository;
 use super::programs::stopped;
-use super::result::TaskResult;
+use super::result::{TaskResult, TaskStatus};
 use super::settings::TaskSettings;
 use crate::journal::{self, NamedThread, Source, ThreadRecord, TurnRecord};
 use crate::{Callbacks, Input, Thread, Turn, TurnOptions};
@@ -95,6 +95,9 @@ impl TaskThread {
         if let Self::Plain(thread) = self {
             result.thread_id = thread.id();
             result.set_usage(thread.spend().usage);
+            // The total that a later turn reports includes what was not reported before.
+            result.has_unknown_cost =
+                thread.spend().unmetered > 0 && result.status != TaskStatus::Completed;
         } else if let Some(record) = self.record().await? {
             result.take_counts_from(&record);
         }

@@ -649,7 +649,9 @@ fn a_journal_of_format_1_opens_whole_and_continues() {
             .lines();
         // The release printed no such keys.
         for line in &mut lines {
-            for key in "warnings branch commit files-changed duration-ms check".split(' ') {
+            for key in
+                "warnings branch commit files-changed duration-ms check has-unknown-cost".split(' ')
+            {
                 line.as_object_mut().unwrap().remove(key);
             }
         }

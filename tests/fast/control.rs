@@ -1,6 +1,7 @@
 //! Commands for a run from another process, and for the next run while none is alive.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Child;
 
@@ -361,4 +362,77 @@ fn status_marks_a_task_that_has_left_the_list() {
     project
         .inspect(&["redo", "a"])
         .exits(2, "has left the list");
+}
+
+#[test]
+fn status_counts_the_attempt_in_progress_and_says_whose_cost_is_unknown() {
+    for (transport, is_unknown_at_end) in [("exec", json!(true)), ("shared", Value::Null)] {
+        let rig = with_tasks([json!({"name": "t", "prompt": "go"})]);
+        rig.push([
+            started().rate_limit(),
+            started().say("again").wait_for(rig.path("go")).fail("no"),
+        ]);
+        let args = format!(
+            "run tasks.jsonl --state state --retries 1 --skip-git-repo-check --transport {transport}"
+        );
+        let run = command(&rig, &args).spawn().unwrap();
+        wait_until("the retry runs", || {
+            cli(&rig, "log t --state state").stdout.contains("again")
+        });
+        let table = cli(&rig, "status --state state").stdout;
+        assert!(
+            table.contains("running            2          0  t  (some cost unknown)")
+                && table.contains("unknown cost of 1"),
+            "{table}"
+        );
+
+        rig.open("go");
+        let line = Ran::from(run.wait_with_output().unwrap())
+            .exits(1, "")
+            .lines()
+            .swap_remove(0);
+        assert_eq!(
+            (&line["attempts"], &line["has-unknown-cost"]),
+            (&json!(2), &is_unknown_at_end)
+        );
+    }
+}
+
+#[test]
+fn a_log_is_followed_until_its_task_ends() {
+    let check = format!("{WAIT}; [ -e fixed ] || ! echo '$ echo >fixed'");
+    let project = Project::with_tasks([
+        json!({"name": "a", "prompt": "first", "check": check}),
+        task("b", "until [ -e $OUTSIDE/end ]; do sleep 0.01; done"),
+    ]);
+    let run = project.start_until_reached(&[]);
+    let mut follower = project
+        .binary(&["log", "a", "--follow", "--state", "state"])
+        .spawn()
+        .unwrap();
+    let mut lines = BufReader::new(follower.stdout.take().unwrap())
+        .lines()
+        .map(Result::unwrap);
+    assert!(lines.any(|line| line == "  says: first"));
+
+    project.rig.open("go");
+    let headings: Vec<_> = lines.filter(|line| !line.starts_with(' ')).collect();
+    assert_eq!(
+        headings,
+        [
+            "check, round 1: failed",
+            "a, turn check-1",
+            "check, round 2: passed",
+            "a: completed"
+        ]
+    );
+    assert!(follower.wait().unwrap().success());
+    project.rig.open("end");
+    finish(&project, run).exits(0, "");
+
+    let events = |more: &[&str]| order(&project, &[&["log", "a", "--json"], more].concat());
+    assert_eq!(events(&["--follow"]), events(&[]));
+    project
+        .inspect(&["log", "c", "--follow"])
+        .exits(2, "there is no task");
 }

@@ -68,6 +68,9 @@ pub(crate) enum Command {
         /// Print a JSON line for each event
         #[arg(long)]
         json: bool,
+        /// Go on until the task ends, or no run is alive
+        #[arg(short, long)]
+        follow: bool,
     },
     /// Print what one task has committed to its branch
     Diff {

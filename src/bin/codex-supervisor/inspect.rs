@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use codex_supervisor::journal::{Reader, ThreadRecord};
-use codex_supervisor::tasks::{StateReader, TaskResult};
+use codex_supervisor::tasks::{CheckResult, LogEntry, StateReader, TaskResult};
 
 use crate::describe;
 use crate::terminal::{print, print_json, print_patch};
@@ -14,6 +14,7 @@ pub(crate) fn status(folder: &Path, json: bool) -> Result<()> {
     let state = StateReader::open(folder)?;
     let mut counts = BTreeMap::new();
     let mut total_tokens = 0;
+    let mut unknown_costs = 0;
     if !json {
         print(&format!(
             "{:<11} {:>8} {:>10}  NAME",
@@ -35,6 +36,9 @@ pub(crate) fn status(folder: &Path, json: bool) -> Result<()> {
         if let Some(branch) = &result.branch {
             row += &format!("  on {branch}");
         }
+        if result.has_unknown_cost {
+            row += "  (some cost unknown)";
+        }
         if result.has_left_list {
             row += "  (no longer in the list)";
         }
@@ -47,8 +51,14 @@ pub(crate) fn status(folder: &Path, json: bool) -> Result<()> {
         print(&row)?;
         *counts.entry(result.status).or_default() += 1;
         total_tokens += tokens;
+        unknown_costs += usize::from(result.has_unknown_cost);
     }
     if !json {
+        if unknown_costs > 0 {
+            print(&format!(
+                "The total lacks the unknown cost of {unknown_costs} of the tasks."
+            ))?;
+        }
         print(&describe::totals(&counts, total_tokens))?;
     }
     Ok(())
@@ -73,7 +83,31 @@ pub(crate) fn log(folder: &Path, name: &str, json: bool) -> Result<()> {
         }
         print_turns(state.journal(), thread)?;
     }
-    print_ending(&state.result(name)?)
+    let result = state.result(name)?;
+    if let Some(check) = &result.check {
+        print_check(check)?;
+    }
+    print_ending(&result)
+}
+
+pub(crate) fn follow(folder: &Path, name: &str, json: bool) -> Result<()> {
+    for entry in StateReader::open(folder)?.follow(name) {
+        match entry? {
+            LogEntry::Event(event) if json => print_json(&event)?,
+            _ if json => {}
+            LogEntry::Turn { thread, turn, .. } => {
+                print(&format!("{thread}, turn {}", turn.key))?;
+                print_indented(&format!("prompt: {}", turn.prompt))?;
+            }
+            LogEntry::Event(event) => {
+                print_indented(&describe::in_full(&event).unwrap_or_default())?
+            }
+            LogEntry::Check(check) => print_check(&check)?,
+            LogEntry::End(result) => print_ending(&result)?,
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 fn print_events(reader: &Reader, record: &ThreadRecord) -> Result<()> {
@@ -103,14 +137,16 @@ fn print_turns(reader: &Reader, record: &ThreadRecord) -> Result<()> {
     Ok(())
 }
 
-fn print_ending(result: &TaskResult) -> Result<()> {
-    if let Some(check) = &result.check {
-        let verdict = if check.passed { "passed" } else { "failed" };
-        print(&format!("check, round {}: {verdict}", check.rounds))?;
-        for line in check.output.lines() {
-            print(&format!("  {line}"))?;
-        }
+fn print_check(check: &CheckResult) -> Result<()> {
+    let verdict = if check.passed { "passed" } else { "failed" };
+    print(&format!("check, round {}: {verdict}", check.rounds))?;
+    for line in check.output.lines() {
+        print(&format!("  {line}"))?;
     }
+    Ok(())
+}
+
+fn print_ending(result: &TaskResult) -> Result<()> {
     let mut last_line = format!("{}: {}", result.name, result.status.as_str());
     if let Some(error) = &result.error {
         last_line += &format!(": {error}");

@@ -51,7 +51,15 @@ fn execute(command: Command) -> Result<RunOutcome> {
             run::dry_run(&tasks, &args.run_options())?;
         }
         Command::Status { state, json } => inspect::status(&state.folder, json)?,
-        Command::Log { name, state, json } => inspect::log(&state.folder, &name, json)?,
+        Command::Log {
+            name,
+            state,
+            json,
+            follow: true,
+        } => inspect::follow(&state.folder, &name, json)?,
+        Command::Log {
+            name, state, json, ..
+        } => inspect::log(&state.folder, &name, json)?,
         Command::Diff { name, state } => inspect::diff(&state.folder, &name)?,
         Command::Cancel { name, state } => control::cancel(&state.folder, &name)?,
         Command::Add { tasks, state } => control::add(&state.folder, &tasks)?,

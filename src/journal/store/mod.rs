@@ -13,10 +13,10 @@ pub(super) use read::{event_after, look_up, names, result, thread, total_usage};
 pub(super) use write::{
     Effects, add_event, add_warning, complete, forget_thread_id, record_failure,
 };
-pub(super) use write::{interrupt_running, set_note, withdraw};
+pub(super) use write::{interrupt_running, mark_reported, set_note, withdraw};
 #[cfg(feature = "tasks")]
 pub(super) use {
-    read::{added_tasks, run_record},
+    read::{added_tasks, attempts_begun, run_record},
     write::{add_tasks, set_checkpoint, set_orders, set_run_record, set_settings, start_over},
 };
 

@@ -59,13 +59,16 @@ pub(crate) fn thread(db: &Connection, name: &str) -> Result<Option<ThreadRecord>
             settings: json_if_present(row, "settings")?,
             checkpoint: json_if_present(row, "checkpoint")?,
             orders: json_if_present(row, "orders")?,
+            has_unknown_cost: row.get("has_unreported")?
+                || json_if_present::<Option<_>>(row, "lost_usage")? == Some(true),
             note: json(row, "note")?,
             turns: rows(db, sql, [name], turn_record)?,
         })
     };
-    db.prepare_cached("SELECT * FROM threads WHERE name = ?1")?
-        .query_row([name], read)
-        .optional()
+    let sql =
+        "SELECT *, EXISTS (SELECT 1 FROM turns WHERE thread = ?1 AND unreported) AS has_unreported
+               FROM threads WHERE name = ?1";
+    db.prepare_cached(sql)?.query_row([name], read).optional()
 }
 
 /// `null` if there is none, as in format 1.
@@ -86,6 +89,16 @@ pub(crate) fn added_tasks(db: &Connection) -> Result<Vec<(String, String)>> {
     }
     let sql = "SELECT name, added FROM threads WHERE added IS NOT NULL ORDER BY rowid";
     rows(db, sql, [], |row| row.try_into())
+}
+
+/// How many attempts at a turn its events show, also while it runs.
+#[cfg(feature = "tasks")]
+pub(crate) fn attempts_begun(db: &Connection, name: &str, key: &str) -> Result<u32> {
+    let sql = "SELECT count(*) FROM events
+               WHERE turn = (SELECT id FROM turns WHERE thread = ?1 AND key = ?2)
+                   AND octet_length(event) < 1000 AND event ->> '$.type' = 'thread-started'";
+    db.prepare_cached(sql)?
+        .query_row((name, key), |row| row.get(0))
 }
 
 pub(crate) fn result(db: &Connection, name: &str, key: &str) -> Result<Option<Turn>> {

@@ -165,12 +165,24 @@ pub(crate) fn record_failure(
     Ok(())
 }
 
+/// For a turn that has not completed, on a transport that has reported all its cost even so.
+pub(crate) fn mark_reported(db: &Connection, turn_row: i64) -> Result<()> {
+    execute(
+        db,
+        "UPDATE turns SET unreported = 0 WHERE id = ?1",
+        [turn_row],
+    )
+}
+
 /// The CLI counts from zero after a context overflow, and on a new thread.
 fn restart_running_total(db: &Connection, name: &str) -> Result<()> {
     let sql = "SELECT usage, earlier_usage FROM threads WHERE name = ?1";
     let used = db.query_row(sql, [name], read::whole_usage)?;
     let sql = "UPDATE threads SET earlier_usage = ?2, usage = NULL WHERE name = ?1";
     execute(db, sql, (name, json!(used)))?;
+    let sql = "UPDATE threads SET lost_usage = 'true'
+               WHERE name = ?1 AND EXISTS (SELECT 1 FROM turns WHERE thread = ?1 AND unreported)";
+    execute(db, sql, [name])?;
     execute(
         db,
         "UPDATE turns SET unreported = 0 WHERE thread = ?1",
