@@ -70,7 +70,7 @@ pub(super) fn shared_fault(error: &Error, task: &Circumstances<'_>) -> Option<Sh
 }
 
 /// A message without its times, ids and temp paths, which all have digits in them.
-fn signature_of(message: &str) -> String {
+pub(super) fn signature_of(message: &str) -> String {
     let words = message.split_whitespace();
     words
         .filter(|word| !word.contains(|character: char| character.is_ascii_digit()))

@@ -42,6 +42,7 @@ mod orders;
 mod plan;
 mod programs;
 mod race;
+mod report;
 mod repositories;
 mod result;
 mod runner;

@@ -31,6 +31,13 @@ pub struct Activity {
     pub elapsed: Duration,
 }
 
+#[derive(Clone, Copy)]
+pub(super) struct Span {
+    pub(super) phase: Phase,
+    pub(super) start_ms: u64,
+    pub(super) end_ms: u64,
+}
+
 /// Each mark has a time, and the phase that began then. `None` ends the task's share of a run.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Timeline(Vec<(u64, Option<Phase>)>);
@@ -48,6 +55,22 @@ impl Timeline {
 
     pub(super) fn mark(&mut self, phase: Option<Phase>) {
         self.0.push((now_ms(), phase));
+    }
+
+    /// A step that has no end yet lasts until `now_ms`, which is `None` unless the task runs.
+    pub(super) fn spans(&self, now_ms: Option<u64>) -> impl Iterator<Item = Span> {
+        let ends = self.0.iter().skip(1).map(|(at_ms, _)| *at_ms).chain(now_ms);
+        self.0
+            .iter()
+            .zip(ends)
+            .filter_map(|(&(start_ms, phase), end_ms)| {
+                Some(Span {
+                    phase: phase?,
+                    start_ms,
+                    // The clock may have been set back.
+                    end_ms: end_ms.max(start_ms),
+                })
+            })
     }
 }
 

@@ -26,6 +26,7 @@ mod processes;
 mod project;
 mod reasons;
 mod remedies;
+mod report;
 mod retry;
 mod rig;
 mod runner;

@@ -79,6 +79,14 @@ pub(crate) enum Command {
         #[command(flatten)]
         state: State,
     },
+    /// Write one HTML page on a run, with its totals, failures, timeline, answers and diffs
+    Report {
+        #[command(flatten)]
+        state: State,
+        /// Where to write it
+        #[arg(long, value_name = "FILE")]
+        html: PathBuf,
+    },
     /// End a task as cancelled, until `redo`; the rest go on
     Cancel {
         /// The task's name

@@ -1,9 +1,12 @@
-//! What `status`, `log` and `diff` print.
+//! What `status`, `log`, `diff` and `report` print.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use codex_supervisor::journal::{Reader, ThreadRecord};
 use codex_supervisor::tasks::{CheckResult, LogEntry, StateReader, TaskResult};
 
@@ -67,6 +70,21 @@ pub(crate) fn status(folder: &Path, json: bool) -> Result<()> {
 pub(crate) fn diff(folder: &Path, name: &str) -> Result<()> {
     let patch = StateReader::open(folder)?.diff(name)?;
     Ok(print_patch(&patch)?)
+}
+
+/// A new file is private, as the journal is whose text it holds.
+pub(crate) fn report(folder: &Path, path: &Path) -> Result<()> {
+    let state = StateReader::open(folder)?;
+    let cannot_write = || format!("cannot write {path:?}");
+    let file = File::options()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(0o600)
+        .open(path);
+    let mut output = BufWriter::new(file.with_context(cannot_write)?);
+    state.write_report(&mut output)?;
+    output.flush().with_context(cannot_write)
 }
 
 pub(crate) fn log(folder: &Path, name: &str, json: bool) -> Result<()> {

@@ -61,6 +61,7 @@ fn execute(command: Command) -> Result<RunOutcome> {
             name, state, json, ..
         } => inspect::log(&state.folder, &name, json)?,
         Command::Diff { name, state } => inspect::diff(&state.folder, &name)?,
+        Command::Report { state, html } => inspect::report(&state.folder, &html)?,
         Command::Cancel { name, state } => control::cancel(&state.folder, &name)?,
         Command::Add { tasks, state } => control::add(&state.folder, &tasks)?,
         Command::Send {

@@ -200,7 +200,7 @@ impl Git {
         )))
     }
 
-    fn command(&self) -> Command {
+    pub(super) fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
         command.current_dir(&self.directory);
         for entry in CONFIG {

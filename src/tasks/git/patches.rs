@@ -1,0 +1,99 @@
+//! Many patches from one Git process, each cut to a length. It blocks.
+
+use std::io::{self, BufRead, BufReader, Read, Seek, Write};
+use std::path::Path;
+use std::process::Stdio;
+
+use super::command::{Git, io_error};
+use crate::Result;
+
+/// No line is read further than this, which is more than the length of a commit's id.
+const MAX_LINE_BYTES: u64 = 4096;
+
+#[derive(Default)]
+pub(in crate::tasks) struct Patch {
+    pub(in crate::tasks) text: String,
+    pub(in crate::tasks) is_cut: bool,
+}
+
+/// Each range goes from one commit to another. `None` stands for one that Git no longer has.
+pub(in crate::tasks) fn read_patches(
+    git_dir: &Path,
+    ranges: &[(&str, &str)],
+    max_bytes_each: usize,
+) -> Result<Vec<Option<Patch>>> {
+    let flags = [
+        "--stdin",
+        "--always",
+        "--patch",
+        "--find-renames",
+        "--no-ext-diff",
+        "--no-textconv",
+    ];
+    let git = Git::find(git_dir)?
+        .in_git_dir(git_dir)
+        .args(["diff-tree"])
+        .args(flags);
+    run(&git, ranges, max_bytes_each)
+        .map_err(|cause| io_error("cannot run Git in", git_dir, &cause))
+}
+
+fn run(
+    git: &Git,
+    ranges: &[(&str, &str)],
+    max_bytes_each: usize,
+) -> io::Result<Vec<Option<Patch>>> {
+    // From a file, Git can read its input while its output waits to be read.
+    let mut input = tempfile::tempfile()?;
+    for (from, to) in ranges {
+        writeln!(input, "{to} {from}")?;
+    }
+    input.rewind()?;
+    let mut child = git
+        .command()
+        .stdin(input)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()?;
+    let output = child.stdout.take().map(BufReader::new);
+    let patches = output.map(|output| split(output, ranges, max_bytes_each));
+    child.wait()?;
+    patches.unwrap_or_else(|| Ok(Vec::new()))
+}
+
+/// Git prints a range's last commit before its patch, no line of which can look like that.
+fn split(
+    mut output: impl BufRead,
+    ranges: &[(&str, &str)],
+    max_bytes_each: usize,
+) -> io::Result<Vec<Option<Patch>>> {
+    let mut patches: Vec<Option<Patch>> = Vec::new();
+    while let Some(line) = read_line(&mut output)? {
+        let id = line.trim_end();
+        let is_id = !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+        if is_id && let Some(skipped) = ranges[patches.len()..].iter().position(|(_, to)| *to == id)
+        {
+            patches.resize_with(patches.len() + skipped, || None);
+            patches.push(Some(Patch::default()));
+        } else if let Some(Some(patch)) = patches.last_mut() {
+            patch.is_cut |= patch.text.len() + line.len() > max_bytes_each;
+            if !patch.is_cut {
+                patch.text += &line;
+            }
+        }
+    }
+    patches.resize_with(ranges.len(), || None);
+    Ok(patches)
+}
+
+fn read_line(output: &mut impl BufRead) -> io::Result<Option<String>> {
+    let mut line = Vec::new();
+    if output.take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? == 0 {
+        return Ok(None);
+    }
+    if !line.ends_with(b"\n") {
+        output.skip_until(b'\n')?;
+        line.extend("…\n".as_bytes());
+    }
+    Ok(Some(String::from_utf8_lossy(&line).into_owned()))
+}
