@@ -35,6 +35,7 @@ mod service;
 mod shortage;
 mod stream;
 mod subscribers;
+mod terminal;
 mod threads;
 mod transcripts;
 mod typed;

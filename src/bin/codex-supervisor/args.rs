@@ -12,6 +12,9 @@ use codex_supervisor::{
     CodexOptions, RetryPolicy, SandboxMode, ThreadOptions, Transport, TurnOptions,
 };
 
+use crate::progress::Output;
+use crate::terminal::stdout_is_terminal;
+
 const SANDBOXES: [SandboxMode; 3] = [
     SandboxMode::ReadOnly,
     SandboxMode::WorkspaceWrite,
@@ -48,7 +51,7 @@ pub(crate) struct Args {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Run tasks, and print a JSON line for each as it ends
+    /// Run tasks, and print the result of each as it ends
     #[command(after_help = RUN_HELP)]
     Run(Box<RunArgs>),
     /// Show how far each task of a run has got
@@ -130,6 +133,11 @@ pub(crate) enum Command {
     Drain {
         #[command(flatten)]
         state: State,
+    },
+    /// Print a script that completes this command in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
     },
     /// Run a built-in task list on the real CLI against a scripted model; needs no account
     Demo {
@@ -223,6 +231,9 @@ pub(crate) struct RunArgs {
     /// Check the list and print its tasks; run nothing
     #[arg(long)]
     pub(crate) dry_run: bool,
+    /// Print JSON lines on a terminal too, as a pipe or a file always gets
+    #[arg(long)]
+    json: bool,
     /// More flags for `codex exec`, passed as they are on every turn
     #[arg(last = true, value_name = "CODEX_ARGS")]
     extra_args: Vec<OsString>,
@@ -319,8 +330,11 @@ impl RunArgs {
         reader
     }
 
-    pub(crate) fn has_state(&self) -> bool {
-        self.state.is_some()
+    pub(crate) fn output(&self) -> Output {
+        Output {
+            is_json: self.json || !stdout_is_terminal(),
+            has_journal: self.state.is_some(),
+        }
     }
 
     pub(crate) fn run_options(&self) -> RunOptions {

@@ -8,8 +8,9 @@ use codex_supervisor::tasks::{ListReader, RunOptions, RunOutcome};
 use codex_supervisor::testing::{Reply, Request, ScriptedModel};
 use codex_supervisor::{RetryPolicy, SandboxMode, ThreadOptions, TurnOptions};
 
+use crate::progress::Output;
 use crate::run;
-use crate::terminal::tell;
+use crate::terminal::{stdout_is_terminal, tell};
 
 pub(crate) fn run(codex_path: Option<PathBuf>) -> Result<RunOutcome> {
     let folder = tempfile::TempDir::with_prefix("codex-demo-")?;
@@ -39,7 +40,11 @@ pub(crate) fn run(codex_path: Option<PathBuf>) -> Result<RunOutcome> {
     fs::write(&list, include_str!("demo.jsonl"))?;
     let tasks = ListReader::new().read(list)?;
     tell("The CLI and its commands are real. The model is scripted, and so are its token counts.");
-    run::run(tasks, options, false)
+    let output = Output {
+        is_json: !stdout_is_terminal(),
+        has_journal: false,
+    };
+    run::run(tasks, options, output)
 }
 
 fn script(request: &Request) -> Reply {

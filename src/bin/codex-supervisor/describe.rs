@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use codex_supervisor::tasks::TaskStatus;
 use codex_supervisor::{Delivery, Event, Item};
-use indicatif::HumanCount;
+
+const MAX_LINE_CHARS: usize = 200;
 
 /// Such as "3 completed, 1 failed; 1,320 tokens".
 pub(crate) fn totals(counts: &BTreeMap<TaskStatus, usize>, tokens: u64) -> String {
@@ -15,7 +16,21 @@ pub(crate) fn totals(counts: &BTreeMap<TaskStatus, usize>, tokens: u64) -> Strin
     if parts.is_empty() {
         parts.push("no tasks".to_owned());
     }
-    format!("{}; {} tokens", parts.join(", "), HumanCount(tokens))
+    format!("{}; {} tokens", parts.join(", "), with_commas(tokens))
+}
+
+pub(crate) fn with_commas(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        _ => format!("{},{:03}", with_commas(number / 1000), number % 1000),
+    }
+}
+
+pub(crate) fn shortened(text: &str) -> String {
+    match text.char_indices().nth(MAX_LINE_CHARS) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
 }
 
 /// What is worth showing of a delivery.

@@ -2,6 +2,7 @@
 //! the library's `tasks` module; this is its arguments and its printing.
 
 mod args;
+mod board;
 mod control;
 mod demo;
 mod describe;
@@ -11,10 +12,11 @@ mod run;
 mod signals;
 mod terminal;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use codex_supervisor::tasks::RunOutcome;
 use rustix::process::{Resource, getrlimit, setrlimit};
 
@@ -46,9 +48,9 @@ fn execute(command: Command) -> Result<RunOutcome> {
             terminal::tell_logs();
             let tasks = tasks?;
             if !args.dry_run {
-                return run::run(tasks, args.run_options(), args.has_state());
+                return run::run(tasks, args.run_options(), args.output());
             }
-            run::dry_run(&tasks, &args.run_options())?;
+            run::dry_run(&tasks, &args.run_options(), args.output().is_json)?;
         }
         Command::Status { state, json } => inspect::status(&state.folder, json)?,
         Command::Log {
@@ -72,9 +74,25 @@ fn execute(command: Command) -> Result<RunOutcome> {
         Command::Redo { name, state } => control::redo(&state.folder, &name)?,
         Command::Jobs { jobs, state } => control::set_jobs(&state.folder, jobs)?,
         Command::Drain { state } => control::drain(&state.folder)?,
+        Command::Completions { shell } => print_completions(shell)?,
         Command::Demo { codex } => return demo::run(codex),
     }
     Ok(RunOutcome::Completed)
+}
+
+fn print_completions(shell: clap_complete::Shell) -> io::Result<()> {
+    // The generator would panic at a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(
+        shell,
+        &mut Args::command(),
+        env!("CARGO_BIN_NAME"),
+        &mut script,
+    );
+    // For Bash, clap_complete 4.6 spells the name's hyphen in two ways, and then finds no subcommand.
+    let script =
+        String::from_utf8_lossy(&script).replace("codex__subcmd__supervisor", "codex__supervisor");
+    io::stdout().write_all(script.as_bytes())
 }
 
 /// The usual soft limit of 1,024 is enough for only about 200 turns at once.

@@ -1,14 +1,22 @@
 //! What `run` prints, and its exit code.
 
+use std::time::Duration;
+
 use anyhow::Result;
+use codex_supervisor::WhenSlow;
 use codex_supervisor::tasks::{Preview, RunOptions, RunOutcome, Runner, Task, TaskStatus};
+use futures_util::FutureExt;
 use serde::Serialize;
+use serde_json::{Value, json};
 use tokio::runtime::Builder;
+use tokio::time::MissedTickBehavior;
 
 use crate::describe;
-use crate::progress::ProgressDisplay;
+use crate::progress::{Output, Progress};
 use crate::signals::interrupt_on_signal;
-use crate::terminal::{is_closed_pipe, print_json, tell, tell_logs};
+use crate::terminal::{is_closed_pipe, print, print_json, tell, tell_logs};
+
+const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(crate) fn exit_code(outcome: RunOutcome) -> u8 {
     match outcome {
@@ -20,34 +28,26 @@ pub(crate) fn exit_code(outcome: RunOutcome) -> u8 {
     }
 }
 
-pub(crate) fn run(tasks: Vec<Task>, options: RunOptions, has_journal: bool) -> Result<RunOutcome> {
+pub(crate) fn run(tasks: Vec<Task>, options: RunOptions, output: Output) -> Result<RunOutcome> {
     let runtime = Builder::new_current_thread().enable_all().build()?;
-    let progress = ProgressDisplay::new(tasks.len());
     let mut runner = Runner::new(tasks, options)?;
     interrupt_on_signal(
         runner.interrupt_handle(),
         exit_code(RunOutcome::Interrupted),
     )?;
     tell_preview(runner.preview());
-    let outcome = runtime.block_on(run_and_report(&mut runner, &progress, has_journal));
+    let outcome = runtime.block_on(run_and_report(&mut runner, output));
     runtime.block_on(runner.close());
     Ok(outcome)
 }
 
-async fn run_and_report(
-    runner: &mut Runner,
-    progress: &ProgressDisplay,
-    has_journal: bool,
-) -> RunOutcome {
-    let printed = tokio::select! {
-        // The progress goes first, so that it has subscribed before any task starts.
-        biased;
-        () = progress.show(runner.codex().clone(), runner.interrupt_handle()) => Ok(()),
-        printed = print_results(runner, progress) => printed,
-    };
+async fn run_and_report(runner: &mut Runner, output: Output) -> RunOutcome {
+    let has_journal = output.has_journal;
+    let mut progress = Progress::new(output);
+    let printed = show_until_end(runner, &mut progress).await;
 
     tell_logs();
-    tell(&summary(runner, progress, has_journal));
+    tell(&summary(runner, &progress, has_journal));
     let outcome = match printed {
         Ok(()) => runner.outcome(),
         Err(error) if is_closed_pipe(&error) => RunOutcome::Interrupted,
@@ -64,25 +64,42 @@ async fn run_and_report(
     outcome
 }
 
-async fn print_results(runner: &mut Runner, progress: &ProgressDisplay) -> Result<()> {
-    while let Some(result) = runner.next_result().await? {
-        print_json(&result)?;
-        progress.task_ended(&result);
+async fn show_until_end(runner: &mut Runner, progress: &mut Progress) -> Result<()> {
+    let mut events = runner.codex().events(WhenSlow::Skip);
+    let mut redraws = tokio::time::interval(REDRAW_INTERVAL);
+    redraws.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let interrupt = runner.interrupt_handle();
+    let mut is_stopping = false;
+    loop {
+        tokio::select! {
+            result = runner.next_result() => {
+                // What an agent has said comes before its result.
+                while let Some(Some(delivery)) = events.recv().now_or_never() {
+                    progress.show_delivery(&delivery);
+                }
+                match result? {
+                    Some(result) => progress.show_result(&result, runner)?,
+                    None => return Ok(()),
+                }
+            }
+            Some(delivery) = events.recv() => progress.show_delivery(&delivery),
+            _ = redraws.tick() => progress.redraw(runner),
+            () = interrupt.happened(), if !is_stopping => {
+                is_stopping = true;
+                tell("Stopping the agents. Another Ctrl-C leaves at once.");
+            }
+        }
     }
-    Ok(())
 }
 
-fn summary(runner: &Runner, progress: &ProgressDisplay, has_journal: bool) -> String {
+fn summary(runner: &Runner, progress: &Progress, has_journal: bool) -> String {
     let spend = runner.codex().spend();
     let mut summary = describe::totals(&runner.counts(), spend.usage.total_tokens());
     if has_journal {
         summary += " over all runs";
     }
-    if progress.earlier_results() > 0 {
-        summary += &format!(
-            "; results from earlier runs: {}",
-            progress.earlier_results()
-        );
+    if progress.earlier_results > 0 {
+        summary += &format!("; results from earlier runs: {}", progress.earlier_results);
     }
     if spend.unmetered > 0 {
         summary += &format!("; attempts of unknown cost: {}", spend.unmetered);
@@ -137,7 +154,7 @@ fn advice(runner: &Runner, outcome: RunOutcome, has_journal: bool) -> Option<&'s
 }
 
 /// Prints each task as it would run, with how far earlier runs got.
-pub(crate) fn dry_run(tasks: &[Task], options: &RunOptions) -> Result<()> {
+pub(crate) fn dry_run(tasks: &[Task], options: &RunOptions, is_json: bool) -> Result<()> {
     #[derive(Serialize)]
     struct Line<'a> {
         #[serde(flatten)]
@@ -153,7 +170,32 @@ pub(crate) fn dry_run(tasks: &[Task], options: &RunOptions) -> Result<()> {
             .get(task.name())
             .copied()
             .unwrap_or_default();
-        print_json(&Line { task, status })?;
+        if is_json {
+            print_json(&Line { task, status })?;
+        } else {
+            print(&format!("{}: {status}", task.name()))?;
+            print_keys(&json!(task))?;
+        }
+    }
+    Ok(())
+}
+
+fn print_keys(task: &Value) -> Result<()> {
+    for (key, value) in task
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(key, _)| *key != "name")
+    {
+        let items = value
+            .as_array()
+            .map_or(std::slice::from_ref(value), Vec::as_slice);
+        for item in items {
+            let text = item
+                .as_str()
+                .map_or_else(|| item.to_string(), str::to_owned);
+            print(&format!("  {key}: {text}"))?;
+        }
     }
     Ok(())
 }

@@ -1,10 +1,11 @@
 //! All printing. An agent's text can hold escape sequences, so nothing goes out unfiltered.
 
 use std::io::{self, IsTerminal, Write};
-use std::mem;
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::{env, mem};
 
-use indicatif::MultiProgress;
+use console::Term;
 use parking_lot::Mutex;
 use rustix::io::Errno;
 use serde::Serialize;
@@ -12,11 +13,15 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-/// The rows that a run keeps at the bottom of a terminal. They make way for each printed line.
-pub(crate) static BOARD: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+static IS_BOARD_DRAWN: AtomicBool = AtomicBool::new(false);
 /// This is remembered, because a terminal that has been closed no longer says that it is one.
 static STDOUT_IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| io::stdout().is_terminal());
 static LOGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+const CLEAR_REST_OF_LINE: &str = "\x1b[K";
+const CLEAR_REST_OF_SCREEN: &str = "\x1b[J";
+const CURSOR_RIGHT: &str = "\x1b[C";
+const CURSOR_UP: &str = "\x1b[A";
 
 const MAX_QUEUED_WARNINGS: usize = 200;
 /// It is lower, so that there is always room for a warning.
@@ -47,7 +52,12 @@ pub(crate) fn printable(text: &str) -> String {
     })
 }
 
+pub(crate) fn stdout_is_terminal() -> bool {
+    *STDOUT_IS_TERMINAL
+}
+
 pub(crate) fn print(line: &str) -> io::Result<()> {
+    clear_board();
     writeln!(io::stdout(), "{}", printable(line))
 }
 
@@ -74,22 +84,56 @@ pub(crate) fn tell(line: &str) {
     let _ = io::stderr().write_all((printable(line) + "\n").as_bytes());
 }
 
-/// The next redraw brings the board back. `MultiProgress::suspend` would do both, but it panics
-/// once the terminal has been closed.
+/// Whether stderr can show lines that are drawn over and over.
+pub(crate) fn can_draw_board() -> bool {
+    io::stderr().is_terminal() && env::var_os("TERM").is_some_and(|name| name != "dumb")
+}
+
+/// The columns and rows that a board may fill now.
+pub(crate) fn board_size() -> (usize, usize) {
+    let (rows, columns) = Term::stderr().size();
+    (
+        usize::from(columns).saturating_sub(1),
+        usize::from(rows).saturating_sub(1),
+    )
+}
+
+/// Draws lines below what has been printed, in place of those drawn before.
+///
+/// The cursor is left at their start. A terminal that is resized may wrap them anew, so that their
+/// number of rows is no longer known, but all that is below the cursor is still the board.
+pub(crate) fn draw_board(lines: &[String]) {
+    let (columns, rows) = board_size();
+    let fit = |line: &String| console::truncate_str(&printable(line), columns, "…").into_owned();
+    let lines: Vec<_> = lines.iter().take(rows).map(fit).collect();
+    let body = lines.join(&format!("{CLEAR_REST_OF_LINE}\n"));
+    let back = CURSOR_UP.repeat(lines.len().saturating_sub(1));
+    IS_BOARD_DRAWN.store(true, Ordering::Relaxed);
+    let _ = io::stderr().write_all(format!("\r{body}{CLEAR_REST_OF_SCREEN}\r{back}").as_bytes());
+}
+
+/// The board makes way for each printed line, and the next redraw brings it back.
 fn clear_board() {
-    let _ = BOARD.clear();
+    if IS_BOARD_DRAWN.swap(false, Ordering::Relaxed) {
+        // If it were cleared from its very corner, tmux would keep the screen in its history.
+        let clear = format!("\r{CLEAR_REST_OF_LINE}{CURSOR_RIGHT}{CLEAR_REST_OF_SCREEN}\r");
+        let _ = io::stderr().write_all(clear.as_bytes());
+    }
 }
 
 /// To be called first. From then on it collects the library's warnings, and its word on set-ups and
-/// checks.
+/// checks unless the board shows those.
 pub(crate) fn set_up() {
     LazyLock::force(&STDOUT_IS_TERMINAL);
     let writer = (|| LogWriter::WARNING)
         .with_max_level(Level::WARN)
         .or_else(|| LogWriter::PROGRESS);
-    let filter = Targets::new()
+    let mut filter = Targets::new()
         .with_default(Level::WARN)
         .with_target("codex_supervisor::tasks", Level::INFO);
+    if can_draw_board() {
+        filter = filter.with_target("codex_supervisor::tasks::step", Level::WARN);
+    }
     tracing_subscriber::fmt()
         .without_time()
         .with_level(false)

@@ -10,7 +10,7 @@ use super::super::git::Worktree;
 use super::super::programs::stopped;
 use super::super::scripts::Script;
 use super::super::timeline::Phase;
-use super::Candidate;
+use super::{Candidate, STEP_TARGET};
 use crate::secrets::shorten;
 use crate::{Error, ErrorKind};
 
@@ -155,7 +155,7 @@ impl Candidate<'_> {
                 .unwrap_or(Duration::MAX),
             stop: &self.stop.scripts,
         };
-        tracing::info!("{}: setting up", self.result.name);
+        tracing::info!(target: STEP_TARGET, "{}: setting up", self.result.name);
         if let Some(failure) = self
             .run
             .scripts

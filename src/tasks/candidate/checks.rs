@@ -7,8 +7,8 @@ use super::super::checkpoint::Round;
 use super::super::result::TaskStatus;
 use super::super::scripts::{Script, ScriptEnd};
 use super::super::timeline::Phase;
-use super::Candidate;
 use super::turns::step;
+use super::{Candidate, STEP_TARGET};
 use crate::journal::Failure;
 use crate::transport::Shell;
 use crate::{Error, ErrorKind};
@@ -110,7 +110,7 @@ impl Candidate<'_> {
                     timeout: self.task.check_timeout,
                     stop: &self.stop.scripts,
                 };
-                tracing::info!("{}: checking", self.result.name);
+                tracing::info!(target: STEP_TARGET, "{}: checking", self.result.name);
                 self.has_litter = true;
                 self.run.scripts.run_sandboxed(script).await?
             }
@@ -121,7 +121,7 @@ impl Candidate<'_> {
             warning = self.warning_after_check().await?;
         }
         let verdict = end.problem.as_deref().unwrap_or("passed");
-        tracing::info!("{}: the check {verdict}", self.result.name);
+        tracing::info!(target: STEP_TARGET, "{}: the check {verdict}", self.result.name);
         self.checkpoint.rounds.push(Round {
             prompts: self.prompt_count(),
             check_hash: self.check_hash(),

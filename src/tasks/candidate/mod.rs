@@ -31,6 +31,9 @@ use crate::{Error, RetryPolicy, ThreadOptions};
 
 pub(super) use turns::steps;
 
+/// The logs on set-ups and checks have this target, so that they can be filtered out.
+const STEP_TARGET: &str = "codex_supervisor::tasks::step";
+
 pub(super) struct Candidate<'a> {
     run: &'a RunShared,
     task: &'a Task,

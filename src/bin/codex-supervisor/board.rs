@@ -1,0 +1,177 @@
+//! The lines that a run keeps at the bottom of a terminal. It does no I/O.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use codex_supervisor::tasks::{Activity, Phase, Runner, TaskResult, TaskStatus};
+use codex_supervisor::{Delivery, Event, Snapshot, Stage};
+use console::{Alignment, measure_text_width, pad_str};
+
+use crate::describe::{self, with_commas};
+use crate::terminal::printable;
+
+const MAX_ROWS: usize = 20;
+/// A name is cut only to leave this many columns for the rest of its row.
+const MIN_COLUMNS_AFTER_NAME: usize = 32;
+const MIN_NAME_COLUMNS: usize = 12;
+
+#[derive(Default)]
+pub(crate) struct Board {
+    /// By their labels.
+    agents: HashMap<String, Agent>,
+    /// Of the tasks that have worked and ended in this run: how many, and for how long in all.
+    timed_tasks: u32,
+    time_of_tasks: Duration,
+}
+
+#[derive(Default)]
+struct Agent {
+    latest_activity: Option<String>,
+    tokens_of_ended_turns: u64,
+    tokens_of_turn: u64,
+}
+
+impl Board {
+    pub(crate) fn observe(&mut self, delivery: &Delivery) {
+        let label = delivery.label().unwrap_or_default();
+        let agent = self.agents.entry(label.to_owned()).or_default();
+        if let Some(latest) = describe::activities(delivery).next_back() {
+            agent.latest_activity = Some(describe::shortened(&latest));
+        }
+        for event in delivery.events() {
+            if let Event::UsageUpdated { usage, .. } = event {
+                agent.tokens_of_turn = usage.total_tokens();
+            }
+        }
+        if let Some(outcome) = delivery.outcome() {
+            let usage = outcome.ok().and_then(|turn| turn.usage());
+            let tokens = usage.map_or(agent.tokens_of_turn, |usage| usage.total_tokens());
+            *agent = Agent {
+                tokens_of_ended_turns: agent.tokens_of_ended_turns.saturating_add(tokens),
+                ..Agent::default()
+            };
+        }
+    }
+
+    pub(crate) fn task_ended(&mut self, result: &TaskResult) {
+        let has_run_its_course =
+            matches!(result.status, TaskStatus::Completed | TaskStatus::Failed);
+        if has_run_its_course
+            && result.is_from_this_run
+            && let Some(ms) = result.duration_ms
+        {
+            self.timed_tasks += 1;
+            self.time_of_tasks += Duration::from_millis(ms);
+        }
+    }
+
+    pub(crate) fn lines(
+        &mut self,
+        runner: &Runner,
+        (columns, rows): (usize, usize),
+    ) -> Vec<String> {
+        let mut activities = runner.activities();
+        self.agents.retain(|label, _| {
+            activities
+                .binary_search_by(|activity| activity.name.cmp(label))
+                .is_ok()
+        });
+        let snapshot = runner.codex().snapshot();
+        let mut lines = vec![self.heading(runner, &activities, &snapshot)];
+
+        // Where not all fit, the slowest are the ones to watch.
+        activities.sort_by_key(|activity| std::cmp::Reverse(activity.elapsed));
+        let shown = &activities[..activities.len().min(rows.saturating_sub(2).min(MAX_ROWS))];
+        let longest_name = shown
+            .iter()
+            .map(|activity| measure_text_width(&printable(&activity.name)))
+            .max();
+        let room = columns
+            .saturating_sub(MIN_COLUMNS_AFTER_NAME)
+            .max(MIN_NAME_COLUMNS);
+        let name_columns = longest_name.unwrap_or_default().min(room);
+        lines.extend(
+            shown
+                .iter()
+                .map(|activity| self.row(activity, name_columns, &snapshot)),
+        );
+        if shown.len() < activities.len() {
+            lines.push(format!("and {} more", activities.len() - shown.len()));
+        }
+        lines
+    }
+
+    fn heading(&self, runner: &Runner, activities: &[Activity], snapshot: &Snapshot) -> String {
+        let counts = runner.counts();
+        let count_of = |status| counts.get(&status).copied().unwrap_or_default();
+        let total: usize = counts.values().sum();
+        let unended = count_of(TaskStatus::Pending);
+        let mut heading = format!("{}/{total} done", total - unended);
+        if count_of(TaskStatus::Failed) > 0 {
+            heading += &format!(" ({} failed)", count_of(TaskStatus::Failed));
+        }
+        heading += &format!(
+            ", {} running, {} tokens",
+            activities.len(),
+            with_commas(snapshot.spend.usage.total_tokens())
+        );
+        let running_for: Vec<_> = activities.iter().map(|activity| activity.elapsed).collect();
+        let usual = self.time_of_tasks.checked_div(self.timed_tasks);
+        if let Some(left) = usual.and_then(|usual| time_left(usual, &running_for, unended)) {
+            heading += &format!(", about {} left", in_words(left));
+        }
+        heading
+    }
+
+    fn row(&self, activity: &Activity, name_columns: usize, snapshot: &Snapshot) -> String {
+        let unknown = Agent::default();
+        let agent = self.agents.get(&activity.name).unwrap_or(&unknown);
+        let mut waiting = snapshot.waiting.iter();
+        let stage = waiting
+            .find(|turn| turn.label.as_ref() == Some(&activity.name))
+            .map(|turn| turn.stage);
+        let doing = match (activity.phase, stage) {
+            (Phase::Waiting, _) => "waits for other checks",
+            (Phase::Preparing, _) => "prepares its worktree",
+            (Phase::Check, _) => "checking",
+            (_, Some(Stage::Backoff)) => "waits to retry",
+            (_, Some(_)) => "waits for its turn",
+            (_, None) => agent.latest_activity.as_deref().unwrap_or("working"),
+        };
+        let name = printable(&activity.name);
+        let name = pad_str(&name, name_columns, Alignment::Left, Some("…"));
+        let tokens = match agent
+            .tokens_of_ended_turns
+            .saturating_add(agent.tokens_of_turn)
+        {
+            0 => String::new(),
+            tokens => with_commas(tokens),
+        };
+        format!(
+            "{name} {:>7} {tokens:>7}  {doing}",
+            in_words(activity.elapsed)
+        )
+    }
+}
+
+/// It takes each task to last as long as usual, and as many to run at once as do now.
+fn time_left(usual: Duration, running_for: &[Duration], unended: usize) -> Option<Duration> {
+    let rests = running_for
+        .iter()
+        .map(|elapsed| usual.saturating_sub(*elapsed));
+    let unstarted = u32::try_from(unended.saturating_sub(running_for.len())).ok()?;
+    let work = usual
+        .checked_mul(unstarted)?
+        .checked_add(rests.clone().sum())?;
+    let shared = work.checked_div(u32::try_from(running_for.len()).ok()?)?;
+    let left = shared.max(rests.max()?);
+    (left.as_secs() > 0).then_some(left)
+}
+
+fn in_words(time: Duration) -> String {
+    match time.as_secs() {
+        seconds @ 0..60 => format!("{seconds}s"),
+        seconds @ 60..3600 => format!("{}m {:02}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h {:02}m", seconds / 3600, seconds / 60 % 60),
+    }
+}
