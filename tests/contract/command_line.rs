@@ -119,3 +119,40 @@ fn the_demo_runs_from_any_folder() {
     );
     assert_eq!(task("verdict")["output"], json!({"safe": true}));
 }
+
+#[test]
+fn a_sent_prompt_joins_the_conversation_and_a_redo_begins_another() {
+    let rig = Rig::new();
+    let first = "run touch begun; until [ -e go ]; do sleep 0.05; done";
+    fs::write(
+        rig.work().join("tasks.jsonl"),
+        json!({"name": "t", "prompt": first}).to_string(),
+    )
+    .unwrap();
+    let order = |args: &[&str]| {
+        let mut command = Command::new(BINARY);
+        command
+            .current_dir(rig.work())
+            .args(args)
+            .args(["--state", "state"]);
+        assert!(command.output().unwrap().status.success());
+    };
+
+    let live = run(&rig)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    wait_until("the command runs", || rig.work().join("begun").exists());
+    order(&["send", "t", "say more"]);
+    fs::write(rig.work().join("go"), "").unwrap();
+    let sent = json_lines(&live.wait_with_output().unwrap().stdout).remove(0);
+    assert_eq!(sent["final-response"], "more");
+    assert_eq!(rig.last_request().prompts(), [first, "say more"]);
+
+    order(&["redo", "t"]);
+    let redone = json_lines(&run(&rig).output().unwrap().stdout).remove(0);
+    assert_eq!(rig.last_request().prompts(), [first]);
+    assert_ne!(redone["thread-id"], sent["thread-id"]);
+    assert_eq!(redone["usage"], json!(rig.model.billed()));
+}
