@@ -252,3 +252,11 @@ fn a_column_that_may_not_do_what_its_name_suggests_is_a_warning() {
         (&json!("make unit User"), &Value::Null)
     );
 }
+
+#[test]
+fn a_whole_number_may_have_a_point_and_a_blank_placeholder_is_a_warning() {
+    let ran = read("t.csv", "id,path,priority\na,x,-2.0\nTotal,,\n", &TEMPLATES);
+    let ran = ran.exits(0, "{path}, which is blank for the task \"Total\"");
+    assert_eq!(ran.column("priority"), [Value::Null, json!(-2)]);
+    read("t.csv", "prompt,priority\ngo,1.5", &[]).exits(2, "a whole number, and is \"1.5\"");
+}

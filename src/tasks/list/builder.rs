@@ -140,7 +140,9 @@ pub(super) struct ListBuilder<'a> {
     rows: usize,
     problems: Problems,
     places_by_name: HashMap<String, String>,
+    // These two keep a warning from being given for every row.
     seen_columns: HashSet<String>,
+    blank_columns: HashSet<String>,
     schemas: CheckedSchemas,
     /// Each task keeps its own copy of what a prompt file or a template gives.
     added_bytes: usize,
@@ -160,6 +162,7 @@ impl<'a> ListBuilder<'a> {
             problems: Problems::default(),
             places_by_name: HashMap::new(),
             seen_columns: HashSet::new(),
+            blank_columns: HashSet::new(),
             schemas: CheckedSchemas::default(),
             added_bytes: 0,
             has_used_prompt_template: false,
@@ -353,6 +356,17 @@ impl<'a> ListBuilder<'a> {
             None if name == "name" => task_name,
             None => None,
         };
+        // Such a row is often no task at all, but a total or a footnote.
+        if let Some(task) = task_name
+            && let Some(blank) = template.columns().find(|name| value_of(name) == Some(""))
+            && self.blank_columns.insert(blank.to_owned())
+        {
+            tracing::warn!(
+                "{}: {} has {{{blank}}}, which is blank for the task {task:?}",
+                self.source,
+                template.flag
+            );
+        }
         let expanded = template
             .expand(value_of)
             .map_err(|name| unknown_column(template, name, columns.keys()))?;

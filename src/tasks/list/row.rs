@@ -11,6 +11,7 @@ use serde_json::{Map, Value, json};
 
 use super::super::task::Task;
 use crate::SandboxMode;
+use crate::secrets::shorten;
 
 /// How a key's value is written in a cell of a table.
 #[derive(Clone, Copy)]
@@ -134,7 +135,11 @@ impl Cell {
                 "false" | "no" | "0" => json!(false),
                 _ => bail!("it must be true or false"),
             },
-            Self::Count => json!(text.parse::<i32>().context("it must be a whole number")?),
+            Self::Count => match text.parse::<f64>() {
+                // Spreadsheets and pandas write 2 as `2.0`.
+                Ok(number) if number == f64::from(number as i32) => json!(number as i32),
+                _ => bail!("it must be a whole number, and is {:?}", shorten(text, 40)),
+            },
             Self::Time => text
                 .parse::<f64>()
                 .map_or(json!(text), |seconds| json!(seconds)),
