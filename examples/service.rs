@@ -17,7 +17,7 @@ use axum::routing::{delete, get, post};
 use axum::{Json, Router};
 use codex_supervisor::{
     Callbacks, Codex, CodexOptions, Delivery, ErrorKind, Group, GroupOptions, Spend, ThreadOptions,
-    TurnId, TurnOptions, WhenSlow,
+    Transport, TurnId, TurnOptions, WhenSlow,
 };
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
@@ -33,7 +33,8 @@ struct Service {
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
-    let codex = Codex::new(CodexOptions::new())?;
+    // On `exec`, a turn that is cancelled would cost its tenant nothing.
+    let codex = Codex::new(CodexOptions::new().transport(Transport::AppServer))?;
     let listener = TcpListener::bind("127.0.0.1:8080").await?;
     let budgets = [("acme", 1_000_000), ("globex", 50_000)];
     let stop = async { tokio::signal::ctrl_c().await.unwrap_or_default() };

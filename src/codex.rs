@@ -16,7 +16,7 @@ use crate::turn::Snapshot;
 /// The client. It owns a few background threads and a watchdog process, so make one and clone it.
 ///
 /// It works under any async runtime, or none. Dropping it cancels nothing: the background threads
-/// and the watchdog go once the last `Codex`, [`Thread`] and open turn have. To stop the turns,
+/// and the watchdog go once the last `Codex`, [`Thread`], [`Group`] and open turn have. To stop the turns,
 /// call [`shutdown`](Self::shutdown).
 #[derive(Clone)]
 pub struct Codex {
@@ -92,7 +92,7 @@ impl Codex {
 
     /// What all turns have used.
     pub fn spend(&self) -> Spend {
-        self.client.unnamed_group.account.spend()
+        self.client.groups.account().spend()
     }
 
     /// The open turns, the tally of ended ones, and the spend. Its cost grows with the number of
@@ -117,7 +117,8 @@ impl Codex {
     /// have not begun are cancelled, and later ones are refused as
     /// [`Shutdown`](crate::ErrorKind::Shutdown).
     ///
-    /// It takes effect at once. The future only waits until all turns have their outcomes. To set a
+    /// It takes effect at once. The future only waits until all turns have their outcomes, which a
+    /// retry cannot while the [limit](Self::set_max_running_turns) is 0. To set a
     /// deadline, give that a timeout and then call [`shutdown`](Self::shutdown).
     pub fn drain(&self) -> impl Future<Output = ()> + Send + use<> {
         self.client.open_turns.drain()

@@ -113,7 +113,7 @@ pub enum CancelledBy {
     /// [`Group::cancel`](crate::Group::cancel).
     Group,
     /// [`Codex::shutdown`](crate::Codex::shutdown), or [`Codex::drain`](crate::Codex::drain) before
-    /// the turn had begun.
+    /// the turn had begun. If it had not, [`Error::attempts`] is 0.
     Shutdown,
 }
 

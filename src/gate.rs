@@ -7,14 +7,29 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedMutexGuard};
 
+const MAX_STAGGERED_TURNS: u32 = 64;
+
 #[derive(Default)]
 pub(crate) struct Gate {
-    /// Since when, and for how long, a rate limit holds back all starts.
-    hold: Mutex<Option<(Instant, Duration)>>,
+    hold: Mutex<Option<Hold>>,
     outage: Mutex<Option<Outage>>,
     /// Turns get it in order, so a turn that fails for a reason of its own is not always the probe.
     probe_lock: Arc<tokio::sync::Mutex<()>>,
     outage_ended: Notify,
+}
+
+/// A rate limit holds back all starts.
+struct Hold {
+    since: Instant,
+    length: Duration,
+    /// How many turns have come to wait for its end.
+    held_turns: u32,
+}
+
+impl Hold {
+    fn left(&self) -> Option<Duration> {
+        self.length.checked_sub(self.since.elapsed())
+    }
 }
 
 struct Outage {
@@ -38,29 +53,40 @@ pub(crate) struct Probe {
 
 impl Gate {
     pub(crate) fn is_closed(&self) -> bool {
-        self.hold_left().is_some() || self.outage.lock().is_some()
+        self.hold.lock().as_ref().and_then(Hold::left).is_some() || self.outage.lock().is_some()
     }
 
     /// Holds back all starts for that long, unless they are already held back for longer.
     pub(crate) fn hold_for(&self, duration: Duration) {
         let mut hold = self.hold.lock();
-        if hold.is_none_or(|(since, length)| length.saturating_sub(since.elapsed()) < duration) {
-            *hold = Some((Instant::now(), duration));
+        if hold
+            .as_ref()
+            .and_then(Hold::left)
+            .is_none_or(|left| left < duration)
+        {
+            *hold = Some(Hold {
+                since: Instant::now(),
+                length: duration,
+                held_turns: 0,
+            });
         }
     }
 
-    fn hold_left(&self) -> Option<Duration> {
-        let (since, length) = (*self.hold.lock())?;
-        length.checked_sub(since.elapsed())
+    /// Each turn waits a little longer than the one before, by up to a quarter of the hold in all.
+    /// So they keep their order, and do not all start in the same instant.
+    fn join_hold(&self) -> Option<Duration> {
+        let mut hold = self.hold.lock();
+        let hold = hold.as_mut()?;
+        let left = hold.left()?;
+        hold.held_turns = (hold.held_turns + 1).min(MAX_STAGGERED_TURNS);
+        Some(left.saturating_add(hold.length / 4 / MAX_STAGGERED_TURNS * hold.held_turns))
     }
 
     /// Waits out the hold. Then it waits until there is no outage, or until this turn is the one to
     /// try the service.
     pub(crate) async fn wait(self: &Arc<Self>) -> Option<Probe> {
-        while let Some(left) = self.hold_left() {
-            // A jitter of up to a quarter keeps the held turns from all starting in the same instant.
-            let jitter = left / 1024 * u32::from(fastrand::u8(..));
-            tokio::time::sleep(left.saturating_add(jitter)).await;
+        while let Some(wait) = self.join_hold() {
+            tokio::time::sleep(wait).await;
         }
 
         // This comes before the check, so that an end in between is not missed.

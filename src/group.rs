@@ -1,13 +1,13 @@
 //! What the turns of a group share, and the registry in which a name leads to it.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
+use std::{fmt, ptr};
 
 use parking_lot::Mutex;
 
-use crate::budget::Account;
+use crate::budget::{Account, Overrun};
 use crate::error::{Error, Result};
 use crate::gate::Gate;
 use crate::protocol::Usage;
@@ -34,7 +34,8 @@ impl GroupOptions {
         self
     }
 
-    /// How many of its turns may wait. Set it to keep one group from using up the client's
+    /// How many of its turns may wait for a slot, apart from those that a thread has
+    /// [queued](crate::ThreadOptions::queue_turns). Set it to keep one group from using up the client's
     /// [`max_waiting_turns`](crate::CodexOptions::max_waiting_turns).
     pub fn max_waiting_turns(mut self, limit: usize) -> Self {
         self.max_waiting_turns = Some(limit);
@@ -65,42 +66,16 @@ pub(crate) struct GroupLimits {
     pub(crate) max_waiting: usize,
 }
 
-/// It lives while a handle, a thread's options or an open turn has it.
+/// What the turns of a group share. Those that are in no group share one without a name.
 pub(crate) struct GroupShared {
-    /// The turns that are in no group share one without a name.
     pub(crate) name: Option<Arc<str>>,
     pub(crate) limits: GroupLimits,
     pub(crate) account: Arc<Account>,
     pub(crate) gate: Arc<Gate>,
-    registry: Arc<GroupRegistry>,
 }
 
 impl GroupShared {
-    /// The group of a client's turns that are in no other.
-    pub(crate) fn unnamed(account: Arc<Account>) -> Arc<Self> {
-        Self::new(None, &GroupOptions::new(), account, Arc::default())
-    }
-
-    /// Called on the unnamed group, it finds or makes another of the same client.
-    pub(crate) fn named(&self, name: &str, options: &GroupOptions) -> Arc<Self> {
-        let mut groups = self.registry.0.lock();
-        if let Some(group) = groups.get(name).and_then(Weak::upgrade) {
-            return group;
-        }
-        let name = Arc::<str>::from(name);
-        let account = Account::new(options.token_budget, options.prior_usage);
-        let account = Arc::new(account.within(self.account.clone()));
-        let group = Self::new(Some(name.clone()), options, account, self.registry.clone());
-        groups.insert(name, Arc::downgrade(&group));
-        group
-    }
-
-    fn new(
-        name: Option<Arc<str>>,
-        options: &GroupOptions,
-        account: Arc<Account>,
-        registry: Arc<GroupRegistry>,
-    ) -> Arc<Self> {
+    fn new(name: Option<Arc<str>>, options: &GroupOptions, account: Account) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Arc::new(Self {
             name,
@@ -109,62 +84,111 @@ impl GroupShared {
                 max_running: options.max_running_turns.unwrap_or(usize::MAX),
                 max_waiting: options.max_waiting_turns.unwrap_or(usize::MAX),
             },
-            account,
+            account: Arc::new(account),
             gate: Arc::default(),
-            registry,
         })
-    }
-
-    /// Fails unless its turns could run on the client that has this unnamed group.
-    pub(crate) fn check_usable_beside(&self, unnamed: &Self) -> Result<()> {
-        let problem = if !Arc::ptr_eq(&self.registry, &unnamed.registry) {
-            "belongs to another Codex"
-        } else if self.limits.max_running == 0 {
-            "has a max_running_turns of 0, so no turn could run"
-        } else {
-            return Ok(());
-        };
-        Err(Error::invalid_input(format!(
-            "the group {self:?} {problem}"
-        )))
     }
 }
 
-impl Drop for GroupShared {
+/// A name leads to its group while a handle, a thread's options or an open turn has this.
+pub(crate) struct NamedGroup {
+    pub(crate) name: Arc<str>,
+    pub(crate) shared: Arc<GroupShared>,
+    groups: Arc<Groups>,
+}
+
+impl Drop for NamedGroup {
     fn drop(&mut self) {
-        let mut groups = self.registry.0.lock();
+        let mut named = self.groups.named.lock();
         // A new group may have taken the name already.
-        if let Some(name) = &self.name
-            && groups
-                .get(name)
-                .is_some_and(|group| group.strong_count() == 0)
+        if named
+            .get(&self.name)
+            .is_some_and(|group| group.strong_count() == 0)
         {
-            groups.remove(name);
+            named.remove(&self.name);
         }
     }
 }
 
-impl fmt::Debug for GroupShared {
+impl fmt::Debug for NamedGroup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.name.as_deref().unwrap_or_default().fmt(f)
+        self.name.fmt(f)
     }
 }
 
-/// Finds the live group with a name, without keeping it alive.
-#[derive(Default)]
-struct GroupRegistry(Mutex<BTreeMap<Arc<str>, Weak<GroupShared>>>);
+/// The groups of one client.
+pub(crate) struct Groups {
+    /// Its account is the client's own, which the others are charged to as well.
+    unnamed: Arc<GroupShared>,
+    named: Mutex<BTreeMap<Arc<str>, Weak<NamedGroup>>>,
+}
+
+impl Groups {
+    pub(crate) fn new(account: Account) -> Arc<Self> {
+        Arc::new(Self {
+            unnamed: GroupShared::new(None, &GroupOptions::new(), account),
+            named: Mutex::default(),
+        })
+    }
+
+    pub(crate) fn account(&self) -> &Account {
+        &self.unnamed.account
+    }
+
+    pub(crate) fn get_or_create(
+        self: &Arc<Self>,
+        name: &str,
+        options: &GroupOptions,
+    ) -> Arc<NamedGroup> {
+        let mut named = self.named.lock();
+        if let Some(group) = named.get(name).and_then(Weak::upgrade) {
+            return group;
+        }
+        let name = Arc::<str>::from(name);
+        let account = Account::new(options.token_budget, options.prior_usage)
+            .within(self.unnamed.account.clone());
+        let group = Arc::new(NamedGroup {
+            name: name.clone(),
+            shared: GroupShared::new(Some(name.clone()), options, account),
+            groups: self.clone(),
+        });
+        named.insert(name, Arc::downgrade(&group));
+        group
+    }
+
+    /// The group that a turn is to run in, unless that can start none.
+    pub(crate) fn for_new_turn(&self, group: Option<&NamedGroup>) -> Result<Arc<GroupShared>> {
+        let shared = match group {
+            Some(group) if !ptr::eq(&*group.groups, self) => {
+                return Err(Error::invalid_input(format!(
+                    "the group {group:?} belongs to another Codex"
+                )));
+            }
+            Some(group) if group.shared.limits.max_running == 0 => {
+                let message = format!(
+                    "the group {group:?} has a max_running_turns of 0, so no turn could run"
+                );
+                return Err(Error::invalid_input(message));
+            }
+            Some(group) => &group.shared,
+            None => &self.unnamed,
+        };
+        shared.account.check().map_err(Overrun::to_error)?;
+        Ok(shared.clone())
+    }
+}
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn a_dropped_group_leaves_the_registry() {
-        let unnamed = GroupShared::unnamed(Arc::new(Account::new(None, Usage::default())));
-        let groups = ["a", "a", "b"].map(|name| unnamed.named(name, &GroupOptions::new()));
-        assert_eq!(unnamed.registry.0.lock().len(), 2);
-        drop(groups);
-        assert_eq!(unnamed.registry.0.lock().len(), 0);
-        assert_eq!(Arc::strong_count(&unnamed.account), 1);
+    fn a_dropped_group_leaves_nothing() {
+        let groups = Groups::new(Account::new(None, Usage::default()));
+        let handles = ["a", "a", "b"].map(|name| groups.get_or_create(name, &GroupOptions::new()));
+        assert_eq!(groups.named.lock().len(), 2);
+        drop(handles);
+        assert_eq!(groups.named.lock().len(), 0);
+        assert_eq!(Arc::strong_count(&groups.unnamed.account), 1);
     }
 }

@@ -9,8 +9,8 @@ use crate::error::{Error, ErrorKind, FailureReason};
 /// by another process are retried; nothing else is. Once the model has produced an item, a retry
 /// resumes the thread with the continuation prompt and the same schema, so that finished work is
 /// not asked for twice. Until then it sends the original prompt. A turn gives up its slot while it
-/// waits, and a rate limit holds back every other start on the same [`Codex`](crate::Codex) for as
-/// long.
+/// waits, and a rate limit holds back every other start in its [`Group`](crate::Group), or else
+/// of the turns in none, for as long.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct RetryPolicy {
@@ -48,8 +48,8 @@ impl RetryPolicy {
         self
     }
 
-    /// Waits out a rate limit or an outage of up to this long, together with all other turns of the
-    /// [`Codex`](crate::Codex). Meanwhile no turn starts, but for one at a time that tries the
+    /// Waits out a rate limit or an outage of up to this long, together with all other turns of its
+    /// [`Group`](crate::Group), or else those in none. Meanwhile none starts, but for one at a time that tries the
     /// service, and such failures do not count toward the attempts. The turn's `timeout` still
     /// runs.
     ///

@@ -8,7 +8,7 @@ use super::overrides::{Hidden, Overrides};
 use super::values::{ApprovalPolicy, ReasoningEffort, SandboxMode, WebSearchMode};
 #[cfg(feature = "app-server")]
 use super::{ApprovalRequest, Decision, Handler, Tool};
-use crate::group::GroupShared;
+use crate::group::NamedGroup;
 use crate::protocol::Usage;
 
 /// Settings for a [`Thread`](crate::Thread). All are sent on every turn, because the CLI forgets
@@ -37,7 +37,7 @@ pub struct ThreadOptions {
     pub(crate) api_key: Option<Hidden>,
     pub(crate) overrides: Overrides,
     pub(crate) label: Option<Arc<str>>,
-    pub(crate) group: Option<Arc<GroupShared>>,
+    pub(crate) group: Option<Arc<NamedGroup>>,
     pub(crate) queue_turns: usize,
     pub(crate) keep_background_processes: bool,
     pub(crate) prior_usage: Option<PriorUsage>,

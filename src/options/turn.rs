@@ -92,8 +92,9 @@ impl TurnOptions {
     }
 
     /// Among the waiting turns of its [group](crate::Group), a higher one gets a slot first, and
-    /// equals go in order. The default is 0. It stops no running turn, and passes no earlier turn of
-    /// its own thread.
+    /// equals go in order. The default is 0. It stops no running turn. One that is
+    /// [queued](crate::ThreadOptions::queue_turns) on its thread joins the others only once the turn
+    /// before it has ended, and has passed on its slot.
     pub fn priority(mut self, priority: i32) -> Self {
         self.priority = priority;
         self

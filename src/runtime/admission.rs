@@ -67,6 +67,9 @@ impl QueueEntry {
             self.admission.0.lock().park(self.place);
             // The box keeps a turn that only waits small.
             probe = Box::pin(gate.wait()).await;
+            if probe.is_none() {
+                self.admission.0.lock().unpark(self.place);
+            }
             self.wait_for_slot().await;
         }
         probe

@@ -1,6 +1,6 @@
 //! Which turns run and which wait. It does no I/O and reads no clock.
 //!
-//! A free slot goes to the group that has the fewest, and among those to the one that was served
+//! A free slot goes to the group with the fewest running turns, and among those to the one that was served
 //! longest ago. Within a group it goes to the highest priority, and then to the turn that came first.
 
 use std::cmp::Reverse;
@@ -47,7 +47,7 @@ pub(super) struct Queue {
     /// It counts up, to tell which group was served longest ago.
     tick: u64,
     /// How many of the waiting turns count toward `max_waiting`.
-    new_turns_waiting: usize,
+    counted_waiters: usize,
     /// The turn that got a slot while no other had one, until another gets one.
     alone: Option<Position>,
     /// The shortages that have been met since the last time that nothing ran.
@@ -62,7 +62,7 @@ struct Line {
     /// toward its limit, or else all its turns would come forward one after another.
     parked: BTreeSet<Position>,
     waiting: BTreeMap<Rank, Waiter>,
-    new_turns_waiting: usize,
+    counted_waiters: usize,
     served_at: u64,
 }
 
@@ -76,7 +76,7 @@ struct Claim {
 /// The smallest is next in its group.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
-    /// A parked turn goes first, since the others may be waiting for it to try the service.
+    /// A turn that polls while it is parked is to try the service, which the others wait for.
     is_parked: Reverse<bool>,
     priority: Reverse<i32>,
     position: Position,
@@ -84,7 +84,8 @@ struct Rank {
 
 #[derive(Default)]
 struct Waiter {
-    is_new_turn: bool,
+    /// It counts toward the limits on waiting turns. One that has been accepted before does not.
+    is_counted: bool,
     waker: Option<Waker>,
 }
 
@@ -100,7 +101,7 @@ impl Queue {
             lines: BTreeMap::new(),
             claims: BTreeSet::new(),
             tick: 0,
-            new_turns_waiting: 0,
+            counted_waiters: 0,
             alone: None,
             shortages: Vec::new(),
         }
@@ -111,10 +112,10 @@ impl Queue {
         let waiting_in_group = self
             .lines
             .get(&group.id)
-            .map_or(0, |line| line.new_turns_waiting);
+            .map_or(0, |line| line.counted_waiters);
         let full = if waiting_in_group > group.max_waiting {
             Full::Group
-        } else if self.new_turns_waiting > self.max_waiting {
+        } else if self.counted_waiters > self.max_waiting {
             Full::Client
         } else {
             return Ok(place);
@@ -123,7 +124,7 @@ impl Queue {
         Err(full)
     }
 
-    pub(super) fn enter(&mut self, group: GroupLimits, priority: i32, is_new_turn: bool) -> Place {
+    pub(super) fn enter(&mut self, group: GroupLimits, priority: i32, is_counted: bool) -> Place {
         let place = Place {
             group,
             priority,
@@ -131,8 +132,8 @@ impl Queue {
         };
         self.next_position += 1;
         self.change_line(group, |line| {
-            line.new_turns_waiting += usize::from(is_new_turn);
-            line.waiter_for(place).is_new_turn = is_new_turn;
+            line.counted_waiters += usize::from(is_counted);
+            line.waiter_for(place).is_counted = is_counted;
         });
         self.fill_slots();
         place
@@ -164,6 +165,19 @@ impl Queue {
         }
     }
 
+    /// Has a parked turn wait as any other does, by its priority.
+    pub(super) fn unpark(&mut self, place: Place) {
+        self.change_line(place.group, |line| {
+            if line.parked.contains(&place.position) {
+                line.remove_waiter(line.rank_of(place));
+                line.parked.remove(&place.position);
+                line.waiter_for(place);
+            }
+        });
+        self.fill_slots();
+    }
+
+    /// The turn gives up its slot or its wait, for good unless it polls for a slot again.
     pub(super) fn leave(&mut self, place: Place) {
         let was_running = self.running.remove(&place.position);
         let now = self.next_tick();
@@ -279,11 +293,11 @@ impl Queue {
         if let Some(claim) = line.claim(self.max_running) {
             self.claims.remove(&claim);
         }
-        self.new_turns_waiting -= line.new_turns_waiting;
+        self.counted_waiters -= line.counted_waiters;
 
         let result = change(line);
 
-        self.new_turns_waiting += line.new_turns_waiting;
+        self.counted_waiters += line.counted_waiters;
         self.claims.extend(line.claim(self.max_running));
         if line.is_empty() {
             self.lines.remove(&group.id);
@@ -305,7 +319,7 @@ impl Line {
             running: 0,
             parked: BTreeSet::new(),
             waiting: BTreeMap::new(),
-            new_turns_waiting: 0,
+            counted_waiters: 0,
             served_at: now,
         }
     }
@@ -337,7 +351,7 @@ impl Line {
 
     fn remove_waiter(&mut self, rank: Rank) -> Option<Waker> {
         let waiter = self.waiting.remove(&rank)?;
-        self.new_turns_waiting -= usize::from(waiter.is_new_turn);
+        self.counted_waiters -= usize::from(waiter.is_counted);
         waiter.waker
     }
 

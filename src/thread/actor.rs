@@ -182,6 +182,7 @@ impl Publisher {
     fn publish_outcome(self, outcome: Result<Turn>) {
         // The thread is freed first, so that whoever hears of the outcome may start the next turn.
         self.thread.turn_ended();
+        self.turn.named_group.lock().take();
         self.turn
             .client
             .open_turns

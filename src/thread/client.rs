@@ -5,13 +5,13 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tracing::Span;
 
-use crate::budget::{Account, Overrun};
+use crate::budget::Account;
 use crate::delivery::{CallbackQueue, Subscribers};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gate::Probe;
-use crate::group::GroupShared;
+use crate::group::{GroupShared, Groups, NamedGroup};
 use crate::input::Input;
-use crate::options::{CodexOptions, ThreadOptions, TurnOptions};
+use crate::options::{CodexOptions, TurnOptions};
 use crate::outcome::Turn;
 use crate::runtime::{Admission, Runtime};
 use crate::transport::{Connector, PreparedTurn};
@@ -23,8 +23,7 @@ pub(crate) struct ClientShared {
     pub(crate) subscribers: Arc<Subscribers>,
     pub(crate) runtime: Arc<Runtime>,
     pub(crate) admission: Arc<Admission>,
-    /// The turns that are in no other group are in this one, which has the client's own account.
-    pub(crate) unnamed_group: Arc<GroupShared>,
+    pub(crate) groups: Arc<Groups>,
     pub(crate) connector: Connector,
 }
 
@@ -35,7 +34,7 @@ impl ClientShared {
                 "max_running_turns is 0, so no turn could run",
             ));
         }
-        let account = Arc::new(Account::new(options.token_budget, options.prior_usage));
+        let account = Account::new(options.token_budget, options.prior_usage);
         let (connector, watchdog) = Connector::start(&options)?;
         let runtime = Runtime::start(watchdog).map_err(Error::cannot_start_helpers)?;
         let admission = Admission::new(options.max_running_turns, options.max_waiting_turns);
@@ -45,17 +44,9 @@ impl ClientShared {
             subscribers: Arc::default(),
             runtime: Arc::new(runtime),
             admission: Arc::new(admission),
-            unnamed_group: GroupShared::unnamed(account),
+            groups: Groups::new(account),
             connector,
         })
-    }
-
-    /// The group that a thread with these options is in, unless it may start no turn.
-    pub(crate) fn group_for(&self, options: &ThreadOptions) -> Result<Arc<GroupShared>> {
-        let group = options.group.as_ref().unwrap_or(&self.unnamed_group);
-        group.check_usable_beside(&self.unnamed_group)?;
-        group.account.check().map_err(Overrun::to_error)?;
-        Ok(group.clone())
     }
 }
 
@@ -63,10 +54,13 @@ impl ClientShared {
 pub(super) struct AcceptedTurn {
     pub(super) client: Arc<ClientShared>,
     pub(super) group: Arc<GroupShared>,
+    /// It is let go of before the outcome is published, so that whoever has that finds the name free.
+    pub(super) named_group: Mutex<Option<Arc<NamedGroup>>>,
     pub(super) shared: Arc<TurnShared>,
     pub(super) input: Arc<Input>,
     pub(super) prepared: PreparedTurn,
-    pub(super) thread_options: Arc<ThreadOptions>,
+    pub(super) is_ephemeral: bool,
+    pub(super) keep_background_processes: bool,
     pub(super) options: TurnOptions,
     pub(super) callbacks: Option<Arc<CallbackQueue>>,
     pub(super) span: Span,

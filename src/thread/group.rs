@@ -4,14 +4,14 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::client::ClientShared;
-use crate::group::{GroupOptions, GroupShared};
+use crate::group::{GroupOptions, NamedGroup};
 use crate::options::ThreadOptions;
 use crate::outcome::Spend;
 
 /// Threads that share limits, a budget and a rate-limit hold, such as those of one tenant. Get one
 /// from [`Codex::group`](crate::Codex::group). Cheap to clone.
 ///
-/// A free slot goes to the group that has the fewest, and the threads that are in none count as one
+/// A free slot goes to the group with the fewest running turns, and the threads that are in none count as one
 /// group. A rate limit or an outage that one group meets holds back no other.
 ///
 /// Dropping it cancels nothing. Once its handles, threads and turns are gone, nothing of it is
@@ -19,31 +19,33 @@ use crate::outcome::Spend;
 #[derive(Clone)]
 pub struct Group {
     client: Arc<ClientShared>,
-    shared: Arc<GroupShared>,
+    named: Arc<NamedGroup>,
 }
 
 impl Group {
     pub(crate) fn open(client: &Arc<ClientShared>, name: &str, options: &GroupOptions) -> Self {
         Self {
             client: client.clone(),
-            shared: client.unnamed_group.named(name, options),
+            named: client.groups.get_or_create(name, options),
         }
     }
 
     /// Its name.
     pub fn name(&self) -> &str {
-        self.shared.name.as_deref().unwrap_or_default()
+        &self.named.name
     }
 
     /// What its turns have used, with its [`prior_usage`](GroupOptions::prior_usage).
     pub fn spend(&self) -> Spend {
-        self.shared.account.spend()
+        self.named.shared.account.spend()
     }
 
     /// Cancels its running and waiting turns, and returns at once. Later turns run as usual. Its
     /// cost grows with the number of the client's open turns.
     pub fn cancel(&self) {
-        self.client.open_turns.cancel_group(self.shared.limits.id);
+        self.client
+            .open_turns
+            .cancel_group(self.named.shared.limits.id);
     }
 }
 
@@ -56,7 +58,7 @@ impl fmt::Debug for Group {
 impl ThreadOptions {
     /// The group that its turns are in. It must be of the same [`Codex`](crate::Codex).
     pub fn group(mut self, group: &Group) -> Self {
-        self.group = Some(group.shared.clone());
+        self.group = Some(group.named.clone());
         self
     }
 }

@@ -113,7 +113,7 @@ impl Thread {
     ) -> Result<TurnHandle> {
         let client = &self.client;
         client.open_turns.check_not_shut_down()?;
-        let group = client.group_for(&self.options)?;
+        let group = client.groups.for_new_turn(self.options.group.as_deref())?;
         self.shared.origin.check()?;
         check_turn_options(&options)?;
         let input = input.into().into_checked()?;
@@ -137,18 +137,21 @@ impl Thread {
             let turn = turn.clone();
             move || turn.cancel(StopReason::CallbackPanicked)
         };
-        self.shared.submit(Arc::new(AcceptedTurn {
+        let accepted = Arc::new(AcceptedTurn {
             client: client.clone(),
             group,
+            named_group: Mutex::new(self.options.group.clone()),
             shared: turn.clone(),
             input: Arc::new(input),
             prepared,
-            thread_options: self.options.clone(),
+            is_ephemeral: self.options.is_ephemeral(),
+            keep_background_processes: self.options.keep_background_processes,
             options,
             callbacks: CallbackQueue::new(callbacks, client.runtime.callback_pool(), on_panic),
             span,
             probe: Mutex::new(None),
-        }))?;
+        });
+        self.shared.submit(accepted, self.options.queue_turns)?;
         Ok(TurnHandle::new(turn))
     }
 

@@ -242,7 +242,7 @@ impl TurnRunner {
             input: self.next_input(),
             meter: self.thread.meter.clone(),
             source_meter: self.thread.source_meter(),
-            keep_background_processes: turn.thread_options.keep_background_processes,
+            keep_background_processes: turn.keep_background_processes,
             is_alone,
             #[cfg(feature = "app-server")]
             account: turn.group.account.clone(),

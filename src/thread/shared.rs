@@ -101,9 +101,13 @@ impl ThreadShared {
     }
 
     /// A turn is accepted or refused here, not in the actor, so that the caller knows at once.
-    pub(super) fn submit(self: &Arc<Self>, turn: Arc<AcceptedTurn>) -> Result<()> {
+    pub(super) fn submit(
+        self: &Arc<Self>,
+        turn: Arc<AcceptedTurn>,
+        queue_turns: usize,
+    ) -> Result<()> {
         let mut open_turn_count = self.open_turn_count.lock();
-        if *open_turn_count > turn.thread_options.queue_turns {
+        if *open_turn_count > queue_turns {
             let message = "the thread is busy with another turn: \
                            wait for it, or raise ThreadOptions::queue_turns";
             return Err(Error::new(ErrorKind::Busy, message));
@@ -129,7 +133,7 @@ impl ThreadShared {
 
     /// A thread that the CLI has saved before stays saved, whatever a later turn's options say.
     pub(super) fn is_ephemeral(&self, turn: &AcceptedTurn) -> bool {
-        turn.thread_options.is_ephemeral() && !matches!(self.origin, ThreadTarget::Resume(_))
+        turn.is_ephemeral && !matches!(self.origin, ThreadTarget::Resume(_))
     }
 
     pub(super) fn turn_ended(&self) {

@@ -7,7 +7,6 @@ use codex_supervisor::{
 };
 
 use crate::rig::{Rig, assert_error, hanging, run, start, start_with, started};
-use crate::support::wait_until;
 
 fn thread_in(rig: &Rig, group: &Group) -> Thread {
     rig.codex.start_thread(ThreadOptions::new().group(group))
@@ -90,9 +89,7 @@ fn a_group_has_its_own_budget_within_the_clients_until_it_is_dropped() {
 
         drop(group);
         let open = || rig.codex.group("tenant", GroupOptions::new());
-        wait_until("the group is gone", || {
-            open().spend().usage == Usage::default()
-        });
+        assert_eq!(open().spend().usage, Usage::default());
         run(&thread_in(&rig, &open()), "three").unwrap();
         let refused = run(&thread_in(&rig, &open()), "four");
         assert_error(refused, ErrorKind::BudgetExceeded, "the budget of 300");

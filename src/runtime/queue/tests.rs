@@ -69,6 +69,15 @@ fn a_parked_turn_lends_its_slot_only_to_other_groups_and_is_the_next_of_its_own(
 }
 
 #[test]
+fn a_higher_priority_that_came_during_a_hold_goes_first_after_it() {
+    let (mut queue, places) = queue_of(2, 1);
+    queue.park(places[0]);
+    queue.enter(group(0, usize::MAX), 9, true);
+    queue.unpark(places[0]);
+    assert_eq!(running(&queue), [2]);
+}
+
+#[test]
 fn a_turn_that_comes_back_is_next() {
     let (mut queue, places) = queue_of(4, 1);
     queue.leave(places[0]);
@@ -114,15 +123,15 @@ fn turns_that_failed_beside_each_other_each_get_a_try_alone() {
 }
 
 fn assert_invariants(queue: &Queue, running_before: usize) {
-    let mut new_turns = 0;
+    let mut counted = 0;
     for line in queue.lines.values() {
         let waiters = line.waiting.values();
-        let own = waiters.filter(|waiter| waiter.is_new_turn).count();
-        assert!(own == line.new_turns_waiting && own <= line.limits.max_waiting);
+        let own = waiters.filter(|waiter| waiter.is_counted).count();
+        assert!(own == line.counted_waiters && own <= line.limits.max_waiting);
         assert!(line.running + line.parked.len() <= line.limits.max_running);
-        new_turns += own;
+        counted += own;
     }
-    assert!(new_turns == queue.new_turns_waiting && new_turns <= queue.max_waiting);
+    assert!(counted == queue.counted_waiters && counted <= queue.max_waiting);
 
     let lines = queue.lines.values();
     assert_eq!(
@@ -150,12 +159,13 @@ fn whatever_happens_the_limits_hold_every_turn_is_served_and_nothing_is_kept() {
         for _ in 0..100 {
             let running_before = queue.running.len();
             let index = rng.usize(..places.len());
-            match rng.u8(..12) {
+            match rng.u8(..13) {
                 0..4 => places.extend(queue.try_enter(groups[rng.usize(..3)], rng.i32(-1..2))),
                 4..7 => queue.leave(places[index]),
                 7 => drop(queue.requeue_after_shortage(places[index], Shortage::Memory)),
                 8 => queue.park(places[index]),
                 9 => queue.set_max_running(rng.usize(..5)),
+                10 => queue.unpark(places[index]),
                 _ => drop(queue.poll_slot(places[index], Waker::noop())),
             }
             assert_invariants(&queue, running_before);

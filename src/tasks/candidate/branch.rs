@@ -33,7 +33,8 @@ impl Candidate<'_> {
             return Ok(());
         };
         // The turn would be refused too, but only after a set-up that was all in vain.
-        self.run.codex.client.group_for(&self.options)?;
+        let groups = &self.run.codex.client.groups;
+        groups.for_new_turn(self.options.group.as_deref())?;
         self.open(&worktree).await?;
         if !self.checkpoint.has_edits {
             self.checkpoint.has_edits = true;
