@@ -39,22 +39,32 @@ pub(super) fn added_tasks(
     options: &RunOptions,
 ) -> Result<Vec<Task>> {
     let listed: HashSet<_> = listed.iter().map(Task::name).collect();
+    let mut rows = state.journal().added_tasks()?;
+    rows.retain(|(name, _)| !listed.contains(name.as_str()));
+    // What an added task needed may be gone by now. Once it has ended, that must stop no later run.
+    let refuse_unless_ended = |name: &str, problem: String| match state.result(name)?.status {
+        TaskStatus::Completed | TaskStatus::Cancelled => Ok(()),
+        _ => bail!(
+            "the added task {name:?}: {problem}\nCancel it, or put a task of that name in the list."
+        ),
+    };
+
     let mut tasks = Vec::new();
-    for (name, row) in state.journal().added_tasks()? {
-        if listed.contains(name.as_str()) {
-            continue;
-        }
-        match options.reader.task_of_row(&row) {
+    for (name, row) in &rows {
+        match options.reader.task_of_row(row) {
             Ok(task) => tasks.push(task),
-            // Its folder may be gone, which must not keep every later run from starting.
-            Err(_)
-                if matches!(
-                    state.result(&name)?.status,
-                    TaskStatus::Completed | TaskStatus::Cancelled
-                ) => {}
-            Err(problem) => bail!(
-                "the added task {name:?}: {problem:#}\nCancel it, or put a task of that name in the list."
-            ),
+            Err(problem) => refuse_unless_ended(name, format!("{problem:#}"))?,
+        }
+    }
+    let added: HashSet<_> = tasks.iter().map(|task| task.name.clone()).collect();
+    let is_known = |name: &String| listed.contains(name.as_str()) || added.contains(name);
+    for task in &mut tasks {
+        if let Some(name) = task.after.iter().find(|name| !is_known(name)) {
+            refuse_unless_ended(
+                &task.name,
+                format!("it comes after {name:?}, which has left the list"),
+            )?;
+            task.after.retain(is_known);
         }
     }
     Ok(tasks)
@@ -93,7 +103,7 @@ pub(super) fn compare_with_earlier_runs(
             .insert(task.name.clone(), state.result_of(&record)?.status);
         let checkpoint = Checkpoint::of(&record);
         let orders = Orders::of(&record);
-        let starts_again = orders.redos > checkpoint.redos;
+        let starts_again = orders.redos > checkpoint.taken_orders.redos;
         if !record.orders.is_null() {
             earlier.orders.insert(index, orders);
         }

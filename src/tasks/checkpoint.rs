@@ -29,12 +29,9 @@ pub(super) struct Checkpoint {
     pub(super) candidates: Option<usize>,
     /// The position of the candidate that passed first.
     pub(super) winner: Option<usize>,
-    /// How many of the redos in its orders have been begun.
-    pub(super) redos: u32,
-    /// How many of the thread's turns came before the last of those.
+    pub(super) taken_orders: TakenOrders,
+    /// How many of the thread's turns came before the last redo.
     pub(super) turns_before_redo: usize,
-    /// How many of the messages in its orders a run has set out to send.
-    pub(super) seen_messages: usize,
     pub(super) timeline: Timeline,
 }
 
@@ -50,7 +47,7 @@ impl Checkpoint {
             branch: self.branch.take(),
             candidates: self.candidates,
             timeline: std::mem::take(&mut self.timeline),
-            redos,
+            taken_orders: TakenOrders { redos, messages: 0 },
             turns_before_redo: turns,
             ..Self::default()
         };
@@ -66,6 +63,13 @@ impl Checkpoint {
     pub(super) fn count_rounds_anew(&mut self) {
         self.first_counted_round = self.rounds.len();
     }
+}
+
+/// How many of a task's orders a run has set out to carry out. Messages count from the last redo.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub(super) struct TakenOrders {
+    pub(super) redos: u32,
+    pub(super) messages: usize,
 }
 
 /// What has been committed of a task's work.

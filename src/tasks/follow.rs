@@ -29,6 +29,8 @@ pub enum LogEntry {
     },
     /// What the CLI has reported.
     Event(Event),
+    /// A prompt that was sent into a running turn.
+    Steered(String),
     /// One run of the check.
     Check(CheckResult),
     /// The last entry.
@@ -46,6 +48,7 @@ impl StateReader {
             ready: VecDeque::new(),
             last_events: HashMap::new(),
             shown_rounds: HashMap::new(),
+            shown_steered_prompts: 0,
             present_turn: None,
             has_ended: false,
         }
@@ -62,6 +65,7 @@ struct Follower {
     last_events: HashMap<TurnPlace, i64>,
     /// By a thread's name and its number of redos, each of which begins the rounds anew.
     shown_rounds: HashMap<(String, u32), usize>,
+    shown_steered_prompts: usize,
     present_turn: Option<TurnPlace>,
     has_ended: bool,
 }
@@ -89,6 +93,10 @@ impl Follower {
         for thread in self.state.threads(&self.name)? {
             self.read_thread(&thread)?;
         }
+        let prompts = self.state.steered_prompts(&self.name)?;
+        let shown = std::mem::replace(&mut self.shown_steered_prompts, prompts.len());
+        self.ready
+            .extend(prompts.into_iter().skip(shown).map(LogEntry::Steered));
         if !self.ready.is_empty() {
             return Ok(());
         }
@@ -144,7 +152,7 @@ impl Follower {
     fn read_rounds(&mut self, thread: &str, checkpoint: &Checkpoint, up_to: usize) {
         let shown = self
             .shown_rounds
-            .entry((thread.to_owned(), checkpoint.redos))
+            .entry((thread.to_owned(), checkpoint.taken_orders.redos))
             .or_default();
         while *shown < up_to.min(checkpoint.rounds.len()) && self.ready.len() < MAX_READY {
             self.ready.push_back(LogEntry::Check(CheckResult::of(

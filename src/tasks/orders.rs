@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::checkpoint::Checkpoint;
+use super::checkpoint::TakenOrders;
 use super::result::TaskStatus;
 use crate::Input;
 use crate::journal::{Edit, ThreadRecord};
@@ -122,9 +122,22 @@ impl Orders {
             .map(|(number, message)| (format!("send-{number}"), message.prompt.as_str()))
     }
 
+    /// What a run has taken once it has taken them all.
+    pub(super) fn all(&self) -> TakenOrders {
+        TakenOrders {
+            redos: self.redos,
+            messages: self.turns().count(),
+        }
+    }
+
     /// Whether there is work in them that no run has begun.
-    pub(super) fn are_ahead_of(&self, checkpoint: &Checkpoint) -> bool {
-        self.redos > checkpoint.redos || self.turns().count() > checkpoint.seen_messages
+    pub(super) fn are_ahead_of(&self, taken: TakenOrders) -> bool {
+        self.all() > taken
+    }
+
+    pub(super) fn steered_prompts(&self) -> impl Iterator<Item = &str> {
+        let steered = self.messages.iter().filter(|message| message.was_steered);
+        steered.map(|message| message.prompt.as_str())
     }
 }
 

@@ -44,8 +44,10 @@ pub(super) async fn run_candidates(job: &Job, permission: Permission) -> Result<
     }
 
     let repository = job.site.as_ref().map(|site| &site.repository);
-    race.take_orders().await?;
-    let mut outcome = race.follow_branch().await;
+    let mut outcome = race.take_orders().await;
+    if outcome.is_ok() {
+        outcome = race.follow_branch().await;
+    }
     if outcome.is_err() {
         race.permission = Permission::LookUp;
     }
@@ -53,6 +55,10 @@ pub(super) async fn run_candidates(job: &Job, permission: Permission) -> Result<
     let mut ends = race.run().await?;
     let results: Vec<_> = ends.iter().map(|(end, _)| end.result.clone()).collect();
     let (mut end, kept) = ends.swap_remove(race.position_to_keep(&ends));
+    if end.taken_orders > race.checkpoint.taken_orders {
+        race.checkpoint.taken_orders = end.taken_orders;
+        race.thread.store_checkpoint(&race.checkpoint).await?;
+    }
     let result = &mut end.result;
     result.name.clone_from(&task.name);
     result.is_from_this_run |=
@@ -81,15 +87,18 @@ impl Race<'_> {
     /// The candidates carry them out. A prompt is for the winner if there is one, and a redo for all.
     async fn take_orders(&mut self) -> Result<()> {
         let orders = self.job.orders.lock().clone();
-        if self.permission != Permission::Run || !orders.are_ahead_of(&self.checkpoint) {
+        if self.permission != Permission::Run || !orders.are_ahead_of(self.checkpoint.taken_orders)
+        {
             return Ok(());
         }
         self.has_new_orders = true;
-        if orders.redos > self.checkpoint.redos {
+        if orders.redos > self.checkpoint.taken_orders.redos {
+            if let (Some(site), Some(branch)) = (&self.job.site, &self.checkpoint.branch) {
+                site.repository.prepare_to_set_back(branch).await?;
+            }
             self.checkpoint.winner = None;
         }
-        self.checkpoint.redos = orders.redos;
-        self.checkpoint.seen_messages = orders.turns().count();
+        self.checkpoint.taken_orders = orders.all();
         self.thread
             .store_result(&TaskResult::pending(&self.job.task.name))
             .await?;

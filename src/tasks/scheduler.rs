@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
+use super::checkpoint::TakenOrders;
 use super::fault::SharedFault;
 use super::graph::Graph;
 use super::result::{TaskResult, TaskStatus};
@@ -53,6 +54,7 @@ pub(super) struct TaskEnd {
     /// It is pending if the task had more to do, and no permission.
     pub(super) result: TaskResult,
     pub(super) fault: Option<SharedFault>,
+    pub(super) taken_orders: TakenOrders,
 }
 
 impl TaskEnd {
@@ -60,6 +62,7 @@ impl TaskEnd {
         Self {
             result: TaskResult::pending(name),
             fault: None,
+            taken_orders: TakenOrders::default(),
         }
     }
 }
@@ -188,10 +191,15 @@ impl Scheduler {
     }
 
     /// Has a task that is not at work start once more, and so too those that were left because of it.
-    pub(super) fn reopen(&mut self, index: usize) {
+    /// Returns those of them all that had been skipped.
+    pub(super) fn reopen(&mut self, index: usize) -> Vec<usize> {
+        let mut skipped = Vec::new();
         self.cancelled.remove(&index);
         let mut to_reopen = vec![index];
         while let Some(index) = to_reopen.pop() {
+            if self.status_of(index) == Some(TaskStatus::Skipped) {
+                skipped.push(index);
+            }
             self.set_state(index, State::Waiting);
             let was_left = |later: &&usize| {
                 matches!(
@@ -201,6 +209,7 @@ impl Scheduler {
             };
             to_reopen.extend(self.graph.dependents[index].iter().filter(was_left));
         }
+        skipped
     }
 
     /// Has a task that is not at work start at once, so that it can end as cancelled.

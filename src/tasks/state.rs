@@ -85,6 +85,17 @@ impl StateReader {
         self.candidates_of(&record)
     }
 
+    /// The prompts that were [sent](super::Controller::send) into the task's running turns since it
+    /// last started. Those that got a turn of their own are with its [`threads`](Self::threads).
+    ///
+    /// # Errors
+    ///
+    /// As [`result`](Self::result).
+    pub fn steered_prompts(&self, name: &str) -> Result<Vec<String>> {
+        let orders = Orders::of(&self.record(name)?);
+        Ok(orders.steered_prompts().map(str::to_owned).collect())
+    }
+
     /// What the task has committed, as a patch. The work of the tasks before it is left out. These
     /// are an agent's bytes, which are not safe to show on a terminal.
     ///
@@ -106,9 +117,13 @@ impl StateReader {
         let orders = Orders::of(record);
         // The orders of a running task show once it has stopped for them.
         let is_running = result.status == TaskStatus::Running;
+        let is_skipped = result.status == TaskStatus::Skipped;
         if !is_running && orders.is_cancelled {
             result.set_cancelled();
-        } else if !is_running && orders.are_ahead_of(&Checkpoint::of(record)) {
+        } else if !is_running
+            && !is_skipped
+            && orders.are_ahead_of(Checkpoint::of(record).taken_orders)
+        {
             result.clear_ending();
         }
         result.has_left_list = self.run_record.unlisted.contains(&record.name);

@@ -233,6 +233,15 @@ fn a_server_is_steered_and_a_prompt_that_never_reaches_its_turn_gets_its_own() {
     let ran = Ran::from(run.wait_with_output().unwrap()).exits(0, "1 completed");
 
     assert_eq!(ran.column("final-response"), ["second"]);
+    for args in ["log t --state state", "log t --state state --follow"] {
+        assert_eq!(
+            cli(&rig, args)
+                .stdout
+                .matches("steered with: first")
+                .count(),
+            1
+        );
+    }
     cli(&rig, RUN).exits(0, "earlier runs: 1");
     assert_eq!(
         rig.prompts(),
@@ -435,4 +444,93 @@ fn a_log_is_followed_until_its_task_ends() {
     project
         .inspect(&["log", "c", "--follow"])
         .exits(2, "there is no task");
+}
+
+#[test]
+fn a_task_that_has_taken_its_prompt_gives_its_result_before_a_more_urgent_one_runs() {
+    let project = Project::with_tasks([task("a", WAIT)]);
+    let mut run = project.start_until_reached(&["-j", "1", "--name", "{name}"]);
+    order(&project, &["send", "a", "more"]);
+    fs::write(
+        project.rig.path("more.csv"),
+        "name,prompt,priority\nb,$ sleep 300,5",
+    )
+    .unwrap();
+    assert_eq!(order(&project, &["add", "../more.csv"]), "Added 1: b.\n");
+    project.rig.open("go");
+    let mut lines = BufReader::new(run.stdout.take().unwrap()).lines();
+    assert!(
+        lines
+            .next()
+            .unwrap()
+            .unwrap()
+            .contains(r#""final-response":"more""#)
+    );
+    project
+        .inspect(&["cancel", "a"])
+        .exits(2, "it has completed already");
+    project.kill(run);
+}
+
+#[test]
+fn an_added_task_that_has_lost_what_it_comes_after_blocks_no_run_once_it_has_ended() {
+    let project = Project::with_tasks([json!({"id": "a", "prompt": "go"})]);
+    let run = || project.run(&["--name", "{id}"]);
+    let add = |name| {
+        fs::write(
+            project.rig.path("more.jsonl"),
+            after(name, "true", "a").to_string(),
+        )
+        .unwrap();
+        order(&project, &["add", "../more.jsonl"]);
+    };
+    run().exits(0, "");
+    add("done");
+    run().exits(0, "2 completed");
+    add("late");
+    project.set_tasks([json!({"id": "b", "prompt": "go"})]);
+    run().exits(
+        2,
+        r#"the added task "late": it comes after "a", which has left the list"#,
+    );
+    order(&project, &["cancel", "late"]);
+    run().exits(1, "2 completed, 1 cancelled");
+}
+
+#[test]
+fn a_redo_waits_while_the_user_has_the_branch_and_says_where_that_was() {
+    for candidates in [1, 2] {
+        let project = Project::with_tasks([
+            json!({"name": "t", "prompt": "$ echo >new", "candidates": candidates}),
+        ]);
+        project.run(&[]).exits(0, "");
+        project.sh("git switch -q codex/t; git -c user.name=u -c user.email=u@localhost commit -q --allow-empty -m mine");
+        let tip = project.sh("git rev-parse HEAD");
+        order(&project, &["redo", "t"]);
+        project.run(&[]).exits(1, "the redo has to wait");
+        project.sh("git switch -q main");
+        project.run(&[]).exits(0, &format!("it was at {tip}"));
+        assert_eq!(project.sh("git rev-list --count main..codex/t"), "1");
+    }
+}
+
+#[test]
+fn a_skipped_task_is_pending_again_while_what_it_comes_after_is_redone() {
+    let project = Project::with_tasks([
+        task("a", &format!("[ -e $OUTSIDE/mended ]; {WAIT}")),
+        after("b", "true", "a"),
+        task("c", WAIT),
+    ]);
+    let run = project.start_until_reached(&[]);
+    wait_for_statuses(&project, &["failed", "skipped", "running"]);
+    order(&project, &["send", "b", "hello"]);
+    wait_for_statuses(&project, &["failed", "skipped", "running"]);
+    project.rig.open("mended");
+    order(&project, &["redo", "a"]);
+    wait_for_statuses(&project, &["running", "pending", "running"]);
+    finish(&project, run).exits(0, "3 completed");
+    assert_eq!(
+        project.inspect(&["status", "--json"]).lines()[1]["final-response"],
+        "hello"
+    );
 }

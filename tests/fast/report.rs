@@ -42,7 +42,7 @@ fn the_markup_has_the_failures_first_a_bar_for_each_step_and_only_escaped_text()
     let page = report(&finished_project());
     let places = [
         "<h3>check failed <span class=\"quiet\">× 2",
-        "<h3>exit ",
+        "<h3>the CLI exited ",
         "<svg",
         ">bad-9</button>",
         ">b-good</button>",
@@ -56,6 +56,26 @@ fn the_markup_has_the_failures_first_a_bar_for_each_step_and_only_escaped_text()
         ["<script", "<img", "\x1b", "://"].map(|text| page.matches(text).count()),
         [1, 0, 0, 0]
     );
+}
+
+#[test]
+fn a_report_replaces_an_older_one_or_goes_to_a_pipe_but_never_over_the_journal() {
+    let project = Project::with_tasks([task("some/very/long/folder/of/the/module-7.rs", "true")]);
+    project.run(&[]).exits(0, "");
+    fs::write(project.rig.path("report.html"), "old").unwrap();
+    assert!(report(&project).contains(">…folder&#x2f;of&#x2f;the&#x2f;module-7.rs</text>"));
+    assert!(
+        project
+            .inspect(&["report", "--html", "/dev/stdout"])
+            .stdout
+            .ends_with("</html>")
+    );
+    project
+        .inspect(&["report", "--html", "state/journal.sqlite"])
+        .exits(2, "belongs to the journal");
+    project
+        .inspect(&["report", "--html", "nowhere/page.html"])
+        .exits(2, "cannot write");
 }
 
 #[test]

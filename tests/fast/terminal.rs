@@ -75,7 +75,7 @@ fn the_board_shows_who_does_what_and_leaves_only_the_results_even_after_a_resize
         "110  checking",
     ]);
 
-    for (columns, shown) in [("50", "packages/billing…"), ("120", LONG_NAME)] {
+    for (columns, shown) in [("50", "…ices/rounding.rs"), ("120", LONG_NAME)] {
         terminal.tmux(&["resize-window", "-x", columns]);
         terminal.wait_for(&[shown]);
     }

@@ -138,8 +138,8 @@ impl Board {
             (_, Some(_)) => "waits for its turn",
             (_, None) => agent.latest_activity.as_deref().unwrap_or("working"),
         };
-        let name = printable(&activity.name);
-        let name = pad_str(&name, name_columns, Alignment::Left, Some("…"));
+        let name = end_of(&printable(&activity.name), name_columns);
+        let name = pad_str(&name, name_columns, Alignment::Left, None);
         let tokens = match agent
             .tokens_of_ended_turns
             .saturating_add(agent.tokens_of_turn)
@@ -152,6 +152,18 @@ impl Board {
             in_words(activity.elapsed)
         )
     }
+}
+
+/// Names that are paths differ at their ends.
+fn end_of(name: &str, columns: usize) -> String {
+    if measure_text_width(name) <= columns {
+        return name.to_owned();
+    }
+    let ends = name.char_indices().rev().map(|(start, _)| &name[start..]);
+    let longest = ends
+        .take_while(|end| measure_text_width(end) < columns)
+        .last();
+    format!("…{}", longest.unwrap_or_default())
 }
 
 /// It takes each task to last as long as usual, and as many to run at once as do now.

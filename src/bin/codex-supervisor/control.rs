@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use codex_supervisor::tasks::{Controller, Effect};
 
+use crate::describe::shortened;
 use crate::terminal::{print, tell_logs};
 
 pub(crate) fn cancel(state: &Path, name: &str) -> Result<()> {
@@ -14,9 +15,13 @@ pub(crate) fn cancel(state: &Path, name: &str) -> Result<()> {
 }
 
 pub(crate) fn add(state: &Path, list: &Path) -> Result<()> {
-    let effect = Controller::new(state).add(list);
+    let added = Controller::new(state).add(list);
     tell_logs();
-    report(effect?, "The tasks are added.")
+    let (names, effect) = added?;
+    report(
+        effect,
+        &format!("Added {}: {}.", names.len(), shortened(&names.join(", "))),
+    )
 }
 
 pub(crate) fn send(state: &Path, name: &str, prompt: String) -> Result<()> {

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufWriter, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use codex_supervisor::journal::{Reader, ThreadRecord};
 use codex_supervisor::tasks::{CheckResult, LogEntry, StateReader, TaskResult};
+use tempfile::NamedTempFile;
 
 use crate::describe;
 use crate::terminal::{print, print_json, print_patch};
@@ -72,19 +72,35 @@ pub(crate) fn diff(folder: &Path, name: &str) -> Result<()> {
     Ok(print_patch(&patch)?)
 }
 
-/// A new file is private, as the journal is whose text it holds.
+/// The page replaces a file only once it is whole. It is private, as the journal is whose text it holds.
 pub(crate) fn report(folder: &Path, path: &Path) -> Result<()> {
     let state = StateReader::open(folder)?;
     let cannot_write = || format!("cannot write {path:?}");
-    let file = File::options()
-        .write(true)
-        .create(true)
-        .truncate(true)
-        .mode(0o600)
-        .open(path);
-    let mut output = BufWriter::new(file.with_context(cannot_write)?);
+    if path.metadata().is_ok_and(|target| !target.is_file()) {
+        let device = File::options()
+            .write(true)
+            .open(path)
+            .with_context(cannot_write)?;
+        return write_report(&state, &device);
+    }
+
+    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let parent = path.parent().unwrap_or(&path);
+    let is_named_as_journal = path.file_prefix().is_some_and(|prefix| prefix == "journal");
+    ensure!(
+        !is_named_as_journal || parent != folder.canonicalize()?,
+        "{path:?} belongs to the journal"
+    );
+    let draft = NamedTempFile::new_in(parent).with_context(cannot_write)?;
+    write_report(&state, draft.as_file())?;
+    draft.persist(&path).with_context(cannot_write)?;
+    Ok(())
+}
+
+fn write_report(state: &StateReader, file: &File) -> Result<()> {
+    let mut output = BufWriter::new(file);
     state.write_report(&mut output)?;
-    output.flush().with_context(cannot_write)
+    output.flush().context("cannot write the report")
 }
 
 pub(crate) fn log(folder: &Path, name: &str, json: bool) -> Result<()> {
@@ -100,6 +116,9 @@ pub(crate) fn log(folder: &Path, name: &str, json: bool) -> Result<()> {
             print(&thread.name)?;
         }
         print_turns(state.journal(), thread)?;
+    }
+    for prompt in state.steered_prompts(name)? {
+        print_indented(&format!("steered with: {prompt}"))?;
     }
     let result = state.result(name)?;
     if let Some(check) = &result.check {
@@ -120,6 +139,7 @@ pub(crate) fn follow(folder: &Path, name: &str, json: bool) -> Result<()> {
             LogEntry::Event(event) => {
                 print_indented(&describe::in_full(&event).unwrap_or_default())?
             }
+            LogEntry::Steered(prompt) => print_indented(&format!("steered with: {prompt}"))?,
             LogEntry::Check(check) => print_check(&check)?,
             LogEntry::End(result) => print_ending(&result)?,
             _ => {}

@@ -106,7 +106,7 @@ impl Progress {
 
 fn heading_of(result: &TaskResult) -> String {
     let mut line = format!("{}: {}", result.name, result.status);
-    if !result.is_from_this_run {
+    if !result.is_from_this_run && result.status != TaskStatus::Cancelled {
         line += " in an earlier run";
     }
     if let Some(branch) = &result.branch {

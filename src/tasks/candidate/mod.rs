@@ -141,6 +141,7 @@ impl<'a> Candidate<'a> {
         let end = TaskEnd {
             fault: self.shared_fault(),
             result: self.result,
+            taken_orders: self.checkpoint.taken_orders,
         };
         Ok((end, self.checkpoint))
     }
@@ -152,7 +153,7 @@ impl<'a> Candidate<'a> {
             }
             self.begin_redo().await?;
         }
-        self.read_messages()?;
+        self.take_messages()?;
         if self.retries_failure && self.may_run {
             self.earlier_failure = self.checkpoint.failure.take();
         }
@@ -180,7 +181,7 @@ impl<'a> Candidate<'a> {
             if !self.has_new_messages() {
                 return Ok(());
             }
-            self.read_messages()?;
+            self.take_messages()?;
         }
     }
 

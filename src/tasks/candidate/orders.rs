@@ -8,22 +8,18 @@ use super::turns::step;
 
 impl Candidate<'_> {
     pub(super) fn is_to_be_redone(&self) -> bool {
-        self.job.orders.lock().redos > self.checkpoint.redos
+        self.job.orders.lock().redos > self.checkpoint.taken_orders.redos
     }
 
     /// The checkpoint comes last, so that after a crash all of this is done again.
     pub(super) async fn begin_redo(&mut self) -> Result<()> {
         let redos = self.job.orders.lock().redos;
         self.enter(Phase::Preparing).await?;
-        if let Some(change) = &self.checkpoint.change {
-            tracing::info!(
-                "{}: starting again; its work so far is the commit {}",
-                self.result.name,
-                change.commit
-            );
-        }
         if let Some(worktree) = &self.worktree {
             worktree.remove().await?;
+            if let Some(branch) = &self.checkpoint.branch {
+                worktree.repository.prepare_to_set_back(branch).await?;
+            }
         }
         self.thread.start_over().await?;
 
@@ -43,7 +39,7 @@ impl Candidate<'_> {
     }
 
     /// A prompt that is new also takes up a failure that stands in its way.
-    pub(super) fn read_messages(&mut self) -> Result<()> {
+    pub(super) fn take_messages(&mut self) -> Result<()> {
         if !self.has_new_messages() {
             return Ok(());
         }
@@ -57,10 +53,10 @@ impl Candidate<'_> {
             .turns()
             .map(to_step)
             .collect::<Result<_>>()?;
-        if self.messages.len() > self.checkpoint.seen_messages {
+        if self.messages.len() > self.checkpoint.taken_orders.messages {
             self.retries_failure = true;
             if self.may_run {
-                self.checkpoint.seen_messages = self.messages.len();
+                self.checkpoint.taken_orders.messages = self.messages.len();
             }
         }
         Ok(())

@@ -92,12 +92,13 @@ impl Controller {
 
     /// Adds the tasks of a list, as the run's [`list_reader`](super::RunOptions::list_reader) reads
     /// it. They are kept for later runs, so an `env` or `config` value that looks like a secret is
-    /// refused.
-    pub fn add(&self, list: impl AsRef<Path>) -> Result<Effect> {
+    /// refused. Returns their names.
+    pub fn add(&self, list: impl AsRef<Path>) -> Result<(Vec<String>, Effect)> {
         let rows = self
             .read_rows(list.as_ref())
             .map_err(Error::from_internal)?;
-        self.give(&Command::Add(rows))
+        let names = rows.iter().map(|(name, _)| name.clone()).collect();
+        Ok((names, self.give(&Command::Add(rows))?))
     }
 
     /// Changes how many tasks and turns run at once, for this run. None is stopped for it.
@@ -163,7 +164,7 @@ impl Controller {
     fn pause(&self, began: Instant) -> anyhow::Result<()> {
         ensure!(
             began.elapsed() < START_OR_END_LIMIT,
-            "a process has {:?} open but takes no commands, perhaps as it is of another release",
+            "a process has {:?} open but takes no commands, as it is of another release or could not make its socket",
             self.folder
         );
         thread::sleep(RETRY_PAUSE);

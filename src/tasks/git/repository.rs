@@ -78,6 +78,21 @@ impl Repository {
         git.run(&self.programs).await.map(drop)
     }
 
+    /// Fails if Git would refuse to move the branch. Otherwise it says where the branch is now.
+    pub(in crate::tasks) async fn prepare_to_set_back(&self, branch: &str) -> Result<()> {
+        let Some(tip) = self.tip_of(branch).await? else {
+            return Ok(());
+        };
+        self.set_branch(branch, &tip, true).await.map_err(|cause| {
+            Error::new(
+                ErrorKind::Git,
+                format!("the redo has to wait until its branch can be set back: {cause}"),
+            )
+        })?;
+        tracing::info!("{branch} is set back for a redo; it was at {tip}");
+        Ok(())
+    }
+
     /// Removes what a Git that was killed while it moved this branch has left.
     pub(in crate::tasks) fn unlock_branch(&self, branch: &str) {
         let _ = std::fs::remove_file(self.git_dir.join(full_name(branch) + ".lock"));

@@ -25,15 +25,23 @@ const SECRET_NAME_PARTS: [&str; 8] = [
     "secret",
     "token",
 ];
-const SECRET_VALUE_STARTS: [&str; 8] = [
+const SECRET_VALUE_STARTS: [&str; 16] = [
     "-----BEGIN",
+    "AIza",
+    "AKIA",
     "Bearer ",
     "eyJ",
+    "gho_",
     "ghp_",
+    "ghs_",
     "github_pat_",
     "glpat-",
+    "hf_",
+    "npm_",
     "sk-",
+    "sk_",
     "xoxb-",
+    "xoxp-",
 ];
 
 /// As much of a run's reader as it takes to read more rows for it.
@@ -171,7 +179,7 @@ fn find_secret<'a>(name: &'a str, value: &'a Value) -> Option<&'a str> {
 }
 
 fn is_secret(name: &str, text: &str) -> bool {
-    let name = name.to_lowercase();
+    let name = name.to_lowercase().replace("author_", "");
     let host = text
         .split_once("://")
         .and_then(|(_, rest)| rest.split('/').next());
@@ -179,5 +187,6 @@ fn is_secret(name: &str, text: &str) -> bool {
         || SECRET_VALUE_STARTS
             .iter()
             .any(|start| text.starts_with(start))
+        || text.to_lowercase().contains("password=")
         || host.is_some_and(|host| host.contains('@'))
 }

@@ -185,6 +185,10 @@ impl<'a> ListBuilder<'a> {
     }
 
     pub(super) fn check_columns(&self, columns: &[String]) -> Result<()> {
+        // Added rows may have keys in place of some templates, so each is left to be checked by itself.
+        if self.addition.is_some() {
+            return Ok(());
+        }
         self.templates
             .check_columns(columns)
             .context(self.source.to_owned())
@@ -273,7 +277,13 @@ impl<'a> ListBuilder<'a> {
                 tracing::warn!("{}: {doubt}", self.source);
             }
         }
+        let has_columns =
+            |template: &Template| template.columns().all(|name| columns.contains_key(name));
         let name = match (&templates.name, keys.name.take()) {
+            // An added row need not have the columns of the run's own list.
+            (Some(template), Some(name)) if self.addition.is_some() && !has_columns(template) => {
+                name
+            }
             (Some(template), _) => self.expand(template, &columns, None)?,
             (None, Some(name)) => name,
             (None, None) => self.default_name(),
@@ -367,9 +377,13 @@ impl<'a> ListBuilder<'a> {
                 template.flag
             );
         }
-        let expanded = template
+        let mut expanded = template
             .expand(value_of)
-            .map_err(|name| unknown_column(template, name, columns.keys()))?;
+            .map_err(|name| unknown_column(template, name, columns.keys()));
+        if self.addition.is_some() {
+            expanded = expanded.context("the flags of the latest run hold for it");
+        }
+        let expanded = expanded?;
         self.count_bytes(&expanded);
         Ok(expanded)
     }

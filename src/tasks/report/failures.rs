@@ -60,6 +60,9 @@ pub(super) fn group(tasks: &[TaskRow]) -> Vec<FailureGroup> {
 fn cause_of(result: &TaskResult) -> String {
     let name = match (result.status, result.error_reason, result.error_kind) {
         (TaskStatus::Failed, Some(reason), _) => json!(reason),
+        (TaskStatus::Failed, None, Some(ErrorKind::Exit)) => json!("the CLI exited"),
+        (TaskStatus::Failed, None, Some(ErrorKind::Spawn)) => json!("could not start"),
+        (TaskStatus::Failed, None, Some(ErrorKind::Git)) => json!("Git failed"),
         (TaskStatus::Failed, None, Some(kind)) => json!(kind),
         (status, ..) => json!(status),
     };

@@ -95,12 +95,13 @@ impl Page {
         tasks.sort_by_key(|task| urgency(task.result.status));
         add_diffs(&mut tasks, max_text_bytes);
 
+        let folder = state.folder.canonicalize().unwrap_or_default();
         let mut counts = BTreeMap::new();
         for task in &tasks {
             *counts.entry(task.result.status).or_default() += 1;
         }
         Ok(Self {
-            folder: state.folder.display().to_string(),
+            folder: folder.file_name().unwrap_or_default().display().to_string(),
             written_at: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
             is_live: state.is_live,
             nonce: format!("{:032x}", fastrand::u128(..)),

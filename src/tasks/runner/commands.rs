@@ -11,7 +11,7 @@ use super::super::plan::AdditionPlan;
 use super::super::result::TaskStatus;
 use super::super::timeline::now_ms;
 use super::Runner;
-use super::work::Progress;
+use super::work::{self, Progress};
 use crate::journal::Edit;
 
 impl Runner {
@@ -36,7 +36,7 @@ impl Runner {
             match self.carry_out(command) {
                 Ok((effect, edits)) if is_addition => {
                     self.unstored_lists += 1;
-                    self.store(edits, Some((caller, effect)), Progress::Added);
+                    self.store(edits, Some((caller, effect)), Progress::Listed);
                 }
                 Ok((effect, edits)) => self.store(edits, Some((caller, effect)), Progress::Stored),
                 Err(refusal) => caller.answer(Err(format!("{refusal:#}"))),
@@ -116,7 +116,7 @@ impl Runner {
         let orders = entry.orders.clone();
         let added = orders.lock().add(order, status, self.record.is_ephemeral);
         added.with_context(|| format!("the task {name:?}"))?;
-        entry.has_new_order = true;
+        entry.has_unreported_order = true;
         let edits = vec![orders.lock().to_edit(name)];
 
         let is_running = self.running.contains_key(&index);
@@ -130,7 +130,7 @@ impl Runner {
         };
         match self.running.get_mut(&index) {
             Some(running) => {
-                running.must_restart = true;
+                running.has_new_order = true;
                 if !matches!(order, Order::Send { .. }) {
                     running.stop.trigger();
                 }
@@ -143,7 +143,7 @@ impl Runner {
     /// A task that an earlier run has completed stays so, even if this one has yet to look it up.
     fn status_of(&self, index: usize) -> TaskStatus {
         let entry = &self.entries[index];
-        let is_untouched = !entry.has_new_order && !self.running.contains_key(&index);
+        let is_untouched = !entry.has_unreported_order && !self.running.contains_key(&index);
         match (
             self.scheduler.status_of(index),
             self.preview.statuses.get(&entry.task.name),
@@ -161,9 +161,19 @@ impl Runner {
         }
         if entry.orders.lock().is_cancelled {
             self.scheduler.cancel(index);
-        } else {
-            self.scheduler.reopen(index);
+            return;
         }
+        let skipped = self.scheduler.reopen(index);
+        let tasks = skipped
+            .into_iter()
+            .map(|index| self.entries[index].task.clone())
+            .collect();
+        let run = self.shared.clone();
+        self.unstored_lists += 1;
+        self.work.push(Box::pin(async move {
+            work::store_as_pending(&run, tasks).await?;
+            Ok(Progress::Listed)
+        }));
     }
 
     /// Returns whether the task has a turn that can be steered. Candidates each need the prompt, so
@@ -206,7 +216,7 @@ impl Runner {
             return;
         };
         running.steering -= 1;
-        running.must_restart |= !has_arrived;
+        running.has_new_order |= !has_arrived;
         if let Some(end) = running.end.take() {
             self.task_ended(index, end);
         }

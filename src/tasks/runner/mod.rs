@@ -70,13 +70,13 @@ struct Entry {
     /// Its work, once it has ended.
     source: Option<Source>,
     /// It has been given an order since it last gave a result.
-    has_new_order: bool,
+    has_unreported_order: bool,
 }
 
 struct RunningTask {
     stop: Stop,
-    /// It may have missed an order, so it is started once more in place of giving its result.
-    must_restart: bool,
+    /// It has been given an order since it was started.
+    has_new_order: bool,
     /// How many prompts are on their way into its turn.
     steering: usize,
     /// It is kept here until the fate of those prompts is known.
@@ -140,7 +140,9 @@ impl Runner {
         }
 
         let tasks = runner.entries.iter().map(|entry| entry.task.clone());
-        let new_tasks = tasks.filter(|task| !runner.preview.statuses.contains_key(&task.name));
+        let status_of = |task: &Task| runner.preview.statuses.get(&task.name).copied();
+        let new_tasks =
+            tasks.filter(|task| matches!(status_of(task), None | Some(TaskStatus::Skipped)));
         let prepare = work::prepare(
             runner.shared.clone(),
             runner.record.clone(),
@@ -226,7 +228,7 @@ impl Runner {
             orders: Arc::default(),
             queued_at_ms,
             source: None,
-            has_new_order: false,
+            has_unreported_order: false,
         }));
     }
 
@@ -251,7 +253,7 @@ impl Runner {
         };
         let running = RunningTask {
             stop: job.stop.clone(),
-            must_restart: false,
+            has_new_order: false,
             steering: 0,
             end: None,
         };
@@ -278,6 +280,14 @@ impl Runner {
             .collect()
     }
 
+    /// Such a task is started once more, in place of giving its result.
+    fn has_missed_order(&self, index: usize, running: &RunningTask, end: &TaskEnd) -> bool {
+        let orders = self.entries[index].orders.lock();
+        let is_wanted = !orders.is_cancelled && !self.shared.interrupt.is_cancelled();
+        let was_stopped = running.stop.turns.is_cancelled();
+        is_wanted && running.has_new_order && (was_stopped || orders.are_ahead_of(end.taken_orders))
+    }
+
     fn task_ended(&mut self, index: usize, mut end: TaskEnd) {
         if let Some(running) = self.running.get_mut(&index)
             && running.steering > 0
@@ -285,11 +295,8 @@ impl Runner {
             running.end = Some(end);
             return;
         }
-        let must_restart = self
-            .running
-            .remove(&index)
-            .is_some_and(|running| running.must_restart);
-        if must_restart && !self.shared.interrupt.is_cancelled() {
+        let running = self.running.remove(&index);
+        if running.is_some_and(|running| self.has_missed_order(index, &running, &end)) {
             self.queue_again(index);
             return;
         }
@@ -299,7 +306,7 @@ impl Runner {
             end.result.set_cancelled();
             end.fault = None;
         }
-        end.result.is_from_this_run |= std::mem::take(&mut entry.has_new_order);
+        end.result.is_from_this_run |= std::mem::take(&mut entry.has_unreported_order);
         if let (Some(branch), Some(commit)) = (end.result.branch.clone(), end.result.commit.clone())
         {
             entry.source = Some(Source { branch, commit });
@@ -336,7 +343,7 @@ impl Stream for Runner {
                     self.unstored_lists -= 1;
                     self.listen();
                 }
-                Ok(Progress::Added) => self.unstored_lists -= 1,
+                Ok(Progress::Listed) => self.unstored_lists -= 1,
                 Ok(Progress::Stored) => {}
                 Ok(Progress::Steered {
                     index,

@@ -21,8 +21,8 @@ const QUERIES_AT_ONCE: usize = 256;
 pub(super) enum Progress {
     /// The journal knows every task of the list.
     Prepared,
-    /// The journal knows the tasks of one `add`.
-    Added,
+    /// The journal knows of tasks that have been added, or are no longer skipped.
+    Listed,
     /// The journal has a change to a task's orders.
     Stored,
     Steered {
@@ -35,7 +35,7 @@ pub(super) enum Progress {
     Settled(TaskResult),
 }
 
-/// Storing the new tasks lets `status` show those that have not begun.
+/// Storing the tasks that have yet to begin lets `status` show them.
 pub(super) async fn prepare(
     run: Arc<RunShared>,
     record: RunRecord,
@@ -45,16 +45,21 @@ pub(super) async fn prepare(
         return Ok(Progress::Prepared);
     };
     journal.store(Edit::RunRecord(json!(record))).await?;
+    store_as_pending(&run, new_tasks).await?;
+    Ok(Progress::Prepared)
+}
+
+/// For tasks that are new, or that were skipped and may run after all.
+pub(super) async fn store_as_pending(run: &RunShared, tasks: Vec<Arc<Task>>) -> Result<()> {
     let store = |task: Arc<Task>| {
         let thread = run.record_of(&task.name);
         async move { thread.store_result(&TaskResult::pending(&task.name)).await }
     };
-    stream::iter(new_tasks)
+    stream::iter(tasks)
         .map(store)
         .buffered(QUERIES_AT_ONCE)
-        .try_collect::<()>()
-        .await?;
-    Ok(Progress::Prepared)
+        .try_collect()
+        .await
 }
 
 pub(super) async fn run_task(

@@ -24,7 +24,7 @@ fn ended(status: TaskStatus) -> TaskEnd {
     };
     TaskEnd {
         result,
-        fault: None,
+        ..TaskEnd::pending("")
     }
 }
 
@@ -196,7 +196,7 @@ fn whatever_is_cancelled_and_reopened_no_task_runs_early_or_stays_skipped_for_no
             if step < 20 && running.iter().all(|start| start.index != index) {
                 match rng.u8(..4) {
                     0 => scheduler.cancel(index),
-                    1 => scheduler.reopen(index),
+                    1 => drop(scheduler.reopen(index)),
                     _ => {}
                 }
             }
