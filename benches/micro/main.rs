@@ -7,7 +7,9 @@ mod protocol;
 #[path = "../../src/transport/exec/wire/mod.rs"]
 mod wire;
 
-use codex_supervisor::{Callbacks, Codex, CodexOptions, GroupOptions, ThreadOptions, TurnOptions, WhenSlow};
+use codex_supervisor::{
+    Callbacks, Codex, CodexOptions, GroupOptions, ThreadOptions, TurnOptions, WhenSlow,
+};
 use codex_supervisor_benches::{MODE, lines};
 use divan::Bencher;
 use divan::counter::ItemsCount;
@@ -45,7 +47,9 @@ fn admit(bencher: Bencher, waiting: i32) {
         let group = codex.group((number % 10).to_string(), GroupOptions::new());
         let thread = codex.start_thread(ThreadOptions::new().group(&group));
         let options = TurnOptions::new().priority(number / 10 % 5);
-        thread.run_streamed("go", options, Callbacks::new()).unwrap()
+        thread
+            .run_streamed("go", options, Callbacks::new())
+            .unwrap()
     };
     let _backlog: Vec<_> = (0..waiting).map(submit).collect();
     bencher.bench_local(|| {
