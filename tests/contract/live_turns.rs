@@ -178,6 +178,29 @@ async fn failed_and_cancelled_turns_are_counted() {
     assert_eq!(rig.model.billed().total_tokens(), 2 * TOKENS_PER_RESPONSE);
     assert_eq!(
         (thread.spend().usage, thread.spend().unmetered),
+        (rig.model.billed(), 1)
+    );
+}
+
+#[tokio::test]
+async fn a_turn_that_is_cancelled_during_a_command_has_a_known_cost() {
+    let rig = Rig::new();
+    let thread = rig.thread();
+    let mut deliveries = thread.events(WhenSlow::Wait);
+    let turn = start(&thread, "run sleep 300");
+    let is_start = |event: &Event| matches!(event, Event::ItemStarted { .. });
+    while !deliveries
+        .recv()
+        .await
+        .unwrap()
+        .events()
+        .iter()
+        .any(is_start)
+    {}
+    turn.cancel();
+    turn.await.unwrap_err();
+    assert_eq!(
+        (thread.spend().usage, thread.spend().unmetered),
         (rig.model.billed(), 0)
     );
 }

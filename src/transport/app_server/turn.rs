@@ -46,6 +46,8 @@ pub(super) struct LiveTurn {
     id: String,
     has_prompt: bool,
     has_ended: bool,
+    /// The model may be at a response. If that is cut off, it can be billed and is never reported.
+    may_be_responding: bool,
     usage: Usage,
     sub_agent_meters: HashMap<String, Meter>,
     overrun: Option<Overrun>,
@@ -77,6 +79,7 @@ impl LiveTurn {
             id: String::new(),
             has_prompt: false,
             has_ended: false,
+            may_be_responding: false,
             usage: Usage::default(),
             sub_agent_meters: HashMap::new(),
             overrun: None,
@@ -269,6 +272,12 @@ impl LiveTurn {
         } else {
             Latest::Other
         };
+        let is_text = matches!(
+            text(&item["type"]).as_str(),
+            "userMessage" | "agentMessage" | "reasoning"
+        );
+        let awaits_call = method == "item/started" && !is_text;
+        self.may_be_responding = !awaits_call;
         if item["type"] == "userMessage" {
             self.has_prompt = true;
             let id = text(&item["clientId"]);
@@ -295,6 +304,7 @@ impl LiveTurn {
 
     fn complete(&mut self, turn: &Value, total: Usage) {
         self.has_ended = true;
+        self.may_be_responding &= turn["status"] == "interrupted";
         if let Some(event) = self.translator.complete_plan() {
             self.emit(event);
         }
@@ -354,7 +364,7 @@ impl LiveTurn {
         let cost = Cost {
             usage: Some(self.usage),
             follows_unknown: false,
-            is_partial: !self.id.is_empty() && !self.has_ended,
+            is_partial: self.may_be_responding || (!self.id.is_empty() && !self.has_ended),
             is_charged: true,
         };
         let mut end = AttemptEnd {
