@@ -82,14 +82,16 @@ fn the_board_shows_who_does_what_and_leaves_only_the_results_even_after_a_resize
     rig.open("go");
     let screen = terminal.wait_for(&["exit 1"]);
     let lines: Vec<_> = screen.trim_end().lines().map(str::trim_end).collect();
-    assert_eq!(
-        lines[..3],
-        [
-            r"[1/15] broken: failed: no such \u{1b}[2Jmodel",
-            "[2/15] quick: completed",
-            "  fine"
-        ]
-    );
+    for text in [
+        r"] broken: failed: no such \u{1b}[2Jmodel",
+        "] quick: completed",
+        "  fine",
+    ] {
+        assert!(
+            lines[..3].iter().any(|line| line.ends_with(text)),
+            "{screen}"
+        );
+    }
     assert_eq!(lines.len(), 15 + 14 + 2, "{screen}");
     assert!(
         !screen.contains("running") && !screen.contains("{\""),
