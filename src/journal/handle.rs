@@ -6,7 +6,7 @@ use super::error::{Error, Result};
 use super::thread::{NamedThread, Shared};
 use super::writer::Writer;
 use super::{folder, format, store};
-use crate::{Codex, CodexOptions, ThreadOptions};
+use crate::{Codex, CodexOptions, ThreadOptions, Usage};
 
 /// A [`Codex`] whose turns are kept in a folder. Cheap to clone.
 ///
@@ -27,13 +27,22 @@ impl Journal {
     /// [`Error::Locked`], [`Error::NewerFormat`], [`Error::Storage`], or [`Error::Codex`] as from
     /// [`Codex::new`].
     pub fn open(folder: impl AsRef<Path>, options: CodexOptions) -> Result<Self> {
-        let folder = folder.as_ref();
+        Self::open_with(folder.as_ref(), |prior_usage| {
+            Codex::new(options.prior_usage(prior_usage))
+        })
+    }
+
+    /// `client` is given what earlier runs have used.
+    pub(crate) fn open_with(
+        folder: &Path,
+        client: impl FnOnce(Usage) -> crate::Result<Codex>,
+    ) -> Result<Self> {
         let lock = folder::lock(folder)?;
         let db = format::open_to_write(folder)?;
         let failed = |cause| Error::storage(folder, cause);
         store::interrupt_running(&db).map_err(failed)?;
         let prior_usage = store::total_usage(&db).map_err(failed)?;
-        let codex = Codex::new(options.prior_usage(prior_usage))?;
+        let codex = client(prior_usage)?;
         let writer = Writer::start(folder, db, lock)?;
         Ok(Self(Arc::new(Shared {
             codex,
@@ -66,6 +75,11 @@ impl Journal {
     /// folder.
     pub async fn close(&self) {
         self.0.codex.shutdown().await;
+        self.close_folder().await;
+    }
+
+    /// Leaves the client running, for one that other journals share.
+    pub(crate) async fn close_folder(&self) {
         self.0.writer.close().await;
     }
 }

@@ -6,8 +6,15 @@ ALTER TABLE threads ADD COLUMN settings TEXT;
 ALTER TABLE threads ADD COLUMN checkpoint TEXT;
 ALTER TABLE threads ADD COLUMN orders TEXT;
 ALTER TABLE threads ADD COLUMN added TEXT;
+ALTER TABLE threads ADD COLUMN assignment TEXT;
 ALTER TABLE turns ADD COLUMN awaits_exit INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE turns ADD COLUMN warnings TEXT;
+
+CREATE TABLE conversations (
+    thread TEXT PRIMARY KEY REFERENCES threads,
+    path   TEXT NOT NULL,
+    text   TEXT NOT NULL
+) STRICT;
 
 CREATE TABLE run (
     id     INTEGER PRIMARY KEY CHECK (id = 1),

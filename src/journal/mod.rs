@@ -39,6 +39,8 @@ pub use error::{Difference, Error, Result};
 pub use handle::Journal;
 pub use reader::Reader;
 pub use record::{Failure, Source, ThreadRecord, TurnRecord, TurnState};
+#[cfg(feature = "cluster")]
+pub(crate) use store::copy::{Conversation, ThreadCopy};
 pub use thread::NamedThread;
 #[cfg(feature = "tasks")]
 pub(crate) use {

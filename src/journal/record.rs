@@ -37,6 +37,8 @@ pub struct ThreadRecord {
     pub(crate) checkpoint: Value,
     #[serde(skip)]
     pub(crate) orders: Value,
+    #[serde(skip)]
+    pub(crate) assignment: Value,
     /// A turn may have used tokens that `usage` lacks.
     #[serde(skip)]
     pub(crate) has_unknown_cost: bool,

@@ -22,13 +22,23 @@ CREATE TABLE threads (
     -- JSON: what the user has asked of a task by `cancel`, `send` and `redo`.
     orders        TEXT,
     -- JSON: the row of a task that came by `add`.
-    added         TEXT
+    added         TEXT,
+    -- JSON: whether a task is with a worker on another machine.
+    assignment    TEXT
+) STRICT;
+
+-- The CLI's file for a thread that ran on a worker, with which another can resume it.
+CREATE TABLE conversations (
+    thread TEXT PRIMARY KEY REFERENCES threads,
+    -- From the CLI's `sessions` folder.
+    path   TEXT NOT NULL,
+    text   TEXT NOT NULL
 ) STRICT;
 
 CREATE TABLE turns (
     id          INTEGER PRIMARY KEY,
     thread      TEXT NOT NULL REFERENCES threads,
-    -- Once a task has started over, the keys of its earlier turns end in `@` and their id.
+    -- Once a task has started over, the keys of its earlier turns end in `@` and their position.
     key         TEXT NOT NULL,
     prompt      TEXT NOT NULL,
     -- JSON: the SHA-256 of each.

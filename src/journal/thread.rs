@@ -8,6 +8,8 @@ use super::name_lock::{NameLock, NameLocks};
 use super::record::{Source, ThreadRecord, TurnRecord};
 use super::recorder;
 use super::request::TurnRequest;
+#[cfg(feature = "cluster")]
+use super::store::copy::{self, Conversation, ThreadCopy};
 use super::store::{self, Begun, Start};
 use super::writer::{Durability, Writer};
 use crate::{Codex, Input, ThreadOptions, Turn, TurnOptions, resume};
@@ -209,6 +211,42 @@ impl NamedThread {
             .submit(Durability::Written, query)
             .wait()
             .await
+    }
+}
+
+/// What it takes to move a thread between a run's journal and a worker's.
+#[cfg(feature = "cluster")]
+impl NamedThread {
+    pub(crate) async fn export(&self) -> Result<Option<ThreadCopy>> {
+        let name = self.name.clone();
+        self.query(move |db| copy::export(db, &name)).await
+    }
+
+    /// Returns what the thread has used since the copy that this one replaces.
+    pub(crate) async fn import(&self, thread: ThreadCopy) -> Result<crate::Usage> {
+        let name = self.name.clone();
+        self.query(move |db| copy::import(db, &name, &thread)).await
+    }
+
+    pub(crate) async fn set_conversation(&self, conversation: Conversation) -> Result<()> {
+        let name = self.name.clone();
+        self.query(move |db| copy::set_conversation(db, &name, &conversation))
+            .await
+    }
+
+    /// Records a turn that an imported copy has as running as interrupted.
+    pub(crate) async fn interrupt_running(&self) -> Result<()> {
+        let name = self.name.clone();
+        self.query(move |db| copy::interrupt_running(db, &name))
+            .await
+    }
+
+    /// Once it returns, this and all earlier writes survive a loss of power.
+    pub(crate) async fn set_assignment(&self, assignment: Value) -> Result<()> {
+        let name = self.name.clone();
+        let write = move |db: &_| copy::set_assignment(db, &name, &assignment);
+        let receipt = self.shared.writer.submit(Durability::Synced, write);
+        receipt.wait().await
     }
 }
 

@@ -1,6 +1,8 @@
 //! Every query. The writer and the readers each have a connection of their own.
 
 mod begin;
+#[cfg(feature = "cluster")]
+pub(super) mod copy;
 mod read;
 mod write;
 

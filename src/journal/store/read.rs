@@ -59,6 +59,7 @@ pub(crate) fn thread(db: &Connection, name: &str) -> Result<Option<ThreadRecord>
             settings: json_if_present(row, "settings")?,
             checkpoint: json_if_present(row, "checkpoint")?,
             orders: json_if_present(row, "orders")?,
+            assignment: json_if_present(row, "assignment")?,
             has_unknown_cost: row.get("has_unreported")?
                 || json_if_present::<Option<_>>(row, "lost_usage")? == Some(true),
             note: json(row, "note")?,

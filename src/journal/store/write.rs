@@ -212,7 +212,11 @@ pub(crate) fn forget_thread_id(db: &Connection, name: &str) -> Result<()> {
 /// Frees the keys of a thread's turns, so that they run again on a new thread. Their records stay.
 #[cfg(feature = "tasks")]
 pub(crate) fn start_over(db: &Connection, name: &str) -> Result<()> {
-    let sql = "UPDATE turns SET key = key || '@' || id WHERE thread = ?1 AND key NOT LIKE '%@%'";
+    // Unlike its id, a turn's position stays the same when its thread is copied to another journal.
+    let sql = "UPDATE turns
+               SET key = key || '@' || (
+                   SELECT count(*) FROM turns AS other WHERE thread = ?1 AND other.id <= turns.id)
+               WHERE thread = ?1 AND key NOT LIKE '%@%'";
     execute(db, sql, [name])?;
     forget_thread_id(db, name)
 }
