@@ -16,6 +16,11 @@ impl Secrets {
         }
     }
 
+    #[cfg(feature = "cluster")]
+    pub(crate) fn into_values(self) -> Vec<String> {
+        self.0
+    }
+
     pub(crate) fn redact(&self, text: &mut String) {
         for secret in &self.0 {
             if text.contains(secret) {

@@ -18,6 +18,8 @@ mod values;
 pub use client::CodexOptions;
 #[cfg(feature = "app-server")]
 pub(crate) use handler::Handler;
+#[cfg(feature = "cluster")]
+pub(crate) use overrides::Hidden;
 pub(crate) use overrides::Overrides;
 pub use retry::RetryPolicy;
 pub(crate) use thread::PriorUsage;

@@ -14,11 +14,11 @@ use crate::error::{Error, ErrorKind, FailureReason};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct RetryPolicy {
-    max_attempts: u32,
-    initial_backoff: Duration,
-    max_backoff: Duration,
-    outage_limit: Option<Duration>,
-    pub(super) continuation_prompt: Cow<'static, str>,
+    pub(crate) max_attempts: u32,
+    pub(crate) initial_backoff: Duration,
+    pub(crate) max_backoff: Duration,
+    pub(crate) outage_limit: Option<Duration>,
+    pub(crate) continuation_prompt: Cow<'static, str>,
 }
 
 impl RetryPolicy {

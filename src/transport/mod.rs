@@ -11,6 +11,8 @@ mod cli;
 mod exec;
 mod facts;
 mod findings;
+#[cfg(feature = "cluster")]
+pub(crate) mod portable;
 #[cfg(feature = "tasks")]
 mod shell;
 mod wording;

@@ -88,7 +88,7 @@ impl Checkout {
     }
 }
 
-fn check_version(git: &Git) -> Result<()> {
+pub(super) fn check_version(git: &Git) -> Result<()> {
     let text = text_of(&git.args(["version"]).run_blocking()?);
     let mut numbers = text
         .split([' ', '.'])

@@ -59,6 +59,7 @@ pub(super) struct Git {
     /// What goes before the subcommand.
     flags: Vec<OsString>,
     arguments: Vec<OsString>,
+    env: Vec<(&'static str, OsString)>,
     input: Vec<u8>,
     /// The config has a filter, which has been turned off.
     pub(super) skips_filters: bool,
@@ -76,6 +77,7 @@ impl Git {
             directory: directory.to_owned(),
             flags: Vec::new(),
             arguments: Vec::new(),
+            env: Vec::new(),
             input: Vec::new(),
             skips_filters: false,
         })
@@ -99,6 +101,12 @@ impl Git {
 
     pub(super) fn config(mut self, entry: &str) -> Self {
         self.flags.extend(["-c".into(), entry.into()]);
+        self
+    }
+
+    #[cfg(feature = "cluster")]
+    pub(super) fn env(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
+        self.env.push((name, value.into()));
         self
     }
 
@@ -212,6 +220,7 @@ impl Git {
         }
         command.env(BLANK_VARIABLE, "").env(FALSE_VARIABLE, "false");
         command.env("GIT_TERMINAL_PROMPT", "0");
+        command.envs(self.env.iter().cloned());
         command
     }
 }

@@ -228,7 +228,7 @@ fn empty_folders(root: &Path, entries: &[Entry]) -> Vec<PathBuf> {
 }
 
 /// Removes whatever is there, if anything, and follows no link.
-pub(super) fn remove_all(path: &Path) -> io::Result<()> {
+pub(in crate::tasks) fn remove_all(path: &Path) -> io::Result<()> {
     match path.symlink_metadata() {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
         Ok(metadata) if metadata.is_dir() => fs::remove_dir_all(path).or_else(|_| {

@@ -4,7 +4,11 @@ mod checkout;
 mod command;
 mod folder;
 mod litter;
+#[cfg(feature = "cluster")]
+mod objects;
 mod patches;
+#[cfg(feature = "cluster")]
+mod remote;
 mod repository;
 mod status;
 mod worktree;
@@ -14,3 +18,9 @@ pub(super) use folder::WorktreeFolder;
 pub(super) use patches::{Patch, read_patches};
 pub(super) use repository::{Repository, Source};
 pub(super) use worktree::Worktree;
+#[cfg(feature = "cluster")]
+pub(super) use {
+    litter::remove_all,
+    objects::{Author, Files, ObjectId},
+    remote::Remote,
+};

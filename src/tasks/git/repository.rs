@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use super::super::programs::Programs;
@@ -14,7 +15,7 @@ use crate::{Error, ErrorKind, Result};
 const MAX_NAMED_FILES: usize = 50;
 
 /// The work of a completed task, from which a later one starts.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(in crate::tasks) struct Source {
     pub(in crate::tasks) branch: String,
     pub(in crate::tasks) commit: String,

@@ -20,7 +20,7 @@ pub(in crate::transport) struct Environment {
 }
 
 impl Environment {
-    pub(super) fn new(client: &CodexOptions, thread: &ThreadOptions) -> Result<Self> {
+    pub(in crate::transport) fn new(client: &CodexOptions, thread: &ThreadOptions) -> Result<Self> {
         let mut env = Self {
             inherit: !client.clear_env,
             variables: client.overrides.env.clone(),

@@ -28,6 +28,8 @@ pub(super) use provider::ProviderFlags;
 pub(super) use provider::Providers;
 pub(super) use settings::Settings;
 pub(super) use text::check_text;
+#[cfg(feature = "cluster")]
+pub(super) use {provider::codex_home, settings::add_options};
 
 /// A spawn blocks until the child has been executed, so spawns have threads of their own.
 const SPAWN_THREADS_PER_CORE: usize = 2;

@@ -202,7 +202,7 @@ fn can_name_variable(name: &str) -> bool {
 }
 
 /// The CLI's home, by the environment that the CLI will have.
-fn codex_home(child_env: &Environment) -> Option<PathBuf> {
+pub(in crate::transport) fn codex_home(child_env: &Environment) -> Option<PathBuf> {
     if let Some(home) = child_env.get("CODEX_HOME") {
         return Some(home.into());
     }

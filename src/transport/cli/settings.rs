@@ -36,7 +36,11 @@ impl Settings {
     }
 }
 
-fn add_options(client: &CodexOptions, thread: &ThreadOptions, config: &mut Config) -> Result<()> {
+pub(in crate::transport) fn add_options(
+    client: &CodexOptions,
+    thread: &ThreadOptions,
+    config: &mut Config,
+) -> Result<()> {
     config.extend(&client.overrides)?;
     config.extend(&thread.overrides)?;
     if let Some(url) = &client.base_url {

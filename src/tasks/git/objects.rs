@@ -1,0 +1,196 @@
+//! Commits that carry a task between machines, and the repositories that hold them meanwhile.
+
+use std::collections::BTreeMap;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::{fmt, fs};
+
+use serde::{Deserialize, Serialize};
+
+use super::super::programs::Programs;
+use super::checkout::check_version;
+use super::command::{Git, fields, git_error, io_error, text_of};
+use super::repository::Repository;
+use crate::{Error, Result};
+
+const SHA1_DIGITS: usize = 40;
+const SHA256_DIGITS: usize = 64;
+
+/// It is checked, because it comes from another machine and becomes an argument.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub(in crate::tasks) struct ObjectId(String);
+
+impl ObjectId {
+    pub(in crate::tasks) fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Git's name for its kind of hash.
+    pub(in crate::tasks) fn format(&self) -> &'static str {
+        match self.0.len() {
+            SHA256_DIGITS => "sha256",
+            _ => "sha1",
+        }
+    }
+}
+
+impl TryFrom<String> for ObjectId {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        let is_hex = text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        if is_hex && matches!(text.len(), SHA1_DIGITS | SHA256_DIGITS) {
+            return Ok(Self(text));
+        }
+        Err(git_error(format!("{text:?} is no id of a Git object")))
+    }
+}
+
+impl fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// The blobs of a commit that has no folders, by their names.
+pub(in crate::tasks) type Files = BTreeMap<String, ObjectId>;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(in crate::tasks) struct Author {
+    name: String,
+    email: String,
+}
+
+impl Repository {
+    /// Makes a repository with no checkout, unless it is there. It blocks.
+    pub(in crate::tasks) fn create_bare(
+        path: &Path,
+        base: &ObjectId,
+        programs: Programs,
+    ) -> Result<Self> {
+        fs::create_dir_all(path).map_err(|cause| io_error("cannot make", path, &cause))?;
+        let plain_git = Git::find(path)?;
+        let git = plain_git.in_git_dir(path);
+        let init = git.args(["init", "--bare", "--template=", "--object-format"]);
+        init.args([base.format()]).run_blocking()?;
+        Ok(Self {
+            git_dir: path.to_owned(),
+            base: base.to_string(),
+            plain_git,
+            git,
+            programs,
+            lock: Default::default(),
+        })
+    }
+
+    pub(in crate::tasks) fn with_author(mut self, author: &Author) -> Self {
+        for entry in [
+            format!("user.name={}", author.name),
+            format!("user.email={}", author.email),
+        ] {
+            self.plain_git = self.plain_git.config(&entry);
+            self.git = self.git.config(&entry);
+        }
+        self
+    }
+
+    /// Fails unless this machine's Git is new enough. It blocks.
+    pub(in crate::tasks) fn check_git(folder: &Path) -> Result<()> {
+        check_version(&Git::find(folder)?)
+    }
+
+    /// Lets it read the other's objects, for good.
+    pub(in crate::tasks) fn borrow_objects_of(&self, other: &Self) -> Result<()> {
+        borrow_objects(&self.objects(), &other.objects())
+    }
+
+    /// The same repository, but with new objects going to that folder. They are gone with it, unless
+    /// they are [taken](Self::take_commits_from).
+    pub(in crate::tasks) fn with_new_objects_in(&self, folder: &Path) -> Result<Self> {
+        borrow_objects(folder, &self.objects())?;
+        let mut repository = self.clone();
+        repository.git = repository.git.env("GIT_OBJECT_DIRECTORY", folder);
+        Ok(repository)
+    }
+
+    fn objects(&self) -> PathBuf {
+        self.git_dir.join("objects")
+    }
+
+    /// Copies commits, with their history, from what [`Self::with_new_objects_in`] has returned.
+    pub(in crate::tasks) async fn take_commits_from(
+        &self,
+        other: &Self,
+        commits: &[ObjectId],
+    ) -> Result<()> {
+        let wanted: String = commits.iter().map(|commit| format!("{commit}\n")).collect();
+        let pack = other
+            .git
+            .args(["pack-objects", "--revs", "--local", "--stdout", "--quiet"])
+            .input(format!("{wanted}^{}\n", self.base))
+            .run(&self.programs)
+            .await?;
+        let unpack = self.git.args(["unpack-objects", "-q"]).input(pack);
+        unpack.run(&self.programs).await.map(drop)
+    }
+
+    /// Who makes its commits. It blocks.
+    pub(in crate::tasks) fn author(&self) -> Result<Author> {
+        let line = text_of(&self.git.args(["var", "GIT_AUTHOR_IDENT"]).run_blocking()?);
+        let mut parts = line.split(['<', '>']).map(|part| part.trim().to_owned());
+        Ok(Author {
+            name: parts.next().unwrap_or_default(),
+            email: parts.next().unwrap_or_default(),
+        })
+    }
+
+    pub(in crate::tasks) async fn is_ancestor(&self, earlier: &str, later: &str) -> Result<bool> {
+        let git = self
+            .git
+            .args(["merge-base", "--is-ancestor", earlier, later]);
+        Ok(git.try_run(&self.programs).await?.is_some())
+    }
+
+    pub(in crate::tasks) async fn write_blob(&self, bytes: Vec<u8>) -> Result<ObjectId> {
+        let git = self.git.args(["hash-object", "-w", "--stdin"]).input(bytes);
+        text_of(&git.run(&self.programs).await?).try_into()
+    }
+
+    pub(in crate::tasks) async fn read_blob(&self, blob: &ObjectId) -> Result<Vec<u8>> {
+        let git = self.git.args(["cat-file", "blob", blob.as_str()]);
+        git.run(&self.programs).await
+    }
+
+    pub(in crate::tasks) async fn files_of(&self, commit: &ObjectId) -> Result<Files> {
+        let git = self.git.args(["ls-tree", "-z", commit.as_str()]);
+        let mut files = Files::new();
+        for entry in fields(&git.run(&self.programs).await?).map(text_of) {
+            if let [_mode, _kind, blob, name] = entry.split([' ', '\t']).collect::<Vec<_>>()[..] {
+                files.insert(name.to_owned(), blob.to_owned().try_into()?);
+            }
+        }
+        Ok(files)
+    }
+
+    pub(in crate::tasks) async fn commit_files(
+        &self,
+        files: &Files,
+        parents: &[ObjectId],
+        message: &str,
+    ) -> Result<ObjectId> {
+        let entry = |(name, blob)| format!("100644 blob {blob}\t{name}\n");
+        let entries: String = files.iter().map(entry).collect();
+        let git = self.git.args(["mktree"]).input(entries);
+        let tree = text_of(&git.run(&self.programs).await?);
+        let parents: Vec<_> = parents.iter().map(ObjectId::as_str).collect();
+        self.commit_tree(&tree, &parents, message).await?.try_into()
+    }
+}
+
+fn borrow_objects(folder: &Path, lender: &Path) -> Result<()> {
+    let info = folder.join("info");
+    fs::create_dir_all(&info)
+        .and_then(|()| fs::write(info.join("alternates"), lender.as_os_str().as_bytes()))
+        .map_err(|cause| io_error("cannot write to", &info, &cause))
+}
