@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 
 use super::candidate::steps;
-use super::checkpoint::{Checkpoint, RunRecord};
+use super::checkpoint::{Assignment, Checkpoint, RunRecord};
 use super::error::Problems;
 use super::options::RunOptions;
 use super::orders::Orders;
@@ -101,6 +101,11 @@ pub(super) fn compare_with_earlier_runs(
         earlier
             .statuses
             .insert(task.name.clone(), state.result_of(&record)?.status);
+        ensure!(
+            options.has_cluster() || !Assignment::of(&record).is_open,
+            "{} may still be with a worker: run the list with --temporal again, to finish or stop it",
+            task.in_words()
+        );
         let checkpoint = Checkpoint::of(&record);
         let orders = Orders::of(&record);
         let starts_again = orders.redos > checkpoint.taken_orders.redos;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::list::StoredReader;
 use super::timeline::Timeline;
@@ -33,11 +34,19 @@ pub(super) struct Checkpoint {
     /// How many of the thread's turns came before the last redo.
     pub(super) turns_before_redo: usize,
     pub(super) timeline: Timeline,
+    /// The one that worked on it last, unless that was the run itself.
+    pub(super) worker: Option<String>,
+    /// A worker has gone on from where another was lost, or gave it back.
+    pub(super) was_taken_over: bool,
 }
 
 impl Checkpoint {
     pub(super) fn of(record: &ThreadRecord) -> Self {
-        Self::deserialize(&record.checkpoint).unwrap_or_default()
+        Self::from_json(&record.checkpoint)
+    }
+
+    pub(super) fn from_json(json: &Value) -> Self {
+        Self::deserialize(json).unwrap_or_default()
     }
 
     /// Forgets all but what a task that starts again still has.
@@ -46,6 +55,7 @@ impl Checkpoint {
             is_busy: self.is_busy,
             branch: self.branch.take(),
             candidates: self.candidates,
+            worker: self.worker.take(),
             timeline: std::mem::take(&mut self.timeline),
             taken_orders: TakenOrders { redos, messages: 0 },
             turns_before_redo: turns,
@@ -70,6 +80,26 @@ impl Checkpoint {
 pub(super) struct TakenOrders {
     pub(super) redos: u32,
     pub(super) messages: usize,
+}
+
+/// The latest time that a task was given to the workers of a cluster.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", default)]
+pub(super) struct Assignment {
+    /// It counts from 1 for each task.
+    pub(super) number: u32,
+    /// A worker may have the task, or a result that the journal lacks.
+    pub(super) is_open: bool,
+    /// A hash of what was asked for.
+    pub(super) digest: String,
+    /// The latest that has taken it.
+    pub(super) worker: Option<String>,
+}
+
+impl Assignment {
+    pub(super) fn of(record: &ThreadRecord) -> Self {
+        Self::deserialize(&record.assignment).unwrap_or_default()
+    }
 }
 
 /// What has been committed of a task's work.

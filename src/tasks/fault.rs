@@ -1,5 +1,7 @@
 //! Tells a task's own failure from one that every task would meet, and from a dead thread.
 
+use serde::{Deserialize, Serialize};
+
 use crate::journal::{Failure, TurnRecord};
 use crate::{Error, ErrorKind, FailureReason};
 
@@ -20,7 +22,7 @@ const NOT_ABOUT_HISTORY: [&str; 9] = [
 const STATUSES_ABOUT_CONTENT: [&str; 3] = ["400", "413", "422"];
 
 /// A failure that is probably not the task's own.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum SharedFault {
     /// A usage limit or a refused login. One is enough to stop the run.
     Account,
@@ -101,6 +103,15 @@ pub(super) fn is_dead_thread(
         .filter_map(|turn| turn.failure.as_ref())
         .any(|failure| signature_of(&failure.message) == signature_of(&message));
     is_history_refused && is_as_before && !error.model_answered() && !has_started_over_in_vain
+}
+
+/// Whether the error of a thread's first turn on another machine says that it cannot go on there, as
+/// when the service will not take its history from that machine's account.
+pub(super) fn is_unmovable(error: &Error) -> bool {
+    let is_history_refused = error.reason() == Some(FailureReason::BadRequest)
+        && may_be_about_history(&error.to_string())
+        && !error.model_answered();
+    error.kind() == ErrorKind::ThreadNotFound || is_history_refused
 }
 
 fn may_be_about_history(message: &str) -> bool {

@@ -30,6 +30,8 @@ mod branch_name;
 mod candidate;
 mod changes;
 mod checkpoint;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod control;
 mod error;
 mod fault;
@@ -48,6 +50,7 @@ mod result;
 mod runner;
 mod scheduler;
 mod scripts;
+mod secret_guess;
 mod settings;
 mod shared;
 mod state;
@@ -57,6 +60,8 @@ mod thread;
 mod timeline;
 mod worktrees;
 
+#[cfg(feature = "cluster")]
+pub use cluster::{Cluster, Worker, WorkerOptions};
 pub use control::{Controller, Effect};
 pub use error::{Error, Result};
 pub use follow::LogEntry;

@@ -16,12 +16,14 @@ pub struct RunOptions {
     pub(super) thread: ThreadOptions,
     pub(super) turn: TurnOptions,
     pub(super) state: Option<PathBuf>,
-    pub(super) jobs: usize,
+    pub(super) jobs: Option<usize>,
     pub(super) check_jobs: Option<usize>,
     pub(super) base: Option<String>,
     pub(super) task_budget: Option<u64>,
     pub(super) retry_failed: bool,
     pub(super) reader: ListReader,
+    #[cfg(feature = "cluster")]
+    pub(super) cluster: Option<super::Cluster>,
 }
 
 impl Default for RunOptions {
@@ -31,12 +33,14 @@ impl Default for RunOptions {
             thread: ThreadOptions::new(),
             turn: TurnOptions::new(),
             state: None,
-            jobs: DEFAULT_JOBS,
+            jobs: None,
             check_jobs: None,
             base: None,
             task_budget: None,
             retry_failed: false,
             reader: ListReader::new(),
+            #[cfg(feature = "cluster")]
+            cluster: None,
         }
     }
 }
@@ -73,9 +77,9 @@ impl RunOptions {
         self
     }
 
-    /// How many tasks run at once. The default is 8.
+    /// How many tasks run at once. The default is 8, or on a cluster as many as its workers take.
     pub fn jobs(mut self, count: usize) -> Self {
-        self.jobs = count;
+        self.jobs = Some(count);
         self
     }
 
@@ -109,6 +113,39 @@ impl RunOptions {
     pub fn list_reader(mut self, reader: ListReader) -> Self {
         self.reader = reader;
         self
+    }
+
+    /// Has [workers](super::Worker) on other machines do the work. It needs a [state](Self::state)
+    /// folder, and no CLI. The [client](super::Runner::codex) then has the spend, but no deliveries.
+    #[cfg(feature = "cluster")]
+    pub fn cluster(mut self, cluster: super::Cluster) -> Self {
+        self.cluster = Some(cluster);
+        self
+    }
+
+    pub(super) fn has_cluster(&self) -> bool {
+        #[cfg(feature = "cluster")]
+        return self.cluster.is_some();
+        #[cfg(not(feature = "cluster"))]
+        false
+    }
+
+    /// Whether the task runs on a copy of its repository, and not in the user's own files.
+    pub(super) fn needs_repository(&self, task: &Task) -> bool {
+        task.has_worktree || self.has_cluster()
+    }
+
+    pub(super) fn job_count(&self) -> usize {
+        self.jobs.unwrap_or(DEFAULT_JOBS)
+    }
+
+    /// The options of the client on this machine.
+    pub(super) fn own_client(&self) -> CodexOptions {
+        if self.has_cluster() {
+            // It only supervises Git, so any program can stand for the CLI.
+            return self.codex.clone().codex_path("/bin/sh");
+        }
+        self.codex.clone()
     }
 
     /// The working directory is that in the user's checkout, also for a task with a worktree.

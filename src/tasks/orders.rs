@@ -135,6 +135,14 @@ impl Orders {
         self.all() > taken
     }
 
+    /// The id and the prompt of each message, and whether a running turn has had it.
+    #[cfg(feature = "cluster")]
+    pub(super) fn messages(&self) -> impl Iterator<Item = (u64, &str, bool)> {
+        self.messages
+            .iter()
+            .map(|message| (message.id, message.prompt.as_str(), message.was_steered))
+    }
+
     pub(super) fn steered_prompts(&self) -> impl Iterator<Item = &str> {
         let steered = self.messages.iter().filter(|message| message.was_steered);
         steered.map(|message| message.prompt.as_str())

@@ -72,7 +72,7 @@ impl Plan {
         }
         check_tasks(&tasks, options)?;
         ensure!(
-            options.base.is_none() || tasks.iter().any(|task| task.has_worktree),
+            options.base.is_none() || tasks.iter().any(|task| options.needs_repository(task)),
             "--base needs --worktree"
         );
 
@@ -83,6 +83,7 @@ impl Plan {
         };
         let repositories = Repositories::find(&tasks, &[], options, &mut earlier)?;
         earlier.notes.extend(note_on_sandbox(&tasks, options));
+        earlier.notes.extend(note_on_files(&tasks, options));
         note_this_run(&mut earlier.run_record, options)?;
         Ok(Self {
             preview: Preview {
@@ -171,21 +172,39 @@ fn note_on_sandbox(tasks: &[Task], options: &RunOptions) -> Option<String> {
     let task = tasks
         .iter()
         .find(|task| task.has_worktree && has_no_mode(task))?;
+    let consequence = if options.has_cluster() {
+        "a worker lets it edit no files"
+    } else {
+        "it can edit files only if the CLI's config allows that"
+    };
     Some(format!(
-        "{} has a worktree but no sandbox mode, so it can edit files only if the CLI's config \
-         allows that: pass --sandbox workspace-write",
+        "{} has a worktree but no sandbox mode, so {consequence}: pass --sandbox workspace-write",
         task.in_words()
     ))
 }
 
+fn note_on_files(tasks: &[Task], options: &RunOptions) -> Option<String> {
+    let task = tasks.iter().find(|task| !task.has_worktree)?;
+    options.has_cluster().then(|| {
+        format!(
+            "{} has no worktree, so a worker shows it the run's base commit, and not your checkout",
+            task.in_words()
+        )
+    })
+}
+
 fn check_options(options: &RunOptions) -> anyhow::Result<()> {
-    ensure!(options.jobs > 0, "jobs is 0, so no task could run");
+    ensure!(options.job_count() > 0, "jobs is 0, so no task could run");
     ensure!(
         options.check_jobs != Some(0),
         "check_jobs is 0, so no check could run"
     );
     if let Some(directory) = &options.thread.working_directory {
         check_directory(directory)?;
+    }
+    #[cfg(feature = "cluster")]
+    if let Some(cluster) = &options.cluster {
+        super::cluster::check_options(cluster, options)?;
     }
     let mut turn = options.turn.clone();
     turn.token_limit = options.task_budget.or(turn.token_limit);
@@ -206,6 +225,10 @@ fn check_task(
             &options.turn,
         )
         .with_context(|| task.in_words())?;
+    }
+    #[cfg(feature = "cluster")]
+    if options.has_cluster() {
+        super::cluster::check_task(task, options).with_context(|| task.in_words())?;
     }
     if options.thread.is_ephemeral() {
         let cannot_resume = "but with --ephemeral a conversation cannot be resumed";

@@ -24,7 +24,16 @@ struct Race<'a> {
     has_new_orders: bool,
 }
 
-pub(super) async fn run_candidates(job: &Job, permission: Permission) -> Result<TaskEnd> {
+/// Runs a task on this machine, whether it has one candidate or several.
+pub(super) async fn run_here(job: &Job, permission: Permission) -> Result<TaskEnd> {
+    if job.task.candidates > 1 {
+        return run_candidates(job, permission).await;
+    }
+    let candidate = Candidate::new(job, &job.task.name, permission, job.stop.clone()).await?;
+    Ok(candidate.run().await?.0)
+}
+
+async fn run_candidates(job: &Job, permission: Permission) -> Result<TaskEnd> {
     let task = &job.task;
     let thread = job.run.record_of(&task.name);
     let checkpoint = thread.checkpoint().await?;

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::changes::EarlierRuns;
 use super::error::Problems;
@@ -41,7 +41,7 @@ impl Repositories {
         for (index, task) in tasks
             .iter()
             .enumerate()
-            .filter(|(_, task)| task.has_worktree)
+            .filter(|(_, task)| options.needs_repository(task))
         {
             let directory = options
                 .directory_of(task)
@@ -69,6 +69,10 @@ impl Repositories {
                 },
             );
         }
+        ensure!(
+            !options.has_cluster() || earlier.run_record.bases.len() == 1,
+            "with --temporal, the run needs tasks that are all in one repository, as it has one remote"
+        );
         found.check_branches(tasks, others, earlier)?;
         Ok(found)
     }
@@ -87,7 +91,12 @@ impl Repositories {
         options: &RunOptions,
         earlier: &mut EarlierRuns,
     ) -> Result<usize> {
-        let checkout = Checkout::containing(directory).map_err(refused)?;
+        let checkout = Checkout::containing(directory).map_err(|cause| {
+            if options.has_cluster() {
+                return anyhow!("workers get their files by Git: {cause}");
+            }
+            refused(cause)
+        })?;
         let root = checkout.root.to_string_lossy().into_owned();
         let reference = options.base.as_deref().unwrap_or("HEAD");
         let base = match (
@@ -143,7 +152,9 @@ impl Repositories {
         places.sort_by_key(|(index, _)| !earlier.tasks_with_branch.contains(index));
         for (index, place) in places {
             let task = &tasks[*index];
-            let branch = task.branch_name().unwrap_or_default();
+            let Some(branch) = task.branch_name() else {
+                continue;
+            };
             let taken = taken_by_repository
                 .entry(&self.checkouts[place.checkout].0.git_dir)
                 .or_default();

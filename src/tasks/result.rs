@@ -85,7 +85,7 @@ pub struct TaskResult {
     pub has_unknown_cost: bool,
     /// Those of all its turns, candidates and runs, with one that is in progress.
     pub attempts: u32,
-    /// A turn was taken up again after an earlier run, so its side effects may have repeated.
+    /// A turn was taken up again after an earlier run or another worker, so its side effects may have repeated.
     pub continued: bool,
     /// Why it has not completed.
     pub error: Option<String>,
@@ -105,6 +105,9 @@ pub struct TaskResult {
     pub duration_ms: Option<u64>,
     /// Its check, once that has run.
     pub check: Option<CheckResult>,
+    /// The worker of a cluster that ran it last. It is in the JSON only if there is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worker: Option<String>,
     /// The latest run's list did not have it. It is in the JSON only if true.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_left_list: bool,
@@ -293,9 +296,11 @@ impl TaskResult {
         self.set_usage(record.usage);
         self.has_unknown_cost = record.has_unknown_cost;
         self.attempts = record.turns.iter().map(|turn| turn.attempts).sum();
-        let since_redo = record.turns.get(Checkpoint::of(record).turns_before_redo..);
+        let checkpoint = Checkpoint::of(record);
+        self.worker = checkpoint.worker;
+        let since_redo = record.turns.get(checkpoint.turns_before_redo..);
         let turns = since_redo.unwrap_or_default();
-        self.continued = turns.iter().any(|turn| turn.continued);
+        self.continued = checkpoint.was_taken_over || turns.iter().any(|turn| turn.continued);
         if turns.iter().any(TurnRecord::is_abandoned) {
             self.continued = true;
             self.warn(STARTED_OVER.to_owned());

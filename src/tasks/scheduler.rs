@@ -4,6 +4,8 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
+use serde::{Deserialize, Serialize};
+
 use super::checkpoint::TakenOrders;
 use super::fault::SharedFault;
 use super::graph::Graph;
@@ -49,7 +51,7 @@ pub(super) struct Start {
     pub(super) permission: Permission,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(super) struct TaskEnd {
     /// It is pending if the task had more to do, and no permission.
     pub(super) result: TaskResult,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::Mutex;
+use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::git::Source;
@@ -16,13 +17,14 @@ use super::thread::TaskThread;
 use super::timeline::Phase;
 use super::worktrees::Site;
 use crate::journal::Journal;
+use crate::transport::Steering;
 use crate::{Codex, ThreadOptions};
 
 pub(super) struct RunShared {
     pub(super) options: RunOptions,
     pub(super) codex: Codex,
     pub(super) journal: Option<Journal>,
-    pub(super) scripts: Scripts,
+    pub(super) scripts: Arc<Scripts>,
     pub(super) interrupt: CancellationToken,
     /// For each thread that is at work: its phase, and when the work began.
     pub(super) activities: Mutex<BTreeMap<String, (Phase, Instant)>>,
@@ -34,6 +36,12 @@ impl RunShared {
             Some(journal) => TaskThread::Journalled(Box::new(journal.thread(name, options))),
             None => TaskThread::Plain(self.codex.start_thread(options.label(name))),
         }
+    }
+
+    /// The means to steer a thread's running turn, if it has one and its transport can.
+    pub(super) fn steering_of(&self, name: &str) -> Option<Arc<Steering>> {
+        let group = self.options.thread.group.as_deref();
+        self.codex.client.open_turns.steering_of(name, group)
     }
 
     /// For what is stored under a name. No turn is to run on it.
@@ -54,6 +62,16 @@ pub(super) struct Job {
     pub(super) sources: Vec<Source>,
     pub(super) queued_at_ms: u64,
     pub(super) stop: Stop,
+    /// `None` unless a worker runs it for a run on another machine.
+    pub(super) worker: Option<OnWorker>,
+}
+
+/// What a task has to know of the worker that runs it.
+pub(super) struct OnWorker {
+    pub(super) name: String,
+    /// A thread's name is sent once a turn's work is committed. The answer comes once another worker
+    /// could go on from there.
+    pub(super) saves: mpsc::UnboundedSender<(String, oneshot::Sender<()>)>,
 }
 
 /// What ends a task's steps early.

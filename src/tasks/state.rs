@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::checkpoint::{Checkpoint, RunRecord};
+use super::checkpoint::{Assignment, Checkpoint, RunRecord};
 use super::error::{Error, Result};
 use super::git;
 use super::orders::Orders;
@@ -114,6 +114,7 @@ impl StateReader {
 
     pub(super) fn result_of(&self, record: &ThreadRecord) -> Result<TaskResult> {
         let mut result = self.result_of_work(record)?;
+        self.show_assignment(record, &mut result);
         let orders = Orders::of(record);
         // The orders of a running task show once it has stopped for them.
         let is_running = result.status == TaskStatus::Running;
@@ -128,6 +129,24 @@ impl StateReader {
         }
         result.has_left_list = self.run_record.unlisted.contains(&record.name);
         Ok(result)
+    }
+
+    /// A worker may have been at the task for a while before the journal has any of its work.
+    fn show_assignment(&self, record: &ThreadRecord, result: &mut TaskResult) {
+        let assignment = Assignment::of(record);
+        if assignment.is_open && assignment.worker.is_some() {
+            result.clear_ending();
+            result.status = self.status_of_unfinished_work();
+            result.worker = assignment.worker;
+        }
+    }
+
+    fn status_of_unfinished_work(&self) -> TaskStatus {
+        if self.is_live {
+            TaskStatus::Running
+        } else {
+            TaskStatus::Interrupted
+        }
     }
 
     fn result_of_work(&self, record: &ThreadRecord) -> Result<TaskResult> {
@@ -145,11 +164,7 @@ impl StateReader {
             .any(|candidate| candidate.status == TaskStatus::Running);
         if is_running || result.status == TaskStatus::Pending {
             result = TaskResult::pending(&record.name);
-            result.status = if self.is_live {
-                TaskStatus::Running
-            } else {
-                TaskStatus::Interrupted
-            };
+            result.status = self.status_of_unfinished_work();
         }
         result.set_totals(&candidates);
         Ok(result)

@@ -27,8 +27,9 @@ pub(super) struct Worktrees {
 /// Where one task's worktrees come from, and where they go.
 pub(super) struct Site {
     pub(super) repository: Repository,
-    folder: WorktreeFolder,
-    subfolder: PathBuf,
+    pub(super) folder: WorktreeFolder,
+    /// The task's working directory, from the repository's root.
+    pub(super) subfolder: PathBuf,
 }
 
 impl Site {
@@ -180,7 +181,7 @@ fn folder_outside_checkout(run_id: &str) -> Option<String> {
         .ok()
 }
 
-fn users_state_folder() -> io::Result<PathBuf> {
+pub(super) fn users_state_folder() -> io::Result<PathBuf> {
     match (env::var_os("XDG_STATE_HOME"), env::home_dir()) {
         (Some(folder), _) if Path::new(&folder).is_absolute() => Ok(folder.into()),
         (_, Some(home)) if home.is_absolute() => Ok(home.join(".local/state")),

@@ -85,13 +85,18 @@ impl OpenTurns {
         !has_ended
     }
 
-    /// The means to steer an open turn that has this label, if its transport can.
+    /// The means to steer the group's open turn that has this label, if its transport can.
     #[cfg(feature = "tasks")]
-    pub(crate) fn steering_of(&self, label: &str) -> Option<Arc<crate::transport::Steering>> {
+    pub(crate) fn steering_of(
+        &self,
+        label: &str,
+        group: Option<&crate::group::NamedGroup>,
+    ) -> Option<Arc<crate::transport::Steering>> {
         let state = self.0.lock();
         let mut turns = state.turns.values();
+        let is_in_group = |id| group.is_none_or(|group| group.shared.limits.id == id);
         turns
-            .find(|turn| turn.label.as_deref() == Some(label))?
+            .find(|turn| turn.label.as_deref() == Some(label) && is_in_group(turn.group_id))?
             .steering
             .clone()
     }

@@ -9,10 +9,11 @@ use super::super::checkpoint::Change;
 use super::super::git::Worktree;
 use super::super::programs::stopped;
 use super::super::scripts::Script;
+use super::super::thread::Step;
 use super::super::timeline::Phase;
 use super::{Candidate, STEP_TARGET};
 use crate::secrets::shorten;
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Input};
 
 const SUBJECT_CHARS: usize = 200;
 const WARNING_CHARS: usize = 500;
@@ -49,7 +50,15 @@ impl Candidate<'_> {
             return Ok(());
         };
         self.open(&worktree).await?;
-        self.commit(&worktree).await
+        self.commit(&worktree, None).await
+    }
+
+    /// Commits what that turn has done.
+    pub(super) async fn commit_turn(&mut self, step: &Step) -> Result<()> {
+        match self.worktree.clone() {
+            Some(worktree) => self.commit(&worktree, Some(&step.input)).await,
+            None => Ok(()),
+        }
     }
 
     /// A check that passes only after it has changed files says nothing about the branch.
@@ -75,7 +84,7 @@ impl Candidate<'_> {
             return Ok(());
         }
         self.check_for_lost_edits(&worktree)?;
-        if let Err(error) = self.commit(&worktree).await {
+        if let Err(error) = self.commit(&worktree, None).await {
             let cause: Error = error.downcast()?;
             let message = format!(
                 "the work cannot be committed, and is kept in {:?}: {cause}",
@@ -199,8 +208,9 @@ impl Candidate<'_> {
         Ok(change)
     }
 
-    async fn commit(&mut self, worktree: &Worktree) -> Result<()> {
-        let message = self.commit_message();
+    /// `input` is given if the commit has the work of just that turn.
+    async fn commit(&mut self, worktree: &Worktree, input: Option<&Input>) -> Result<()> {
+        let message = self.commit_message(input);
         let (true, Some(change)) = (self.checkpoint.has_edits, &mut self.checkpoint.change) else {
             return Ok(());
         };
@@ -227,11 +237,10 @@ impl Candidate<'_> {
         self.store_checkpoint().await
     }
 
-    fn commit_message(&self) -> String {
-        let latest_prompt = match self.messages.last() {
-            Some(message) => Some(&message.input),
-            None => self.task.inputs.first(),
-        };
+    fn commit_message(&self, input: Option<&Input>) -> String {
+        let latest_prompt = input
+            .or(self.messages.last().map(|message| &message.input))
+            .or(self.task.inputs.first());
         let subject = match self.checkpoint.rounds.last() {
             Some(round) if round.prompts == self.prompt_count() => {
                 format!(

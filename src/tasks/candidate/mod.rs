@@ -32,7 +32,7 @@ use crate::{Error, RetryPolicy, ThreadOptions};
 pub(super) use turns::steps;
 
 /// The logs on set-ups and checks have this target, so that they can be filtered out.
-const STEP_TARGET: &str = "codex_supervisor::tasks::step";
+pub(super) const STEP_TARGET: &str = "codex_supervisor::tasks::step";
 
 pub(super) struct Candidate<'a> {
     run: &'a RunShared,
@@ -64,6 +64,8 @@ pub(super) struct Candidate<'a> {
     /// How the latest step failed in this run.
     error: Option<Error>,
     needs_new_thread: bool,
+    /// One has really run to its end, and was not just looked up.
+    has_completed_turn: bool,
 }
 
 impl<'a> Candidate<'a> {
@@ -113,6 +115,7 @@ impl<'a> Candidate<'a> {
             earlier_failure: None,
             error: None,
             needs_new_thread: false,
+            has_completed_turn: false,
         })
     }
 
@@ -161,13 +164,14 @@ impl<'a> Candidate<'a> {
         self.may_run &= self.checkpoint.failure.is_none();
 
         self.take_steps().await?;
-        if self.run.options.retry_failed && self.has_dead_thread() {
+        if (self.run.options.retry_failed && self.has_dead_thread()) || self.has_unmovable_thread()
+        {
             self.start_over().await?;
         }
-        if !self.retries_failure
-            && let Some(failure) = &self.checkpoint.failure
-        {
-            self.result.set_failure(failure.clone());
+        match &self.checkpoint.failure {
+            Some(_) if self.retries_failure => self.result.clear_ending(),
+            Some(failure) => self.result.set_failure(failure.clone()),
+            None => {}
         }
         Ok(())
     }
@@ -197,6 +201,18 @@ impl<'a> Candidate<'a> {
             |error| fault::is_dead_thread(error, self.earlier_failure.as_ref(), &earlier.turns);
         earlier.thread_id.is_some()
             && (self.needs_new_thread || self.error.as_ref().is_some_and(is_dead))
+    }
+
+    /// Whether a worker could not resume a conversation that began elsewhere.
+    fn has_unmovable_thread(&self) -> bool {
+        let has_moved = self.job.worker.is_some()
+            && self
+                .earlier
+                .as_ref()
+                .is_some_and(|earlier| earlier.thread_id.is_some());
+        has_moved
+            && !self.has_completed_turn
+            && self.error.as_ref().is_some_and(fault::is_unmovable)
     }
 
     /// The new conversation finds the files as the old one left them.
@@ -230,7 +246,11 @@ impl<'a> Candidate<'a> {
     /// From the first call on, `status` shows the task as running, even between its turns.
     async fn enter(&mut self, phase: Phase) -> Result<()> {
         match self.phase.replace(phase) {
-            None => self.checkpoint.timeline.begin_run(self.job.queued_at_ms),
+            None => {
+                self.checkpoint.timeline.begin_run(self.job.queued_at_ms);
+                let worker = self.job.worker.as_ref();
+                self.checkpoint.worker = worker.map(|worker| worker.name.clone());
+            }
             Some(present) if present == phase => return Ok(()),
             Some(_) => {}
         }

@@ -2,7 +2,9 @@
 
 use anyhow::Result;
 use jsonschema::Validator;
+use tokio::sync::oneshot;
 
+use super::super::programs::stopped;
 use super::super::result::TaskStatus;
 use super::super::settings::TaskSettings;
 use super::super::task::Task;
@@ -114,7 +116,23 @@ impl Candidate<'_> {
             // The turn knew only what was left of the budget.
             self.end_if_over_budget().await?;
         }
+        if !is_stored && self.is_on_course() {
+            self.has_completed_turn = true;
+            self.save_for_other_workers(step).await?;
+        }
         Ok(())
+    }
+
+    /// No turn that has completed is repeated if this worker is lost. One that has not ends the task,
+    /// all of which is then saved.
+    async fn save_for_other_workers(&mut self, step: &Step) -> Result<()> {
+        let Some(worker) = &self.job.worker else {
+            return Ok(());
+        };
+        self.commit_turn(step).await?;
+        let (answer, saved) = oneshot::channel();
+        let _ = worker.saves.send((self.result.name.clone(), answer));
+        saved.await.map_err(|_| stopped().into())
     }
 
     /// If not, the result says why.

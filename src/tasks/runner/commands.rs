@@ -75,6 +75,7 @@ impl Runner {
 
     fn set_jobs(&mut self, jobs: usize) {
         self.scheduler.set_jobs(jobs);
+        self.has_fixed_jobs = true;
         self.shared.codex.set_max_running_turns(jobs);
         if self.shared.options.check_jobs.is_none() {
             self.shared.scripts.allow_at_least(jobs);
@@ -180,12 +181,7 @@ impl Runner {
     /// they get it as a turn.
     fn steer(&mut self, index: usize, id: u64, prompt: &str) -> bool {
         let entry = &self.entries[index];
-        let steering = self
-            .shared
-            .codex
-            .client
-            .open_turns
-            .steering_of(&entry.task.name);
+        let steering = self.shared.steering_of(&entry.task.name);
         let (Some(running), Some(steering)) = (self.running.get_mut(&index), steering) else {
             return false;
         };

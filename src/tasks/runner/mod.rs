@@ -1,6 +1,7 @@
 //! Runs a list of tasks: starts what the scheduler picks, and hands out the results.
 
 mod commands;
+mod executor;
 mod work;
 
 use std::collections::{BTreeMap, HashMap};
@@ -33,6 +34,7 @@ use super::timeline::{Activity, now_ms};
 use super::worktrees::Worktrees;
 use crate::Codex;
 use crate::journal::{self, Journal};
+use executor::Executor;
 use work::Progress;
 
 /// A list that is being run, and a [`Stream`] of its results in the order in which tasks end.
@@ -44,6 +46,7 @@ use work::Progress;
 ///
 /// End it with [`close`](Self::close). Dropping it kills what runs, as a crash would: the next run
 /// on its state folder takes up the edits that were not committed, and without one they are lost.
+/// Tasks that are with workers go on.
 #[must_use = "nothing runs unless results are awaited"]
 pub struct Runner {
     work: FuturesUnordered<BoxFuture<'static, anyhow::Result<Progress>>>,
@@ -54,6 +57,9 @@ pub struct Runner {
     /// By the positions of the tasks that have been started and have not ended.
     running: HashMap<usize, RunningTask>,
     scheduler: Scheduler,
+    /// The user has said how many tasks run at once.
+    has_fixed_jobs: bool,
+    executor: Executor,
     worktrees: Worktrees,
     listener: Option<Listener>,
     /// No task starts while the journal has yet to learn of tasks, and of where their worktrees go.
@@ -98,7 +104,7 @@ impl Runner {
         let (mut plan, journal) = plan_and_open_journal(tasks, &options)?;
         let codex = match &journal {
             Some(journal) => journal.codex().clone(),
-            None => Codex::new(options.codex.clone())?,
+            None => Codex::new(options.own_client())?,
         };
         let programs = Programs::new(codex.clone());
         let mut worktrees = Worktrees::new(programs.clone());
@@ -112,21 +118,23 @@ impl Runner {
             .notes
             .extend(worktrees.notes_on_strays(&plan.tasks));
 
-        let check_jobs = options.check_jobs.unwrap_or(options.jobs);
+        let check_jobs = options.check_jobs.unwrap_or(options.job_count());
         let mut runner = Self {
             work: FuturesUnordered::new(),
             preview: plan.preview,
+            executor: Executor::start(&options, &worktrees, &plan.run_record)?,
             record: plan.run_record,
             entries: Vec::new(),
             running: HashMap::new(),
-            scheduler: Scheduler::new(options.jobs),
+            scheduler: Scheduler::new(options.job_count()),
+            has_fixed_jobs: options.jobs.is_some(),
             worktrees,
             listener: None,
             unstored_lists: 1,
             is_closed: false,
             halt_cause: None,
             shared: Arc::new(RunShared {
-                scripts: Scripts::new(codex.clone(), programs, check_jobs),
+                scripts: Arc::new(Scripts::new(codex.clone(), programs, check_jobs)),
                 interrupt: CancellationToken::new(),
                 activities: Mutex::default(),
                 options,
@@ -145,6 +153,7 @@ impl Runner {
             tasks.filter(|task| matches!(status_of(task), None | Some(TaskStatus::Skipped)));
         let prepare = work::prepare(
             runner.shared.clone(),
+            runner.executor.clone(),
             runner.record.clone(),
             new_tasks.collect(),
         );
@@ -210,6 +219,7 @@ impl Runner {
     pub async fn close(mut self) {
         self.interrupt_handle().trigger().await;
         while self.next().await.is_some() {}
+        self.executor.close(&self.shared).await;
         self.worktrees.remove_folder();
         self.is_closed = true;
         match &self.shared.journal {
@@ -232,7 +242,15 @@ impl Runner {
         }));
     }
 
-    fn start_tasks(&mut self) {
+    fn start_tasks(&mut self, context: &Context<'_>) {
+        if !self.has_fixed_jobs
+            && let Some(room) = self.executor.room(context)
+        {
+            self.scheduler.set_jobs(room);
+        }
+        if !self.scheduler.starts_tasks() {
+            self.executor.withdraw_queued_tasks();
+        }
         while self.unstored_lists == 0
             && let Some(start) = self.scheduler.next_task()
         {
@@ -250,6 +268,7 @@ impl Runner {
             sources: self.sources_for(index),
             queued_at_ms: entry.queued_at_ms,
             stop: Stop::new(&self.shared.interrupt),
+            worker: None,
         };
         let running = RunningTask {
             stop: job.stop.clone(),
@@ -263,6 +282,7 @@ impl Runner {
             Permission::Run | Permission::LookUp => None,
         };
         self.work.push(Box::pin(work::run_task(
+            self.executor.clone(),
             index,
             job,
             permission,
@@ -333,7 +353,7 @@ impl Stream for Runner {
                 self.scheduler.stop_starting();
             }
             self.take_commands(context);
-            self.start_tasks();
+            self.start_tasks(context);
             let Some(progress) = ready!(self.work.poll_next_unpin(context)) else {
                 self.listener = None;
                 return Poll::Ready(None);
@@ -390,7 +410,7 @@ fn plan_and_open_journal(
     let Some(folder) = &options.state else {
         return Ok((Plan::new(tasks, options)?, None));
     };
-    let open = || Journal::open(folder, options.codex.clone());
+    let open = || Journal::open(folder, options.own_client());
     if matches!(journal::has_database(folder), Ok(true)) && !journal::needs_migration(folder) {
         let journal = open()?;
         return Ok((Plan::new(tasks, options)?, Some(journal)));

@@ -6,13 +6,12 @@ use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
-use super::super::candidate::Candidate;
 use super::super::checkpoint::RunRecord;
-use super::super::race::run_candidates;
 use super::super::result::{TaskResult, TaskStatus};
 use super::super::scheduler::{Permission, TaskEnd};
 use super::super::shared::{Job, RunShared};
 use super::super::task::Task;
+use super::executor::Executor;
 use crate::journal::Edit;
 
 /// This many queries go to the journal at once, so that they share a transaction.
@@ -38,6 +37,7 @@ pub(super) enum Progress {
 /// Storing the tasks that have yet to begin lets `status` show them.
 pub(super) async fn prepare(
     run: Arc<RunShared>,
+    executor: Executor,
     record: RunRecord,
     new_tasks: Vec<Arc<Task>>,
 ) -> Result<Progress> {
@@ -46,6 +46,7 @@ pub(super) async fn prepare(
     };
     journal.store(Edit::RunRecord(json!(record))).await?;
     store_as_pending(&run, new_tasks).await?;
+    executor.abandon(&run, &record.unlisted).await?;
     Ok(Progress::Prepared)
 }
 
@@ -63,6 +64,7 @@ pub(super) async fn store_as_pending(run: &RunShared, tasks: Vec<Arc<Task>>) -> 
 }
 
 pub(super) async fn run_task(
+    executor: Executor,
     index: usize,
     job: Job,
     mut permission: Permission,
@@ -72,13 +74,8 @@ pub(super) async fn run_task(
         permission = Permission::LookUp;
         skipped_for = None;
     }
-    let name = &job.task.name;
-    let mut end = if job.task.candidates > 1 {
-        run_candidates(&job, permission).await?
-    } else {
-        let candidate = Candidate::new(&job, name, permission, job.stop.clone()).await?;
-        candidate.run().await?.0
-    };
+    let job = Arc::new(job);
+    let mut end = executor.run(&job, permission).await?;
 
     let result = &mut end.result;
     if let (TaskStatus::Pending, Some(earlier)) = (result.status, skipped_for) {
@@ -88,7 +85,10 @@ pub(super) async fn run_task(
             earlier.name
         ));
         result.is_from_this_run = true;
-        job.run.record_of(name).store_result(result).await?;
+        job.run
+            .record_of(&job.task.name)
+            .store_result(result)
+            .await?;
     }
     Ok(Progress::Ended(index, end))
 }

@@ -1,0 +1,274 @@
+//! One task on its way to a worker and back.
+//!
+//! As in a candidate, a [`crate::Error`] fails the task, and any other error ends the run.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+use tokio::time::sleep;
+
+use super::exchange::Exchange;
+use super::watch::Watch;
+use super::{Dispatcher, Trouble};
+use crate::Error;
+use crate::journal::Failure;
+use crate::tasks::checkpoint::Assignment;
+use crate::tasks::cluster::brief::Terms;
+use crate::tasks::cluster::messages::{LeaseTimes, Outcome, Place, Request, Saved, VERSION};
+use crate::tasks::cluster::snapshot::END;
+use crate::tasks::fault::{SharedFault, signature_of};
+use crate::tasks::programs::stopped;
+use crate::tasks::race::run_here;
+use crate::tasks::result::TaskStatus;
+use crate::tasks::scheduler::{Permission, TaskEnd};
+use crate::tasks::shared::Job;
+
+/// How long an interrupted run waits for a worker to hand in its work.
+const INTERRUPT_PATIENCE: Duration = Duration::from_secs(15);
+/// It keeps a workflow that something else ends each time from being started again and again at once.
+const PAUSE_BEFORE_REPEAT: Duration = Duration::from_secs(1);
+
+pub(super) struct RemoteTask<'a> {
+    dispatcher: &'a Dispatcher,
+    job: &'a Job,
+    assignment: Assignment,
+    /// The error of its latest result.
+    earlier_error: Option<String>,
+}
+
+impl<'a> RemoteTask<'a> {
+    pub(super) async fn new(dispatcher: &'a Dispatcher, job: &'a Job) -> Result<Self> {
+        let record = job.run.record_of(&job.task.name).record().await?;
+        let error = record
+            .as_ref()
+            .and_then(|record| record.note["error"].as_str());
+        Ok(Self {
+            dispatcher,
+            job,
+            earlier_error: error.map(str::to_owned),
+            assignment: record.as_ref().map(Assignment::of).unwrap_or_default(),
+        })
+    }
+
+    pub(super) async fn run(mut self, permission: Permission) -> Result<TaskEnd> {
+        let interrupt = &self.job.run.interrupt;
+        let give_up = async {
+            interrupt.cancelled().await;
+            sleep(INTERRUPT_PATIENCE).await;
+        };
+        let end = tokio::select! {
+            end = self.see_through(permission) => end,
+            () = give_up => Err(stopped().into()),
+        };
+        match end {
+            Ok(end) => Ok(end),
+            Err(error) => self.fail(&error.downcast()?).await,
+        }
+    }
+
+    async fn see_through(&mut self, permission: Permission) -> Result<TaskEnd> {
+        // A run that was killed has left it. The task may have been given more to do since.
+        if self.assignment.is_open {
+            let is_outdated = self.assignment.digest != self.digest()?;
+            let exchange = Exchange::new(self.dispatcher, self.job)?;
+            if let Some(end) = self.collect(&exchange, is_outdated).await?
+                && !is_outdated
+                && !self.job.orders.lock().are_ahead_of(end.taken_orders)
+            {
+                return Ok(end);
+            }
+        }
+        loop {
+            let end = run_here(self.job, Permission::LookUp).await?;
+            if end.result.status != TaskStatus::Pending || !self.may_assign(permission) {
+                return Ok(end);
+            }
+            // The worker would refuse the turn too.
+            self.job.run.codex.client.groups.for_new_turn(None)?;
+            let exchange = Exchange::new(self.dispatcher, self.job)?;
+            let stop = &self.job.stop.scripts;
+            if let Some(assigned) = stop.run_until_cancelled(self.assign(&exchange)).await {
+                assigned?;
+            }
+            if let Some(end) = self.collect(&exchange, false).await? {
+                return Ok(end);
+            }
+            if self.may_assign(permission) {
+                tracing::warn!(
+                    "{}: Temporal or the remote has lost it, so it is sent again",
+                    self.job.task.name
+                );
+                sleep(PAUSE_BEFORE_REPEAT).await;
+            }
+        }
+    }
+
+    fn may_assign(&self, permission: Permission) -> bool {
+        permission == Permission::Run
+            && !self.job.stop.scripts.is_cancelled()
+            && !self.dispatcher.withdraw.is_cancelled()
+    }
+
+    /// An open assignment is taken back if this has changed.
+    fn digest(&self) -> Result<String> {
+        let terms = Terms::of(&self.job.task, &self.job.run.options)?;
+        let orders = self.job.orders.lock();
+        let all = json!([
+            terms,
+            self.dispatcher.cluster.queue,
+            orders.redos,
+            orders.is_cancelled
+        ]);
+        Ok(format!("{:.32x}", Sha256::digest(all.to_string())))
+    }
+
+    fn place(&self) -> Place {
+        self.dispatcher
+            .place(&self.job.task.name, self.assignment.number)
+    }
+
+    async fn store_assignment(&self) -> Result<()> {
+        let (run, name) = (&self.job.run, &self.job.task.name);
+        self.dispatcher
+            .store_assignment(run, name, &self.assignment)
+            .await
+    }
+
+    /// The assignment is stored before anything is sent, so that a later run knows what to look for.
+    async fn assign(&mut self, exchange: &Exchange<'_>) -> Result<()> {
+        let dispatcher = self.dispatcher;
+        let digest = self.digest()?;
+        let input = exchange
+            .pack(Terms::of(&self.job.task, &self.job.run.options)?)
+            .await?;
+        self.assignment = Assignment {
+            number: self.assignment.number + 1,
+            is_open: true,
+            digest,
+            worker: None,
+        };
+        self.store_assignment().await?;
+
+        let request = Request {
+            version: VERSION,
+            queue: dispatcher.cluster.queue.clone(),
+            lease: LeaseTimes(dispatcher.cluster.lease),
+            place: self.place(),
+            base: dispatcher.repository.base.clone().try_into()?,
+            input,
+        };
+        let reference = request.place.input_ref();
+        let push = || {
+            dispatcher
+                .remote
+                .push(&exchange.transit, &request.input, &reference)
+        };
+        dispatcher.persist(Trouble::Remote, push).await;
+        let execution = dispatcher.execution(&request.place);
+        let start = || execution.start(&request, &self.job.task.name);
+        dispatcher.persist(Trouble::Server, start).await;
+        Ok(())
+    }
+
+    /// Waits for the workflow's end, and closes the assignment. `None` if the task has not come to an
+    /// end with it.
+    async fn collect(&mut self, exchange: &Exchange<'_>, recalls: bool) -> Result<Option<TaskEnd>> {
+        if !self.assignment.is_open {
+            return Ok(None);
+        }
+        let outcome = self.follow(exchange, recalls).await?;
+        let mut end = None;
+        if let Some(Outcome::Ended(saved)) = &outcome {
+            end = self.take_end(exchange, saved).await?;
+        }
+        exchange.interrupt_running_turns().await?;
+        self.assignment.is_open = false;
+        self.store_assignment().await?;
+        // What this leaves is removed when the run ends.
+        let refs = self.place().task_refs();
+        let _ = self
+            .dispatcher
+            .remote
+            .remove_refs(&self.dispatcher.repository, &refs)
+            .await;
+
+        match outcome {
+            Some(Outcome::Failed(cause)) => self.fail_on_worker(cause).await.map(Some),
+            _ => Ok(end),
+        }
+    }
+
+    async fn follow(
+        &mut self,
+        exchange: &Exchange<'_>,
+        mut recalls: bool,
+    ) -> Result<Option<Outcome>> {
+        let dispatcher = self.dispatcher;
+        let execution = dispatcher.execution(&self.place());
+        let mut outcome = pin!(dispatcher.persist(Trouble::Server, || execution.outcome()));
+        let mut watch = Watch::new(dispatcher, self.job, exchange, &execution, self.place());
+        loop {
+            tokio::select! {
+                outcome = &mut outcome => return Ok(outcome),
+                () = self.job.stop.scripts.cancelled(), if !recalls => recalls = true,
+                () = watch.pause() => {}
+            }
+            let worker = watch.look().await?;
+            if worker.is_some() && worker != self.assignment.worker {
+                self.assignment.worker = worker;
+                self.store_assignment().await?;
+            }
+            recalls |= dispatcher.withdraw.is_cancelled() && self.assignment.worker.is_none();
+            if recalls {
+                watch.recall().await;
+            } else {
+                watch.send_updates().await;
+            }
+        }
+    }
+
+    async fn take_end(&self, exchange: &Exchange<'_>, saved: &Saved) -> Result<Option<TaskEnd>> {
+        let (dispatcher, transit) = (self.dispatcher, &exchange.transit);
+        let reference = self.place().attempt_ref(saved.attempt);
+        let fetch = || dispatcher.remote.fetch(transit, &reference, &transit.base);
+        if !dispatcher.persist(Trouble::Remote, fetch).await {
+            return Ok(None);
+        }
+        let mut end: TaskEnd = exchange.unpack(saved).await?.require(END).await?;
+        end.result.is_from_this_run = true;
+        // Unless this run has stopped it, it goes on.
+        let is_unfinished = end.result.status == TaskStatus::Interrupted;
+        if is_unfinished && !self.job.stop.scripts.is_cancelled() {
+            return Ok(None);
+        }
+        Ok(Some(end))
+    }
+
+    /// Other tasks will probably meet the same, so several in a row halt the run.
+    async fn fail_on_worker(&mut self, cause: String) -> Result<TaskEnd> {
+        let signature = signature_of(&cause);
+        let earlier = self.earlier_error.as_deref().map(signature_of);
+        let mut end = self.fail(&Error::invalid_input(cause)).await?;
+        end.fault = Some(SharedFault::Repeating {
+            is_as_before: earlier.as_ref() == Some(&signature),
+            signature,
+        });
+        Ok(end)
+    }
+
+    /// The failure is none of the task's steps', so the next run tries again without being asked to.
+    async fn fail(&mut self, error: &Error) -> Result<TaskEnd> {
+        let thread = self.job.run.record_of(&self.job.task.name);
+        if self.assignment.is_open && self.assignment.worker.take().is_some() {
+            self.store_assignment().await?;
+        }
+        let mut end = run_here(self.job, Permission::LookUp).await?;
+        end.result.set_failure(Failure::from(error));
+        end.result.is_from_this_run = true;
+        thread.store_result(&end.result).await?;
+        Ok(end)
+    }
+}

@@ -1,0 +1,246 @@
+//! Makes a task's first snapshot, and takes later ones into the journal and the user's repository.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde_json::json;
+
+use super::Dispatcher;
+use crate::journal::{Conversation, Journal, NamedThread, ThreadCopy};
+use crate::tasks::checkpoint::Checkpoint;
+use crate::tasks::cluster::brief::{Brief, Terms, images_of};
+use crate::tasks::cluster::messages::Saved;
+use crate::tasks::cluster::snapshot::{BRIEF, Snapshot, commit_of, thread_files, to_json};
+use crate::tasks::git::{ObjectId, Repository, remove_all};
+use crate::tasks::settings::TaskSettings;
+use crate::tasks::shared::Job;
+use crate::transport::portable::Sessions;
+use crate::{Error, ErrorKind, Spend, ThreadOptions};
+
+pub(super) struct Exchange<'a> {
+    dispatcher: &'a Dispatcher,
+    job: &'a Job,
+    journal: &'a Journal,
+    folder: PathBuf,
+    /// The user's repository, with the snapshots' objects in that folder.
+    pub(super) transit: Repository,
+}
+
+impl<'a> Exchange<'a> {
+    pub(super) fn new(dispatcher: &'a Dispatcher, job: &'a Job) -> Result<Self> {
+        let folder = dispatcher
+            .scratch
+            .join(format!("{:016x}", fastrand::u64(..)));
+        Ok(Self {
+            dispatcher,
+            job,
+            journal: job.run.journal.as_ref().context("the run has no journal")?,
+            transit: dispatcher.repository.with_new_objects_in(&folder)?,
+            folder,
+        })
+    }
+
+    fn thread(&self, name: &str) -> NamedThread {
+        self.journal.thread(name, ThreadOptions::new())
+    }
+
+    /// Returns the snapshot's commit.
+    pub(super) async fn pack(&self, terms: Terms) -> Result<ObjectId> {
+        let mut snapshot = Snapshot::new(self.transit.clone());
+        snapshot.add_parent(self.transit.base.clone().try_into()?);
+        for (position, input) in self.job.task.inputs.iter().enumerate() {
+            for (name, path) in images_of(position, input) {
+                let action = || format!("cannot use the image {path:?}");
+                let image = fs::read(path)
+                    .map_err(|cause| Error::from_io(ErrorKind::InvalidInput, &action(), &cause))?;
+                snapshot.write(&name, image).await?;
+            }
+        }
+
+        let mut own_tokens = 0;
+        for (name, file) in thread_files(&self.job.task) {
+            own_tokens += self.job.run.record_of(&name).tokens_used().await?;
+            self.pack_thread(&mut snapshot, &name, &file).await?;
+        }
+        let brief = self.brief(terms, own_tokens).await?;
+        for source in &brief.sources {
+            snapshot.add_parent(source.commit.clone().try_into()?);
+        }
+        if let Some(tip) = &brief.branch_tip {
+            snapshot.add_parent(tip.clone());
+        }
+        snapshot.write(BRIEF, to_json(&brief)?.into()).await?;
+        Ok(snapshot.commit().await?)
+    }
+
+    async fn pack_thread(&self, snapshot: &mut Snapshot, name: &str, file: &str) -> Result<()> {
+        let Some(mut thread) = self.thread(name).export().await? else {
+            return Ok(());
+        };
+        let last_ran_here = Checkpoint::from_json(&thread.checkpoint).worker.is_none();
+        if last_ran_here && let Some(id) = thread.thread_id() {
+            let found = Sessions::of(&self.job.run.options.codex)?.read(&id);
+            thread.conversation = found.map(|(path, text)| Conversation { path, text });
+        }
+        // No branch keeps a candidate's commit, so Git may have pruned it.
+        if let Some(commit) = commit_of(&thread)?
+            && self.transit.has_commit(commit.as_str()).await?
+        {
+            snapshot.add_parent(commit);
+        }
+        snapshot.write(file, to_json(&thread)?.into()).await?;
+        Ok(())
+    }
+
+    async fn brief(&self, terms: Terms, own_tokens: u64) -> Result<Brief> {
+        let job = self.job;
+        let repository = &self.dispatcher.repository;
+        let mut sources = Vec::new();
+        for source in job.sources.iter().filter(|_| job.task.has_worktree) {
+            let mut source = source.clone();
+            if let Some(tip) = repository.tip_of(&source.branch).await? {
+                source.commit = tip;
+            }
+            sources.push(source);
+        }
+        let checkpoint = job.run.record_of(&job.task.name).checkpoint().await?;
+        let mut branch_tip = None;
+        if let Some(branch) = &checkpoint.branch {
+            branch_tip = repository.tip_of(branch).await?;
+        }
+        let last_commit = checkpoint.change.map(|change| change.commit);
+        let all_tokens = job.run.codex.spend().usage.total_tokens();
+        let site = job.site.as_ref().context("the task has no repository")?;
+        Ok(Brief {
+            terms,
+            subfolder: site.subfolder.clone(),
+            orders: job.orders.lock().clone(),
+            retry_failed: job.run.options.retry_failed,
+            sources,
+            branch_tip: branch_tip.map(TryInto::try_into).transpose()?,
+            last_commit: last_commit.map(TryInto::try_into).transpose()?,
+            tokens_of_others: all_tokens.saturating_sub(own_tokens),
+            queued_at_ms: job.queued_at_ms,
+            author: self.dispatcher.author.clone(),
+        })
+    }
+
+    /// Takes in a snapshot that has been fetched. The branch is moved first, so the journal never has
+    /// work that the branch lacks. It is safe to do again.
+    pub(super) async fn unpack(&self, saved: &Saved) -> Result<Snapshot> {
+        let snapshot = Snapshot::open(self.transit.clone(), &saved.commit).await?;
+        let mut threads = Vec::new();
+        let mut commits = Vec::new();
+        for (name, file) in thread_files(&self.job.task) {
+            if let Some(thread) = snapshot.read_json(&file).await? {
+                commits.extend(self.new_commit(&name, &thread).await?);
+                threads.push((name, thread));
+            }
+        }
+        if !commits.is_empty() {
+            let repository = &self.dispatcher.repository;
+            repository
+                .take_commits_from(&self.transit, &commits)
+                .await?;
+        }
+        for (name, thread) in threads {
+            self.unpack_thread(&name, thread).await?;
+        }
+        self.note_steered_prompts(&saved.steered).await?;
+        Ok(snapshot)
+    }
+
+    /// The thread's commit, unless the journal has it already.
+    async fn new_commit(&self, name: &str, thread: &ThreadCopy) -> Result<Option<ObjectId>> {
+        let known = self.job.run.record_of(name).checkpoint().await?.change;
+        let known = known.as_ref().map(|change| change.commit.as_str());
+        Ok(commit_of(thread)?.filter(|commit| known != Some(commit.as_str())))
+    }
+
+    async fn unpack_thread(&self, name: &str, mut thread: ThreadCopy) -> Result<()> {
+        let job = self.job;
+        let mut checkpoint = Checkpoint::from_json(&thread.checkpoint);
+        if name == job.task.name {
+            self.move_branch(&checkpoint).await?;
+        }
+        if let Some(change) = &mut checkpoint.change {
+            change.git_dir = self.dispatcher.repository.git_dir.to_string_lossy().into();
+        }
+        thread.checkpoint = json!(checkpoint);
+
+        let usage = self.thread(name).import(thread).await?;
+        let account = job.run.codex.client.groups.account();
+        account.add(Spend {
+            usage,
+            ..Spend::default()
+        });
+        let settings = || TaskSettings::of(&job.task, &job.run.options);
+        job.run.record_of(name).store_settings(settings).await
+    }
+
+    async fn move_branch(&self, next: &Checkpoint) -> Result<()> {
+        let (Some(branch), Some(change)) = (self.job.task.branch_name(), &next.change) else {
+            return Ok(());
+        };
+        let repository = &self.dispatcher.repository;
+        let thread = self.job.run.record_of(&self.job.task.name);
+        let mut present = thread.checkpoint().await?;
+        let last_commit = present.change.as_ref().map(|change| change.commit.clone());
+        let is_redone = next.taken_orders.redos > present.taken_orders.redos;
+        if last_commit.as_ref() == Some(&change.commit) && !is_redone {
+            return Ok(());
+        }
+
+        if present.branch.is_some() {
+            repository.unlock_branch(&branch);
+            match repository.tip_of(&branch).await? {
+                Some(tip) if tip == change.commit => return Ok(()),
+                Some(tip) if repository.is_ancestor(&tip, &change.commit).await? => {}
+                // After a redo, the first snapshot may have had no commit yet.
+                Some(_) if is_redone || last_commit.is_none() => {
+                    repository.prepare_to_set_back(&branch).await?
+                }
+                Some(tip) if last_commit.as_ref() != Some(&tip) => {
+                    let message = format!(
+                        "someone else has changed the branch {branch:?}: rename it, to make way for {}",
+                        change.commit
+                    );
+                    return Err(Error::new(ErrorKind::Git, message).into());
+                }
+                _ => {}
+            }
+        }
+        thread
+            .set_branch(&mut present, repository, branch, &change.commit)
+            .await
+    }
+
+    async fn note_steered_prompts(&self, ids: &[u64]) -> Result<()> {
+        if ids.is_empty() {
+            return Ok(());
+        }
+        let stored = {
+            let mut orders = self.job.orders.lock();
+            for &id in ids {
+                orders.end_steering(id, true);
+            }
+            self.journal.store(orders.to_edit(&self.job.task.name))
+        };
+        Ok(stored.await?)
+    }
+
+    /// For when no worker is at the task any more, whatever its last snapshot says.
+    pub(super) async fn interrupt_running_turns(&self) -> Result<()> {
+        for (name, _) in thread_files(&self.job.task) {
+            self.thread(&name).interrupt_running().await?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Exchange<'_> {
+    fn drop(&mut self) {
+        let _ = remove_all(&self.folder);
+    }
+}

@@ -1,0 +1,213 @@
+//! Keeps a run and the worker of one of its tasks up to date with each other.
+
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::exchange::Exchange;
+use super::execution::{Execution, Sighting};
+use super::{Dispatcher, Trouble};
+use crate::Error;
+use crate::tasks::candidate::STEP_TARGET;
+use crate::tasks::cluster::messages::{Place, Saved, Update};
+use crate::tasks::shared::Job;
+use crate::tasks::timeline::Phase;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+/// The pause grows with the number of open tasks, so that the server gets about 50 calls a second.
+const PAUSE_FOR_EACH_TASK: Duration = Duration::from_millis(20);
+const USUAL_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const NO_WORKER_AFTER: Duration = Duration::from_secs(3);
+/// A longer one waits until the worker has ended the task, and then goes through Git.
+const MAX_SIGNALLED_PROMPT_BYTES: usize = 32 << 10;
+
+pub(super) struct Watch<'a> {
+    dispatcher: &'a Dispatcher,
+    job: &'a Job,
+    exchange: &'a Exchange<'a>,
+    execution: &'a Execution,
+    place: Place,
+    pause: Duration,
+    /// The worker that has the task now.
+    worker: Option<String>,
+    /// When it last went to a worker, or to the queue.
+    since: Instant,
+    unpacked: Option<Saved>,
+    last_warning: Option<String>,
+    /// Prompts that follow a later redo are not for this worker.
+    redos: u32,
+    sent_prompts: usize,
+    has_sent_overrun: bool,
+    has_recalled: bool,
+}
+
+impl<'a> Watch<'a> {
+    pub(super) fn new(
+        dispatcher: &'a Dispatcher,
+        job: &'a Job,
+        exchange: &'a Exchange<'a>,
+        execution: &'a Execution,
+        place: Place,
+    ) -> Self {
+        Self {
+            dispatcher,
+            job,
+            exchange,
+            execution,
+            place,
+            pause: FIRST_PAUSE,
+            worker: None,
+            since: Instant::now(),
+            unpacked: None,
+            last_warning: None,
+            redos: job.orders.lock().redos,
+            sent_prompts: 0,
+            has_sent_overrun: false,
+            has_recalled: false,
+        }
+    }
+
+    /// Waits until the next look is due.
+    pub(super) async fn pause(&mut self) {
+        tokio::time::sleep(self.pause).await;
+        let open = u32::try_from(self.dispatcher.open.lock().len()).unwrap_or(u32::MAX);
+        let longest = (PAUSE_FOR_EACH_TASK * open).clamp(USUAL_PAUSE, LONGEST_PAUSE);
+        self.pause = (self.pause * 2).min(longest);
+    }
+
+    /// Takes in what has been saved since the last look. Returns the worker that has the task.
+    pub(super) async fn look(&mut self) -> Result<Option<String>> {
+        let sighting = self
+            .dispatcher
+            .note(Trouble::Server, self.execution.look().await);
+        let Some(Some(Sighting {
+            worker,
+            heartbeat,
+            setback,
+        })) = sighting
+        else {
+            return Ok(None);
+        };
+        if let Some(warning) = heartbeat.trouble.or(setback) {
+            self.warn(warning);
+        }
+        self.set_worker(worker);
+        self.show(heartbeat.phase);
+        if let Some(saved) = heartbeat.saved
+            && self.unpacked.as_ref() != Some(&saved)
+        {
+            self.unpack(saved).await?;
+        }
+        Ok(self.worker.clone())
+    }
+
+    fn warn(&mut self, warning: String) {
+        if self.last_warning.as_ref() != Some(&warning) {
+            tracing::warn!("{}: {warning}", self.job.task.name);
+            self.last_warning = Some(warning);
+        }
+    }
+
+    fn set_worker(&mut self, worker: Option<String>) {
+        if worker == self.worker {
+            return;
+        }
+        let dispatcher = self.dispatcher;
+        if self.worker.is_some() {
+            dispatcher.held.fetch_sub(1, Ordering::Relaxed);
+        }
+        if let Some(worker) = &worker {
+            tracing::info!(target: STEP_TARGET, "{}: on the worker {worker}", self.job.task.name);
+            dispatcher.held.fetch_add(1, Ordering::Relaxed);
+            dispatcher.runner.wake();
+            dispatcher.trouble_has_passed(Trouble::NoWorker);
+        }
+        self.worker = worker;
+        self.since = Instant::now();
+    }
+
+    fn show(&self, phase: Option<Phase>) {
+        let dispatcher = self.dispatcher;
+        let mut activities = self.job.run.activities.lock();
+        if self.worker.is_some() {
+            let activity = (phase.unwrap_or(Phase::Preparing), self.since);
+            activities.insert(self.job.task.name.clone(), activity);
+            return;
+        }
+        activities.remove(&self.job.task.name);
+        if self.since.elapsed() > NO_WORKER_AFTER && dispatcher.held.load(Ordering::Relaxed) == 0 {
+            let warning = format!(
+                "no worker takes tasks from the queue {:?}: start one with `codex-supervisor worker`, \
+                 unless all are busy with other runs",
+                dispatcher.cluster.queue
+            );
+            dispatcher.warn_once(Trouble::NoWorker, &warning);
+        }
+    }
+
+    /// A snapshot that cannot be taken in is passed over. The last one has all that it has.
+    async fn unpack(&mut self, saved: Saved) -> Result<()> {
+        let transit = &self.exchange.transit;
+        let known = self.unpacked.as_ref().map(|saved| saved.commit.as_str());
+        let reference = self.place.attempt_ref(saved.attempt);
+        let fetch =
+            self.dispatcher
+                .remote
+                .fetch(transit, &reference, known.unwrap_or(&transit.base));
+        if self.dispatcher.note(Trouble::Remote, fetch.await) != Some(true) {
+            return Ok(());
+        }
+        if let Err(error) = self.exchange.unpack(&saved).await {
+            self.warn(error.downcast::<Error>()?.to_string());
+        }
+        self.unpacked = Some(saved);
+        Ok(())
+    }
+
+    /// Asks the worker to stop and hand in its work. A task that none has just leaves the queue.
+    pub(super) async fn recall(&mut self) {
+        if !self.has_recalled {
+            let cancelled = self.execution.cancel().await;
+            self.has_recalled = self.dispatcher.note(Trouble::Server, cancelled).is_some();
+        }
+    }
+
+    /// The worker passes over the prompts that it knows already.
+    pub(super) async fn send_updates(&mut self) {
+        while let Some(prompt) = self.next_prompt()
+            && self.send(prompt).await
+        {
+            self.sent_prompts += 1;
+        }
+        let codex = &self.job.run.codex;
+        if !self.has_sent_overrun && codex.client.groups.account().check().is_err() {
+            let used = codex.spend().usage.total_tokens();
+            self.has_sent_overrun = self.send(Update::OverBudget { used }).await;
+        }
+    }
+
+    /// They have to arrive in order, since a turn's key is its prompt's position.
+    fn next_prompt(&self) -> Option<Update> {
+        let orders = self.job.orders.lock();
+        let (id, prompt, _) = orders.messages().nth(self.sent_prompts)?;
+        if orders.redos != self.redos || prompt.len() > MAX_SIGNALLED_PROMPT_BYTES {
+            return None;
+        }
+        let prompt = prompt.to_owned();
+        Some(Update::Prompt { id, prompt })
+    }
+
+    async fn send(&self, update: Update) -> bool {
+        let sent = self.execution.send(update).await;
+        self.dispatcher.note(Trouble::Server, sent).is_some()
+    }
+}
+
+impl Drop for Watch<'_> {
+    fn drop(&mut self) {
+        self.set_worker(None);
+        self.job.run.activities.lock().remove(&self.job.task.name);
+    }
+}

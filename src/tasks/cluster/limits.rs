@@ -1,0 +1,113 @@
+//! What cannot work across machines, and is refused before anything starts.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use serde_json::{Value, json};
+
+use super::brief::Terms;
+use super::options::Cluster;
+use crate::SandboxMode;
+use crate::tasks::options::RunOptions;
+use crate::tasks::secret_guess::find_secret;
+use crate::tasks::task::Task;
+
+/// Temporal's timers are no finer than a second.
+const SHORTEST_LEASE: Duration = Duration::from_secs(2);
+const LONGEST_LEASE: Duration = Duration::from_secs(24 * 60 * 60);
+
+pub(in crate::tasks) fn check_options(cluster: &Cluster, options: &RunOptions) -> Result<()> {
+    ensure!(
+        options.state.is_some(),
+        "--temporal needs --state, without which tasks that are with workers could not be found again"
+    );
+    check_cluster(cluster)?;
+    ensure!(
+        (SHORTEST_LEASE..=LONGEST_LEASE).contains(&cluster.lease),
+        "the lease must be from 2s to 24h"
+    );
+
+    let (codex, thread) = (&options.codex, &options.thread);
+    for (name, is_set) in [
+        ("--codex", codex.codex_path.is_some()),
+        ("--base-url", codex.base_url.is_some()),
+        ("--skip-launcher-output", codex.skip_launcher_output),
+        ("--check-jobs", options.check_jobs.is_some()),
+        (
+            "the API key",
+            codex.api_key.is_some() || thread.api_key.is_some(),
+        ),
+        ("clear_env", codex.clear_env),
+    ] {
+        ensure!(
+            !is_set,
+            "{name} is each worker's own: give it to the workers, and not to the run"
+        );
+    }
+    for (name, is_set) in [
+        ("--add-dir", !thread.additional_directories.is_empty()),
+        ("a tool", !thread.tools.is_empty()),
+        ("on_approval", thread.on_approval.is_some()),
+        ("a group", thread.group.is_some()),
+        (
+            "keep_background_processes",
+            thread.keep_background_processes,
+        ),
+    ] {
+        ensure!(
+            !is_set,
+            "{name} belongs to this machine, so it cannot be used with --temporal"
+        );
+    }
+    Ok(())
+}
+
+pub(super) fn check_cluster(cluster: &Cluster) -> Result<()> {
+    for (name, text) in [
+        ("Temporal's address", &cluster.address),
+        ("the queue", &cluster.queue),
+        ("the remote", &cluster.remote.0),
+    ] {
+        ensure!(!text.trim().is_empty(), "{name} is blank");
+    }
+    Ok(())
+}
+
+pub(in crate::tasks) fn check_task(task: &Task, options: &RunOptions) -> Result<()> {
+    let terms = Terms::of(task, options)?;
+    ensure!(
+        task.has_worktree || terms.sandbox == SandboxMode::ReadOnly,
+        "it may edit files, and without a worktree the edits would stay on a worker: pass --worktree"
+    );
+
+    let env = terms
+        .env
+        .iter()
+        .map(|(name, value)| (name.as_str(), json!(value)));
+    let entries = terms.config.iter().chain(&terms.extra_args);
+    // A flag's value can also be the next argument.
+    let pairs = terms.extra_args.windows(2);
+    let flags = pairs.filter(|pair| pair[0].starts_with("--") && !pair[0].contains('='));
+    let values = env
+        .chain(entries.map(|entry| name_and_value(entry)))
+        .chain(flags.map(|pair| (pair[0].as_str(), json!(pair[1]))));
+    for (name, value) in values {
+        if let Some(name) = find_secret(name, &value) {
+            bail!(
+                "the value of {name:?} looks like a secret, and none may pass through Temporal or Git: \
+                 put it in the environment or the config of each worker"
+            );
+        }
+    }
+    Ok(())
+}
+
+fn name_and_value(entry: &str) -> (&str, Value) {
+    let Some((name, value)) = entry.trim_start_matches("--config=").split_once('=') else {
+        return ("an argument", json!(entry));
+    };
+    match value.trim().parse::<toml::Value>() {
+        Ok(value) => (name, json!(value)),
+        Err(_) => (name, json!(value)),
+    }
+}

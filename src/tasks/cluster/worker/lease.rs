@@ -1,0 +1,156 @@
+//! A worker's hold on one task, which lasts for as long as the server accepts its heartbeats.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use temporalio_client::errors::AsyncActivityError;
+use temporalio_client::{ActivityIdentifier, AsyncActivityHandle, Client, RpcOptions};
+use temporalio_common::error::ApplicationFailure;
+use temporalio_sdk::activities::ActivityContext;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::tasks::cluster::messages::{Heartbeat, LeaseTimes, Outcome};
+
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
+
+pub(super) struct Lease {
+    activity: AsyncActivityHandle<Client>,
+    pub(super) times: LeaseTimes,
+    /// What the next heartbeat says.
+    details: Mutex<Heartbeat>,
+    /// It is held during a heartbeat, so that an older one cannot overtake a newer one.
+    sending: tokio::sync::Mutex<()>,
+    /// When the last heartbeat that was accepted was sent.
+    renewed_at: Mutex<Instant>,
+    /// The task is, or soon will be, another worker's. Nothing that is done from now on counts.
+    pub(super) lost: CancellationToken,
+    /// The run wants the task stopped, and its work so far.
+    pub(super) recalled: CancellationToken,
+}
+
+impl Lease {
+    /// It is renewed until the handle is dropped.
+    pub(super) fn take(
+        context: &ActivityContext,
+        times: LeaseTimes,
+    ) -> (Arc<Self>, AbortOnDropHandle<()>) {
+        let token = ActivityIdentifier::from_task_token(context.info().task_token.clone().into());
+        let earlier = context.heartbeat_details().deserialize().ok().flatten();
+        let lease = Arc::new(Self {
+            activity: context.client().get_async_activity_handle(token),
+            times,
+            details: Mutex::new(Heartbeat {
+                phase: None,
+                trouble: None,
+                ..earlier.unwrap_or_default()
+            }),
+            sending: Default::default(),
+            renewed_at: Mutex::new(Instant::now()),
+            lost: CancellationToken::new(),
+            recalled: CancellationToken::new(),
+        });
+        let renewal = tokio::spawn(lease.clone().keep());
+        (lease, AbortOnDropHandle::new(renewal))
+    }
+
+    async fn keep(self: Arc<Self>) {
+        let renew = async {
+            loop {
+                sleep(self.times.between_heartbeats()).await;
+                self.send_heartbeat().await;
+            }
+        };
+        let expiry = || *self.renewed_at.lock() + self.times.until_worker_stops();
+        let expire = async {
+            while Instant::now() < expiry() {
+                sleep_until(expiry()).await;
+            }
+        };
+        tokio::select! {
+            () = renew => {}
+            () = expire => self.lost.cancel(),
+        }
+    }
+
+    pub(super) fn details(&self) -> Heartbeat {
+        self.details.lock().clone()
+    }
+
+    /// The next heartbeat has the change.
+    pub(super) fn note(&self, change: impl FnOnce(&mut Heartbeat)) {
+        change(&mut self.details.lock());
+    }
+
+    /// Returns true once the server has accepted all that was noted, or false once the lease is lost.
+    pub(super) async fn confirm(&self) -> bool {
+        self.until_accepted(|| self.send_heartbeat()).await
+    }
+
+    async fn send_heartbeat(&self) -> bool {
+        let _sending = self.sending.lock().await;
+        let sent_at = Instant::now();
+        let heartbeat = self
+            .activity
+            .heartbeat(Some(self.details()), RpcOptions::default());
+        let Some(answer) = self.call(heartbeat).await else {
+            return false;
+        };
+        *self.renewed_at.lock() = sent_at;
+        if answer.cancel_requested {
+            self.recalled.cancel();
+        }
+        true
+    }
+
+    /// Returns whether the outcome counts.
+    pub(super) async fn complete(&self, outcome: &Outcome) -> bool {
+        let complete = || async {
+            let call = self
+                .activity
+                .complete(Some(outcome.clone()), RpcOptions::default());
+            self.call(call).await.is_some()
+        };
+        self.until_accepted(complete).await
+    }
+
+    /// Puts the task back in the queue after that delay. If the server does not hear of it, it does so
+    /// itself within the lease.
+    pub(super) async fn hand_back(&self, reason: String, delay: Duration) {
+        let failure = ApplicationFailure::builder(reason)
+            .next_retry_delay(delay)
+            .build();
+        let call = self
+            .activity
+            .fail(failure, Some(self.details()), RpcOptions::default());
+        let _ = timeout(self.call_timeout().min(Duration::from_secs(3)), call).await;
+    }
+
+    async fn until_accepted<F: Future<Output = bool>>(&self, send: impl Fn() -> F) -> bool {
+        let accepted = async {
+            while !send().await {
+                sleep(RETRY_PAUSE).await;
+            }
+        };
+        self.lost.run_until_cancelled(accepted).await.is_some()
+    }
+
+    /// `None` unless the server has accepted the call.
+    async fn call<T>(
+        &self,
+        call: impl Future<Output = Result<T, AsyncActivityError>>,
+    ) -> Option<T> {
+        let answer = timeout(self.call_timeout(), call).await.ok()?;
+        if let Err(AsyncActivityError::NotFound(_)) = answer {
+            self.lost.cancel();
+        }
+        answer.ok()
+    }
+
+    /// One call that hangs must not use up the lease.
+    fn call_timeout(&self) -> Duration {
+        self.times.until_worker_stops() / 2
+    }
+}

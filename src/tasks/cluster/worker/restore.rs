@@ -1,0 +1,241 @@
+//! Makes a journal, a repository and a conversation on this machine from a task's latest snapshot.
+
+use std::fs;
+use std::path::{Component, Path};
+use std::sync::Arc;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use super::machine::Machine;
+use crate::journal::{Journal, ThreadCopy};
+use crate::tasks::checkpoint::Checkpoint;
+use crate::tasks::cluster::brief::Brief;
+use crate::tasks::cluster::messages::{Heartbeat, Request};
+use crate::tasks::cluster::snapshot::{BRIEF, Snapshot, thread_files, to_json};
+use crate::tasks::git::{ObjectId, Repository, WorktreeFolder};
+use crate::tasks::options::RunOptions;
+use crate::tasks::shared::{Job, OnWorker, RunShared, Stop};
+use crate::tasks::task::{CheckedSchemas, Task};
+use crate::tasks::worktrees::Site;
+use crate::{GroupOptions, SandboxMode, ThreadOptions, Usage};
+
+/// No other try would end differently, so the task fails. It is a clause that gives the reason.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(super) struct Refusal(pub(super) String);
+
+pub(super) struct Restored {
+    pub(super) job: Job,
+    /// The job says here when a turn is to be saved.
+    pub(super) turns: mpsc::UnboundedReceiver<(String, oneshot::Sender<()>)>,
+    pub(super) repository: Repository,
+    pub(super) snapshot: Snapshot,
+    pub(super) brief_text: String,
+}
+
+/// `earlier` is the last heartbeat of the workers before this one.
+pub(super) async fn restore(
+    machine: &Machine,
+    request: &Request,
+    earlier: &Heartbeat,
+    folder: &Path,
+) -> Result<Restored> {
+    let (repository, commit) = fetch(machine, request, earlier, folder).await?;
+    let snapshot = Snapshot::open(repository.clone(), &commit).await?;
+    let brief: Brief = snapshot.require(BRIEF).await.map_err(refusal)?;
+    let repository = repository.with_author(&brief.author);
+    let snapshot = snapshot.in_repository(repository.clone());
+    let task = accept(machine, &brief, &snapshot, folder).await?;
+
+    let client = machine.client(brief.terms.transport)?;
+    let journal = Journal::open_with(&folder.join("journal"), |_| Ok(client.codex.clone()))?;
+    let mut used = Usage::new(brief.tokens_of_others, 0);
+    for (name, file) in thread_files(&task) {
+        let Some(mut copy) = snapshot.read_json(&file).await.map_err(refusal)? else {
+            continue;
+        };
+        if name == task.name {
+            restore_branch(&repository, &brief, &copy).await?;
+        }
+        if earlier.has_begun {
+            mark_taken_over(&mut copy);
+        }
+        restore_conversation(machine, &copy);
+        let thread = journal.thread(name, ThreadOptions::new());
+        used += thread.import(copy).await?;
+        thread.interrupt_running().await?;
+    }
+
+    let mut options = brief.terms.run_options().map_err(refusal)?;
+    options.codex = client.codex.client.options.clone();
+    options.retry_failed = brief.retry_failed;
+    // A group gives the task a budget of its own, and tells its turns from others of the same name.
+    let mut group = GroupOptions::new().prior_usage(used);
+    if let Some(tokens) = brief.terms.run_budget {
+        group = group.token_budget(tokens);
+    }
+    let group = client
+        .codex
+        .group(format!("{:032x}", fastrand::u128(..)), group);
+    options.thread = options.thread.group(&group);
+
+    let site = Site {
+        repository: repository.clone(),
+        folder: WorktreeFolder::create(&folder.join("worktrees"), "worker")?,
+        subfolder: brief.subfolder.clone(),
+    };
+    let site = settle_in(site, &task, &mut options).await?;
+    let interrupt = CancellationToken::new();
+    let (saves, turns) = mpsc::unbounded_channel();
+    let brief_text = to_json(&brief)?;
+    let job = Job {
+        task: Arc::new(task),
+        orders: Arc::new(Mutex::new(brief.orders)),
+        site,
+        sources: brief.sources,
+        queued_at_ms: brief.queued_at_ms,
+        stop: Stop::new(&interrupt),
+        worker: Some(OnWorker {
+            name: machine.name.clone(),
+            saves,
+        }),
+        run: Arc::new(RunShared {
+            options,
+            codex: client.codex,
+            journal: Some(journal),
+            scripts: client.scripts,
+            interrupt,
+            activities: Mutex::default(),
+        }),
+    };
+    Ok(Restored {
+        job,
+        turns,
+        repository,
+        snapshot,
+        brief_text,
+    })
+}
+
+fn refusal(cause: impl std::fmt::Display) -> Refusal {
+    Refusal(format!("{cause:#}"))
+}
+
+/// Returns the task's repository, and the commit of its latest snapshot.
+async fn fetch(
+    machine: &Machine,
+    request: &Request,
+    earlier: &Heartbeat,
+    folder: &Path,
+) -> Result<(Repository, ObjectId)> {
+    let (reference, commit) = match &earlier.saved {
+        Some(saved) => (request.place.attempt_ref(saved.attempt), &saved.commit),
+        None => (request.place.input_ref(), &request.input),
+    };
+    if let Some(repository) = machine
+        .repository_for(request, &folder.join("repository.git"))
+        .await?
+        && machine
+            .remote
+            .fetch(&repository, &reference, &repository.base)
+            .await?
+    {
+        return Ok((repository, commit.clone()));
+    }
+    Err(
+        refusal("its --remote lacks what the run has pushed, so they are not the same repository")
+            .into(),
+    )
+}
+
+/// Returns the task, with its images written out, unless the worker must not run it.
+async fn accept(
+    machine: &Machine,
+    brief: &Brief,
+    snapshot: &Snapshot,
+    folder: &Path,
+) -> Result<Task> {
+    if let Some(objection) = machine.options.objection_to(&brief.terms) {
+        return Err(Refusal(objection).into());
+    }
+    let names = brief.terms.images().map(Path::new);
+    for path in names.chain([brief.subfolder.as_path()]) {
+        if !path
+            .components()
+            .all(|part| matches!(part, Component::Normal(_)))
+        {
+            return Err(refusal(format!("the path {path:?} leads out of its folder")).into());
+        }
+    }
+    let images = folder.join("images");
+    fs::create_dir(&images)?;
+    for name in brief.terms.images() {
+        fs::write(
+            images.join(name),
+            snapshot.read(name).await?.unwrap_or_default(),
+        )?;
+    }
+    let task = brief.terms.task(&images);
+    task.validate(&mut CheckedSchemas::default())
+        .map_err(refusal)?;
+    Ok(task)
+}
+
+/// Puts the task's branch where it would be in the user's repository.
+async fn restore_branch(repository: &Repository, brief: &Brief, thread: &ThreadCopy) -> Result<()> {
+    let checkpoint = Checkpoint::from_json(&thread.checkpoint);
+    let commit = checkpoint
+        .change
+        .as_ref()
+        .map(|change| change.commit.as_str());
+    let has_gone_on = commit != brief.last_commit.as_ref().map(ObjectId::as_str);
+    let tip = if has_gone_on {
+        commit
+    } else {
+        brief.branch_tip.as_ref().map(ObjectId::as_str)
+    };
+    if let (Some(branch), Some(tip)) = (&checkpoint.branch, tip) {
+        repository
+            .set_branch(branch, tip, true)
+            .await
+            .map_err(refusal)?;
+    }
+    Ok(())
+}
+
+/// What the worker before did after its last snapshot, and what that cost, is not known.
+fn mark_taken_over(thread: &mut ThreadCopy) {
+    let mut checkpoint = Checkpoint::from_json(&thread.checkpoint);
+    checkpoint.was_taken_over = true;
+    thread.checkpoint = json!(checkpoint);
+    thread.mark_cost_unknown();
+}
+
+/// If this fails, the CLI will not find the thread, and the task starts over with a warning.
+fn restore_conversation(machine: &Machine, thread: &ThreadCopy) {
+    if let (Some(id), Some(conversation)) = (thread.thread_id(), &thread.conversation)
+        && let Err(cause) = machine
+            .sessions
+            .write(&id, &conversation.path, &conversation.text)
+    {
+        tracing::warn!("cannot restore the conversation {id}: {cause}");
+    }
+}
+
+/// Returns the site if the task makes worktrees there. One that has none reads a copy of the base, in
+/// place of the user's checkout.
+async fn settle_in(site: Site, task: &Task, options: &mut RunOptions) -> Result<Option<Site>> {
+    if task.has_worktree {
+        return Ok(Some(site));
+    }
+    let worktree = site.worktree_for(&task.name, None);
+    worktree.create(&site.repository.base).await?;
+    worktree.check_directory().map_err(refusal)?;
+    options.thread.working_directory = Some(worktree.directory);
+    options.thread.sandbox_mode = Some(SandboxMode::ReadOnly);
+    Ok(None)
+}

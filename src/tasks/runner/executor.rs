@@ -1,0 +1,90 @@
+//! Where a run's tasks are carried out: on this machine, or by the workers of a cluster.
+
+#![cfg_attr(
+    not(feature = "cluster"),
+    expect(unused_variables, reason = "only a cluster needs them")
+)]
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::task::Context;
+
+use anyhow::Result;
+
+use super::super::checkpoint::RunRecord;
+#[cfg(feature = "cluster")]
+use super::super::cluster::Dispatcher;
+use super::super::options::RunOptions;
+use super::super::race::run_here;
+use super::super::scheduler::{Permission, TaskEnd};
+use super::super::shared::{Job, RunShared};
+use super::super::worktrees::Worktrees;
+
+#[derive(Clone)]
+pub(super) enum Executor {
+    Local,
+    #[cfg(feature = "cluster")]
+    Cluster(Arc<Dispatcher>),
+}
+
+impl Executor {
+    /// It blocks.
+    pub(super) fn start(
+        options: &RunOptions,
+        worktrees: &Worktrees,
+        record: &RunRecord,
+    ) -> Result<Self> {
+        #[cfg(feature = "cluster")]
+        if let Some(cluster) = &options.cluster {
+            let (Some(site), Some(state)) = (worktrees.site_of(0), &options.state) else {
+                anyhow::bail!("there are no tasks for the workers");
+            };
+            let dispatcher = Dispatcher::start(cluster, &site.repository, record, state);
+            return dispatcher
+                .map(Self::Cluster)
+                .inspect_err(|_| worktrees.remove_folder());
+        }
+        Ok(Self::Local)
+    }
+
+    pub(super) async fn run(&self, job: &Arc<Job>, permission: Permission) -> Result<TaskEnd> {
+        match self {
+            Self::Local => run_here(job, permission).await,
+            #[cfg(feature = "cluster")]
+            Self::Cluster(dispatcher) => dispatcher.run(job.clone(), permission).await,
+        }
+    }
+
+    /// How many tasks it has use for now, if that varies. The context is woken when it rises.
+    pub(super) fn room(&self, context: &Context<'_>) -> Option<usize> {
+        match self {
+            Self::Local => None,
+            #[cfg(feature = "cluster")]
+            Self::Cluster(dispatcher) => Some(dispatcher.room(context)),
+        }
+    }
+
+    /// Has the tasks end as pending that were started, and have yet to begin.
+    pub(super) fn withdraw_queued_tasks(&self) {
+        #[cfg(feature = "cluster")]
+        if let Self::Cluster(dispatcher) = self {
+            dispatcher.withdraw_queued_tasks();
+        }
+    }
+
+    /// Stops what an earlier run has left running of the tasks with these names.
+    pub(super) async fn abandon(&self, run: &RunShared, names: &BTreeSet<String>) -> Result<()> {
+        match self {
+            Self::Local => Ok(()),
+            #[cfg(feature = "cluster")]
+            Self::Cluster(dispatcher) => dispatcher.abandon(run, names).await,
+        }
+    }
+
+    pub(super) async fn close(&self, run: &RunShared) {
+        #[cfg(feature = "cluster")]
+        if let Self::Cluster(dispatcher) = self {
+            dispatcher.close(run).await;
+        }
+    }
+}
