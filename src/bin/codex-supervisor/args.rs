@@ -5,22 +5,18 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Parser, Subcommand, ValueEnum};
 use codex_supervisor::tasks::{self, ListReader, RunOptions, Task};
 use codex_supervisor::{
     CodexOptions, RetryPolicy, SandboxMode, ThreadOptions, Transport, TurnOptions,
 };
 
+use crate::cluster::{ClusterArgs, WORKER_HELP, WorkerArgs};
 use crate::progress::Output;
 use crate::terminal::stdout_is_terminal;
+use crate::values::{positive_duration, sandbox_parser};
 
-const SANDBOXES: [SandboxMode; 3] = [
-    SandboxMode::ReadOnly,
-    SandboxMode::WorkspaceWrite,
-    SandboxMode::DangerFullAccess,
-];
-
+const DEFAULT_JOBS: usize = 8;
 const DEFAULT_RETRIES: u32 = 3;
 const OUTAGE_LIMIT: Duration = Duration::from_secs(20 * 60);
 
@@ -54,6 +50,9 @@ pub(crate) enum Command {
     /// Run tasks, and print the result of each as it ends
     #[command(after_help = RUN_HELP)]
     Run(Box<RunArgs>),
+    /// Run the tasks that `run --temporal` gives out, until SIGTERM or Ctrl-C hands them back
+    #[command(after_help = WORKER_HELP)]
+    Worker(Box<WorkerArgs>),
     /// Show how far each task of a run has got
     Status {
         #[command(flatten)]
@@ -163,9 +162,9 @@ pub(crate) struct RunArgs {
     /// Keep results in this folder, so that the same command continues an interrupted run
     #[arg(long, value_name = "DIR")]
     state: Option<PathBuf>,
-    /// How many tasks run at once
-    #[arg(short, long, value_name = "N", default_value = "8")]
-    jobs: NonZero<usize>,
+    /// How many tasks run at once [default: 8; with --temporal, as many as the workers take]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZero<usize>>,
     /// The Codex CLI [default: `codex` on PATH]
     #[arg(long, value_name = "PATH")]
     codex: Option<PathBuf>,
@@ -281,6 +280,9 @@ pub(crate) struct RunArgs {
     /// Count a worktree in which no file has changed as a failed check
     #[arg(long, help_heading = "Branches and checks")]
     require_change: bool,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -337,14 +339,16 @@ impl RunArgs {
         }
     }
 
-    pub(crate) fn run_options(&self) -> RunOptions {
+    pub(crate) fn run_options(&self) -> anyhow::Result<RunOptions> {
         let mut options = RunOptions::new()
             .codex(self.codex_options())
             .thread(self.thread_options())
             .turn(self.turn_options())
             .list_reader(self.list_reader())
-            .jobs(self.jobs.get())
             .retry_failed(self.retry_failed);
+        if let Some(count) = self.jobs {
+            options = options.jobs(count.get());
+        }
         if let Some(folder) = &self.state {
             options = options.state(folder);
         }
@@ -357,7 +361,7 @@ impl RunArgs {
         if let Some(tokens) = self.task_budget {
             options = options.task_budget(tokens);
         }
-        options
+        self.cluster.add_to(options)
     }
 
     fn codex_options(&self) -> CodexOptions {
@@ -368,7 +372,7 @@ impl RunArgs {
         };
         let mut options = CodexOptions::new()
             .transport(transport)
-            .max_running_turns(self.jobs.get())
+            .max_running_turns(self.jobs.map_or(DEFAULT_JOBS, NonZero::get))
             .skip_launcher_output(self.skip_launcher_output);
         for entry in &self.config {
             options = options.config_override(entry);
@@ -419,19 +423,4 @@ impl RunArgs {
             .stall_timeout(self.stall_timeout)
             .retry(retry)
     }
-}
-
-fn sandbox_parser() -> impl TypedValueParser<Value = SandboxMode> {
-    PossibleValuesParser::new(SANDBOXES.map(|mode| mode.as_str())).try_map(|name| {
-        SANDBOXES
-            .into_iter()
-            .find(|mode| mode.as_str() == name)
-            .ok_or("no such mode")
-    })
-}
-
-fn positive_duration(text: &str) -> anyhow::Result<Duration> {
-    let duration = humantime::parse_duration(text)?;
-    anyhow::ensure!(!duration.is_zero(), "it must be longer than zero");
-    Ok(duration)
 }

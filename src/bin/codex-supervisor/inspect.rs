@@ -39,6 +39,9 @@ pub(crate) fn status(folder: &Path, json: bool) -> Result<()> {
         if let Some(branch) = &result.branch {
             row += &format!("  on {branch}");
         }
+        if let Some(worker) = &result.worker {
+            row += &format!("  by {worker}");
+        }
         if result.has_unknown_cost {
             row += "  (some cost unknown)";
         }

@@ -3,6 +3,7 @@
 
 mod args;
 mod board;
+mod cluster;
 mod control;
 mod demo;
 mod describe;
@@ -11,6 +12,7 @@ mod progress;
 mod run;
 mod signals;
 mod terminal;
+mod values;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -48,10 +50,11 @@ fn execute(command: Command) -> Result<RunOutcome> {
             terminal::tell_logs();
             let tasks = tasks?;
             if !args.dry_run {
-                return run::run(tasks, args.run_options(), args.output());
+                return run::run(tasks, args.run_options()?, args.output());
             }
-            run::dry_run(&tasks, &args.run_options(), args.output().is_json)?;
+            run::dry_run(&tasks, &args.run_options()?, args.output().is_json)?;
         }
+        Command::Worker(args) => args.work()?,
         Command::Status { state, json } => inspect::status(&state.folder, json)?,
         Command::Log {
             name,

@@ -112,5 +112,8 @@ fn heading_of(result: &TaskResult) -> String {
     if let Some(branch) = &result.branch {
         line += &format!(" on {branch}");
     }
+    if let Some(worker) = &result.worker {
+        line += &format!(" by {worker}");
+    }
     line
 }

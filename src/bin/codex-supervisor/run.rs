@@ -13,7 +13,7 @@ use tokio::time::MissedTickBehavior;
 
 use crate::describe;
 use crate::progress::{Output, Progress};
-use crate::signals::interrupt_on_signal;
+use crate::signals::stop_on_signal;
 use crate::terminal::{is_closed_pipe, print, print_json, tell, tell_logs};
 
 const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
@@ -31,13 +31,15 @@ pub(crate) fn exit_code(outcome: RunOutcome) -> u8 {
 pub(crate) fn run(tasks: Vec<Task>, options: RunOptions, output: Output) -> Result<RunOutcome> {
     let runtime = Builder::new_current_thread().enable_all().build()?;
     let mut runner = Runner::new(tasks, options)?;
-    interrupt_on_signal(
-        runner.interrupt_handle(),
+    let interrupt = runner.interrupt_handle();
+    stop_on_signal(
+        async move { interrupt.trigger().await },
         exit_code(RunOutcome::Interrupted),
     )?;
     tell_preview(runner.preview());
     let outcome = runtime.block_on(run_and_report(&mut runner, output));
     runtime.block_on(runner.close());
+    tell_logs();
     Ok(outcome)
 }
 

@@ -1,9 +1,8 @@
-//! The signals that stop a run.
+//! The signals that stop a run or a worker.
 
 use std::time::{Duration, Instant};
 use std::{fs, io, process, thread};
 
-use codex_supervisor::tasks::Interrupt;
 use futures_util::future::select_all;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -11,9 +10,12 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 /// long.
 const REPEAT_AFTER: Duration = Duration::from_millis(500);
 
-/// The first signal stops the run cleanly. A second exits at once with that code, and the watchdog
+/// The first signal sets off `stop`. A second exits at once with that code, and the watchdog
 /// cleans up.
-pub(crate) fn interrupt_on_signal(interrupt: Interrupt, exit_code: u8) -> io::Result<()> {
+pub(crate) fn stop_on_signal(
+    stop: impl Future<Output = ()> + Send + 'static,
+    exit_code: u8,
+) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
@@ -24,7 +26,7 @@ pub(crate) fn interrupt_on_signal(interrupt: Interrupt, exit_code: u8) -> io::Re
     let watch = async move {
         next_signal(&mut signals).await;
         let first = Instant::now();
-        tokio::spawn(async move { interrupt.trigger().await });
+        tokio::spawn(stop);
         while first.elapsed() < REPEAT_AFTER {
             next_signal(&mut signals).await;
         }

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use rustix::io::Errno;
 use serde::Serialize;
 use tracing::Level;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 static IS_BOARD_DRAWN: AtomicBool = AtomicBool::new(false);
@@ -130,6 +130,8 @@ pub(crate) fn set_up() {
         .or_else(|| LogWriter::PROGRESS);
     let mut filter = Targets::new()
         .with_default(Level::WARN)
+        // Temporal's SDK would tell of every retry. The library tells what matters of them.
+        .with_target("temporalio", LevelFilter::OFF)
         .with_target("codex_supervisor::tasks", Level::INFO);
     if can_draw_board() {
         filter = filter.with_target("codex_supervisor::tasks::step", Level::WARN);
