@@ -228,9 +228,9 @@ impl NamedThread {
         self.query(move |db| copy::import(db, &name, &thread)).await
     }
 
-    pub(crate) async fn set_conversation(&self, conversation: Conversation) -> Result<()> {
+    pub(crate) async fn set_conversation(&self, conversation: Option<Conversation>) -> Result<()> {
         let name = self.name.clone();
-        self.query(move |db| copy::set_conversation(db, &name, &conversation))
+        self.query(move |db| copy::set_conversation(db, &name, conversation.as_ref()))
             .await
     }
 

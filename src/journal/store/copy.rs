@@ -179,9 +179,7 @@ pub(crate) fn import(db: &Connection, name: &str, copy: &ThreadCopy) -> Result<U
         copy.checkpoint.to_string(),
     ];
     execute(db, sql, values)?;
-    if let Some(conversation) = &copy.conversation {
-        set_conversation(db, name, conversation)?;
-    }
+    set_conversation(db, name, copy.conversation.as_ref())?;
     let added = used_by(db, name)?.checked_sub(used_before);
     Ok(added.unwrap_or_default())
 }
@@ -253,8 +251,11 @@ fn write_events(db: &Connection, turn_row: i64, events: &[String]) -> Result<()>
 pub(crate) fn set_conversation(
     db: &Connection,
     name: &str,
-    conversation: &Conversation,
+    conversation: Option<&Conversation>,
 ) -> Result<()> {
+    let Some(conversation) = conversation else {
+        return execute(db, "DELETE FROM conversations WHERE thread = ?1", [name]);
+    };
     let sql = "INSERT OR REPLACE INTO conversations (thread, path, text) VALUES (?1, ?2, ?3)";
     execute(db, sql, (name, &conversation.path, &conversation.text))
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Component, Path};
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
@@ -64,7 +64,7 @@ pub(super) async fn restore(
         if earlier.has_begun {
             mark_taken_over(&mut copy);
         }
-        restore_conversation(machine, &copy);
+        restore_conversation(machine, &copy)?;
         let thread = journal.thread(name, ThreadOptions::new());
         used += thread.import(copy).await?;
         thread.interrupt_running().await?;
@@ -215,15 +215,15 @@ fn mark_taken_over(thread: &mut ThreadCopy) {
     thread.mark_cost_unknown();
 }
 
-/// If this fails, the CLI will not find the thread, and the task starts over with a warning.
-fn restore_conversation(machine: &Machine, thread: &ThreadCopy) {
-    if let (Some(id), Some(conversation)) = (thread.thread_id(), &thread.conversation)
-        && let Err(cause) = machine
-            .sessions
-            .write(&id, &conversation.path, &conversation.text)
-    {
-        tracing::warn!("cannot restore the conversation {id}: {cause}");
-    }
+/// If the snapshot has none, the CLI will not find the thread, and the task starts over with a warning.
+fn restore_conversation(machine: &Machine, thread: &ThreadCopy) -> Result<()> {
+    let (Some(id), Some(conversation)) = (thread.thread_id(), &thread.conversation) else {
+        return Ok(());
+    };
+    let written = machine
+        .sessions
+        .write(&id, &conversation.path, &conversation.text);
+    written.context("cannot write its conversation to the CLI's home")
 }
 
 /// Returns the site if the task makes worktrees there. One that has none reads a copy of the base, in

@@ -215,10 +215,8 @@ impl Saver<'_> {
             .machine
             .programs
             .run_blocking(move || Ok(sessions.read(&id)));
-        if let Some((path, text)) = found.await? {
-            thread.set_conversation(Conversation { path, text }).await?;
-        }
-        Ok(())
+        let conversation = found.await?.map(|(path, text)| Conversation { path, text });
+        Ok(thread.set_conversation(conversation).await?)
     }
 
     async fn write(&mut self, file: &str, mut json: String) -> Result<bool> {
