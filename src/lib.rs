@@ -35,6 +35,7 @@
 //! | `metrics` | Counters and histograms of turns and tokens, through the `metrics` facade |
 //! | `journal` | The `journal` module: runs that survive a crash |
 //! | `tasks` | The `tasks` module: a worktree, a check and a branch for each of a list of tasks |
+//! | `cluster` | `tasks::Cluster` and `tasks::Worker`: those tasks on several machines, by way of Temporal |
 //! | `testing` | The `testing` module: a fake CLI and a scripted model |
 //! | `cli` | The `codex-supervisor` binary |
 
