@@ -1,13 +1,21 @@
 //! What the benchmark programs share.
 
+#[path = "../../tests/support/git.rs"]
+pub mod git;
 pub mod lines;
 #[path = "../../tests/support/processes.rs"]
 pub mod processes;
+#[path = "../../tests/support/servers.rs"]
+pub mod servers;
+#[path = "../../tests/support/wait.rs"]
+mod wait;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
+
+pub use wait::wait_until;
 
 /// Tells `cheap-codex` what to do.
 pub const MODE: &str = "BENCH_MODE";

@@ -24,7 +24,8 @@ fn main() -> io::Result<()> {
     let number = |text: &str| text.parse::<u64>().unwrap();
     match mode.split(' ').collect::<Vec<_>>()[..] {
         [""] => return print(&(start + &three_events() + &message("done") + END)),
-        ["edit"] => {
+        ["edit", millis] => {
+            thread::sleep(Duration::from_millis(number(millis)));
             let folder = env::args().find_map(|flag| flag.strip_prefix("--cd=").map(PathBuf::from));
             let name = format!("new-{}", clock(ClockId::Monotonic).as_nanos());
             fs::write(folder.unwrap().join(&name), name)?;

@@ -64,7 +64,7 @@ fn run(count: usize, jobs: usize, dependencies: fn(usize) -> Vec<usize>) -> Metr
     command
         .args(["--jobs", &jobs.to_string(), "--codex"])
         .arg(sibling("cheap-codex"));
-    command.env(MODE, "edit").stderr(Stdio::null());
+    command.env(MODE, "edit 0").stderr(Stdio::null());
     command.stdout(File::create(folder.path().join("out")).unwrap());
     let start = Instant::now();
     assert!(command.status().unwrap().success());
@@ -83,7 +83,7 @@ fn millis_each(start: Instant, count: usize) -> Metrics {
     Metrics::from([("millis".into(), millis)])
 }
 
-fn folder_with_repository() -> TempDir {
+pub fn folder_with_repository() -> TempDir {
     let folder = scratch();
     let repository = folder.path().join("repository");
     for index in 0..FILES {
@@ -107,7 +107,7 @@ fn folder_with_repository() -> TempDir {
     folder
 }
 
-fn git(folder: &Path, arguments: &str) -> String {
+pub fn git(folder: &Path, arguments: &str) -> String {
     let output = command("git", folder)
         .args(arguments.split(' '))
         .output()
@@ -116,7 +116,7 @@ fn git(folder: &Path, arguments: &str) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-fn command(program: &str, folder: &Path) -> Command {
+pub fn command(program: &str, folder: &Path) -> Command {
     let mut command = Command::new(program);
     command
         .current_dir(folder)

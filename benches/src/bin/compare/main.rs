@@ -3,6 +3,7 @@
 
 mod branches;
 mod chart;
+mod cluster;
 mod command_line;
 mod plan;
 mod real_cli;

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use codex_supervisor_benches::{MODE, sibling};
 
-use crate::{branches, command_line, real_cli};
+use crate::{branches, cluster, command_line, real_cli};
 
 pub const OURS: &str = "codex-supervisor";
 pub const RUST_PEERS: [&str; 3] = ["codex-client-sdk", "codex-wrapper", "apiari-codex-sdk"];
@@ -170,6 +170,9 @@ pub fn cases() -> Vec<Case> {
         OURS,
         Box::new(|| branches::with_dependencies(10_000)),
     );
+    add("cluster-1", OURS, Box::new(|| cluster::throughput(1)));
+    add("cluster-4", OURS, Box::new(|| cluster::throughput(4)));
+    add("cluster-serial", OURS, Box::new(cluster::one_at_a_time));
     add("host-death", OURS, Box::new(command_line::host_death));
     cases
 }

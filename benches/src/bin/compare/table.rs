@@ -186,6 +186,21 @@ pub fn markdown(results: &Results) -> String {
         None,
         AtMost(100.0),
     );
+    row(
+        "Four workers, tasks a minute",
+        ours("cluster-4", "per-minute"),
+        Some(("one worker", ours("cluster-1", "per-minute"))),
+        AtLeast(3.6),
+    );
+    for (what, metric) in [
+        ("A task on a worker, ms", "millis"),
+        (
+            "The same, CPU ms of the run, the worker and both servers",
+            "cpu-millis",
+        ),
+    ] {
+        row(what, ours("cluster-serial", metric), None, Target::None);
+    }
 
     let mut scaled = |workload, large: f64, small: f64| {
         row(workload, large, Some(("at a tenth", small)), AtMost(1.3))
