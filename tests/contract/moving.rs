@@ -6,7 +6,7 @@ use codex_supervisor::testing::Reply;
 use codex_supervisor::{Codex, Event, SandboxMode, Transport, Warning, WhenSlow};
 use serde_json::{Value, json};
 
-use crate::rig::{FAKE, Rig, events_of_next_turn};
+use crate::rig::{FAKE, Rig, events_of_next_turn, lacks};
 
 fn on_exec(rig: &Rig) -> Codex {
     Codex::new(rig.codex_options().transport(Transport::Exec)).unwrap()
@@ -73,6 +73,9 @@ async fn a_turn_has_the_same_events_as_on_exec() {
         transcripts.push(events.iter().filter_map(comparable).collect::<Vec<_>>());
     }
     assert!(transcripts[0].len() >= 12, "{:#?}", transcripts[0]);
+    if lacks("item on exec for a command that needs approval", 177) {
+        transcripts[1].retain(|event| !event.contains("touch made"));
+    }
     assert_eq!(transcripts[0], transcripts[1]);
 }
 
