@@ -105,13 +105,13 @@ pub(super) fn is_dead_thread(
     is_history_refused && is_as_before && !error.model_answered() && !has_started_over_in_vain
 }
 
-/// Whether the error of a thread's first turn on another machine says that it cannot go on there, as
-/// when the service will not take its history from that machine's account.
+/// Whether the error of a thread's first turn on a worker says that it cannot go on there. The service
+/// keeps reasoning encrypted, and items by their ids, for the account that made them.
 pub(super) fn is_unmovable(error: &Error) -> bool {
-    let is_history_refused = error.reason() == Some(FailureReason::BadRequest)
-        && may_be_about_history(&error.to_string())
-        && !error.model_answered();
-    error.kind() == ErrorKind::ThreadNotFound || is_history_refused
+    let message = error.to_string().to_lowercase();
+    let is_another_accounts = error.reason() == Some(FailureReason::BadRequest)
+        && (message.contains("encrypted") || message.contains("item with id"));
+    error.kind() == ErrorKind::ThreadNotFound || is_another_accounts
 }
 
 fn may_be_about_history(message: &str) -> bool {

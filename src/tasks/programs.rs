@@ -63,6 +63,19 @@ impl Programs {
         done.await.map_err(|_| abandoned())?
     }
 
+    /// Blocks until the work is done.
+    #[cfg(feature = "cluster")]
+    pub(super) fn wait_for<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        let (sender, done) = std::sync::mpsc::channel();
+        self.codex.client.runtime.next_arbiter().spawn(async move {
+            let _ = sender.send(work.await);
+        });
+        done.recv().map_err(|_| abandoned())?
+    }
+
     async fn supervise(&self, program: &Program) -> Result<Captured> {
         let (tree, pipes, cleaned_up) = self.spawn(program).await?;
         self.running.fetch_add(1, Ordering::Relaxed);

@@ -6,14 +6,14 @@ use futures_util::stream::FuturesUnordered;
 
 use super::candidate::Candidate;
 use super::checkpoint::{Change, Checkpoint};
-use super::git::Repository;
+use super::git::{Repository, changed_by_another};
 use super::result::{TaskResult, TaskStatus};
 use super::scheduler::{Permission, TaskEnd};
 use super::shared::Job;
 use super::thread::TaskThread;
 use super::worktrees::Site;
+use crate::Error;
 use crate::journal::Failure;
-use crate::{Error, ErrorKind};
 
 struct Race<'a> {
     job: &'a Job,
@@ -206,11 +206,7 @@ impl Race<'_> {
             if published.is_some()
                 && tip.is_some_and(|tip| Some(&tip) != published && tip != change.commit)
             {
-                let message = format!(
-                    "someone else has changed the branch {branch:?}: rename it, to make way for {}",
-                    change.commit
-                );
-                return Err(Error::new(ErrorKind::Git, message).into());
+                return Err(changed_by_another(&branch, &change.commit).into());
             }
         }
         self.thread

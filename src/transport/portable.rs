@@ -3,11 +3,19 @@
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
+use serde_json::Value;
+
 use super::cli::{Config, Environment, add_options, codex_home};
 use crate::error::Result;
 use crate::options::{CodexOptions, ThreadOptions};
 use crate::protocol::ThreadId;
 
+const LOGIN_SECRETS: [&str; 4] = [
+    "/OPENAI_API_KEY",
+    "/tokens/access_token",
+    "/tokens/id_token",
+    "/tokens/refresh_token",
+];
 /// A saved thread is in `sessions/YEAR/MONTH/DAY`.
 const DATE_FOLDERS: usize = 3;
 
@@ -19,6 +27,21 @@ pub(crate) fn config_entries(client: &CodexOptions, thread: &ThreadOptions) -> R
     Ok(config.into_arguments().into_iter().map(entry_of).collect())
 }
 
+/// The key and the tokens of the login that the CLI has saved.
+pub(crate) fn login_secrets(client: &CodexOptions) -> Result<Vec<String>> {
+    let text = fs::read(home_of(client)?.join("auth.json")).unwrap_or_default();
+    let login: Value = serde_json::from_slice(&text).unwrap_or_default();
+    let secrets = LOGIN_SECRETS
+        .iter()
+        .filter_map(|pointer| login.pointer(pointer)?.as_str());
+    Ok(secrets.map(str::to_owned).collect())
+}
+
+fn home_of(client: &CodexOptions) -> Result<PathBuf> {
+    let env = Environment::new(client, &ThreadOptions::new())?;
+    Ok(codex_home(&env).unwrap_or_default())
+}
+
 /// The folder in which the CLI saves its threads, each in a file that is all it needs to resume one.
 /// Its methods block.
 #[derive(Clone)]
@@ -26,8 +49,7 @@ pub(crate) struct Sessions(PathBuf);
 
 impl Sessions {
     pub(crate) fn of(client: &CodexOptions) -> Result<Self> {
-        let env = Environment::new(client, &ThreadOptions::new())?;
-        Ok(Self(codex_home(&env).unwrap_or_default().join("sessions")))
+        Ok(Self(home_of(client)?.join("sessions")))
     }
 
     /// The path of a thread's file from this folder, and its text.
@@ -43,9 +65,8 @@ impl Sessions {
         let mut parts = Path::new(path).components();
         let stays_inside = parts.all(|part| matches!(part, Component::Normal(_)));
         if !stays_inside || !path.ends_with(&name_ending(thread)) {
-            return Err(io::Error::other(format!(
-                "{path:?} is no file of that thread"
-            )));
+            let message = format!("{path:?} is no file of that thread");
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
         }
         let path = self.0.join(path);
         let folder = path.parent().unwrap_or(&self.0);

@@ -123,8 +123,8 @@ impl Candidate<'_> {
         Ok(())
     }
 
-    /// No turn that has completed is repeated if this worker is lost. One that has not ends the task,
-    /// all of which is then saved.
+    /// Keeps a completed turn from being repeated if this worker is lost. A turn that fails needs no
+    /// such step, because it ends the task, and the worker then saves all of it.
     async fn save_for_other_workers(&mut self, step: &Step) -> Result<()> {
         let Some(worker) = &self.job.worker else {
             return Ok(());

@@ -1,20 +1,15 @@
 //! What cannot work across machines, and is refused before anything starts.
 
-use std::time::Duration;
-
 use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::brief::Terms;
+use super::messages::LeaseTimes;
 use super::options::Cluster;
 use crate::SandboxMode;
 use crate::tasks::options::RunOptions;
 use crate::tasks::secret_guess::find_secret;
 use crate::tasks::task::Task;
-
-/// Temporal's timers are no finer than a second.
-const SHORTEST_LEASE: Duration = Duration::from_secs(2);
-const LONGEST_LEASE: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub(in crate::tasks) fn check_options(cluster: &Cluster, options: &RunOptions) -> Result<()> {
     ensure!(
@@ -23,7 +18,7 @@ pub(in crate::tasks) fn check_options(cluster: &Cluster, options: &RunOptions) -
     );
     check_cluster(cluster)?;
     ensure!(
-        (SHORTEST_LEASE..=LONGEST_LEASE).contains(&cluster.lease),
+        LeaseTimes(cluster.lease).is_in_range(),
         "the lease must be from 2s to 24h"
     );
 
@@ -102,8 +97,14 @@ pub(in crate::tasks) fn check_task(task: &Task, options: &RunOptions) -> Result<
     Ok(())
 }
 
+/// The name is quoted in an error, so an entry that does not begin with a plain key has none.
 fn name_and_value(entry: &str) -> (&str, Value) {
-    let Some((name, value)) = entry.trim_start_matches("--config=").split_once('=') else {
+    let is_plain = |name: &str| {
+        name.chars()
+            .all(|letter| letter.is_alphanumeric() || "._- ".contains(letter))
+    };
+    let parts = entry.trim_start_matches("--config=").split_once('=');
+    let Some((name, value)) = parts.filter(|(name, _)| is_plain(name)) else {
         return ("an argument", json!(entry));
     };
     match value.trim().parse::<toml::Value>() {

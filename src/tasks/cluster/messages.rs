@@ -1,8 +1,10 @@
 //! What passes through Temporal. It is small, since all that can be large goes through Git.
 
+use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::tasks::git::ObjectId;
 use crate::tasks::timeline::Phase;
@@ -18,22 +20,47 @@ pub(super) struct Request {
     pub(super) version: u32,
     pub(super) queue: String,
     pub(super) lease: LeaseTimes,
-    pub(super) place: Place,
+    pub(super) id: AssignmentId,
     pub(super) base: ObjectId,
     /// The first snapshot.
     pub(super) input: ObjectId,
 }
 
+impl Request {
+    /// An error is a clause on why a worker must refuse it.
+    pub(super) fn read(request: &Value) -> Result<Self, String> {
+        let version = &request["version"];
+        if *version != VERSION {
+            return Err(format!(
+                "the run speaks version {version} to its workers, and this worker version {VERSION}: \
+                 install the same release on both"
+            ));
+        }
+        let request = Self::deserialize(request)
+            .map_err(|cause| format!("its request cannot be read: {cause}"))?;
+        // The run's id becomes a part of refs and of a folder's name.
+        let has_plain_id = request
+            .id
+            .run
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric());
+        if !has_plain_id || !request.lease.is_in_range() {
+            return Err("its request has a bad id or lease".to_owned());
+        }
+        Ok(request)
+    }
+}
+
 /// Names one assignment of one task.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Place {
+pub(super) struct AssignmentId {
     pub(super) run: String,
     /// A hash of its name, which may be any text.
     pub(super) task: u64,
     pub(super) number: u32,
 }
 
-impl Place {
+impl AssignmentId {
     pub(super) fn workflow_id(&self) -> String {
         format!(
             "codex-supervisor/{}/{:016x}/{}",
@@ -46,13 +73,18 @@ impl Place {
         format!("{}/{:016x}", run_refs(&self.run), self.task)
     }
 
+    /// The name of one of this assignment's refs.
+    pub(super) fn own_ref(&self, last_part: impl fmt::Display) -> String {
+        format!("{}/{}/{last_part}", self.task_refs(), self.number)
+    }
+
     pub(super) fn input_ref(&self) -> String {
-        format!("{}/{}/input", self.task_refs(), self.number)
+        self.own_ref("input")
     }
 
     /// Each try by a worker has a ref of its own, so a late push changes nothing that counts.
     pub(super) fn attempt_ref(&self, attempt: u32) -> String {
-        format!("{}/{}/{attempt}", self.task_refs(), self.number)
+        self.own_ref(attempt)
     }
 }
 
@@ -70,6 +102,11 @@ pub(super) fn base_ref(run: &str) -> String {
 pub(super) struct LeaseTimes(pub(super) Duration);
 
 impl LeaseTimes {
+    /// Temporal's timers are no finer than a second.
+    pub(super) fn is_in_range(self) -> bool {
+        (Duration::from_secs(2)..=Duration::from_secs(24 * 60 * 60)).contains(&self.0)
+    }
+
     pub(super) fn between_heartbeats(self) -> Duration {
         self.0 / 12
     }
@@ -102,8 +139,6 @@ pub(super) struct Saved {
     /// It tells which ref leads to the commit.
     pub(super) attempt: u32,
     pub(super) commit: ObjectId,
-    /// The ids of the prompts that were steered into its finished turns.
-    pub(super) steered: Vec<u64>,
 }
 
 /// The activity's result. An error of the activity only means that another worker is to go on.

@@ -11,6 +11,7 @@ mod dispatcher;
 mod limits;
 mod messages;
 mod options;
+mod redaction;
 mod snapshot;
 mod temporal;
 mod worker;

@@ -13,6 +13,8 @@ use crate::tasks::task::Task;
 use crate::{Error, ErrorKind, Result};
 
 pub(super) const BRIEF: &str = "brief.json";
+/// The ids of the prompts that were steered into finished turns.
+pub(super) const STEERED: &str = "steered.json";
 pub(super) const END: &str = "end.json";
 
 pub(super) struct Snapshot {
@@ -64,6 +66,21 @@ impl Snapshot {
         value.ok_or_else(|| damaged(name, "it is missing"))
     }
 
+    /// The copy of one of the task's threads. It is from another machine, so all of it that can become
+    /// an argument of Git's is checked.
+    pub(super) async fn read_thread(&self, name: &str, task: &Task) -> Result<Option<ThreadCopy>> {
+        let thread: Option<ThreadCopy> = self.read_json(name).await?;
+        if let Some(thread) = &thread {
+            check_names(Checkpoint::from_json(&thread.checkpoint), task)
+                .map_err(|cause| damaged(name, cause))?;
+        }
+        Ok(thread)
+    }
+
+    pub(super) async fn steered_prompts(&self) -> Result<Vec<u64>> {
+        Ok(self.read_json(STEERED).await?.unwrap_or_default())
+    }
+
     /// Returns whether the file has changed.
     pub(super) async fn write(&mut self, name: &str, bytes: Vec<u8>) -> Result<bool> {
         let blob = self.repository.write_blob(bytes).await?;
@@ -76,6 +93,17 @@ impl Snapshot {
         if !self.parents.contains(&commit) {
             self.parents.push(commit);
         }
+    }
+
+    /// As [`add_parent`](Self::add_parent) for the thread's work. No branch keeps a candidate's commit,
+    /// so Git may have pruned it.
+    pub(super) async fn add_work_of(&mut self, thread: &ThreadCopy) -> Result<()> {
+        if let Some(commit) = commit_of(thread)?
+            && self.repository.has_commit(commit.as_str()).await?
+        {
+            self.add_parent(commit);
+        }
+        Ok(())
     }
 
     pub(super) async fn commit(&mut self) -> Result<ObjectId> {
@@ -104,6 +132,20 @@ pub(super) fn commit_of(thread: &ThreadCopy) -> Result<Option<ObjectId>> {
     change.map(|change| change.commit.try_into()).transpose()
 }
 
+fn check_names(checkpoint: Checkpoint, task: &Task) -> Result<()> {
+    if checkpoint.branch.is_some() && checkpoint.branch != task.branch_name() {
+        return Err(Error::invalid_input(
+            "it names another branch than the task's",
+        ));
+    }
+    if let Some(change) = checkpoint.change {
+        for commit in [change.base, change.start, change.commit] {
+            ObjectId::try_from(commit)?;
+        }
+    }
+    Ok(())
+}
+
 pub(super) fn to_json(value: &impl Serialize) -> Result<String> {
     serde_json::to_string(value)
         .map_err(|cause| Error::invalid_input(format!("the task cannot be sent: {cause}")))
@@ -112,4 +154,28 @@ pub(super) fn to_json(value: &impl Serialize) -> Result<String> {
 fn damaged(name: &str, cause: impl std::fmt::Display) -> Error {
     let message = format!("the task's {name} on the remote cannot be read: {cause}");
     Error::new(ErrorKind::Protocol, message)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_checkpoint_may_name_only_commits_and_the_tasks_own_branch() {
+        let task = Task::new("a", "go").worktree(true);
+        let id = "1".repeat(40);
+        let change = json!({"git-dir": "", "base": id, "start": id, "commit": id, "files": []});
+        let good = json!({"branch": "codex/a", "change": change});
+        assert!(check_names(Checkpoint::from_json(&good), &task).is_ok());
+        for pointer in ["/branch", "/change/base", "/change/start", "/change/commit"] {
+            let mut bad = good.clone();
+            *bad.pointer_mut(pointer).unwrap() = json!("--output=file");
+            assert!(
+                check_names(Checkpoint::from_json(&bad), &task).is_err(),
+                "{pointer}"
+            );
+        }
+    }
 }

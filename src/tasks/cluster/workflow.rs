@@ -46,7 +46,7 @@ impl TaskWorkflow {
             .await?)
     }
 
-    /// It only has to be in the history.
+    /// The workflow does nothing with it. The worker reads it from the workflow's history.
     #[signal]
     pub(in crate::tasks::cluster) fn update(
         &mut self,

@@ -61,6 +61,7 @@ pub(super) struct Git {
     arguments: Vec<OsString>,
     env: Vec<(&'static str, OsString)>,
     input: Vec<u8>,
+    pub(super) timeout: Duration,
     /// The config has a filter, which has been turned off.
     pub(super) skips_filters: bool,
 }
@@ -79,6 +80,7 @@ impl Git {
             arguments: Vec::new(),
             env: Vec::new(),
             input: Vec::new(),
+            timeout: TIMEOUT,
             skips_filters: false,
         })
     }
@@ -185,7 +187,7 @@ impl Git {
             input: std::mem::take(&mut git.input),
             command: Box::new(move || git.command()),
             max_output_bytes: usize::MAX,
-            timeout: TIMEOUT,
+            timeout: self.timeout,
             stop: CancellationToken::new(),
         };
         programs.run(program).await
@@ -195,10 +197,10 @@ impl Git {
         let cause = match captured.status {
             Some(status) if status.success() => return Ok(captured.stdout),
             Some(status) if captured.stderr.is_empty() => status.to_string(),
-            Some(_) => shorten(&text_of(&captured.stderr), MESSAGE_CHARS),
+            Some(_) => shorten(&without_logins(&text_of(&captured.stderr)), MESSAGE_CHARS),
             None => format!(
                 "it did not end within {}",
-                humantime::format_duration(TIMEOUT)
+                humantime::format_duration(self.timeout)
             ),
         };
         let subcommand = self.arguments.first().cloned().unwrap_or_default();
@@ -225,6 +227,19 @@ impl Git {
     }
 }
 
+/// Git hides the password in a URL that it quotes, but not a token that stands for the user's name.
+fn without_logins(message: &str) -> String {
+    let mut parts = message.split("://");
+    let mut text = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let authority = part.split(['/', ' ', '\n']).next().unwrap_or_default();
+        let host_start = authority.rfind('@').map_or(0, |at| at + 1);
+        text += "://";
+        text += &part[host_start..];
+    }
+    text
+}
+
 /// The parts of an output that has a NUL after each.
 pub(super) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output
@@ -243,4 +258,14 @@ pub(super) fn git_error(message: impl Into<String>) -> Error {
 
 pub(super) fn io_error(action: &str, path: &Path, cause: &std::io::Error) -> Error {
     git_error(format!("{action} {path:?}: {cause}"))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_quoted_url_loses_its_login_and_nothing_else() {
+        let message = "no Password for 'http://t0ken@host': see https://a/b@c or me@host";
+        let expected = "no Password for 'http://host': see https://a/b@c or me@host";
+        assert_eq!(super::without_logins(message), expected);
+    }
 }

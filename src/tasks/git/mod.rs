@@ -16,7 +16,7 @@ mod worktree;
 pub(super) use checkout::{Checkout, diff, tracked_paths};
 pub(super) use folder::WorktreeFolder;
 pub(super) use patches::{Patch, read_patches};
-pub(super) use repository::{Repository, Source};
+pub(super) use repository::{Repository, Source, changed_by_another};
 pub(super) use worktree::Worktree;
 #[cfg(feature = "cluster")]
 pub(super) use {

@@ -63,20 +63,22 @@ pub(in crate::tasks) struct Author {
 }
 
 impl Repository {
-    /// Makes a repository with no checkout, unless it is there. It blocks.
+    /// Makes a repository with no checkout, unless it is there. `base` is `None` if it is to hold
+    /// nothing. It blocks.
     pub(in crate::tasks) fn create_bare(
         path: &Path,
-        base: &ObjectId,
+        base: Option<&ObjectId>,
         programs: Programs,
     ) -> Result<Self> {
         fs::create_dir_all(path).map_err(|cause| io_error("cannot make", path, &cause))?;
         let plain_git = Git::find(path)?;
         let git = plain_git.in_git_dir(path);
         let init = git.args(["init", "--bare", "--template=", "--object-format"]);
-        init.args([base.format()]).run_blocking()?;
+        init.args([base.map_or("sha1", ObjectId::format)])
+            .run_blocking()?;
         Ok(Self {
             git_dir: path.to_owned(),
-            base: base.to_string(),
+            base: base.map(ObjectId::to_string).unwrap_or_default(),
             plain_git,
             git,
             programs,

@@ -1,18 +1,20 @@
 //! The repository through which a run and its workers exchange commits.
 
 use std::ffi::OsString;
-use std::fs;
-use std::path::{self, Path};
+use std::path;
+use std::time::Duration;
 
-use super::command::{Git, io_error};
+use super::command::{Git, text_of};
 use super::objects::ObjectId;
 use super::repository::Repository;
 use crate::Result;
 
 /// No repository has a ref below this, so pruning against it removes all that the remote has.
 const NO_REFS: &str = "refs/codex-supervisor-none";
-/// With this code, `git ls-remote` says that the remote lacks a ref.
-const NO_SUCH_REF: i32 = 2;
+
+const KEPT_BRANCH: &str = "base";
+/// For the calls that carry no objects.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// The flags that keep the user's config from making a push or a fetch do more than it is asked.
 const PUSH: [&str; 5] = [
@@ -57,14 +59,14 @@ impl Remote {
         }
     }
 
-    /// Fails unless the remote answers and takes pushes. `scratch` is an empty folder. It blocks.
-    pub(in crate::tasks) fn check_access(&self, scratch: &Path) -> Result<()> {
-        fs::create_dir_all(scratch).map_err(|cause| io_error("cannot make", scratch, &cause))?;
-        let git = Git::find(scratch)?.in_git_dir(scratch);
-        git.args(["init", "--bare", "--template="]).run_blocking()?;
-        let push = self.push_with(&git, &["--dry-run"]);
+    /// Fails unless the remote answers and takes pushes. It blocks.
+    pub(in crate::tasks) fn check_access(&self, from: &Repository) -> Result<()> {
+        let mut push = self.push_with(&from.git, &["--dry-run"]);
+        push.timeout = ANSWER_TIMEOUT;
         let push = push.args([format!(":{NO_REFS}/none")]);
-        push.run_blocking().map(drop)
+        let programs = from.programs.clone();
+        from.programs
+            .wait_for(async move { push.run(&programs).await.map(drop) })
     }
 
     fn push_with(&self, git: &Git, flags: &[&str]) -> Git {
@@ -94,20 +96,20 @@ impl Remote {
     }
 
     /// Pushes only if the remote still has `guard` at its commit, so that no ref is made after the run
-    /// has removed the others.
+    /// has removed the others. Returns false if that ref is gone.
     pub(in crate::tasks) async fn push_beside(
         &self,
         from: &Repository,
         commit: &ObjectId,
         reference: &str,
         (guard_commit, guard): (&ObjectId, &str),
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let condition = format!("--force-with-lease={guard}:{guard_commit}");
         let push = self.push_with(&from.git, &["--atomic", &condition]).args([
             format!("{guard_commit}:{guard}"),
             format!("+{commit}:{reference}"),
         ]);
-        push.run(&from.programs).await.map(drop)
+        self.run_unless_missing(from, push, guard).await
     }
 
     /// Fetches a ref's objects, and makes no ref for them. Those that `known` leads to are not sent.
@@ -119,43 +121,58 @@ impl Remote {
         known: &str,
     ) -> Result<bool> {
         let fetch = into.git.args(FETCH).args(["--negotiation-tip", known]);
-        self.run_fetch(into, fetch, reference, reference).await
+        let fetch = fetch.args(["--"]).args([&self.url]).args([reference]);
+        self.run_unless_missing(into, fetch, reference).await
     }
 
-    /// Fetches the repository's base from that ref and keeps it, unless it has been kept before. Only
-    /// one such call may run at a time. Returns false if the remote has no such ref.
-    pub(in crate::tasks) async fn fetch_base(
+    /// Fetches a ref, and keeps it in place of the one that was kept before. Only one such call may
+    /// run at a time. Returns false if the remote has no such ref.
+    pub(in crate::tasks) async fn fetch_and_keep(
         &self,
         into: &Repository,
         reference: &str,
     ) -> Result<bool> {
-        let branch = format!("base-{}", into.base);
-        if into.tip_of(&branch).await?.is_some() {
-            return Ok(true);
-        }
-        into.unlock_branch(&branch);
-        let refspec = format!("+{reference}:refs/heads/{branch}");
-        self.run_fetch(into, into.git.args(FETCH), reference, &refspec)
-            .await
+        into.unlock_branch(KEPT_BRANCH);
+        let fetch = into.git.args(FETCH).args(["--"]).args([&self.url]);
+        let fetch = fetch.args([format!("+{reference}:refs/heads/{KEPT_BRANCH}")]);
+        self.run_unless_missing(into, fetch, reference).await
     }
 
-    async fn run_fetch(
+    /// Returns false if the command has failed and the remote lacks that ref.
+    async fn run_unless_missing(
         &self,
-        into: &Repository,
-        fetch: Git,
+        repository: &Repository,
+        git: Git,
         reference: &str,
-        refspec: &str,
     ) -> Result<bool> {
-        let fetch = fetch.args(["--"]).args([&self.url]).args([refspec]);
-        let Err(error) = fetch.run(&into.programs).await else {
+        let Err(error) = git.run(&repository.programs).await else {
             return Ok(true);
         };
-        let list = into.git.args(["ls-remote", "--exit-code", "--"]);
-        let list = list.args([&self.url]).args([reference]);
-        match list.capture(&into.programs).await?.exit_code() {
-            Some(NO_SUCH_REF) => Ok(false),
+        match self.list(repository, reference).await {
+            Ok(refs) if refs.is_empty() => Ok(false),
             _ => Err(error),
         }
+    }
+
+    /// The name and the commit of each of the remote's refs that matches the pattern.
+    pub(in crate::tasks) async fn list(
+        &self,
+        from: &Repository,
+        pattern: &str,
+    ) -> Result<Vec<(String, ObjectId)>> {
+        let mut list = from
+            .git
+            .args(["ls-remote", "--"])
+            .args([&self.url])
+            .args([pattern]);
+        list.timeout = ANSWER_TIMEOUT;
+        let mut refs = Vec::new();
+        for line in text_of(&list.run(&from.programs).await?).lines() {
+            if let Some((commit, name)) = line.split_once('\t') {
+                refs.push((name.to_owned(), commit.to_owned().try_into()?));
+            }
+        }
+        Ok(refs)
     }
 
     /// Removes the remote's refs below that one.
@@ -164,7 +181,8 @@ impl Remote {
         from: &Repository,
         prefix: &str,
     ) -> Result<()> {
-        let push = self.push_with(&from.git, &["--prune"]);
+        let mut push = self.push_with(&from.git, &["--prune"]);
+        push.timeout = ANSWER_TIMEOUT;
         let push = push.args([format!("{NO_REFS}/*:{prefix}/*")]);
         push.run(&from.programs).await.map(drop)
     }

@@ -189,6 +189,7 @@ impl Repository {
             "-z",
             "--name-only",
             "--no-renames",
+            "--end-of-options",
             from,
             to,
         ]);
@@ -201,6 +202,14 @@ impl Repository {
 
 pub(super) fn full_name(branch: &str) -> String {
     format!("refs/heads/{branch}")
+}
+
+/// The error for a task's branch that has commits which are neither the task's nor known to it.
+pub(in crate::tasks) fn changed_by_another(branch: &str, commit: &str) -> Error {
+    let message = format!(
+        "someone else has changed the branch {branch:?}: rename it, to make way for {commit}"
+    );
+    Error::new(ErrorKind::Git, message)
 }
 
 fn conflict(branch: &str, mut files: Vec<String>) -> Error {

@@ -39,7 +39,7 @@ impl Executor {
             let (Some(site), Some(state)) = (worktrees.site_of(0), &options.state) else {
                 anyhow::bail!("there are no tasks for the workers");
             };
-            let dispatcher = Dispatcher::start(cluster, &site.repository, record, state);
+            let dispatcher = Dispatcher::start(cluster, options, &site.repository, record, state);
             return dispatcher
                 .map(Self::Cluster)
                 .inspect_err(|_| worktrees.remove_folder());

@@ -17,8 +17,8 @@ use crate::Error;
 use crate::journal::Failure;
 use crate::tasks::checkpoint::Assignment;
 use crate::tasks::cluster::brief::Terms;
-use crate::tasks::cluster::messages::{LeaseTimes, Outcome, Place, Request, Saved, VERSION};
-use crate::tasks::cluster::snapshot::END;
+use crate::tasks::cluster::messages::{AssignmentId, LeaseTimes, Outcome, Request, Saved, VERSION};
+use crate::tasks::cluster::snapshot::{END, Snapshot};
 use crate::tasks::fault::{SharedFault, signature_of};
 use crate::tasks::programs::stopped;
 use crate::tasks::race::run_here;
@@ -70,16 +70,10 @@ impl<'a> RemoteTask<'a> {
     }
 
     async fn see_through(&mut self, permission: Permission) -> Result<TaskEnd> {
-        // A run that was killed has left it. The task may have been given more to do since.
-        if self.assignment.is_open {
-            let is_outdated = self.assignment.digest != self.digest()?;
-            let exchange = Exchange::new(self.dispatcher, self.job)?;
-            if let Some(end) = self.collect(&exchange, is_outdated).await?
-                && !is_outdated
-                && !self.job.orders.lock().are_ahead_of(end.taken_orders)
-            {
-                return Ok(end);
-            }
+        if self.assignment.is_open
+            && let Some(end) = self.attach().await?
+        {
+            return Ok(end);
         }
         loop {
             let end = run_here(self.job, Permission::LookUp).await?;
@@ -106,6 +100,23 @@ impl<'a> RemoteTask<'a> {
         }
     }
 
+    /// Collects the assignment that an earlier run has left open. `None` unless the task's end in it is
+    /// all that this run asks for.
+    async fn attach(&mut self) -> Result<Option<TaskEnd>> {
+        let is_outdated = self.assignment.digest != self.digest()?;
+        let exchange = Exchange::new(self.dispatcher, self.job)?;
+        let Some(end) = self.collect(&exchange, is_outdated).await? else {
+            return Ok(None);
+        };
+        let has_new_orders = self.job.orders.lock().are_ahead_of(end.taken_orders);
+        let is_retried =
+            self.job.run.options.retry_failed && end.result.status == TaskStatus::Failed;
+        if is_outdated || has_new_orders || is_retried {
+            return Ok(None);
+        }
+        Ok(Some(end))
+    }
+
     fn may_assign(&self, permission: Permission) -> bool {
         permission == Permission::Run
             && !self.job.stop.scripts.is_cancelled()
@@ -125,9 +136,9 @@ impl<'a> RemoteTask<'a> {
         Ok(format!("{:.32x}", Sha256::digest(all.to_string())))
     }
 
-    fn place(&self) -> Place {
+    fn id(&self) -> AssignmentId {
         self.dispatcher
-            .place(&self.job.task.name, self.assignment.number)
+            .id(&self.job.task.name, self.assignment.number)
     }
 
     async fn store_assignment(&self) -> Result<()> {
@@ -156,39 +167,46 @@ impl<'a> RemoteTask<'a> {
             version: VERSION,
             queue: dispatcher.cluster.queue.clone(),
             lease: LeaseTimes(dispatcher.cluster.lease),
-            place: self.place(),
+            id: self.id(),
             base: dispatcher.repository.base.clone().try_into()?,
             input,
         };
-        let reference = request.place.input_ref();
+        let reference = request.id.input_ref();
         let push = || {
             dispatcher
                 .remote
                 .push(&exchange.transit, &request.input, &reference)
         };
         dispatcher.persist(Trouble::Remote, push).await;
-        let execution = dispatcher.execution(&request.place);
+        let execution = dispatcher.execution(&request.id);
         let start = || execution.start(&request, &self.job.task.name);
         dispatcher.persist(Trouble::Server, start).await;
         Ok(())
     }
 
-    /// Waits for the workflow's end, and closes the assignment. `None` if the task has not come to an
-    /// end with it.
+    /// Waits for the workflow's end, takes in its work, and closes the assignment. `None` if the task
+    /// is unfinished.
     async fn collect(&mut self, exchange: &Exchange<'_>, recalls: bool) -> Result<Option<TaskEnd>> {
         if !self.assignment.is_open {
             return Ok(None);
         }
         let outcome = self.follow(exchange, recalls).await?;
-        let mut end = None;
-        if let Some(Outcome::Ended(saved)) = &outcome {
-            end = self.take_end(exchange, saved).await?;
-        }
+        let taken = match &outcome {
+            Some(Outcome::Ended(saved)) => self.take_end(exchange, saved).await,
+            Some(Outcome::Failed(_)) | None => {
+                self.take_latest_snapshot(exchange).await.map(|()| None)
+            }
+        };
+        let end = match taken {
+            // Work that cannot be taken in is kept for the next run, unless a redo drops it anyway.
+            Err(error) if error.is::<Error>() && self.is_to_be_redone().await? => None,
+            taken => taken?,
+        };
         exchange.interrupt_running_turns().await?;
         self.assignment.is_open = false;
         self.store_assignment().await?;
         // What this leaves is removed when the run ends.
-        let refs = self.place().task_refs();
+        let refs = self.id().task_refs();
         let _ = self
             .dispatcher
             .remote
@@ -207,9 +225,9 @@ impl<'a> RemoteTask<'a> {
         mut recalls: bool,
     ) -> Result<Option<Outcome>> {
         let dispatcher = self.dispatcher;
-        let execution = dispatcher.execution(&self.place());
+        let execution = dispatcher.execution(&self.id());
         let mut outcome = pin!(dispatcher.persist(Trouble::Server, || execution.outcome()));
-        let mut watch = Watch::new(dispatcher, self.job, exchange, &execution, self.place());
+        let mut watch = Watch::new(dispatcher, self.job, exchange, &execution, self.id());
         loop {
             tokio::select! {
                 outcome = &mut outcome => return Ok(outcome),
@@ -230,14 +248,56 @@ impl<'a> RemoteTask<'a> {
         }
     }
 
-    async fn take_end(&self, exchange: &Exchange<'_>, saved: &Saved) -> Result<Option<TaskEnd>> {
+    async fn is_to_be_redone(&self) -> Result<bool> {
+        let checkpoint = self
+            .job
+            .run
+            .record_of(&self.job.task.name)
+            .checkpoint()
+            .await?;
+        Ok(self.job.orders.lock().redos > checkpoint.taken_orders.redos)
+    }
+
+    /// For a workflow that has ended with no snapshot as its result. Temporal then no longer tells the
+    /// last heartbeat, but the last worker that has pushed went on from there, and no other can follow it.
+    async fn take_latest_snapshot(&self, exchange: &Exchange<'_>) -> Result<()> {
+        let (dispatcher, pattern) = (self.dispatcher, self.id().own_ref('*'));
+        let list = || dispatcher.remote.list(&exchange.transit, &pattern);
+        let refs = dispatcher.persist(Trouble::Remote, list).await;
+        let saved_in = |(name, commit): (String, _)| {
+            let attempt = name.rsplit('/').next()?.parse().ok()?;
+            Some(Saved { attempt, commit })
+        };
+        if let Some(saved) = refs
+            .into_iter()
+            .filter_map(saved_in)
+            .max_by_key(|saved| saved.attempt)
+        {
+            self.take_snapshot(exchange, &saved).await?;
+        }
+        Ok(())
+    }
+
+    /// `None` if someone has removed it from the remote.
+    async fn take_snapshot(
+        &self,
+        exchange: &Exchange<'_>,
+        saved: &Saved,
+    ) -> Result<Option<Snapshot>> {
         let (dispatcher, transit) = (self.dispatcher, &exchange.transit);
-        let reference = self.place().attempt_ref(saved.attempt);
+        let reference = self.id().attempt_ref(saved.attempt);
         let fetch = || dispatcher.remote.fetch(transit, &reference, &transit.base);
         if !dispatcher.persist(Trouble::Remote, fetch).await {
             return Ok(None);
         }
-        let mut end: TaskEnd = exchange.unpack(saved).await?.require(END).await?;
+        exchange.unpack(saved).await.map(Some)
+    }
+
+    async fn take_end(&self, exchange: &Exchange<'_>, saved: &Saved) -> Result<Option<TaskEnd>> {
+        let Some(snapshot) = self.take_snapshot(exchange, saved).await? else {
+            return Ok(None);
+        };
+        let mut end: TaskEnd = snapshot.require(END).await?;
         end.result.is_from_this_run = true;
         // Unless this run has stopped it, it goes on.
         let is_unfinished = end.result.status == TaskStatus::Interrupted;
@@ -249,6 +309,10 @@ impl<'a> RemoteTask<'a> {
 
     /// Other tasks will probably meet the same, so several in a row halt the run.
     async fn fail_on_worker(&mut self, cause: String) -> Result<TaskEnd> {
+        // The message begins with the worker's name, which makes no difference.
+        let signature_of = |message: &str| {
+            signature_of(message.split_once(": ").map_or(message, |(_, rest)| rest))
+        };
         let signature = signature_of(&cause);
         let earlier = self.earlier_error.as_deref().map(signature_of);
         let mut end = self.fail(&Error::invalid_input(cause)).await?;

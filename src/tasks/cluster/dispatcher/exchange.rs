@@ -12,7 +12,7 @@ use crate::tasks::checkpoint::Checkpoint;
 use crate::tasks::cluster::brief::{Brief, Terms, images_of};
 use crate::tasks::cluster::messages::Saved;
 use crate::tasks::cluster::snapshot::{BRIEF, Snapshot, commit_of, thread_files, to_json};
-use crate::tasks::git::{ObjectId, Repository, remove_all};
+use crate::tasks::git::{ObjectId, Repository, changed_by_another, remove_all};
 use crate::tasks::settings::TaskSettings;
 use crate::tasks::shared::Job;
 use crate::transport::portable::Sessions;
@@ -58,12 +58,17 @@ impl<'a> Exchange<'a> {
             }
         }
 
-        let mut own_tokens = 0;
+        let brief = self.brief(terms).await?;
+        let sent = to_json(&brief)? + &self.transit.base;
         for (name, file) in thread_files(&self.job.task) {
-            own_tokens += self.job.run.record_of(&name).tokens_used().await?;
-            self.pack_thread(&mut snapshot, &name, &file).await?;
+            if let Some(thread) = self.export(&name).await? {
+                snapshot.add_work_of(&thread).await?;
+                // It may have run on this machine.
+                let mut json = to_json(&thread)?;
+                self.dispatcher.redaction.apply(&mut json, &sent);
+                snapshot.write(&file, json.into()).await?;
+            }
         }
-        let brief = self.brief(terms, own_tokens).await?;
         for source in &brief.sources {
             snapshot.add_parent(source.commit.clone().try_into()?);
         }
@@ -74,26 +79,19 @@ impl<'a> Exchange<'a> {
         Ok(snapshot.commit().await?)
     }
 
-    async fn pack_thread(&self, snapshot: &mut Snapshot, name: &str, file: &str) -> Result<()> {
+    async fn export(&self, name: &str) -> Result<Option<ThreadCopy>> {
         let Some(mut thread) = self.thread(name).export().await? else {
-            return Ok(());
+            return Ok(None);
         };
         let last_ran_here = Checkpoint::from_json(&thread.checkpoint).worker.is_none();
         if last_ran_here && let Some(id) = thread.thread_id() {
             let found = Sessions::of(&self.job.run.options.codex)?.read(&id);
             thread.conversation = found.map(|(path, text)| Conversation { path, text });
         }
-        // No branch keeps a candidate's commit, so Git may have pruned it.
-        if let Some(commit) = commit_of(&thread)?
-            && self.transit.has_commit(commit.as_str()).await?
-        {
-            snapshot.add_parent(commit);
-        }
-        snapshot.write(file, to_json(&thread)?.into()).await?;
-        Ok(())
+        Ok(Some(thread))
     }
 
-    async fn brief(&self, terms: Terms, own_tokens: u64) -> Result<Brief> {
+    async fn brief(&self, terms: Terms) -> Result<Brief> {
         let job = self.job;
         let repository = &self.dispatcher.repository;
         let mut sources = Vec::new();
@@ -110,6 +108,10 @@ impl<'a> Exchange<'a> {
             branch_tip = repository.tip_of(branch).await?;
         }
         let last_commit = checkpoint.change.map(|change| change.commit);
+        let mut own_tokens = 0;
+        for (name, _) in thread_files(&job.task) {
+            own_tokens += job.run.record_of(&name).tokens_used().await?;
+        }
         let all_tokens = job.run.codex.spend().usage.total_tokens();
         let site = job.site.as_ref().context("the task has no repository")?;
         Ok(Brief {
@@ -133,7 +135,7 @@ impl<'a> Exchange<'a> {
         let mut threads = Vec::new();
         let mut commits = Vec::new();
         for (name, file) in thread_files(&self.job.task) {
-            if let Some(thread) = snapshot.read_json(&file).await? {
+            if let Some(thread) = snapshot.read_thread(&file, &self.job.task).await? {
                 commits.extend(self.new_commit(&name, &thread).await?);
                 threads.push((name, thread));
             }
@@ -147,7 +149,8 @@ impl<'a> Exchange<'a> {
         for (name, thread) in threads {
             self.unpack_thread(&name, thread).await?;
         }
-        self.note_steered_prompts(&saved.steered).await?;
+        self.note_steered_prompts(&snapshot.steered_prompts().await?)
+            .await?;
         Ok(snapshot)
     }
 
@@ -163,6 +166,8 @@ impl<'a> Exchange<'a> {
         let mut checkpoint = Checkpoint::from_json(&thread.checkpoint);
         if name == job.task.name {
             self.move_branch(&checkpoint).await?;
+            // A look-up may have made the branch from a candidate's work, unknown to the worker.
+            checkpoint.branch = job.run.record_of(name).checkpoint().await?.branch;
         }
         if let Some(change) = &mut checkpoint.change {
             change.git_dir = self.dispatcher.repository.git_dir.to_string_lossy().into();
@@ -186,29 +191,23 @@ impl<'a> Exchange<'a> {
         let repository = &self.dispatcher.repository;
         let thread = self.job.run.record_of(&self.job.task.name);
         let mut present = thread.checkpoint().await?;
-        let last_commit = present.change.as_ref().map(|change| change.commit.clone());
-        let is_redone = next.taken_orders.redos > present.taken_orders.redos;
-        if last_commit.as_ref() == Some(&change.commit) && !is_redone {
-            return Ok(());
-        }
-
-        if present.branch.is_some() {
+        if present.branch.is_some()
+            && let Some(tip) = repository.tip_of(&branch).await?
+        {
+            let last_commit = present.change.as_ref().map(|change| &change.commit);
+            // The first snapshot after a redo may have had no commit yet.
+            let is_redone =
+                next.taken_orders.redos > present.taken_orders.redos || last_commit.is_none();
+            if tip == change.commit || (last_commit == Some(&change.commit) && !is_redone) {
+                return Ok(());
+            }
             repository.unlock_branch(&branch);
-            match repository.tip_of(&branch).await? {
-                Some(tip) if tip == change.commit => return Ok(()),
-                Some(tip) if repository.is_ancestor(&tip, &change.commit).await? => {}
-                // After a redo, the first snapshot may have had no commit yet.
-                Some(_) if is_redone || last_commit.is_none() => {
-                    repository.prepare_to_set_back(&branch).await?
-                }
-                Some(tip) if last_commit.as_ref() != Some(&tip) => {
-                    let message = format!(
-                        "someone else has changed the branch {branch:?}: rename it, to make way for {}",
-                        change.commit
-                    );
-                    return Err(Error::new(ErrorKind::Git, message).into());
-                }
-                _ => {}
+            if is_redone {
+                repository.prepare_to_set_back(&branch).await?;
+            } else if last_commit != Some(&tip)
+                && !repository.is_ancestor(&tip, &change.commit).await?
+            {
+                return Err(changed_by_another(&branch, &change.commit).into());
             }
         }
         thread

@@ -68,10 +68,14 @@ impl Execution {
 
     /// Waits for the workflow's end. `None` if it was cancelled or terminated, or is not there.
     pub(super) async fn outcome(&self) -> Result<Option<Outcome>> {
+        use WorkflowGetResultError::{Cancelled, Failed, NotFound, Terminated, TimedOut};
+
         match self.handle().get_result(Default::default()).await {
             Ok(outcome) => Ok(Some(outcome)),
-            Err(WorkflowGetResultError::Rpc(status)) => Err(in_brief(&status.into())),
-            Err(_) => Ok(None),
+            Err(Cancelled { .. } | Failed(_) | NotFound(_) | Terminated { .. } | TimedOut) => {
+                Ok(None)
+            }
+            Err(error) => Err(in_brief(&error.into())),
         }
     }
 
@@ -87,6 +91,12 @@ impl Execution {
         let handle = self.handle();
         let signal = handle.signal(TaskWorkflow::update, update, Default::default());
         unless_gone(in_time(signal).await?).map(drop)
+    }
+
+    /// Unlike a cancel, it leaves the worker no way to hand in its work.
+    pub(super) async fn terminate(&self) -> Result<()> {
+        let handle = self.handle();
+        unless_gone(in_time(handle.terminate(Default::default())).await?).map(drop)
     }
 
     pub(super) async fn cancel(&self) -> Result<()> {

@@ -19,15 +19,16 @@ use parking_lot::Mutex;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 use temporalio_sdk::WorkerOptions;
-use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::messages::{Place, base_ref, run_refs};
+use super::messages::{AssignmentId, base_ref, run_refs};
 use super::options::Cluster;
+use super::redaction::Redaction;
 use super::temporal::{Temporal, process_name};
 use super::workflow::TaskWorkflow;
 use crate::tasks::checkpoint::{Assignment, RunRecord};
 use crate::tasks::git::{Author, Remote, Repository, remove_all};
+use crate::tasks::options::RunOptions;
 use crate::tasks::scheduler::{Permission, TaskEnd};
 use crate::tasks::shared::{Job, RunShared};
 use crate::tasks::state::StateReader;
@@ -36,8 +37,6 @@ use execution::Execution;
 
 /// No more tasks than this wait in the queue, where a higher priority can no longer overtake them.
 const MAX_QUEUED: usize = 64;
-/// How long a run that ends waits for the server and the remote.
-const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(in crate::tasks) struct Dispatcher {
     cluster: Cluster,
@@ -45,6 +44,7 @@ pub(in crate::tasks) struct Dispatcher {
     remote: Remote,
     repository: Repository,
     author: Author,
+    redaction: Redaction,
     run_id: String,
     /// Snapshots are kept here while they are on their way, and not in the user's repository.
     scratch: PathBuf,
@@ -72,6 +72,7 @@ impl Dispatcher {
     /// Connects to the server, and pushes the base. It blocks.
     pub(in crate::tasks) fn start(
         cluster: &Cluster,
+        options: &RunOptions,
         repository: &Repository,
         record: &RunRecord,
         state: &Path,
@@ -85,7 +86,8 @@ impl Dispatcher {
         })?;
         let remote = Remote::new(&cluster.remote.0);
         remote
-            .push_base(repository, &base_ref(&run_id))
+            .check_access(repository)
+            .and_then(|()| remote.push_base(repository, &base_ref(&run_id)))
             .map_err(|cause| anyhow!("cannot push to the remote: {cause}"))?;
 
         let scratch = state.canonicalize()?.join("snapshots");
@@ -96,6 +98,7 @@ impl Dispatcher {
             remote,
             repository: repository.clone(),
             author: repository.author()?,
+            redaction: Redaction::new(options)?,
             run_id,
             scratch,
             open: Mutex::new(open_assignments(state)?),
@@ -139,21 +142,24 @@ impl Dispatcher {
 
     /// Stops the tasks that a killed run has left with workers, and that the list no longer has.
     pub(in crate::tasks) async fn abandon(
-        self: &Arc<Self>,
+        &self,
         run: &RunShared,
         unlisted: &BTreeSet<String>,
     ) -> Result<()> {
         let names: Vec<_> = self.open.lock().intersection(unlisted).cloned().collect();
         for name in names {
-            let mut assignment = self.ask_to_stop(run, &name).await?;
-            assignment.is_open = false;
-            self.store_assignment(run, &name, &assignment).await?;
+            let (mut assignment, execution) = self.open_assignment(run, &name).await?;
+            let terminate = async move { execution.terminate().await };
+            if self.temporal.spawn(terminate).await?.is_ok() {
+                assignment.is_open = false;
+                self.store_assignment(run, &name, &assignment).await?;
+            }
         }
         Ok(())
     }
 
     /// Removes what is left of the run on the remote, unless a later run will need that.
-    pub(in crate::tasks) async fn close(self: &Arc<Self>, run: &RunShared) {
+    pub(in crate::tasks) async fn close(&self, run: &RunShared) {
         let _ = remove_all(&self.scratch);
         let open = self.open.lock().clone();
         if !open.is_empty() {
@@ -165,25 +171,31 @@ impl Dispatcher {
             );
             return;
         }
-        let dispatcher = self.clone();
-        let remove = async move {
-            let refs = run_refs(&dispatcher.run_id);
-            let removed = dispatcher.remote.remove_refs(&dispatcher.repository, &refs);
-            if !matches!(timeout(CLOSE_TIMEOUT * 6, removed).await, Ok(Ok(()))) {
-                tracing::warn!("the refs below {refs} could not be removed from the remote");
-            }
-        };
-        let _ = self.temporal.spawn(remove).await;
+        let refs = run_refs(&self.run_id);
+        if let Err(cause) = self.remote.remove_refs(&self.repository, &refs).await {
+            tracing::warn!("the refs below {refs} are left on the remote: {cause}");
+        }
     }
 
     /// It does not wait for the worker, nor for a server that is away.
-    async fn ask_to_stop(&self, run: &RunShared, name: &str) -> Result<Assignment> {
+    async fn ask_to_stop(&self, run: &RunShared, name: &str) {
+        if let Ok((_, execution)) = self.open_assignment(run, name).await {
+            let _ = self
+                .temporal
+                .spawn(async move { execution.cancel().await })
+                .await;
+        }
+    }
+
+    async fn open_assignment(
+        &self,
+        run: &RunShared,
+        name: &str,
+    ) -> Result<(Assignment, Execution)> {
         let record = run.record_of(name).record().await?;
         let assignment = record.as_ref().map(Assignment::of).unwrap_or_default();
-        let execution = self.execution(&self.place(name, assignment.number));
-        let cancel = async move { timeout(CLOSE_TIMEOUT, execution.cancel()).await };
-        let _ = self.temporal.spawn(cancel).await;
-        Ok(assignment)
+        let execution = self.execution(&self.id(name, assignment.number));
+        Ok((assignment, execution))
     }
 
     async fn store_assignment(
@@ -204,19 +216,19 @@ impl Dispatcher {
         Ok(())
     }
 
-    fn place(&self, task_name: &str, number: u32) -> Place {
+    fn id(&self, task_name: &str, number: u32) -> AssignmentId {
         let hash = Sha256::digest(task_name);
-        Place {
+        AssignmentId {
             run: self.run_id.clone(),
             task: u64::from_be_bytes(*hash.first_chunk().unwrap_or(&[0; 8])),
             number,
         }
     }
 
-    fn execution(&self, place: &Place) -> Execution {
+    fn execution(&self, id: &AssignmentId) -> Execution {
         Execution::new(
             self.temporal.client.clone(),
-            place.workflow_id(),
+            id.workflow_id(),
             workflow_queue(&self.run_id),
         )
     }

@@ -10,12 +10,12 @@ use super::execution::{Execution, Sighting};
 use super::{Dispatcher, Trouble};
 use crate::Error;
 use crate::tasks::candidate::STEP_TARGET;
-use crate::tasks::cluster::messages::{Place, Saved, Update};
+use crate::tasks::cluster::messages::{AssignmentId, Saved, Update};
 use crate::tasks::shared::Job;
 use crate::tasks::timeline::Phase;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
-/// The pause grows with the number of open tasks, so that the server gets about 50 calls a second.
+/// The pause grows with the number of open tasks, so that up to 250 of them make 50 calls a second.
 const PAUSE_FOR_EACH_TASK: Duration = Duration::from_millis(20);
 const USUAL_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -28,7 +28,7 @@ pub(super) struct Watch<'a> {
     job: &'a Job,
     exchange: &'a Exchange<'a>,
     execution: &'a Execution,
-    place: Place,
+    id: AssignmentId,
     pause: Duration,
     /// The worker that has the task now.
     worker: Option<String>,
@@ -49,14 +49,14 @@ impl<'a> Watch<'a> {
         job: &'a Job,
         exchange: &'a Exchange<'a>,
         execution: &'a Execution,
-        place: Place,
+        id: AssignmentId,
     ) -> Self {
         Self {
             dispatcher,
             job,
             exchange,
             execution,
-            place,
+            id,
             pause: FIRST_PAUSE,
             worker: None,
             since: Instant::now(),
@@ -147,11 +147,11 @@ impl<'a> Watch<'a> {
         }
     }
 
-    /// A snapshot that cannot be taken in is passed over. The last one has all that it has.
+    /// A snapshot that cannot be taken in is passed over, since each later one includes its work.
     async fn unpack(&mut self, saved: Saved) -> Result<()> {
         let transit = &self.exchange.transit;
         let known = self.unpacked.as_ref().map(|saved| saved.commit.as_str());
-        let reference = self.place.attempt_ref(saved.attempt);
+        let reference = self.id.attempt_ref(saved.attempt);
         let fetch =
             self.dispatcher
                 .remote

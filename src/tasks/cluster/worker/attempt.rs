@@ -1,10 +1,10 @@
 //! One worker's try at one task, from the request to the outcome.
 
+use std::future::pending;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Result;
-use serde::Deserialize;
+use anyhow::{Context, Result};
 use serde_json::Value;
 use temporalio_sdk::activities::ActivityContext;
 use tokio::time::sleep;
@@ -13,10 +13,11 @@ use tokio_util::sync::CancellationToken;
 use super::lease::Lease;
 use super::machine::Machine;
 use super::restore::{Refusal, Restored, restore};
-use super::saver::{Saver, secrets_of};
+use super::saver::Saver;
 use super::updates::Updates;
 use crate::secrets::shorten;
-use crate::tasks::cluster::messages::{LeaseTimes, Outcome, Request, VERSION};
+use crate::tasks::cluster::messages::{LeaseTimes, Outcome, Request, Saved};
+use crate::tasks::cluster::redaction::Redaction;
 use crate::tasks::cluster::snapshot::thread_files;
 use crate::tasks::git::remove_all;
 use crate::tasks::race::run_here;
@@ -24,76 +25,81 @@ use crate::tasks::result::TaskStatus;
 use crate::tasks::scheduler::{Permission, TaskEnd};
 use crate::tasks::shared::Job;
 
-/// After a fault of this machine's, or of the remote's.
+/// For a request that is refused before its own lease is known.
+const LEASE_FOR_REFUSAL: LeaseTimes = LeaseTimes(Duration::from_secs(60));
 const DELAY_AFTER_FAULT: Duration = Duration::from_secs(5);
+/// Temporal takes zero to mean the default.
+const NO_DELAY: Duration = Duration::from_millis(1);
+/// How long a worker that is stopping tries to report a result to a server that is away.
+const PATIENCE_ON_LEAVING: Duration = Duration::from_secs(5);
 const PHASE_INTERVAL: Duration = Duration::from_millis(250);
 const MESSAGE_CHARS: usize = 2000;
 
+/// Each text is a clause that gives the cause.
+enum AttemptEnd {
+    Delivered(Saved),
+    Refused(String),
+    /// Git could not commit the agent's work, which is kept in the task's folder.
+    Uncommitted(String),
+    /// The worker is stopping, or has lost its lease.
+    Stopped,
+    /// Something is wrong with this machine or the remote, so another try may succeed.
+    Fault(String),
+}
+
 pub(super) async fn run(machine: &Machine, context: &ActivityContext, request: Value) {
-    let request = read_request(&request);
-    let times = match &request {
-        Ok(request) => request.lease,
-        Err(_) => LeaseTimes(Duration::from_secs(60)),
-    };
+    let request = Request::read(&request);
+    let times = request
+        .as_ref()
+        .map_or(LEASE_FOR_REFUSAL, |request| request.lease);
     let (lease, _renewal) = Lease::take(context, times);
-    let outcome = match &request {
+    let end = match request {
         Ok(request) => {
             let attempt = Attempt {
                 machine,
                 context,
-                request,
+                request: &request,
                 lease: &lease,
             };
             attempt.run().await
         }
-        Err(refusal) => Err(Refusal(refusal.clone()).into()),
+        Err(cause) => AttemptEnd::Refused(cause),
     };
-    report(machine, &lease, outcome).await;
+    report(machine, &lease, end).await;
 }
 
-fn read_request(request: &Value) -> Result<Request, String> {
-    let version = &request["version"];
-    if *version != VERSION {
-        return Err(format!(
-            "the run speaks version {version} to its workers, and this worker version {VERSION}: \
-             install the same release on both"
-        ));
-    }
-    Request::deserialize(request).map_err(|cause| format!("the request cannot be read: {cause}"))
-}
-
-async fn report(machine: &Machine, lease: &Lease, outcome: Result<Option<Outcome>>) {
-    let worker = &machine.name;
-    let outcome = match outcome.map_err(anyhow::Error::downcast) {
-        Ok(Some(outcome)) => outcome,
-        Err(Ok(Refusal(cause))) => {
-            let message = shorten(
-                &format!("the worker {worker} refuses the task: {cause}"),
-                MESSAGE_CHARS,
-            );
-            tracing::warn!("{message}");
-            Outcome::Failed(message)
+async fn report(machine: &Machine, lease: &Lease, end: AttemptEnd) {
+    let tell = |what: &str, cause: String| {
+        let message = shorten(
+            &format!("the worker {} {what}: {cause}", machine.name),
+            MESSAGE_CHARS,
+        );
+        tracing::warn!("{message}");
+        message
+    };
+    let outcome = match end {
+        AttemptEnd::Delivered(saved) => Outcome::Ended(saved),
+        AttemptEnd::Refused(cause) => Outcome::Failed(tell("refuses the task", cause)),
+        AttemptEnd::Uncommitted(cause) => Outcome::Failed(tell(
+            "has the edits until it restarts, or gets the task again",
+            cause,
+        )),
+        AttemptEnd::Stopped => {
+            let reason = format!("the worker {} has handed it back", machine.name);
+            return lease.hand_back(reason, NO_DELAY).await;
         }
-        Ok(None) => {
-            let reason = format!("the worker {worker} has handed it back");
-            return lease.hand_back(reason, Duration::from_millis(1)).await;
-        }
-        Err(Err(cause)) => {
-            let reason = shorten(
-                &format!("the worker {worker} cannot run the task: {cause:#}"),
-                MESSAGE_CHARS,
-            );
-            tracing::warn!("{reason}");
-            return lease.hand_back(reason, DELAY_AFTER_FAULT).await;
+        AttemptEnd::Fault(cause) => {
+            return lease
+                .hand_back(tell("cannot run the task", cause), DELAY_AFTER_FAULT)
+                .await;
         }
     };
-    // A worker that is stopping does not wait long for a server that is away.
     let give_up = async {
         machine.leaving.cancelled().await;
-        sleep(DELAY_AFTER_FAULT).await;
+        sleep(PATIENCE_ON_LEAVING).await;
     };
     tokio::select! {
-        _ = lease.complete(&outcome) => {}
+        () = lease.complete(&outcome) => {}
         () = give_up => {}
     }
 }
@@ -106,88 +112,84 @@ struct Attempt<'a> {
 }
 
 impl Attempt<'_> {
-    /// `None` if the task is to be handed back.
-    async fn run(&self) -> Result<Option<Outcome>> {
-        let (folder, _lock) = self.machine.lock_task_folder(self.request).await;
-        self.remove(&folder).await?;
-        let restored = tokio::select! {
-            biased;
-            () = self.is_to_stop() => Ok(None),
-            restored = self.restore_and_begin(&folder) => restored,
+    async fn run(&self) -> AttemptEnd {
+        let lock = self.machine.lock_task_folder(self.request);
+        let Some((folder, _lock)) = self.unless_given_up(lock).await else {
+            return AttemptEnd::Stopped;
         };
-        let outcome = match restored {
-            Ok(Some(restored)) => self.work(restored).await,
-            other => other.map(|_| None),
-        };
-        // The message of this failure says that the work is kept.
-        if !matches!(outcome, Ok(Some(Outcome::Failed(_))))
-            && let Err(cause) = self.remove(&folder).await
+        let end = self
+            .run_in(&folder)
+            .await
+            .unwrap_or_else(|error| match error.downcast() {
+                Ok(Refusal(cause)) => AttemptEnd::Refused(cause),
+                Err(error) => AttemptEnd::Fault(format!("{error:#}")),
+            });
+        if !matches!(end, AttemptEnd::Uncommitted(_))
+            && let Err(cause) = remove(&folder).await
         {
-            tracing::warn!("{cause}");
+            tracing::warn!("{cause:#}");
         }
-        outcome
+        end
     }
 
-    async fn is_to_stop(&self) {
+    /// `None` if the worker is stopping or has lost its lease before the step has ended.
+    async fn unless_given_up<T>(&self, step: impl Future<Output = T>) -> Option<T> {
         tokio::select! {
-            () = self.lease.lost.cancelled() => {}
-            () = self.lease.recalled.cancelled() => {}
-            () = self.machine.leaving.cancelled() => {}
+            biased;
+            () = self.lease.lost.cancelled() => None,
+            () = self.machine.leaving.cancelled() => None,
+            value = step => Some(value),
         }
     }
 
-    async fn remove(&self, folder: &Path) -> Result<()> {
-        let folder = folder.to_owned();
-        let remove = move || {
-            remove_all(&folder)
-                .map_err(|cause| anyhow::anyhow!("cannot remove {folder:?}: {cause}"))
+    async fn run_in(&self, folder: &Path) -> Result<AttemptEnd> {
+        remove(folder).await?;
+        let Some(restored) = self.unless_given_up(self.prepare(folder)).await else {
+            return Ok(AttemptEnd::Stopped);
         };
-        tokio::task::spawn_blocking(remove).await?
+        let restored = restored?;
+        let journal = restored.job.run.journal.clone();
+        let end = self.work(restored).await;
+        if let Some(journal) = journal {
+            journal.close_folder().await;
+        }
+        end
     }
 
-    /// A worker that was frozen may find an old request waiting, so no agent starts before the server
-    /// has confirmed that the task is this worker's.
-    async fn restore_and_begin(&self, folder: &Path) -> Result<Option<Restored>> {
+    async fn prepare(&self, folder: &Path) -> Result<Restored> {
         let restored = restore(self.machine, self.request, &self.lease.details(), folder).await?;
-        if self.lease.details().has_begun {
-            let job = &restored.job;
-            self.updates(job).catch_up().await;
-            for id in self
-                .lease
-                .details()
-                .saved
-                .into_iter()
-                .flat_map(|saved| saved.steered)
-            {
-                job.orders.lock().end_steering(id, true);
-            }
+        self.updates(&restored.job).catch_up().await;
+        for id in restored.snapshot.steered_prompts().await? {
+            restored.job.orders.lock().end_steering(id, true);
         }
+        // A worker that was frozen may find an old request waiting, so no agent starts before the
+        // server has confirmed that the task is this worker's.
         self.lease.note(|details| details.has_begun = true);
-        Ok(self.lease.confirm().await.then_some(restored))
+        self.lease.confirm().await;
+        Ok(restored)
     }
 
     fn updates<'a>(&'a self, job: &'a Job) -> Updates<'a> {
+        let id = self.request.id.workflow_id();
         Updates {
-            workflow: self
-                .context
-                .client()
-                .get_workflow_handle(self.request.place.workflow_id()),
+            workflow: self.context.client().get_workflow_handle(id),
             job,
             lease: self.lease,
         }
     }
 
-    async fn work(&self, restored: Restored) -> Result<Option<Outcome>> {
+    async fn work(&self, restored: Restored) -> Result<AttemptEnd> {
         let job = &restored.job;
-        let name = &job.task.name;
-        tracing::info!("{name}: taken");
+        tracing::info!("{}: taken", job.task.name);
         let mut saver = Saver {
             machine: self.machine,
             request: self.request,
             lease: self.lease,
             job,
             attempt: self.context.info().attempt,
-            secrets: secrets_of(job, &restored.brief_text)?,
+            redaction: Redaction::new(&job.run.options)
+                .map_err(|cause| Refusal(cause.to_string()))?,
+            brief_json: restored.brief_json,
             repository: restored.repository,
             snapshot: restored.snapshot,
         };
@@ -195,9 +197,11 @@ impl Attempt<'_> {
         let done = CancellationToken::new();
         let run = async {
             let _done = done.drop_guard_ref();
+            // A task that is to stop already must not get as far as a turn.
             tokio::select! {
-                end = run_here(job, Permission::Run) => end,
+                biased;
                 never = self.supervise(job) => never,
+                end = run_here(job, Permission::Run) => end,
             }
         };
         let updates = self.updates(job);
@@ -206,17 +210,10 @@ impl Attempt<'_> {
             saver.serve(restored.turns, &done),
             updates.follow(&done)
         );
-        let outcome = match end {
-            Ok(end) => self.deliver(job, &mut saver, &end).await,
-            Err(error) => Err(error),
-        };
-        if let Some(journal) = &job.run.journal {
-            journal.close_folder().await;
-        }
-        outcome
+        self.deliver(job, &mut saver, &end?).await
     }
 
-    /// Stops the task when it is time, and until then tells the run what it is doing.
+    /// Stops the task when it is time, and until then tells the run what it is doing. Never returns.
     async fn supervise<T>(&self, job: &Job) -> T {
         let show_phase = async {
             loop {
@@ -234,37 +231,41 @@ impl Attempt<'_> {
                 }
             }
         };
-        tokio::select! {
-            () = self.is_to_stop() => job.stop.trigger(),
-            () = show_phase => {}
-        }
-        std::future::pending().await
+        self.unless_given_up(self.lease.recalled.run_until_cancelled(show_phase))
+            .await;
+        job.stop.trigger();
+        pending().await
     }
 
-    async fn deliver(
-        &self,
-        job: &Job,
-        saver: &mut Saver<'_>,
-        end: &TaskEnd,
-    ) -> Result<Option<Outcome>> {
+    async fn deliver(&self, job: &Job, saver: &mut Saver<'_>, end: &TaskEnd) -> Result<AttemptEnd> {
         let (name, status) = (&job.task.name, end.result.status);
         if self.lease.lost.is_cancelled() {
             tracing::warn!("{name}: stopped, as this worker has lost its lease");
-            return Ok(None);
+            return Ok(AttemptEnd::Stopped);
         }
         if status == TaskStatus::Interrupted && !self.lease.recalled.is_cancelled() {
             tracing::info!("{name}: handed back");
-            return Ok(None);
+            return Ok(AttemptEnd::Stopped);
         }
         // A snapshot would have a finished turn, and not its work.
         for (thread, _) in thread_files(&job.task) {
             let checkpoint = job.run.record_of(&thread).checkpoint().await?;
-            if let (true, Some(failure)) = (checkpoint.has_edits, checkpoint.failure) {
-                let message = format!("on the worker {}, {}", self.machine.name, failure.message);
-                return Ok(Some(Outcome::Failed(shorten(&message, MESSAGE_CHARS))));
+            if checkpoint.has_edits
+                && let Some(failure) = checkpoint.failure
+            {
+                return Ok(AttemptEnd::Uncommitted(failure.message));
             }
         }
         tracing::info!("{name}: {status}");
-        Ok(saver.finish(end).await)
+        Ok(saver
+            .finish(end)
+            .await
+            .map_or(AttemptEnd::Stopped, AttemptEnd::Delivered))
     }
+}
+
+async fn remove(folder: &Path) -> Result<()> {
+    let folder = folder.to_owned();
+    let remove = move || remove_all(&folder).with_context(|| format!("cannot remove {folder:?}"));
+    tokio::task::spawn_blocking(remove).await?
 }

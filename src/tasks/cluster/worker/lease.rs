@@ -105,15 +105,15 @@ impl Lease {
         true
     }
 
-    /// Returns whether the outcome counts.
-    pub(super) async fn complete(&self, outcome: &Outcome) -> bool {
+    /// Returns once the server has accepted the outcome, or the lease is lost.
+    pub(super) async fn complete(&self, outcome: &Outcome) {
         let complete = || async {
             let call = self
                 .activity
                 .complete(Some(outcome.clone()), RpcOptions::default());
             self.call(call).await.is_some()
         };
-        self.until_accepted(complete).await
+        self.until_accepted(complete).await;
     }
 
     /// Puts the task back in the queue after that delay. If the server does not hear of it, it does so

@@ -59,14 +59,16 @@ impl Machine {
 
         let remote = Remote::new(&cluster.remote.0);
         let scratch = folder.tasks().join("check.git");
-        let access = remote.check_access(&scratch);
+        let programs = Programs::new(client.codex.clone());
+        let access =
+            remote.check_access(&Repository::create_bare(&scratch, None, programs.clone())?);
         remove_all(&scratch)?;
         access.map_err(|cause| anyhow!("cannot push to the remote: {cause}"))?;
         Ok(Self {
             name: options.name.clone().unwrap_or_else(process_name),
             remote,
             sessions: Sessions::of(&options.codex)?,
-            programs: Programs::new(client.codex.clone()),
+            programs,
             leaving: CancellationToken::new(),
             attempts: TaskTracker::new(),
             folder,
@@ -93,14 +95,8 @@ impl Machine {
         &self,
         request: &Request,
     ) -> (PathBuf, OwnedMutexGuard<()>) {
-        let run = request
-            .place
-            .run
-            .replace(|letter: char| !letter.is_ascii_alphanumeric(), "");
-        let folder = self
-            .folder
-            .tasks()
-            .join(format!("{run}-{:016x}", request.place.task));
+        let name = format!("{}-{:016x}", request.id.run, request.id.task);
+        let folder = self.folder.tasks().join(name);
         let lock = {
             let mut locks = self.task_locks.lock();
             locks.retain(|_, lock| lock.strong_count() > 0);
@@ -140,7 +136,7 @@ impl Machine {
             .await?;
         if !self
             .remote
-            .fetch_base(&clone, &base_ref(&request.place.run))
+            .fetch_and_keep(&clone, &base_ref(&request.id.run))
             .await?
         {
             return Ok(None);
@@ -152,7 +148,7 @@ impl Machine {
     async fn create_bare(&self, path: PathBuf, base: &ObjectId) -> crate::Result<Repository> {
         let base = base.clone();
         let programs = self.programs.clone();
-        let create = move || Repository::create_bare(&path, &base, programs);
+        let create = move || Repository::create_bare(&path, Some(&base), programs);
         self.programs.run_blocking(create).await
     }
 

@@ -132,35 +132,43 @@ impl WorkerOptions {
                 "it asks for the sandbox {asked}, and the worker's --sandbox is {own}"
             ));
         }
-        let config_keys = terms
-            .config
-            .iter()
-            .map(|entry| entry.split('=').next().unwrap_or_default());
-        let mut risky_keys = config_keys
-            .map(str::trim)
-            .filter(|key| !HARMLESS_KEYS.contains(key));
-        let (asked, flag) = if terms.setup.is_some() && !self.allows_setup {
-            ("a setup".to_owned(), "--allow-setup")
-        } else if let (Some((name, _)), false) = (terms.env.first(), self.allows_env) {
-            (format!("the env {name:?}"), "--allow-env")
-        } else if !terms.extra_args.is_empty() && !self.allows_extra_args {
-            ("extra arguments".to_owned(), "--allow-extra-args")
-        } else if self.allows_config {
-            return None;
-        } else if let Some(key) = risky_keys.next() {
-            (format!("the config {key:?}"), "--allow-config")
-        } else if terms.profile.is_some() || terms.oss || terms.ignore_user_config {
-            (
-                "--profile, --oss or --ignore-user-config".to_owned(),
-                "--allow-config",
-            )
-        } else {
-            return None;
-        };
+        let (asked, flag) = self.missing_leave_for(terms)?;
         Some(format!(
             "it has {asked}, which could widen the sandbox, and the worker has no {flag}"
         ))
     }
+
+    fn missing_leave_for(&self, terms: &Terms) -> Option<(String, &'static str)> {
+        if !self.allows_setup && terms.setup.is_some() {
+            return Some(("a setup".to_owned(), "--allow-setup"));
+        }
+        if !self.allows_env
+            && let Some((name, _)) = terms.env.first()
+        {
+            return Some((format!("the env {name:?}"), "--allow-env"));
+        }
+        if !self.allows_extra_args && !terms.extra_args.is_empty() {
+            return Some(("extra arguments".to_owned(), "--allow-extra-args"));
+        }
+        if !self.allows_config
+            && let Some(key) = first_risky_key(&terms.config)
+        {
+            return Some((format!("the config {key:?}"), "--allow-config"));
+        }
+        if !self.allows_config && (terms.profile.is_some() || terms.oss || terms.ignore_user_config)
+        {
+            return Some((
+                "--profile, --oss or --ignore-user-config".to_owned(),
+                "--allow-config",
+            ));
+        }
+        None
+    }
+}
+
+fn first_risky_key(entries: &[String]) -> Option<&str> {
+    let mut keys = entries.iter().filter_map(|entry| entry.split('=').next());
+    keys.find(|key| !HARMLESS_KEYS.contains(&key.trim()))
 }
 
 fn width_of(mode: SandboxMode) -> u8 {

@@ -1,8 +1,8 @@
 //! Makes a journal, a repository and a conversation on this machine from a task's latest snapshot.
 
-use std::fs;
 use std::path::{Component, Path};
 use std::sync::Arc;
+use std::{fs, io};
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
@@ -34,7 +34,7 @@ pub(super) struct Restored {
     pub(super) turns: mpsc::UnboundedReceiver<(String, oneshot::Sender<()>)>,
     pub(super) repository: Repository,
     pub(super) snapshot: Snapshot,
-    pub(super) brief_text: String,
+    pub(super) brief_json: String,
 }
 
 /// `earlier` is the last heartbeat of the workers before this one.
@@ -55,7 +55,7 @@ pub(super) async fn restore(
     let journal = Journal::open_with(&folder.join("journal"), |_| Ok(client.codex.clone()))?;
     let mut used = Usage::new(brief.tokens_of_others, 0);
     for (name, file) in thread_files(&task) {
-        let Some(mut copy) = snapshot.read_json(&file).await.map_err(refusal)? else {
+        let Some(mut copy) = snapshot.read_thread(&file, &task).await.map_err(refusal)? else {
             continue;
         };
         if name == task.name {
@@ -91,7 +91,7 @@ pub(super) async fn restore(
     let site = settle_in(site, &task, &mut options).await?;
     let interrupt = CancellationToken::new();
     let (saves, turns) = mpsc::unbounded_channel();
-    let brief_text = to_json(&brief)?;
+    let brief_json = to_json(&brief)?;
     let job = Job {
         task: Arc::new(task),
         orders: Arc::new(Mutex::new(brief.orders)),
@@ -117,7 +117,7 @@ pub(super) async fn restore(
         turns,
         repository,
         snapshot,
-        brief_text,
+        brief_json,
     })
 }
 
@@ -133,8 +133,8 @@ async fn fetch(
     folder: &Path,
 ) -> Result<(Repository, ObjectId)> {
     let (reference, commit) = match &earlier.saved {
-        Some(saved) => (request.place.attempt_ref(saved.attempt), &saved.commit),
-        None => (request.place.input_ref(), &request.input),
+        Some(saved) => (request.id.attempt_ref(saved.attempt), &saved.commit),
+        None => (request.id.input_ref(), &request.input),
     };
     if let Some(repository) = machine
         .repository_for(request, &folder.join("repository.git"))
@@ -170,6 +170,9 @@ async fn accept(
         {
             return Err(refusal(format!("the path {path:?} leads out of its folder")).into());
         }
+    }
+    for source in &brief.sources {
+        ObjectId::try_from(source.commit.clone()).map_err(refusal)?;
     }
     let images = folder.join("images");
     fs::create_dir(&images)?;
@@ -223,7 +226,10 @@ fn restore_conversation(machine: &Machine, thread: &ThreadCopy) -> Result<()> {
     let written = machine
         .sessions
         .write(&id, &conversation.path, &conversation.text);
-    written.context("cannot write its conversation to the CLI's home")
+    match written {
+        Err(cause) if cause.kind() == io::ErrorKind::InvalidInput => Err(refusal(cause).into()),
+        written => written.context("cannot write its conversation to the CLI's home"),
+    }
 }
 
 /// Returns the site if the task makes worktrees there. One that has none reads a copy of the base, in

@@ -1,34 +1,29 @@
 //! Pushes a task's snapshots, and has Temporal accept them.
 
-use std::env;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::lease::Lease;
 use super::machine::Machine;
 use crate::journal::{Conversation, NamedThread, ThreadCopy};
-use crate::secrets::{Secrets, shorten};
+use crate::secrets::shorten;
 use crate::tasks::checkpoint::Checkpoint;
-use crate::tasks::cluster::messages::{Outcome, Request, Saved};
-use crate::tasks::cluster::snapshot::{END, Snapshot, commit_of, thread_files, to_json};
+use crate::tasks::cluster::messages::{Request, Saved};
+use crate::tasks::cluster::redaction::Redaction;
+use crate::tasks::cluster::snapshot::{END, STEERED, Snapshot, thread_files, to_json};
 use crate::tasks::git::Repository;
 use crate::tasks::scheduler::TaskEnd;
 use crate::tasks::shared::Job;
-use crate::transport::Shell;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 /// Once the task has been stopped, a snapshot has this long to get through.
 const PATIENCE_AFTER_STOP: Duration = Duration::from_secs(10);
 const MESSAGE_CHARS: usize = 2000;
-/// A variable whose name ends in one of these holds a secret.
-const SECRET_NAME_ENDS: [&str; 5] = ["KEY", "KEY_DATA", "PASSWORD", "SECRET", "TOKEN"];
-/// A secret can be in the JSON of a tool's output, in that of an event, in that of a snapshot.
-const JSON_LEVELS: usize = 3;
 
 pub(super) struct Saver<'a> {
     pub(super) machine: &'a Machine,
@@ -38,7 +33,8 @@ pub(super) struct Saver<'a> {
     pub(super) attempt: u32,
     pub(super) repository: Repository,
     pub(super) snapshot: Snapshot,
-    pub(super) secrets: Secrets,
+    pub(super) redaction: Redaction,
+    pub(super) brief_json: String,
 }
 
 /// What a snapshot is to bring up to date.
@@ -70,17 +66,27 @@ impl Saver<'_> {
                     pause = times.between_heartbeats();
                 }
                 () = sleep(pause) => {
-                    // The next snapshot makes up for one that fails or is cut off.
-                    done.run_until_cancelled(self.try_save(Occasion::Progress)).await;
+                    done.run_until_cancelled(self.send_progress()).await;
                     pause = (pause * 2).min(times.0 / 2);
                 }
             }
         }
     }
 
+    /// The next snapshot makes up for one that fails or is cut off. So one that hangs is given up,
+    /// before it holds back a turn's or a stop.
+    async fn send_progress(&mut self) {
+        let (stop, limit) = (&self.job.stop.scripts, self.lease.times.0);
+        let _ = timeout(
+            limit,
+            stop.run_until_cancelled(self.try_save(Occasion::Progress)),
+        )
+        .await;
+    }
+
     /// `None` if the task has to be handed back instead.
-    pub(super) async fn finish(&mut self, end: &TaskEnd) -> Option<Outcome> {
-        self.save(Occasion::End(end)).await.map(Outcome::Ended)
+    pub(super) async fn finish(&mut self, end: &TaskEnd) -> Option<Saved> {
+        self.save(Occasion::End(end)).await
     }
 
     /// It keeps trying for as long as the task is wanted, since giving up would pay for a turn twice.
@@ -110,11 +116,10 @@ impl Saver<'_> {
     }
 
     fn trouble_of(&self, cause: &anyhow::Error) -> String {
-        let mut trouble = format!(
+        let trouble = format!(
             "the worker {} cannot save its work, and keeps trying: {cause:#}",
             self.machine.name
         );
-        self.secrets.redact(&mut trouble);
         let trouble = shorten(&trouble, MESSAGE_CHARS);
         if self.lease.details().trouble.is_none() {
             tracing::warn!("{}: {trouble}", self.job.task.name);
@@ -124,12 +129,6 @@ impl Saver<'_> {
 
     /// Pushes a snapshot, and has the next heartbeat name it.
     async fn try_save(&mut self, occasion: Occasion<'_>) -> Result<()> {
-        let mut steered = self
-            .lease
-            .details()
-            .saved
-            .map(|saved| saved.steered)
-            .unwrap_or_default();
         let mut has_changed = false;
         for (name, file) in thread_files(&self.job.task) {
             has_changed |= self.update_thread(&name, &file, occasion).await?;
@@ -137,25 +136,31 @@ impl Saver<'_> {
         if let Occasion::End(end) = occasion {
             self.write(END, to_json(end)?).await?;
         }
-        match occasion {
-            Occasion::Progress if !has_changed => return Ok(()),
-            // A prompt that was steered into a running turn would be lost with that turn.
-            Occasion::Progress => {}
-            Occasion::Turn(_) | Occasion::End(_) => steered = self.steered_prompts(),
+        // A prompt that was steered into a running turn would be lost with that turn, so it is noted
+        // only once the turn has ended.
+        let steered = self.steered_prompts();
+        let is_progress = matches!(occasion, Occasion::Progress);
+        if !is_progress && !steered.is_empty() {
+            self.write(STEERED, to_json(&steered)?).await?;
+        }
+        if is_progress && !has_changed {
+            return Ok(());
         }
 
         let commit = self.snapshot.commit().await?;
-        let place = &self.request.place;
-        let guard = (&self.request.input, &*place.input_ref());
-        let reference = place.attempt_ref(self.attempt);
-        self.machine
+        let guard = (&self.request.input, &*self.request.id.input_ref());
+        let reference = self.request.id.attempt_ref(self.attempt);
+        let push = self
+            .machine
             .remote
-            .push_beside(&self.repository, &commit, &reference, guard)
-            .await?;
+            .push_beside(&self.repository, &commit, &reference, guard);
+        if !push.await? {
+            self.lease.lost.cancel();
+            bail!("the run has removed the task from the remote");
+        }
         let saved = Saved {
             attempt: self.attempt,
             commit,
-            steered,
         };
         self.lease.note(|details| details.saved = Some(saved));
         Ok(())
@@ -192,16 +197,12 @@ impl Saver<'_> {
         let Some(mut copy) = thread.export().await? else {
             return Ok(false);
         };
-        // Otherwise it may have a turn that has just ended, and whose work is not yet committed.
+        // A thread that is between turns may have one that has just ended, and whose work is not yet committed.
         if !is_at_rest && !copy.has_running_turn() && copy.has_turns() {
             return Ok(false);
         }
         leave_out_edits(&mut copy);
-        if let Some(commit) = commit_of(&copy)?
-            && (is_at_rest || self.repository.has_commit(commit.as_str()).await?)
-        {
-            self.snapshot.add_parent(commit);
-        }
+        self.snapshot.add_work_of(&copy).await?;
         self.write(file, to_json(&copy)?).await
     }
 
@@ -220,7 +221,9 @@ impl Saver<'_> {
     }
 
     async fn write(&mut self, file: &str, mut json: String) -> Result<bool> {
-        self.secrets.redact(&mut json);
+        let orders = to_json(&*self.job.orders.lock())?;
+        let sent = [&self.brief_json, &orders, &self.repository.base].map(String::as_str);
+        self.redaction.apply(&mut json, &sent.concat());
         Ok(self.snapshot.write(file, json.into()).await?)
     }
 }
@@ -230,35 +233,4 @@ fn leave_out_edits(thread: &mut ThreadCopy) {
     let mut checkpoint = Checkpoint::from_json(&thread.checkpoint);
     checkpoint.has_edits = false;
     thread.checkpoint = json!(checkpoint);
-}
-
-/// The worker's keys and secret variables, as they would stand in a snapshot if an agent printed them.
-/// `brief` is the text of what the run has sent, which must come back as it is.
-pub(super) fn secrets_of(job: &Job, brief: &str) -> Result<Secrets> {
-    let options = &job.run.options;
-    let mut values = Shell::new(&options.codex, &options.thread)?
-        .secrets
-        .into_values();
-    for (name, value) in env::vars_os() {
-        let name = name.to_string_lossy().to_uppercase();
-        let value = value.to_string_lossy();
-        // A plain word or number would also be found in JSON's own keys and numbers.
-        let is_plain = value.bytes().all(|byte| byte.is_ascii_lowercase())
-            || value.bytes().all(|byte| byte.is_ascii_digit());
-        if !is_plain && SECRET_NAME_ENDS.iter().any(|end| name.ends_with(end)) {
-            values.push(value.into_owned());
-        }
-    }
-
-    let mut secrets = Secrets::default();
-    for mut value in values {
-        for _ in 0..JSON_LEVELS {
-            let quoted = json!(value).to_string();
-            value = quoted[1..quoted.len() - 1].to_owned();
-            if !brief.contains(&value) {
-                secrets.add(&value);
-            }
-        }
-    }
-    Ok(secrets)
 }

@@ -28,7 +28,7 @@ pub(super) struct Updates<'a> {
 }
 
 impl Updates<'_> {
-    /// Takes in what earlier workers were told, before any turn runs that it could be steered into.
+    /// Takes in what was sent before this worker had the task, and before any of its turns runs.
     pub(super) async fn catch_up(&self) {
         self.read(false, &self.job.stop.scripts).await;
     }
@@ -57,7 +57,7 @@ impl Updates<'_> {
 
     async fn take(&self, event: HistoryEvent) {
         match event.attributes {
-            Some(Attributes::ActivityTaskCancelRequestedEventAttributes(_)) => {
+            Some(Attributes::WorkflowExecutionCancelRequestedEventAttributes(_)) => {
                 self.lease.recalled.cancel()
             }
             Some(Attributes::WorkflowExecutionTerminatedEventAttributes(_)) => {
