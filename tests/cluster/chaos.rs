@@ -194,16 +194,17 @@ fn assert_is_right(rig: &Rig, index: usize) {
     for file in files {
         assert_eq!(rig.sh(&format!("git show codex/{name}:{file}")), "1\n2\n3");
     }
-    // However often a turn was begun, the model never saw one twice in a conversation.
+    // However often a turn was begun, the model never saw one twice in a conversation, and no turn
+    // ran again once the next had begun.
     let prompts: Vec<_> = commands_of(index)
         .iter()
         .map(|command| format!("$ {command}"))
         .collect();
-    for history in rig
-        .histories()
-        .iter()
-        .filter(|history| history[0].ends_with(&name))
-    {
-        assert!(prompts.starts_with(history), "{history:?}");
-    }
+    let mut histories = rig.histories();
+    histories.retain(|history| history[0].ends_with(&name));
+    assert!(
+        histories.iter().all(|history| prompts.starts_with(history)),
+        "{histories:?}"
+    );
+    assert!(histories.is_sorted_by_key(Vec::len), "{histories:?}");
 }

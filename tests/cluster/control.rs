@@ -7,7 +7,7 @@ use codex_supervisor::testing::Reply;
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::rig::{PAUSE_ONCE, Rig, SHORT_LEASE, WAIT, obey, task, with};
+use crate::rig::{KEY, PAUSE_ONCE, Rig, SHORT_LEASE, WAIT, obey, task, with};
 use crate::support::wait_until;
 
 #[test]
@@ -57,7 +57,8 @@ fn a_sent_prompt_steers_a_running_turn_or_else_gets_its_own_before_the_check() {
         let worker = rig.worker("one", &[]);
         let run = rig.start(&["--transport", transport, "--check", "[ -e more ]"]);
         rig.wait_until_reached();
-        rig.ask(&["send", "a", "$ touch more"]);
+        // A prompt has to come back as it was sent, even with a secret of the worker's in it.
+        rig.ask(&["send", "a", &format!("$ touch more # {KEY}")]);
         worker.wait_until_it_says("a: a prompt has been sent");
         rig.go();
         let run = run.exits(0);
@@ -96,6 +97,10 @@ fn an_interrupt_brings_the_work_home_and_another_worker_continues_the_turn() {
     let first = rig.worker("one", &["-j1"]);
     let run = rig.start(&[]);
     rig.wait_until_reached();
+    // Only then is it known that the model has had the prompt.
+    wait_until("the log has the command", || {
+        rig.ask(&["log", "a", "--json"]).contains("touch half")
+    });
     run.signal(Signal::INT);
     assert_eq!(run.exits(130).column("files-changed"), json!([["half"]]));
     assert_eq!(rig.status("status"), json!(["interrupted", "pending"]));

@@ -208,7 +208,8 @@ fn a_long_answer_arrives_whole() {
 #[test]
 fn no_secret_of_a_worker_reaches_the_remote_the_server_or_the_run() {
     let secret = r#"Tr0ub4dor"&3\x"#;
-    let command = "echo password=$DATABASE_PASSWORD queue=$TEMPORAL_API_KEY.";
+    let command =
+        "echo password=$DATABASE_PASSWORD queue=$TEMPORAL_API_KEY.; cat $CODEX_HOME/auth.json";
     let rig = Rig::with_model([task("a", &[command, "fail"])], |request| {
         match request.prompt() {
             "$ fail" => Reply::http_error(400, KEY),
@@ -219,6 +220,8 @@ fn no_secret_of_a_worker_reaches_the_remote_the_server_or_the_run() {
     command
         .env("DATABASE_PASSWORD", secret)
         .env("TEMPORAL_API_KEY", "key-of-the-queue");
+    let login = json!({"OPENAI_API_KEY": "key-of-the-login"});
+    fs::write(rig.path("one/.codex/auth.json"), login.to_string()).unwrap();
     let _worker = rig.start_worker(command.env("TEMPORAL_TLS", "false").arg(FULL_ACCESS));
     rig.run(&[], 1);
 
@@ -233,7 +236,7 @@ fn no_secret_of_a_worker_reaches_the_remote_the_server_or_the_run() {
         ))
     };
     assert!(files_with("password=").contains("objects"));
-    for text in ["Tr0ub4dor", KEY, "key-of-the-queue"] {
+    for text in ["Tr0ub4dor", KEY, "key-of-the-queue", "key-of-the-login"] {
         assert_eq!(files_with(text), "", "{text}");
     }
 }

@@ -8,7 +8,7 @@ use crate::rig::{FULL_ACCESS, Rig, task, with};
 fn what_cannot_work_across_machines_is_refused_before_anything_is_sent() {
     let rig = Rig::new([]);
     rig.sh("git init -q ../other; git -C ../other commit -q --allow-empty -m first");
-    let table: [(_, &[&str], _); 12] = [
+    let table: [(_, &[&str], _); 14] = [
         (
             json!({}),
             &["--codex=codex"],
@@ -65,6 +65,16 @@ fn what_cannot_work_across_machines_is_refused_before_anything_is_sent() {
             &[],
             "workers get their files by Git",
         ),
+        (
+            json!({}),
+            &["--", "--db", "postgres://me:hunter22@db/x?ssl=on"],
+            "looks like a secret",
+        ),
+        (
+            json!({}),
+            &["--", "--db", "https://me:hunter22@db/?token=x"],
+            "looks like a secret",
+        ),
     ];
     for (keys, flags, reason) in table {
         rig.set_tasks([task("a", &["true"]), with(task("b", &["true"]), keys)]);
@@ -104,6 +114,7 @@ fn a_worker_refuses_what_could_widen_its_sandbox_unless_its_flags_allow_it() {
         "--sandbox is workspace-write",
         "--allow-setup",
     ];
+    assert_eq!(errors.as_array().unwrap().len(), reasons.len());
     for (error, reason) in errors.as_array().unwrap().iter().zip(reasons) {
         assert_eq!(error.is_null(), reason.is_empty());
         assert!(

@@ -156,6 +156,7 @@ fn a_conversation_that_cannot_be_moved_starts_over_with_a_warning() {
         first.exits(0);
         let second = rig.worker("two", &[]);
         let run = run.exits(0).says("so the task started over");
+        assert_eq!(rig.sh("git show codex/a:turns"), "1\n1\n2\n3");
         assert_eq!(run.column("warnings")[0].as_array().unwrap().len(), 1);
         assert_eq!(
             rig.histories().pop().unwrap(),
@@ -240,4 +241,106 @@ fn nothing_is_lost_or_repeated_when_the_server_and_the_remote_restart() {
     assert_eq!(run.exits(0).column("files-changed"), json!([["a"], ["b"]]));
     assert_eq!(rig.histories().len(), 3);
     rig.assert_nothing_is_left([worker]);
+}
+
+#[test]
+fn a_prompt_that_the_service_refuses_repeats_no_finished_turn() {
+    let rig = Rig::with_model([task("a", &["true"])], |request| match request.prompt() {
+        "bad" => Reply::http_error(400, "invalid_prompt"),
+        _ => obey(request),
+    });
+    let _worker = rig.worker("one", &[]);
+    rig.run(&[], 0);
+    rig.ask(&["send", "a", "bad"]);
+    assert_eq!(rig.run(&[], 1).column("warnings"), json!([[]]));
+    assert_eq!(rig.histories(), [&["$ true"][..], &["$ true", "bad"]]);
+}
+
+#[test]
+fn finished_turns_outlast_the_end_of_their_workflow_while_no_run_is_alive() {
+    let rig = Rig::new([task(
+        "a",
+        &[
+            &format!("{WAIT}; rm $OUTSIDE/reached; touch one"),
+            PAUSE_ONCE,
+        ],
+    )]);
+    let worker = rig.worker("one", &[]);
+    let run = rig.start(&[]);
+    rig.wait_until_reached();
+    run.kill();
+    rig.go();
+    wait_until("the second turn runs", || {
+        rig.runs_on("one", "sleep 300") && rig.path("reached").exists()
+    });
+    let id = rig.sh("git -C ../remote.git for-each-ref --format='%(refname)' | sed -n 's,^refs/\\(.*\\)/input,\\1,p'");
+    let mut terminate = rig
+        .servers
+        .temporal_cli(["workflow", "terminate", "--workflow-id", &id]);
+    assert!(terminate.output().unwrap().status.success());
+    worker.wait_until_it_says("has lost its lease");
+
+    assert_eq!(rig.run(&[], 0).column("files-changed"), json!([["one"]]));
+    assert_eq!(
+        Vec::from_iter(rig.histories().iter().map(Vec::len)),
+        [1, 2, 2]
+    );
+    rig.assert_nothing_is_left([worker]);
+}
+
+#[test]
+fn candidates_go_on_from_their_own_turns_and_a_pruned_loser_does_no_harm() {
+    let first_turn = "mkdir $OUTSIDE/first && touch lucky || touch unlucky";
+    let second_turn =
+        "if [ $WORKER = one -o -e unlucky ]; then touch $OUTSIDE/$(ls *lucky); sleep 300; fi";
+    let rig = Rig::new([crate::rig::with(
+        task("a", &[first_turn, second_turn]),
+        json!({"candidates": 2}),
+    )]);
+    let first = rig.worker("one", &[]);
+    let run = rig.start(&[]);
+    wait_until("both have a turn behind them", || {
+        rig.path("lucky").exists() && rig.path("unlucky").exists()
+    });
+    first.signal(Signal::TERM);
+    first.exits(0);
+    let second = rig.worker("two", &[]);
+    assert_eq!(run.exits(0).column("files-changed"), json!([["lucky"]]));
+
+    rig.sh("git gc -q --prune=now");
+    assert_eq!(
+        rig.run(&["--check=[ -e lucky ]"], 0).column("check")[0]["passed"],
+        true
+    );
+    rig.assert_nothing_is_left([second]);
+}
+
+#[test]
+fn a_prompt_that_was_steered_into_a_lost_turn_gets_a_turn_of_its_own() {
+    let rig = Rig::with_model(
+        [json!({"name": "a", "prompt": "toil"})],
+        |request| match request.prompt() {
+            "toil" if request.body().to_string().contains("/one/") => {
+                Reply::shell("echo $WORKER >$OUTSIDE/reached; sleep 0.2")
+            }
+            _ => obey(request),
+        },
+    );
+    let first = rig.worker("one", &[]);
+    let run = rig.start(&["--transport=app-server"]);
+    rig.wait_until_reached();
+    rig.ask(&[
+        "send",
+        "a",
+        "$ echo $WORKER >>sent; [ $WORKER = two ] || sleep 300",
+    ]);
+    wait_until("the agent has the prompt", || {
+        rig.runs_on("one", "sleep 300")
+    });
+    first.signal(Signal::TERM);
+    first.exits(0);
+    let second = rig.worker("two", &[]);
+    run.exits(0);
+    assert_eq!(rig.sh("git show codex/a:sent"), "two");
+    rig.assert_nothing_is_left([second]);
 }
