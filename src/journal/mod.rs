@@ -39,8 +39,6 @@ pub use error::{Difference, Error, Result};
 pub use handle::Journal;
 pub use reader::Reader;
 pub use record::{Failure, Source, ThreadRecord, TurnRecord, TurnState};
-#[cfg(feature = "cluster")]
-pub(crate) use store::copy::{Conversation, ThreadCopy};
 pub use thread::NamedThread;
 #[cfg(feature = "tasks")]
 pub(crate) use {
@@ -48,3 +46,5 @@ pub(crate) use {
     folder::{DATABASE, has_writer},
     format::{has_database, needs_migration},
 };
+#[cfg(feature = "cluster")]
+pub(crate) use {record::Conversation, store::copy::ThreadCopy};

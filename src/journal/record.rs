@@ -73,6 +73,15 @@ impl TurnRecord {
     }
 }
 
+/// The file in which the CLI has saved a thread.
+#[cfg(feature = "tasks")]
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Conversation {
+    /// From the CLI's `sessions` folder.
+    pub(crate) path: String,
+    pub(crate) text: String,
+}
+
 /// How far a turn got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -5,11 +5,13 @@ use serde_json::Value;
 
 use super::error::{Error, Result};
 use super::name_lock::{NameLock, NameLocks};
+#[cfg(feature = "tasks")]
+use super::record::Conversation;
 use super::record::{Source, ThreadRecord, TurnRecord};
 use super::recorder;
 use super::request::TurnRequest;
 #[cfg(feature = "cluster")]
-use super::store::copy::{self, Conversation, ThreadCopy};
+use super::store::copy::{self, ThreadCopy};
 use super::store::{self, Begun, Start};
 use super::writer::{Durability, Writer};
 use crate::{Codex, Input, ThreadOptions, Turn, TurnOptions, resume};
@@ -186,6 +188,13 @@ impl NamedThread {
         let name = self.name.clone();
         self.query(move |db| store::set_checkpoint(db, &name, &checkpoint))
             .await
+    }
+
+    /// The CLI's file for the thread, if a worker has sent one.
+    #[cfg(feature = "tasks")]
+    pub(crate) async fn conversation(&self) -> Result<Option<Conversation>> {
+        let name = self.name.clone();
+        self.query(move |db| store::conversation(db, &name)).await
     }
 
     /// Waits until a turn whose future was dropped has ended, and is stored.

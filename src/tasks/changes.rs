@@ -103,7 +103,8 @@ pub(super) fn compare_with_earlier_runs(
             .insert(task.name.clone(), state.result_of(&record)?.status);
         ensure!(
             options.has_cluster() || !Assignment::of(&record).is_open,
-            "{} may still be with a worker: run the list with --temporal again, to finish or stop it",
+            "{} may still be with a worker: run the list with --temporal again, to finish or stop it. \
+             If that server is gone for good, any other will do",
             task.in_words()
         );
         let checkpoint = Checkpoint::of(&record);

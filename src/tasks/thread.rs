@@ -10,7 +10,8 @@ use super::programs::stopped;
 use super::result::{TaskResult, TaskStatus};
 use super::settings::TaskSettings;
 use crate::journal::{self, NamedThread, Source, ThreadRecord, TurnRecord};
-use crate::{Callbacks, Input, Thread, Turn, TurnOptions};
+use crate::transport::Sessions;
+use crate::{Callbacks, CodexOptions, Error, ErrorKind, Input, Thread, Turn, TurnOptions};
 
 /// The key in a task's note which says that its failure was not its own.
 const LEFT_FOR_NEXT_RUN: &str = "left-for-next-run";
@@ -144,6 +145,20 @@ impl TaskThread {
     ) -> Result<()> {
         if let Self::Journalled(thread) = self {
             thread.set_settings(json!(settings())).await?;
+        }
+        Ok(())
+    }
+
+    /// Gives this machine's CLI the conversation as a worker has left it. Otherwise the CLI would not
+    /// find the thread, or would resume it as it was when it last ran here.
+    pub(super) async fn bring_conversation_here(&self, options: &CodexOptions) -> Result<()> {
+        if let Self::Journalled(thread) = self
+            && let Some(id) = thread.record().await?.and_then(|record| record.thread_id)
+            && let Some(conversation) = thread.conversation().await?
+        {
+            let written = Sessions::of(options)?.write(&id, &conversation.path, &conversation.text);
+            let action = "cannot write the conversation to the CLI's home";
+            written.map_err(|cause| Error::from_io(ErrorKind::Spawn, action, &cause))?;
         }
         Ok(())
     }

@@ -14,6 +14,8 @@ mod findings;
 #[cfg(feature = "cluster")]
 pub(crate) mod portable;
 #[cfg(feature = "tasks")]
+mod sessions;
+#[cfg(feature = "tasks")]
 mod shell;
 mod wording;
 
@@ -36,7 +38,10 @@ pub(crate) use exec::UsageMeter;
 #[cfg(feature = "journal")]
 pub(crate) use findings::Findings;
 #[cfg(feature = "tasks")]
-pub(crate) use shell::{SandboxSyntax, Shell};
+pub(crate) use {
+    sessions::Sessions,
+    shell::{SandboxSyntax, Shell},
+};
 
 /// Starts the attempts of one client.
 pub(crate) struct Connector {

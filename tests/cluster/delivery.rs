@@ -138,7 +138,7 @@ fn the_candidate_that_passes_is_delivered() {
 }
 
 #[test]
-fn a_local_run_goes_on_with_workers_and_a_retry_with_another_worker_and_the_users_commit() {
+fn a_task_moves_from_the_users_machine_to_two_workers_and_back_with_the_users_commit() {
     let check = "[ -e mine ] && [ -e two ]";
     let rig = Rig::new([task("a", &["touch one"])]);
     let mut local = rig.command(&["run", "../tasks.jsonl", "--worktree", FULL_ACCESS]);
@@ -165,6 +165,12 @@ fn a_local_run_goes_on_with_workers_and_a_retry_with_another_worker_and_the_user
         ["$ touch one", "$ touch two", "$ touch three"]
     );
     rig.assert_nothing_is_left([worker]);
+
+    // The user's CLI still has the conversation as it was after its first turn.
+    rig.ask(&["send", "a", "say four"]);
+    let local = rig.spawn(&mut local).exits(0).says("770 tokens");
+    assert_eq!(local.column("worker"), json!([null]));
+    assert_eq!(rig.histories().pop().unwrap().len(), 4);
 }
 
 #[test]

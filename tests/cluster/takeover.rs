@@ -280,7 +280,9 @@ fn finished_turns_outlast_the_end_of_their_workflow_while_no_run_is_alive() {
     assert!(terminate.output().unwrap().status.success());
     worker.wait_until_it_says("has lost its lease");
 
-    assert_eq!(rig.run(&[], 0).column("files-changed"), json!([["one"]]));
+    let run = rig.run(&[], 0);
+    let shown = ["files-changed", "continued", "has-unknown-cost"].map(|key| run.column(key));
+    assert_eq!(json!(shown), json!([[["one"]], [true], [true]]));
     assert_eq!(
         Vec::from_iter(rig.histories().iter().map(Vec::len)),
         [1, 2, 2]

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{execute, json, read, rows};
+use crate::journal::record::Conversation;
 use crate::{ThreadId, Usage};
 
 const RUNNING: &str = "running";
@@ -24,14 +25,6 @@ pub(crate) struct ThreadCopy {
     pub(crate) checkpoint: Value,
     pub(crate) conversation: Option<Conversation>,
     turns: Vec<TurnCopy>,
-}
-
-/// The file in which the CLI has saved a thread.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Conversation {
-    /// From the CLI's `sessions` folder.
-    pub(crate) path: String,
-    pub(crate) text: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -102,7 +95,7 @@ pub(crate) fn export(db: &Connection, name: &str) -> Result<Option<ThreadCopy>> 
             lost_usage: row.get("lost_usage")?,
             note: row.get("note")?,
             checkpoint: json(row, "checkpoint")?,
-            conversation: conversation_of(db, name)?,
+            conversation: read::conversation(db, name)?,
             turns: turns.into_iter().map(|(_, turn)| turn).collect(),
         };
         copy.disregard_running_turn();
@@ -129,19 +122,6 @@ fn turn_of(db: &Connection, row: &Row<'_>) -> Result<TurnCopy> {
         warnings: row.get("warnings")?,
         events: rows(db, sql, [row.get::<_, i64>("id")?], |row| row.get(0))?,
     })
-}
-
-/// The file of a thread that has been left to start over does not count.
-fn conversation_of(db: &Connection, name: &str) -> Result<Option<Conversation>> {
-    let sql = "SELECT path, text FROM conversations JOIN threads ON name = thread
-               WHERE name = ?1 AND instr(path, thread_id)";
-    let read = |row: &Row<'_>| {
-        Ok(Conversation {
-            path: row.get("path")?,
-            text: row.get("text")?,
-        })
-    };
-    db.query_row(sql, [name], read).optional()
 }
 
 /// Returns what the thread has used since the copy that it replaces. The rows that both have keep

@@ -18,7 +18,7 @@ pub(super) use write::{
 pub(super) use write::{interrupt_running, mark_reported, set_note, withdraw};
 #[cfg(feature = "tasks")]
 pub(super) use {
-    read::{added_tasks, attempts_begun, run_record},
+    read::{added_tasks, attempts_begun, conversation, run_record},
     write::{add_tasks, set_checkpoint, set_orders, set_run_record, set_settings, start_over},
 };
 

@@ -6,6 +6,8 @@ use serde_json::Value;
 
 use super::{json, rows};
 use crate::journal::error;
+#[cfg(feature = "tasks")]
+use crate::journal::record::Conversation;
 use crate::journal::record::{ThreadRecord, TurnRecord, TurnState};
 use crate::journal::request::TurnRequest;
 use crate::{Event, ThreadId, Turn, Usage, Warning};
@@ -100,6 +102,20 @@ pub(crate) fn attempts_begun(db: &Connection, name: &str, key: &str) -> Result<u
                    AND octet_length(event) < 1000 AND event ->> '$.type' = 'thread-started'";
     db.prepare_cached(sql)?
         .query_row((name, key), |row| row.get(0))
+}
+
+/// The file of a thread that has been left to start over does not count.
+#[cfg(feature = "tasks")]
+pub(crate) fn conversation(db: &Connection, name: &str) -> Result<Option<Conversation>> {
+    let sql = "SELECT path, text FROM conversations JOIN threads ON name = thread
+               WHERE name = ?1 AND instr(path, thread_id)";
+    let read = |row: &Row<'_>| {
+        Ok(Conversation {
+            path: row.get("path")?,
+            text: row.get("text")?,
+        })
+    };
+    db.query_row(sql, [name], read).optional()
 }
 
 pub(crate) fn result(db: &Connection, name: &str, key: &str) -> Result<Option<Turn>> {

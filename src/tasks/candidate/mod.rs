@@ -248,8 +248,7 @@ impl<'a> Candidate<'a> {
         match self.phase.replace(phase) {
             None => {
                 self.checkpoint.timeline.begin_run(self.job.queued_at_ms);
-                let worker = self.job.worker.as_ref();
-                self.checkpoint.worker = worker.map(|worker| worker.name.clone());
+                self.note_machine().await?;
             }
             Some(present) if present == phase => return Ok(()),
             Some(_) => {}
@@ -263,6 +262,17 @@ impl<'a> Candidate<'a> {
             .and_modify(|(shown, _)| *shown = phase)
             .or_insert((phase, Instant::now()));
         self.store_checkpoint().await
+    }
+
+    async fn note_machine(&mut self) -> Result<()> {
+        let worker = self.job.worker.as_ref().map(|worker| worker.name.clone());
+        if worker.is_none() && self.checkpoint.worker.is_some() {
+            self.thread
+                .bring_conversation_here(&self.run.options.codex)
+                .await?;
+        }
+        self.checkpoint.worker = worker;
+        Ok(())
     }
 
     /// Waits until a set-up or a check may run, and enters its phase.

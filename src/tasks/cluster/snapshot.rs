@@ -5,6 +5,7 @@
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::json;
 
 use crate::journal::ThreadCopy;
 use crate::tasks::checkpoint::Checkpoint;
@@ -132,6 +133,14 @@ pub(super) fn commit_of(thread: &ThreadCopy) -> Result<Option<ObjectId>> {
     change.map(|change| change.commit.try_into()).transpose()
 }
 
+/// What a worker that is lost did after its last snapshot, and what that cost, is not known.
+pub(super) fn mark_taken_over(thread: &mut ThreadCopy) {
+    let mut checkpoint = Checkpoint::from_json(&thread.checkpoint);
+    checkpoint.was_taken_over = true;
+    thread.checkpoint = json!(checkpoint);
+    thread.mark_cost_unknown();
+}
+
 fn check_names(checkpoint: Checkpoint, task: &Task) -> Result<()> {
     if checkpoint.branch.is_some() && checkpoint.branch != task.branch_name() {
         return Err(Error::invalid_input(
@@ -158,8 +167,6 @@ fn damaged(name: &str, cause: impl std::fmt::Display) -> Error {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]

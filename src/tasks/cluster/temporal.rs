@@ -160,6 +160,10 @@ pub(super) fn in_brief(error: &anyhow::Error) -> String {
     match cause.downcast_ref::<Status>() {
         Some(status) if status.message().is_empty() => status.code().to_string(),
         Some(status) => status.message().to_owned(),
+        None if cause.to_string().contains("InvalidContentType") => {
+            "it does not speak TLS, which an API key turns on unless TEMPORAL_TLS is false"
+                .to_owned()
+        }
         None => cause.to_string(),
     }
 }

@@ -25,11 +25,11 @@ pub(super) use env::API_KEY;
 pub(super) use env::Environment;
 pub(super) use provider::ProviderFlags;
 #[cfg(feature = "tasks")]
-pub(super) use provider::Providers;
+pub(super) use provider::{Providers, codex_home};
 pub(super) use settings::Settings;
-pub(super) use text::check_text;
 #[cfg(feature = "cluster")]
-pub(super) use {provider::codex_home, settings::add_options};
+pub(super) use settings::add_options;
+pub(super) use text::check_text;
 
 /// A spawn blocks until the child has been executed, so spawns have threads of their own.
 const SPAWN_THREADS_PER_CORE: usize = 2;

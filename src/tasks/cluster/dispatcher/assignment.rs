@@ -193,9 +193,10 @@ impl<'a> RemoteTask<'a> {
         let outcome = self.follow(exchange, recalls).await?;
         let taken = match &outcome {
             Some(Outcome::Ended(saved)) => self.take_end(exchange, saved).await,
-            Some(Outcome::Failed(_)) | None => {
-                self.take_latest_snapshot(exchange).await.map(|()| None)
-            }
+            Some(Outcome::Failed(_)) | None => self
+                .take_latest_snapshot(exchange, outcome.is_some())
+                .await
+                .map(|()| None),
         };
         let end = match taken {
             // Work that cannot be taken in is kept for the next run, unless a redo drops it anyway.
@@ -260,7 +261,7 @@ impl<'a> RemoteTask<'a> {
 
     /// For a workflow that has ended with no snapshot as its result. Temporal then no longer tells the
     /// last heartbeat, but the last worker that has pushed went on from there, and no other can follow it.
-    async fn take_latest_snapshot(&self, exchange: &Exchange<'_>) -> Result<()> {
+    async fn take_latest_snapshot(&self, exchange: &Exchange<'_>, is_refused: bool) -> Result<()> {
         let (dispatcher, pattern) = (self.dispatcher, self.id().own_ref('*'));
         let list = || dispatcher.remote.list(&exchange.transit, &pattern);
         let refs = dispatcher.persist(Trouble::Remote, list).await;
@@ -268,12 +269,17 @@ impl<'a> RemoteTask<'a> {
             let attempt = name.rsplit('/').next()?.parse().ok()?;
             Some(Saved { attempt, commit })
         };
+        let mut has_lost_work = self.assignment.worker.is_some();
         if let Some(saved) = refs
             .into_iter()
             .filter_map(saved_in)
             .max_by_key(|saved| saved.attempt)
+            && let Some(snapshot) = self.take_snapshot(exchange, &saved).await?
         {
-            self.take_snapshot(exchange, &saved).await?;
+            has_lost_work = snapshot.read(END).await?.is_none();
+        }
+        if has_lost_work && !is_refused {
+            exchange.note_lost_work().await?;
         }
         Ok(())
     }

@@ -11,11 +11,13 @@ use crate::journal::{Conversation, Journal, NamedThread, ThreadCopy};
 use crate::tasks::checkpoint::Checkpoint;
 use crate::tasks::cluster::brief::{Brief, Terms, images_of};
 use crate::tasks::cluster::messages::Saved;
-use crate::tasks::cluster::snapshot::{BRIEF, Snapshot, commit_of, thread_files, to_json};
+use crate::tasks::cluster::snapshot::{
+    BRIEF, Snapshot, commit_of, mark_taken_over, thread_files, to_json,
+};
 use crate::tasks::git::{ObjectId, Repository, changed_by_another, remove_all};
 use crate::tasks::settings::TaskSettings;
 use crate::tasks::shared::Job;
-use crate::transport::portable::Sessions;
+use crate::transport::Sessions;
 use crate::{Error, ErrorKind, Spend, ThreadOptions};
 
 pub(super) struct Exchange<'a> {
@@ -213,6 +215,15 @@ impl<'a> Exchange<'a> {
         thread
             .set_branch(&mut present, repository, branch, &change.commit)
             .await
+            .map_err(|error| match error.downcast_ref::<Error>() {
+                Some(cause) => {
+                    let message = format!(
+                        "its work waits on the remote until its branch is free to be moved: {cause}"
+                    );
+                    Error::new(ErrorKind::Git, message).into()
+                }
+                None => error,
+            })
     }
 
     async fn note_steered_prompts(&self, ids: &[u64]) -> Result<()> {
@@ -227,6 +238,18 @@ impl<'a> Exchange<'a> {
             self.journal.store(orders.to_edit(&self.job.task.name))
         };
         Ok(stored.await?)
+    }
+
+    /// For a task that a worker had begun, and has not handed in.
+    pub(super) async fn note_lost_work(&self) -> Result<()> {
+        for (name, _) in thread_files(&self.job.task) {
+            let thread = self.thread(&name);
+            if let Some(mut copy) = thread.export().await? {
+                mark_taken_over(&mut copy);
+                thread.import(copy).await?;
+            }
+        }
+        Ok(())
     }
 
     /// For when no worker is at the task any more, whatever its last snapshot says.

@@ -88,7 +88,8 @@ impl Dispatcher {
         remote
             .check_access(repository)
             .and_then(|()| remote.push_base(repository, &base_ref(&run_id)))
-            .map_err(|cause| anyhow!("cannot push to the remote: {cause}"))?;
+            .map_err(cannot_push)?;
+        tracing::info!("This run is codex-supervisor/{run_id}, in Temporal and on the remote.");
 
         let scratch = state.canonicalize()?.join("snapshots");
         remove_all(&scratch).with_context(|| format!("cannot remove {scratch:?}"))?;
@@ -235,7 +236,7 @@ impl Dispatcher {
 
     fn warn_once(&self, trouble: Trouble, warning: &str) {
         if self.troubles.lock().insert(trouble) {
-            tracing::warn!("{warning}");
+            tracing::warn!("{}", in_one_line(warning));
         }
     }
 
@@ -269,6 +270,19 @@ impl Dispatcher {
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
     }
+}
+
+/// Git's messages have several.
+fn in_one_line(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ")
+}
+
+fn cannot_push(cause: crate::Error) -> anyhow::Error {
+    let mut message = format!("cannot push to the remote: {cause}");
+    if message.contains("shallow") {
+        message += "\nRun `git fetch --unshallow`, or use a remote that has the history already.";
+    }
+    anyhow!(message)
 }
 
 fn workflow_queue(run_id: &str) -> String {

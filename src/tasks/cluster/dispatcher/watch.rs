@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::exchange::Exchange;
 use super::execution::{Execution, Sighting};
-use super::{Dispatcher, Trouble};
+use super::{Dispatcher, Trouble, in_one_line};
 use crate::Error;
 use crate::tasks::candidate::STEP_TARGET;
 use crate::tasks::cluster::messages::{AssignmentId, Saved, Update};
@@ -82,6 +82,10 @@ impl<'a> Watch<'a> {
         let sighting = self
             .dispatcher
             .note(Trouble::Server, self.execution.look().await);
+        if sighting.is_none() && self.worker.is_none() {
+            // No worker can take the task while the server is away.
+            self.since = Instant::now();
+        }
         let Some(Some(Sighting {
             worker,
             heartbeat,
@@ -105,7 +109,7 @@ impl<'a> Watch<'a> {
 
     fn warn(&mut self, warning: String) {
         if self.last_warning.as_ref() != Some(&warning) {
-            tracing::warn!("{}: {warning}", self.job.task.name);
+            tracing::warn!("{}: {}", self.job.task.name, in_one_line(&warning));
             self.last_warning = Some(warning);
         }
     }

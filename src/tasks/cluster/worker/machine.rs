@@ -19,7 +19,7 @@ use crate::tasks::cluster::temporal::process_name;
 use crate::tasks::git::{ObjectId, Remote, Repository, remove_all};
 use crate::tasks::programs::Programs;
 use crate::tasks::scripts::Scripts;
-use crate::transport::portable::Sessions;
+use crate::transport::Sessions;
 use crate::{Codex, Transport};
 
 pub(super) struct Machine {

@@ -6,7 +6,6 @@ use std::{fs, io};
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
-use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
@@ -15,7 +14,7 @@ use crate::journal::{Journal, ThreadCopy};
 use crate::tasks::checkpoint::Checkpoint;
 use crate::tasks::cluster::brief::Brief;
 use crate::tasks::cluster::messages::{Heartbeat, Request};
-use crate::tasks::cluster::snapshot::{BRIEF, Snapshot, thread_files, to_json};
+use crate::tasks::cluster::snapshot::{BRIEF, Snapshot, mark_taken_over, thread_files, to_json};
 use crate::tasks::git::{ObjectId, Repository, WorktreeFolder};
 use crate::tasks::options::RunOptions;
 use crate::tasks::shared::{Job, OnWorker, RunShared, Stop};
@@ -208,14 +207,6 @@ async fn restore_branch(repository: &Repository, brief: &Brief, thread: &ThreadC
             .map_err(refusal)?;
     }
     Ok(())
-}
-
-/// What the worker before did after its last snapshot, and what that cost, is not known.
-fn mark_taken_over(thread: &mut ThreadCopy) {
-    let mut checkpoint = Checkpoint::from_json(&thread.checkpoint);
-    checkpoint.was_taken_over = true;
-    thread.checkpoint = json!(checkpoint);
-    thread.mark_cost_unknown();
 }
 
 /// If the snapshot has none, the CLI will not find the thread, and the task starts over with a warning.

@@ -115,16 +115,16 @@ impl Saver<'_> {
         }
     }
 
+    /// The first cause stands until a try succeeds, since each names another commit.
     fn trouble_of(&self, cause: &anyhow::Error) -> String {
-        let trouble = format!(
-            "the worker {} cannot save its work, and keeps trying: {cause:#}",
-            self.machine.name
-        );
-        let trouble = shorten(&trouble, MESSAGE_CHARS);
-        if self.lease.details().trouble.is_none() {
-            tracing::warn!("{}: {trouble}", self.job.task.name);
+        if let Some(earlier) = self.lease.details().trouble {
+            return earlier;
         }
-        trouble
+        let worker = &self.machine.name;
+        let trouble =
+            format!("the worker {worker} cannot save its work, and keeps trying: {cause:#}");
+        tracing::warn!("{}: {trouble}", self.job.task.name);
+        shorten(&trouble, MESSAGE_CHARS)
     }
 
     /// Pushes a snapshot, and has the next heartbeat name it.
