@@ -14,9 +14,10 @@ use codex_supervisor_benches::{MODE, sibling, wait_until};
 use crate::branches::{command, folder_with_repository, git};
 use crate::plan::Metrics;
 
-const SLOTS: usize = 4;
-const WAIT_MILLIS: u64 = 5000;
-const TASKS: usize = 128;
+/// With more tasks a second than these make, it is the one machine's cores that are measured.
+const SLOTS: usize = 2;
+const WAIT_MILLIS: u64 = 10_000;
+const TASKS: usize = 48;
 const CHECKED: [&str; 5] = [
     "--worktree",
     "--require-change",
