@@ -28,8 +28,11 @@ fn valid_part(text: &str) -> String {
         } else if !part.ends_with('-') {
             part.push('-');
         }
+        if part.len() > MAX_PART_BYTES {
+            part.pop();
+            break;
+        }
     }
-    part.truncate(part.floor_char_boundary(MAX_PART_BYTES));
     // Git would take a name that begins with a dash for a flag.
     match part.trim_matches(['.', '-']) {
         "" => "_".to_owned(),

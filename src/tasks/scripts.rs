@@ -185,5 +185,8 @@ fn end_of(output: &[u8], secrets: &Secrets) -> String {
     if output.len() >= OUTPUT_BYTES + MARGIN_BYTES {
         start = start.max(text.len() / 2);
     }
-    text.split_off(text.ceil_char_boundary(start))
+    while !text.is_char_boundary(start) {
+        start += 1;
+    }
+    text.split_off(start)
 }

@@ -89,7 +89,7 @@ pub(crate) fn report(folder: &Path, path: &Path) -> Result<()> {
 
     let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
     let parent = path.parent().unwrap_or(&path);
-    let is_named_as_journal = path.file_prefix().is_some_and(|prefix| prefix == "journal");
+    let is_named_as_journal = path.file_stem().is_some_and(|stem| stem == "journal");
     ensure!(
         !is_named_as_journal || parent != folder.canonicalize()?,
         "{path:?} belongs to the journal"
