@@ -100,5 +100,6 @@ pub use warning::Warning;
 #[cfg(all(doctest, feature = "journal", feature = "testing"))]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/durable-runs.md")]
+#[doc = include_str!("../docs/embedding.md")]
 #[doc = include_str!("../docs/testing.md")]
 struct Manual;
