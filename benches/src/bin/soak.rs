@@ -10,6 +10,7 @@ mod daemons;
 #[path = "../../../tests/support/faults.rs"]
 mod faults;
 
+use std::alloc::System;
 use std::collections::BTreeMap;
 use std::os::unix::fs::symlink;
 use std::os::unix::process::CommandExt;
@@ -18,6 +19,7 @@ use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
+use cap::Cap;
 use codex_supervisor::testing::Script;
 use codex_supervisor::{Callbacks, Codex, CodexOptions, ThreadOptions, TurnHandle, TurnOptions};
 use codex_supervisor_benches::processes::{self, open_descriptors};
@@ -31,6 +33,12 @@ const TURNS_PER_STAGE: usize = 10_000;
 /// Enough for about a third of the 64 turns.
 const DESCRIPTORS_IN_A_TIGHT_STAGE: u64 = 128;
 const DAEMON_KINDS: usize = daemons::IMITATIONS.len() + daemons::REAL.len();
+
+/// RSS also has what the allocator keeps for later, so a leak is looked for in the live bytes.
+#[global_allocator]
+static HEAP: Cap<System> = Cap::new(System, usize::MAX);
+/// Tables and queues keep the room of their fullest moment. Over 100,000 turns, this is a byte for each.
+const MAX_HEAP_GROWTH: usize = 100_000;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
@@ -57,7 +65,7 @@ async fn main() {
 
     let mut rng = fastrand::Rng::with_seed(1);
     let start = Instant::now();
-    let mut rss = Vec::new();
+    let mut first_heap = None;
     let stages = env::var("STAGES").map_or(10, |stages| stages.parse().unwrap());
     for stage in 1..=stages {
         fs::create_dir(&daemon_folder).unwrap();
@@ -104,11 +112,16 @@ async fn main() {
             "a zombie is left"
         );
         assert_eq!(open_descriptors(), descriptors_before);
-        rss.push(own_status("VmRSS") / 1024.0);
+        let heap = HEAP.allocated();
         println!(
-            "{stage}0,000 turns: {daemon_count} daemons, {:.2} MiB, {:.0?}",
-            rss[stage - 1],
+            "{stage}0,000 turns: {daemon_count} daemons, {} KiB live, {:.2} MiB RSS, {:.0?}",
+            heap / 1024,
+            own_status("VmRSS") / 1024.0,
             start.elapsed()
+        );
+        assert!(
+            heap <= *first_heap.get_or_insert(heap) + MAX_HEAP_GROWTH,
+            "the live heap grows"
         );
     }
 
@@ -122,7 +135,6 @@ async fn main() {
         processes_before.len()
     );
     bystanders.stop().await;
-    assert!(rss[stages - 1] <= 1.1 * rss[0], "RSS grew by more than 10%");
 }
 
 fn client() -> Codex {
