@@ -1,4 +1,4 @@
-//! Runs the contenders in turn, round after round, and prints the medians beside their targets. See
+//! Runs the contenders in turn, round after round, and prints the medians. See
 //! `scripts/bench`.
 
 mod branches;

@@ -92,21 +92,27 @@ pub fn cases() -> Vec<Case> {
         add(
             &name("bursts"),
             &both,
-            &format!("subscribers {subscribers} {events}"),
+            &format!("subscribers {subscribers} 1 {events}"),
             &format!("bursts {events}"),
         );
         add(
             &name("paced"),
             &both,
-            &format!("subscribers {subscribers} 1000"),
+            &format!("subscribers {subscribers} 1 1000"),
             &format!("paced 1000 {pause}"),
         );
     }
     add(
         "bursts-x10",
         &[OURS],
-        "subscribers 10000 20000",
+        "subscribers 10000 1 20000",
         "bursts 20000",
+    );
+    add(
+        "fleet",
+        &[OURS, "broadcast"],
+        "subscribers 16 64 6000",
+        "flood 6000",
     );
     add("idle", &[OURS], "idle 100000", "");
     add("idle-x10", &[OURS], "idle 1000000", "");

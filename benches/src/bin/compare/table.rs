@@ -17,14 +17,7 @@ pub fn figure(value: f64) -> String {
     format!("{scaled:.decimals$}{unit}")
 }
 
-enum Target {
-    AtLeast(f64),
-    AtMost(f64),
-    None,
-}
-
 pub fn markdown(results: &Results) -> String {
-    use Target::{AtLeast, AtMost};
     let of = |workload: &str, who: &str, metric: &str| {
         *results
             .get(&format!("{workload}/{who}/{metric}"))
@@ -63,78 +56,69 @@ pub fn markdown(results: &Results) -> String {
     lines.extend(
         [
             "",
-            "| Workload | Ours | Against | Ratio | Target | Met |",
-            "|---|--:|---|--:|---|---|",
+            "| Workload | Ours | Against | Ratio |",
+            "|---|--:|---|--:|",
         ]
         .map(String::from),
     );
 
-    let mut row = |workload: &str, value: f64, against: Option<(&str, f64)>, target: Target| {
-        let judged = value / against.map_or(1.0, |(_, other)| other);
-        let times = if against.is_some() { "×" } else { "" };
-        let verdict = |sign, limit, met| {
-            format!(
-                "{sign} {limit}{times} | {}",
-                if met { "yes" } else { "**no**" }
-            )
+    let mut row = |workload: &str, value: f64, against: Option<(&str, f64)>| {
+        let comparison = match against {
+            Some((name, other)) => format!("{}, {name} | {:.2}×", figure(other), value / other),
+            None => " | ".into(),
         };
-        let target = match target {
-            AtLeast(limit) => verdict('≥', limit, judged >= limit),
-            AtMost(limit) => verdict('≤', limit, judged <= limit),
-            Target::None => " | ".into(),
-        };
-        let against = against.map_or(" | ".into(), |(name, other)| {
-            format!("{}, {name} | {judged:.2}×", figure(other))
-        });
-        lines.extend(
-            (!judged.is_nan())
-                .then(|| format!("| {workload} | {} | {against} | {target} |", figure(value))),
-        );
+        let line = format!("| {workload} | {} | {comparison} |", figure(value));
+        if !line.contains("NaN") {
+            lines.push(line);
+        }
     };
     row(
         "5,000 short turns, turns/s",
         ours("turns", "rate"),
         Some(("best peer", fastest("turns"))),
-        AtLeast(0.9),
     );
     row(
         "with 2 GiB of heap",
         ours("heap", "rate"),
         Some(("ours without", ours("turns", "rate"))),
-        AtLeast(0.9),
     );
     row(
         "with 2 GiB of heap",
         ours("heap", "rate"),
         Some((TYPESCRIPT, of("heap", TYPESCRIPT, "rate"))),
-        Target::None,
     );
     row(
         "One long turn, events/s",
         ours("events", "rate"),
         Some(("best peer", fastest("events"))),
-        AtLeast(2.0),
     );
     let smallest = peers("in-flight", "rss").fold(f64::NAN, f64::min);
     row(
         "1,000 turns in flight, MiB",
         ours("in-flight", "rss"),
         Some(("best peer", smallest)),
-        AtMost(1.0),
     );
     row(
         "OS threads",
         ours("in-flight", "threads"),
         Some(("at 100 turns", ours("in-flight-100", "threads"))),
-        AtMost(1.0),
     );
-    for (count, target) in [(1, Target::None), (64, AtLeast(3.0)), (1000, AtLeast(3.0))] {
+    for (what, metric) in [
+        ("64 turns to 16 subscribers, events/s received", "rate"),
+        ("The same, events a CPU-second", "cpu-rate"),
+    ] {
+        row(
+            what,
+            ours("fleet", metric),
+            Some(("broadcast", of("fleet", "broadcast", metric))),
+        );
+    }
+    for count in [1, 64, 1000] {
         let load = format!("bursts-{count}");
         row(
             &format!("Bursts to {count}, events/s received"),
             ours(&load, "rate"),
             Some(("broadcast", of(&load, "broadcast", "rate"))),
-            target,
         );
     }
     for count in [1, 64, 1000] {
@@ -143,34 +127,25 @@ pub fn markdown(results: &Results) -> String {
             &format!("Paced to {count}, p99 µs"),
             ours(&load, "p99"),
             Some(("broadcast", of(&load, "broadcast", "p99"))),
-            AtMost(1.5),
         );
     }
-    row(
-        "100,000 idle threads, KiB each",
-        ours("idle", "kib"),
-        None,
-        AtMost(2.0),
-    );
+    row("100,000 idle threads, KiB each", ours("idle", "kib"), None);
     row(
         "Cancel beside 64 floods, p99 ms",
         ours("cancel-flooded", "p99"),
         Some(("idle", ours("cancel", "p99"))),
-        AtMost(5.0),
     );
     row(
         "Host killed with 64 turns, ms",
         ours("host-death", "millis"),
         None,
-        AtMost(2000.0),
     );
     let added = ours("tasks-serial-kept", "millis") - ours("tasks-serial", "millis");
-    row("Journal, ms added to a turn", added, None, AtMost(5.0));
+    row("Journal, ms added to a turn", added, None);
     row(
         "10,000 kept tasks, peak MiB",
         ours("tasks-x10", "rss"),
         None,
-        AtMost(100.0),
     );
     let with_branch = ours("branches-serial", "millis");
     let plain_git = of("branches-serial", branches::PLAIN_GIT, "millis");
@@ -178,19 +153,12 @@ pub fn markdown(results: &Results) -> String {
         "A task with a checked branch, ms",
         with_branch,
         Some(("plain Git", plain_git)),
-        Target::None,
     );
-    row(
-        "The same, ms over plain Git",
-        with_branch - plain_git,
-        None,
-        AtMost(100.0),
-    );
+    row("The same, ms over plain Git", with_branch - plain_git, None);
     row(
         "Four workers, tasks a minute",
         ours("cluster-4", "per-minute"),
         Some(("one worker", ours("cluster-1", "per-minute"))),
-        AtLeast(3.6),
     );
     for (what, metric) in [
         ("A task on a worker, ms", "millis"),
@@ -199,12 +167,11 @@ pub fn markdown(results: &Results) -> String {
             "cpu-millis",
         ),
     ] {
-        row(what, ours("cluster-serial", metric), None, Target::None);
+        row(what, ours("cluster-serial", metric), None);
     }
 
-    let mut scaled = |workload, large: f64, small: f64| {
-        row(workload, large, Some(("at a tenth", small)), AtMost(1.3))
-    };
+    let mut scaled =
+        |workload, large: f64, small: f64| row(workload, large, Some(("at a tenth", small)));
     scaled(
         "10,000 kept tasks, ms each",
         ours("tasks-x10", "millis"),

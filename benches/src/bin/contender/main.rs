@@ -29,8 +29,13 @@ fn main() {
             ("in-flight", &[turns]) => {
                 turns::in_flight(Client::with_slots(who, turns), turns).await
             }
-            ("subscribers", &[subscribers, events]) => {
-                fan_out::measure(who, subscribers, events).await
+            ("subscribers", &[subscribers, turns, events]) => {
+                let load = fan_out::Load {
+                    subscribers,
+                    turns,
+                    events,
+                };
+                fan_out::measure(who, load).await
             }
             ("idle", &[threads]) => alone::idle(threads).await,
             ("cancel", &[floods]) => alone::cancel(floods).await,
