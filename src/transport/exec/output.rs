@@ -48,6 +48,9 @@ impl Output {
     }
 
     /// The prompt is written beside the reads, because the CLI may write a lot before it reads.
+    ///
+    /// Each read is decoded here, on one core. To keep more cores busy, a turn would have to read
+    /// megabytes ahead of its subscribers.
     pub(in crate::transport) async fn read(&mut self) -> Batch {
         let mut batch = Batch::default();
         while !batch.has_events_or_warnings() && batch.fault.is_none() {

@@ -1,6 +1,6 @@
 //! Turns one line into one event.
 //!
-//! Nearly every line is an item with its keys in the CLI's usual order, and [`fast_path`] reads
+//! Nearly every line is an item with its keys in the CLI's usual order, and [`FastPath`] reads
 //! those in one pass. Whatever it declines goes to [`general`], which alone decides what is an
 //! error.
 
@@ -9,7 +9,8 @@ use std::fmt;
 use serde::Deserialize;
 use serde::de::value::{MapAccessDeserializer, MapDeserializer};
 use serde::de::{Deserializer, Error as _, MapAccess, Visitor};
-use serde_json::{Error, Value};
+use serde_json::de::StrRead;
+use serde_json::{Error, StreamDeserializer, Value};
 
 use crate::protocol::Event;
 use crate::protocol::item::{Item, UnknownItem};
@@ -108,15 +109,62 @@ fn entries<'de, D: Deserializer<'de>>(object: D) -> Result<Vec<(String, Value)>,
     object.deserialize_map(Entries)
 }
 
-/// Reads `{"type":"item.…","item":{"id":…,"type":…,…}}` and nothing else.
 pub(super) fn fast_path(line: &str) -> Option<Event> {
-    let (wire_type, rest) = line.strip_prefix(r#"{"type":""#)?.split_once('"')?;
-    let event = item_event(wire_type)?;
-    let mut json =
-        serde_json::Deserializer::from_str(rest.strip_prefix(r#","item":"#)?.strip_suffix('}')?);
-    let item = json.deserialize_map(ItemInUsualOrder).ok()?;
-    json.end().ok()?;
-    Some(event(item))
+    FastPath::new(line).read(line.as_bytes())
+}
+
+/// Reads lines of the form `{"type":"item.…","item":{"id":…,"type":…,…}}` and nothing else.
+///
+/// One parser serves a whole run of lines, since a new one would grow its buffer for escaped text
+/// from nothing each time. That is a twentieth of the work in a long turn.
+/// Most of the rest is serde_json's unescaping, which other parsers do little faster.
+pub(super) struct FastPath<'a> {
+    values: StreamDeserializer<'a, StrRead<'a>, UsualEvent>,
+    line_start: usize,
+}
+
+impl<'a> FastPath<'a> {
+    pub(super) fn new(lines: &'a str) -> Self {
+        Self {
+            values: serde_json::Deserializer::from_str(lines).into_iter(),
+            line_start: 0,
+        }
+    }
+
+    /// `line` is the next of its lines, without the newline. Once it has declined one, it is of no
+    /// more use.
+    pub(super) fn read(&mut self, line: &[u8]) -> Option<Event> {
+        if !line.starts_with(br#"{"type":"item."#) {
+            return None;
+        }
+        let UsualEvent(event) = self.values.next()?.ok()?;
+        let line_end = self.line_start + line.len();
+        self.line_start = line_end + 1;
+        // The parser knows nothing of lines, so its value may have ended sooner or later.
+        (self.values.byte_offset() == line_end).then_some(event)
+    }
+}
+
+struct UsualEvent(Event);
+
+impl<'de> Deserialize<'de> for UsualEvent {
+    fn deserialize<D: Deserializer<'de>>(line: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Envelope<'a> {
+            r#type: &'a str,
+            #[serde(deserialize_with = "item_in_usual_order")]
+            item: Item,
+        }
+
+        let envelope = Envelope::deserialize(line)?;
+        let event = item_event(envelope.r#type).ok_or_else(|| D::Error::custom("another type"))?;
+        Ok(Self(event(envelope.item)))
+    }
+}
+
+fn item_in_usual_order<'de, D: Deserializer<'de>>(item: D) -> Result<Item, D::Error> {
+    item.deserialize_map(ItemInUsualOrder)
 }
 
 struct ItemInUsualOrder;

@@ -8,6 +8,7 @@ use std::error::Error;
 use std::mem;
 
 use crate::protocol::Event;
+use decode::FastPath;
 
 /// Enough of a bad line that a secret in its excerpt is still whole, and can be recognized.
 const HEAD_BYTES: usize = 4096;
@@ -61,19 +62,41 @@ impl Decoder {
         mut chunk: &[u8],
         events: &mut Vec<Event>,
     ) -> Result<(), BadLine> {
-        while let Some(end) = memchr::memchr(b'\n', chunk) {
-            let line = &chunk[..end];
-            self.check_length(line)?;
-            if self.unfinished.is_empty() {
-                self.decode(line, events)?;
-            } else {
-                self.unfinished.extend_from_slice(line);
-                self.finish(events)?;
-            }
+        if !self.unfinished.is_empty()
+            && let Some(end) = memchr::memchr(b'\n', chunk)
+        {
+            self.buffer(&chunk[..end])?;
+            self.finish(events)?;
             chunk = &chunk[end + 1..];
         }
-        self.check_length(chunk)?;
-        self.unfinished.extend_from_slice(chunk);
+        let whole_lines = memchr::memrchr(b'\n', chunk).map_or(0, |end| end + 1);
+        self.decode_lines(&chunk[..whole_lines], events)?;
+        self.buffer(&chunk[whole_lines..])
+    }
+
+    fn buffer(&mut self, part_of_line: &[u8]) -> Result<(), BadLine> {
+        self.check_length(part_of_line)?;
+        self.unfinished.extend_from_slice(part_of_line);
+        Ok(())
+    }
+
+    /// Each of them ends in a newline.
+    fn decode_lines(&mut self, lines: &[u8], events: &mut Vec<Event>) -> Result<(), BadLine> {
+        // If they are not all text, the fast path declines each, and the bad one is found by itself.
+        let text = str::from_utf8(lines).unwrap_or_default();
+        let mut fast_path = FastPath::new(text);
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', lines) {
+            let line = &lines[start..end];
+            start = end + 1;
+            self.check_length(line)?;
+            if let Some(event) = fast_path.read(line) {
+                self.accept(event, events);
+            } else {
+                self.decode(line, events)?;
+                fast_path = FastPath::new(text.get(start..).unwrap_or_default());
+            }
+        }
         Ok(())
     }
 
@@ -104,8 +127,8 @@ impl Decoder {
         match decode_line(line) {
             Ok(None) => {}
             Ok(Some(event)) => {
-                self.has_seen_event = true;
-                events.push(event);
+                self.accept(event, events);
+                return Ok(());
             }
             Err(cause) => {
                 let looks_like_event = line.trim_ascii_start().starts_with(br#"{"type":"#);
@@ -120,6 +143,12 @@ impl Decoder {
         }
         self.lines_done += 1;
         Ok(())
+    }
+
+    fn accept(&mut self, event: Event, events: &mut Vec<Event>) {
+        self.has_seen_event = true;
+        self.lines_done += 1;
+        events.push(event);
     }
 
     fn bad_line(&self, line: &[u8], cause: impl ToString) -> BadLine {

@@ -134,3 +134,23 @@ fn every_recorded_item_takes_the_fast_path() {
         assert!(decode::fast_path(line).is_some(), "{line}");
     }
 }
+
+#[test]
+fn an_event_is_one_whole_line_however_many_are_read_at_once() {
+    let line = r#"{"type":"item.completed","item":{"id":"a","type":"reasoning","text":"\n"}}"#;
+    for (text, expected) in [
+        (format!("{line}\n{line}\n"), (2, None)),
+        (format!("{line}\n{line}{line}\n"), (1, Some(2))),
+        (
+            format!("{line}\n{}\n", line.replace(',', ",\n")),
+            (1, Some(2)),
+        ),
+    ] {
+        let (events, bad_line) = decode_in_chunks(text.as_bytes(), 1000, || usize::MAX);
+        assert_eq!(
+            (events.len(), bad_line.map(|line| line.number)),
+            expected,
+            "{text}"
+        );
+    }
+}
