@@ -17,6 +17,9 @@ use codex_supervisor_benches::percentile;
 /// Medians by `workload/contender/metric`.
 pub type Results = BTreeMap<String, f64>;
 
+/// These take minutes, and get only one round.
+const SLOW_WORKLOADS: [&str; 3] = ["branches-1000", "branches-x10", "cluster-"];
+
 fn main() {
     let filters: Vec<_> = env::args().skip(1).collect();
     let rounds = env::var("ROUNDS").map_or(5, |rounds| rounds.parse().unwrap());
@@ -37,6 +40,11 @@ fn main() {
                     .push(value);
             }
         }
+        cases.retain(|case| {
+            !SLOW_WORKLOADS
+                .iter()
+                .any(|name| case.name.starts_with(name))
+        });
         // So that nobody always runs after the same neighbour.
         cases.reverse();
     }
