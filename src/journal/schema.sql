@@ -27,14 +27,6 @@ CREATE TABLE threads (
     assignment    TEXT
 ) STRICT;
 
--- The CLI's file for a thread that ran on a worker, with which another can resume it.
-CREATE TABLE conversations (
-    thread TEXT PRIMARY KEY REFERENCES threads,
-    -- From the CLI's `sessions` folder.
-    path   TEXT NOT NULL,
-    text   TEXT NOT NULL
-) STRICT;
-
 CREATE TABLE turns (
     id          INTEGER PRIMARY KEY,
     thread      TEXT NOT NULL REFERENCES threads,
@@ -67,6 +59,14 @@ CREATE TABLE events (
     turn  INTEGER NOT NULL REFERENCES turns,
     -- JSON.
     event TEXT NOT NULL
+) STRICT;
+
+-- The CLI's file for a thread that ran on a worker, with which another can resume it.
+CREATE TABLE conversations (
+    thread TEXT PRIMARY KEY REFERENCES threads,
+    -- From the CLI's `sessions` folder.
+    path   TEXT NOT NULL,
+    text   TEXT NOT NULL
 ) STRICT;
 
 -- At most one row, with the JSON of what holds for all tasks, such as where their worktrees are and start.
