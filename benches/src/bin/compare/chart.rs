@@ -10,6 +10,13 @@ const PANELS: [(&str, &str, &str); 3] = [
     ("MiB at 1,000 turns (less is better)", "in-flight", "rss"),
 ];
 
+pub fn has_all_figures(results: &Results) -> bool {
+    PANELS.iter().all(|(_, workload, metric)| {
+        let has = |who| results.contains_key(&format!("{workload}/{who}/{metric}"));
+        EVERYONE.into_iter().all(has)
+    })
+}
+
 pub fn svg(results: &Results) -> String {
     let text =
         |x: f64, y: usize, content: &str| format!(r#"<text x="{x:.0}" y="{y}">{content}</text>"#);

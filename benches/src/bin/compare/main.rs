@@ -54,7 +54,7 @@ fn main() {
         .map(|(name, values)| (name, percentile(values, 50)))
         .collect();
     print!("{}", table::markdown(&results));
-    if filters.is_empty() {
+    if chart::has_all_figures(&results) {
         fs::write(
             concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/performance.svg"),
             chart::svg(&results),
