@@ -4,14 +4,14 @@
 use std::fs;
 use std::path::Path;
 
-/// These need only coreutils and util-linux.
+/// These need only coreutils and util-linux. They sleep for longer than a soak, whose bystanders they also are.
 pub const IMITATIONS: [&str; 3] = [
     // It has no environment.
-    "(env -i setsid sleep 300 & until_sleeping $!)",
+    "(env -i setsid sleep 7200 & until_sleeping $!)",
     // Only root may read the environment of a program that its user may run but not read.
-    "install -m 111 /bin/sleep . && (setsid ./sleep 300 & until_sleeping $!)",
+    "install -m 111 /bin/sleep . && (setsid ./sleep 7200 & until_sleeping $!)",
     // It has the environment, but not the limits, that it was given.
-    "(setsid prlimit --locks=unlimited sleep 300 & until_sleeping $!)",
+    "(setsid prlimit --locks=unlimited sleep 7200 & until_sleeping $!)",
 ];
 
 /// The first two overwrite their environment with a title. The last makes it unreadable.
