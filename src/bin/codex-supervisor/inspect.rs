@@ -89,7 +89,8 @@ pub(crate) fn report(folder: &Path, path: &Path) -> Result<()> {
 
     let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
     let parent = path.parent().unwrap_or(&path);
-    let is_named_as_journal = path.file_stem().is_some_and(|stem| stem == "journal");
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let is_named_as_journal = name.split('.').next() == Some("journal");
     ensure!(
         !is_named_as_journal || parent != folder.canonicalize()?,
         "{path:?} belongs to the journal"
