@@ -94,7 +94,10 @@ impl Templates {
                 format!("a template uses the column `{column}`, so it is data and sets no key")
             });
         }
-        let key = key_like(column).filter(|_| !self.use_column(column))?;
+        if self.use_column(column) {
+            return None;
+        }
+        let key = key_like(column)?;
         Some(format!(
             "the column `{column}` is not used: did you mean `{key}`?"
         ))

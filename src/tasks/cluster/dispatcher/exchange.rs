@@ -97,12 +97,13 @@ impl<'a> Exchange<'a> {
         let job = self.job;
         let repository = &self.dispatcher.repository;
         let mut sources = Vec::new();
-        for source in job.sources.iter().filter(|_| job.task.has_worktree) {
-            let mut source = source.clone();
+        if job.task.has_worktree {
+            sources.clone_from(&job.sources);
+        }
+        for source in &mut sources {
             if let Some(tip) = repository.tip_of(&source.branch).await? {
                 source.commit = tip;
             }
-            sources.push(source);
         }
         let checkpoint = job.run.record_of(&job.task.name).checkpoint().await?;
         let mut branch_tip = None;
