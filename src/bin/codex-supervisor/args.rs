@@ -12,6 +12,7 @@ use codex_supervisor::{
 };
 
 use crate::cluster::{ClusterArgs, WORKER_HELP, WorkerArgs};
+use crate::codex_args::CodexArgs;
 use crate::progress::Output;
 use crate::terminal::stdout_is_terminal;
 use crate::values::{positive_duration, sandbox_parser};
@@ -165,21 +166,11 @@ pub(crate) struct RunArgs {
     /// How many tasks run at once [default: 8; with --temporal, as many as the workers take]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZero<usize>>,
-    /// The Codex CLI [default: `codex` on PATH]
-    #[arg(long, value_name = "PATH")]
-    codex: Option<PathBuf>,
+    #[command(flatten)]
+    codex: CodexArgs,
     /// How to talk to the CLI
     #[arg(long, value_name = "KIND", default_value = "exec")]
     transport: TransportName,
-    /// Skip lines that are not JSON before the CLI's first event, such as a launcher's banner
-    #[arg(long)]
-    skip_launcher_output: bool,
-    /// The API's address, in place of the provider's own
-    #[arg(long, value_name = "URL")]
-    base_url: Option<String>,
-    /// Override an entry of the CLI's config.toml; VALUE is TOML
-    #[arg(short, long, value_name = "KEY=VALUE")]
-    config: Vec<String>,
     /// One of the CLI's config profiles
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
@@ -370,19 +361,12 @@ impl RunArgs {
             TransportName::AppServer => Transport::AppServer,
             TransportName::Shared => Transport::SharedAppServer,
         };
-        let mut options = CodexOptions::new()
+        let jobs = self.jobs.map_or(DEFAULT_JOBS, NonZero::get);
+        let mut options = self
+            .codex
+            .options()
             .transport(transport)
-            .max_running_turns(self.jobs.map_or(DEFAULT_JOBS, NonZero::get))
-            .skip_launcher_output(self.skip_launcher_output);
-        for entry in &self.config {
-            options = options.config_override(entry);
-        }
-        if let Some(path) = &self.codex {
-            options = options.codex_path(path);
-        }
-        if let Some(url) = &self.base_url {
-            options = options.base_url(url);
-        }
+            .max_running_turns(jobs);
         if let Some(tokens) = self.budget {
             options = options.token_budget(tokens);
         }

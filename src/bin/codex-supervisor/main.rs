@@ -4,6 +4,7 @@
 mod args;
 mod board;
 mod cluster;
+mod codex_args;
 mod control;
 mod demo;
 mod describe;

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use codex_supervisor::CodexOptions;
 use codex_supervisor::tasks::{Cluster, RunOptions, RunOutcome, Worker, WorkerOptions};
 use tokio::runtime::Builder;
 use tokio::sync::oneshot;
@@ -62,7 +61,7 @@ impl WorkerArgs {
 
     fn options(&self) -> WorkerOptions {
         let mut options = WorkerOptions::new()
-            .codex(self.codex_options())
+            .codex(self.codex.options())
             .allow_setup(self.allow_setup)
             .allow_env(self.allow_env)
             .allow_config(self.allow_config)
@@ -81,20 +80,6 @@ impl WorkerArgs {
         }
         if let Some(mode) = self.sandbox {
             options = options.sandbox_mode(mode);
-        }
-        options
-    }
-
-    fn codex_options(&self) -> CodexOptions {
-        let mut options = CodexOptions::new().skip_launcher_output(self.skip_launcher_output);
-        for entry in &self.config {
-            options = options.config_override(entry);
-        }
-        if let Some(path) = &self.codex {
-            options = options.codex_path(path);
-        }
-        if let Some(url) = &self.base_url {
-            options = options.base_url(url);
         }
         options
     }

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use codex_supervisor::SandboxMode;
 
+use crate::codex_args::CodexArgs;
 use crate::values::{positive_duration, sandbox_parser};
 
 pub(crate) const WORKER_HELP: &str = "\
@@ -58,18 +59,8 @@ pub(crate) struct WorkerArgs {
     /// The folder for its clone and its worktrees [default: one under ~/.local/state]
     #[arg(long, value_name = "DIR")]
     state: Option<PathBuf>,
-    /// The Codex CLI [default: `codex` on PATH]
-    #[arg(long, value_name = "PATH")]
-    codex: Option<PathBuf>,
-    /// Skip lines that are not JSON before the CLI's first event, such as a launcher's banner
-    #[arg(long)]
-    skip_launcher_output: bool,
-    /// The API's address, in place of the provider's own
-    #[arg(long, value_name = "URL")]
-    base_url: Option<String>,
-    /// Override an entry of the CLI's config.toml; VALUE is TOML
-    #[arg(short, long, value_name = "KEY=VALUE")]
-    config: Vec<String>,
+    #[command(flatten)]
+    codex: CodexArgs,
 
     /// The widest sandbox that a task may ask for [default: workspace-write]
     #[arg(long, value_name = "MODE", value_parser = sandbox_parser(), help_heading = "What tasks may do")]
