@@ -1,6 +1,7 @@
 //! Waits for a child's exit without reaping it, so that its pid, and its group's, cannot be reused
 //! yet.
 
+use std::future::poll_fn;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
@@ -30,13 +31,14 @@ impl ExitWatch {
     /// Cancel safe. It fails if somebody else has reaped the child.
     pub(crate) async fn wait(&self) -> io::Result<ExitStatus> {
         if let Some(pidfd) = &self.pidfd {
-            pidfd.readable().await?;
+            poll_fn(|cx| pidfd.poll_read_ready(cx)).await?;
         }
         loop {
             if let Some(status) = peek(self.pid)? {
                 return Ok(status);
             }
-            tokio::time::sleep(POLL_INTERVAL).await;
+            // The box keeps this rare wait out of the size of every reader's future.
+            Box::pin(tokio::time::sleep(POLL_INTERVAL)).await;
         }
     }
 }

@@ -118,7 +118,7 @@ impl TurnRunner {
             let probe = self.unless_stopped(queue_entry.wait_to_start(gate)).await?;
             self.begin_attempt()?;
             *self.turn.probe.lock() = probe;
-            let report = Box::pin(self.make_attempt(queue_entry.has_run_alone())).await;
+            let report = self.make_attempt(queue_entry.has_run_alone()).await;
             let probe = self.turn.probe.lock().take();
             let Err(error) = decide_outcome(&report) else {
                 if let Some(probe) = probe {

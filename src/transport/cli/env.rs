@@ -43,6 +43,8 @@ impl Environment {
             None => {}
         }
         env.check()?;
+        // Every open turn keeps this, and it mostly holds one entry.
+        env.variables.shrink_to_fit();
         Ok(env)
     }
 
