@@ -6,6 +6,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::{env, fs};
 
 use toml::{Table, Value};
@@ -17,6 +18,9 @@ use crate::error::{Error, Result};
 const SYSTEM_CONFIG: &str = "/etc/codex/config.toml";
 /// An administrator's settings, which win over the command line.
 const MANAGED_CONFIG: &str = "/etc/codex/managed_config.toml";
+
+/// Without `HOME` this takes a look into the user database, which is too slow for every turn.
+static USER_HOME: LazyLock<Option<PathBuf>> = LazyLock::new(env::home_dir);
 
 /// A header may be filled from one of these. They are no secrets, and commands need them.
 const ORDINARY_VARIABLES: [&str; 10] = [
@@ -206,11 +210,10 @@ pub(in crate::transport) fn codex_home(child_env: &Environment) -> Option<PathBu
     if let Some(home) = child_env.get("CODEX_HOME") {
         return Some(home.into());
     }
-    let user_home = match child_env.get("HOME") {
-        Some(home) => PathBuf::from(home),
-        None => env::home_dir()?,
-    };
-    Some(user_home.join(".codex"))
+    match child_env.get("HOME") {
+        Some(home) => Some(Path::new(&home).join(".codex")),
+        None => Some(USER_HOME.as_ref()?.join(".codex")),
+    }
 }
 
 fn read_table(path: &Path) -> Table {
