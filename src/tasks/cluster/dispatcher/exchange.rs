@@ -61,7 +61,8 @@ impl<'a> Exchange<'a> {
         }
 
         let brief = self.brief(terms).await?;
-        let sent = to_json(&brief)? + &self.transit.base;
+        let brief_json = to_json(&brief)?;
+        let sent = format!("{brief_json}{}", self.transit.base);
         for (name, file) in thread_files(&self.job.task) {
             if let Some(thread) = self.export(&name).await? {
                 snapshot.add_work_of(&thread).await?;
@@ -77,7 +78,7 @@ impl<'a> Exchange<'a> {
         if let Some(tip) = &brief.branch_tip {
             snapshot.add_parent(tip.clone());
         }
-        snapshot.write(BRIEF, to_json(&brief)?.into()).await?;
+        snapshot.write(BRIEF, brief_json.into()).await?;
         Ok(snapshot.commit().await?)
     }
 
