@@ -321,7 +321,8 @@ async fn the_live_checks_pass_on_a_model_that_answers_rightly() {
 #[tokio::test]
 async fn a_folder_outside_git_is_refused_unless_the_check_is_skipped() {
     let rig = Rig::new();
-    let outside = tempfile::tempdir().unwrap();
+    // Other tests' sandboxes put an empty `.git` in /tmp, which 0.132 takes for a repository.
+    let outside = tempfile::tempdir_in("/var/tmp").unwrap();
     let options = rig.thread_options().working_directory(outside.path());
     let thread = rig.codex().start_thread(options.skip_git_repo_check(false));
     let error = thread.run("hello").await.unwrap_err();
