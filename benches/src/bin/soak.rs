@@ -114,7 +114,8 @@ async fn main() {
         assert_eq!(open_descriptors(), descriptors_before);
         let heap = HEAP.allocated();
         println!(
-            "{stage}0,000 turns: {daemon_count} daemons, {} KiB live, {:.2} MiB RSS, {:.0?}",
+            "{} turns: {daemon_count} daemons, {} KiB live, {:.2} MiB RSS, {:.0?}",
+            stage * TURNS_PER_STAGE,
             heap / 1024,
             own_status("VmRSS") / 1024.0,
             start.elapsed()
