@@ -12,6 +12,8 @@ use decode::FastPath;
 
 /// Enough of a bad line that a secret in its excerpt is still whole, and can be recognized.
 const HEAD_BYTES: usize = 4096;
+/// A flood of blank lines must not reserve room for events that never come.
+const MAX_RESERVED_EVENTS: usize = 1024;
 
 /// The line at which the stream stopped making sense.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -82,6 +84,10 @@ impl Decoder {
 
     /// Each of them ends in a newline.
     fn decode_lines(&mut self, lines: &[u8], events: &mut Vec<Event>) -> Result<(), BadLine> {
+        // To count the lines first is quicker than to let the vector grow.
+        let line_count = memchr::memchr_iter(b'\n', lines).count();
+        events.reserve(line_count.min(MAX_RESERVED_EVENTS));
+
         // If they are not all text, the fast path declines each, and the bad one is found by itself.
         let text = str::from_utf8(lines).unwrap_or_default();
         let mut fast_path = FastPath::new(text);

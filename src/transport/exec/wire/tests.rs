@@ -154,3 +154,13 @@ fn an_event_is_one_whole_line_however_many_are_read_at_once() {
         );
     }
 }
+
+#[test]
+fn blank_lines_reserve_little_room() {
+    let mut events = Vec::new();
+    Decoder::new(100)
+        .feed(&b"\n".repeat(100_000), &mut events)
+        .unwrap();
+    assert!(events.is_empty());
+    assert!(events.capacity() < 2000, "{}", events.capacity());
+}
