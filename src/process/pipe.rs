@@ -12,6 +12,8 @@ use tokio::sync::Mutex;
 
 use super::os;
 
+/// A flooded pipe is widened to this too. At 1 MiB a long turn is 4% faster, but a fleet's pipes
+/// could use up the user's quota, and the kernel then makes every new pipe of theirs tiny.
 const READ_BYTES: usize = 256 << 10;
 /// A read this large means that the child writes faster than we read.
 const FLOOD_BYTES: usize = 32 << 10;
