@@ -1,3 +1,5 @@
+use std::ops::Range;
+
 use super::*;
 
 fn independent(task_count: usize, jobs: usize) -> Scheduler {
@@ -88,6 +90,17 @@ fn tasks_start_in_order_as_others_end_until_an_interrupt() {
     assert_eq!(scheduler.counts(), counts.into());
 }
 
+/// Picks each of the tasks with a chance of one in `odds`.
+fn pick_one_in(odds: u8, tasks: Range<usize>, rng: &mut fastrand::Rng) -> Vec<usize> {
+    let mut picked = Vec::new();
+    for task in tasks {
+        if rng.u8(..odds) == 0 {
+            picked.push(task);
+        }
+    }
+    picked
+}
+
 #[test]
 fn a_task_starts_once_after_its_dependencies_and_runs_only_if_they_all_completed() {
     use TaskStatus::{Completed, Failed, OverBudget, Pending, Skipped};
@@ -95,7 +108,7 @@ fn a_task_starts_once_after_its_dependencies_and_runs_only_if_they_all_completed
     let mut rng = fastrand::Rng::with_seed(14);
     for _ in 0..200 {
         // A task depends only on those after it in the list, so there is no cycle.
-        let later_tasks = |index: usize| (index + 1..12).filter(|_| rng.u8(..5) == 0).collect();
+        let later_tasks = |index: usize| pick_one_in(5, index + 1..12, &mut rng);
         let dependencies: Vec<Vec<usize>> = (0..12).map(later_tasks).collect();
         let mut scheduler = scheduler_of(dependencies.clone(), 3);
         let mut statuses = [None; 12];
@@ -182,7 +195,7 @@ fn whatever_is_cancelled_and_reopened_no_task_runs_early_or_stays_skipped_for_no
 
     let mut rng = fastrand::Rng::with_seed(15);
     for _ in 0..300 {
-        let earlier_tasks = |index: usize| (0..index).filter(|_| rng.u8(..4) == 0).collect();
+        let earlier_tasks = |index: usize| pick_one_in(4, 0..index, &mut rng);
         let dependencies: Vec<Vec<usize>> = (0..8).map(earlier_tasks).collect();
         let has_completed = |scheduler: &Scheduler, index: usize| {
             dependencies[index]
