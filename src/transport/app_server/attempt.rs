@@ -116,11 +116,12 @@ impl Attempt {
         let steering = self.plan.steering.clone();
         let mut last_correction = 0;
         while !self.turn.has_ended() && !self.turn.must_stop() {
+            let can_steer = self.turn.can_steer();
             tokio::select! {
                 biased;
                 () = stopped(&mut self.stop_request) => break,
                 () = self.turn.wait_for_budget_or_handlers() => {}
-                (number, input) = steering.next_after(last_correction), if self.turn.can_steer() => {
+                (number, input) = steering.next_after(last_correction), if can_steer => {
                     self.turn.steer(&thread.id, number, input);
                     last_correction = number;
                 }
