@@ -12,6 +12,10 @@ use super::tree::ProcessTree;
 pub(crate) struct Captured {
     /// `None` if the wait was given up.
     pub(crate) status: Option<ExitStatus>,
+    #[cfg_attr(
+        not(feature = "tasks"),
+        expect(dead_code, reason = "only tasks read it")
+    )]
     pub(crate) stdout: Vec<u8>,
     pub(crate) stderr: Vec<u8>,
 }

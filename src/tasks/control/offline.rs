@@ -45,6 +45,7 @@ fn give_order(state: &StateReader, name: &str, order: &Order) -> Result<Edit> {
         !state.is_candidate(name)?,
         "{name:?} is a candidate: name its task"
     );
+    order.check_for(&RunOptions::new().secrets()?)?;
     let mut orders = Orders::of(&state.record(name)?);
     orders
         .add(order, result.status, state.run_record.is_ephemeral)

@@ -7,13 +7,14 @@ use std::path::{self, Path};
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::super::secret_guess::find_secret;
 use super::super::task::Task;
 use super::builder::{ListBuilder, Templates};
 use super::row::Row;
 use super::template::Template;
 use super::{ListReader, name_of, read_path};
+use crate::secrets::{Secrets, secret_entries};
 
 /// As much of a run's reader as it takes to read more rows for it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -29,7 +30,7 @@ pub(in crate::tasks) struct StoredReader {
 }
 
 impl StoredReader {
-    pub(in crate::tasks) fn of(reader: &ListReader) -> Result<Self> {
+    pub(in crate::tasks) fn of(reader: &ListReader, secrets: &Secrets) -> Result<Self> {
         let templates = Templates::parse(reader)?;
         let placeholders = |template: Template| {
             let columns: String = template
@@ -39,7 +40,8 @@ impl StoredReader {
             format!("true{columns}")
         };
         Ok(Self {
-            prompt: reader.prompt.clone(),
+            // Without the template, an added row has to bring a prompt of its own.
+            prompt: reader.prompt.clone().filter(|it| !secrets.are_in(it)),
             name: reader.name.clone(),
             branch: reader.branch.clone(),
             setup: templates.setup.map(placeholders),
@@ -103,10 +105,9 @@ impl Addition {
     pub(super) fn keep(&mut self, mut row: Row, task: &Task, templates: &Templates) -> Result<()> {
         let keys = &mut row.keys;
         for (key, entries) in [("env", &keys.env), ("config", &keys.config)] {
-            if let Some(name) = entries
-                .as_ref()
-                .and_then(|entries| find_secret("", entries))
-            {
+            let entries = entries.as_ref().unwrap_or(&Value::Null);
+            if let Some(secret) = secret_entries(key, entries).first() {
+                let name = secret.name();
                 bail!(
                     "the {key} value of {name:?} looks like a secret, and an added task is stored: \
                      put it in the environment of `run`, or the task in its list"

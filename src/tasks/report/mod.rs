@@ -15,10 +15,11 @@ use serde::Serialize;
 use super::checkpoint::{Change, Checkpoint};
 use super::error::{Error, Result};
 use super::git::{Patch, read_patches};
+use super::options::RunOptions;
 use super::result::{TaskResult, TaskStatus};
 use super::state::StateReader;
 use super::timeline::{Phase, Span, now_ms};
-use crate::secrets::shorten;
+use crate::secrets::{Secrets, shorten};
 use chart::Chart;
 use failures::FailureGroup;
 
@@ -93,7 +94,9 @@ impl Page {
             tasks.push(TaskRow::read(state, result?, max_text_bytes)?);
         }
         tasks.sort_by_key(|task| urgency(task.result.status));
-        add_diffs(&mut tasks, max_text_bytes);
+        let secrets = RunOptions::new().secrets();
+        let secrets = secrets.map_err(|cause| Error::from_internal(cause.into()))?;
+        add_diffs(&mut tasks, max_text_bytes, &secrets);
 
         let folder = state.folder.canonicalize().unwrap_or_default();
         let mut counts = BTreeMap::new();
@@ -180,7 +183,7 @@ impl TaskRow {
 }
 
 /// A repository that cannot be read costs only its diffs, and the page says which are missing.
-fn add_diffs(tasks: &mut [TaskRow], max_bytes: usize) {
+fn add_diffs(tasks: &mut [TaskRow], max_bytes: usize, secrets: &Secrets) {
     let mut by_repository = BTreeMap::<_, Vec<_>>::new();
     for task in tasks {
         if let Some(change) = task.change.take() {
@@ -198,7 +201,7 @@ fn add_diffs(tasks: &mut [TaskRow], max_bytes: usize) {
         let patches = read_patches(git_dir.as_ref(), &ranges, max_bytes).unwrap_or_default();
         for ((_, task), patch) in changes.into_iter().zip(patches) {
             if let Some(Patch { text, is_cut }) = patch {
-                task.diff = Some(text);
+                task.diff = Some(secrets.redacted(&text));
                 task.is_diff_cut = is_cut;
             }
         }

@@ -112,6 +112,7 @@ impl Runner {
             .iter()
             .position(|entry| entry.task.name == name);
         let index = index.with_context(|| format!("the run has no task {name:?}"))?;
+        order.check_for(&self.shared.options.secrets()?)?;
         let status = self.status_of(index);
         let entry = &mut self.entries[index];
         let orders = entry.orders.clone();
