@@ -92,9 +92,17 @@ impl CodexOptions {
         self
     }
 
-    /// Sets a variable for the CLI, on top of the inherited environment.
+    /// Sets a variable for the CLI and the agent's commands, on top of the inherited environment.
+    /// The commands get it even if it is a secret, unless it is the model's key.
     pub fn env(mut self, key: impl Into<OsString>, value: impl Into<OsString>) -> Self {
         self.overrides.env.push((key.into(), value.into()));
+        self
+    }
+
+    /// Lets the agent's commands see the host's variable of that name. Otherwise a variable that
+    /// looks like a secret, such as `GITHUB_TOKEN`, is blank for them, and only the CLI has it.
+    pub fn pass_env(mut self, name: impl Into<String>) -> Self {
+        self.overrides.pass_env.push(name.into());
         self
     }
 
@@ -110,8 +118,10 @@ impl CodexOptions {
     ///
     /// An object sets its entries one by one and leaves their siblings alone, unless one of its
     /// keys holds a character that a path cannot, such as a dot: then it is sent whole. TOML has no
-    /// `null`, so that is refused. Values appear in the CLI's argv: pass secrets by
-    /// [`env`](Self::env).
+    /// `null`, so that is refused.
+    ///
+    /// A secret stays out of the CLI's argv. It goes by a variable if the CLI has a form for that,
+    /// as for an MCP server's `env` and `http_headers`, and is otherwise refused.
     ///
     /// A key with a quoted part is refused, because the CLI would misread it. Put that part in an
     /// object: `config("projects", json!({"/a.b": {"trust_level": "trusted"}}))`.

@@ -9,6 +9,8 @@ pub(crate) struct Overrides {
     pub(crate) config: Vec<(String, Value)>,
     pub(crate) raw_config: Vec<String>,
     pub(crate) env: Vec<(OsString, OsString)>,
+    /// The names of the host's variables that are to reach the agent's commands.
+    pub(crate) pass_env: Vec<String>,
 }
 
 impl fmt::Debug for Overrides {
@@ -27,6 +29,7 @@ impl fmt::Debug for Overrides {
         f.debug_struct("Overrides")
             .field("config_keys", &config_keys)
             .field("env_keys", &env_keys)
+            .field("pass_env", &self.pass_env.len())
             .finish()
     }
 }

@@ -1,5 +1,5 @@
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -41,6 +41,7 @@ pub struct ThreadOptions {
     pub(crate) queue_turns: usize,
     pub(crate) keep_background_processes: bool,
     pub(crate) prior_usage: Option<PriorUsage>,
+    pub(crate) copy_of_checkout: Option<Arc<CopyOfCheckout>>,
     #[cfg(feature = "app-server")]
     pub(crate) on_approval: Option<Handler<ApprovalRequest, Decision>>,
     #[cfg(feature = "app-server")]
@@ -53,6 +54,26 @@ pub(crate) struct PriorUsage {
     pub(crate) total: Usage,
     /// False if an earlier turn is known to have spent more without reporting it.
     pub(crate) is_current: bool,
+}
+
+/// A worktree that is to be trusted as the user's own checkout is.
+#[derive(Debug)]
+pub(crate) struct CopyOfCheckout {
+    pub(crate) checkout: PathBuf,
+    pub(crate) copy: PathBuf,
+    /// The CLI gives any worktree the trust of the repository's first checkout by itself.
+    pub(crate) is_first_checkout: bool,
+}
+
+impl CopyOfCheckout {
+    /// The place in the copy for a trusted folder of the checkout, if the CLI has to be told of it.
+    pub(crate) fn place_that_needs_trust(&self, folder: &Path) -> Option<PathBuf> {
+        let subfolder = folder.strip_prefix(&self.checkout).ok()?;
+        if self.is_first_checkout && folder == self.checkout {
+            return None;
+        }
+        Some(self.copy.iter().chain(subfolder).collect())
+    }
 }
 
 impl ThreadOptions {
@@ -68,7 +89,7 @@ impl ThreadOptions {
     }
 
     /// What the agent's commands may touch. If unset, a resumed thread may keep the mode that it
-    /// last had.
+    /// last had. A fork gets what a new thread would.
     pub fn sandbox_mode(mut self, mode: SandboxMode) -> Self {
         self.sandbox_mode = Some(mode);
         self
@@ -78,6 +99,10 @@ impl ThreadOptions {
     pub fn working_directory(mut self, path: impl Into<PathBuf>) -> Self {
         self.working_directory = Some(path.into());
         self
+    }
+
+    pub(crate) fn directory(&self) -> &Path {
+        self.working_directory.as_deref().unwrap_or(Path::new("."))
     }
 
     /// Adds folders that the agent may write to, besides the working directory.
@@ -184,6 +209,12 @@ impl ThreadOptions {
     /// As [`CodexOptions::env`](crate::CodexOptions::env), which it overrides.
     pub fn env(mut self, key: impl Into<OsString>, value: impl Into<OsString>) -> Self {
         self.overrides.env.push((key.into(), value.into()));
+        self
+    }
+
+    /// As [`CodexOptions::pass_env`](crate::CodexOptions::pass_env), for this thread.
+    pub fn pass_env(mut self, name: impl Into<String>) -> Self {
+        self.overrides.pass_env.push(name.into());
         self
     }
 

@@ -21,6 +21,12 @@ impl SandboxMode {
             Self::DangerFullAccess => "danger-full-access",
         }
     }
+
+    #[cfg(feature = "app-server")]
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        let modes = [Self::ReadOnly, Self::WorkspaceWrite, Self::DangerFullAccess];
+        modes.into_iter().find(|mode| mode.as_str() == name)
+    }
 }
 
 impl fmt::Display for SandboxMode {

@@ -115,7 +115,8 @@ async fn both_send_the_same_requests_and_return_the_same_items() {
             "apiKey": "scripted-model-dummy-key",
             "env": {"CODEX_HOME": home, "PATH": env::var("PATH").unwrap(), "NO_PROXY": "127.0.0.1"},
             "config": {"analytics": {"enabled": false}, "features": {"plugins": false}, "mcp_servers": {"demo": server}},
-            "configOverrides": ["model_verbosity=\"high\""],
+            // This crate turns login shells off by default.
+            "configOverrides": ["model_verbosity=\"high\"", "allow_login_shell=false"],
         },
         "thread": {
             "model": "gpt-5.6-luna", "sandboxMode": "workspace-write", "workingDirectory": work,

@@ -16,6 +16,8 @@ use crate::support::{PNG, host};
 
 const ORIGINATOR: &str = "CODEX_INTERNAL_ORIGINATOR_OVERRIDE";
 const KEY: &str = "sk-test-0123456789";
+const NO_START_UP_FILES: &str =
+    r#"--config=shell_environment_policy.set.SHLVL="1" --config=allow_login_shell=false"#;
 
 /// Keeps the keys and providers of whoever runs the tests out of the arguments.
 fn isolated(client: CodexOptions) -> CodexOptions {
@@ -29,10 +31,10 @@ fn call(client: impl FnOnce(CodexOptions) -> CodexOptions, thread: ThreadOptions
 }
 
 #[test]
-fn a_plain_turn_has_no_flags() {
+fn a_plain_turn_only_keeps_the_shells_start_up_files_unread() {
     assert_eq!(
-        call(isolated, ThreadOptions::new()).args,
-        ["exec", "--experimental-json"]
+        call(isolated, ThreadOptions::new()).args.join(" "),
+        format!("exec --experimental-json {NO_START_UP_FILES}")
     );
 }
 
@@ -70,8 +72,8 @@ fn every_option_is_sent_on_every_turn_before_resume() {
     let common = format!(
         "exec --experimental-json --config=c=1 --config=r=[1] --config=t=2 --config=openai_base_url=\"http://u\" \
          --config=model_reasoning_effort=\"xhigh\" --config=sandbox_workspace_write.network_access=false \
-         --config=web_search=\"live\" --config=approval_policy=\"on-request\" --model=m --sandbox=workspace-write \
-         --cd=/w --add-dir=/a --add-dir=/b --skip-git-repo-check --cyber-access-program=daybreak_blue --image={}",
+         --config=web_search=\"live\" --config=approval_policy=\"on-request\" {NO_START_UP_FILES} \
+         --model=m --sandbox=workspace-write --cd=/w --add-dir=/a --add-dir=/b --skip-git-repo-check --cyber-access-program=daybreak_blue --image={}",
         rig.path("i.png").display()
     );
     let calls = rig.calls();
@@ -100,7 +102,7 @@ fn awkward_text_stays_one_value() {
         (call.values_of("--model"), call.resumed()),
         (vec![text], Some("--last"))
     );
-    let config: toml::Table = call.values_of("--config").join("\n").parse().unwrap();
+    let config: toml::Table = call.values_of("--config")[..2].join("\n").parse().unwrap();
     assert_eq!(
         json!(config),
         json!({"k": text, "model_reasoning_effort": text})
@@ -121,7 +123,7 @@ fn objects_set_their_entries_unless_a_key_cannot_be_in_a_path() {
         r#"top.dotted={ "x.y" = "1" }"#,
         "top.list=[{ k = true }]",
     ];
-    assert_eq!(call.values_of("--config"), expected);
+    assert_eq!(call.values_of("--config")[..4], expected);
 }
 
 #[test]
@@ -238,10 +240,8 @@ fn the_key_reaches_the_environment_and_nothing_else() {
     let errors = echoes.map(|script| rig.play(script).unwrap_err());
     let call = &rig.calls()[0];
     assert_eq!(call.env["CODEX_API_KEY"], KEY);
-    assert_eq!(
-        call.values_of("--config").last(),
-        Some(&r#"shell_environment_policy.set.CODEX_API_KEY="""#)
-    );
+    let blank = r#"shell_environment_policy.set.CODEX_API_KEY="""#;
+    assert!(call.values_of("--config").contains(&blank));
     assert!(!call.args.concat().contains(KEY));
 
     let options = ThreadOptions::new().env("PLAIN", "env-value");
@@ -363,8 +363,10 @@ fn extra_arguments_come_first_and_the_switches_before_resume_and_fork() {
     run(&rig.codex.resume_thread("id", options.clone()), "go").unwrap();
     run(&rig.codex.fork_thread("id", options), "go").unwrap();
 
-    let common = "exec --ignore-rules -i private.png --experimental-json --profile=-p \
-                  --ephemeral --oss --ignore-user-config";
+    let common = format!(
+        "exec --ignore-rules -i private.png --experimental-json {NO_START_UP_FILES} --profile=-p \
+         --ephemeral --oss --ignore-user-config"
+    );
     let calls = rig.calls();
     assert_eq!(calls[0].args.join(" "), format!("{common} resume -- id"));
     assert_eq!(calls[1].args.join(" "), format!("{common} fork -- id -"));
@@ -492,5 +494,18 @@ fn base_url_goes_to_the_provider_in_use() {
         in_home.config("model_provider", "lmstudio"),
     ] {
         assert_eq!(call_with(options).env["CODEX_OSS_BASE_URL"], "http://u");
+    }
+}
+
+#[test]
+fn a_profile_that_does_not_exist_is_refused() {
+    let (_home, in_home) = home_with("");
+    let rig = Rig::new();
+    for options in [
+        in_home.clone().profile("typo"),
+        in_home.extra_args(["-ptypo"]),
+    ] {
+        let outcome = run(&rig.codex.start_thread(options), "go");
+        assert_error(outcome, ErrorKind::InvalidInput, "typo.config.toml");
     }
 }

@@ -18,6 +18,9 @@ pub(crate) struct CodexArgs {
     /// Override an entry of the CLI's config.toml; VALUE is TOML
     #[arg(short, long, value_name = "KEY=VALUE")]
     config: Vec<String>,
+    /// Let agents and checks see this variable, though it looks like a secret; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pass_env: Vec<String>,
 }
 
 impl CodexArgs {
@@ -25,6 +28,9 @@ impl CodexArgs {
         let mut options = CodexOptions::new().skip_launcher_output(self.skip_launcher_output);
         for entry in &self.config {
             options = options.config_override(entry);
+        }
+        for name in &self.pass_env {
+            options = options.pass_env(name);
         }
         if let Some(path) = &self.codex {
             options = options.codex_path(path);

@@ -5,13 +5,16 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::plan::ThreadSettings;
+use crate::error::{Error, Result};
+use crate::options::SandboxMode;
 use crate::transport::attempt::ThreadTarget;
+use crate::transport::cli::{Layers, Permissions, Policy};
 
 /// How to open a thread.
 pub(super) struct Opening {
     pub(super) method: &'static str,
     pub(super) params: Value,
-    pub(super) first_turn: Permissions,
+    pub(super) first_turn: TurnPermissions,
 }
 
 /// What a turn is to widen its thread's permissions to. They then stay so.
@@ -19,7 +22,7 @@ pub(super) struct Opening {
 /// A server that starts a thread in a writable sandbox writes its folder to the user's
 /// `config.toml` as trusted, and loads the project's own config. So such a thread starts read-only.
 #[derive(Default)]
-pub(super) struct Permissions {
+pub(super) struct TurnPermissions {
     pub(super) sandbox_policy: Option<Value>,
     pub(super) profile: Option<Value>,
 }
@@ -28,22 +31,25 @@ pub(super) struct ThreadConfig<'a> {
     pub(super) settings: &'a ThreadSettings,
     /// The files' and the command line's entries, as they apply in the working directory.
     pub(super) server_config: Value,
+    /// The same layer by layer, with the thread's own entries.
+    pub(super) layers: Layers,
     /// The name and the value of a variable for every command.
     pub(super) branch_variable: Option<(&'a str, String)>,
 }
 
 impl ThreadConfig<'_> {
     /// All options are sent every time, because a thread that is resumed has forgotten some.
-    pub(super) fn opening(&self, target: &ThreadTarget) -> Opening {
+    pub(super) fn opening(&self, target: &ThreadTarget) -> Result<Opening> {
         let settings = self.settings;
         let mut params = json!({
             "cwd": settings.working_directory,
             "model": settings.model,
             "sandbox": settings.sandbox_mode.map(|mode| mode.as_str()),
             "approvalPolicy": self.approval_policy(),
-            "config": self.config(),
+            "config": self.config()?,
         });
-        if !settings.additional_directories.is_empty() {
+        // A thread that is resumed would keep the folders that it has had.
+        if !settings.additional_directories.is_empty() || *target != ThreadTarget::New {
             let mut roots = vec![&settings.working_directory];
             roots.extend(&settings.additional_directories);
             params["runtimeWorkspaceRoots"] = json!(roots);
@@ -60,10 +66,17 @@ impl ThreadConfig<'_> {
             params["modelProvider"] = provider.unwrap_or("openai").into();
         }
 
-        let mut first_turn = Permissions::default();
+        let mut first_turn = TurnPermissions::default();
         let method = match target {
             ThreadTarget::Resume(_) => "thread/resume",
-            ThreadTarget::Fork(_) => "thread/fork",
+            ThreadTarget::Fork(_) => {
+                // Left to itself, a fork would take its source's permissions.
+                match self.permissions_of_new_thread() {
+                    Permissions::Mode(mode) => params["sandbox"] = mode.as_str().into(),
+                    Permissions::Profile(name) => params["permissions"] = name.into(),
+                }
+                "thread/fork"
+            }
             ThreadTarget::New => {
                 first_turn = self.writable_permissions();
                 if first_turn.sandbox_policy.is_some() || first_turn.profile.is_some() {
@@ -72,18 +85,18 @@ impl ThreadConfig<'_> {
                 if !settings.tools.is_empty() {
                     params["dynamicTools"] = json!(settings.tools);
                 }
-                // It has no file that could tell whose refusal a shared server has logged.
-                if settings.is_ephemeral && self.branch_variable.is_some() {
+                // It has no rollout that could tell of refusals, or of the cost of compaction.
+                if settings.is_ephemeral {
                     params["experimentalRawEvents"] = true.into();
                 }
                 "thread/start"
             }
         };
-        Opening {
+        Ok(Opening {
             method,
             params,
             first_turn,
-        }
+        })
     }
 
     /// The entry in effect at this JSON pointer.
@@ -104,39 +117,52 @@ impl ThreadConfig<'_> {
         }
     }
 
-    fn config(&self) -> Value {
+    fn config(&self) -> Result<Value> {
         let mut config = self.settings.config.clone();
         let Some((name, value)) = &self.branch_variable else {
-            return config;
+            return Ok(config);
         };
+        if Policy::must_drop_marks(&self.layers) {
+            return Err(Error::invalid_input(
+                "an administrator's shell_environment_policy drops the variable by which a shared \
+                 server's turns are told apart: use Transport::AppServer or Exec",
+            ));
+        }
         let policy = table_in(&mut config, "shell_environment_policy");
         table_in(policy, "set")[name] = value.as_str().into();
-        // This filter is applied last, also to what `set` adds.
-        if let Some(Value::Array(patterns)) = self.entry("/shell_environment_policy/include_only")
-            && !patterns.is_empty()
-        {
-            let mut patterns = patterns.clone();
-            patterns.push((*name).into());
-            policy["include_only"] = patterns.into();
+        // The server may know of a filter that was not in the files, as one that a launcher adds.
+        if let Some((exclude, include_only)) = Policy::of(&self.layers).lists_that_admit(name) {
+            policy.as_object_mut().and_then(|it| it.remove("filters"));
+            policy["exclude"] = exclude.into();
+            policy["include_only"] = include_only.into();
         }
-        config
+        Ok(config)
+    }
+
+    /// What the options or the config ask for, if anything.
+    fn asked_permissions(&self) -> Option<Permissions> {
+        let named = self.settings.sandbox_mode.map(Permissions::Mode);
+        named.or_else(|| Permissions::configured(&self.layers, None))
+    }
+
+    fn permissions_of_new_thread(&self) -> Permissions {
+        let directory = Path::new(&self.settings.working_directory);
+        self.asked_permissions()
+            .unwrap_or_else(|| Permissions::by_default(&self.layers, directory))
     }
 
     /// With nothing asked for, a thread is writable only in a folder that is trusted already.
-    fn writable_permissions(&self) -> Permissions {
-        let mut permissions = Permissions::default();
-        let mode = match self.settings.sandbox_mode {
-            Some(mode) => Some(mode.as_str()),
-            None => self.entry("/sandbox_mode").and_then(Value::as_str),
-        };
-        let asks_for_mode = self.settings.sandbox_mode.is_some()
-            || self.settings.config.get("sandbox_mode").is_some();
-        if !asks_for_mode && let Some(profile) = self.entry("/default_permissions") {
-            permissions.profile = Some(profile.clone());
-        } else if mode == Some("workspace-write") {
-            permissions.sandbox_policy = Some(self.workspace_write_policy());
-        } else if mode == Some("danger-full-access") {
-            permissions.sandbox_policy = Some(json!({"type": "dangerFullAccess"}));
+    fn writable_permissions(&self) -> TurnPermissions {
+        let mut permissions = TurnPermissions::default();
+        match self.asked_permissions() {
+            Some(Permissions::Profile(name)) => permissions.profile = Some(name.into()),
+            Some(Permissions::Mode(SandboxMode::WorkspaceWrite)) => {
+                permissions.sandbox_policy = Some(self.workspace_write_policy());
+            }
+            Some(Permissions::Mode(SandboxMode::DangerFullAccess)) => {
+                permissions.sandbox_policy = Some(json!({"type": "dangerFullAccess"}));
+            }
+            Some(Permissions::Mode(SandboxMode::ReadOnly)) | None => {}
         }
         permissions
     }

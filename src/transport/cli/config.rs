@@ -1,12 +1,15 @@
 //! Config overrides as the `key=toml` entries that the CLI takes.
 
-use serde_json::Value;
+use std::mem;
+
+use serde_json::{Value, json};
 use toml::Table;
 
+use super::layers::value_at;
 use super::text::check_text;
 use crate::error::{Error, Result};
 use crate::options::Overrides;
-use crate::secrets::shorten;
+use crate::secrets::{secret_entries, shorten};
 
 /// How much of a key an error quotes.
 const KEY_CHARS: usize = 100;
@@ -16,9 +19,16 @@ const MAX_KEY_PARTS: usize = 64;
 /// Later entries win.
 #[derive(Default)]
 pub(in crate::transport) struct Config {
-    arguments: Vec<String>,
+    /// Each has a dotted key and the text of its value.
+    entries: Vec<(String, String)>,
     /// What the CLI makes of the entries.
     table: Table,
+}
+
+/// A secret that has been taken out of the entries.
+pub(super) struct TakenSecret {
+    pub(super) path: Vec<String>,
+    pub(super) text: String,
 }
 
 impl Config {
@@ -33,8 +43,7 @@ impl Config {
             self.set(key, value)?;
         }
         for entry in &overrides.raw_config {
-            let (key, value) = split_entry(entry)?;
-            self.push(key, value)?;
+            self.push_entry(entry)?;
         }
         Ok(())
     }
@@ -59,49 +68,107 @@ impl Config {
     }
 
     fn push(&mut self, key: &str, value: &str) -> Result<()> {
-        // 0.177 calls this flag deprecated. It is used nowhere else.
-        let argument = format!("--config={key}={value}");
-        check_text(argument.as_ref(), || {
+        check_text(argument(key, value).as_ref(), || {
             format!("the config value of {:?}", shorten(key, KEY_CHARS))
         })?;
-        self.arguments.push(argument);
+        self.entries.push((key.to_owned(), value.to_owned()));
         self.record(key, value);
         Ok(())
     }
 
-    /// Sets the entry at `path` in the table `root`. The names may hold any character.
-    pub(in crate::transport) fn set_text(
-        &mut self,
-        root: &str,
-        path: &[&str],
-        text: &str,
-    ) -> Result<()> {
-        if path.iter().all(|name| is_bare(name)) {
-            return self.set(&format!("{root}.{}", path.join(".")), &text.into());
+    /// Sets the entry at `path`, whose names may hold any character but for the first.
+    pub(in crate::transport) fn set_at(&mut self, path: &[&str], value: toml::Value) -> Result<()> {
+        let bare_names = path.iter().take_while(|name| is_bare(name)).count();
+        let (key, rest) = path.split_at(bare_names);
+        if rest.is_empty() {
+            return self.push(&key.join("."), &value.to_string());
         }
-        // Only a whole table can carry such a name. It replaces the earlier entries under `root`,
+        // Only a whole table can carry such a name. It replaces the earlier entries under its key,
         // so it has to repeat them.
-        let earlier = self.table.get(root).and_then(toml::Value::as_table);
+        let earlier = value_at(&self.table, key).and_then(toml::Value::as_table);
         let mut table = earlier.cloned().unwrap_or_default();
-        insert(&mut table, path, text.into());
-        self.push(root, &toml::Value::Table(table).to_string())
+        insert(&mut table, rest, value);
+        self.push(&key.join("."), &toml::Value::Table(table).to_string())
     }
 
-    /// Takes account of an entry that reaches the CLI among the user's extra arguments.
-    pub(in crate::transport) fn record_extra(&mut self, entry: &str) -> Result<()> {
+    /// Takes whatever is at `path` out of all entries.
+    pub(in crate::transport) fn remove(&mut self, path: &[&str]) {
+        remove(&mut self.table, path);
+        for (key, text) in mem::take(&mut self.entries) {
+            let key_path = path_of(&key);
+            if key_path.starts_with(path) {
+                continue;
+            }
+            if let Some(rest) = path.strip_prefix(&key_path[..])
+                && let toml::Value::Table(mut table) = parse(&text)
+            {
+                remove(&mut table, rest);
+                self.entries
+                    .push((key, toml::Value::Table(table).to_string()));
+            } else {
+                self.entries.push((key, text));
+            }
+        }
+    }
+
+    /// Takes out every secret, but for those under these top-level keys. One that a later entry has
+    /// replaced is not returned.
+    pub(super) fn take_secrets(&mut self, except_roots: &[&str]) -> Result<Vec<TakenSecret>> {
+        let mut secrets = Vec::new();
+        for (key, value) in &self.table {
+            if except_roots.contains(&key.as_str()) {
+                continue;
+            }
+            for entry in secret_entries(key, &json!(value)) {
+                secrets.push(TakenSecret {
+                    path: entry.path.iter().map(|name| name.to_string()).collect(),
+                    text: entry.text.to_owned(),
+                });
+            }
+        }
+        for secret in &secrets {
+            self.remove(&Vec::from_iter(secret.path.iter().map(String::as_str)));
+        }
+        self.leave_out_replaced_secrets(except_roots)?;
+        Ok(secrets)
+    }
+
+    fn leave_out_replaced_secrets(&mut self, except_roots: &[&str]) -> Result<()> {
+        for (key, text) in self.entries.clone() {
+            for entry in secret_entries(&key, &json!(parse(&text))) {
+                if except_roots.contains(&entry.path[0]) {
+                    continue;
+                }
+                let replacement = value_at(&self.table, &entry.path).cloned();
+                self.remove(&entry.path);
+                if let Some(value) = replacement {
+                    self.set_at(&entry.path, value)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds an entry that is written as `key=toml`.
+    pub(in crate::transport) fn push_entry(&mut self, entry: &str) -> Result<()> {
+        let (key, value) = split_entry(entry)?;
+        self.push(key, value)
+    }
+
+    /// Takes account of such an entry that reaches the CLI in another way.
+    pub(super) fn record_entry(&mut self, entry: &str) -> Result<()> {
         let (key, value) = split_entry(entry)?;
         self.record(key, value);
         Ok(())
     }
 
+    pub(super) fn has_secret(entry: &str) -> bool {
+        let (key, value) = entry.split_once('=').unwrap_or_default();
+        !secret_entries(key, &json!(parse(value))).is_empty()
+    }
+
     fn record(&mut self, key: &str, value: &str) {
-        let value = value.trim();
-        // The CLI takes what is not TOML as text, without any quotes around it.
-        let value = value
-            .parse()
-            .unwrap_or_else(|_| toml::Value::from(value.trim_matches(['"', '\''])));
-        let path: Vec<_> = key.trim().split('.').collect();
-        insert(&mut self.table, &path, value);
+        insert(&mut self.table, &path_of(key), parse(value));
     }
 
     pub(in crate::transport) fn table(&self) -> &Table {
@@ -109,21 +176,47 @@ impl Config {
     }
 
     pub(in crate::transport) fn into_arguments(self) -> Vec<String> {
-        self.arguments
+        let entries = self.entries.iter();
+        entries.map(|(key, value)| argument(key, value)).collect()
     }
 
     /// Takes out the entries under these top-level keys.
     #[cfg(feature = "app-server")]
     pub(in crate::transport) fn split_off(&mut self, roots: &[&str]) -> Table {
-        self.arguments.retain(|argument| {
-            let entry = argument.trim_start_matches("--config=").trim_start();
-            let root = entry.split(['.', '=']).next().unwrap_or_default();
-            !roots.contains(&root.trim_end())
-        });
+        self.entries
+            .retain(|(key, _)| !roots.contains(&path_of(key)[0].trim_end()));
         roots
             .iter()
             .filter_map(|&root| self.table.remove_entry(root))
             .collect()
+    }
+}
+
+fn argument(key: &str, value: &str) -> String {
+    // 0.177 calls this flag deprecated. It is used nowhere else.
+    format!("--config={key}={value}")
+}
+
+fn path_of(key: &str) -> Vec<&str> {
+    key.trim().split('.').collect()
+}
+
+/// The CLI takes what is not TOML as text, without any quotes around it.
+fn parse(value: &str) -> toml::Value {
+    let value = value.trim();
+    let as_text = |_| toml::Value::from(value.trim_matches(['"', '\'']));
+    value.parse().unwrap_or_else(as_text)
+}
+
+fn remove(table: &mut Table, path: &[&str]) {
+    match path {
+        [] => {}
+        [name] => drop(table.remove(*name)),
+        [name, rest @ ..] => {
+            if let Some(toml::Value::Table(child)) = table.get_mut(*name) {
+                remove(child, rest);
+            }
+        }
     }
 }
 

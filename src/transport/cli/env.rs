@@ -1,5 +1,6 @@
 //! The child's environment.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::process::Command;
@@ -7,7 +8,7 @@ use std::process::Command;
 use super::text::check_text;
 use crate::error::{Error, Result};
 use crate::options::{CodexOptions, ThreadOptions};
-use crate::secrets::Secrets;
+use crate::process::remove_git_places;
 
 pub(in crate::transport) const API_KEY: &str = "CODEX_API_KEY";
 const ORIGINATOR: &str = "CODEX_INTERNAL_ORIGINATOR_OVERRIDE";
@@ -23,8 +24,20 @@ impl Environment {
     pub(in crate::transport) fn new(client: &CodexOptions, thread: &ThreadOptions) -> Result<Self> {
         let mut env = Self {
             inherit: !client.clear_env,
-            variables: client.overrides.env.clone(),
+            variables: Vec::new(),
         };
+        for name in client
+            .overrides
+            .pass_env
+            .iter()
+            .chain(&thread.overrides.pass_env)
+        {
+            check_name(name)?;
+            if let Some(value) = env::var_os(name) {
+                env.variables.push((name.into(), value));
+            }
+        }
+        env.variables.extend_from_slice(&client.overrides.env);
         if let Some(key) = &client.api_key {
             env.set(API_KEY, &key.0);
         }
@@ -65,49 +78,46 @@ impl Environment {
     fn check(&self) -> Result<()> {
         for (key, value) in &self.variables {
             let name = key.to_string_lossy();
-            if name.is_empty() || name.contains(['=', '\0']) {
-                // What follows an `=` is probably a value, and may be a secret.
-                let start = name.split('=').next().unwrap_or_default();
-                return Err(Error::invalid_input(format!(
-                    "the env name {start:?} is empty, or holds `=` or NUL"
-                )));
-            }
+            check_name(&name)?;
             let entry = [key.as_os_str(), value].join(OsStr::new("="));
             check_text(&entry, || format!("the env value of {name:?}"))?;
         }
         Ok(())
     }
 
-    /// The API keys, and whatever else the options set under a name that sounds secret.
-    pub(in crate::transport) fn secrets(&self, provider_keys: &[String]) -> Secrets {
-        let mut secrets = Secrets::default();
-        for (key, value) in &self.variables {
-            if sounds_secret(key) {
-                secrets.add(&value.to_string_lossy());
-            }
-        }
-        for key in [API_KEY, "OPENAI_API_KEY"] {
-            if let Some(value) = self.get(key) {
-                secrets.add(&value.to_string_lossy());
-            }
-        }
-        for key in provider_keys {
-            secrets.add(key);
-        }
-        secrets
+    /// All the variables that the CLI will start with.
+    pub(super) fn values(&self) -> BTreeMap<String, String> {
+        let inherited = self.inherit.then(env::vars_os).into_iter().flatten();
+        let as_text = |text: OsString| {
+            text.into_string()
+                .unwrap_or_else(|text| text.to_string_lossy().into_owned())
+        };
+        let all = inherited.chain(self.variables.iter().cloned());
+        all.map(|(name, value)| (as_text(name), as_text(value)))
+            .collect()
     }
 
     pub(in crate::transport) fn apply(&self, command: &mut Command) {
-        if !self.inherit {
+        if self.inherit {
+            remove_git_places(command);
+        } else {
             command.env_clear();
         }
         command.envs(self.variables.iter().map(|(key, value)| (key, value)));
     }
 }
 
-fn sounds_secret(key: &OsStr) -> bool {
-    let name = key.to_string_lossy().to_ascii_uppercase();
-    ["KEY", "SECRET", "TOKEN", "PASSWORD"]
-        .iter()
-        .any(|word| name.contains(word))
+pub(super) fn can_name_variable(name: &str) -> bool {
+    !name.is_empty() && !name.contains(['=', '\0'])
+}
+
+fn check_name(name: &str) -> Result<()> {
+    if !can_name_variable(name) {
+        // What follows an `=` is probably a value, and may be a secret.
+        let start = name.split('=').next().unwrap_or_default();
+        return Err(Error::invalid_input(format!(
+            "the env name that begins with {start:?} is empty, or holds `=` or NUL"
+        )));
+    }
+    Ok(())
 }

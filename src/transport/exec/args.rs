@@ -9,35 +9,14 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 
-use crate::error::{Error, Result};
+use super::unreported::BlindSpots;
+use crate::error::Result;
 use crate::input::absolute;
 use crate::options::{CodexOptions, PriorUsage, ThreadOptions, TurnOptions};
 use crate::schema::OutputSchema;
-use crate::secrets::{Secrets, shorten};
+use crate::secrets::Secrets;
 use crate::transport::attempt::ThreadTarget;
-use crate::transport::cli::{Config, Environment, ProviderFlags, Settings, check_text};
-
-/// How much of a flag's name an error quotes.
-const FLAG_CHARS: usize = 50;
-
-/// The flags of `codex exec` that are known to take no value.
-const SWITCHES: [&str; 15] = [
-    "--approve-for-me",
-    "--cloud",
-    "--dangerously-bypass-approvals-and-sandbox",
-    "--dangerously-bypass-hook-trust",
-    "--ephemeral",
-    "--experimental-json",
-    "--ignore-rules",
-    "--ignore-user-config",
-    "--json",
-    "--oss",
-    "--skip-git-repo-check",
-    "--strict-config",
-    "--trust",
-    "--worktree",
-    "--yolo",
-];
+use crate::transport::cli::{Environment, ExtraArgs, Settings, check_text};
 
 /// What all attempts of a turn have in common.
 pub(crate) struct Invocation {
@@ -46,7 +25,8 @@ pub(crate) struct Invocation {
     /// This flag is only for an attempt that creates the thread.
     thread_source: Option<OsString>,
     env: Environment,
-    provider_keys: Box<[String]>,
+    pub(super) secrets: Secrets,
+    pub(super) blind_spots: BlindSpots,
     pub(super) output_schema: Option<Arc<OutputSchema>>,
     pub(super) working_directory: Option<PathBuf>,
     pub(super) prior_usage: Option<PriorUsage>,
@@ -65,21 +45,17 @@ impl Invocation {
         thread: &ThreadOptions,
         turn: &TurnOptions,
     ) -> Result<Self> {
-        let extra_args: Vec<_> = thread.extra_args.iter().map(|arg| arg.0.clone()).collect();
-        let extra_flags = parse_extra_args(&extra_args)?;
-        let Settings {
-            env,
-            config,
-            providers,
-        } = Settings::new(
-            client,
-            thread,
-            &provider_flags(thread, &extra_flags),
-            extra_config(&extra_flags)?,
-        )?;
+        let extra = ExtraArgs::of(thread)?;
+        let (extra_args, config) = extra.arguments_and_config()?;
+        let config_flags = extra.config_flags(thread);
+        let mut settings = Settings::read(client, thread, &config_flags, config)?;
+        settings.check_profile(&config_flags)?;
+        settings.protect_secrets(&[])?;
+        settings.leave_outages_to(turn)?;
+        let blind_spots = BlindSpots::new(&settings, &extra, thread.is_ephemeral());
 
         let mut flags = Vec::new();
-        for argument in config.into_arguments() {
+        for argument in settings.config.into_arguments() {
             flags.push(argument.into());
         }
         if let Some(model) = &thread.model {
@@ -121,16 +97,13 @@ impl Invocation {
             extra_args,
             flags,
             thread_source,
-            provider_keys: providers.keys(&env),
-            env,
+            blind_spots,
+            secrets: settings.secrets,
+            env: settings.env,
             output_schema: turn.output_schema.clone(),
             working_directory: thread.working_directory.clone(),
             prior_usage: thread.prior_usage,
         })
-    }
-
-    pub(super) fn secrets(&self) -> Secrets {
-        self.env.secrets(&self.provider_keys)
     }
 
     pub(super) fn apply(&self, command: &mut Command, target: &ThreadTarget, files: &Files) {
@@ -159,99 +132,6 @@ impl Invocation {
             }
         }
     }
-}
-
-fn extra_config(extra_flags: &[ExtraFlag]) -> Result<Config> {
-    let mut config = Config::default();
-    for flag in extra_flags {
-        if let ("-c" | "--config", Some(entry)) = (flag.name.as_str(), &flag.value) {
-            config.record_extra(entry)?;
-        }
-    }
-    Ok(config)
-}
-
-fn provider_flags<'a>(
-    thread: &'a ThreadOptions,
-    extra_flags: &'a [ExtraFlag],
-) -> ProviderFlags<'a> {
-    let mut flags = ProviderFlags {
-        profile: thread.profile.as_deref(),
-        local_provider: None,
-        oss: thread.oss,
-        ignore_user_config: thread.ignore_user_config,
-    };
-    for flag in extra_flags {
-        match flag.name.as_str() {
-            "-p" | "--profile" | "--profile-v2" => flags.profile = flag.value.as_deref(),
-            "--local-provider" => flags.local_provider = flag.value.as_deref(),
-            "--oss" => flags.oss = true,
-            "--ignore-user-config" => flags.ignore_user_config = true,
-            _ => {}
-        }
-    }
-    flags
-}
-
-/// A flag among the user's extra arguments.
-struct ExtraFlag {
-    name: String,
-    value: Option<String>,
-}
-
-impl ExtraFlag {
-    /// Reads `--name`, `--name=value`, `-n`, `-nvalue` or `-n=value`. Anything else is no flag.
-    fn parse(argument: &str) -> Option<Self> {
-        if !argument.starts_with('-') || argument == "-" || argument == "--" {
-            return None;
-        }
-        let name_end = if argument.starts_with("--") {
-            argument.find('=').unwrap_or(argument.len())
-        } else {
-            2
-        };
-        let (name, rest) = argument.split_at_checked(name_end)?;
-        let value = match rest {
-            "" => None,
-            _ => Some(rest.strip_prefix('=').unwrap_or(rest).to_owned()),
-        };
-        Some(Self {
-            name: name.to_owned(),
-            value,
-        })
-    }
-
-    fn can_take_value(&self) -> bool {
-        self.value.is_none() && !SWITCHES.contains(&self.name.as_str())
-    }
-}
-
-/// Pairs each flag with its value. Any other word is refused, because the CLI would run it as a
-/// subcommand, or send it to the model in place of the prompt.
-fn parse_extra_args(args: &[OsString]) -> Result<Vec<ExtraFlag>> {
-    let mut flags: Vec<ExtraFlag> = Vec::new();
-    for (index, argument) in args.iter().enumerate() {
-        let text = argument.to_string_lossy();
-        let position = index + 1;
-        if let Some(flag) = ExtraFlag::parse(&text) {
-            flags.push(flag);
-        } else if let Some(flag) = flags.last_mut()
-            && flag.can_take_value()
-            && text != "--"
-        {
-            flag.value = Some(text.into_owned());
-        } else {
-            return Err(Error::invalid_input(format!(
-                "extra argument {position} is neither a flag nor a flag's value, so codex would \
-                 take it for a prompt or a subcommand: write each as --flag or --flag=value"
-            )));
-        }
-        let name = flags.last().map_or("", |flag| &flag.name);
-        check_text(argument, || {
-            format!("extra argument {position} ({})", shorten(name, FLAG_CHARS))
-        })?;
-    }
-    Ok(flags)
 }
 
 fn flag(name: &str, value: impl AsRef<OsStr>) -> OsString {
