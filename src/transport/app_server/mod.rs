@@ -5,17 +5,21 @@
 //! a task that opens a thread, follows the turn in that inbox, and cleans up. It never waits for a
 //! subscriber, so budgets and approvals work however slowly its [`Output`] is read.
 
+#[cfg(feature = "tasks")]
+mod ask;
 mod attempt;
 mod config;
+mod extra_usage;
 mod handlers;
 mod idle;
 mod inbox;
+mod layers;
 mod output;
 mod plan;
 mod pool;
 mod reasons;
-mod rollout;
 mod router;
+mod rules;
 mod server;
 mod steering;
 mod support;
@@ -36,9 +40,12 @@ use crate::error::Result;
 use crate::options::{CodexOptions, Transport};
 use attempt::{Attempt, Place};
 use pool::Pool;
+use rules::RulesChecker;
 use server::{Server, Tenancy};
 use turn::LiveTurn;
 
+#[cfg(feature = "tasks")]
+pub(super) use ask::ask_permissions;
 pub(crate) use output::Output;
 pub(crate) use plan::Plan;
 pub(crate) use steering::Steering;
@@ -49,6 +56,7 @@ pub(super) struct Client {
     cli: Arc<Cli>,
     /// `None` if each attempt has a server of its own.
     pool: Option<Pool>,
+    rules: Arc<RulesChecker>,
 }
 
 impl Client {
@@ -57,6 +65,7 @@ impl Client {
         Self {
             cli: cli.clone(),
             pool: is_shared.then(|| Pool::new(cli.clone(), options.threads_per_server)),
+            rules: Arc::default(),
         }
     }
 
@@ -95,6 +104,7 @@ impl Client {
         let attempt = Attempt {
             plan: plan.clone(),
             server: server.clone(),
+            rules: self.rules.clone(),
             place,
             target: request.target,
             input,

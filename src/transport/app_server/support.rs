@@ -31,7 +31,7 @@ fn check_for_exec(thread: &ThreadOptions, turn: &TurnOptions) -> Result<()> {
     }
 }
 
-fn check_for_app_server(thread: &ThreadOptions) -> Result<()> {
+pub(super) fn check_for_app_server(thread: &ThreadOptions) -> Result<()> {
     let used = [
         ("a profile", thread.profile.is_some()),
         (

@@ -1,11 +1,23 @@
 //! The Codex CLI as every transport meets it: the program, its config, environment and exit.
 
+mod command_env;
 mod config;
+mod config_secrets;
 mod env;
 pub(super) mod exit;
+mod extra_args;
+mod home;
+mod known_secrets;
+mod layers;
+#[cfg(feature = "app-server")]
+mod permissions;
+#[cfg(feature = "app-server")]
+mod programs;
+mod project;
 mod provider;
 mod settings;
 mod text;
+mod variables;
 
 use std::ffi::OsStr;
 use std::io;
@@ -19,17 +31,25 @@ use crate::options::CodexOptions;
 use crate::process::{Launcher, Watchdog};
 use crate::thread_pool::{self, ThreadPool};
 
-pub(super) use config::Config;
-#[cfg(feature = "app-server")]
-pub(super) use env::API_KEY;
 pub(super) use env::Environment;
-pub(super) use provider::ProviderFlags;
+pub(super) use extra_args::ExtraArgs;
+pub(super) use home::codex_home;
 #[cfg(feature = "tasks")]
-pub(super) use provider::{Providers, codex_home};
+pub(super) use home::user_home;
+#[cfg(feature = "app-server")]
+pub(crate) use permissions::Permissions;
 pub(super) use settings::Settings;
 #[cfg(feature = "cluster")]
 pub(super) use settings::add_options;
 pub(super) use text::check_text;
+#[cfg(feature = "app-server")]
+pub(super) use {
+    command_env::Policy,
+    config::Config,
+    env::API_KEY,
+    layers::{ConfigFlags, Layers, Origin},
+    project::is_checkout,
+};
 
 /// A spawn blocks until the child has been executed, so spawns have threads of their own.
 const SPAWN_THREADS_PER_CORE: usize = 2;

@@ -1,38 +1,139 @@
 //! The environment and the config entries that a client's and a thread's options come to.
 
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::command_env::Policy;
 use super::config::Config;
-use super::env::{API_KEY, Environment};
-use super::provider::{ProviderFlags, Providers};
-use crate::error::Result;
-use crate::options::{CodexOptions, ThreadOptions};
+use super::config_secrets::move_to_variables;
+use super::env::Environment;
+use super::home::codex_home;
+use super::known_secrets::known_secrets;
+use super::layers::{ConfigFlags, Layers};
+use super::provider;
+use super::variables::Variables;
+use crate::error::{Error, Result};
+use crate::options::{CodexOptions, RetryPolicy, ThreadOptions, TurnOptions};
+use crate::secrets::{Secrets, is_secret};
 
 pub(in crate::transport) struct Settings {
     pub(in crate::transport) env: Environment,
     pub(in crate::transport) config: Config,
-    pub(in crate::transport) providers: Providers,
+    /// The config as the files and the options have it, without what this crate adds.
+    pub(in crate::transport) layers: Layers,
+    pub(in crate::transport) variables: Variables,
+    pub(in crate::transport) secrets: Secrets,
+    /// The values that the agent's commands get in place of the CLI's. A hidden secret's is empty.
+    pub(in crate::transport) fixed_for_commands: BTreeMap<String, &'static str>,
 }
 
 impl Settings {
-    /// `config` holds the entries that come before those of the options.
-    pub(in crate::transport) fn new(
+    /// `config` holds the entries that come before those of the options. It blocks while it reads the
+    /// CLI's files. Before a CLI is started with these settings, their secrets have to be protected.
+    pub(in crate::transport) fn read(
         client: &CodexOptions,
         thread: &ThreadOptions,
-        flags: &ProviderFlags<'_>,
+        flags: &ConfigFlags<'_>,
         mut config: Config,
     ) -> Result<Self> {
         let mut env = Environment::new(client, thread)?;
         add_options(client, thread, &mut config)?;
-
-        let providers = Providers::read(flags, &config, &env);
+        let home = codex_home(&env);
+        let layers = trust_copy_and_read_layers(thread, flags, home.as_deref(), &mut config)?;
         if let Some(url) = &client.base_url {
-            providers.redirect(&url.0, &mut config, &mut env)?;
+            check_base_url(&url.0)?;
+            provider::redirect(&url.0, &layers, flags, &mut config, &mut env)?;
         }
-        hide_keys(&providers, &env, &mut config)?;
+
+        let variables = Variables::new(client, thread, &env, home.as_deref(), &layers);
+        let secrets = known_secrets(client, thread, &variables, &layers, home.as_deref());
         Ok(Self {
             env,
             config,
-            providers,
+            layers,
+            variables,
+            secrets,
+            fixed_for_commands: BTreeMap::new(),
         })
+    }
+
+    /// As [`read`](Self::read), with the flags and the entries among the thread's extra arguments.
+    #[cfg(feature = "journal")]
+    pub(in crate::transport) fn read_with_extra_args(
+        client: &CodexOptions,
+        thread: &ThreadOptions,
+    ) -> Result<Self> {
+        let extra = super::ExtraArgs::of(thread)?;
+        let (_, config) = extra.arguments_and_config()?;
+        Self::read(client, thread, &extra.config_flags(thread), config)
+    }
+
+    /// Keeps them out of argv and from the agent's commands. The caller sees to it that the entries
+    /// under `private_roots` stay out of argv.
+    pub(in crate::transport) fn protect_secrets(&mut self, private_roots: &[&str]) -> Result<()> {
+        let private_variables = self.keep_secrets_out_of_argv(private_roots)?;
+        self.keep_secrets_from_commands(&private_variables)
+    }
+
+    /// The CLI would pass over a profile that does not exist, and so over the limits that it was to set.
+    pub(in crate::transport) fn check_profile(&self, flags: &ConfigFlags<'_>) -> Result<()> {
+        let (Some(name), Some(home)) = (flags.profile, codex_home(&self.env)) else {
+            return Ok(());
+        };
+        // A folder that does not exist is not the home of a CLI that has profiles.
+        if flags.ignore_user_config || !home.is_dir() {
+            return Ok(());
+        }
+        let file = home.join(format!("{name}.config.toml"));
+        if file.exists() || self.layers.setting(&["profiles", name]).is_some() {
+            return Ok(());
+        }
+        Err(Error::invalid_input(format!(
+            "the profile {name:?} does not exist: create {file:?}, or set CODEX_HOME to the folder that has it"
+        )))
+    }
+
+    /// The CLI would reconnect to an absent server for ever. If a retry policy waits out outages, the
+    /// CLI is to give up instead, so that all turns wait together and for no longer than that allows.
+    pub(in crate::transport) fn leave_outages_to(&mut self, turn: &TurnOptions) -> Result<()> {
+        let path = ["features", "unbounded_connection_retries"];
+        let waits_out_outages = turn
+            .retry
+            .as_ref()
+            .is_some_and(RetryPolicy::waits_out_outages);
+        if waits_out_outages && self.layers.setting(&path).is_none() {
+            self.config.set_at(&path, false.into())?;
+        }
+        Ok(())
+    }
+
+    /// Returns the new variables that are for the CLI alone.
+    fn keep_secrets_out_of_argv(&mut self, private_roots: &[&str]) -> Result<Vec<String>> {
+        let in_use = self.variables.in_use();
+        let moved = move_to_variables(&mut self.config, private_roots, &self.layers, &in_use)?;
+        let mut private_variables = Vec::new();
+        for secret in moved {
+            self.env.set(&secret.variable, &secret.value);
+            if secret.is_for_commands {
+                self.variables.given.insert(secret.variable);
+            } else {
+                private_variables.push(secret.variable);
+            }
+        }
+        Ok(private_variables)
+    }
+
+    fn keep_secrets_from_commands(&mut self, private_variables: &[String]) -> Result<()> {
+        let policy = Policy::of(&self.layers);
+        let env = self.variables.for_commands(&policy, private_variables);
+        let present = self.variables.values.keys().map(String::as_str);
+        env.add_to(&mut self.config, &policy, present)?;
+        self.fixed_for_commands = env.fixed;
+        // A login shell would export them again from the user's profile.
+        if !self.config.table().contains_key("allow_login_shell") {
+            self.config.set("allow_login_shell", &false.into())?;
+        }
+        Ok(())
     }
 }
 
@@ -61,16 +162,44 @@ pub(in crate::transport) fn add_options(
     Ok(())
 }
 
-/// Blanks the keys for the agent's commands, which could otherwise read them in every sandbox mode.
-fn hide_keys(providers: &Providers, env: &Environment, config: &mut Config) -> Result<()> {
-    // A provider's variable is blanked even if it is unset here, because a launcher or the CLI's
-    // `.env` file may set it.
-    let mut variables = providers.key_variables();
-    if env.get(API_KEY).is_some() {
-        variables.insert(API_KEY);
+/// If the thread works in a copy of a checkout, this first gives the copy that checkout's trust.
+fn trust_copy_and_read_layers(
+    thread: &ThreadOptions,
+    flags: &ConfigFlags<'_>,
+    home: Option<&Path>,
+    config: &mut Config,
+) -> Result<Layers> {
+    let read = |config: &Config| Layers::read(flags, home, config.table(), thread.directory());
+    let layers = read(config);
+    let Some(copy) = &thread.copy_of_checkout else {
+        return Ok(layers);
+    };
+    let mut has_added_trust = false;
+    for (folder, _) in layers.entries(&["projects"]) {
+        let folder = Path::new(folder);
+        if let Some(level) = layers.trust_level(folder)
+            && let Some(in_copy) = copy.place_that_needs_trust(folder)
+        {
+            let in_copy = in_copy.to_string_lossy();
+            config.set_at(&["projects", &in_copy, "trust_level"], level.into())?;
+            has_added_trust = true;
+        }
     }
-    for name in variables {
-        config.set_text("shell_environment_policy", &["set", name], "")?;
+    // The trust decides whether the copy's own config is among the layers.
+    Ok(if has_added_trust {
+        read(config)
+    } else {
+        layers
+    })
+}
+
+fn check_base_url(url: &str) -> Result<()> {
+    if is_secret("", url) {
+        return Err(Error::invalid_input(
+            "the base URL has a login or a key in it, which every user of the machine could read in \
+             the arguments of codex: give the key as CODEX_API_KEY, or by a provider's \
+             env_http_headers",
+        ));
     }
     Ok(())
 }
