@@ -45,9 +45,8 @@ async fn main() -> Result<(), Box<dyn Error>> {
         .check("sh test.sh {id}")
         .require_change(true)
         .read(repository.join("packages.csv"))?;
-    // The script's commands are harmless, and not every machine can run the CLI's sandbox.
     let thread = ThreadOptions::new()
-        .sandbox_mode(SandboxMode::DangerFullAccess)
+        .sandbox_mode(choose_sandbox(codex_path, &home)?)
         .working_directory(&repository);
     let options = RunOptions::new()
         .codex(model.codex_options(home).codex_path(codex_path))
@@ -71,6 +70,19 @@ async fn main() -> Result<(), Box<dyn Error>> {
     }
     runner.close().await;
     Ok(())
+}
+
+/// Not every machine can run the CLI's sandbox. The script's commands are harmless without it.
+fn choose_sandbox(codex_path: &Path, home: &Path) -> Result<SandboxMode, Box<dyn Error>> {
+    let mut probe = Command::new(codex_path);
+    probe.args(["sandbox", "true"]).env("CODEX_HOME", home);
+    if probe.output()?.status.success() {
+        println!("Agents and checks run in the CLI's sandbox, in the mode workspace-write.");
+        Ok(SandboxMode::WorkspaceWrite)
+    } else {
+        println!("The CLI's sandbox does not work on this machine, so this runs without it.");
+        Ok(SandboxMode::DangerFullAccess)
+    }
 }
 
 fn generate_repository(root: &Path) -> Result<(), Box<dyn Error>> {

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use super::list::ListReader;
 use super::task::Task;
+use crate::secrets::Secrets;
+use crate::transport::known_secrets;
 use crate::{CodexOptions, ThreadOptions, TurnOptions};
 
 const DEFAULT_JOBS: usize = 8;
@@ -21,6 +23,8 @@ pub struct RunOptions {
     pub(super) base: Option<String>,
     pub(super) task_budget: Option<u64>,
     pub(super) retry_failed: bool,
+    /// The thread has a sandbox mode only because a worker needs one, and the user has named none.
+    pub(super) is_sandbox_a_default: bool,
     pub(super) reader: ListReader,
     #[cfg(feature = "cluster")]
     pub(super) cluster: Option<super::Cluster>,
@@ -38,6 +42,7 @@ impl Default for RunOptions {
             base: None,
             task_budget: None,
             retry_failed: false,
+            is_sandbox_a_default: false,
             reader: ListReader::new(),
             #[cfg(feature = "cluster")]
             cluster: None,
@@ -70,8 +75,8 @@ impl RunOptions {
     }
 
     /// Keeps a [journal](crate::journal) in this folder, so that a later run of the same list
-    /// repeats nothing. The worktrees are there too, or under `~/.local/state` if it is inside their
-    /// checkout.
+    /// repeats nothing. The worktrees are there too, unless it is inside their checkout or a
+    /// sandbox may write in it.
     pub fn state(mut self, folder: impl Into<PathBuf>) -> Self {
         self.state = Some(folder.into());
         self
@@ -166,6 +171,11 @@ impl RunOptions {
             .config
             .extend_from_slice(&task.overrides.config);
         options
+    }
+
+    /// The secrets that all of its tasks know of. It blocks.
+    pub(super) fn secrets(&self) -> crate::Result<Secrets> {
+        known_secrets(&self.codex, &self.thread)
     }
 
     pub(super) fn directory_of(&self, task: &Task) -> PathBuf {

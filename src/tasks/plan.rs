@@ -1,9 +1,10 @@
 //! All that is checked and found out before anything runs. It only reads.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
+use serde_json::{Value, json};
 
 use super::changes::{EarlierRuns, added_tasks, compare_with_earlier_runs};
 use super::checkpoint::RunRecord;
@@ -11,7 +12,7 @@ use super::error::{Error, Problems, Result};
 use super::graph::Graph;
 use super::list::StoredReader;
 use super::options::RunOptions;
-use super::orders::Orders;
+use super::orders::{NAME_THE_VARIABLE, Orders};
 use super::repositories::Repositories;
 use super::result::TaskStatus;
 use super::state::StateReader;
@@ -19,7 +20,8 @@ use super::strict_mode::schema_warnings;
 use super::task::{CheckedSchemas, Task, check_directory};
 use super::timeline::now_ms;
 use crate::journal;
-use crate::transport::PreparedTurn;
+use crate::secrets::Secrets;
+use crate::transport::{PreparedTurn, Sandbox};
 
 /// What is known of a run before it starts.
 #[derive(Clone, Debug)]
@@ -33,6 +35,7 @@ pub struct Preview {
     pub notes: Vec<String>,
     /// Sentences on what will probably fail, such as a schema that the service would refuse.
     pub warnings: Vec<String>,
+    secrets: Secrets,
 }
 
 impl Preview {
@@ -45,6 +48,13 @@ impl Preview {
     pub fn new(tasks: &[Task], options: &RunOptions) -> Result<Self> {
         let plan = Plan::new(tasks.to_vec(), options).map_err(Error::from_internal)?;
         Ok(plan.preview)
+    }
+
+    /// The task as JSON, with the secrets that the host knows blanked, so that it can be shown.
+    pub fn describe(&self, task: &Task) -> Value {
+        let mut json = json!(task);
+        self.secrets.redact_json(&mut json);
+        json
     }
 }
 
@@ -70,7 +80,8 @@ impl Plan {
             added = added_tasks(state, &tasks, options)?;
             tasks.extend_from_slice(&added);
         }
-        check_tasks(&tasks, options)?;
+        let secrets = options.secrets()?;
+        check_tasks(&tasks, options, &secrets)?;
         ensure!(
             options.base.is_none() || tasks.iter().any(|task| options.needs_repository(task)),
             "--base needs --worktree"
@@ -84,13 +95,14 @@ impl Plan {
         let repositories = Repositories::find(&tasks, &[], options, &mut earlier)?;
         earlier.notes.extend(note_on_sandbox(&tasks, options));
         earlier.notes.extend(note_on_files(&tasks, options));
-        note_this_run(&mut earlier.run_record, options)?;
+        note_this_run(&mut earlier.run_record, options, &secrets)?;
         Ok(Self {
             preview: Preview {
                 added,
                 statuses: earlier.statuses,
                 notes: earlier.notes,
                 warnings: schema_warnings(&tasks),
+                secrets,
             },
             tasks,
             orders: earlier.orders,
@@ -117,9 +129,15 @@ impl AdditionPlan {
         options: &RunOptions,
         run_record: &RunRecord,
     ) -> anyhow::Result<Self> {
+        let secrets = options.secrets()?;
         let mut tasks = Vec::new();
         for (name, row) in rows {
             let in_words = || format!("the task {name:?}");
+            ensure!(
+                !secrets.are_in(row),
+                "{} has a secret in it, and an added task is stored: {NAME_THE_VARIABLE}",
+                in_words()
+            );
             ensure!(
                 !run_record.unlisted.contains(name),
                 "{} has the name of one that has left the list",
@@ -127,7 +145,7 @@ impl AdditionPlan {
             );
             tasks.push(options.reader.task_of_row(row).with_context(in_words)?);
         }
-        check_tasks(&tasks, options)?;
+        check_tasks(&tasks, options, &secrets)?;
         let all_tasks: Vec<_> = listed.iter().copied().chain(&tasks).collect();
         let graph = Graph::of(&all_tasks)?;
         let mut earlier = EarlierRuns {
@@ -144,27 +162,47 @@ impl AdditionPlan {
     }
 }
 
-fn note_this_run(record: &mut RunRecord, options: &RunOptions) -> anyhow::Result<()> {
-    let directory = options.thread.working_directory.clone();
-    let directory = path::absolute(directory.unwrap_or_else(|| ".".into()));
+fn note_this_run(
+    record: &mut RunRecord,
+    options: &RunOptions,
+    secrets: &Secrets,
+) -> anyhow::Result<()> {
+    let directory = path::absolute(options.thread.directory());
     record.directory = directory
         .ok()
         .map(|path| path.to_string_lossy().into_owned());
     record.started_at_ms = Some(now_ms());
-    record.reader = StoredReader::of(&options.reader)?;
+    record.reader = StoredReader::of(&options.reader, secrets)?;
     record.is_ephemeral = options.thread.is_ephemeral();
     Ok(())
 }
 
-fn check_tasks(tasks: &[Task], options: &RunOptions) -> anyhow::Result<()> {
+fn check_tasks(tasks: &[Task], options: &RunOptions, secrets: &Secrets) -> anyhow::Result<()> {
     let mut problems = Problems::default();
     let mut schemas = CheckedSchemas::default();
     for task in tasks {
-        if let Err(problem) = check_task(task, options, &mut schemas) {
+        if let Err(problem) = check_task(task, options, secrets, &mut schemas) {
             problems.add(format!("{problem:#}"))?;
         }
     }
-    problems.check()
+    problems.check()?;
+    check_sandboxes(tasks, options)
+}
+
+/// Refuses a check that could not have the very permissions of its agent.
+fn check_sandboxes(tasks: &[Task], options: &RunOptions) -> anyhow::Result<()> {
+    let mut seen = HashSet::new();
+    for task in tasks.iter().filter(|task| task.check.is_some()) {
+        // A worker goes by its own config. Reading the config for each task would slow a long list.
+        if options.has_cluster() || !(seen.insert(task.sandbox_mode) || task.has_overrides()) {
+            continue;
+        }
+        let sandbox = Sandbox::new(&options.codex, &options.thread_options_for(task), None);
+        if let Some(error) = sandbox.map_or_else(Some, |sandbox| sandbox.mismatch) {
+            bail!("{}: {error}", task.in_words());
+        }
+    }
+    Ok(())
 }
 
 fn note_on_sandbox(tasks: &[Task], options: &RunOptions) -> Option<String> {
@@ -215,6 +253,7 @@ fn check_options(options: &RunOptions) -> anyhow::Result<()> {
 fn check_task(
     task: &Task,
     options: &RunOptions,
+    secrets: &Secrets,
     schemas: &mut CheckedSchemas,
 ) -> anyhow::Result<()> {
     task.validate(schemas).with_context(|| task.in_words())?;
@@ -226,6 +265,11 @@ fn check_task(
         )
         .with_context(|| task.in_words())?;
     }
+    ensure!(
+        !options.has_cluster() || !task.mentions(secrets),
+        "{} has a secret in it, and none may pass through Temporal or Git: {NAME_THE_VARIABLE}",
+        task.in_words()
+    );
     #[cfg(feature = "cluster")]
     if options.has_cluster() {
         super::cluster::check_task(task, options).with_context(|| task.in_words())?;

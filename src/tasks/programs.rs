@@ -10,7 +10,8 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use crate::process::{Captured, ChildPipes, ProcessTree, capture};
-use crate::{Codex, Error, ErrorKind, Result};
+use crate::transport::Permissions;
+use crate::{Codex, Error, ErrorKind, Result, ThreadOptions};
 
 const SHORTAGE_PAUSE: Duration = Duration::from_millis(100);
 
@@ -61,6 +62,23 @@ impl Programs {
             let _ = sender.send(work());
         });
         done.await.map_err(|_| abandoned())?
+    }
+
+    /// Asks the CLI which permissions it gives a new thread. `None` if it cannot tell.
+    pub(super) async fn ask_permissions(
+        &self,
+        thread: &ThreadOptions,
+        stop: &CancellationToken,
+    ) -> Result<Option<Permissions>> {
+        let (sender, told) = oneshot::channel();
+        let client = self.codex.client.clone();
+        let thread = thread.clone();
+        self.codex.client.runtime.next_arbiter().spawn(async move {
+            let ask = client.connector.ask_permissions(&client.options, &thread);
+            let _ = sender.send(ask.await);
+        });
+        let told = stop.run_until_cancelled(told).await.ok_or_else(stopped)?;
+        told.map_err(|_| abandoned())
     }
 
     /// Blocks until the work is done.

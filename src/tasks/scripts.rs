@@ -1,54 +1,41 @@
 //! Runs the user's shell commands: set-ups, and checks in their sandbox.
 
-use std::path::Path;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
+use super::probe::{PROBE_SCRIPT, Probe};
 use super::programs::{Program, Programs, stopped};
+use super::script_end::{READ_BYTES, ScriptEnd};
 use crate::secrets::Secrets;
-use crate::transport::{SandboxSyntax, Shell};
-use crate::{Codex, Error, ErrorKind, FailureReason, Result, ThreadOptions};
+use crate::transport::{Permissions, Sandbox, SandboxSyntax, Shell};
+use crate::{Codex, Error, ErrorKind, Result, ThreadOptions};
 
-/// How much of the end of an output is kept.
-const OUTPUT_BYTES: usize = 8 * 1024;
-/// This much more is read, so that a key is still whole when it is redacted.
-const MARGIN_BYTES: usize = 8 * 1024;
 const PROBE_TIMEOUT: Duration = Duration::from_secs(60);
-/// With this code, the CLI refuses its arguments.
-const BAD_USAGE: i32 = 2;
 
 #[derive(Clone, Copy)]
 pub(super) struct Script<'a> {
     pub(super) text: &'a str,
-    /// They give the environment and the sandbox.
+    /// They give the working directory, the environment and the sandbox.
     pub(super) options: &'a ThreadOptions,
-    pub(super) directory: &'a Path,
+    /// Scripts with the same one share what has been found out about their sandbox. Worktrees of one
+    /// folder are alike in that.
+    pub(super) task_folder: &'a TaskFolder,
     pub(super) timeout: Duration,
     pub(super) stop: &'a CancellationToken,
 }
 
-#[derive(Default)]
-pub(super) struct ScriptEnd {
-    pub(super) exit_code: Option<i32>,
-    /// The end of stdout and stderr together, without any key.
-    pub(super) output: String,
-    /// Such as "failed with exit code 1". `None` if it succeeded.
-    pub(super) problem: Option<String>,
-}
-
-impl ScriptEnd {
-    /// What went wrong and how the output ends, for an error message.
-    pub(super) fn failure_in_words(&self) -> Option<String> {
-        let problem = self.problem.as_ref()?;
-        Some(match self.output.trim() {
-            "" => problem.clone(),
-            output => format!("{problem}: {output}"),
-        })
-    }
+/// A task's working directory in the user's own files, and whether it works in a copy of that.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct TaskFolder {
+    pub(super) directory: PathBuf,
+    pub(super) is_copied: bool,
 }
 
 pub(super) struct Scripts {
@@ -56,8 +43,18 @@ pub(super) struct Scripts {
     programs: Programs,
     slots: Semaphore,
     slot_count: Mutex<usize>,
-    /// It is known once a sandbox has been seen to start.
-    sandbox_syntax: OnceCell<SandboxSyntax>,
+    trials: Mutex<HashMap<TrialKey, Arc<Trial>>>,
+}
+
+/// A task's folder, the CLI's home, and the permissions as the options and the files have them.
+type TrialKey = (TaskFolder, PathBuf, Permissions);
+
+/// What has been found out about one sandbox.
+#[derive(Default)]
+struct Trial {
+    told_permissions: OnceCell<Option<Permissions>>,
+    /// A failure is not kept, so that a worker which lives on sees when the machine is mended.
+    probe: tokio::sync::Mutex<Option<Probe>>,
 }
 
 impl Scripts {
@@ -67,7 +64,7 @@ impl Scripts {
             programs,
             slots: Semaphore::new(0),
             slot_count: Mutex::new(0),
-            sandbox_syntax: OnceCell::new(),
+            trials: Mutex::default(),
         };
         scripts.allow_at_least(max_running);
         scripts
@@ -95,98 +92,145 @@ impl Scripts {
         slot.and_then(|slot| slot.ok()).ok_or_else(stopped)
     }
 
-    pub(super) async fn run_unsandboxed(&self, script: Script<'_>) -> Result<ScriptEnd> {
-        self.run(script, None).await
+    pub(super) async fn run_setup(&self, script: Script<'_>) -> Result<ScriptEnd> {
+        let shell = Shell::new(&self.codex.client.options, script.options)?;
+        let secrets = shell.secrets.clone();
+        let command = move |text: &str, directory: &Path| shell.command(text, directory);
+        self.run(script, command, &secrets).await
     }
 
-    /// A sandbox that cannot start is an error, so that it is not taken for a failed script.
-    pub(super) async fn run_sandboxed(&self, script: Script<'_>) -> Result<ScriptEnd> {
-        if !Shell::has_sandbox(script.options) {
-            return self.run(script, None).await;
+    /// A sandbox that cannot start is an error, so that it is not taken for a failed check.
+    pub(super) async fn run_check(&self, script: Script<'_>) -> Result<ScriptEnd> {
+        let (sandbox, syntax) = self.sandbox_for_check(script).await?;
+        self.run_in(&sandbox, syntax, script).await
+    }
+
+    /// Fails unless this check could run.
+    pub(super) async fn try_check(&self, script: Script<'_>) -> Result<()> {
+        self.sandbox_for_check(script).await.map(drop)
+    }
+
+    /// Fails if an agent that may write could run no command. The script's text is not run.
+    pub(super) async fn try_agents_sandbox(&self, script: Script<'_>) -> Result<()> {
+        // If only a check could not have these settings, the agent's turn is left to show its faults.
+        let Ok(sandbox) = Sandbox::new(&self.codex.client.options, script.options, None) else {
+            return Ok(());
+        };
+        if !sandbox.permissions.is_sandbox_for_writing() || sandbox.mismatch.is_some() {
+            return Ok(());
         }
-        let syntax = self
-            .sandbox_syntax
-            .get_or_try_init(|| self.probe_sandbox(script))
-            .await?;
-        self.run(script, Some(*syntax)).await
+        let trial = self.trial_of(&sandbox, script);
+        let probe = self.probe_once(&trial, &prepared(sandbox)?, script).await?;
+        probe.check_for_agent()
     }
 
-    async fn probe_sandbox(&self, script: Script<'_>) -> Result<SandboxSyntax> {
-        let probe = Script {
-            text: "true",
+    async fn sandbox_for_check(
+        &self,
+        script: Script<'_>,
+    ) -> Result<(Arc<Sandbox>, Option<SandboxSyntax>)> {
+        let client = &self.codex.client.options;
+        let mut sandbox = Sandbox::new(client, script.options, None)?;
+        let trial = self.trial_of(&sandbox, script);
+        if !sandbox.is_named {
+            let ask = || self.programs.ask_permissions(script.options, script.stop);
+            let told = trial.told_permissions.get_or_try_init(ask).await?;
+            if told.as_ref().is_some_and(|it| *it != sandbox.permissions) {
+                sandbox = Sandbox::new(client, script.options, told.clone())?;
+            }
+        }
+        if let Some(error) = sandbox.mismatch.take() {
+            return Err(error);
+        }
+        let sandbox = prepared(sandbox)?;
+        let probe = self.probe_once(&trial, &sandbox, script).await?;
+        let syntax = probe.syntax_for_check(&sandbox.permissions)?;
+        Ok((sandbox, syntax))
+    }
+
+    fn trial_of(&self, sandbox: &Sandbox, script: Script<'_>) -> Arc<Trial> {
+        let key = (
+            script.task_folder.clone(),
+            sandbox.home.clone(),
+            sandbox.permissions.clone(),
+        );
+        self.trials.lock().entry(key).or_default().clone()
+    }
+
+    async fn probe_once(
+        &self,
+        trial: &Trial,
+        sandbox: &Arc<Sandbox>,
+        script: Script<'_>,
+    ) -> Result<Probe> {
+        // The lock is held during the probe, so that the other tasks wait for its result.
+        let mut kept = trial.probe.lock().await;
+        if let Some(probe) = &*kept {
+            return Ok(probe.clone());
+        }
+        let probe = self.probe(sandbox, script).await?;
+        if !matches!(probe, Probe::Fails(_)) {
+            *kept = Some(probe.clone());
+        }
+        Ok(probe)
+    }
+
+    async fn probe(&self, sandbox: &Arc<Sandbox>, script: Script<'_>) -> Result<Probe> {
+        let script = Script {
+            text: PROBE_SCRIPT,
             timeout: PROBE_TIMEOUT,
             ..script
         };
-        let mut syntax = SandboxSyntax::Plain;
-        let mut end = self.run(probe, Some(syntax)).await?;
-        if end.exit_code == Some(BAD_USAGE) {
-            syntax = SandboxSyntax::WithPlatform;
-            end = self.run(probe, Some(syntax)).await?;
+        for syntax in [SandboxSyntax::Plain, SandboxSyntax::WithPlatform] {
+            let end = self.run_in(sandbox, Some(syntax), script).await?;
+            match Probe::of(&end, syntax) {
+                Probe::NoCommand => {}
+                probe => return Ok(probe),
+            }
         }
-        let Some(failure) = end.failure_in_words() else {
-            return Ok(syntax);
-        };
-        let message = format!("the check cannot run, as `codex sandbox` {failure}");
-        Err(Error::new(ErrorKind::Spawn, message)
-            .with_reason(Some(FailureReason::SandboxUnavailable)))
+        Ok(Probe::NoCommand)
     }
 
-    async fn run(&self, script: Script<'_>, sandbox: Option<SandboxSyntax>) -> Result<ScriptEnd> {
-        let shell = Shell::new(&self.codex.client.options, script.options)?;
-        let secrets = shell.secrets.clone();
+    async fn run_in(
+        &self,
+        sandbox: &Arc<Sandbox>,
+        syntax: Option<SandboxSyntax>,
+        script: Script<'_>,
+    ) -> Result<ScriptEnd> {
+        let cli = self.codex.client.connector.cli_path().to_owned();
+        let secrets = &sandbox.secrets;
+        let sandbox = sandbox.clone();
+        let command = move |text: &str, directory: &Path| match syntax {
+            Some(syntax) => sandbox.command(text, directory, &cli, syntax),
+            None => sandbox.command_without_cli(text, directory),
+        };
+        self.run(script, command, secrets).await
+    }
+
+    /// `command` is given the script's text and its working directory.
+    async fn run(
+        &self,
+        script: Script<'_>,
+        command: impl Fn(&str, &Path) -> Command + Send + Sync + 'static,
+        secrets: &Secrets,
+    ) -> Result<ScriptEnd> {
+        let text = script.text.to_owned();
+        let directory = script.options.directory().to_owned();
         let program = Program {
-            command: Box::new(self.command(shell, script, sandbox)),
+            command: Box::new(move || command(&text, &directory)),
             input: Vec::new(),
-            max_output_bytes: OUTPUT_BYTES + MARGIN_BYTES,
+            max_output_bytes: READ_BYTES,
             timeout: script.timeout,
             stop: script.stop.clone(),
         };
         let captured = self.programs.run(program).await?;
 
-        let problem = match (captured.status, captured.exit_code()) {
-            (_, Some(0)) => None,
-            (_, Some(code)) => Some(format!("failed with exit code {code}")),
-            (Some(status), None) => Some(format!("was ended by a {status}")),
-            (None, None) => Some(format!(
-                "did not end within {}",
-                humantime::format_duration(script.timeout)
-            )),
-        };
-        // The script's own stderr goes to its stdout, so this is the sandbox's or the shell's.
-        let output = [&captured.stderr[..], &captured.stdout[..]].concat();
-        Ok(ScriptEnd {
-            exit_code: captured.exit_code(),
-            output: end_of(&output, &secrets),
-            problem,
-        })
-    }
-
-    fn command(
-        &self,
-        shell: Shell,
-        script: Script<'_>,
-        sandbox: Option<SandboxSyntax>,
-    ) -> impl Fn() -> Command + use<> {
-        let text = script.text.to_owned();
-        let directory = script.directory.to_owned();
-        let cli = self.codex.client.connector.cli_path().to_owned();
-        move || match sandbox {
-            Some(syntax) => shell.sandboxed(&text, &directory, &cli, syntax),
-            None => shell.unsandboxed(&text, &directory),
-        }
+        Ok(ScriptEnd::of(&captured, script.timeout, secrets))
     }
 }
 
-fn end_of(output: &[u8], secrets: &Secrets) -> String {
-    let mut text = String::from_utf8_lossy(output).into_owned();
-    secrets.redact(&mut text);
-    let mut start = text.len().saturating_sub(OUTPUT_BYTES);
-    // Redacting shortens the text, which must not bring the cut end of a key into view.
-    if output.len() >= OUTPUT_BYTES + MARGIN_BYTES {
-        start = start.max(text.len() / 2);
-    }
-    while !text.is_char_boundary(start) {
-        start += 1;
-    }
-    text.split_off(start)
+fn prepared(mut sandbox: Sandbox) -> Result<Arc<Sandbox>> {
+    let action = "cannot make a folder for the sandbox in the home of codex";
+    let cannot_make = |cause| Error::from_io(ErrorKind::Spawn, action, &cause);
+    sandbox.prepare().map_err(cannot_make)?;
+    Ok(Arc::new(sandbox))
 }

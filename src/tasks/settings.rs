@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::options::RunOptions;
 use super::task::Task;
+use crate::SandboxMode;
 use crate::journal::ThreadRecord;
 
 /// Where and how a task runs, as the journal keeps it. Paths are text, as JSON has no other form.
@@ -18,6 +19,9 @@ pub(super) struct TaskSettings {
     pub(super) directory: String,
     model: Option<String>,
     sandbox: Option<String>,
+    /// Its conversation has had no sandbox at some time, by a flag or by the config.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) has_had_full_access: bool,
 }
 
 impl TaskSettings {
@@ -30,6 +34,7 @@ impl TaskSettings {
             directory: directory.to_string_lossy().into_owned(),
             model: options.model,
             sandbox: options.sandbox_mode.map(|mode| mode.to_string()),
+            has_had_full_access: false,
         }
     }
 
@@ -37,6 +42,10 @@ impl TaskSettings {
     pub(super) fn recorded(record: &ThreadRecord) -> Option<Self> {
         record.thread_id.as_ref()?;
         Self::deserialize(&record.settings).ok()
+    }
+
+    pub(super) fn sandbox_mode(&self) -> Option<SandboxMode> {
+        SandboxMode::named(self.sandbox.as_deref()?)
     }
 
     /// The same folder under another name is no change, and neither is a project that has moved.

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use super::branch_name;
 use crate::options::Overrides;
 use crate::schema::OutputSchema;
+use crate::secrets::Secrets;
 use crate::{Input, SandboxMode};
 
 const DEFAULT_CHECK_ROUNDS: u32 = 3;
@@ -120,7 +121,7 @@ impl Task {
         self
     }
 
-    /// Sets a variable for the CLI, the set-up and the check.
+    /// Sets a variable for the CLI, the agent's commands, the set-up and the check.
     pub fn env(mut self, key: impl Into<OsString>, value: impl Into<OsString>) -> Self {
         self.overrides.env.push((key.into(), value.into()));
         self
@@ -216,6 +217,13 @@ impl Task {
         Some(branch_name::make_valid(
             &self.branch.clone().unwrap_or_else(default),
         ))
+    }
+
+    /// Whether one of these stands in its prompts or its commands.
+    pub(super) fn mentions(&self, secrets: &Secrets) -> bool {
+        let commands = self.setup.iter().chain(&self.check).map(String::as_str);
+        let mut texts = self.inputs.iter().map(Input::prompt).chain(commands);
+        texts.any(|text| secrets.are_in(text))
     }
 
     pub(super) fn has_overrides(&self) -> bool {

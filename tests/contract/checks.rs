@@ -102,7 +102,7 @@ async fn a_check_may_do_what_its_agent_may_and_never_has_the_key() {
 }
 
 #[tokio::test]
-async fn a_config_file_in_the_worktree_does_not_widen_the_checks_sandbox() {
+async fn an_agent_cannot_widen_its_checks_sandbox_by_a_config_file() {
     let rig = Rig::new();
     let outside = folder_out_of_reach();
     rig.write_in_home(
@@ -114,13 +114,12 @@ async fn a_config_file_in_the_worktree_does_not_widen_the_checks_sandbox() {
         outside.path()
     );
     fs::write(rig.folder().join("planted"), config).unwrap();
-    let setup = format!(
-        "mkdir .codex; cp {:?} .codex/config.toml",
+    let plant = format!(
+        "run mkdir -p .codex; cp {:?} .codex/config.toml",
         rig.folder().join("planted")
     );
-    let task = Task::new("t", "say hi")
+    let task = Task::new("t", plant)
         .worktree(true)
-        .setup(setup)
         .check(probe(&rig, outside.path()));
     let output = run(&rig, task, sandbox(SandboxMode::WorkspaceWrite))
         .await

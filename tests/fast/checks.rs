@@ -116,7 +116,7 @@ fn a_check_is_bounded_in_time_and_output_and_leaves_no_process() {
 fn a_check_has_the_tasks_variables_but_no_key_and_no_secret_is_stored() {
     let project = Project::with_tasks([json!({
         "name": "t", "prompt": "p", "env": {"PLAIN": "plain", "DB_TOKEN": "secret-of-the-task"},
-        "check": "echo $PLAIN $DB_TOKEN ${CODEX_API_KEY-none} ${OPENAI_API_KEY-none}; false",
+        "check": "echo $PLAIN $DB_TOKEN ${CODEX_API_KEY:-none} ${OPENAI_API_KEY:-none}; false",
     })]);
     let mut command = project.command(&[]);
     command

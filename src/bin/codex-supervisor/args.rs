@@ -189,6 +189,9 @@ pub(crate) struct RunArgs {
     /// What the agents' commands may touch; they need workspace-write to edit files
     #[arg(long, value_name = "MODE", value_parser = sandbox_parser())]
     sandbox: Option<SandboxMode>,
+    /// Let agents and checks use the network, and sockets on loopback, under workspace-write
+    #[arg(long)]
+    network: bool,
     /// The working directory, for tasks that name none
     #[arg(long, value_name = "DIR")]
     cd: Option<PathBuf>,
@@ -389,6 +392,9 @@ impl RunArgs {
         }
         if let Some(mode) = self.sandbox {
             options = options.sandbox_mode(mode);
+        }
+        if self.network {
+            options = options.network_access_enabled(true);
         }
         if let Some(directory) = &self.cd {
             options = options.working_directory(directory);

@@ -7,7 +7,7 @@ use codex_supervisor::WhenSlow;
 use codex_supervisor::tasks::{Preview, RunOptions, RunOutcome, Runner, Task, TaskStatus};
 use futures_util::FutureExt;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::runtime::Builder;
 use tokio::time::MissedTickBehavior;
 
@@ -158,9 +158,9 @@ fn advice(runner: &Runner, outcome: RunOutcome, has_journal: bool) -> Option<&'s
 /// Prints each task as it would run, with how far earlier runs got.
 pub(crate) fn dry_run(tasks: &[Task], options: &RunOptions, is_json: bool) -> Result<()> {
     #[derive(Serialize)]
-    struct Line<'a> {
+    struct Line {
         #[serde(flatten)]
-        task: &'a Task,
+        task: Value,
         status: TaskStatus,
     }
 
@@ -173,10 +173,11 @@ pub(crate) fn dry_run(tasks: &[Task], options: &RunOptions, is_json: bool) -> Re
             .copied()
             .unwrap_or_default();
         if is_json {
+            let task = preview.describe(task);
             print_json(&Line { task, status })?;
         } else {
             print(&format!("{}: {status}", task.name()))?;
-            print_keys(&json!(task))?;
+            print_keys(&preview.describe(task))?;
         }
     }
     Ok(())

@@ -8,7 +8,6 @@ use anyhow::Result;
 use super::super::checkpoint::Change;
 use super::super::git::Worktree;
 use super::super::programs::stopped;
-use super::super::scripts::Script;
 use super::super::thread::Step;
 use super::super::timeline::Phase;
 use super::{Candidate, STEP_TARGET};
@@ -51,6 +50,14 @@ impl Candidate<'_> {
         };
         self.open(&worktree).await?;
         self.commit(&worktree, None).await
+    }
+
+    /// The check is to judge the commit, without the copies of the user's uncommitted files.
+    pub(super) async fn hide_project_files(&self) -> Result<()> {
+        if let (Some(worktree), Some(change)) = (&self.worktree, &self.checkpoint.change) {
+            worktree.hide_copies(&change.commit).await?;
+        }
+        Ok(())
     }
 
     /// Commits what that turn has done.
@@ -148,36 +155,20 @@ impl Candidate<'_> {
         let change = self.prepare_branch(worktree).await?;
         let Some(setup) = &self.task.setup else {
             worktree.create(&change.commit).await?;
-            return Ok(worktree.finish().await?);
+            return Ok(worktree.finish(&change).await?);
         };
 
         worktree.create(&change.base).await?;
         worktree.check_directory()?;
         let _slot = self.begin_script(Phase::Preparing).await?;
-        let script = Script {
-            text: setup,
-            options: &self.options,
-            directory: &worktree.directory,
-            timeout: self
-                .task
-                .timeout
-                .or(self.run.options.turn.timeout)
-                .unwrap_or(Duration::MAX),
-            stop: &self.stop.scripts,
-        };
+        let timeout = self.task.timeout.or(self.run.options.turn.timeout);
+        let script = self.script(setup, timeout.unwrap_or(Duration::MAX));
         tracing::info!(target: STEP_TARGET, "{}: setting up", self.result.name);
-        if let Some(failure) = self
-            .run
-            .scripts
-            .run_unsandboxed(script)
-            .await?
-            .failure_in_words()
-        {
+        let end = self.run.scripts.run_setup(script).await?;
+        if let Some(failure) = end.failure_in_words() {
             return Err(Error::new(ErrorKind::SetupFailed, format!("the set-up {failure}")).into());
         }
-        Ok(worktree
-            .finish_after_setup(&change.base, &change.commit)
-            .await?)
+        Ok(worktree.finish_after_setup(&change).await?)
     }
 
     /// Decides from which commit the worktree goes on, and has the branch point there.
@@ -210,8 +201,11 @@ impl Candidate<'_> {
 
     /// `input` is given if the commit has the work of just that turn.
     async fn commit(&mut self, worktree: &Worktree, input: Option<&Input>) -> Result<()> {
-        let message = self.commit_message(input);
-        let (true, Some(change)) = (self.checkpoint.has_edits, &mut self.checkpoint.change) else {
+        if !self.checkpoint.has_edits {
+            return Ok(());
+        }
+        let message = self.commit_message(input)?;
+        let Some(change) = &mut self.checkpoint.change else {
             return Ok(());
         };
         let commit = worktree.commit(&change.commit, &message).await?;
@@ -237,7 +231,7 @@ impl Candidate<'_> {
         self.store_checkpoint().await
     }
 
-    fn commit_message(&self, input: Option<&Input>) -> String {
+    fn commit_message(&self, input: Option<&Input>) -> Result<String> {
         let latest_prompt = input
             .or(self.messages.last().map(|message| &message.input))
             .or(self.task.inputs.first());
@@ -255,8 +249,9 @@ impl Candidate<'_> {
                 prompt.trim().lines().next().unwrap_or_default().to_owned()
             }
         };
+        let subject = self.secrets()?.redacted(&subject);
         let subject = shorten(&format!("{}: {subject}", self.task.name), SUBJECT_CHARS);
-        subject.replace(char::is_control, " ")
+        Ok(subject.replace(char::is_control, " "))
     }
 }
 

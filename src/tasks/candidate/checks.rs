@@ -5,12 +5,11 @@ use sha2::{Digest, Sha256};
 
 use super::super::checkpoint::Round;
 use super::super::result::TaskStatus;
-use super::super::scripts::{Script, ScriptEnd};
+use super::super::script_end::ScriptEnd;
 use super::super::timeline::Phase;
 use super::turns::step;
 use super::{Candidate, STEP_TARGET};
 use crate::journal::Failure;
-use crate::transport::Shell;
 use crate::{Error, ErrorKind};
 
 const NO_CHANGE: &str = "No file has changed.";
@@ -103,23 +102,19 @@ impl Candidate<'_> {
             },
             Some(check) => {
                 let _slot = self.begin_script(Phase::Check).await?;
-                let script = Script {
-                    text: check,
-                    options: &self.options,
-                    directory: &self.directory(),
-                    timeout: self.task.check_timeout,
-                    stop: &self.stop.scripts,
-                };
                 tracing::info!(target: STEP_TARGET, "{}: checking", self.result.name);
                 self.has_litter = true;
-                self.run.scripts.run_sandboxed(script).await?
+                self.hide_project_files().await?;
+                let script = self.script(check, self.task.check_timeout);
+                self.run.scripts.run_check(script).await?
             }
             None => ScriptEnd::default(),
         };
-        let mut warning = None;
-        if end.problem.is_none() && self.task.check.is_some() {
-            warning = self.warning_after_check().await?;
-        }
+        let warning = match (&end.problem, &self.task.check) {
+            (None, Some(_)) => self.warning_after_check().await?,
+            (Some(_), Some(check)) => self.advice_on_check(check, &end.output),
+            (_, None) => None,
+        };
         let verdict = end.problem.as_deref().unwrap_or("passed");
         tracing::info!(target: STEP_TARGET, "{}: the check {verdict}", self.result.name);
         self.checkpoint.rounds.push(Round {
@@ -135,16 +130,17 @@ impl Candidate<'_> {
     }
 
     fn fail_check(&mut self, problem: &str) {
-        let message = format!(
-            "the check {problem}, in round {}",
-            self.checkpoint.rounds.len()
-        );
+        let rounds = &self.checkpoint.rounds;
+        let mut message = format!("the check {problem}, in round {}", rounds.len());
+        if let Some(advice) = rounds.last().and_then(|round| round.warning.as_ref()) {
+            message += &format!("; {advice}");
+        }
         self.result
             .set_failure(Failure::from(&Error::new(ErrorKind::CheckFailed, message)));
     }
 
     async fn give_feedback(&mut self) -> Result<()> {
-        let secrets = Shell::new(&self.run.options.codex, &self.options)?.secrets;
+        let secrets = self.secrets()?;
         let Some(round) = self.checkpoint.rounds.last_mut() else {
             return Ok(());
         };

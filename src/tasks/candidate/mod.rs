@@ -9,9 +9,10 @@
 mod branch;
 mod checks;
 mod orders;
+mod sandbox;
 mod turns;
 
-use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -22,12 +23,16 @@ use super::fault::{self, Circumstances, SharedFault};
 use super::git::Worktree;
 use super::result::{TaskResult, TaskStatus};
 use super::scheduler::{Permission, TaskEnd};
+use super::scripts::TaskFolder;
 use super::shared::{Job, RunShared, Stop};
 use super::task::Task;
 use super::thread::{Step, TaskThread, was_left_for_next_run};
 use super::timeline::Phase;
+use crate::edits::RefusedEdits;
 use crate::journal::{Failure, ThreadRecord};
-use crate::{Error, RetryPolicy, ThreadOptions};
+use crate::secrets::Secrets;
+use crate::transport::known_secrets;
+use crate::{Error, FailureReason, RetryPolicy, ThreadOptions};
 
 pub(super) use turns::steps;
 
@@ -43,6 +48,8 @@ pub(super) struct Candidate<'a> {
     thread: TaskThread,
     /// Their working directory is in the worktree, if there is one.
     options: ThreadOptions,
+    task_folder: TaskFolder,
+    has_tried_sandbox: bool,
     /// The task's, unless it has other candidates too.
     branch: Option<String>,
     worktree: Option<Worktree>,
@@ -64,6 +71,8 @@ pub(super) struct Candidate<'a> {
     /// How the latest step failed in this run.
     error: Option<Error>,
     needs_new_thread: bool,
+    /// For each completed turn, which of its edits were refused.
+    refused_edits: Vec<Option<RefusedEdits>>,
     /// One has really run to its end, and was not just looked up.
     has_completed_turn: bool,
 }
@@ -90,9 +99,13 @@ impl<'a> Candidate<'a> {
         let mut options = run.options.thread_options_for(task);
         if let Some(worktree) = &worktree {
             options = options.working_directory(&worktree.directory);
+            options.copy_of_checkout = worktree.as_copy_of_checkout().map(Arc::new);
         }
-        let thread = run.thread(name, options.clone());
+        let mut thread = run.thread(name, options.clone());
         let earlier = thread.record().await?;
+        if let Some(narrowed) = sandbox::take_back_full_access(job, earlier.as_ref(), &options) {
+            thread = run.thread(name, narrowed);
+        }
         Ok(Self {
             run,
             task,
@@ -101,6 +114,8 @@ impl<'a> Candidate<'a> {
             stop,
             thread,
             options,
+            task_folder: sandbox::task_folder_of(job),
+            has_tried_sandbox: false,
             branch,
             worktree,
             is_worktree_open: false,
@@ -115,6 +130,7 @@ impl<'a> Candidate<'a> {
             earlier_failure: None,
             error: None,
             needs_new_thread: false,
+            refused_edits: Vec::new(),
             has_completed_turn: false,
         })
     }
@@ -160,6 +176,12 @@ impl<'a> Candidate<'a> {
         if self.retries_failure && self.may_run {
             self.earlier_failure = self.checkpoint.failure.take();
         }
+        // Its turns have completed and done nothing, so only a new conversation would do the work.
+        let earlier_reason = self.earlier_failure.as_ref().and_then(|it| it.reason);
+        if earlier_reason == Some(FailureReason::EditsRefused) {
+            self.checkpoint.turns_before_redo = self.leave_conversation().await?;
+            self.store_checkpoint().await?;
+        }
         // Where a failure stands, the finished turns are still looked up, for their answer and warnings.
         self.may_run &= self.checkpoint.failure.is_none();
 
@@ -180,6 +202,7 @@ impl<'a> Candidate<'a> {
         loop {
             self.take_prompts().await?;
             if self.is_on_course() {
+                self.check_for_refused_edits().await?;
                 self.take_rounds().await?;
             }
             if !self.has_new_messages() {
@@ -324,25 +347,17 @@ impl<'a> Candidate<'a> {
         self.earlier.as_ref().is_some_and(was_left_for_next_run)
     }
 
-    fn directory(&self) -> PathBuf {
-        self.options
-            .working_directory
-            .clone()
-            .unwrap_or_else(|| ".".into())
+    fn secrets(&self) -> crate::Result<Secrets> {
+        known_secrets(&self.run.options.codex, &self.options)
     }
 
     fn shared_fault(&self) -> Option<SharedFault> {
         let retry = self.run.options.turn.retry.as_ref();
-        let mut circumstances = Circumstances {
+        let circumstances = Circumstances {
             has_own_settings: self.task.model.is_some() || self.task.has_overrides(),
             waited_out_outages: retry.is_some_and(RetryPolicy::waits_out_outages),
-            earlier_message: None,
+            earlier_failure: self.earlier_failure.as_ref().filter(|_| self.was_left()),
         };
-        if self.was_left()
-            && let Some(failure) = &self.earlier_failure
-        {
-            circumstances.earlier_message = Some(&failure.message);
-        }
         fault::shared_fault(self.error.as_ref()?, &circumstances)
     }
 }

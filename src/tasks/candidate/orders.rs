@@ -21,16 +21,19 @@ impl Candidate<'_> {
                 worktree.repository.prepare_to_set_back(branch).await?;
             }
         }
-        self.thread.start_over().await?;
-
-        let mut turns = 0;
-        if let Some(earlier) = &mut self.earlier {
-            turns = earlier.turns.len();
-            earlier.turns.clear();
-            earlier.thread_id = None;
-        }
+        let turns = self.leave_conversation().await?;
         self.checkpoint.reset_for_redo(redos, turns);
         self.store_checkpoint().await
+    }
+
+    /// Makes all its turns run again, on a new thread. Returns how many it has had.
+    pub(super) async fn leave_conversation(&mut self) -> Result<usize> {
+        self.thread.start_over().await?;
+        let Some(earlier) = &mut self.earlier else {
+            return Ok(0);
+        };
+        earlier.thread_id = None;
+        Ok(std::mem::take(&mut earlier.turns).len())
     }
 
     /// Those that follow a redo are not for this try.

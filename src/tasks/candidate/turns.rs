@@ -6,7 +6,6 @@ use tokio::sync::oneshot;
 
 use super::super::programs::stopped;
 use super::super::result::TaskStatus;
-use super::super::settings::TaskSettings;
 use super::super::task::Task;
 use super::super::thread::Step;
 use super::super::timeline::Phase;
@@ -102,14 +101,15 @@ impl Candidate<'_> {
                 return Ok(());
             }
             self.begin_editing().await?;
-            self.thread
-                .store_settings(|| TaskSettings::of(self.task, &self.run.options))
-                .await?;
+            self.try_sandbox().await?;
+            self.thread.store_settings(|| self.settings()).await?;
             self.enter(Phase::Turn).await?;
         }
 
         let outcome = self.run_turn(step).await?;
         self.error = outcome.as_ref().err().cloned();
+        self.refused_edits
+            .extend(outcome.iter().map(Turn::refused_edits));
         self.result
             .set_turn_outcome(outcome.map_err(|error| Failure::from(&error)));
         if self.result.status == TaskStatus::OverBudget {
