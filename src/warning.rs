@@ -15,8 +15,6 @@ pub enum Warning {
     /// A patch was refused by the sandbox, or for want of approval.
     PatchRefused,
     /// A command was refused by the sandbox or a rule, or for want of approval.
-    ///
-    /// The CLI reports nothing of a command that the sandbox stops at once, so this can be missing.
     CommandRefused,
     /// A call to a tool of an MCP server was refused for want of approval.
     #[non_exhaustive]

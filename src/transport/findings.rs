@@ -1,7 +1,10 @@
 //! Signs that a turn which the CLI calls completed has not done its work.
 
-use memchr::memmem;
+use std::sync::LazyLock;
 
+use memchr::memmem::{self, Finder};
+
+use crate::edits::Edits;
 use crate::error::{Error, ErrorKind, FailureReason};
 use crate::protocol::item::{CommandExecution, McpToolCall, Status};
 use crate::protocol::{Event, Item, Usage};
@@ -13,6 +16,9 @@ use crate::warning::Warning;
 const MAX_WARNINGS: usize = 16;
 const MAX_NAME_CHARS: usize = 100;
 const MAX_CAUSE_CHARS: usize = 500;
+
+/// What a command prints if the sandbox does not let it write.
+pub(super) const READ_ONLY_ERROR: &str = "Read-only file system";
 
 /// How the output of a command starts if the sandbox itself could not, on Linux and on macOS.
 const SANDBOX_FAILURES: [&str; 3] = ["bwrap: ", "error running landlock", "sandbox-exec: "];
@@ -63,8 +69,7 @@ pub(crate) struct Findings {
     warnings_taken: usize,
     model_answered: bool,
     sandbox_failure: Option<String>,
-    /// A command or a patch has succeeded, so the sandbox works.
-    has_worked: bool,
+    pub(crate) edits: Edits,
 }
 
 impl Findings {
@@ -77,7 +82,7 @@ impl Findings {
             Item::CommandExecution(command) => self.observe_command(command),
             Item::McpToolCall(call) => self.observe_mcp_call(call),
             Item::FileChange(patch) => match patch.status {
-                Status::Completed => self.has_worked = true,
+                Status::Completed => self.edits.has_applied_patch = true,
                 Status::Declined => self.warn(Warning::PatchRefused),
                 _ => {}
             },
@@ -88,12 +93,22 @@ impl Findings {
     fn observe_command(&mut self, command: &CommandExecution) {
         let output = &command.aggregated_output;
         if command.exit_code == Some(0) {
-            self.has_worked = true;
+            self.edits.has_run_command = true;
+            if shows_refused_write(output) {
+                self.observe_refused_write();
+            }
         } else if let Some(cause) = sandbox_failure(command) {
             self.sandbox_failure = Some(shorten(cause, MAX_CAUSE_CHARS));
-        } else if command.status == Status::Declined || output.contains("Read-only file system") {
+        } else if output.contains(READ_ONLY_ERROR) {
+            self.observe_refused_write();
+        } else if command.status == Status::Declined {
             self.warn(Warning::CommandRefused);
         }
+    }
+
+    pub(super) fn observe_refused_write(&mut self) {
+        self.edits.has_refusal = true;
+        self.warn(Warning::CommandRefused);
     }
 
     fn observe_mcp_call(&mut self, call: &McpToolCall) {
@@ -114,6 +129,7 @@ impl Findings {
     }
 
     pub(super) fn warn(&mut self, warning: Warning) {
+        self.edits.has_refusal |= warning == Warning::PatchRefused;
         if self.warnings.len() < MAX_WARNINGS && !self.warnings.contains(&warning) {
             self.warnings.push(warning);
         }
@@ -138,7 +154,8 @@ impl Findings {
                            a UserPromptSubmit or SessionStart hook has probably blocked it";
             (message.to_owned(), FailureReason::PromptBlocked)
         } else if let Some(cause) = &self.sandbox_failure
-            && !self.has_worked
+            && !self.edits.has_run_command
+            && !self.edits.has_applied_patch
         {
             let message = format!(
                 "the sandbox cannot start, so no command could run: allow user namespaces, or in a \
@@ -150,6 +167,14 @@ impl Findings {
         };
         Some(Error::new(ErrorKind::TurnFailed, message).with_reason(Some(reason)))
     }
+}
+
+/// Whether a part of a command that has succeeded could not write, as in `echo >file; ls`. Only the
+/// form of a program's own error counts, since the command may have printed any text.
+fn shows_refused_write(output: &str) -> bool {
+    static FINDER: LazyLock<Finder<'_>> =
+        LazyLock::new(|| Finder::new(": Read-only file system\n"));
+    FINDER.find(output.as_bytes()).is_some()
 }
 
 /// The sandbox's own complaint, if that is why the command failed.

@@ -4,15 +4,12 @@ use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
 use super::cli::{Environment, codex_home};
+use super::rollout::name_ending;
 use crate::error::Result;
 use crate::options::{CodexOptions, ThreadOptions};
 use crate::protocol::ThreadId;
 
-/// A saved thread is in `sessions/YEAR/MONTH/DAY`.
-#[cfg(feature = "cluster")]
-const DATE_FOLDERS: usize = 3;
-
-pub(super) fn home_of(client: &CodexOptions) -> Result<PathBuf> {
+fn home_of(client: &CodexOptions) -> Result<PathBuf> {
     let env = Environment::new(client, &ThreadOptions::new())?;
     Ok(codex_home(&env).unwrap_or_default())
 }
@@ -29,7 +26,7 @@ impl Sessions {
     /// The path of a thread's file from this folder, and its text.
     #[cfg(feature = "cluster")]
     pub(crate) fn read(&self, thread: &ThreadId) -> Option<(String, String)> {
-        let path = find(&self.0, &name_ending(thread), DATE_FOLDERS)?;
+        let path = super::rollout::find(&self.0, thread)?;
         let text = fs::read_to_string(&path).ok()?;
         let path = path.strip_prefix(&self.0).ok()?.to_str()?;
         Some((path.to_owned(), text))
@@ -50,22 +47,5 @@ impl Sessions {
         fs::write(&draft, text)?;
         draft.persist(&path)?;
         Ok(())
-    }
-}
-
-fn name_ending(thread: &ThreadId) -> String {
-    format!("-{}.jsonl", thread.as_str())
-}
-
-/// Names sort by date, and the latest are tried first.
-#[cfg(feature = "cluster")]
-fn find(folder: &Path, ending: &str, depth: usize) -> Option<PathBuf> {
-    let entries = fs::read_dir(folder).ok()?.flatten();
-    let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
-    paths.sort();
-    let mut latest_first = paths.into_iter().rev();
-    match depth {
-        0 => latest_first.find(|path| path.to_string_lossy().ends_with(ending)),
-        _ => latest_first.find_map(|path| find(&path, ending, depth - 1)),
     }
 }

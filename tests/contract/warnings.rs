@@ -54,6 +54,7 @@ async fn tokens_are_counted_after_a_context_overflow() {
         .await
         .unwrap_err();
     assert_eq!(error.reason(), Some(FailureReason::ContextWindow));
-    assert_eq!(thread.run("say three").await.unwrap().usage(), Some(first));
-    assert_eq!(thread.spend().usage, first + first + first);
+    let compacted = thread.run("say three").await.unwrap();
+    assert_eq!(compacted.usage(), Some(first + first));
+    assert_eq!(thread.spend().usage, first + first + first + first);
 }

@@ -61,7 +61,7 @@ fn a_refusal_is_not_forgotten_when_the_run_is_killed() {
     for (script, events) in [(refused(), 3), (refused().complete(), 4)] {
         let rig = with_tasks([json!({"name": "t", "prompt": "edit"})]);
         rig.push([script.hang()]);
-        let args = "run tasks.jsonl --state state";
+        let args = "run tasks.jsonl --state state --sandbox read-only";
         let mut run = cli::command(&rig, args).spawn().unwrap();
         wait_until("the events are stored", || {
             Reader::open(rig.path("state"))
@@ -156,7 +156,7 @@ fn a_turn_fails_if_its_sandbox_cannot_start_and_nothing_has_worked() {
 fn a_task_has_the_warnings_of_all_its_turns_on_stderr_and_in_every_later_report() {
     let rig = with_tasks([json!({"name": "t", "prompts": ["edit", "report"]})]);
     rig.push([started().stderr(PATCH_REJECTED, 1).say("done").complete()]);
-    let run = "run tasks.jsonl --state state";
+    let run = "run tasks.jsonl --state state --sandbox read-only";
     let told = "warning: t: a patch was refused: --sandbox workspace-write";
     let first = cli(&rig, run).exits(0, told);
     assert_eq!(

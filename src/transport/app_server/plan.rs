@@ -19,7 +19,7 @@ use crate::options::{
 };
 use crate::schema::OutputSchema;
 use crate::secrets::{Secrets, shorten};
-use crate::transport::cli::{API_KEY, Config, Environment, ProviderFlags, Settings};
+use crate::transport::cli::{API_KEY, Config, ConfigFlags, Environment, Settings, is_checkout};
 
 /// The config entries that are known to apply to one thread only. Any other goes on the server's
 /// command line, so that threads which differ in it do not share a server.
@@ -59,19 +59,30 @@ pub(crate) struct Plan {
     pub(super) on_approval: Option<Handler<ApprovalRequest, Decision>>,
     pub(super) tools: Vec<Arc<Tool>>,
     pub(super) budget: TurnBudget,
+    pub(super) secrets: Secrets,
     pub(in crate::transport) steering: Arc<Steering>,
     skip_git_repo_check: bool,
 }
 
 /// Threads share a server only if these are equal.
-#[derive(PartialEq)]
 pub(super) struct ServerSettings {
     arguments: Vec<String>,
-    env: Environment,
-    /// A provider takes its key from the variable, so the server has to see it.
+    pub(super) env: Environment,
+    /// A provider or the commands take the key from its variable, so the server has to see it.
     keeps_key_variable: bool,
     pub(super) api_key: Option<String>,
+    /// They are those of the turn that has started the server.
     pub(super) secrets: Secrets,
+}
+
+/// Threads that differ only in the secrets of their own config can share a server.
+impl PartialEq for ServerSettings {
+    fn eq(&self, other: &Self) -> bool {
+        self.arguments == other.arguments
+            && self.env == other.env
+            && self.keeps_key_variable == other.keeps_key_variable
+            && self.api_key == other.api_key
+    }
 }
 
 /// A loaded thread takes another turn only if these are equal.
@@ -94,10 +105,13 @@ impl Plan {
         thread: &ThreadOptions,
         turn: &TurnOptions,
     ) -> Result<Self> {
-        let flags = ProviderFlags::default();
-        let mut settings = Settings::new(client, thread, &flags, Config::default())?;
+        let flags = ConfigFlags::default();
+        let mut settings = Settings::read(client, thread, &flags, Config::default())?;
+        settings.protect_secrets(&THREAD_CONFIG)?;
+        settings.leave_outages_to(turn)?;
         let thread_config = settings.config.split_off(&THREAD_CONFIG);
         Ok(Self {
+            secrets: settings.secrets.clone(),
             server: Arc::new(ServerSettings::new(settings)?),
             thread: Arc::new(ThreadSettings::new(thread, json!(thread_config))?),
             output_schema: turn.output_schema.as_deref().map(on_one_line).transpose()?,
@@ -116,11 +130,9 @@ impl Plan {
     /// Makes the checks that `exec` makes and a server does not, and fails as `exec` does.
     pub(super) fn check_working_directory(&self) -> Result<()> {
         let directory = Path::new(&self.thread.working_directory);
-        let is_repository =
-            |folder: &Path| folder.join(".git").is_file() || folder.join(".git/HEAD").exists();
         let message = match directory.canonicalize() {
             Ok(real) if real.is_dir() => {
-                if self.skip_git_repo_check || real.ancestors().any(is_repository) {
+                if self.skip_git_repo_check || real.ancestors().any(is_checkout) {
                     return Ok(());
                 }
                 "Not inside a trusted directory and --skip-git-repo-check was not specified.".into()
@@ -136,7 +148,9 @@ impl ServerSettings {
         let Settings {
             mut env,
             mut config,
-            providers,
+            variables,
+            secrets,
+            ..
         } = settings;
         // With a goal, which the model can set itself, turns would start that nobody has asked for.
         config.set("features.goals", &false.into())?;
@@ -153,9 +167,9 @@ impl ServerSettings {
         env.set("NO_COLOR", "1");
         Ok(Self {
             arguments: config.into_arguments(),
-            keeps_key_variable: providers.key_variables().contains(API_KEY),
+            keeps_key_variable: variables.is_needed_in_environment(API_KEY),
             api_key,
-            secrets: env.secrets(&providers.keys(&env)),
+            secrets,
             env,
         })
     }

@@ -15,6 +15,8 @@ use crate::warning::Warning;
 /// A sub-agent can begin before its parent has announced it, but not by this many ticks.
 const STRAY_TICKS: u8 = 5;
 
+const MAX_CONFIG_WARNINGS: usize = 64;
+
 pub(super) type Reply = Result<Value, Refusal>;
 
 #[derive(Default)]
@@ -29,6 +31,9 @@ pub(super) struct Router {
     owners: HashMap<ThreadId, ThreadId>,
     /// Threads that run a turn and belong to nobody, with the ticks since that began.
     strays: HashMap<ThreadId, u8>,
+    /// The params of those that no turn has passed on yet. They name no thread, and come before the
+    /// reply that opens the one which they are about.
+    config_warnings: Vec<Box<RawValue>>,
 }
 
 struct Call {
@@ -110,6 +115,12 @@ impl Router {
     }
 
     fn route(&mut self, method: String, id: Option<Value>, params: &RawValue) {
+        if method == "configWarning" {
+            if self.config_warnings.len() < MAX_CONFIG_WARNINGS {
+                self.config_warnings.push(params.to_owned());
+            }
+            return;
+        }
         let address = Address::of(params);
         let owner = self.owner_of(address.thread_id.as_ref());
         let Some(route) = owner.as_ref().and_then(|owner| self.routes.get_mut(owner)) else {
@@ -139,6 +150,10 @@ impl Router {
             None if self.routes.len() == 1 => self.routes.keys().next().cloned(),
             None => None,
         }
+    }
+
+    pub(super) fn take_config_warnings(&mut self) -> Vec<Box<RawValue>> {
+        std::mem::take(&mut self.config_warnings)
     }
 
     pub(super) fn report_refusal(&self, warning: &Warning) {

@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::config::{Permissions, ThreadConfig};
+use super::config::{ThreadConfig, TurnPermissions};
 use super::inbox::{Inbox, Incoming};
+use super::layers::ServerConfig;
 use super::plan::ThreadSettings;
-use super::rollout;
+use super::rules::RulesChecker;
 use super::server::Server;
 use super::usage::Meter;
 use super::wire::Address;
@@ -16,6 +17,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::process::Branch;
 use crate::protocol::ThreadId;
 use crate::transport::attempt::ThreadTarget;
+use crate::transport::rollout;
 
 /// Dropping it only stops its messages. On a shared server it has to be unloaded.
 pub(super) struct LoadedThread {
@@ -25,7 +27,7 @@ pub(super) struct LoadedThread {
     pub(super) inbox: Inbox,
     pub(super) meter: Meter,
     /// The next turn takes these.
-    pub(super) permissions: Permissions,
+    pub(super) permissions: TurnPermissions,
     /// The file in which the CLI saves the thread, unless it is ephemeral.
     pub(super) rollout: Option<PathBuf>,
     /// Its commands and those of its sub-agents, on a shared server.
@@ -35,20 +37,22 @@ pub(super) struct LoadedThread {
 impl LoadedThread {
     pub(super) async fn open(
         server: &Arc<Server>,
+        rules: &RulesChecker,
         settings: &Arc<ThreadSettings>,
         target: &ThreadTarget,
     ) -> Result<Self> {
         server.ready().await?;
-        let params = json!({"cwd": settings.working_directory});
-        let mut read = server.call("config/read", &params).await?;
+        let server_config = ServerConfig::read(server, &settings.working_directory).await?;
+        rules.check(server, server_config.rules_folders()).await?;
         let branch = server.is_shared().then(|| server.cli.launcher.new_branch());
         let config = ThreadConfig {
             settings,
-            server_config: read.get_mut("config").map(Value::take).unwrap_or_default(),
+            layers: server_config.layers_with(&settings.config),
+            server_config: server_config.config,
             branch_variable: branch.as_ref().map(Branch::variable),
         };
 
-        let opening = config.opening(target);
+        let opening = config.opening(target)?;
         let (result, inbox) = server.open_thread(opening.method, &opening.params).await?;
         let Some(id) = result["thread"]["id"].as_str() else {
             let message = format!("codex answered {} without a thread", opening.method);

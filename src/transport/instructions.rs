@@ -1,0 +1,33 @@
+//! Where the CLI looks for a project's instructions.
+
+use std::path::PathBuf;
+
+use toml::Value;
+
+use super::cli::{Settings, codex_home};
+use crate::error::Result;
+use crate::options::{CodexOptions, ThreadOptions};
+
+const FILE_NAMES: [&str; 2] = ["AGENTS.md", "AGENTS.override.md"];
+
+pub(crate) struct InstructionSources {
+    /// The usual names, and those that the config adds.
+    pub(crate) file_names: Vec<String>,
+    pub(crate) codex_home: PathBuf,
+}
+
+impl InstructionSources {
+    /// It blocks.
+    pub(crate) fn of(client: &CodexOptions, thread: &ThreadOptions) -> Result<Self> {
+        let settings = Settings::read_with_extra_args(client, thread)?;
+        let added = settings.layers.setting(&["project_doc_fallback_filenames"]);
+        let added = added.and_then(Value::as_array).into_iter().flatten();
+        let names = FILE_NAMES
+            .into_iter()
+            .chain(added.filter_map(Value::as_str));
+        Ok(Self {
+            file_names: names.map(str::to_owned).collect(),
+            codex_home: codex_home(&settings.env).unwrap_or_default(),
+        })
+    }
+}
