@@ -3,9 +3,10 @@
 
 #[cfg(feature = "app-server")]
 mod branch;
-#[cfg(feature = "tasks")]
+#[cfg(feature = "app-server")]
 mod capture;
 mod exit;
+mod git_places;
 mod launcher;
 mod mark;
 mod pipe;
@@ -25,9 +26,10 @@ mod os;
 
 #[cfg(feature = "app-server")]
 pub(crate) use branch::Branch;
-#[cfg(feature = "tasks")]
+#[cfg(feature = "app-server")]
 pub(crate) use capture::{Captured, capture};
 pub(crate) use exit::ExitWatch;
+pub(crate) use git_places::remove_git_places;
 pub(crate) use launcher::{ChildPipes, Launcher, PreparedTree};
 pub(crate) use pipe::{InputPipe, OutputPipe, write_without_waiting};
 pub(crate) use tree::ProcessTree;

@@ -8,16 +8,25 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use super::changes::EarlierRuns;
 use super::error::Problems;
-use super::git::Checkout;
+use super::git::{Checkout, ProjectFiles};
 use super::options::RunOptions;
+use super::placement::UnfitFolders;
 use super::task::Task;
+use crate::transport::InstructionSources;
 
 #[derive(Default)]
 pub(super) struct Repositories {
-    /// Each has the commit from which its tasks start.
-    pub(super) checkouts: Vec<(Checkout, String)>,
+    pub(super) checkouts: Vec<FoundCheckout>,
     /// By the position of each task that has a worktree.
     pub(super) places: BTreeMap<usize, Place>,
+    pub(super) unfit_folders: UnfitFolders,
+}
+
+pub(super) struct FoundCheckout {
+    pub(super) checkout: Checkout,
+    /// The commit from which its tasks start.
+    pub(super) base: String,
+    pub(super) project_files: ProjectFiles,
 }
 
 /// Where a task's working directory is.
@@ -36,6 +45,10 @@ impl Repositories {
         earlier: &mut EarlierRuns,
     ) -> Result<Self> {
         let mut found = Self::default();
+        let all_tasks = || tasks.iter().chain(others.iter().copied());
+        if all_tasks().any(|task| options.needs_repository(task)) {
+            found.unfit_folders = UnfitFolders::writable_by(all_tasks(), options)?;
+        }
         // Asking Git for each task would take seconds for a long list.
         let mut checkouts_by_root = HashMap::new();
         for (index, task) in tasks
@@ -57,7 +70,7 @@ impl Repositories {
             };
             checkouts_by_root.insert(root.to_owned(), checkout);
 
-            let subfolder = directory.strip_prefix(&found.checkouts[checkout].0.root);
+            let subfolder = directory.strip_prefix(&found.checkouts[checkout].checkout.root);
             let subfolder = subfolder
                 .with_context(|| format!("{directory:?} is outside its repository's working tree"))?
                 .to_owned();
@@ -75,14 +88,6 @@ impl Repositories {
         );
         found.check_branches(tasks, others, earlier)?;
         Ok(found)
-    }
-
-    /// Whether that folder is inside one of the checkouts.
-    pub(super) fn contain(&self, folder: &Path) -> bool {
-        let mut roots = self.checkouts.iter().map(|(checkout, _)| &checkout.root);
-        folder
-            .canonicalize()
-            .is_ok_and(|folder| roots.any(|root| folder.starts_with(root)))
     }
 
     fn add_checkout(
@@ -114,7 +119,18 @@ impl Repositories {
             }
         };
         earlier.run_record.bases.insert(root, base.clone());
-        self.checkouts.push((checkout, base));
+
+        // Tools such as Node and Cargo search parent folders, so a check in a worktree inside the
+        // user's checkout could test that checkout's files.
+        self.unfit_folders.add(&checkout.root);
+        let thread = options.thread.clone().working_directory(directory);
+        let sources = InstructionSources::of(&options.codex, &thread)?;
+        let project_files = ProjectFiles::of(&checkout, &sources.file_names, &sources.codex_home);
+        self.checkouts.push(FoundCheckout {
+            project_files: project_files.map_err(refused)?,
+            checkout,
+            base,
+        });
         Ok(self.checkouts.len() - 1)
     }
 
@@ -125,7 +141,7 @@ impl Repositories {
         earlier: &EarlierRuns,
     ) -> Result<()> {
         let mut taken_by_repository = HashMap::new();
-        for (checkout, _) in &self.checkouts {
+        for FoundCheckout { checkout, .. } in &self.checkouts {
             let taken: &mut TakenNames = taken_by_repository.entry(&checkout.git_dir).or_default();
             for branch in checkout.branches().map_err(refused)? {
                 taken.insert(&branch, "which exists and is not this run's".to_owned());
@@ -156,7 +172,7 @@ impl Repositories {
                 continue;
             };
             let taken = taken_by_repository
-                .entry(&self.checkouts[place.checkout].0.git_dir)
+                .entry(&self.checkouts[place.checkout].checkout.git_dir)
                 .or_default();
             if !earlier.tasks_with_branch.contains(index)
                 && let Some(obstacle) = taken.obstacle_to(&branch)

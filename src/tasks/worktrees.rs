@@ -3,22 +3,25 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{env, io};
 
-use anyhow::{Context, Result};
-use tempfile::TempDir;
+use anyhow::{Result, bail};
 
 use super::checkpoint::RunRecord;
-use super::git::{Repository, Worktree, WorktreeFolder};
+use super::git::{ProjectFiles, Repository, Worktree, WorktreeFolder};
+use super::placement::{LASTING_TEMP_FOLDER, UnfitFolders, users_state_folder};
 use super::programs::Programs;
-use super::repositories::{Place, Repositories};
+use super::repositories::{FoundCheckout, Place, Repositories};
 use super::task::Task;
 
 pub(super) struct Worktrees {
     programs: Programs,
     /// It is made for the first task that has a worktree.
     folder: Option<WorktreeFolder>,
+    /// An earlier run has left worktrees where a sandbox may now write, and they have to be finished.
+    is_folder_unfit: bool,
     repositories: Vec<Repository>,
+    /// The project files of each repository's checkout.
+    project_files: Vec<Arc<ProjectFiles>>,
     lock: Arc<tokio::sync::Mutex<()>>,
     /// By the position of each task that has a worktree.
     places: BTreeMap<usize, Place>,
@@ -30,6 +33,7 @@ pub(super) struct Site {
     pub(super) folder: WorktreeFolder,
     /// The task's working directory, from the repository's root.
     pub(super) subfolder: PathBuf,
+    pub(super) project_files: Option<Arc<ProjectFiles>>,
 }
 
 impl Site {
@@ -40,6 +44,7 @@ impl Site {
             thread_name,
             &self.subfolder,
             branch,
+            self.project_files.clone(),
         )
     }
 }
@@ -49,7 +54,9 @@ impl Worktrees {
         Self {
             programs,
             folder: None,
+            is_folder_unfit: false,
             repositories: Vec::new(),
+            project_files: Vec::new(),
             lock: Arc::default(),
             places: BTreeMap::new(),
         }
@@ -65,19 +72,31 @@ impl Worktrees {
         record: &mut RunRecord,
         state: Option<&Path>,
     ) -> Result<()> {
+        if let Some(folder) = &self.folder
+            && !self.is_folder_unfit
+            && let Some(unfit) = found.unfit_folders.around(folder.path())
+        {
+            bail!("the run's worktrees are in {unfit:?}, where an added task could write");
+        }
         if found.places.is_empty() {
             return Ok(());
         }
         let folder = match self.folder.clone() {
             Some(folder) => folder,
-            None => create_folder(&found, record, state)
-                .context("cannot make a folder for the worktrees")?,
+            None => create_folder(&found.unfit_folders, record, state)?,
         };
+        self.is_folder_unfit = found.unfit_folders.around(folder.path()).is_some();
         for (index, mut place) in found.places {
             place.checkout += self.repositories.len();
             self.places.insert(first_index + index, place);
         }
-        for (checkout, base) in found.checkouts {
+        for FoundCheckout {
+            checkout,
+            base,
+            project_files,
+        } in found.checkouts
+        {
+            self.project_files.push(Arc::new(project_files));
             // In a repository that is in use, a worktree that is half made is no leftover.
             if self
                 .repositories
@@ -108,6 +127,7 @@ impl Worktrees {
             repository: self.repositories[place.checkout].clone(),
             folder: self.folder.clone()?,
             subfolder: place.subfolder.clone(),
+            project_files: Some(self.project_files[place.checkout].clone()),
         })
     }
 
@@ -142,49 +162,50 @@ impl Worktrees {
     }
 }
 
+/// Takes the first of the usual places that is fit, unless an earlier run has left work in another.
 fn create_folder(
-    found: &Repositories,
+    unfit: &UnfitFolders,
     record: &mut RunRecord,
     state: Option<&Path>,
-) -> io::Result<WorktreeFolder> {
-    let is_new = record.id.is_none();
-    let id = record
-        .id
-        .get_or_insert_with(|| format!("{:08x}", fastrand::u32(..)));
-    if is_new && state.is_some_and(|state| found.contain(state)) {
-        record.worktree_folder = folder_outside_checkout(id);
+) -> Result<WorktreeFolder> {
+    let new_id = || format!("{:08x}", fastrand::u32(..));
+    let id = record.id.get_or_insert_with(new_id).clone();
+    let in_state = state.map(|state| state.join("worktrees"));
+    let recorded = record.worktree_folder.as_ref().map(PathBuf::from);
+    if let Some(earlier) = recorded.or(in_state.clone())
+        && WorktreeFolder::has_worktrees(&earlier)
+    {
+        return Ok(WorktreeFolder::create(&earlier, &id)?);
     }
-    let path = match (&record.worktree_folder, state) {
-        (Some(folder), _) => PathBuf::from(folder),
-        (None, Some(state)) => state.join("worktrees"),
-        (None, None) => TempDir::with_prefix("codex-worktrees-")?.keep(),
-    };
-    WorktreeFolder::create(&path, id)
-}
 
-/// Tools such as Node and Cargo search parent folders, so a check in a worktree inside the user's
-/// checkout could test that checkout's files. A temp folder would not outlast a reboot.
-fn folder_outside_checkout(run_id: &str) -> Option<String> {
-    let create = || {
-        let path = users_state_folder()?.join(format!("codex-supervisor/worktrees-{run_id}"));
-        WorktreeFolder::create(&path, run_id)?;
-        let text = path.into_os_string().into_string();
-        text.map_err(|_| io::Error::other("its name is not UTF-8"))
-    };
-    create()
-        .inspect_err(|cause| {
-            tracing::warn!(
-                "cannot use ~/.local/state ({cause}), so the worktrees are inside your checkout, \
-                 whose files a check may find: put --state outside it"
-            );
-        })
-        .ok()
-}
-
-pub(super) fn users_state_folder() -> io::Result<PathBuf> {
-    match (env::var_os("XDG_STATE_HOME"), env::home_dir()) {
-        (Some(folder), _) if Path::new(&folder).is_absolute() => Ok(folder.into()),
-        (_, Some(home)) if home.is_absolute() => Ok(home.join(".local/state")),
-        _ => Err(io::Error::other("there is no home folder")),
+    let in_users_state = users_state_folder().ok();
+    let places = [
+        in_state.clone(),
+        in_users_state.map(|it| it.join(format!("codex-supervisor/worktrees-{id}"))),
+        Some(Path::new(LASTING_TEMP_FOLDER).join(format!("codex-worktrees-{id}"))),
+    ];
+    let mut obstacles = Vec::new();
+    for place in places.into_iter().flatten() {
+        let is_in_state = Some(&place) == in_state.as_ref();
+        let created = match unfit.around(&place) {
+            Some(folder) => Err(format!(
+                "it is in {folder:?}, which is a checkout or open to agents"
+            )),
+            None if !is_in_state && place.to_str().is_none() => Err("it is not UTF-8".to_owned()),
+            None => WorktreeFolder::create(&place, &id).map_err(|cause| cause.to_string()),
+        };
+        match created {
+            Ok(folder) => {
+                // One in the state folder is not recorded, so that it can move with that.
+                record.worktree_folder = place.to_str().filter(|_| !is_in_state).map(str::to_owned);
+                return Ok(folder);
+            }
+            Err(obstacle) => obstacles.push(format!("{place:?}: {obstacle}")),
+        }
     }
+    bail!(
+        "there is no place for the worktrees: give a --state folder that is outside your checkout, \
+         and in which no agent may write\n{}",
+        obstacles.join("\n")
+    )
 }

@@ -211,3 +211,29 @@ async fn a_refusal_is_a_warning_for_its_own_turn_only() {
     neighbours_turn.steer("say done").await.unwrap();
     assert_eq!(neighbours_turn.await.unwrap().warnings(), []);
 }
+
+#[tokio::test]
+async fn a_turns_commands_end_with_it_under_any_environment_policy() {
+    for policy in [
+        "inherit = 'none'",
+        "include_only = ['PATH']",
+        "exclude = ['CODEX_*']",
+        "filters = {PATH = 'include'}",
+    ] {
+        let rig = Rig::new();
+        let config = format!("[shell_environment_policy]\n{policy}");
+        rig.write_in_home("config.toml", &config);
+        let codex = rig.codex();
+        let _neighbour = stall(&rig, &codex, rig.thread_options());
+
+        let prompt = "run export PATH=/usr/bin:/bin; \
+                      setsid sh -c 'echo $$ >pid; exec sleep 314' >/dev/null 2>&1 & \
+                      until [ -s pid ]; do sleep 0.01; done";
+        let thread = codex.start_thread(rig.thread_options());
+        thread.run(prompt).await.unwrap();
+        let pid = std::fs::read_to_string(rig.work().join("pid")).unwrap();
+        let command = processes::command_line(pid.trim().parse().unwrap());
+        assert_eq!(command, "", "{policy}");
+        codex.shutdown().await;
+    }
+}

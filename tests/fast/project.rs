@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command};
 
 use serde_json::Value;
+use tempfile::TempDir;
 
 use crate::cli::{Ran, in_rig};
 use crate::rig::{BINARY, FAKE, Rig};
@@ -18,15 +19,22 @@ pub(crate) const AGENT: &str =
 pub(crate) struct Project {
     pub(crate) rig: Rig,
     pub(crate) root: PathBuf,
+    /// The worktrees go here. It is not in the temp folder, where a sandbox may write.
+    pub(crate) users_state: TempDir,
 }
 
 impl Project {
-    pub(crate) fn with_tasks(tasks: impl IntoIterator<Item = Value>) -> Self {
+    pub(crate) fn without_repository() -> Self {
         let rig = Rig::new();
-        let project = Self {
+        Self {
             root: rig.path("repository"),
+            users_state: tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap(),
             rig,
-        };
+        }
+    }
+
+    pub(crate) fn with_tasks(tasks: impl IntoIterator<Item = Value>) -> Self {
+        let project = Self::without_repository();
         create_repository(&project.root);
         project.set_tasks(tasks);
         project
@@ -45,7 +53,7 @@ impl Project {
             .args(args)
             .envs(NO_USER_CONFIG);
         command.env("FAKE", FAKE).env("OUTSIDE", self.rig.folder());
-        command.env("XDG_STATE_HOME", self.rig.folder());
+        command.env("XDG_STATE_HOME", self.users_state.path());
         command
     }
 
@@ -101,10 +109,11 @@ impl Project {
             self.sh("find .git -name '*.lock' -o -path '.git/worktrees/*'"),
             ""
         );
-        assert_eq!(
-            self.sh("find .. -name 'worktrees-*' -o -path '*/state/worktrees'"),
-            ""
+        let folders = format!(
+            "find .. {:?} -name 'worktrees-*' -o -path '*/state/worktrees'",
+            self.users_state.path()
         );
+        assert_eq!(self.sh(&folders), "");
         assert_eq!(self.rig.processes(), [0; 0]);
     }
 }

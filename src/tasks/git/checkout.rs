@@ -24,6 +24,7 @@ impl Checkout {
     pub(in crate::tasks) fn containing(directory: &Path) -> Result<Self> {
         let mut git = Git::find(directory)?;
         check_version(&git)?;
+        git = git.without_configured_hooks();
         let place = |flag| {
             let output = git
                 .args(["rev-parse", "--path-format=absolute", flag])
@@ -73,6 +74,20 @@ impl Checkout {
                 self.root
             ))
         })
+    }
+
+    /// All files with one of these names, but for those in an ignored folder.
+    pub(super) fn files_named(&self, names: &[String]) -> Result<Vec<PathBuf>> {
+        let patterns = names.iter().map(|name| format!(":(top,glob)**/{name}"));
+        let flags = ["-z", "--full-name", "--others", "--exclude-standard"];
+        let mut files = Vec::new();
+        for kind in [&["--cached"][..], &["--ignored", "--directory"]] {
+            let git = self.git.args(["ls-files"]).args(flags).args(kind);
+            let output = git.args(["--"]).args(patterns.clone()).run_blocking()?;
+            let paths = fields(&output).filter(|path| !path.ends_with(b"/"));
+            files.extend(paths.map(|path| PathBuf::from(OsStr::from_bytes(path))));
+        }
+        Ok(files)
     }
 
     pub(in crate::tasks) fn branches(&self) -> Result<Vec<String>> {

@@ -9,17 +9,22 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use super::super::programs::{Program, Programs};
-use crate::process::Captured;
-use crate::secrets::shorten;
+use crate::process::{Captured, remove_git_places};
+use crate::secrets::{shorten, without_logins};
 use crate::{Error, ErrorKind, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const MESSAGE_CHARS: usize = 1000;
 
-const CONFIG: [&str; 12] = [
+const CONFIG: [&str; 16] = [
     // These two name programs, often by a path inside the worktree.
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
+    // A hook can also be set in the config. These are the events that our commands can cause.
+    "hook.post-checkout.enabled=false",
+    "hook.post-index-change.enabled=false",
+    "hook.pre-push.enabled=false",
+    "hook.reference-transaction.enabled=false",
     // With any of these, a change could be missed or refused.
     "core.ignoreStat=false",
     "core.safecrlf=false",
@@ -35,18 +40,9 @@ const CONFIG: [&str; 12] = [
     "reftable.lockTimeout=5000",
 ];
 
-/// Under a hook or an alias, these point at the user's checkout.
-const INHERITED_PLACES: [&str; 6] = [
-    "GIT_COMMON_DIR",
-    "GIT_DIR",
-    "GIT_INDEX_FILE",
-    "GIT_NAMESPACE",
-    "GIT_PREFIX",
-    "GIT_WORK_TREE",
-];
-
 /// Any driver that an attribute can pick has to be in the config, under a key that matches this.
 const DRIVER_KEYS: &str = r"^(filter\..+\.(clean|smudge|process|required)|merge\..+\.driver)$";
+const HOOK_KEYS: &str = r"^hook\..+\.(command|event)$";
 const BLANK_VARIABLE: &str = "CODEX_SUPERVISOR_BLANK";
 const FALSE_VARIABLE: &str = "CODEX_SUPERVISOR_FALSE";
 
@@ -112,31 +108,41 @@ impl Git {
         self
     }
 
-    /// Turns off every filter, and makes every merge driver report a conflict.
+    /// Turns off every filter and hook, and makes every merge driver report a conflict.
     pub(super) async fn without_drivers(&self, programs: &Programs) -> Result<Self> {
-        let list = self.args([
-            "config",
-            "--null",
-            "--name-only",
-            "--get-regexp",
-            DRIVER_KEYS,
-        ]);
+        let list = self.list_config_keys(&format!("{DRIVER_KEYS}|{HOOK_KEYS}"));
         let keys = list.try_run(programs).await?.unwrap_or_default();
+        Ok(self.without(&keys))
+    }
+
+    /// The first versions of Git with hooks in the config can turn one off only by its name. It blocks.
+    pub(super) fn without_configured_hooks(&self) -> Self {
+        let keys = self.list_config_keys(HOOK_KEYS).run_blocking();
+        self.without(&keys.unwrap_or_default())
+    }
+
+    fn list_config_keys(&self, pattern: &str) -> Self {
+        self.args(["config", "--null", "--name-only", "--get-regexp", pattern])
+    }
+
+    /// `keys` are those of filters, merge drivers and hooks.
+    fn without(&self, keys: &[u8]) -> Self {
         let mut git = self.clone();
-        for key in fields(&keys) {
-            // Unlike `-c`, this flag takes a key with `=` in it.
-            let mut flag = OsString::from("--config-env=");
-            flag.push(OsStr::from_bytes(key));
-            flag.push("=");
-            flag.push(if key.starts_with(b"merge.") {
-                FALSE_VARIABLE
+        for key in fields(keys) {
+            let (key, variable) = if key.starts_with(b"hook.") {
+                let name_end = key.iter().rposition(|&byte| byte == b'.').unwrap_or(0);
+                ([&key[..name_end], b".enabled"].concat(), FALSE_VARIABLE)
+            } else if key.starts_with(b"merge.") {
+                (key.to_vec(), FALSE_VARIABLE)
             } else {
-                BLANK_VARIABLE
-            });
-            git.flags.push(flag);
-            git.skips_filters |= key.starts_with(b"filter.");
+                git.skips_filters = true;
+                (key.to_vec(), BLANK_VARIABLE)
+            };
+            // Unlike `-c`, this flag takes a key with `=` in it.
+            let flag = [b"--config-env=", &key[..], b"=", variable.as_bytes()].concat();
+            git.flags.push(OsStr::from_bytes(&flag).to_owned());
         }
-        Ok(git)
+        git
     }
 
     pub(super) fn args(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
@@ -197,6 +203,7 @@ impl Git {
         let cause = match captured.status {
             Some(status) if status.success() => return Ok(captured.stdout),
             Some(status) if captured.stderr.is_empty() => status.to_string(),
+            // Git hides the password in a URL that it quotes, but not a token that stands for a name.
             Some(_) => shorten(&without_logins(&text_of(&captured.stderr)), MESSAGE_CHARS),
             None => format!(
                 "it did not end within {}",
@@ -217,27 +224,12 @@ impl Git {
             command.args(["-c", entry]);
         }
         command.args(&self.flags).args(&self.arguments);
-        for name in INHERITED_PLACES {
-            command.env_remove(name);
-        }
+        remove_git_places(&mut command);
         command.env(BLANK_VARIABLE, "").env(FALSE_VARIABLE, "false");
         command.env("GIT_TERMINAL_PROMPT", "0");
         command.envs(self.env.iter().cloned());
         command
     }
-}
-
-/// Git hides the password in a URL that it quotes, but not a token that stands for the user's name.
-fn without_logins(message: &str) -> String {
-    let mut parts = message.split("://");
-    let mut text = parts.next().unwrap_or_default().to_owned();
-    for part in parts {
-        let authority = part.split(['/', ' ', '\n']).next().unwrap_or_default();
-        let host_start = authority.rfind('@').map_or(0, |at| at + 1);
-        text += "://";
-        text += &part[host_start..];
-    }
-    text
 }
 
 /// The parts of an output that has a NUL after each.
@@ -258,14 +250,4 @@ pub(super) fn git_error(message: impl Into<String>) -> Error {
 
 pub(super) fn io_error(action: &str, path: &Path, cause: &std::io::Error) -> Error {
     git_error(format!("{action} {path:?}: {cause}"))
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_quoted_url_loses_its_login_and_nothing_else() {
-        let message = "no Password for 'http://t0ken@host': see https://a/b@c or me@host";
-        let expected = "no Password for 'http://host': see https://a/b@c or me@host";
-        assert_eq!(super::without_logins(message), expected);
-    }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder};
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
@@ -32,12 +32,26 @@ pub(super) struct Folders {
 impl WorktreeFolder {
     pub(in crate::tasks) fn create(path: &Path, run_id: &str) -> io::Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+        // In a folder that is open to all, another user may have made it first.
+        if fs::metadata(path)?.uid() != rustix::process::geteuid().as_raw() {
+            return Err(io::Error::other("it belongs to another user"));
+        }
         // It may be inside a checkout.
         fs::write(path.join(".gitignore"), "*\n")?;
         Ok(Self {
             path: path.canonicalize()?,
             prefix: format!("codex-{run_id}-"),
         })
+    }
+
+    pub(in crate::tasks) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Whether an earlier run has left a worktree in that folder.
+    pub(in crate::tasks) fn has_worktrees(path: &Path) -> bool {
+        let mut entries = fs::read_dir(path).into_iter().flatten().flatten();
+        entries.any(|entry| entry.file_name() != ".gitignore")
     }
 
     pub(super) fn folders_for(&self, thread_name: &str, git_dir: &Path) -> Folders {

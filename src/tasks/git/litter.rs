@@ -41,17 +41,25 @@ pub(super) struct Work {
 impl Litter {
     pub(super) fn after_setup(root: &Path, entries: &[Entry]) -> Self {
         let mut litter = Self::default();
+        litter.add(root, entries);
+        litter
+    }
+
+    /// Takes all of these for litter, as no agent has been in the worktree yet.
+    pub(super) fn add(&mut self, root: &Path, entries: &[Entry]) {
         for entry in entries {
             if matches!(entry.kind, Kind::Ignored | Kind::Repository) {
-                litter.ignored.insert(key(&entry.path));
+                self.ignored.insert(key(&entry.path));
             } else {
-                litter
-                    .files
+                self.files
                     .insert(key(&entry.path), fingerprint(root, entry));
             }
         }
-        litter.note_empty_folders(root, entries);
-        litter
+        self.note_empty_folders(root, entries);
+    }
+
+    pub(super) fn has(&self, path: &Path) -> bool {
+        self.files.contains_key(&key(path)) || self.is_under_ignored(path)
     }
 
     fn note_empty_folders(&mut self, root: &Path, entries: &[Entry]) {
@@ -65,10 +73,9 @@ impl Litter {
         let mut work = Work::default();
         if entries
             .iter()
-            .any(|entry| entry.is_changed_ignore_file() && !self.is_from_setup(entry))
+            .any(|entry| entry.is_changed_ignore_file() && !self.has(&entry.path))
         {
-            let is_hidden =
-                |entry: &&Entry| entry.kind == Kind::Ignored && !self.is_from_setup(entry);
+            let is_hidden = |entry: &&Entry| entry.kind == Kind::Ignored && !self.has(&entry.path);
             let hidden = entries.iter().filter(is_hidden);
             work.hidden = hidden.map(|entry| entry.path.clone()).collect();
         }
@@ -133,7 +140,7 @@ impl Litter {
     /// The tracked files that differ from the commit, other than those that the set-up has changed.
     pub(super) fn changed_files(&self, entries: Vec<Entry>) -> Vec<PathBuf> {
         let is_changed = |entry: &Entry| {
-            matches!(entry.kind, Kind::Modified | Kind::Deleted) && !self.is_from_setup(entry)
+            matches!(entry.kind, Kind::Modified | Kind::Deleted) && !self.has(&entry.path)
         };
         entries
             .into_iter()
@@ -142,19 +149,15 @@ impl Litter {
             .collect()
     }
 
-    fn is_from_setup(&self, entry: &Entry) -> bool {
-        self.files.contains_key(&key(&entry.path)) || self.is_under_ignored(entry)
-    }
-
-    fn is_under_ignored(&self, entry: &Entry) -> bool {
-        let mut paths = entry.path.ancestors();
+    fn is_under_ignored(&self, path: &Path) -> bool {
+        let mut paths = path.ancestors();
         paths.any(|path| self.ignored.contains(&key(path)))
     }
 
     fn ignores(&self, entry: &Entry) -> bool {
         match entry.kind {
             Kind::Ignored => true,
-            Kind::Untracked | Kind::Repository => self.is_under_ignored(entry),
+            Kind::Untracked | Kind::Repository => self.is_under_ignored(&entry.path),
             Kind::Modified | Kind::Deleted => false,
         }
     }

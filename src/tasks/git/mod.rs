@@ -2,11 +2,13 @@
 
 mod checkout;
 mod command;
+mod copies;
 mod folder;
 mod litter;
 #[cfg(feature = "cluster")]
 mod objects;
 mod patches;
+mod project_files;
 #[cfg(feature = "cluster")]
 mod remote;
 mod repository;
@@ -16,6 +18,7 @@ mod worktree;
 pub(super) use checkout::{Checkout, diff, tracked_paths};
 pub(super) use folder::WorktreeFolder;
 pub(super) use patches::{Patch, read_patches};
+pub(super) use project_files::ProjectFiles;
 pub(super) use repository::{Repository, Source, changed_by_another};
 pub(super) use worktree::Worktree;
 #[cfg(feature = "cluster")]

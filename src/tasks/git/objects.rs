@@ -71,7 +71,7 @@ impl Repository {
         programs: Programs,
     ) -> Result<Self> {
         fs::create_dir_all(path).map_err(|cause| io_error("cannot make", path, &cause))?;
-        let plain_git = Git::find(path)?;
+        let plain_git = Git::find(path)?.without_configured_hooks();
         let git = plain_git.in_git_dir(path);
         let init = git.args(["init", "--bare", "--template=", "--object-format"]);
         init.args([base.map_or("sha1", ObjectId::format)])

@@ -1,16 +1,22 @@
 //! The worktree of one task, or of one of its candidates.
 
+mod overlay;
+
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fs, io};
 
+use super::super::checkpoint::Change;
 use super::super::programs::Programs;
 use super::command::{Git, git_error, io_error, text_of};
 use super::folder::{Folders, WorktreeFolder};
 use super::litter::{Litter, Work, remove_all};
+use super::project_files::ProjectFiles;
 use super::repository::{Repository, full_name};
 use super::status::{Entry, status};
 use crate::Result;
+use crate::options::CopyOfCheckout;
 
 /// Another run on the same repository may be adding or removing a worktree just then.
 const ADD_ATTEMPTS: usize = 3;
@@ -32,6 +38,8 @@ pub(in crate::tasks) struct Worktree {
     pub(in crate::tasks) directory: PathBuf,
     /// A candidate has none.
     branch: Option<String>,
+    /// A worker has no checkout of the user's to take them from.
+    project_files: Option<Arc<ProjectFiles>>,
     git: Git,
 }
 
@@ -43,6 +51,7 @@ impl Worktree {
         thread_name: &str,
         subfolder: &Path,
         branch: Option<String>,
+        project_files: Option<Arc<ProjectFiles>>,
     ) -> Self {
         let folders = folder.folders_for(thread_name, &repository.git_dir);
         Self {
@@ -53,11 +62,27 @@ impl Worktree {
             repository,
             folders,
             branch,
+            project_files,
         }
     }
 
     pub(in crate::tasks) fn path(&self) -> &Path {
         &self.folders.files
+    }
+
+    fn subfolder(&self) -> &Path {
+        let subfolder = self.directory.strip_prefix(self.path());
+        subfolder.unwrap_or(&self.directory)
+    }
+
+    /// What the CLI needs to know to trust it as it does the user's checkout.
+    pub(in crate::tasks) fn as_copy_of_checkout(&self) -> Option<CopyOfCheckout> {
+        let checkout = self.project_files.as_ref()?.checkout.clone();
+        Some(CopyOfCheckout {
+            is_first_checkout: self.repository.git_dir == checkout.join(".git"),
+            checkout,
+            copy: self.path().to_owned(),
+        })
     }
 
     pub(in crate::tasks) fn is_whole(&self) -> bool {
@@ -71,10 +96,7 @@ impl Worktree {
         {
             return Ok(());
         }
-        let subfolder = self
-            .directory
-            .strip_prefix(self.path())
-            .unwrap_or(&self.directory);
+        let subfolder = self.subfolder();
         Err(git_error(format!(
             "the working directory {subfolder:?} is not a folder of the worktree, which has only what is committed"
         )))
@@ -111,14 +133,16 @@ impl Worktree {
     }
 
     /// Makes it whole, if no set-up has run in it.
-    pub(in crate::tasks) async fn finish(&self) -> Result<()> {
+    pub(in crate::tasks) async fn finish(&self, change: &Change) -> Result<()> {
         let note = |folders: &Folders| Ok(Litter::after_setup(&folders.files, &[]));
         let litter = self.with_folders("cannot read", note).await?;
+        let litter = self.copy_project_files(litter, change).await?;
         self.finish_with(litter).await
     }
 
-    /// Notes what the set-up has made on the base, and only then brings in the files of `tip`.
-    pub(in crate::tasks) async fn finish_after_setup(&self, base: &str, tip: &str) -> Result<()> {
+    /// Notes what the set-up has made on the base, and only then brings in the tasks' work.
+    pub(in crate::tasks) async fn finish_after_setup(&self, change: &Change) -> Result<()> {
+        let (base, tip) = (change.base.as_str(), change.commit.as_str());
         let git = self.git.without_drivers(self.programs()).await?;
         let entries = status(&git, base, self.programs()).await?;
         let note = move |folders: &Folders| Ok(Litter::after_setup(&folders.files, &entries));
@@ -129,6 +153,7 @@ impl Worktree {
         git.args(["update-ref", "--no-deref", "HEAD", tip])
             .run(self.programs())
             .await?;
+        let litter = self.copy_project_files(litter, change).await?;
         self.finish_with(litter).await
     }
 
@@ -146,7 +171,9 @@ impl Worktree {
     /// Commits the agent's work on top of `parent`.
     pub(in crate::tasks) async fn commit(&self, parent: &str, message: &str) -> Result<Commit> {
         let git = self.git.without_drivers(self.programs()).await?;
-        let work = self.find_work(&git, parent).await?;
+        self.separate_edits_from_copies(&git, parent).await?;
+        let mut work = self.find_work(&git, parent).await?;
+        work.written = self.without_copies(work.written).await?;
         let mut commit = parent.to_owned();
         if !work.removed.is_empty() || !work.written.is_empty() {
             self.run_on_paths(git.args(["update-index", "--force-remove"]), &work.removed)
@@ -229,7 +256,7 @@ impl Worktree {
             self.clear(&git, status(&git, commit, self.programs()).await?)
                 .await?;
         }
-        Ok(())
+        self.put_copies_back().await
     }
 
     async fn clear(&self, git: &Git, entries: Vec<Entry>) -> Result<()> {
