@@ -100,6 +100,8 @@ pub enum FailureReason {
     SandboxUnavailable,
     /// The app-server that ran the turn died, or stopped answering.
     ServerLost,
+    /// Every edit of a task was refused, and no sandbox was named. Only a task's result has this.
+    EditsRefused,
 }
 
 /// Who cancelled a turn. If several did, it is the first.
@@ -119,7 +121,7 @@ pub enum CancelledBy {
 
 /// Why a turn was refused or did not succeed. Cheap to clone.
 ///
-/// Its message is complete: it names the cause, and API keys are blanked out of it.
+/// Its message is complete: it names the cause, and the secrets that the host knows are blanked out of it.
 #[derive(Clone, thiserror::Error)]
 #[error("{}", .0.message)]
 pub struct Error(Arc<Details>);
@@ -139,6 +141,7 @@ pub(crate) struct Details {
     pub(crate) retry_after: Option<Duration>,
     pub(crate) is_at_start_up: bool,
     pub(crate) model_answered: bool,
+    pub(crate) others_were_answered: bool,
 }
 
 impl Error {
@@ -157,6 +160,7 @@ impl Error {
             retry_after: None,
             is_at_start_up: false,
             model_answered: false,
+            others_were_answered: false,
         }))
     }
 
@@ -207,6 +211,12 @@ impl Error {
         self.0.model_answered
     }
 
+    /// Whether the model answered other turns while this one got nothing.
+    #[cfg(feature = "tasks")]
+    pub(crate) fn others_were_answered(&self) -> bool {
+        self.0.others_were_answered
+    }
+
     pub(crate) fn ephemeral_thread_is_used() -> Self {
         Self::invalid_input("an ephemeral thread cannot be resumed, so it takes only one turn")
     }
@@ -234,6 +244,12 @@ impl Error {
 
     pub(crate) fn with_shortage(mut self, shortage: Option<Shortage>) -> Self {
         self.details_mut().shortage = shortage;
+        self
+    }
+
+    #[cfg(feature = "app-server")]
+    pub(crate) fn redacted(mut self, secrets: &crate::secrets::Secrets) -> Self {
+        secrets.redact(&mut self.details_mut().message);
         self
     }
 

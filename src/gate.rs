@@ -2,6 +2,7 @@
 //! find out whether it is back.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -16,6 +17,8 @@ pub(crate) struct Gate {
     /// Turns get it in order, so a turn that fails for a reason of its own is not always the probe.
     probe_lock: Arc<tokio::sync::Mutex<()>>,
     outage_ended: Notify,
+    /// How often the model has answered one of the turns.
+    answers: AtomicU64,
 }
 
 /// A rate limit holds back all starts.
@@ -33,6 +36,9 @@ impl Hold {
 }
 
 struct Outage {
+    since: Instant,
+    /// Under a rate limit some requests are still answered, so only a probe's answer ends it.
+    is_rate_limit: bool,
     /// How many times the service has been tried in vain. Turns that fail together count as one.
     failures: u32,
     last_failure: Instant,
@@ -117,11 +123,36 @@ impl Gate {
         self.outage.lock().as_ref().map(Outage::pause_left)
     }
 
+    pub(crate) fn answers(&self) -> u64 {
+        self.answers.load(Ordering::Relaxed)
+    }
+
+    /// A service that answers any turn is not down.
+    pub(crate) fn report_answer(&self) {
+        self.answers.fetch_add(1, Ordering::Relaxed);
+        let ended = self.outage.lock().take_if(|it| !it.is_rate_limit);
+        if ended.is_some() {
+            self.outage_ended.notify_waiters();
+        }
+    }
+
+    /// How long the outage has lasted. One that no turn has waited out for `patience` may be long over,
+    /// so it begins anew.
+    pub(crate) fn outage_age(&self, patience: Duration) -> Option<Duration> {
+        let mut outage = self.outage.lock();
+        let outage = outage.as_mut()?;
+        if outage.last_failure.elapsed() > patience {
+            outage.since = Instant::now();
+        }
+        Some(outage.since.elapsed())
+    }
+
     /// Begins or extends an outage. `pause_after` gives the wait after that many failures. Returns
     /// whether the outage is new.
     pub(crate) fn report_failure(
         &self,
         was_probe: bool,
+        is_rate_limit: bool,
         pause_after: impl FnOnce(u32) -> Duration,
     ) -> bool {
         let mut outage = self.outage.lock();
@@ -132,6 +163,8 @@ impl Gate {
             Some(outage) => outage.failures.saturating_add(was_probe.into()),
         };
         *outage = Some(Outage {
+            since: outage.as_ref().map_or_else(Instant::now, |it| it.since),
+            is_rate_limit,
             failures,
             last_failure: Instant::now(),
             pause: pause_after(failures).max(left),

@@ -51,7 +51,7 @@ impl RetryPolicy {
     /// Waits out a rate limit or an outage of up to this long, together with all other turns of its
     /// [`Group`](crate::Group), or else those in none. Meanwhile none starts, but for one at a time that tries the
     /// service, and such failures do not count toward the attempts. The turn's `timeout` still
-    /// runs.
+    /// runs. If other turns are answered while this one's requests fail, that is no outage.
     ///
     /// A "try again in" from the service is then obeyed up to this limit, and otherwise up to
     /// [`max_backoff`](Self::max_backoff).
@@ -92,7 +92,6 @@ impl RetryPolicy {
         is_outage && self.outage_limit.is_some_and(|limit| failing_for < limit)
     }
 
-    #[cfg(feature = "tasks")]
     pub(crate) fn waits_out_outages(&self) -> bool {
         self.outage_limit.is_some()
     }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::journal::{Failure, TurnRecord};
+use crate::transport::is_about_connection;
 use crate::{Error, ErrorKind, FailureReason};
 
 /// A bad request with one of these in it, in lower case, would be refused on a new thread too.
@@ -40,27 +41,32 @@ pub(super) struct Circumstances<'a> {
     pub(super) has_own_settings: bool,
     pub(super) waited_out_outages: bool,
     /// The task's error in an earlier run, if that run left it to be taken up again.
-    pub(super) earlier_message: Option<&'a str>,
+    pub(super) earlier_failure: Option<&'a Failure>,
 }
 
 pub(super) fn shared_fault(error: &Error, task: &Circumstances<'_>) -> Option<SharedFault> {
-    use ErrorKind::{Exit, Protocol, SchemaFile, Spawn, Stalled, TurnFailed};
+    use ErrorKind::{Exit, Protocol, SchemaFile, Spawn, Stalled, TimedOut, TurnFailed};
     use FailureReason::{
-        RateLimited, SandboxUnavailable, ThreadLocked, Unauthorized, Unavailable, UsageLimit,
+        EditsRefused, RateLimited, SandboxUnavailable, ThreadLocked, Unauthorized, Unavailable,
+        UsageLimit,
     };
 
-    let signature = signature_of(&error.to_string());
+    let message = error.to_string();
+    let signature = signature_of_fault(&message, error.reason());
     let is_as_before = task
-        .earlier_message
-        .is_some_and(|earlier| signature_of(earlier) == signature);
+        .earlier_failure
+        .is_some_and(|earlier| signature_of_fault(&earlier.message, earlier.reason) == signature);
     let may_repeat = match (error.kind(), error.reason()) {
         // The account may be in order, and only lack the right or the quota for this task's model.
         (TurnFailed | Exit, Some(UsageLimit | Unauthorized)) if task.has_own_settings => true,
         // A firewall may refuse this one prompt. If it is the login, the next task will show that.
         (TurnFailed | Exit, Some(Unauthorized)) if is_as_before => true,
         (TurnFailed | Exit, Some(UsageLimit | Unauthorized)) => return Some(SharedFault::Account),
-        (TurnFailed | Spawn, Some(SandboxUnavailable)) => true,
-        (TurnFailed | Stalled, Some(RateLimited | Unavailable)) => task.waited_out_outages,
+        (TurnFailed | Spawn, Some(SandboxUnavailable | EditsRefused)) => true,
+        (_, Some(Unavailable)) if error.others_were_answered() => false,
+        (TurnFailed | Stalled | TimedOut, Some(RateLimited | Unavailable)) => {
+            task.waited_out_outages || is_about_connection(&message)
+        }
         (_, Some(ThreadLocked)) => false,
         (Spawn | SchemaFile | Exit | Protocol, _) => error.is_at_start_up(),
         _ => false,
@@ -69,6 +75,14 @@ pub(super) fn shared_fault(error: &Error, task: &Circumstances<'_>) -> Option<Sh
         signature,
         is_as_before,
     })
+}
+
+/// The words for an outage depend on which clock or limit was reached first.
+fn signature_of_fault(message: &str, reason: Option<FailureReason>) -> String {
+    match reason {
+        Some(FailureReason::Unavailable) => "unavailable".to_owned(),
+        _ => signature_of(message),
+    }
 }
 
 /// A message without its times, ids and temp paths, which all have digits in them.

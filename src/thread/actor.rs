@@ -146,6 +146,9 @@ impl Publisher {
         {
             probe.succeeded();
         }
+        if batch.events.iter().any(Event::comes_from_model) {
+            self.turn.group.gate.report_answer();
+        }
         if self.turn.options.keep_items {
             self.item_bytes += batch.bytes;
         }

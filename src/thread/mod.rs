@@ -2,6 +2,7 @@
 
 mod actor;
 mod client;
+mod failures;
 mod group;
 mod handle;
 mod runner;

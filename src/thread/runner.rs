@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use actix::Recipient;
 
 use super::client::AcceptedTurn;
+use super::failures::Failures;
 use super::shared::ThreadShared;
 use crate::error::{Error, FailureReason, Result};
 use crate::input::Input;
@@ -35,11 +36,8 @@ pub(super) struct TurnRunner {
     thread_actor: Recipient<Broadcast>,
     turn: Arc<AcceptedTurn>,
     attempts: u32,
-    /// These do not count toward the policy's limit.
-    attempts_in_outages: u32,
     attempt_began: Instant,
-    /// When the first attempt failed, put forward by the time that the model has worked since.
-    failing_since: Option<Instant>,
+    failures: Failures,
     inferred_shortages: u8,
     /// The thread is new with this turn, and is no fork.
     created_thread: bool,
@@ -67,9 +65,8 @@ impl TurnRunner {
             thread_actor,
             turn,
             attempts: 0,
-            attempts_in_outages: 0,
             attempt_began: Instant::now(),
-            failing_since: None,
+            failures: Failures::default(),
             inferred_shortages: 0,
             timeout: None,
             prompt_arrived: false,
@@ -157,6 +154,7 @@ impl TurnRunner {
             account.check().map_err(StopReason::OverBudget)?;
             let length = self.turn.options.timeout;
             self.timeout = length.map(|length| Timeout::new(Instant::now(), length));
+            self.failures.begin(self.turn.group.gate.answers());
         }
         #[cfg(feature = "metrics")]
         self.turn.shared.record_start();
@@ -280,7 +278,9 @@ impl TurnRunner {
             self.usage_is_mixed = report.end.cost.follows_unknown;
         }
         self.thread.attempt_ended(&report.end);
-        self.usage += report.end.cost.usage.unwrap_or_default();
+        self.usage += report.end.cost.spend().usage;
+        self.transcript.has_untold_usage |= report.end.cost.has_untold_usage;
+        self.transcript.edits.add(report.end.edits);
         turn.group.account.add(report.end.cost.uncharged());
         #[cfg(feature = "metrics")]
         crate::metrics::attempt_ended(report.end.cost.spend());
@@ -304,37 +304,44 @@ impl TurnRunner {
         was_probe: bool,
     ) -> Option<Duration> {
         let turn = self.turn.clone();
+        let gate = &turn.group.gate;
+        let time_at_work = report
+            .end
+            .prompt_arrived
+            .then(|| self.attempt_began.elapsed());
+        self.failures
+            .add(time_at_work, gate.answers(), Instant::now());
+
         let policy = turn.options.retry.as_ref()?;
         let backoff = policy.wait_after(error, self.attempts);
         // A turn that completed has done its work, whatever went wrong afterwards.
         let may_retry = report.end.completed.is_none();
 
-        // An attempt in which the model answered is time at work, not time in an outage.
-        if let Some(since) = &mut self.failing_since
-            && report.end.prompt_arrived
-        {
-            *since += self.attempt_began.elapsed();
-        }
-        let failing_since = *self.failing_since.get_or_insert_with(Instant::now);
-        if may_retry && policy.waits_out(error, failing_since.elapsed()) {
+        let outage_age = gate.outage_age(policy.outage_limit.unwrap_or_default());
+        let time_lost = self
+            .failures
+            .time_in_outage(error, outage_age, Instant::now());
+        if may_retry && time_lost.is_some_and(|time| policy.waits_out(error, time)) {
             self.wait_out_outage(error, policy, was_probe);
             return Some(backoff);
         }
 
         // The group's other turns are held back even if this one gives up.
         if error.reason() == Some(FailureReason::RateLimited) {
-            turn.group.gate.hold_for(backoff);
+            gate.hold_for(backoff);
         }
-        if may_retry && policy.allows(error, self.attempts - self.attempts_in_outages) {
+        if may_retry && policy.allows(error, self.attempts - self.failures.waited_out) {
             return Some(backoff);
         }
         None
     }
 
     fn wait_out_outage(&mut self, error: &Error, policy: &RetryPolicy, was_probe: bool) {
-        self.attempts_in_outages += 1;
+        self.failures.waited_out += 1;
         let gate = &self.turn.group.gate;
-        let is_new = gate.report_failure(was_probe, |failures| policy.wait_after(error, failures));
+        let is_rate_limit = error.reason() == Some(FailureReason::RateLimited);
+        let pause_after = |failures| policy.wait_after(error, failures);
+        let is_new = gate.report_failure(was_probe, is_rate_limit, pause_after);
         if is_new {
             let turns = match &self.turn.group.name {
                 Some(name) => format!("the turns of the group {name:?}"),
@@ -409,6 +416,7 @@ impl TurnRunner {
         let details = error.details_mut();
         details.partial_items = self.transcript.items;
         details.attempts = self.attempts;
+        details.others_were_answered = self.failures.others_were_answered;
         error
     }
 }

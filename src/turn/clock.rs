@@ -14,6 +14,9 @@ const PARALLEL_CALLS_WITHIN: Duration = Duration::from_millis(200);
 const MIN_CATCH_UP: Duration = Duration::from_millis(10);
 const MAX_CATCH_UP: Duration = Duration::from_secs(1);
 
+/// The CLI reconnects to an absent server for ever, so a turn is given up after this long.
+pub(super) const RECONNECT_LIMIT: Duration = Duration::from_secs(20 * 60);
+
 /// Sleeps until the deadline, and then for as long again as it overslept.
 ///
 /// A host that was suspended wakes to timers that are long overdue, and to output that has waited
@@ -59,6 +62,33 @@ impl Timeout {
 
     pub(super) fn postpone(&mut self, by: Duration) {
         self.since += by;
+    }
+}
+
+/// Measures how long the CLI has done nothing but reconnect.
+///
+/// It needs no timer, as the CLI keeps saying so. Silence after a notice may be the model at work.
+#[derive(Default)]
+pub(super) struct ReconnectClock {
+    first_notice: Option<Instant>,
+    last_notice: Option<Instant>,
+}
+
+impl ReconnectClock {
+    pub(super) fn observe(&mut self, event: &Event, now: Instant) {
+        match event.notice() {
+            Some(notice) if notice.starts_with("Reconnecting") => {
+                self.first_notice.get_or_insert(now);
+                self.last_notice = Some(now);
+            }
+            Some(_) => {}
+            None => self.first_notice = None,
+        }
+    }
+
+    pub(super) fn is_over(&self) -> bool {
+        let notices = self.first_notice.zip(self.last_notice);
+        notices.is_some_and(|(first, last)| last - first >= RECONNECT_LIMIT)
     }
 }
 

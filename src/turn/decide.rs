@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::budget::Overrun;
-use crate::error::{CancelledBy, Error, ErrorKind, Result};
+use crate::error::{CancelledBy, Error, ErrorKind, FailureReason, Result};
 use crate::outcome::Transcript;
 use crate::protocol::Usage;
 use crate::transport::{AttemptEnd, Cost, Notice};
@@ -100,6 +100,7 @@ pub(crate) enum StopReason {
     CallbackPanicked,
     TimedOut(Duration),
     Stalled(Duration),
+    OnlyReconnected(Duration),
     OverBudget(Overrun),
     /// The transport cannot go on, as after a line that is not an event.
     TransportFault(Error),
@@ -133,6 +134,12 @@ impl StopReason {
             Self::Stalled(limit) => {
                 let message = format!("the turn made no progress for {limit:?}");
                 clock_error(ErrorKind::Stalled, message, last_notice)
+            }
+            Self::OnlyReconnected(limit) => {
+                let minutes = limit.as_secs() / 60;
+                let message = format!("codex could not reach the service for {minutes} minutes");
+                clock_error(ErrorKind::TurnFailed, message, last_notice)
+                    .with_reason(Some(FailureReason::Unavailable))
             }
             Self::OverBudget(overrun) => overrun.to_error(),
             Self::TransportFault(error) => error.clone(),

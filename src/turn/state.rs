@@ -5,7 +5,7 @@
 use std::mem;
 use std::time::Instant;
 
-use super::clock::{Limits, StallClock, Timeout};
+use super::clock::{Limits, RECONNECT_LIMIT, ReconnectClock, StallClock, Timeout};
 use super::decide::{AttemptReport, StopReason};
 use crate::outcome::Transcript;
 use crate::protocol::Event;
@@ -45,6 +45,7 @@ pub(crate) struct AttemptState {
     keep_items: bool,
     phase: Phase,
     stall_clock: Option<StallClock>,
+    reconnect_clock: ReconnectClock,
     paused_since: Option<Instant>,
     stop: Option<StopReason>,
     stopped_lingering: bool,
@@ -61,6 +62,7 @@ impl AttemptState {
             stall_clock: limits
                 .stall_timeout
                 .map(|length| StallClock::new(length, now)),
+            reconnect_clock: ReconnectClock::default(),
             paused_since: None,
             stop: None,
             stopped_lingering: false,
@@ -80,6 +82,7 @@ impl AttemptState {
             if let Some(clock) = &mut self.stall_clock {
                 clock.observe(event, now);
             }
+            self.reconnect_clock.observe(event, now);
             let ends_the_turn = matches!(
                 event,
                 Event::TurnCompleted { .. } | Event::TurnFailed { .. }
@@ -95,6 +98,9 @@ impl AttemptState {
         self.transcript.add_warnings(&batch.warnings);
         match &batch.fault {
             Some(error) => self.stop(StopReason::TransportFault(error.clone()), now),
+            None if self.reconnect_clock.is_over() => {
+                self.stop(StopReason::OnlyReconnected(RECONNECT_LIMIT), now)
+            }
             None => Action::Nothing,
         }
     }

@@ -123,3 +123,37 @@ fn a_run_waits_out_an_outage_unless_it_is_given_a_number_of_retries() {
     cli(&rig, "run tasks.jsonl")
         .exits(0, "warning: all turns wait until the service answers again");
 }
+
+#[test]
+fn one_turns_failures_are_no_outage_while_others_are_answered() {
+    let rig = Rig::new();
+    // The test would not end if the other turn had to wait out this pause.
+    let pause = 100 * PATIENCE;
+    let policy = policy(pause).initial_backoff(pause).max_backoff(pause);
+    let script = started().wait_for(rig.path("answered")).fail(OVERLOADED);
+    let failing = start_with(
+        &rig.thread,
+        script.to_prompt(),
+        TurnOptions::new().retry(policy),
+    );
+    wait_until("it has begun", || rig.prompts().len() == 1);
+    run(&rig.another_thread(), "answered").unwrap();
+    rig.open("answered");
+
+    assert_error(failing.wait_blocking(), ErrorKind::TurnFailed, "capacity");
+    run(&rig.another_thread(), "not held back").unwrap();
+}
+
+#[test]
+fn an_absent_server_halts_a_list() {
+    let notice = json!({"type": "error", "message": "Reconnecting... waiting for network"});
+    let prompt = started()
+        .stdout(format!("{notice}\n"), 1)
+        .hang()
+        .to_prompt();
+    let tasks = (0..8).map(|number| json!({"name": format!("t{number}"), "prompt": prompt}));
+    let rig = with_tasks(tasks);
+    let ran = cli(&rig, "run tasks.jsonl -j 1 --timeout 1s").exits(4, "waiting for network");
+    assert_eq!(ran.column("error-reason")[..3], ["unavailable"; 3]);
+    assert_eq!(rig.calls().len(), 3);
+}

@@ -17,7 +17,7 @@ use crate::error::FailureReason::{
 };
 
 /// The first match wins, so what must never be retried comes first.
-const REASONS: [(FailureReason, &[&str]); 10] = [
+const REASONS: [(FailureReason, &[&str]); 11] = [
     (Refused, phrases::REFUSED),
     (ContextWindow, phrases::CONTEXT_WINDOW),
     (UsageLimit, phrases::USAGE_LIMIT),
@@ -27,6 +27,7 @@ const REASONS: [(FailureReason, &[&str]); 10] = [
     (BadRequest, phrases::BAD_REQUEST),
     (RateLimited, phrases::RATE_LIMITED),
     (Unavailable, phrases::UNAVAILABLE),
+    (Unavailable, phrases::UNREACHABLE),
     (ThreadLocked, phrases::THREAD_LOCKED),
 ];
 
@@ -62,6 +63,18 @@ pub(super) fn reason_for(message: &str) -> Option<FailureReason> {
 /// The reason for what the CLI said as it failed to start.
 pub(super) fn reason_for_start_up(message: &str) -> Option<FailureReason> {
     first_match(&normalize(message), &START_UP_REASONS)
+}
+
+/// Whether the CLI counts the thread's tokens from zero after that failure. It does not if the overflow
+/// is only in a service's words, which it has not understood.
+pub(crate) fn resets_total(message: &str) -> bool {
+    normalize(message).contains(phrases::OUT_OF_ROOM)
+}
+
+/// Whether no request got as far as the service, so that it cannot have been the prompt's fault.
+#[cfg(feature = "tasks")]
+pub(crate) fn is_about_connection(message: &str) -> bool {
+    has_any(&normalize(message), phrases::UNREACHABLE)
 }
 
 /// Versions differ in their apostrophes, and services in their capitals.

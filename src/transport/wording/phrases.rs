@@ -23,13 +23,20 @@ pub(super) const REFUSED: &[&str] = &[
     "inference_hook_denied",
 ];
 
+/// The CLI's own words for an overflow, after which it counts the thread's tokens from zero again.
+pub(super) const OUT_OF_ROOM: &str = "ran out of room in the model's context window";
+
 pub(super) const CONTEXT_WINDOW: &[&str] = &[
-    // The CLI's.
-    "ran out of room in the model's context window",
+    OUT_OF_ROOM,
     // A service's.
     "exceeds the context window",
     "maximum context length",
     "context_length_exceeded",
+    // llama.cpp's.
+    "exceeds the available context size",
+    "larger than the max context size",
+    "context size has been exceeded",
+    "exceed_context_size_error",
 ];
 
 pub(super) const USAGE_LIMIT: &[&str] = &[
@@ -74,6 +81,7 @@ pub(super) const KEY_REFUSED: &[&str] = &[
     // A service's.
     "incorrect api key provided",
     "authentication token is expired",
+    "invalid api key",
     "invalid_api_key",
     "token_expired",
 ];
@@ -128,14 +136,18 @@ pub(super) const UNAVAILABLE: &[&str] = &[
     "capacity unavailable",
     "capacity is unavailable",
     "request timed out",
-    "connection failed",
-    "error sending request",
     "error while reading the server response",
-    "waiting for network",
     "failed to refresh token: 5",
     // This also wraps each error in a stream that the CLI has no wording for, so it means an outage
     // only when no other phrase matches.
     "stream disconnected before completion",
+];
+
+/// The CLI's words for a server that it cannot even reach.
+pub(super) const UNREACHABLE: &[&str] = &[
+    "connection failed",
+    "error sending request",
+    "waiting for network",
 ];
 
 /// The CLI words these as it does an outage, but they last until a setting is corrected.

@@ -217,3 +217,17 @@ fn a_sum_of_waits_does_not_overflow() {
     let message = format!("try again in {}", "10000000000000000000s ".repeat(2));
     assert_eq!(retry_after(&message), Some(Duration::MAX));
 }
+
+#[test]
+fn llama_cpps_errors_have_their_reasons() {
+    let overflows = [
+        "request (5021 tokens) exceeds the available context size (4096 tokens), try increasing it",
+        "unexpected status 400 Bad Request: input (9000 tokens) is larger than the max context size",
+        "stream disconnected before completion: Context size has been exceeded.",
+    ];
+    assert_reason(ContextWindow, &overflows);
+    assert!(!overflows.into_iter().any(resets_total));
+    assert_reason(Unauthorized, &["Invalid API Key"]);
+    let loading = "unexpected status 503 Service Unavailable: Loading model";
+    assert_reason(Unavailable, &[loading]);
+}

@@ -294,3 +294,28 @@ fn any_order_of_inputs_gives_the_first_matching_outcome_and_each_signal_at_most_
         );
     }
 }
+
+#[test]
+fn twenty_minutes_of_nothing_but_reconnecting_fail_the_turn_as_unavailable() {
+    let start = Instant::now();
+    let minute = |number: u32| start + 60 * number * SECOND;
+    let reconnecting = || Event::Error {
+        message: "Reconnecting... waiting for network".to_owned(),
+    };
+    let mut state = state(None, None, start);
+    for (number, event) in [
+        (0, reconnecting()),
+        (19, reconnecting()),
+        (30, Event::TurnStarted),
+        (31, reconnecting()),
+        (50, reconnecting()),
+    ] {
+        assert_eq!(observe(&mut state, event, minute(number)), Action::Nothing);
+    }
+    let action = observe(&mut state, reconnecting(), minute(51));
+    assert!(matches!(action, Action::Interrupt { .. }));
+
+    let error = outcome(&mut state, exit(1)).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::TurnFailed);
+    assert_eq!(error.reason(), Some(crate::FailureReason::Unavailable));
+}
