@@ -45,28 +45,22 @@ impl Overrun {
 
 pub(crate) struct Account {
     budget: Option<u64>,
-    totals: Mutex<Totals>,
+    spend: Mutex<Spend>,
     /// A group's account is within its client's, which is charged for all the same.
     client: Option<Arc<Account>>,
     #[cfg(feature = "app-server")]
     exhausted: SetOnce<()>,
 }
 
-#[derive(Default)]
-struct Totals {
-    spend: Spend,
-    /// These count toward the budget only. `exec` cannot see them, and a spend means the same on
-    /// every transport.
-    sub_agent_tokens: u64,
-}
-
 impl Account {
     pub(crate) fn new(budget: Option<u64>, prior_usage: Usage) -> Self {
-        let mut totals = Totals::default();
-        totals.spend.usage = prior_usage;
+        let spend = Spend {
+            usage: prior_usage,
+            unmetered: 0,
+        };
         Self {
             budget,
-            totals: Mutex::new(totals),
+            spend: Mutex::new(spend),
             client: None,
             #[cfg(feature = "app-server")]
             exhausted: SetOnce::new(),
@@ -83,12 +77,12 @@ impl Account {
     }
 
     pub(crate) fn spend(&self) -> Spend {
-        self.totals.lock().spend
+        *self.spend.lock()
     }
 
     pub(crate) fn add(&self, spend: Spend) {
         for account in self.and_its_client() {
-            account.totals.lock().spend.add(spend);
+            account.spend.lock().add(spend);
         }
     }
 
@@ -98,9 +92,7 @@ impl Account {
     }
 
     fn check_own_budget(&self) -> Result<(), Overrun> {
-        let totals = self.totals.lock();
-        let own_tokens = totals.spend.usage.total_tokens();
-        let used = own_tokens.saturating_add(totals.sub_agent_tokens);
+        let used = self.spend().usage.total_tokens();
         let whose = if self.client.is_some() {
             "the group's"
         } else {
@@ -113,12 +105,9 @@ impl Account {
 /// For a transport that learns of usage while a turn runs.
 #[cfg(feature = "app-server")]
 impl Account {
-    pub(crate) fn charge(&self, usage: Usage, sub_agent_tokens: u64) {
+    pub(crate) fn charge(&self, usage: Usage) {
         for account in self.and_its_client() {
-            let mut totals = account.totals.lock();
-            totals.spend.usage += usage;
-            totals.sub_agent_tokens = totals.sub_agent_tokens.saturating_add(sub_agent_tokens);
-            drop(totals);
+            account.spend.lock().usage += usage;
             if account.check_own_budget().is_err() {
                 let _ = account.exhausted.set(());
             }

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::edits::{Edits, RefusedEdits};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::item::Phase;
 use crate::protocol::{Event, Item, ThreadId, Usage};
@@ -48,6 +49,10 @@ struct TurnFields {
     attempts: u32,
     #[serde(default)]
     warnings: Vec<Warning>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    has_untold_usage: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    refused_edits: Option<RefusedEdits>,
 }
 
 impl Turn {
@@ -93,7 +98,7 @@ impl Turn {
         &self.0.final_response
     }
 
-    /// The tokens that this turn used.
+    /// The tokens that this turn used, with those of its sub-agents and of compaction.
     ///
     /// The CLI reports only the thread's total, so this is `None` when the total before the turn is
     /// unknown: on the first turn after resuming without
@@ -103,7 +108,24 @@ impl Turn {
         self.0.usage
     }
 
-    /// The thread's total, as the CLI reports it. A fork's includes what it inherited.
+    /// Whether it has used tokens that [`usage`](Self::usage) lacks, as the CLI does not tell them.
+    pub fn has_unknown_cost(&self) -> bool {
+        self.0.has_untold_usage || self.0.usage.is_none()
+    }
+
+    /// Whether it has used tokens that not even a later total of its thread will include.
+    #[cfg(feature = "tasks")]
+    pub(crate) fn has_untold_usage(&self) -> bool {
+        self.0.has_untold_usage
+    }
+
+    #[cfg(feature = "tasks")]
+    pub(crate) fn refused_edits(&self) -> Option<RefusedEdits> {
+        self.0.refused_edits
+    }
+
+    /// The thread's total, as the CLI reports it. A fork's includes what it inherited, and none
+    /// includes [extra usage](crate::Event::ExtraUsage).
     pub fn thread_usage(&self) -> Usage {
         self.0.thread_usage
     }
@@ -146,6 +168,8 @@ pub(crate) struct Transcript {
     /// There was a message that is more than commentary on the work in progress.
     has_answer: bool,
     warnings: Vec<Warning>,
+    pub(crate) has_untold_usage: bool,
+    pub(crate) edits: Edits,
 }
 
 impl Transcript {
@@ -205,6 +229,8 @@ impl Transcript {
             thread_usage,
             attempts,
             warnings: self.warnings,
+            has_untold_usage: self.has_untold_usage,
+            refused_edits: self.edits.refused(),
         })
     }
 }
@@ -216,9 +242,9 @@ impl Transcript {
 pub struct Spend {
     /// The tokens that the CLI reported.
     pub usage: Usage,
-    /// Attempts whose cost is unknown: they failed, were stopped, or began at an unknown total.
-    /// Tokens of a failed or stopped attempt reach `usage` after all if a later turn on its thread
-    /// reports them.
+    /// Attempts whose cost is unknown in part or in all: they failed, were stopped, began at an unknown
+    /// total, or used tokens that the CLI does not tell. Tokens of a failed or stopped attempt reach
+    /// `usage` after all if a later turn on its thread reports them.
     pub unmetered: u64,
 }
 

@@ -62,8 +62,14 @@ pub enum Event {
     /// transport sends it.
     #[non_exhaustive]
     UsageUpdated {
-        /// What this turn has used so far, over all its attempts.
+        /// What this turn has used so far, over all its attempts and with its extra usage.
         usage: Usage,
+    },
+    /// The turn has used tokens that its thread's total leaves out, as a sub-agent or a compaction does.
+    #[non_exhaustive]
+    ExtraUsage {
+        /// `None` if the CLI does not tell how many.
+        usage: Option<Usage>,
     },
     /// The model is done. The turn succeeds once the CLI has exited cleanly too.
     TurnCompleted {
@@ -98,6 +104,17 @@ impl Event {
             | Self::ItemCompleted { item } => Some(item),
             _ => None,
         }
+    }
+
+    /// Whether the model has just sent it. A command can end long after the model's last word.
+    pub(crate) fn comes_from_model(&self) -> bool {
+        matches!(
+            self,
+            Self::ItemStarted { .. }
+                | Self::ItemCompleted {
+                    item: Item::AgentMessage(_) | Item::Reasoning(_)
+                }
+        )
     }
 
     /// The text of a complaint of the CLI's, which is neither progress nor the turn's end.

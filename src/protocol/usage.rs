@@ -26,6 +26,14 @@ pub struct Usage {
 }
 
 impl Usage {
+    pub(crate) const NONE: Self = Self {
+        input_tokens: 0,
+        cached_input_tokens: 0,
+        cache_write_input_tokens: 0,
+        output_tokens: 0,
+        reasoning_output_tokens: 0,
+    };
+
     /// That many input and output tokens, with every other count zero.
     pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
         Self {

@@ -26,6 +26,7 @@ pub fn fake_main() -> ExitCode {
     let result = match subcommand.to_str() {
         Some("mcp") => mcp::serve(),
         Some("app-server") => server::serve(),
+        Some("--version") => writeln!(io::stdout(), "codex-fake").map(|()| ExitCode::SUCCESS),
         Some("sandbox") => Err(run_without_sandbox()),
         _ => Player::new().and_then(Player::play),
     };

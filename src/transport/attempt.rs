@@ -8,6 +8,7 @@ use tokio::sync::oneshot;
 use super::UsageMeter;
 #[cfg(feature = "app-server")]
 use crate::budget::Account;
+use crate::edits::Edits;
 use crate::error::{Error, FailureReason, Result};
 use crate::input::Input;
 use crate::outcome::Spend;
@@ -104,6 +105,7 @@ pub(crate) struct AttemptEnd {
     pub(crate) prompt_arrived: bool,
     pub(crate) thread_is_saved: bool,
     pub(crate) cost: Cost,
+    pub(crate) edits: Edits,
     /// This and `exit_status` are only passed on to the user, in the turn's error.
     pub(crate) stderr: Option<String>,
     pub(crate) exit_status: Option<ExitStatus>,
@@ -122,27 +124,30 @@ pub(crate) struct Notice {
 pub(crate) struct Cost {
     /// `None` if it is unknown.
     pub(crate) usage: Option<Usage>,
+    /// What it has used outside its thread's total, in addition to `usage`.
+    pub(crate) extra: Usage,
     /// An earlier attempt's cost was unknown. Its tokens are part of the next `usage` that is
     /// known.
     pub(crate) follows_unknown: bool,
-    /// The attempt was cut off, so a response may be missing from `usage`.
-    pub(crate) is_partial: bool,
-    /// The transport has charged `usage` to the account while the attempt ran.
+    /// The CLI will never tell some of its tokens, as those of a response that was cut off.
+    pub(crate) has_untold_usage: bool,
+    /// The transport has charged all of it to the account while the attempt ran.
     pub(crate) is_charged: bool,
 }
 
 impl Cost {
     pub(crate) const UNKNOWN: Self = Self {
         usage: None,
+        extra: Usage::NONE,
         follows_unknown: false,
-        is_partial: false,
+        has_untold_usage: false,
         is_charged: false,
     };
 
     pub(crate) fn spend(self) -> Spend {
         Spend {
-            usage: self.usage.unwrap_or_default(),
-            unmetered: u64::from(self.usage.is_none() || self.is_partial),
+            usage: self.usage.unwrap_or_default() + self.extra,
+            unmetered: u64::from(self.usage.is_none() || self.has_untold_usage),
         }
     }
 

@@ -17,10 +17,17 @@ pub(super) struct Facts {
     pub(super) completed: Option<Usage>,
     pub(super) failure: Option<Error>,
     last_notice: Option<String>,
+    extra_usage: Usage,
+    has_untold_usage: bool,
 }
 
 impl Facts {
     pub(super) fn record(&mut self, event: &Event) {
+        if let Event::ExtraUsage { usage } = *event {
+            self.extra_usage += usage.unwrap_or_default();
+            self.has_untold_usage |= usage.is_none();
+            return;
+        }
         self.progress = self.progress.max(Progress::shown_by(event));
         self.findings.observe(event);
         // Any other event is progress, after which an earlier notice explains nothing.
@@ -56,7 +63,12 @@ impl Facts {
             has_started: self.progress != Progress::NotStarted,
             prompt_arrived: self.progress.prompt_arrived(),
             thread_is_saved: self.progress.thread_is_saved(),
-            cost,
+            cost: Cost {
+                extra: self.extra_usage,
+                has_untold_usage: cost.has_untold_usage || self.has_untold_usage,
+                ..cost
+            },
+            edits: self.findings.edits,
             ..AttemptEnd::default()
         }
     }

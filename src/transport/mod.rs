@@ -11,8 +11,11 @@ mod cli;
 mod exec;
 mod facts;
 mod findings;
+#[cfg(feature = "tasks")]
+mod instructions;
 #[cfg(feature = "cluster")]
 pub(crate) mod portable;
+mod rollout;
 #[cfg(feature = "tasks")]
 mod sessions;
 #[cfg(feature = "tasks")]
@@ -35,13 +38,16 @@ pub(crate) use attempt::{
     AttemptEnd, AttemptRequest, Batch, CleanupGuard, Cost, Notice, ThreadTarget,
 };
 pub(crate) use exec::UsageMeter;
-#[cfg(feature = "journal")]
-pub(crate) use findings::Findings;
 #[cfg(feature = "tasks")]
 pub(crate) use {
+    cli::Permissions,
+    instructions::InstructionSources,
     sessions::Sessions,
-    shell::{SandboxSyntax, Shell},
+    shell::{Sandbox, SandboxSyntax, Shell, writable_folders},
+    wording::is_about_connection,
 };
+#[cfg(feature = "journal")]
+pub(crate) use {findings::Findings, wording::resets_total};
 
 /// Starts the attempts of one client.
 pub(crate) struct Connector {
@@ -103,20 +109,32 @@ impl Connector {
         self.cli.launcher.program()
     }
 
+    /// Asks the CLI which permissions it gives a new thread with these options. `None` if it cannot
+    /// tell. Must run on an arbiter.
+    pub(crate) async fn ask_permissions(
+        &self,
+        client: &CodexOptions,
+        thread: &ThreadOptions,
+    ) -> Option<Permissions> {
+        app_server::ask_permissions(&self.cli, client, thread).await
+    }
+
     pub(crate) async fn spawn(
         &self,
         command: std::process::Command,
         cleanup_guard: CleanupGuard,
     ) -> Result<(ProcessTree, crate::process::ChildPipes)> {
-        let cli = self.cli.clone();
-        let spawn = move || {
-            let action = format!("cannot start {:?}", command.get_program());
-            let tree = cli.launcher.prepare(false);
-            tree.and_then(|tree| tree.spawn(command, true, cleanup_guard))
-                .map_err(|cause| crate::Error::from_io(crate::ErrorKind::Spawn, &action, &cause))
-        };
-        self.cli.run_blocking(spawn).await
+        self.cli.spawn(command, cleanup_guard).await
     }
+}
+
+/// The secrets that a thread with these options would know of. It blocks.
+#[cfg(feature = "journal")]
+pub(crate) fn known_secrets(
+    client: &CodexOptions,
+    thread: &ThreadOptions,
+) -> Result<crate::secrets::Secrets> {
+    Ok(cli::Settings::read_with_extra_args(client, thread)?.secrets)
 }
 
 /// A turn's options, in the form that its transport needs.

@@ -58,7 +58,10 @@ fn every_transcript_has_its_outcome_and_reads_back() {
             expected,
             "{name}"
         );
-        assert_eq!(events.len(), stdout(&name).lines().count(), "{name}");
+        // The stream lacks the tokens of a sub-agent, and one more event says so.
+        let added = usize::from(name.starts_with("collab_"));
+        let lines = stdout(&name).lines().count();
+        assert_eq!(events.len(), lines + added, "{name}");
         assert!(
             !json!(events).to_string().contains(r#""type":"unknown-"#),
             "{name}"

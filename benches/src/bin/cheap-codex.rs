@@ -13,6 +13,11 @@ use codex_supervisor_benches::{MODE, clock};
 use rustix::time::ClockId;
 
 fn main() -> io::Result<()> {
+    if env::args().nth(1).as_deref() == Some("sandbox") {
+        let mut words = env::args().skip_while(|word| word != "--").skip(1);
+        let program = words.next().unwrap_or_default();
+        return Err(process::Command::new(program).args(words).exec());
+    }
     io::copy(&mut io::stdin(), &mut io::sink())?;
     let mut stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     let mut print = |text: &str| stdout.write_all(text.as_bytes());

@@ -155,8 +155,7 @@ item! {
 }
 
 item! {
-    /// A call that starts, awaits or closes a sub-agent, whose items and tokens the CLI does not
-    /// report.
+    /// A call that starts, awaits or closes a sub-agent, whose own items the CLI does not report.
     pub struct CollabToolCall {
         /// Which call it is.
         pub tool: CollabTool,

@@ -13,6 +13,7 @@ use super::idle;
 use super::inbox::Incoming;
 use super::plan::{Plan, ThreadSettings};
 use super::pool::Seat;
+use super::rules::RulesChecker;
 use super::server::Server;
 use super::thread::LoadedThread;
 use super::turn::LiveTurn;
@@ -35,6 +36,7 @@ pub(super) enum Place {
 pub(super) struct Attempt {
     pub(super) plan: Arc<Plan>,
     pub(super) server: Arc<Server>,
+    pub(super) rules: Arc<RulesChecker>,
     pub(super) place: Place,
     pub(super) target: ThreadTarget,
     pub(super) input: Value,
@@ -98,6 +100,7 @@ impl Attempt {
         let mut opening = Box::pin(open(
             resumed.as_ref().map(idle::claim),
             self.server.clone(),
+            self.rules.clone(),
             self.plan.thread.clone(),
             self.target.clone(),
         ));
@@ -160,7 +163,7 @@ impl Attempt {
 
     /// The turn is followed to its end, which comes with the usage of its last response.
     async fn interrupt(&mut self, thread: &mut LoadedThread) -> Result<()> {
-        self.turn.cancel_handlers();
+        self.turn.begin_stopping();
         let server = self.server.clone();
         let id = thread.id.clone();
         let mut call = std::pin::pin!(server.interrupt(&id).fuse());
@@ -193,6 +196,7 @@ impl Attempt {
             };
             self.turn.take(incoming, thread);
         }
+        self.turn.charge_compactions(thread).await;
         self.turn.flush();
         if !thread.inbox.is_empty() {
             tokio::task::yield_now().await;
@@ -210,6 +214,7 @@ async fn stopped(stop_request: &mut watch::Receiver<bool>) {
 async fn open(
     claim: Option<impl Future<Output = Option<LoadedThread>>>,
     server: Arc<Server>,
+    rules: Arc<RulesChecker>,
     settings: Arc<ThreadSettings>,
     target: ThreadTarget,
 ) -> Result<LoadedThread> {
@@ -222,7 +227,7 @@ async fn open(
         }
         thread.unload().await;
     }
-    LoadedThread::open(&server, &settings, &target).await
+    LoadedThread::open(&server, &rules, &settings, &target).await
 }
 
 /// Ends what a turn has left running on a shared server.

@@ -1,5 +1,6 @@
 //! Turns a server's notifications into the events that `exec` gives for the same turn, and deltas.
 
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use crate::protocol::item::{DeltaKind, ErrorItem, Todo, TodoList};
@@ -30,7 +31,7 @@ impl Translator {
             "error" => Event::Error {
                 message: error_message(&params["error"]),
             },
-            "warning" => self.notice(text(&params["message"])),
+            "warning" | "guardianWarning" => self.notice(text(&params["message"])),
             "deprecationNotice" => {
                 self.notice(with_details(&params["summary"], &params["details"]))
             }
@@ -79,6 +80,20 @@ impl Translator {
         });
         Event::ItemCompleted { item }
     }
+}
+
+/// `None` for one that `exec` would not show or that a turn hears of anyway.
+pub(super) fn config_warning(params: &RawValue) -> Option<Event> {
+    // The first says that the bundled sandbox is used. The second comes again as a `warning`.
+    const ROUTINE: [&str; 2] = [
+        "could not find bubblewrap on PATH",
+        "unrecognized configuration",
+    ];
+
+    let params: Value = serde_json::from_str(params.get()).ok()?;
+    let message = with_details(&params["summary"], &params["details"]);
+    let is_routine = ROUTINE.iter().any(|phrase| message.contains(phrase));
+    (!is_routine).then_some(Event::Error { message })
 }
 
 fn delta(kind: DeltaKind, params: &Value) -> Event {

@@ -1,19 +1,18 @@
 //! Makes sense of the messages of one turn: its events, its cost, and whether it has to be stopped.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::extra_usage::{Extra, ExtraMeter};
 use super::handlers::Handlers;
 use super::inbox::{Incoming, Message, OVERFLOW_BYTES};
 use super::output::Outbox;
 use super::plan::Plan;
 use super::reasons::reason_for_code;
-use super::rollout;
 use super::server::{Server, ServerEnd};
 use super::thread::LoadedThread;
-use super::translate::{Translator, error_message, text};
+use super::translate::{Translator, config_warning, error_message, text};
 use super::usage::{Meter, Report};
 use crate::budget::{Account, Overrun};
 use crate::error::{Error, ErrorKind};
@@ -21,6 +20,7 @@ use crate::protocol::{Event, ThreadId, Usage};
 use crate::thread_pool::ThreadPool;
 use crate::transport::attempt::{AttemptEnd, Cost};
 use crate::transport::facts::Facts;
+use crate::transport::rollout::SavedTurn;
 use crate::warning::Warning;
 
 /// The id of a correction's message is this and its number.
@@ -48,16 +48,22 @@ pub(super) struct LiveTurn {
     has_ended: bool,
     /// The model may be at a response. If that is cut off, it can be billed and is never reported.
     may_be_responding: bool,
+    /// What the thread's own total has grown by.
     usage: Usage,
-    sub_agent_meters: HashMap<String, Meter>,
+    responses: u32,
+    extra_usage: ExtraMeter,
     overrun: Option<Overrun>,
     latest: Latest,
+    /// The latest word of the reviewer that the config has decide on approvals.
+    reviewer_warning: Option<String>,
+    /// We have asked the server to stop the turn.
+    is_being_stopped: bool,
     /// Why events have been lost. No more are sent on.
     fault: Option<Error>,
     /// Refusals that the server has logged while it had other threads too.
     possible_refusals: Vec<Warning>,
-    /// Those that this turn's model seems to have been told of.
-    told_refusals: Vec<Warning>,
+    /// What this turn's model has been told. An ephemeral thread's comes as raw events.
+    saved: SavedTurn,
 }
 
 impl LiveTurn {
@@ -81,12 +87,15 @@ impl LiveTurn {
             has_ended: false,
             may_be_responding: false,
             usage: Usage::default(),
-            sub_agent_meters: HashMap::new(),
+            responses: 0,
+            extra_usage: ExtraMeter::default(),
             overrun: None,
             latest: Latest::Other,
+            reviewer_warning: None,
+            is_being_stopped: false,
             fault: None,
             possible_refusals: Vec::new(),
-            told_refusals: Vec::new(),
+            saved: SavedTurn::default(),
         }
     }
 
@@ -94,6 +103,10 @@ impl LiveTurn {
         self.emit(Event::ThreadStarted {
             thread_id: id.clone(),
         });
+        let warnings = self.server.router().take_config_warnings();
+        for event in warnings.iter().filter_map(|params| config_warning(params)) {
+            self.emit(event);
+        }
         self.flush();
     }
 
@@ -119,7 +132,8 @@ impl LiveTurn {
         self.has_prompt
     }
 
-    pub(super) fn steer(&self, thread: &ThreadId, number: u64, input: Arc<Value>) {
+    pub(super) fn steer(&mut self, thread: &ThreadId, number: u64, input: Arc<Value>) {
+        self.extra_usage.observe_correction();
         let params = json!({
             "threadId": thread,
             "expectedTurnId": self.id,
@@ -149,7 +163,8 @@ impl LiveTurn {
         }
     }
 
-    pub(super) fn cancel_handlers(&self) {
+    pub(super) fn begin_stopping(&mut self) {
+        self.is_being_stopped = true;
         self.handlers.cancel();
     }
 
@@ -198,7 +213,11 @@ impl LiveTurn {
         let about = params["threadId"].as_str();
         match about {
             Some(sub_agent) if sub_agent != thread.id.as_str() => {
-                self.take_from_sub_agent(sub_agent, method, &params);
+                // As with `exec`, a sub-agent's items are not the turn's.
+                let extra = self
+                    .extra_usage
+                    .observe_sub_agent(sub_agent, method, &params);
+                self.charge_extra(extra);
             }
             _ => self.take_notification(method, &params, &mut thread.meter),
         }
@@ -211,21 +230,10 @@ impl LiveTurn {
     }
 
     fn reject(&mut self, method: &str, cause: &str) {
-        let cause = self.server.settings.secrets.excerpt(cause);
+        let cause = self.plan.secrets.excerpt(cause);
         let message = format!("cannot read a line from codex ({method:?}): {cause}");
         self.fault
             .get_or_insert(Error::new(ErrorKind::Protocol, message));
-    }
-
-    /// As with `exec`, a sub-agent's items are not the turn's.
-    fn take_from_sub_agent(&mut self, sub_agent: &str, method: &str, params: &Value) {
-        if method == "thread/tokenUsage/updated" {
-            let meter = self.sub_agent_meters.entry(sub_agent.to_owned());
-            let meter = meter.or_insert_with(Meter::with_unknown_total);
-            let usage = meter.observe(Report::read(params), true);
-            self.plan.budget.charge_sub_agent(&self.account, usage);
-            self.check_budget();
-        }
     }
 
     fn take_notification(&mut self, method: &str, params: &Value, meter: &mut Meter) {
@@ -240,16 +248,15 @@ impl LiveTurn {
                 }
             }
             _ if is_older_turns => {}
-            "rawResponseItem/completed" => {
-                if let Some(warning) = rollout::refusal_in(&params["item"])
-                    && !self.told_refusals.contains(&warning)
-                {
-                    self.told_refusals.push(warning);
-                }
-            }
+            "rawResponseItem/completed" => self.saved.add_output(&params["item"]),
             "turn/completed" => self.complete(&params["turn"], meter.total()),
             _ => {
+                if method == "guardianWarning" {
+                    self.reviewer_warning = Some(text(&params["message"]));
+                }
                 self.observe_item(method, &params["item"]);
+                let extra = self.extra_usage.observe(method, params);
+                self.charge_extra(extra);
                 match self.translator.events(method, params) {
                     Ok(events) => {
                         for event in events {
@@ -279,7 +286,7 @@ impl LiveTurn {
         let awaits_call = method == "item/started" && !is_text;
         self.may_be_responding = !awaits_call;
         if item["type"] == "userMessage" {
-            self.has_prompt = true;
+            self.has_prompt |= method == "item/completed";
             let id = text(&item["clientId"]);
             if let Some(Ok(number)) = id.strip_prefix(CORRECTION_ID_PREFIX).map(str::parse) {
                 self.plan.steering.settle(number, Ok(()));
@@ -293,6 +300,24 @@ impl LiveTurn {
             Latest::PaidAnswer | Latest::Other => Latest::Other,
         };
         self.usage += usage;
+        self.responses += 1;
+        self.extra_usage.observe_response();
+        self.charge_budgets(usage);
+    }
+
+    fn charge_extra(&mut self, extras: impl IntoIterator<Item = Extra>) {
+        for extra in extras {
+            match extra {
+                Extra::Told(usage) => {
+                    self.emit(Event::ExtraUsage { usage: Some(usage) });
+                    self.charge_budgets(usage);
+                }
+                Extra::Untold => self.emit(Event::ExtraUsage { usage: None }),
+            }
+        }
+    }
+
+    fn charge_budgets(&mut self, usage: Usage) {
         let so_far = self.plan.budget.charge(&self.account, usage);
         self.emit(Event::UsageUpdated { usage: so_far });
         self.check_budget();
@@ -313,21 +338,31 @@ impl LiveTurn {
             let was_asked = self.usage != Usage::default() || self.facts.progress.prompt_arrived();
             let usage = if was_asked { total } else { Usage::default() };
             self.emit(Event::TurnCompleted { usage });
-        } else if turn["status"] == "failed" {
+        } else if turn["status"] == "failed" || !self.is_being_stopped {
+            self.fail(&turn["error"]);
+        } else if !turn["error"].is_null() {
+            // The turn's error quotes this notice if a clock has stopped it.
             let message = error_message(&turn["error"]);
-            let reason = reason_for_code(&turn["error"]["codexErrorInfo"], &message);
-            self.emit(Event::TurnFailed { message });
-            self.facts.failure = self
-                .facts
-                .failure
-                .take()
-                .map(|error| error.with_reason(reason));
+            self.emit(Event::Error { message });
         }
+    }
+
+    /// A server that has interrupted a turn by itself gives no error, but its reviewer says why.
+    fn fail(&mut self, error: &Value) {
+        let message = match self.reviewer_warning.take() {
+            _ if !error.is_null() => error_message(error),
+            Some(warning) => warning,
+            None => "codex interrupted the turn, and gave no reason".to_owned(),
+        };
+        let reason = reason_for_code(&error["codexErrorInfo"], &message);
+        self.emit(Event::TurnFailed { message });
+        let failure = self.facts.failure.take();
+        self.facts.failure = failure.map(|error| error.with_reason(reason));
     }
 
     fn emit(&mut self, mut event: Event) {
         if self.fault.is_none() {
-            self.server.settings.secrets.redact_notice(&mut event);
+            self.plan.secrets.redact_event(&mut event);
             self.facts.record(&event);
             self.outbox.push(event);
         }
@@ -339,19 +374,44 @@ impl LiveTurn {
         self.outbox.flush(self.handlers.are_running());
     }
 
-    /// Ends the handlers, and finds out which of the logged refusals were this turn's.
+    /// Charges a compaction whose cost only the rollout tells, in time to stop the turn for it.
+    pub(super) async fn charge_compactions(&mut self, thread: &LoadedThread) {
+        if self.extra_usage.needs_rollout() {
+            self.read_rollout(thread).await;
+        }
+    }
+
+    async fn read_rollout(&mut self, thread: &LoadedThread) {
+        let Some(path) = thread.rollout.clone() else {
+            return;
+        };
+        let read = move || Ok(SavedTurn::read(&path));
+        if let Ok(saved) = self.server.cli.run_blocking(read).await
+            && saved.id == self.id
+        {
+            let extras = self.extra_usage.price_compactions(&saved.compactions);
+            self.charge_extra(extras);
+            self.saved = saved;
+        }
+    }
+
+    /// Ends the handlers, and finds out what the server has not said of the turn.
     pub(super) async fn finish(&mut self, thread: Option<&LoadedThread>) {
         self.handlers.finish().await;
-        let rollout = thread.and_then(|thread| thread.rollout.clone());
-        if let Some(path) = rollout
-            && !self.possible_refusals.is_empty()
-            && !self.id.is_empty()
+        // A turn with a single response has made no call, and so had none refused.
+        let may_have_refusals = self.responses > 1 || !self.possible_refusals.is_empty();
+        if let Some(thread) = thread
+            && (may_have_refusals || self.extra_usage.needs_rollout())
         {
-            let id = self.id.clone();
-            let read = move || Ok(rollout::refusals(&path, &id));
-            self.told_refusals = self.server.cli.run_blocking(read).await.unwrap_or_default();
+            self.read_rollout(thread).await;
         }
-        for warning in self.told_refusals.drain(..) {
+        if self.extra_usage.is_incomplete() {
+            self.charge_extra([Extra::Untold]);
+        }
+        if self.saved.has_refused_write {
+            self.facts.findings.observe_refused_write();
+        }
+        for warning in self.saved.refusals.drain(..) {
             if self.possible_refusals.contains(&warning) {
                 self.facts.findings.warn(warning);
             }
@@ -363,13 +423,15 @@ impl LiveTurn {
     pub(super) fn report_end(mut self, error: Option<Error>, server_end: Option<&ServerEnd>) {
         let cost = Cost {
             usage: Some(self.usage),
-            follows_unknown: false,
-            is_partial: self.may_be_responding || (!self.id.is_empty() && !self.has_ended),
+            has_untold_usage: self.may_be_responding || (!self.id.is_empty() && !self.has_ended),
             is_charged: true,
+            ..Cost::default()
         };
+        // A shared server knows only the secrets of the turn that has started it.
+        let secrets = &self.plan.secrets;
         let mut end = AttemptEnd {
-            unclean_exit: error,
-            stderr: server_end.and_then(|end| end.stderr.clone()),
+            unclean_exit: error.map(|error| error.redacted(secrets)),
+            stderr: server_end.and_then(|end| Some(secrets.redacted(end.stderr.as_ref()?))),
             exit_status: server_end.and_then(|end| end.exit_status),
             ..self.facts.end(cost)
         };

@@ -17,13 +17,13 @@ pub(super) struct Report {
 impl Report {
     pub(super) fn read(params: &Value) -> Self {
         Self {
-            total: usage(&params["tokenUsage"]["total"]),
-            last: usage(&params["tokenUsage"]["last"]),
+            total: read_usage(&params["tokenUsage"]["total"]),
+            last: read_usage(&params["tokenUsage"]["last"]),
         }
     }
 }
 
-fn usage(counts: &Value) -> Usage {
+pub(super) fn read_usage(counts: &Value) -> Usage {
     let count = |name: &str| counts[name].as_u64().unwrap_or_default();
     Usage {
         input_tokens: count("inputTokens"),
@@ -72,13 +72,7 @@ impl Meter {
 /// What a turn has used over all its attempts, against its own limit and the client's budget.
 pub(super) struct TurnBudget {
     limit: Option<u64>,
-    used: Mutex<Used>,
-}
-
-#[derive(Default)]
-struct Used {
-    own: Usage,
-    sub_agent_tokens: u64,
+    used: Mutex<Usage>,
 }
 
 impl TurnBudget {
@@ -91,25 +85,15 @@ impl TurnBudget {
 
     /// Returns what the turn has used so far.
     pub(super) fn charge(&self, account: &Account, usage: Usage) -> Usage {
-        account.charge(usage, 0);
+        account.charge(usage);
         let mut used = self.used.lock();
-        used.own += usage;
-        used.own
-    }
-
-    pub(super) fn charge_sub_agent(&self, account: &Account, usage: Usage) {
-        account.charge(Usage::default(), usage.total_tokens());
-        let mut used = self.used.lock();
-        used.sub_agent_tokens = used.sub_agent_tokens.saturating_add(usage.total_tokens());
+        *used += usage;
+        *used
     }
 
     pub(super) fn check(&self, account: &Account) -> Result<(), Overrun> {
         account.check()?;
-        let used = self.used.lock();
-        let tokens = used
-            .own
-            .total_tokens()
-            .saturating_add(used.sub_agent_tokens);
+        let tokens = self.used.lock().total_tokens();
         Overrun::check(self.limit, tokens).map_err(|overrun| overrun.of("the turn's"))
     }
 }

@@ -4,12 +4,14 @@
 mod args;
 mod output;
 mod stream;
+mod unreported;
 mod usage;
 mod wire;
 
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use super::attempt::{AttemptRequest, CleanupGuard, ThreadTarget};
 use super::cli::Cli;
@@ -19,6 +21,7 @@ use crate::process::{ChildPipes, PreparedTree, ProcessTree};
 use args::Files;
 use output::Connection;
 use stream::EventStream;
+use unreported::Unreported;
 use usage::{Measurement, UsageReport};
 use wire::Decoder;
 
@@ -33,6 +36,7 @@ pub(super) async fn start_attempt(
     cleanup_guard: CleanupGuard,
 ) -> Result<(Box<Output>, ProcessTree)> {
     let measurement = Measurement::begin(&request, invocation.prior_usage);
+    let unreported = Unreported::since(SystemTime::now());
     let input = request.input.clone();
     let resuming = match &request.target {
         ThreadTarget::Resume(id) => Some(id.clone()),
@@ -55,8 +59,8 @@ pub(super) async fn start_attempt(
         }
     };
     let decoder = Decoder::new(cli.max_line_bytes).skip_launcher_output(cli.skip_launcher_output);
-    let stream = EventStream::new(invocation, resuming, measurement, decoder);
-    Ok((Box::new(Output::new(connection, stream)), tree))
+    let stream = EventStream::new(invocation, resuming, measurement, unreported, decoder);
+    Ok((Box::new(Output::new(cli.clone(), connection, stream)), tree))
 }
 
 fn spawn(

@@ -38,13 +38,14 @@ impl Connection {
 }
 
 pub(crate) struct Output {
-    cli: Connection,
+    cli: Arc<Cli>,
+    child: Connection,
     stream: EventStream,
 }
 
 impl Output {
-    pub(super) fn new(cli: Connection, stream: EventStream) -> Self {
-        Self { cli, stream }
+    pub(super) fn new(cli: Arc<Cli>, child: Connection, stream: EventStream) -> Self {
+        Self { cli, child, stream }
     }
 
     /// The prompt is written beside the reads, because the CLI may write a lot before it reads.
@@ -55,28 +56,36 @@ impl Output {
         let mut batch = Batch::default();
         while !batch.has_events_or_warnings() && batch.fault.is_none() {
             tokio::select! {
-                status = self.cli.exit.wait() => return self.read_to_the_end(status),
-                () = self.cli.stdout.readable() => {
-                    self.cli.stdout.read(|chunk| self.stream.push_stdout(chunk, &mut batch));
+                status = self.child.exit.wait() => {
+                    // The box keeps a running turn small.
+                    return Box::pin(self.read_to_the_end(status)).await;
                 }
-                () = self.cli.stderr.readable() => {
-                    self.cli.stderr.read(|chunk| self.stream.push_stderr(chunk, &mut batch));
+                () = self.child.stdout.readable() => {
+                    self.child.stdout.read(|chunk| self.stream.push_stdout(chunk, &mut batch));
                 }
-                () = self.cli.prompt.write_more() => {}
+                () = self.child.stderr.readable() => {
+                    self.child.stderr.read(|chunk| self.stream.push_stderr(chunk, &mut batch));
+                }
+                () = self.child.prompt.write_more() => {}
             }
         }
         batch
     }
 
-    fn read_to_the_end(&mut self, status: io::Result<ExitStatus>) -> Batch {
+    async fn read_to_the_end(&mut self, status: io::Result<ExitStatus>) -> Batch {
         let mut batch = Batch::default();
-        self.cli
+        self.child
             .stdout
             .drain(|chunk| self.stream.push_stdout(chunk, &mut batch));
-        self.cli
+        self.child
             .stderr
             .drain(|chunk| self.stream.push_stderr(chunk, &mut batch));
-        self.stream.finish(status, &mut batch);
+        self.stream.push_last_line(&status, &mut batch);
+        let saved = match self.stream.rollout_reading() {
+            Some(read) => self.cli.run_blocking(|| Ok(read())).await.ok().flatten(),
+            None => None,
+        };
+        self.stream.finish(status, saved.as_ref(), &mut batch);
         batch
     }
 }

@@ -5,22 +5,24 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 
 use super::args::Invocation;
+use super::unreported::Unreported;
 use super::usage::{Measurement, UsageReport};
 use super::wire::{BadLine, Decoder};
 use crate::error::{Error, ErrorKind, FailureReason};
 use crate::protocol::{Event, ThreadId};
-use crate::secrets::Secrets;
 use crate::transport::attempt::{AttemptEnd, Batch};
 use crate::transport::cli::SKIP_LAUNCHER_OUTPUT;
 use crate::transport::cli::exit::{self, StderrTail};
 use crate::transport::facts::Facts;
 use crate::transport::findings::LogScanner;
+use crate::transport::rollout::SavedTurn;
+use crate::transport::wording::resets_total;
 
 pub(super) struct EventStream {
     invocation: Arc<Invocation>,
-    secrets: Secrets,
     resuming: Option<ThreadId>,
     measurement: Measurement,
+    unreported: Unreported,
     /// `None` after a fault. The rest of stdout is then discarded.
     decoder: Option<Decoder>,
     stderr: StderrTail,
@@ -34,13 +36,14 @@ impl EventStream {
         invocation: Arc<Invocation>,
         resuming: Option<ThreadId>,
         measurement: Measurement,
+        unreported: Unreported,
         decoder: Decoder,
     ) -> Self {
         Self {
-            secrets: invocation.secrets(),
             invocation,
             resuming,
             measurement,
+            unreported,
             decoder: Some(decoder),
             stderr: StderrTail::default(),
             log_scanner: LogScanner::default(),
@@ -71,8 +74,8 @@ impl EventStream {
         self.observe(batch, first_new, bad_line);
     }
 
-    /// Adds the last line, and the attempt's end, to the batch.
-    pub(super) fn finish(&mut self, status: io::Result<ExitStatus>, batch: &mut Batch) {
+    /// Adds a last line that has no newline to the batch.
+    pub(super) fn push_last_line(&mut self, status: &io::Result<ExitStatus>, batch: &mut Batch) {
         if let Some(decoder) = &mut self.decoder {
             let first_new = batch.events.len();
             batch.bytes += decoder.buffered();
@@ -83,6 +86,30 @@ impl EventStream {
             }
             self.observe(batch, first_new, bad_line);
         }
+    }
+
+    /// The work of reading the turn from its rollout, which blocks, if there can be one.
+    pub(super) fn rollout_reading(&self) -> Option<impl FnOnce() -> Option<SavedTurn> + use<>> {
+        self.unreported.reading(&self.invocation.blind_spots)
+    }
+
+    /// Adds what the stream has left out, and the attempt's end, to the batch.
+    pub(super) fn finish(
+        &mut self,
+        status: io::Result<ExitStatus>,
+        saved: Option<&SavedTurn>,
+        batch: &mut Batch,
+    ) {
+        if saved.is_some_and(|turn| turn.has_refused_write) {
+            self.facts.findings.observe_refused_write();
+        }
+        let first_new = batch.events.len();
+        let blind_spots = &self.invocation.blind_spots;
+        let events = self
+            .unreported
+            .events(blind_spots, saved, self.facts.completed);
+        batch.events.extend(events);
+        self.observe(batch, first_new, None);
         batch.end = Some(Box::new(self.end(status)));
     }
 
@@ -97,10 +124,11 @@ impl EventStream {
                 self.decoder = None;
                 return;
             }
-            self.secrets.redact_notice(event);
+            self.invocation.secrets.redact_event(event);
             if matches!(event, Event::ThreadStarted { .. }) {
                 self.measurement.thread_started();
             }
+            self.unreported.observe(event);
             self.facts.record(event);
         }
         batch
@@ -130,8 +158,8 @@ impl EventStream {
     }
 
     fn protocol_error(&self, line: &BadLine) -> Error {
-        let cause = self.secrets.excerpt(&line.cause);
-        let head = self.secrets.excerpt(&line.head);
+        let cause = self.invocation.secrets.excerpt(&line.cause);
+        let head = self.invocation.secrets.excerpt(&line.head);
         let mut message = format!(
             "line {} from codex is not an event ({cause}): {head:?}",
             line.number
@@ -143,7 +171,7 @@ impl EventStream {
     }
 
     fn end(&mut self, status: io::Result<ExitStatus>) -> AttemptEnd {
-        let stderr = self.stderr.text(&self.secrets);
+        let stderr = self.stderr.text(&self.invocation.secrets);
         let working_directory = self.invocation.working_directory.as_deref();
         let unclean_exit =
             exit::error_for(&status, &stderr, self.facts.progress, working_directory);
@@ -152,8 +180,8 @@ impl EventStream {
         // After a bad line, or an exit that could not be seen, there is no telling what happened.
         let is_in_doubt = self.had_bad_line || exit_status.is_none();
         let reason = unclean_exit.as_ref().and_then(Error::reason);
-        let has_overflowed = self.facts.failure.as_ref().and_then(Error::reason)
-            == Some(FailureReason::ContextWindow);
+        let failure = self.facts.failure.as_ref();
+        let has_overflowed = failure.is_some_and(|error| resets_total(&error.to_string()));
         let report = match self.facts.completed {
             Some(total) if self.facts.findings.model_was_not_asked(total) => {
                 UsageReport::NothingSpent
