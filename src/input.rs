@@ -1,10 +1,9 @@
 //! What a turn is asked, and the checks on it.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
 use std::path::{self, Path, PathBuf};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::image::check_image;
 
 /// The CLI starts a thread for a longer prompt, and then exits.
 const MAX_PROMPT_CHARS: usize = 1 << 20;
@@ -68,12 +67,12 @@ impl Input {
     }
 
     /// Makes the checks that starting a turn makes, so that a batch can be refused before any of it
-    /// runs. It reads the first bytes of each image.
+    /// runs. It reads from each image.
     ///
     /// # Errors
     ///
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if the prompt is blank or longer than
-    /// 1,048,576 characters, or an image is unreadable or not an image, which the CLI would drop
+    /// 1,048,576 characters, or an image is unreadable, cut short or not an image, which the CLI would drop
     /// without a word.
     pub fn check(&self) -> Result<()> {
         let prompt = self.prompt().trim_start_matches('\u{feff}');
@@ -119,22 +118,6 @@ impl Input {
 pub(crate) fn absolute(path: &Path) -> Result<PathBuf> {
     path::absolute(path)
         .map_err(|cause| Error::invalid_input(format!("cannot use the path {path:?}: {cause}")))
-}
-
-fn check_image(path: &Path) -> io::Result<()> {
-    use infer::image::{is_gif, is_jpeg, is_png, is_webp};
-
-    // Opening a FIFO would block.
-    if !fs::metadata(path)?.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    let mut head = Vec::new();
-    File::open(path)?.take(32).read_to_end(&mut head)?;
-    if is_png(&head) || is_jpeg(&head) || is_gif(&head) || is_webp(&head) {
-        Ok(())
-    } else {
-        Err(io::Error::other("it is not a PNG, JPEG, GIF or WebP file"))
-    }
 }
 
 impl From<&str> for Input {

@@ -47,9 +47,11 @@ compile_error!(
 mod budget;
 mod codex;
 mod delivery;
+mod edits;
 mod error;
 mod gate;
 mod group;
+mod image;
 mod input;
 #[cfg(feature = "metrics")]
 mod metrics;

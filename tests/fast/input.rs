@@ -146,3 +146,26 @@ fn parse_reads_the_answer_or_keeps_its_text() {
     );
     assert_eq!(error.output(), Some("prose"));
 }
+
+#[test]
+fn an_image_that_is_cut_short_is_refused_and_one_with_more_after_its_end_is_not() {
+    let rig = Rig::new();
+    let check = |bytes: &[u8]| {
+        fs::write(rig.path("image"), bytes).unwrap();
+        Input::from("look").local_image(rig.path("image")).check()
+    };
+    for kind in ["png", "jpg", "gif", "webp"] {
+        let whole = fs::read(format!("tests/fixtures/images/noise.{kind}")).unwrap();
+        check(&whole).unwrap();
+        check(&[&whole[..], b"more"].concat()).unwrap();
+        // Once a JPEG's pixels have begun, the CLI takes what there is.
+        let needed = if kind == "jpg" { 600 } else { whole.len() - 8 };
+        for length in 16..needed {
+            assert_error(
+                check(&whole[..length]),
+                ErrorKind::InvalidInput,
+                "cut short",
+            );
+        }
+    }
+}
