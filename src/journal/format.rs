@@ -14,7 +14,7 @@ use rusqlite::{Connection, OpenFlags};
 use super::error::{Error, Result};
 use super::folder::{self, DATABASE};
 
-const VERSION: i32 = 2;
+const VERSION: i32 = 3;
 /// The version of a database that has nothing in it yet.
 const EMPTY: i32 = 0;
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"cdxj");
@@ -36,7 +36,11 @@ pub(super) fn open_to_write(folder: &Path) -> Result<Connection> {
 
     let changes = match version {
         EMPTY => include_str!("schema.sql"),
-        1 => include_str!("migrate-from-1.sql"),
+        1 => concat!(
+            include_str!("migrate-from-1.sql"),
+            include_str!("migrate-from-2.sql")
+        ),
+        2 => include_str!("migrate-from-2.sql"),
         _ => return Ok(db),
     };
     let stamp =

@@ -1,4 +1,4 @@
--- Brings a journal of format 1 to the format of schema.sql.
+-- Brings a journal of format 1 to format 2.
 
 ALTER TABLE threads ADD COLUMN earlier_usage TEXT;
 ALTER TABLE threads ADD COLUMN lost_usage TEXT;

@@ -53,7 +53,7 @@ pub struct ThreadRecord {
 pub struct TurnRecord {
     /// The key.
     pub key: String,
-    /// The original prompt.
+    /// The original prompt, with the secrets that the host knew blanked.
     pub prompt: String,
     /// How far it got.
     pub state: TurnState,

@@ -113,6 +113,12 @@ impl EventRecorder {
                 effects.added_usage = usage.checked_sub(self.usage);
                 self.usage = *usage;
             }
+            Event::ExtraUsage { usage: Some(usage) } => {
+                effects.extra_usage = Some(*usage);
+                // The next `UsageUpdated` has it too.
+                self.usage += *usage;
+            }
+            Event::ExtraUsage { usage: None } => effects.has_lost_usage = true,
             _ => {}
         }
         let progress = Progress::shown_by(event);

@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::error::{Difference, Error, Result};
 use super::record::{TurnRecord, TurnState};
+use crate::secrets::Secrets;
 use crate::{ErrorKind, Input, TurnOptions};
 
 #[derive(Clone)]
@@ -50,6 +51,16 @@ impl TurnRequest {
         })
     }
 
+    /// The prompt as it is stored. If secrets are blanked in it, a hash tells it from other prompts.
+    pub(super) fn stored_prompt(&self, secrets: &Secrets) -> (String, Option<String>) {
+        let hash = secrets.are_in(&self.prompt).then(|| self.prompt_hash());
+        (secrets.redacted(&self.prompt), hash)
+    }
+
+    fn prompt_hash(&self) -> String {
+        format!("{:x}", Sha256::digest(&self.prompt))
+    }
+
     /// The order of fields makes no difference, in `properties` or in `required`.
     pub(super) fn has_schema(&self, schema: Option<&Value>) -> bool {
         self.schema.as_ref().map(with_required_sorted) == schema.map(with_required_sorted)
@@ -60,10 +71,15 @@ impl TurnRequest {
     pub(super) fn check_against(
         &self,
         record: &TurnRecord,
+        prompt_hash: Option<&str>,
         images: &[String],
         schema: Option<&Value>,
     ) -> Result<()> {
-        let changed = if record.prompt != self.prompt {
+        let is_same_prompt = match prompt_hash {
+            Some(hash) => hash == self.prompt_hash(),
+            None => record.prompt == self.prompt,
+        };
+        let changed = if !is_same_prompt {
             Difference::Prompt
         } else if images != self.images {
             Difference::Images

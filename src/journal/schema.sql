@@ -1,4 +1,4 @@
--- Format 2. JSON columns hold the normalized form.
+-- Format 3. JSON columns hold the normalized form.
 
 CREATE TABLE threads (
     name          TEXT PRIMARY KEY,
@@ -11,7 +11,7 @@ CREATE TABLE threads (
     usage         TEXT,
     -- JSON: the user's own.
     note          TEXT,
-    -- JSON: what was used before the running total last began again from zero.
+    -- JSON: what the running total leaves out, as extra usage or from before it last began from zero.
     earlier_usage TEXT,
     -- JSON: true if that lacks tokens which were never reported.
     lost_usage    TEXT,
@@ -51,6 +51,8 @@ CREATE TABLE turns (
     awaits_exit INTEGER NOT NULL DEFAULT 0,
     -- JSON: those of all its attempts, as they were found.
     warnings    TEXT,
+    -- The SHA-256 of the prompt as it was given, if secrets are blanked in `prompt`.
+    prompt_hash TEXT,
     UNIQUE (thread, key)
 ) STRICT;
 

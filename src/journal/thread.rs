@@ -14,6 +14,7 @@ use super::request::TurnRequest;
 use super::store::copy::{self, ThreadCopy};
 use super::store::{self, Begun, Start};
 use super::writer::{Durability, Writer};
+use crate::transport::known_secrets;
 use crate::{Codex, Input, ThreadOptions, Turn, TurnOptions, resume};
 
 /// What all threads of a journal share.
@@ -64,6 +65,7 @@ impl NamedThread {
     ) -> Result<(Turn, Source)> {
         let input = input.into();
         let request = TurnRequest::new(&self.name, key, &input, &options)?;
+        let secrets = known_secrets(&self.shared.codex.client.options, &self.options)?;
         let name_lock = Arc::new(
             self.shared
                 .name_locks
@@ -71,8 +73,11 @@ impl NamedThread {
                 .await,
         );
         loop {
-            let asked = request.clone();
-            let start = match self.query(move |db| store::begin(db, &asked)).await?? {
+            let (asked, secrets) = (request.clone(), secrets.clone());
+            let start = match self
+                .query(move |db| store::begin(db, &asked, &secrets))
+                .await??
+            {
                 Begun::Finished(turn) => return Ok((turn, Source::Stored)),
                 Begun::Open(start) => start,
             };

@@ -442,8 +442,8 @@ async fn a_damaged_foreign_or_newer_file_is_refused_and_left_as_it_is() {
         ),
         (edited("PRAGMA application_id = 0"), "some other database"),
         (
-            edited("PRAGMA user_version = 3"),
-            "format 3, which is newer",
+            edited("PRAGMA user_version = 4"),
+            "format 4, which is newer",
         ),
     ];
     for (bytes, cause) in cases {

@@ -9,8 +9,9 @@ use crate::journal::record::TurnState;
 use crate::journal::request::TurnRequest;
 use crate::options::PriorUsage;
 use crate::outcome::Transcript;
+use crate::secrets::Secrets;
 use crate::transport::Findings;
-use crate::{Event, ThreadId, Turn, Usage};
+use crate::{Event, ThreadId, Turn, Usage, Warning};
 
 /// What a turn that is not finished starts from.
 pub(crate) struct Start {
@@ -31,7 +32,11 @@ pub(crate) enum Begun {
 }
 
 /// The inner error is a conflict with what was asked before.
-pub(crate) fn begin(db: &Connection, request: &TurnRequest) -> Result<error::Result<Begun>> {
+pub(crate) fn begin(
+    db: &Connection,
+    request: &TurnRequest,
+    secrets: &Secrets,
+) -> Result<error::Result<Begun>> {
     let record = match read::look_up(db, request)? {
         Ok(record) => record,
         Err(conflict) => return Ok(Err(conflict)),
@@ -43,16 +48,20 @@ pub(crate) fn begin(db: &Connection, request: &TurnRequest) -> Result<error::Res
     };
     let begun = match finished {
         Some(turn) => Begun::Finished(turn),
-        None => Begun::Open(mark_running(db, request, interrupted.is_some())?),
+        None => Begun::Open(mark_running(db, request, secrets, interrupted.is_some())?),
     };
     Ok(Ok(begun))
 }
 
-fn mark_running(db: &Connection, request: &TurnRequest, was_interrupted: bool) -> Result<Start> {
+fn mark_running(
+    db: &Connection,
+    request: &TurnRequest,
+    secrets: &Secrets,
+    was_interrupted: bool,
+) -> Result<Start> {
     let TurnRequest {
         thread,
         key,
-        prompt,
         images,
         schema,
         ..
@@ -62,10 +71,15 @@ fn mark_running(db: &Connection, request: &TurnRequest, was_interrupted: bool) -
         "INSERT OR IGNORE INTO threads (name) VALUES (?1)",
         [thread],
     )?;
-    let sql = "INSERT INTO turns (thread, key, prompt, images, schema, state)
-               VALUES (?1, ?2, ?3, ?4, ?5, 'running')
+    let sql = "INSERT INTO turns (thread, key, prompt, images, schema, prompt_hash, state)
+               VALUES (?1, ?2, ?3, ?4, ?5, ?6, 'running')
                ON CONFLICT DO UPDATE SET state = 'running', schema = ?5, awaits_exit = 0";
-    execute(db, sql, (thread, key, prompt, json!(images), schema))?;
+    let (prompt, prompt_hash) = request.stored_prompt(secrets);
+    execute(
+        db,
+        sql,
+        (thread, key, prompt, json!(images), schema, prompt_hash),
+    )?;
 
     // The turn's own unreported tokens are rightly charged to it, so only other turns' matter here.
     let sql = "SELECT id, thread_id, usage, saved, last_asked IS id AS prompt_arrived,
@@ -126,13 +140,17 @@ fn recover_completed(
                 findings = Findings::default();
             }
             Event::TurnCompleted { usage } => thread_usage = usage,
+            Event::ExtraUsage { usage: None } => transcript.has_untold_usage = true,
             _ => {}
         }
     }
     if findings.failure(thread_usage).is_some() {
         return Ok(None);
     }
-    transcript.add_warnings(&read::warnings(db, turn_row)?);
+    let warnings = read::warnings(db, turn_row)?;
+    transcript.add_warnings(&warnings);
+    transcript.edits = findings.edits;
+    transcript.edits.has_refusal |= warnings.contains(&Warning::PatchRefused);
     let turn = transcript.into_turn(thread_id, None, thread_usage, attempts);
     let sql = "UPDATE turns SET state = 'completed', result = ?3 WHERE thread = ?1 AND key = ?2";
     execute(db, sql, (thread, key, json!(turn)))?;

@@ -41,6 +41,7 @@ struct TurnCopy {
     result: Option<String>,
     awaits_exit: bool,
     warnings: Option<String>,
+    prompt_hash: Option<String>,
     events: Vec<String>,
 }
 
@@ -120,6 +121,7 @@ fn turn_of(db: &Connection, row: &Row<'_>) -> Result<TurnCopy> {
         result: row.get("result")?,
         awaits_exit: row.get("awaits_exit")?,
         warnings: row.get("warnings")?,
+        prompt_hash: row.get("prompt_hash")?,
         events: rows(db, sql, [row.get::<_, i64>("id")?], |row| row.get(0))?,
     })
 }
@@ -187,11 +189,11 @@ fn remove_other_turns(db: &Connection, name: &str, turns: &[TurnCopy]) -> Result
 /// Returns its row, which is a new one unless one is given.
 fn write_turn(db: &Connection, name: &str, turn_row: Option<i64>, turn: &TurnCopy) -> Result<i64> {
     let sql = "INSERT INTO turns (id, thread, key, prompt, images, schema, state, unreported,
-                   continued, attempts, failure, result, awaits_exit, warnings)
-               VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14)
+                   continued, attempts, failure, result, awaits_exit, warnings, prompt_hash)
+               VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15)
                ON CONFLICT (id) DO UPDATE SET key = ?3, prompt = ?4, images = ?5, schema = ?6,
                    state = ?7, unreported = ?8, continued = ?9, attempts = ?10, failure = ?11,
-                   result = ?12, awaits_exit = ?13, warnings = ?14
+                   result = ?12, awaits_exit = ?13, warnings = ?14, prompt_hash = ?15
                RETURNING id";
     let values = params![
         turn_row,
@@ -208,6 +210,7 @@ fn write_turn(db: &Connection, name: &str, turn_row: Option<i64>, turn: &TurnCop
         turn.result,
         turn.awaits_exit,
         turn.warnings,
+        turn.prompt_hash,
     ];
     db.prepare_cached(sql)?.query_row(values, |row| row.get(0))
 }

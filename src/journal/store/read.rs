@@ -22,14 +22,19 @@ pub(crate) fn look_up(
         let record = turn_record(row)?;
         let images: Vec<String> = json(row, "images")?;
         let schema: Option<Value> = json(row, "schema")?;
-        Ok((record, images, schema))
+        let prompt_hash: Option<String> = match row.get("prompt_hash") {
+            // Formats 1 and 2 do not have it.
+            Err(rusqlite::Error::InvalidColumnName(_)) => None,
+            hash => hash?,
+        };
+        Ok((record, prompt_hash, images, schema))
     };
     let sql = "SELECT * FROM turns WHERE thread = ?1 AND key = ?2";
     let mut found = rows(db, sql, (&request.thread, &request.key), read)?;
-    let Some((record, images, schema)) = found.pop() else {
+    let Some((record, prompt_hash, images, schema)) = found.pop() else {
         return Ok(Ok(None));
     };
-    match request.check_against(&record, &images, schema.as_ref()) {
+    match request.check_against(&record, prompt_hash.as_deref(), &images, schema.as_ref()) {
         Ok(()) => Ok(Ok(Some(record))),
         Err(conflict) => Ok(Err(conflict)),
     }

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use super::{execute, read};
 use crate::journal::record::Failure;
 use crate::resume::Progress;
-use crate::{FailureReason, ThreadId, Turn, Usage, Warning};
+use crate::transport::resets_total;
+use crate::{ThreadId, Turn, Usage, Warning};
 
 /// What an event changes, besides being stored.
 #[derive(Default)]
@@ -16,6 +17,8 @@ pub(crate) struct Effects {
     pub(crate) new_progress: Option<Progress>,
     pub(crate) added_usage: Option<Usage>,
     pub(crate) thread_usage: Option<Usage>,
+    pub(crate) extra_usage: Option<Usage>,
+    pub(crate) has_lost_usage: bool,
 }
 
 pub(crate) fn add_event(
@@ -36,6 +39,14 @@ pub(crate) fn add_event(
         let sql = "SELECT usage FROM threads WHERE name = ?1";
         let total = db.query_row(sql, [thread_of(db, turn_row)?], read::usage)?;
         update_thread(db, "usage = ?2", (turn_row, json!(total + added)))?;
+    }
+    if let Some(extra) = effects.extra_usage {
+        let sql = "SELECT earlier_usage AS usage FROM threads WHERE name = ?1";
+        let before = db.query_row(sql, [thread_of(db, turn_row)?], read::usage)?;
+        update_thread(db, "earlier_usage = ?2", (turn_row, json!(before + extra)))?;
+    }
+    if effects.has_lost_usage {
+        update_thread(db, "lost_usage = 'true'", [turn_row])?;
     }
     if effects.marks_continued {
         execute(
@@ -159,7 +170,7 @@ pub(crate) fn record_failure(
     let sql = "UPDATE turns SET state = 'failed', failure = ?2, awaits_exit = 0 WHERE id = ?1";
     execute(db, sql, (turn_row, json!(failure)))?;
 
-    if failure.reason == Some(FailureReason::ContextWindow) {
+    if resets_total(&failure.message) {
         restart_running_total(db, &thread_of(db, turn_row)?)?;
     }
     Ok(())
