@@ -140,7 +140,7 @@ pub(super) struct Round {
     pub(super) output: String,
     /// Such as "failed with exit code 1". `None` if it passed.
     pub(super) problem: Option<String>,
-    /// Why its passing may say nothing about the branch.
+    /// Why its passing, or its failing, may say nothing about the branch.
     pub(super) warning: Option<String>,
     /// The prompt that the agent gets about it. It is kept, because a turn's prompt must not change.
     pub(super) feedback: Option<String>,

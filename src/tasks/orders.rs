@@ -11,6 +11,11 @@ use super::checkpoint::TakenOrders;
 use super::result::TaskStatus;
 use crate::Input;
 use crate::journal::{Edit, ThreadRecord};
+use crate::secrets::Secrets;
+
+/// The way out for a prompt with a secret that would have to be kept whole.
+pub(super) const NAME_THE_VARIABLE: &str =
+    "name its variable instead, and let the agent see that with --pass-env";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -22,6 +27,16 @@ pub(super) enum Order {
         prompt: String,
     },
     Redo,
+}
+
+impl Order {
+    pub(super) fn check_for(&self, secrets: &Secrets) -> Result<()> {
+        ensure!(
+            !matches!(self, Self::Send { prompt, .. } if secrets.are_in(prompt)),
+            "the prompt has a secret in it, and a sent prompt is stored: {NAME_THE_VARIABLE}"
+        );
+        Ok(())
+    }
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

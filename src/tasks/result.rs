@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::checkpoint::{Checkpoint, Round};
 use crate::journal::{Failure, ThreadRecord, TurnRecord, TurnState};
 use crate::schema::without_fence;
+use crate::secrets::BLANK;
 use crate::{ErrorKind, FailureReason, ThreadId, Turn, Usage};
 
 const STARTED_OVER: &str = "its conversation could not be resumed, so the task started over on a \
@@ -79,7 +80,7 @@ pub struct TaskResult {
     pub output: Option<Value>,
     /// That of all its turns, candidates and runs, as far as the CLI has reported it.
     pub usage: Option<Usage>,
-    /// It may have used more than that, as a turn still runs or has ended without a report. It is in
+    /// It may have used more than that, as a turn still runs or the CLI has not told all. It is in
     /// the JSON only if true.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_unknown_cost: bool,
@@ -229,6 +230,12 @@ impl TaskResult {
             Ok(turn) => {
                 self.status = TaskStatus::Completed;
                 self.final_response = Some(turn.final_response().to_owned());
+                self.has_unknown_cost |= turn.has_untold_usage();
+                if turn.final_response().contains(BLANK) {
+                    self.warn(format!(
+                        "the answer has {BLANK} where it had the value of a secret"
+                    ));
+                }
                 for warning in turn.warnings() {
                     self.warn(warning.to_string());
                 }

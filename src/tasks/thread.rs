@@ -97,7 +97,7 @@ impl TaskThread {
             result.thread_id = thread.id();
             result.set_usage(thread.spend().usage);
             // The total that a later turn reports includes what was not reported before.
-            result.has_unknown_cost =
+            result.has_unknown_cost |=
                 thread.spend().unmetered > 0 && result.status != TaskStatus::Completed;
         } else if let Some(record) = self.record().await? {
             result.take_counts_from(&record);

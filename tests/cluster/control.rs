@@ -7,7 +7,7 @@ use codex_supervisor::testing::Reply;
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::rig::{KEY, PAUSE_ONCE, Rig, SHORT_LEASE, WAIT, obey, task, with};
+use crate::rig::{FULL_ACCESS, PAUSE_ONCE, Rig, SHORT_LEASE, WAIT, obey, task, with};
 use crate::support::wait_until;
 
 #[test]
@@ -45,6 +45,7 @@ fn cancel_redo_and_add_act_on_a_live_run() {
 
 #[test]
 fn a_sent_prompt_steers_a_running_turn_or_else_gets_its_own_before_the_check() {
+    const SECRET: &str = "only-the-workers-1234";
     for (transport, turns) in [("exec", 2), ("shared", 1)] {
         let tasks = [json!({"name": "a", "prompt": "toil"})];
         let rig = Rig::with_model(tasks, move |request| match request.prompt() {
@@ -54,11 +55,12 @@ fn a_sent_prompt_steers_a_running_turn_or_else_gets_its_own_before_the_check() {
             "toil" if request.tool_outputs().is_empty() => Reply::shell(WAIT),
             _ => obey(request),
         });
-        let worker = rig.worker("one", &[]);
+        let mut worker = rig.worker_command("one");
+        let worker = rig.start_worker(worker.env("OWN_TOKEN", SECRET).arg(FULL_ACCESS));
         let run = rig.start(&["--transport", transport, "--check", "[ -e more ]"]);
         rig.wait_until_reached();
         // A prompt has to come back as it was sent, even with a secret of the worker's in it.
-        rig.ask(&["send", "a", &format!("$ touch more # {KEY}")]);
+        rig.ask(&["send", "a", &format!("$ touch more # {SECRET}")]);
         worker.wait_until_it_says("a: a prompt has been sent");
         rig.go();
         let run = run.exits(0);

@@ -228,7 +228,8 @@ fn no_secret_of_a_worker_reaches_the_remote_the_server_or_the_run() {
         .env("TEMPORAL_API_KEY", "key-of-the-queue");
     let login = json!({"OPENAI_API_KEY": "key-of-the-login"});
     fs::write(rig.path("one/.codex/auth.json"), login.to_string()).unwrap();
-    let _worker = rig.start_worker(command.env("TEMPORAL_TLS", "false").arg(FULL_ACCESS));
+    command.args([FULL_ACCESS, "--pass-env=DATABASE_PASSWORD"]);
+    let _worker = rig.start_worker(command.env("TEMPORAL_TLS", "false"));
     rig.run(&[], 1);
 
     assert!(

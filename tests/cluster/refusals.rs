@@ -48,7 +48,7 @@ fn what_cannot_work_across_machines_is_refused_before_anything_is_sent() {
         (
             json!({}),
             &["-c", r#"mcp_servers.a={env={API_KEY="hunter22"}}"#],
-            r#""API_KEY" looks like a secret"#,
+            r#"env.API_KEY" looks like a secret"#,
         ),
         (
             json!({}),
@@ -162,10 +162,10 @@ fn a_worker_refuses_a_task_from_a_newer_run() {
     let _worker = rig.worker("one", &[]);
     // A run's own workflow would pass on only what this version knows, so the test is the newer run.
     let activity =
-        crate::newer_run::ask(&rig.servers.address(), json!({"version": 2, "new": true}));
+        crate::newer_run::ask(&rig.servers.address(), json!({"version": 99, "new": true}));
     let reason = activity["Failed"].as_str().unwrap();
     assert!(
-        reason.contains("speaks version 2") && reason.contains("the same release"),
+        reason.contains("speaks version 99") && reason.contains("the same release"),
         "{reason}"
     );
 }

@@ -86,7 +86,8 @@ impl Rig {
         tasks: impl IntoIterator<Item = Value>,
         script: impl FnMut(&Request) -> Reply + Send + 'static,
     ) -> Self {
-        let folder = TempDir::new().unwrap();
+        // From `/tmp`, where a sandbox may write, the worktrees would move out of this folder.
+        let folder = TempDir::new_in("/var/tmp").unwrap();
         let rig = Self {
             servers: Servers::start(folder.path(), host),
             model: ScriptedModel::start(script).unwrap(),

@@ -60,8 +60,13 @@ pub(super) struct Terms {
     pub(super) transport: Transport,
     #[serde(with = "SandboxName")]
     pub(super) sandbox: SandboxMode,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_sandbox_a_default: bool,
     model: Option<String>,
     pub(super) env: Vec<(String, String)>,
+    /// The names of variables whose values are each worker's own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) pass_env: Vec<String>,
     /// Each is `key=toml`.
     pub(super) config: Vec<String>,
     pub(super) extra_args: Vec<String>,
@@ -145,7 +150,13 @@ impl Terms {
             transport: run.codex.transport,
             // A worker's own config must not decide, as it might give more than anyone has asked for.
             sandbox: thread.sandbox_mode.unwrap_or(SandboxMode::ReadOnly),
+            is_sandbox_a_default: thread.sandbox_mode.is_none(),
             env,
+            pass_env: [
+                &run.codex.overrides.pass_env[..],
+                &thread.overrides.pass_env,
+            ]
+            .concat(),
             config: config_entries(&run.codex, &thread)?,
             extra_args: extra_args.collect::<Result<_>>()?,
             model: thread.model,
@@ -212,6 +223,7 @@ impl Terms {
                 .extra_args(&self.extra_args)
         };
         thread.overrides.raw_config.clone_from(&self.config);
+        thread.overrides.pass_env.clone_from(&self.pass_env);
         for (name, value) in &self.env {
             thread = thread.env(name, value);
         }
@@ -232,6 +244,7 @@ impl Terms {
         }
         Ok(RunOptions {
             task_budget: self.task_budget,
+            is_sandbox_a_default: self.is_sandbox_a_default,
             ..RunOptions::new().thread(thread).turn(turn)
         })
     }

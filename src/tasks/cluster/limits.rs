@@ -7,8 +7,8 @@ use super::brief::Terms;
 use super::messages::LeaseTimes;
 use super::options::Cluster;
 use crate::SandboxMode;
+use crate::secrets::{is_secret, secret_after_flag, secret_entries};
 use crate::tasks::options::RunOptions;
-use crate::tasks::secret_guess::find_secret;
 use crate::tasks::task::Task;
 
 pub(in crate::tasks) fn check_options(cluster: &Cluster, options: &RunOptions) -> Result<()> {
@@ -75,26 +75,31 @@ pub(in crate::tasks) fn check_task(task: &Task, options: &RunOptions) -> Result<
         "it may edit files, and without a worktree the edits would stay on a worker: pass --worktree"
     );
 
-    let env = terms
-        .env
-        .iter()
-        .map(|(name, value)| (name.as_str(), json!(value)));
-    let entries = terms.config.iter().chain(&terms.extra_args);
-    // A flag's value can also be the next argument.
-    let pairs = terms.extra_args.windows(2);
-    let flags = pairs.filter(|pair| pair[0].starts_with("--") && !pair[0].contains('='));
-    let values = env
-        .chain(entries.map(|entry| name_and_value(entry)))
-        .chain(flags.map(|pair| (pair[0].as_str(), json!(pair[1]))));
-    for (name, value) in values {
-        if let Some(name) = find_secret(name, &value) {
-            bail!(
-                "the value of {name:?} looks like a secret, and none may pass through Temporal or Git: \
-                 put it in the environment or the config of each worker"
-            );
-        }
+    if let Some(name) = name_of_a_secret(&terms) {
+        bail!(
+            "the value of {name:?} looks like a secret, and none may pass through Temporal or Git: \
+             put it in the environment or the config of each worker"
+        );
     }
     Ok(())
+}
+
+fn name_of_a_secret(terms: &Terms) -> Option<String> {
+    if let Some((name, _)) = terms
+        .env
+        .iter()
+        .find(|(name, value)| is_secret(name, value))
+    {
+        return Some(name.clone());
+    }
+    for entry in terms.config.iter().chain(&terms.extra_args) {
+        let (key, value) = name_and_value(entry);
+        if let Some(secret) = secret_entries(key, &value).first() {
+            return Some(secret.path.join("."));
+        }
+    }
+    let arguments: Vec<_> = terms.extra_args.iter().map(String::as_str).collect();
+    secret_after_flag(&arguments).map(|_| "an argument".to_owned())
 }
 
 /// The name is quoted in an error, so an entry that does not begin with a plain key has none.

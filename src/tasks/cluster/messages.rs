@@ -11,7 +11,7 @@ use crate::tasks::timeline::Phase;
 
 /// A run and a worker work together only if they agree on this. It has to rise with any change to
 /// these types, to a snapshot's files or to the journal's format.
-pub(super) const VERSION: u32 = 1;
+pub(super) const VERSION: u32 = 2;
 
 /// The activity's input.
 #[derive(Clone, Serialize, Deserialize)]

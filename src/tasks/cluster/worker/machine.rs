@@ -17,6 +17,8 @@ use crate::tasks::cluster::messages::{Request, base_ref};
 use crate::tasks::cluster::options::Cluster;
 use crate::tasks::cluster::temporal::process_name;
 use crate::tasks::git::{ObjectId, Remote, Repository, remove_all};
+use crate::tasks::options::RunOptions;
+use crate::tasks::placement::UnfitFolders;
 use crate::tasks::programs::Programs;
 use crate::tasks::scripts::Scripts;
 use crate::transport::Sessions;
@@ -54,8 +56,10 @@ impl Machine {
             }
         }
         let client = start_client(&options, Transport::Exec)?;
-        let folder = WorkerFolder::take(options.state.as_deref(), &cluster.remote.0)?;
-        Repository::check_git(&folder.tasks())?;
+        let run = RunOptions::new().codex(options.codex.clone());
+        let unfit = UnfitFolders::writable_by(std::iter::empty(), &run)?;
+        let folder = WorkerFolder::take(options.state.as_deref(), &cluster.remote.0, &unfit)?;
+        Repository::check_git(folder.tasks())?;
 
         let remote = Remote::new(&cluster.remote.0);
         let scratch = folder.tasks().join("check.git");

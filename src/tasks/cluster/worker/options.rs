@@ -105,7 +105,7 @@ impl WorkerOptions {
         self
     }
 
-    /// Takes tasks that set variables for the CLI.
+    /// Takes tasks that set variables for the CLI, or that ask for the worker's own.
     pub fn allow_env(mut self, allows: bool) -> Self {
         self.allows_env = allows;
         self
@@ -146,6 +146,12 @@ impl WorkerOptions {
             && let Some((name, _)) = terms.env.first()
         {
             return Some((format!("the env {name:?}"), "--allow-env"));
+        }
+        let own_names = &self.codex.overrides.pass_env;
+        if !self.allows_env
+            && let Some(name) = terms.pass_env.iter().find(|it| !own_names.contains(it))
+        {
+            return Some((format!("--pass-env {name:?}"), "--allow-env"));
         }
         if !self.allows_extra_args && !terms.extra_args.is_empty() {
             return Some(("extra arguments".to_owned(), "--allow-extra-args"));

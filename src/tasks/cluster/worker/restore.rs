@@ -86,6 +86,7 @@ pub(super) async fn restore(
         repository: repository.clone(),
         folder: WorktreeFolder::create(&folder.join("worktrees"), "worker")?,
         subfolder: brief.subfolder.clone(),
+        project_files: None,
     };
     let site = settle_in(site, &task, &mut options).await?;
     let interrupt = CancellationToken::new();

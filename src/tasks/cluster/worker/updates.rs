@@ -100,7 +100,8 @@ impl Updates<'_> {
             let account = &group.shared.account;
             if account.check().is_ok() {
                 let known = account.spend().usage.total_tokens();
-                account.charge(Usage::default(), used.saturating_sub(known));
+                // The group is this task's alone, and nothing reports what it has spent.
+                account.charge(Usage::new(used.saturating_sub(known), 0));
                 tracing::info!("{}: the run has reached its budget", self.job.task.name);
             }
         }
