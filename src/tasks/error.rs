@@ -21,7 +21,7 @@ pub enum Error {
 
 impl Error {
     /// Inside this module, errors are `anyhow`'s, for the sake of their context.
-    pub(super) fn from_internal(error: anyhow::Error) -> Self {
+    pub(crate) fn from_internal(error: anyhow::Error) -> Self {
         let Some(outermost) = error.chain().next() else {
             return Self::Refused(error.to_string());
         };
@@ -43,14 +43,14 @@ impl Error {
 
 /// Gathers what is wrong with a list, so that it can all be put right at once.
 #[derive(Default)]
-pub(super) struct Problems(Vec<String>);
+pub(crate) struct Problems(Vec<String>);
 
 impl Problems {
     /// No more than this many are reported.
-    pub(super) const MAX: usize = 20;
+    pub(crate) const MAX: usize = 20;
 
     /// It fails once there are enough.
-    pub(super) fn add(&mut self, problem: String) -> anyhow::Result<()> {
+    pub(crate) fn add(&mut self, problem: String) -> anyhow::Result<()> {
         self.0.push(problem);
         if self.0.len() < Self::MAX {
             return Ok(());
@@ -60,7 +60,7 @@ impl Problems {
     }
 
     /// It fails if there is any.
-    pub(super) fn check(&self) -> anyhow::Result<()> {
+    pub(crate) fn check(&self) -> anyhow::Result<()> {
         anyhow::ensure!(self.0.is_empty(), "{}", self.0.join("\n"));
         Ok(())
     }

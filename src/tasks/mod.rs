@@ -26,53 +26,34 @@
 //! }
 //! ```
 
-mod branch_name;
-mod candidate;
-mod changes;
-mod checkpoint;
+// Each of these imports only from those before it: error, spec, host, git, list, options, store,
+// workspace, work, plan, control, cluster, runner, report.
 #[cfg(feature = "cluster")]
 mod cluster;
 mod control;
 mod error;
-mod fault;
-mod follow;
 mod git;
-mod graph;
+mod host;
 mod list;
 mod options;
-mod orders;
-mod placement;
 mod plan;
-mod probe;
-mod programs;
-mod race;
 mod report;
-mod repositories;
-mod result;
 mod runner;
-mod scheduler;
-mod script_end;
-mod scripts;
-mod settings;
-mod shared;
-mod state;
-mod strict_mode;
-mod task;
-mod thread;
-mod timeline;
-mod worktrees;
+mod spec;
+mod store;
+mod work;
+mod workspace;
 
 #[cfg(feature = "cluster")]
-pub use cluster::{Cluster, Worker, WorkerOptions};
+pub use cluster::{Worker, WorkerOptions};
 pub use control::{Controller, Effect};
 pub use error::{Error, Result};
-pub use follow::LogEntry;
 pub use list::ListReader;
+#[cfg(feature = "cluster")]
+pub use options::Cluster;
 pub use options::RunOptions;
 pub use plan::Preview;
-pub use result::{CheckResult, TaskResult, TaskStatus};
-pub use runner::{Interrupt, Runner};
-pub use scheduler::RunOutcome;
-pub use state::StateReader;
-pub use task::Task;
-pub use timeline::{Activity, Phase};
+pub use report::LogEntry;
+pub use runner::{Interrupt, RunOutcome, Runner};
+pub use spec::Task;
+pub use store::{Activity, CheckResult, Phase, StateReader, TaskResult, TaskStatus};

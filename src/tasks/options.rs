@@ -1,12 +1,20 @@
 //! What holds for all tasks of a run.
 
+#[cfg(feature = "cluster")]
+mod cluster;
+
 use std::path::PathBuf;
 
 use super::list::ListReader;
-use super::task::Task;
+use super::spec::Task;
 use crate::secrets::Secrets;
 use crate::transport::known_secrets;
 use crate::{CodexOptions, ThreadOptions, TurnOptions};
+
+#[cfg(feature = "cluster")]
+pub use cluster::Cluster;
+#[cfg(feature = "cluster")]
+pub(super) use cluster::{LEASE_RANGE, SentOverrides};
 
 const DEFAULT_JOBS: usize = 8;
 
@@ -14,20 +22,20 @@ const DEFAULT_JOBS: usize = 8;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct RunOptions {
-    pub(super) codex: CodexOptions,
-    pub(super) thread: ThreadOptions,
-    pub(super) turn: TurnOptions,
-    pub(super) state: Option<PathBuf>,
-    pub(super) jobs: Option<usize>,
-    pub(super) check_jobs: Option<usize>,
-    pub(super) base: Option<String>,
-    pub(super) task_budget: Option<u64>,
-    pub(super) retry_failed: bool,
+    pub(crate) codex: CodexOptions,
+    pub(crate) thread: ThreadOptions,
+    pub(crate) turn: TurnOptions,
+    pub(crate) state: Option<PathBuf>,
+    pub(crate) jobs: Option<usize>,
+    pub(crate) check_jobs: Option<usize>,
+    pub(crate) base: Option<String>,
+    pub(crate) task_budget: Option<u64>,
+    pub(crate) retry_failed: bool,
     /// The thread has a sandbox mode only because a worker needs one, and the user has named none.
-    pub(super) is_sandbox_a_default: bool,
-    pub(super) reader: ListReader,
+    pub(crate) is_sandbox_a_default: bool,
+    pub(crate) reader: ListReader,
     #[cfg(feature = "cluster")]
-    pub(super) cluster: Option<super::Cluster>,
+    pub(crate) cluster: Option<Cluster>,
 }
 
 impl Default for RunOptions {
@@ -114,21 +122,21 @@ impl RunOptions {
         self
     }
 
-    /// The templates and defaults for tasks that are [added](super::Controller::add) to the run.
+    /// The templates and defaults for tasks that are [added](crate::tasks::Controller::add) to the run.
     pub fn list_reader(mut self, reader: ListReader) -> Self {
         self.reader = reader;
         self
     }
 
-    /// Has [workers](super::Worker) on other machines do the work. It needs a [state](Self::state)
-    /// folder, and no CLI. The [client](super::Runner::codex) then has the spend, but no deliveries.
+    /// Has [workers](crate::tasks::Worker) on other machines do the work. It needs a [state](Self::state)
+    /// folder, and no CLI. The [client](crate::tasks::Runner::codex) then has the spend, but no deliveries.
     #[cfg(feature = "cluster")]
-    pub fn cluster(mut self, cluster: super::Cluster) -> Self {
+    pub fn cluster(mut self, cluster: Cluster) -> Self {
         self.cluster = Some(cluster);
         self
     }
 
-    pub(super) fn has_cluster(&self) -> bool {
+    pub(crate) fn has_cluster(&self) -> bool {
         #[cfg(feature = "cluster")]
         return self.cluster.is_some();
         #[cfg(not(feature = "cluster"))]
@@ -136,16 +144,16 @@ impl RunOptions {
     }
 
     /// Whether the task runs on a copy of its repository, and not in the user's own files.
-    pub(super) fn needs_repository(&self, task: &Task) -> bool {
+    pub(crate) fn needs_repository(&self, task: &Task) -> bool {
         task.has_worktree || self.has_cluster()
     }
 
-    pub(super) fn job_count(&self) -> usize {
+    pub(crate) fn job_count(&self) -> usize {
         self.jobs.unwrap_or(DEFAULT_JOBS)
     }
 
     /// The options of the client on this machine.
-    pub(super) fn own_client(&self) -> CodexOptions {
+    pub(crate) fn own_client(&self) -> CodexOptions {
         if self.has_cluster() {
             // It only supervises Git, so any program can stand for the CLI.
             return self.codex.clone().codex_path("/bin/sh");
@@ -154,7 +162,7 @@ impl RunOptions {
     }
 
     /// The working directory is that in the user's checkout, also for a task with a worktree.
-    pub(super) fn thread_options_for(&self, task: &Task) -> ThreadOptions {
+    pub(crate) fn thread_options_for(&self, task: &Task) -> ThreadOptions {
         let mut options = self.thread.clone();
         if let Some(model) = &task.model {
             options = options.model(model);
@@ -174,11 +182,11 @@ impl RunOptions {
     }
 
     /// The secrets that all of its tasks know of. It blocks.
-    pub(super) fn secrets(&self) -> crate::Result<Secrets> {
+    pub(crate) fn secrets(&self) -> crate::Result<Secrets> {
         known_secrets(&self.codex, &self.thread)
     }
 
-    pub(super) fn directory_of(&self, task: &Task) -> PathBuf {
+    pub(crate) fn directory_of(&self, task: &Task) -> PathBuf {
         let directory = task
             .working_directory
             .as_ref()

@@ -1,7 +1,6 @@
 //! What a worker is told of a task: its keys and the run's flags, merged into one.
 
 use std::borrow::Cow;
-use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,10 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::schema::OutputSchema;
 use crate::tasks::git::{Author, ObjectId, Source};
-use crate::tasks::options::RunOptions;
-use crate::tasks::orders::Orders;
-use crate::tasks::task::Task;
-use crate::transport::portable::config_entries;
+use crate::tasks::options::{RunOptions, SentOverrides};
+use crate::tasks::spec::Task;
+use crate::tasks::store::Orders;
 use crate::{
     Error, Input, Result, RetryPolicy, SandboxMode, ThreadOptions, Transport, TurnOptions,
 };
@@ -63,13 +61,7 @@ pub(super) struct Terms {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_sandbox_a_default: bool,
     model: Option<String>,
-    pub(super) env: Vec<(String, String)>,
-    /// The names of variables whose values are each worker's own.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) pass_env: Vec<String>,
-    /// Each is `key=toml`.
-    pub(super) config: Vec<String>,
-    pub(super) extra_args: Vec<String>,
+    pub(super) overrides: SentOverrides,
     pub(super) profile: Option<String>,
     pub(super) oss: bool,
     pub(super) ignore_user_config: bool,
@@ -120,14 +112,6 @@ impl Terms {
     pub(super) fn of(task: &Task, run: &RunOptions) -> Result<Self> {
         let thread = run.thread_options_for(task);
         let turn = &run.turn;
-        let mut env = Vec::new();
-        for (name, value) in run.codex.overrides.env.iter().chain(&thread.overrides.env) {
-            env.push((text_of(name)?, text_of(value)?));
-        }
-        let extra_args = thread
-            .extra_args
-            .iter()
-            .map(|argument| text_of(&argument.0));
         let input_of = |(position, input): (usize, &Input)| {
             let images = images_of(position, input).map(|(name, _)| name);
             (input.prompt().to_owned(), images.collect())
@@ -151,14 +135,7 @@ impl Terms {
             // A worker's own config must not decide, as it might give more than anyone has asked for.
             sandbox: thread.sandbox_mode.unwrap_or(SandboxMode::ReadOnly),
             is_sandbox_a_default: thread.sandbox_mode.is_none(),
-            env,
-            pass_env: [
-                &run.codex.overrides.pass_env[..],
-                &thread.overrides.pass_env,
-            ]
-            .concat(),
-            config: config_entries(&run.codex, &thread)?,
-            extra_args: extra_args.collect::<Result<_>>()?,
+            overrides: SentOverrides::of(&run.codex, &thread)?,
             model: thread.model,
             profile: thread.profile,
             oss: thread.oss,
@@ -220,11 +197,17 @@ impl Terms {
             thread_source: self.thread_source.clone(),
             ..ThreadOptions::new()
                 .sandbox_mode(self.sandbox)
-                .extra_args(&self.extra_args)
+                .extra_args(&self.overrides.extra_args)
         };
-        thread.overrides.raw_config.clone_from(&self.config);
-        thread.overrides.pass_env.clone_from(&self.pass_env);
-        for (name, value) in &self.env {
+        thread
+            .overrides
+            .raw_config
+            .clone_from(&self.overrides.config);
+        thread
+            .overrides
+            .pass_env
+            .clone_from(&self.overrides.pass_env);
+        for (name, value) in &self.overrides.env {
             thread = thread.env(name, value);
         }
 
@@ -261,10 +244,4 @@ pub(super) fn images_of(
         let extension = extension.replace(|letter: char| !letter.is_ascii_alphanumeric(), "");
         (format!("image-{position}-{index}.{extension}"), path)
     })
-}
-
-fn text_of(text: &OsString) -> Result<String> {
-    let not_text =
-        || Error::invalid_input("a worker cannot be sent an env or an argument that is not UTF-8");
-    OsStr::to_str(text).map(str::to_owned).ok_or_else(not_text)
 }

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::tasks::git::ObjectId;
-use crate::tasks::timeline::Phase;
+use crate::tasks::options::LEASE_RANGE;
+use crate::tasks::store::Phase;
 
 /// A run and a worker work together only if they agree on this. It has to rise with any change to
 /// these types, to a snapshot's files or to the journal's format.
@@ -44,7 +45,7 @@ impl Request {
             .run
             .bytes()
             .all(|byte| byte.is_ascii_alphanumeric());
-        if !has_plain_id || !request.lease.is_in_range() {
+        if !has_plain_id || !LEASE_RANGE.contains(&request.lease.0) {
             return Err("its request has a bad id or lease".to_owned());
         }
         Ok(request)
@@ -102,11 +103,6 @@ pub(super) fn base_ref(run: &str) -> String {
 pub(super) struct LeaseTimes(pub(super) Duration);
 
 impl LeaseTimes {
-    /// Temporal's timers are no finer than a second.
-    pub(super) fn is_in_range(self) -> bool {
-        (Duration::from_secs(2)..=Duration::from_secs(24 * 60 * 60)).contains(&self.0)
-    }
-
     pub(super) fn between_heartbeats(self) -> Duration {
         self.0 / 12
     }

@@ -8,9 +8,7 @@
 
 mod brief;
 mod dispatcher;
-mod limits;
 mod messages;
-mod options;
 mod redaction;
 mod snapshot;
 mod temporal;
@@ -18,6 +16,4 @@ mod worker;
 mod workflow;
 
 pub(super) use dispatcher::Dispatcher;
-pub(super) use limits::{check_options, check_task};
-pub use options::Cluster;
 pub use worker::{Worker, WorkerOptions};

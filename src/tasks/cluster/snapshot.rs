@@ -8,9 +8,9 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use crate::journal::ThreadCopy;
-use crate::tasks::checkpoint::Checkpoint;
 use crate::tasks::git::{Files, ObjectId, Repository};
-use crate::tasks::task::Task;
+use crate::tasks::spec::Task;
+use crate::tasks::store::Checkpoint;
 use crate::{Error, ErrorKind, Result};
 
 pub(super) const BRIEF: &str = "brief.json";

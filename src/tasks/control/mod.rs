@@ -11,10 +11,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::error::{Error, Result};
-use super::orders::Order;
-use super::state::StateReader;
 use crate::journal;
+use crate::tasks::error::{Error, Result};
+use crate::tasks::store::{Order, StateReader};
 
 pub(super) use socket::{Caller, Listener};
 

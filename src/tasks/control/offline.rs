@@ -4,14 +4,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::super::options::RunOptions;
-use super::super::orders::{Order, Orders};
-use super::super::plan::AdditionPlan;
-use super::super::state::StateReader;
-use super::super::task::Task;
 use super::{Command, Effect};
 use crate::ThreadOptions;
 use crate::journal::{self, Edit, Editor};
+use crate::tasks::options::RunOptions;
+use crate::tasks::plan::AdditionPlan;
+use crate::tasks::spec::Task;
+use crate::tasks::store::{Order, Orders, StateReader};
 
 /// Returns `None` if a run has taken the folder meanwhile.
 pub(super) fn record(folder: &Path, command: &Command) -> Result<Option<Effect>> {

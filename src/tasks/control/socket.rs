@@ -41,14 +41,14 @@ fn with_address<T>(folder: &Path, open: impl FnOnce(PathBuf) -> io::Result<T>) -
 }
 
 /// Dropping it closes and removes the socket.
-pub(in crate::tasks) struct Listener {
+pub(crate) struct Listener {
     commands: mpsc::Receiver<(Command, Caller)>,
     folder: PathBuf,
 }
 
 impl Listener {
     /// Only the journal's writer may call this, as it removes the socket of a killed run.
-    pub(in crate::tasks) fn bind(state: &Path, codex: &Codex) -> io::Result<Self> {
+    pub(crate) fn bind(state: &Path, codex: &Codex) -> io::Result<Self> {
         let folder = std::path::absolute(state.join(FOLDER))?;
         remove(&folder);
         DirBuilder::new().mode(0o700).create(&folder)?;
@@ -65,7 +65,7 @@ impl Listener {
         Ok(listener)
     }
 
-    pub(in crate::tasks) fn poll_command(
+    pub(crate) fn poll_command(
         &mut self,
         context: &mut Context<'_>,
     ) -> Poll<Option<(Command, Caller)>> {
@@ -118,11 +118,11 @@ async fn receive(
 }
 
 /// Whoever waits for the answer to a command. Dropping it tells them that the run has ended.
-pub(in crate::tasks) struct Caller(UnixStream);
+pub(crate) struct Caller(UnixStream);
 
 impl Caller {
     /// It does not block. A caller that has gone needs no answer.
-    pub(in crate::tasks) fn answer(mut self, answer: Answer) {
+    pub(crate) fn answer(mut self, answer: Answer) {
         let answer = answer.map_err(|refusal| crate::secrets::shorten(&refusal, 10_000));
         let _ = self
             .0

@@ -13,15 +13,15 @@ const MIN_VERSION: (u32, u32) = (2, 38);
 
 /// The user's own working tree.
 #[derive(Clone)]
-pub(in crate::tasks) struct Checkout {
-    pub(in crate::tasks) root: PathBuf,
+pub(crate) struct Checkout {
+    pub(crate) root: PathBuf,
     /// The one that all its worktrees share.
-    pub(in crate::tasks) git_dir: PathBuf,
-    pub(super) git: Git,
+    pub(crate) git_dir: PathBuf,
+    pub(crate) git: Git,
 }
 
 impl Checkout {
-    pub(in crate::tasks) fn containing(directory: &Path) -> Result<Self> {
+    pub(crate) fn containing(directory: &Path) -> Result<Self> {
         let mut git = Git::find(directory)?;
         check_version(&git)?;
         git = git.without_configured_hooks();
@@ -58,7 +58,7 @@ impl Checkout {
         Ok(Self { root, git_dir, git })
     }
 
-    pub(in crate::tasks) fn resolve(&self, reference: &str) -> Result<String> {
+    pub(crate) fn resolve(&self, reference: &str) -> Result<String> {
         // Two steps, because a suffix would become part of a search such as `:/fix`.
         let resolve = |name: &str| {
             let arguments = ["rev-parse", "--verify", "--quiet", "--end-of-options", name];
@@ -77,7 +77,7 @@ impl Checkout {
     }
 
     /// All files with one of these names, but for those in an ignored folder.
-    pub(super) fn files_named(&self, names: &[String]) -> Result<Vec<PathBuf>> {
+    pub(crate) fn files_named(&self, names: &[String]) -> Result<Vec<PathBuf>> {
         let patterns = names.iter().map(|name| format!(":(top,glob)**/{name}"));
         let flags = ["-z", "--full-name", "--others", "--exclude-standard"];
         let mut files = Vec::new();
@@ -90,7 +90,7 @@ impl Checkout {
         Ok(files)
     }
 
-    pub(in crate::tasks) fn branches(&self) -> Result<Vec<String>> {
+    pub(crate) fn branches(&self) -> Result<Vec<String>> {
         let list = self.git.args([
             "for-each-ref",
             "--format=%(refname:lstrip=2)",
@@ -103,7 +103,7 @@ impl Checkout {
     }
 }
 
-pub(super) fn check_version(git: &Git) -> Result<()> {
+pub(crate) fn check_version(git: &Git) -> Result<()> {
     let text = text_of(&git.args(["version"]).run_blocking()?);
     let mut numbers = text
         .split([' ', '.'])
@@ -118,7 +118,7 @@ pub(super) fn check_version(git: &Git) -> Result<()> {
 }
 
 /// The files below that folder that Git tracks, and their folders, as seen from there.
-pub(in crate::tasks) fn tracked_paths(directory: &Path) -> Result<HashSet<PathBuf>> {
+pub(crate) fn tracked_paths(directory: &Path) -> Result<HashSet<PathBuf>> {
     let output = Git::find(directory)?
         .args(["ls-files", "-z"])
         .run_blocking()?;
@@ -130,7 +130,7 @@ pub(in crate::tasks) fn tracked_paths(directory: &Path) -> Result<HashSet<PathBu
 }
 
 /// A patch that `git apply` takes.
-pub(in crate::tasks) fn diff(git_dir: &Path, from: &str, to: &str) -> Result<Vec<u8>> {
+pub(crate) fn diff(git_dir: &Path, from: &str, to: &str) -> Result<Vec<u8>> {
     let git = Git::find(git_dir)?.in_git_dir(git_dir);
     let flags = [
         "--patch",

@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::super::programs::{Program, Programs};
 use crate::process::{Captured, remove_git_places};
 use crate::secrets::{shorten, without_logins};
+use crate::tasks::host::{Program, Programs};
 use crate::{Error, ErrorKind, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -49,7 +49,7 @@ const FALSE_VARIABLE: &str = "CODEX_SUPERVISOR_FALSE";
 /// A command line that is being built.
 #[derive(Clone)]
 #[must_use]
-pub(super) struct Git {
+pub(crate) struct Git {
     program: PathBuf,
     directory: PathBuf,
     /// What goes before the subcommand.
@@ -57,14 +57,14 @@ pub(super) struct Git {
     arguments: Vec<OsString>,
     env: Vec<(&'static str, OsString)>,
     input: Vec<u8>,
-    pub(super) timeout: Duration,
+    pub(crate) timeout: Duration,
     /// The config has a filter, which has been turned off.
-    pub(super) skips_filters: bool,
+    pub(crate) skips_filters: bool,
 }
 
 impl Git {
     /// Git as the user has it in that folder.
-    pub(super) fn find(directory: &Path) -> Result<Self> {
+    pub(crate) fn find(directory: &Path) -> Result<Self> {
         let program = which::which("git")
             .ok()
             .and_then(|path| std::path::absolute(path).ok());
@@ -82,7 +82,7 @@ impl Git {
     }
 
     /// For commands that need no files.
-    pub(super) fn in_git_dir(&self, git_dir: &Path) -> Self {
+    pub(crate) fn in_git_dir(&self, git_dir: &Path) -> Self {
         let mut git = self.clone();
         git.directory = git_dir.to_owned();
         git.flags.extend(["--git-dir".into(), git_dir.into()]);
@@ -90,33 +90,33 @@ impl Git {
     }
 
     /// Both places are named, so Git never reads the worktree's `.git` file.
-    pub(super) fn in_worktree(&self, git_dir: &Path, path: &Path) -> Self {
+    pub(crate) fn in_worktree(&self, git_dir: &Path, path: &Path) -> Self {
         let mut git = self.in_git_dir(git_dir);
         git.directory = path.to_owned();
         git.flags.extend(["--work-tree".into(), path.into()]);
         git
     }
 
-    pub(super) fn config(mut self, entry: &str) -> Self {
+    pub(crate) fn config(mut self, entry: &str) -> Self {
         self.flags.extend(["-c".into(), entry.into()]);
         self
     }
 
     #[cfg(feature = "cluster")]
-    pub(super) fn env(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
+    pub(crate) fn env(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
         self.env.push((name, value.into()));
         self
     }
 
     /// Turns off every filter and hook, and makes every merge driver report a conflict.
-    pub(super) async fn without_drivers(&self, programs: &Programs) -> Result<Self> {
+    pub(crate) async fn without_drivers(&self, programs: &Programs) -> Result<Self> {
         let list = self.list_config_keys(&format!("{DRIVER_KEYS}|{HOOK_KEYS}"));
         let keys = list.try_run(programs).await?.unwrap_or_default();
         Ok(self.without(&keys))
     }
 
     /// The first versions of Git with hooks in the config can turn one off only by its name. It blocks.
-    pub(super) fn without_configured_hooks(&self) -> Self {
+    pub(crate) fn without_configured_hooks(&self) -> Self {
         let keys = self.list_config_keys(HOOK_KEYS).run_blocking();
         self.without(&keys.unwrap_or_default())
     }
@@ -145,7 +145,7 @@ impl Git {
         git
     }
 
-    pub(super) fn args(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+    pub(crate) fn args(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         let mut git = self.clone();
         git.arguments.extend(
             arguments
@@ -155,18 +155,18 @@ impl Git {
         git
     }
 
-    pub(super) fn input(mut self, input: impl Into<Vec<u8>>) -> Self {
+    pub(crate) fn input(mut self, input: impl Into<Vec<u8>>) -> Self {
         self.input = input.into();
         self
     }
 
-    pub(super) async fn run(self, programs: &Programs) -> Result<Vec<u8>> {
+    pub(crate) async fn run(self, programs: &Programs) -> Result<Vec<u8>> {
         let captured = self.capture(programs).await?;
         self.output_of(captured)
     }
 
     /// For a command that says "there is none" by the exit code 1.
-    pub(super) async fn try_run(self, programs: &Programs) -> Result<Option<Vec<u8>>> {
+    pub(crate) async fn try_run(self, programs: &Programs) -> Result<Option<Vec<u8>>> {
         let captured = self.capture(programs).await?;
         if captured.exit_code() == Some(1) {
             return Ok(None);
@@ -175,7 +175,7 @@ impl Git {
     }
 
     /// For commands that only read, and need no client.
-    pub(super) fn run_blocking(self) -> Result<Vec<u8>> {
+    pub(crate) fn run_blocking(self) -> Result<Vec<u8>> {
         let output = self.command().stdin(Stdio::null()).output();
         let output =
             output.map_err(|cause| io_error("cannot run Git in", &self.directory, &cause))?;
@@ -187,7 +187,7 @@ impl Git {
     }
 
     /// Nothing stops it but its timeout, because an interrupted task still has its work committed.
-    pub(super) async fn capture(&self, programs: &Programs) -> Result<Captured> {
+    pub(crate) async fn capture(&self, programs: &Programs) -> Result<Captured> {
         let mut git = self.clone();
         let program = Program {
             input: std::mem::take(&mut git.input),
@@ -199,7 +199,7 @@ impl Git {
         programs.run(program).await
     }
 
-    pub(super) fn output_of(&self, captured: Captured) -> Result<Vec<u8>> {
+    pub(crate) fn output_of(&self, captured: Captured) -> Result<Vec<u8>> {
         let cause = match captured.status {
             Some(status) if status.success() => return Ok(captured.stdout),
             Some(status) if captured.stderr.is_empty() => status.to_string(),
@@ -217,7 +217,7 @@ impl Git {
         )))
     }
 
-    pub(super) fn command(&self) -> Command {
+    pub(crate) fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
         command.current_dir(&self.directory);
         for entry in CONFIG {
@@ -233,21 +233,21 @@ impl Git {
 }
 
 /// The parts of an output that has a NUL after each.
-pub(super) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub(crate) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output
         .split(|&byte| byte == 0)
         .filter(|field| !field.is_empty())
 }
 
 /// An output without its last newline.
-pub(super) fn text_of(output: &[u8]) -> String {
+pub(crate) fn text_of(output: &[u8]) -> String {
     String::from_utf8_lossy(output.strip_suffix(b"\n").unwrap_or(output)).into_owned()
 }
 
-pub(super) fn git_error(message: impl Into<String>) -> Error {
+pub(crate) fn git_error(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Git, message)
 }
 
-pub(super) fn io_error(action: &str, path: &Path, cause: &std::io::Error) -> Error {
+pub(crate) fn io_error(action: &str, path: &Path, cause: &std::io::Error) -> Error {
     git_error(format!("{action} {path:?}: {cause}"))
 }

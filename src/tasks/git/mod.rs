@@ -1,29 +1,21 @@
-//! Branches and worktrees, by way of the `git` program.
+//! Branches and commits, by way of the `git` program.
 
+mod change;
 mod checkout;
 mod command;
-mod copies;
-mod folder;
-mod litter;
 #[cfg(feature = "cluster")]
 mod objects;
 mod patches;
-mod project_files;
 #[cfg(feature = "cluster")]
 mod remote;
 mod repository;
-mod status;
-mod worktree;
 
+pub(super) use change::Change;
 pub(super) use checkout::{Checkout, diff, tracked_paths};
-pub(super) use folder::WorktreeFolder;
-pub(super) use patches::{Patch, read_patches};
-pub(super) use project_files::ProjectFiles;
-pub(super) use repository::{Repository, Source, changed_by_another};
-pub(super) use worktree::Worktree;
+pub(super) use command::{Git, fields, git_error, io_error, text_of};
 #[cfg(feature = "cluster")]
-pub(super) use {
-    litter::remove_all,
-    objects::{Author, Files, ObjectId},
-    remote::Remote,
-};
+pub(super) use objects::{Author, Files, ObjectId};
+pub(super) use patches::{Patch, read_patches};
+#[cfg(feature = "cluster")]
+pub(super) use remote::Remote;
+pub(super) use repository::{Repository, Source, changed_by_another, full_name};

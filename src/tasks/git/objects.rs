@@ -7,10 +7,10 @@ use std::{fmt, fs};
 
 use serde::{Deserialize, Serialize};
 
-use super::super::programs::Programs;
 use super::checkout::check_version;
 use super::command::{Git, fields, git_error, io_error, text_of};
 use super::repository::Repository;
+use crate::tasks::host::Programs;
 use crate::{Error, Result};
 
 const SHA1_DIGITS: usize = 40;
@@ -19,15 +19,15 @@ const SHA256_DIGITS: usize = 64;
 /// It is checked, because it comes from another machine and becomes an argument.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String")]
-pub(in crate::tasks) struct ObjectId(String);
+pub(crate) struct ObjectId(String);
 
 impl ObjectId {
-    pub(in crate::tasks) fn as_str(&self) -> &str {
+    pub(crate) fn as_str(&self) -> &str {
         &self.0
     }
 
     /// Git's name for its kind of hash.
-    pub(in crate::tasks) fn format(&self) -> &'static str {
+    pub(crate) fn format(&self) -> &'static str {
         match self.0.len() {
             SHA256_DIGITS => "sha256",
             _ => "sha1",
@@ -54,10 +54,10 @@ impl fmt::Display for ObjectId {
 }
 
 /// The blobs of a commit that has no folders, by their names.
-pub(in crate::tasks) type Files = BTreeMap<String, ObjectId>;
+pub(crate) type Files = BTreeMap<String, ObjectId>;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(in crate::tasks) struct Author {
+pub(crate) struct Author {
     name: String,
     email: String,
 }
@@ -65,7 +65,7 @@ pub(in crate::tasks) struct Author {
 impl Repository {
     /// Makes a repository with no checkout, unless it is there. `base` is `None` if it is to hold
     /// nothing. It blocks.
-    pub(in crate::tasks) fn create_bare(
+    pub(crate) fn create_bare(
         path: &Path,
         base: Option<&ObjectId>,
         programs: Programs,
@@ -86,7 +86,7 @@ impl Repository {
         })
     }
 
-    pub(in crate::tasks) fn with_author(mut self, author: &Author) -> Self {
+    pub(crate) fn with_author(mut self, author: &Author) -> Self {
         for entry in [
             format!("user.name={}", author.name),
             format!("user.email={}", author.email),
@@ -98,18 +98,18 @@ impl Repository {
     }
 
     /// Fails unless this machine's Git is new enough. It blocks.
-    pub(in crate::tasks) fn check_git(folder: &Path) -> Result<()> {
+    pub(crate) fn check_git(folder: &Path) -> Result<()> {
         check_version(&Git::find(folder)?)
     }
 
     /// Lets it read the other's objects, for good.
-    pub(in crate::tasks) fn borrow_objects_of(&self, other: &Self) -> Result<()> {
+    pub(crate) fn borrow_objects_of(&self, other: &Self) -> Result<()> {
         borrow_objects(&self.objects(), &other.objects())
     }
 
     /// The same repository, but with new objects going to that folder. They are gone with it, unless
     /// they are [taken](Self::take_commits_from).
-    pub(in crate::tasks) fn with_new_objects_in(&self, folder: &Path) -> Result<Self> {
+    pub(crate) fn with_new_objects_in(&self, folder: &Path) -> Result<Self> {
         borrow_objects(folder, &self.objects())?;
         let mut repository = self.clone();
         repository.git = repository.git.env("GIT_OBJECT_DIRECTORY", folder);
@@ -121,11 +121,7 @@ impl Repository {
     }
 
     /// Copies commits, with their history, from what [`Self::with_new_objects_in`] has returned.
-    pub(in crate::tasks) async fn take_commits_from(
-        &self,
-        other: &Self,
-        commits: &[ObjectId],
-    ) -> Result<()> {
+    pub(crate) async fn take_commits_from(&self, other: &Self, commits: &[ObjectId]) -> Result<()> {
         let wanted: String = commits.iter().map(|commit| format!("{commit}\n")).collect();
         let pack = other
             .git
@@ -138,7 +134,7 @@ impl Repository {
     }
 
     /// Who makes its commits. It blocks.
-    pub(in crate::tasks) fn author(&self) -> Result<Author> {
+    pub(crate) fn author(&self) -> Result<Author> {
         let line = text_of(&self.git.args(["var", "GIT_AUTHOR_IDENT"]).run_blocking()?);
         let mut parts = line.split(['<', '>']).map(|part| part.trim().to_owned());
         Ok(Author {
@@ -147,24 +143,24 @@ impl Repository {
         })
     }
 
-    pub(in crate::tasks) async fn is_ancestor(&self, earlier: &str, later: &str) -> Result<bool> {
+    pub(crate) async fn is_ancestor(&self, earlier: &str, later: &str) -> Result<bool> {
         let git = self
             .git
             .args(["merge-base", "--is-ancestor", earlier, later]);
         Ok(git.try_run(&self.programs).await?.is_some())
     }
 
-    pub(in crate::tasks) async fn write_blob(&self, bytes: Vec<u8>) -> Result<ObjectId> {
+    pub(crate) async fn write_blob(&self, bytes: Vec<u8>) -> Result<ObjectId> {
         let git = self.git.args(["hash-object", "-w", "--stdin"]).input(bytes);
         text_of(&git.run(&self.programs).await?).try_into()
     }
 
-    pub(in crate::tasks) async fn read_blob(&self, blob: &ObjectId) -> Result<Vec<u8>> {
+    pub(crate) async fn read_blob(&self, blob: &ObjectId) -> Result<Vec<u8>> {
         let git = self.git.args(["cat-file", "blob", blob.as_str()]);
         git.run(&self.programs).await
     }
 
-    pub(in crate::tasks) async fn files_of(&self, commit: &ObjectId) -> Result<Files> {
+    pub(crate) async fn files_of(&self, commit: &ObjectId) -> Result<Files> {
         let git = self.git.args(["ls-tree", "-z", commit.as_str()]);
         let mut files = Files::new();
         for entry in fields(&git.run(&self.programs).await?).map(text_of) {
@@ -175,7 +171,7 @@ impl Repository {
         Ok(files)
     }
 
-    pub(in crate::tasks) async fn commit_files(
+    pub(crate) async fn commit_files(
         &self,
         files: &Files,
         parents: &[ObjectId],

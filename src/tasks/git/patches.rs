@@ -11,13 +11,13 @@ use crate::Result;
 const MAX_LINE_BYTES: u64 = 4096;
 
 #[derive(Default)]
-pub(in crate::tasks) struct Patch {
-    pub(in crate::tasks) text: String,
-    pub(in crate::tasks) is_cut: bool,
+pub(crate) struct Patch {
+    pub(crate) text: String,
+    pub(crate) is_cut: bool,
 }
 
 /// Each range goes from one commit to another. `None` stands for one that Git no longer has.
-pub(in crate::tasks) fn read_patches(
+pub(crate) fn read_patches(
     git_dir: &Path,
     ranges: &[(&str, &str)],
     max_bytes_each: usize,

@@ -39,13 +39,13 @@ const FETCH: [&str; 8] = [
 const WITHOUT_COLLECTION: &str = "--receive-pack=git -c receive.autogc=false receive-pack";
 
 #[derive(Clone)]
-pub(in crate::tasks) struct Remote {
+pub(crate) struct Remote {
     url: OsString,
     is_folder: bool,
 }
 
 impl Remote {
-    pub(in crate::tasks) fn new(url: &str) -> Self {
+    pub(crate) fn new(url: &str) -> Self {
         // Git is run in other folders than the one that a relative path starts from.
         match path::absolute(url) {
             Ok(folder) if folder.is_dir() => Self {
@@ -60,7 +60,7 @@ impl Remote {
     }
 
     /// Fails unless the remote answers and takes pushes. It blocks.
-    pub(in crate::tasks) fn check_access(&self, from: &Repository) -> Result<()> {
+    pub(crate) fn check_access(&self, from: &Repository) -> Result<()> {
         let mut push = self.push_with(&from.git, &["--dry-run"]);
         push.timeout = ANSWER_TIMEOUT;
         let push = push.args([format!(":{NO_REFS}/none")]);
@@ -78,13 +78,13 @@ impl Remote {
     }
 
     /// As [`push`](Self::push) for the repository's base, but it blocks.
-    pub(in crate::tasks) fn push_base(&self, from: &Repository, reference: &str) -> Result<()> {
+    pub(crate) fn push_base(&self, from: &Repository, reference: &str) -> Result<()> {
         let push = self.push_with(&from.git, &[]);
         let push = push.args([format!("+{}:{reference}", from.base)]);
         push.run_blocking().map(drop)
     }
 
-    pub(in crate::tasks) async fn push(
+    pub(crate) async fn push(
         &self,
         from: &Repository,
         commit: &ObjectId,
@@ -97,7 +97,7 @@ impl Remote {
 
     /// Pushes only if the remote still has `guard` at its commit, so that no ref is made after the run
     /// has removed the others. Returns false if that ref is gone.
-    pub(in crate::tasks) async fn push_beside(
+    pub(crate) async fn push_beside(
         &self,
         from: &Repository,
         commit: &ObjectId,
@@ -114,7 +114,7 @@ impl Remote {
 
     /// Fetches a ref's objects, and makes no ref for them. Those that `known` leads to are not sent.
     /// Returns false if the remote has no such ref.
-    pub(in crate::tasks) async fn fetch(
+    pub(crate) async fn fetch(
         &self,
         into: &Repository,
         reference: &str,
@@ -127,11 +127,7 @@ impl Remote {
 
     /// Fetches a ref, and keeps it in place of the one that was kept before. Only one such call may
     /// run at a time. Returns false if the remote has no such ref.
-    pub(in crate::tasks) async fn fetch_and_keep(
-        &self,
-        into: &Repository,
-        reference: &str,
-    ) -> Result<bool> {
+    pub(crate) async fn fetch_and_keep(&self, into: &Repository, reference: &str) -> Result<bool> {
         into.unlock_branch(KEPT_BRANCH);
         let fetch = into.git.args(FETCH).args(["--"]).args([&self.url]);
         let fetch = fetch.args([format!("+{reference}:refs/heads/{KEPT_BRANCH}")]);
@@ -155,7 +151,7 @@ impl Remote {
     }
 
     /// The name and the commit of each of the remote's refs that matches the pattern.
-    pub(in crate::tasks) async fn list(
+    pub(crate) async fn list(
         &self,
         from: &Repository,
         pattern: &str,
@@ -176,11 +172,7 @@ impl Remote {
     }
 
     /// Removes the remote's refs below that one.
-    pub(in crate::tasks) async fn remove_refs(
-        &self,
-        from: &Repository,
-        prefix: &str,
-    ) -> Result<()> {
+    pub(crate) async fn remove_refs(&self, from: &Repository, prefix: &str) -> Result<()> {
         let mut push = self.push_with(&from.git, &["--prune"]);
         push.timeout = ANSWER_TIMEOUT;
         let push = push.args([format!("{NO_REFS}/*:{prefix}/*")]);

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-use super::super::programs::Programs;
 use super::checkout::Checkout;
 use super::command::{Git, fields, text_of};
+use crate::tasks::host::Programs;
 use crate::{Error, ErrorKind, Result};
 
 /// How many files a conflict names.
@@ -16,27 +16,27 @@ const MAX_NAMED_FILES: usize = 50;
 
 /// The work of a completed task, from which a later one starts.
 #[derive(Clone, Serialize, Deserialize)]
-pub(in crate::tasks) struct Source {
-    pub(in crate::tasks) branch: String,
-    pub(in crate::tasks) commit: String,
+pub(crate) struct Source {
+    pub(crate) branch: String,
+    pub(crate) commit: String,
 }
 
 #[derive(Clone)]
-pub(in crate::tasks) struct Repository {
-    pub(in crate::tasks) git_dir: PathBuf,
+pub(crate) struct Repository {
+    pub(crate) git_dir: PathBuf,
     /// The commit from which the run's tasks start.
-    pub(in crate::tasks) base: String,
+    pub(crate) base: String,
     /// It is not yet tied to the repository or to a worktree.
-    pub(super) plain_git: Git,
-    pub(super) git: Git,
-    pub(super) programs: Programs,
+    pub(crate) plain_git: Git,
+    pub(crate) git: Git,
+    pub(crate) programs: Programs,
     /// It is held to change a branch or the list of worktrees. Git reads that list without a lock,
     /// and fails at an entry that is half made or half removed.
-    pub(super) lock: Arc<Mutex<()>>,
+    pub(crate) lock: Arc<Mutex<()>>,
 }
 
 impl Repository {
-    pub(in crate::tasks) fn new(
+    pub(crate) fn new(
         checkout: &Checkout,
         base: String,
         programs: Programs,
@@ -52,20 +52,20 @@ impl Repository {
         }
     }
 
-    pub(in crate::tasks) async fn tip_of(&self, branch: &str) -> Result<Option<String>> {
+    pub(crate) async fn tip_of(&self, branch: &str) -> Result<Option<String>> {
         let git = self
             .git
             .args(["rev-parse", "--verify", "--quiet", &full_name(branch)]);
         Ok(git.try_run(&self.programs).await?.as_deref().map(text_of))
     }
 
-    pub(in crate::tasks) async fn has_commit(&self, commit: &str) -> Result<bool> {
+    pub(crate) async fn has_commit(&self, commit: &str) -> Result<bool> {
         let git = self.git.args(["cat-file", "-e", commit]);
         Ok(git.try_run(&self.programs).await?.is_some())
     }
 
     /// Git refuses if a checkout has the branch, or if it exists and `may_exist` is false.
-    pub(in crate::tasks) async fn set_branch(
+    pub(crate) async fn set_branch(
         &self,
         branch: &str,
         commit: &str,
@@ -80,7 +80,7 @@ impl Repository {
     }
 
     /// Fails if Git would refuse to move the branch. Otherwise it says where the branch is now.
-    pub(in crate::tasks) async fn prepare_to_set_back(&self, branch: &str) -> Result<()> {
+    pub(crate) async fn prepare_to_set_back(&self, branch: &str) -> Result<()> {
         let Some(tip) = self.tip_of(branch).await? else {
             return Ok(());
         };
@@ -95,12 +95,12 @@ impl Repository {
     }
 
     /// Removes what a Git that was killed while it moved this branch has left.
-    pub(in crate::tasks) fn unlock_branch(&self, branch: &str) {
+    pub(crate) fn unlock_branch(&self, branch: &str) {
         let _ = std::fs::remove_file(self.git_dir.join(full_name(branch) + ".lock"));
     }
 
     /// A commit that has the work of them all, or the base if there are none.
-    pub(in crate::tasks) async fn merge(&self, sources: &[Source]) -> Result<String> {
+    pub(crate) async fn merge(&self, sources: &[Source]) -> Result<String> {
         let mut tips = Vec::new();
         for source in sources {
             // The user may have added to the branch, to settle a conflict, or may have deleted it.
@@ -158,7 +158,7 @@ impl Repository {
         .await
     }
 
-    pub(super) async fn commit_tree(
+    pub(crate) async fn commit_tree(
         &self,
         tree: &str,
         parents: &[&str],
@@ -175,11 +175,7 @@ impl Repository {
         Ok(text_of(&output))
     }
 
-    pub(in crate::tasks) async fn files_changed(
-        &self,
-        from: &str,
-        to: &str,
-    ) -> Result<Vec<String>> {
+    pub(crate) async fn files_changed(&self, from: &str, to: &str) -> Result<Vec<String>> {
         if from == to {
             return Ok(Vec::new());
         }
@@ -200,12 +196,12 @@ impl Repository {
     }
 }
 
-pub(super) fn full_name(branch: &str) -> String {
+pub(crate) fn full_name(branch: &str) -> String {
     format!("refs/heads/{branch}")
 }
 
 /// The error for a task's branch that has commits which are neither the task's nor known to it.
-pub(in crate::tasks) fn changed_by_another(branch: &str, commit: &str) -> Error {
+pub(crate) fn changed_by_another(branch: &str, commit: &str) -> Error {
     let message = format!(
         "someone else has changed the branch {branch:?}: rename it, to make way for {commit}"
     );

@@ -9,17 +9,17 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::super::task::Task;
 use super::builder::{ListBuilder, Templates};
 use super::row::Row;
 use super::template::Template;
 use super::{ListReader, name_of, read_path};
 use crate::secrets::{Secrets, secret_entries};
+use crate::tasks::spec::Task;
 
 /// As much of a run's reader as it takes to read more rows for it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", default)]
-pub(in crate::tasks) struct StoredReader {
+pub(crate) struct StoredReader {
     prompt: Option<String>,
     name: Option<String>,
     branch: Option<String>,
@@ -30,7 +30,7 @@ pub(in crate::tasks) struct StoredReader {
 }
 
 impl StoredReader {
-    pub(in crate::tasks) fn of(reader: &ListReader, secrets: &Secrets) -> Result<Self> {
+    pub(crate) fn of(reader: &ListReader, secrets: &Secrets) -> Result<Self> {
         let templates = Templates::parse(reader)?;
         let placeholders = |template: Template| {
             let columns: String = template
@@ -50,7 +50,7 @@ impl StoredReader {
         })
     }
 
-    pub(in crate::tasks) fn to_reader(&self) -> ListReader {
+    pub(crate) fn to_reader(&self) -> ListReader {
         let stored = self.clone();
         ListReader {
             prompt: stored.prompt,
@@ -66,7 +66,7 @@ impl StoredReader {
 
 impl ListReader {
     /// Checks a list as [`read`](Self::read) does, and returns the name and the row of each task.
-    pub(in crate::tasks) fn read_rows(
+    pub(crate) fn read_rows(
         &self,
         path: &Path,
         earlier_rows: usize,
@@ -87,7 +87,7 @@ impl ListReader {
     }
 
     /// The task of a row from [`read_rows`](Self::read_rows).
-    pub(in crate::tasks) fn task_of_row(&self, row: &str) -> Result<Task> {
+    pub(crate) fn task_of_row(&self, row: &str) -> Result<Task> {
         let mut templates = Templates::parse(self)?;
         templates.name = None;
         ListBuilder::new(self, &templates, "an added task").task_of(serde_json::from_str(row)?)

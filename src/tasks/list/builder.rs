@@ -4,8 +4,6 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::super::error::Problems;
-use super::super::task::{CheckedSchemas, Task};
 use super::ListReader;
 use super::added::Addition;
 use super::row::{Columns, Keys, Row, is_key, key_like};
@@ -13,6 +11,8 @@ use super::template::Template;
 use super::text::{MAX_BYTES, read_prompt_file};
 use crate::Input;
 use crate::secrets::shorten;
+use crate::tasks::error::Problems;
+use crate::tasks::spec::{CheckedSchemas, Task};
 
 /// How much of the columns' names an error quotes.
 const COLUMNS_CHARS: usize = 500;

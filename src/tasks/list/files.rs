@@ -6,11 +6,11 @@ use std::{fs, path};
 use anyhow::{Context, Result, ensure};
 use glob::MatchOptions;
 
-use super::super::git;
 use super::builder::ListBuilder;
 use super::row::Columns;
 use super::text::read_prompt_file;
 use crate::journal;
+use crate::tasks::git::tracked_paths;
 
 /// Each `.md` file is a prompt, and is named after its file.
 pub(super) fn read_folder(folder: &Path, list: &mut ListBuilder<'_>) -> Result<()> {
@@ -70,7 +70,7 @@ pub(super) fn read_glob(
     let working_directory = path::absolute(working_directory)?;
     let mut tracked = None;
     if list.has_worktrees() {
-        tracked = git::tracked_paths(&working_directory).ok();
+        tracked = tracked_paths(&working_directory).ok();
     }
     let mut has_match = false;
     let mut untracked = 0;

@@ -17,8 +17,8 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 
-use super::error::{Error, Result};
-use super::task::Task;
+use crate::tasks::error::{Error, Result};
+use crate::tasks::spec::Task;
 use builder::{ListBuilder, Templates};
 use text::read_text;
 

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::super::task::Task;
 use crate::SandboxMode;
 use crate::secrets::shorten;
+use crate::tasks::spec::Task;
 
 /// How a key's value is written in a cell of a table.
 #[derive(Clone, Copy)]

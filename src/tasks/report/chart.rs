@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::super::timeline::{Phase, Span};
 use super::TaskRow;
+use crate::tasks::store::{Phase, Span};
 
 /// Up to this many tasks get a row with their name. More share a chart of a fixed height.
 const MAX_NAMED_ROWS: usize = 60;

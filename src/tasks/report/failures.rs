@@ -6,11 +6,11 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::json;
 
-use super::super::fault::signature_of;
-use super::super::result::{TaskResult, TaskStatus};
 use super::{TaskRow, urgency};
 use crate::ErrorKind;
 use crate::secrets::shorten;
+use crate::tasks::store::{TaskResult, TaskStatus};
+use crate::tasks::work::signature_of;
 
 const MESSAGE_CHARS: usize = 300;
 

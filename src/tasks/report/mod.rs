@@ -3,6 +3,7 @@
 
 mod chart;
 mod failures;
+mod follow;
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -12,16 +13,15 @@ use minijinja::Environment;
 use minijinja::value::Serde;
 use serde::Serialize;
 
-use super::checkpoint::{Change, Checkpoint};
-use super::error::{Error, Result};
-use super::git::{Patch, read_patches};
-use super::options::RunOptions;
-use super::result::{TaskResult, TaskStatus};
-use super::state::StateReader;
-use super::timeline::{Phase, Span, now_ms};
 use crate::secrets::{Secrets, shorten};
+use crate::tasks::error::{Error, Result};
+use crate::tasks::git::{Change, Patch, read_patches};
+use crate::tasks::options::RunOptions;
+use crate::tasks::store::{Checkpoint, Phase, Span, StateReader, TaskResult, TaskStatus, now_ms};
 use chart::Chart;
 use failures::FailureGroup;
+
+pub use follow::LogEntry;
 
 /// The answers share this much, and so do the diffs. A browser still opens such a page.
 const TEXT_BYTES_IN_ALL: usize = 40 << 20;

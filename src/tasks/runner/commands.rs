@@ -5,14 +5,12 @@ use std::task::{Context, Poll};
 use anyhow::{Context as _, Result};
 use serde_json::json;
 
-use super::super::control::{Caller, Command, Effect, Listener};
-use super::super::orders::Order;
-use super::super::plan::AdditionPlan;
-use super::super::result::TaskStatus;
-use super::super::timeline::now_ms;
 use super::Runner;
-use super::work::{self, Progress};
+use super::work::{Progress, store_as_pending};
 use crate::journal::Edit;
+use crate::tasks::control::{Caller, Command, Effect, Listener};
+use crate::tasks::plan::AdditionPlan;
+use crate::tasks::store::{Order, TaskStatus, now_ms};
 
 impl Runner {
     /// A run that cannot be controlled is still worth running.
@@ -173,7 +171,7 @@ impl Runner {
         let run = self.shared.clone();
         self.unstored_lists += 1;
         self.work.push(Box::pin(async move {
-            work::store_as_pending(&run, tasks).await?;
+            store_as_pending(&run, tasks).await?;
             Ok(Progress::Listed)
         }));
     }

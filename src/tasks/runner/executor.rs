@@ -11,14 +11,13 @@ use std::task::Context;
 
 use anyhow::Result;
 
-use super::super::checkpoint::RunRecord;
 #[cfg(feature = "cluster")]
-use super::super::cluster::Dispatcher;
-use super::super::options::RunOptions;
-use super::super::race::run_here;
-use super::super::scheduler::{Permission, TaskEnd};
-use super::super::shared::{Job, RunShared};
-use super::super::worktrees::Worktrees;
+use crate::tasks::cluster::Dispatcher;
+
+use crate::tasks::options::RunOptions;
+use crate::tasks::store::RunRecord;
+use crate::tasks::work::{Job, Permission, RunShared, TaskEnd, run_here};
+use crate::tasks::workspace::Worktrees;
 
 #[derive(Clone)]
 pub(super) enum Executor {

@@ -2,6 +2,7 @@
 
 mod commands;
 mod executor;
+mod scheduler;
 mod work;
 
 use std::collections::{BTreeMap, HashMap};
@@ -16,32 +17,29 @@ use futures_util::{Stream, StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::checkpoint::RunRecord;
-use super::control::Listener;
-use super::error::{Error, Result};
-use super::git::Source;
-use super::graph::Graph;
-use super::options::RunOptions;
-use super::orders::Orders;
-use super::plan::{Plan, Preview};
-use super::programs::Programs;
-use super::result::{TaskResult, TaskStatus};
-use super::scheduler::{Permission, RunOutcome, Scheduler, Start, TaskEnd};
-use super::scripts::Scripts;
-use super::shared::{Job, RunShared, Stop};
-use super::task::Task;
-use super::timeline::{Activity, now_ms};
-use super::worktrees::Worktrees;
 use crate::Codex;
 use crate::journal::{self, Journal};
+use crate::tasks::control::Listener;
+use crate::tasks::error::{Error, Result};
+use crate::tasks::git::Source;
+use crate::tasks::host::{Programs, Scripts};
+use crate::tasks::options::RunOptions;
+use crate::tasks::plan::{Plan, Preview};
+use crate::tasks::spec::{Graph, Task};
+use crate::tasks::store::{Activity, Orders, RunRecord, TaskResult, TaskStatus, now_ms};
+use crate::tasks::work::{Job, Permission, RunShared, Stop, TaskEnd};
+use crate::tasks::workspace::Worktrees;
 use executor::Executor;
-use work::Progress;
+use scheduler::{Scheduler, Start};
+use work::{Progress, prepare, run_task, settle};
+
+pub use scheduler::RunOutcome;
 
 /// A list that is being run, and a [`Stream`] of its results in the order in which tasks end.
 ///
 /// It needs no particular async runtime. Tasks go from step to step only while it is polled, so hand
 /// slow work on a result to another task. A task that is left [pending](TaskStatus::Pending) gives
-/// no result. With a state folder it obeys a [`Controller`](super::Controller), and a task that is
+/// no result. With a state folder it obeys a [`Controller`](crate::tasks::Controller), and a task that is
 /// taken up again gives another result.
 ///
 /// End it with [`close`](Self::close). Dropping it kills what runs, as a crash would: the next run
@@ -151,13 +149,13 @@ impl Runner {
         let status_of = |task: &Task| runner.preview.statuses.get(&task.name).copied();
         let new_tasks =
             tasks.filter(|task| matches!(status_of(task), None | Some(TaskStatus::Skipped)));
-        let prepare = work::prepare(
+        let preparation = prepare(
             runner.shared.clone(),
             runner.executor.clone(),
             runner.record.clone(),
             new_tasks.collect(),
         );
-        runner.work.push(Box::pin(prepare));
+        runner.work.push(Box::pin(preparation));
         Ok(runner)
     }
 
@@ -281,7 +279,7 @@ impl Runner {
             Permission::Skip { because_of } => Some(self.entries[because_of].task.clone()),
             Permission::Run | Permission::LookUp => None,
         };
-        self.work.push(Box::pin(work::run_task(
+        self.work.push(Box::pin(run_task(
             self.executor.clone(),
             index,
             job,
@@ -339,8 +337,8 @@ impl Runner {
         let left_tasks = left_tasks
             .into_iter()
             .map(|index| self.entries[index].task.clone());
-        let settle = work::settle(self.shared.clone(), end.result, left_tasks.collect());
-        self.work.push(Box::pin(settle));
+        let settlement = settle(self.shared.clone(), end.result, left_tasks.collect());
+        self.work.push(Box::pin(settlement));
     }
 }
 

@@ -6,13 +6,11 @@ use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
-use super::super::checkpoint::RunRecord;
-use super::super::result::{TaskResult, TaskStatus};
-use super::super::scheduler::{Permission, TaskEnd};
-use super::super::shared::{Job, RunShared};
-use super::super::task::Task;
 use super::executor::Executor;
 use crate::journal::Edit;
+use crate::tasks::spec::Task;
+use crate::tasks::store::{RunRecord, TaskResult, TaskStatus};
+use crate::tasks::work::{Job, Permission, RunShared, TaskEnd};
 
 /// This many queries go to the journal at once, so that they share a transaction.
 const QUERIES_AT_ONCE: usize = 256;

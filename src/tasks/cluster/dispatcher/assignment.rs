@@ -15,16 +15,12 @@ use super::watch::Watch;
 use super::{Dispatcher, Trouble};
 use crate::Error;
 use crate::journal::Failure;
-use crate::tasks::checkpoint::Assignment;
 use crate::tasks::cluster::brief::Terms;
 use crate::tasks::cluster::messages::{AssignmentId, LeaseTimes, Outcome, Request, Saved, VERSION};
 use crate::tasks::cluster::snapshot::{END, Snapshot};
-use crate::tasks::fault::{SharedFault, signature_of};
-use crate::tasks::programs::stopped;
-use crate::tasks::race::run_here;
-use crate::tasks::result::TaskStatus;
-use crate::tasks::scheduler::{Permission, TaskEnd};
-use crate::tasks::shared::Job;
+use crate::tasks::host::stopped;
+use crate::tasks::store::{Assignment, TaskStatus};
+use crate::tasks::work::{Job, Permission, SharedFault, TaskEnd, run_here, signature_of};
 
 /// How long an interrupted run waits for a worker to hand in its work.
 const INTERRUPT_PATIENCE: Duration = Duration::from_secs(15);

@@ -8,15 +8,15 @@ use serde_json::json;
 
 use super::Dispatcher;
 use crate::journal::{Conversation, Journal, NamedThread, ThreadCopy};
-use crate::tasks::checkpoint::Checkpoint;
 use crate::tasks::cluster::brief::{Brief, Terms, images_of};
 use crate::tasks::cluster::messages::Saved;
 use crate::tasks::cluster::snapshot::{
     BRIEF, Snapshot, commit_of, mark_taken_over, thread_files, to_json,
 };
-use crate::tasks::git::{ObjectId, Repository, changed_by_another, remove_all};
-use crate::tasks::settings::TaskSettings;
-use crate::tasks::shared::Job;
+use crate::tasks::git::{ObjectId, Repository, changed_by_another};
+use crate::tasks::store::{Checkpoint, TaskSettings};
+use crate::tasks::work::Job;
+use crate::tasks::workspace::remove_all;
 use crate::transport::Sessions;
 use crate::{Error, ErrorKind, Spend, ThreadOptions};
 

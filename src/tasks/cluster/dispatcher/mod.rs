@@ -22,23 +22,21 @@ use temporalio_sdk::WorkerOptions;
 use tokio_util::sync::CancellationToken;
 
 use super::messages::{AssignmentId, base_ref, run_refs};
-use super::options::Cluster;
 use super::redaction::Redaction;
 use super::temporal::{Temporal, process_name};
 use super::workflow::TaskWorkflow;
-use crate::tasks::checkpoint::{Assignment, RunRecord};
-use crate::tasks::git::{Author, Remote, Repository, remove_all};
-use crate::tasks::options::RunOptions;
-use crate::tasks::scheduler::{Permission, TaskEnd};
-use crate::tasks::shared::{Job, RunShared};
-use crate::tasks::state::StateReader;
+use crate::tasks::git::{Author, Remote, Repository};
+use crate::tasks::options::{Cluster, RunOptions};
+use crate::tasks::store::{Assignment, RunRecord, StateReader};
+use crate::tasks::work::{Job, Permission, RunShared, TaskEnd};
+use crate::tasks::workspace::remove_all;
 use assignment::RemoteTask;
 use execution::Execution;
 
 /// No more tasks than this wait in the queue, where a higher priority can no longer overtake them.
 const MAX_QUEUED: usize = 64;
 
-pub(in crate::tasks) struct Dispatcher {
+pub(crate) struct Dispatcher {
     cluster: Cluster,
     temporal: Temporal,
     remote: Remote,
@@ -70,7 +68,7 @@ enum Trouble {
 
 impl Dispatcher {
     /// Connects to the server, and pushes the base. It blocks.
-    pub(in crate::tasks) fn start(
+    pub(crate) fn start(
         cluster: &Cluster,
         options: &RunOptions,
         repository: &Repository,
@@ -111,7 +109,7 @@ impl Dispatcher {
     }
 
     /// As on one machine, but whatever is more than a look-up is done by a worker.
-    pub(in crate::tasks) async fn run(
+    pub(crate) async fn run(
         self: &Arc<Self>,
         job: Arc<Job>,
         permission: Permission,
@@ -130,23 +128,19 @@ impl Dispatcher {
     }
 
     /// How many tasks to start so that a free worker finds one waiting. The context is woken when it rises.
-    pub(in crate::tasks) fn room(&self, context: &Context<'_>) -> usize {
+    pub(crate) fn room(&self, context: &Context<'_>) -> usize {
         self.runner.register(context.waker());
         let held = self.held.load(Ordering::Relaxed);
         held + held.clamp(1, MAX_QUEUED)
     }
 
     /// Takes back the tasks that no worker has begun.
-    pub(in crate::tasks) fn withdraw_queued_tasks(&self) {
+    pub(crate) fn withdraw_queued_tasks(&self) {
         self.withdraw.cancel();
     }
 
     /// Stops the tasks that a killed run has left with workers, and that the list no longer has.
-    pub(in crate::tasks) async fn abandon(
-        &self,
-        run: &RunShared,
-        unlisted: &BTreeSet<String>,
-    ) -> Result<()> {
+    pub(crate) async fn abandon(&self, run: &RunShared, unlisted: &BTreeSet<String>) -> Result<()> {
         let names: Vec<_> = self.open.lock().intersection(unlisted).cloned().collect();
         for name in names {
             let (mut assignment, execution) = self.open_assignment(run, &name).await?;
@@ -160,7 +154,7 @@ impl Dispatcher {
     }
 
     /// Removes what is left of the run on the remote, unless a later run will need that.
-    pub(in crate::tasks) async fn close(&self, run: &RunShared) {
+    pub(crate) async fn close(&self, run: &RunShared) {
         let _ = remove_all(&self.scratch);
         let open = self.open.lock().clone();
         if !open.is_empty() {

@@ -9,10 +9,9 @@ use super::exchange::Exchange;
 use super::execution::{Execution, Sighting};
 use super::{Dispatcher, Trouble, in_one_line};
 use crate::Error;
-use crate::tasks::candidate::STEP_TARGET;
 use crate::tasks::cluster::messages::{AssignmentId, Saved, Update};
-use crate::tasks::shared::Job;
-use crate::tasks::timeline::Phase;
+use crate::tasks::store::Phase;
+use crate::tasks::work::{Job, STEP_TARGET};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 /// The pause grows with the number of open tasks, so that up to 250 of them make 50 calls a second.

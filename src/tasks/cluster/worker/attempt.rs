@@ -19,11 +19,9 @@ use crate::secrets::shorten;
 use crate::tasks::cluster::messages::{LeaseTimes, Outcome, Request, Saved};
 use crate::tasks::cluster::redaction::Redaction;
 use crate::tasks::cluster::snapshot::thread_files;
-use crate::tasks::git::remove_all;
-use crate::tasks::race::run_here;
-use crate::tasks::result::TaskStatus;
-use crate::tasks::scheduler::{Permission, TaskEnd};
-use crate::tasks::shared::Job;
+use crate::tasks::store::TaskStatus;
+use crate::tasks::work::{Job, Permission, TaskEnd, run_here};
+use crate::tasks::workspace::remove_all;
 
 /// For a request that is refused before its own lease is known.
 const LEASE_FOR_REFUSAL: LeaseTimes = LeaseTimes(Duration::from_secs(60));

@@ -8,8 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use sha2::{Digest, Sha256};
 
-use crate::tasks::git::remove_all;
-use crate::tasks::placement::{LASTING_TEMP_FOLDER, UnfitFolders, users_state_folder};
+use crate::tasks::workspace::{LASTING_TEMP_FOLDER, UnfitFolders, remove_all, users_state_folder};
 
 pub(super) struct WorkerFolder {
     path: PathBuf,

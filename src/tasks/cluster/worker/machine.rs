@@ -14,13 +14,11 @@ use tokio_util::task::TaskTracker;
 use super::folder::WorkerFolder;
 use super::options::WorkerOptions;
 use crate::tasks::cluster::messages::{Request, base_ref};
-use crate::tasks::cluster::options::Cluster;
 use crate::tasks::cluster::temporal::process_name;
-use crate::tasks::git::{ObjectId, Remote, Repository, remove_all};
-use crate::tasks::options::RunOptions;
-use crate::tasks::placement::UnfitFolders;
-use crate::tasks::programs::Programs;
-use crate::tasks::scripts::Scripts;
+use crate::tasks::git::{ObjectId, Remote, Repository};
+use crate::tasks::host::{Programs, Scripts};
+use crate::tasks::options::{Cluster, RunOptions};
+use crate::tasks::workspace::{UnfitFolders, remove_all};
 use crate::transport::Sessions;
 use crate::{Codex, Transport};
 

@@ -17,12 +17,12 @@ use anyhow::ensure;
 use temporalio_sdk::runtime::PollerBehavior;
 use temporalio_sdk::runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder};
 
-use super::limits::check_cluster;
-use super::options::Cluster;
 use super::temporal::Temporal;
 use super::workflow::TaskActivity;
 use crate::tasks::error::{Error, Result};
+use crate::tasks::options::Cluster;
 use machine::Machine;
+
 pub use options::WorkerOptions;
 
 /// How long a worker that stops waits for the server to end its poll.
@@ -50,7 +50,7 @@ impl Worker {
     }
 
     fn open(cluster: &Cluster, options: WorkerOptions) -> anyhow::Result<Self> {
-        check_cluster(cluster)?;
+        cluster.check()?;
         ensure!(options.jobs > 0, "jobs is 0, so no task could run");
         ensure!(
             options.check_jobs != Some(0),

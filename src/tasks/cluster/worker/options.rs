@@ -143,21 +143,25 @@ impl WorkerOptions {
             return Some(("a setup".to_owned(), "--allow-setup"));
         }
         if !self.allows_env
-            && let Some((name, _)) = terms.env.first()
+            && let Some((name, _)) = terms.overrides.env.first()
         {
             return Some((format!("the env {name:?}"), "--allow-env"));
         }
         let own_names = &self.codex.overrides.pass_env;
         if !self.allows_env
-            && let Some(name) = terms.pass_env.iter().find(|it| !own_names.contains(it))
+            && let Some(name) = terms
+                .overrides
+                .pass_env
+                .iter()
+                .find(|it| !own_names.contains(it))
         {
             return Some((format!("--pass-env {name:?}"), "--allow-env"));
         }
-        if !self.allows_extra_args && !terms.extra_args.is_empty() {
+        if !self.allows_extra_args && !terms.overrides.extra_args.is_empty() {
             return Some(("extra arguments".to_owned(), "--allow-extra-args"));
         }
         if !self.allows_config
-            && let Some(key) = first_risky_key(&terms.config)
+            && let Some(key) = first_risky_key(&terms.overrides.config)
         {
             return Some((format!("the config {key:?}"), "--allow-config"));
         }

@@ -11,15 +11,15 @@ use tokio_util::sync::CancellationToken;
 
 use super::machine::Machine;
 use crate::journal::{Journal, ThreadCopy};
-use crate::tasks::checkpoint::Checkpoint;
 use crate::tasks::cluster::brief::Brief;
 use crate::tasks::cluster::messages::{Heartbeat, Request};
 use crate::tasks::cluster::snapshot::{BRIEF, Snapshot, mark_taken_over, thread_files, to_json};
-use crate::tasks::git::{ObjectId, Repository, WorktreeFolder};
+use crate::tasks::git::{ObjectId, Repository};
 use crate::tasks::options::RunOptions;
-use crate::tasks::shared::{Job, OnWorker, RunShared, Stop};
-use crate::tasks::task::{CheckedSchemas, Task};
-use crate::tasks::worktrees::Site;
+use crate::tasks::spec::{CheckedSchemas, Task};
+use crate::tasks::store::Checkpoint;
+use crate::tasks::work::{Job, OnWorker, RunShared, Stop};
+use crate::tasks::workspace::{Site, WorktreeFolder};
 use crate::{GroupOptions, SandboxMode, ThreadOptions, Usage};
 
 /// No other try would end differently, so the task fails. It is a clause that gives the reason.

@@ -12,13 +12,12 @@ use super::lease::Lease;
 use super::machine::Machine;
 use crate::journal::{Conversation, NamedThread, ThreadCopy};
 use crate::secrets::shorten;
-use crate::tasks::checkpoint::Checkpoint;
 use crate::tasks::cluster::messages::{Request, Saved};
 use crate::tasks::cluster::redaction::Redaction;
 use crate::tasks::cluster::snapshot::{END, STEERED, Snapshot, thread_files, to_json};
 use crate::tasks::git::Repository;
-use crate::tasks::scheduler::TaskEnd;
-use crate::tasks::shared::Job;
+use crate::tasks::store::Checkpoint;
+use crate::tasks::work::{Job, TaskEnd};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 /// Once the task has been stopped, a snapshot has this long to get through.

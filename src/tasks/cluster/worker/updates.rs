@@ -13,9 +13,8 @@ use crate::Usage;
 use crate::tasks::cluster::messages::Update;
 use crate::tasks::cluster::temporal::value_of;
 use crate::tasks::cluster::workflow::TaskWorkflow;
-use crate::tasks::orders::Order;
-use crate::tasks::result::TaskStatus;
-use crate::tasks::shared::Job;
+use crate::tasks::store::{Order, TaskStatus};
+use crate::tasks::work::Job;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 

@@ -1,0 +1,29 @@
+//! The commits that hold a task's work.
+
+use serde::{Deserialize, Serialize};
+
+/// What has been committed of a task's work.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct Change {
+    pub(crate) git_dir: String,
+    /// The run's base, on which the set-up runs.
+    pub(crate) base: String,
+    /// The base with the work of the tasks that this one comes after.
+    pub(crate) start: String,
+    pub(crate) commit: String,
+    /// Those that differ between the last two.
+    pub(crate) files: Vec<String>,
+}
+
+impl Change {
+    pub(crate) fn starting_at(start: String, base: &str) -> Self {
+        Self {
+            git_dir: String::new(),
+            base: base.to_owned(),
+            commit: start.clone(),
+            start,
+            files: Vec::new(),
+        }
+    }
+}

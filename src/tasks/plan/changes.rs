@@ -1,0 +1,203 @@
+//! Holds a list of tasks against what a journal has of earlier runs. It only reads.
+
+use std::collections::{BTreeMap, HashSet};
+
+use anyhow::{Result, anyhow, bail, ensure};
+
+use crate::journal::{self, Reader, ThreadRecord};
+use crate::tasks::error::Problems;
+use crate::tasks::options::RunOptions;
+use crate::tasks::spec::Task;
+use crate::tasks::store::{
+    Assignment, Checkpoint, Orders, RunRecord, StateReader, TaskSettings, TaskStatus,
+};
+use crate::tasks::work::steps;
+
+/// What earlier runs mean for a list.
+#[derive(Default)]
+pub(super) struct EarlierRuns {
+    /// How far each task has got that the journal has.
+    pub(super) statuses: BTreeMap<String, TaskStatus>,
+    /// By the positions of the tasks that have any.
+    pub(super) orders: BTreeMap<usize, Orders>,
+    /// The positions of the tasks whose branch is theirs already.
+    pub(super) tasks_with_branch: HashSet<usize>,
+    pub(super) run_record: RunRecord,
+    /// Sentences on the settings that have changed since.
+    pub(super) notes: Vec<String>,
+}
+
+/// For each setting that differs: the first such task with its earlier value, and their number.
+type Differences<'a> = BTreeMap<&'static str, (&'a str, String, usize)>;
+
+/// The tasks that were added to earlier runs. One of the list wins over one of the same name.
+pub(super) fn added_tasks(
+    state: &StateReader,
+    listed: &[Task],
+    options: &RunOptions,
+) -> Result<Vec<Task>> {
+    let listed: HashSet<_> = listed.iter().map(Task::name).collect();
+    let mut rows = state.journal().added_tasks()?;
+    rows.retain(|(name, _)| !listed.contains(name.as_str()));
+    // What an added task needed may be gone by now. Once it has ended, that must stop no later run.
+    let refuse_unless_ended = |name: &str, problem: String| match state.result(name)?.status {
+        TaskStatus::Completed | TaskStatus::Cancelled => Ok(()),
+        _ => bail!(
+            "the added task {name:?}: {problem}\nCancel it, or put a task of that name in the list."
+        ),
+    };
+
+    let mut tasks = Vec::new();
+    for (name, row) in &rows {
+        match options.reader.task_of_row(row) {
+            Ok(task) => tasks.push(task),
+            Err(problem) => refuse_unless_ended(name, format!("{problem:#}"))?,
+        }
+    }
+    let added: HashSet<_> = tasks.iter().map(|task| task.name.clone()).collect();
+    let is_known = |name: &String| listed.contains(name.as_str()) || added.contains(name);
+    for task in &mut tasks {
+        if let Some(name) = task.after.iter().find(|name| !is_known(name)) {
+            refuse_unless_ended(
+                &task.name,
+                format!("it comes after {name:?}, which has left the list"),
+            )?;
+            task.after.retain(is_known);
+        }
+    }
+    Ok(tasks)
+}
+
+/// It fails with the tasks that the journal has in another form.
+pub(super) fn compare_with_earlier_runs(
+    state: &StateReader,
+    tasks: &[Task],
+    options: &RunOptions,
+) -> Result<EarlierRuns> {
+    let mut earlier = EarlierRuns {
+        run_record: state.run_record.clone(),
+        ..EarlierRuns::default()
+    };
+    earlier.run_record.unlisted = state.journal().names()?.into_iter().collect();
+    for task in tasks {
+        for name in task.thread_names().iter().chain([&task.name]) {
+            earlier.run_record.unlisted.remove(name);
+        }
+    }
+
+    let with_advice = |problems| {
+        anyhow!(
+            "{problems}\nGive a changed task a new name, or `redo` it if only its prompts differ; add plain prompts only at the end; or use another --state."
+        )
+    };
+    let mut problems = Problems::default();
+    let mut differences = Differences::new();
+    for (index, task) in tasks.iter().enumerate() {
+        let Some(record) = state.journal().thread(&task.name)? else {
+            continue;
+        };
+        earlier
+            .statuses
+            .insert(task.name.clone(), state.result_of(&record)?.status);
+        ensure!(
+            options.has_cluster() || !Assignment::of(&record).is_open,
+            "{} may still be with a worker: run the list with --temporal again, to finish or stop it. \
+             If that server is gone for good, any other will do",
+            task.in_words()
+        );
+        let checkpoint = Checkpoint::of(&record);
+        let orders = Orders::of(&record);
+        let starts_again = orders.redos > checkpoint.taken_orders.redos;
+        if !record.orders.is_null() {
+            earlier.orders.insert(index, orders);
+        }
+        if checkpoint.branch.is_some() {
+            earlier.tasks_with_branch.insert(index);
+        }
+
+        let mut change = changed_delivery(task, &checkpoint, record.thread_id.is_some());
+        let threads = if starts_again {
+            Vec::new()
+        } else if checkpoint.candidates.is_some() {
+            state.threads(&task.name)?
+        } else {
+            vec![record]
+        };
+        for thread in &threads {
+            change = change.or(changed_turn(state.journal(), &thread.name, task, options)?);
+        }
+        if let Some(thread) = threads.first() {
+            change = change.or(compare_settings(task, thread, options, &mut differences));
+        }
+        if let Some(change) = change {
+            problems
+                .add(format!("{} was run with {change}", task.in_words()))
+                .map_err(with_advice)?;
+        }
+    }
+    problems.check().map_err(with_advice)?;
+
+    for (setting, (name, value, count)) in differences {
+        earlier.notes.push(format!(
+            "the {setting} has changed since {count} of the tasks ran ({name:?} had {value}); \
+             their finished turns are kept, and not run again"
+        ));
+    }
+    Ok(earlier)
+}
+
+/// Finished turns would be taken for done, though their work is somewhere else.
+fn changed_delivery(task: &Task, checkpoint: &Checkpoint, has_thread: bool) -> Option<String> {
+    let has_begun = has_thread || checkpoint.branch.is_some() || checkpoint.candidates.is_some();
+    let candidates = checkpoint.candidates.unwrap_or(1);
+    if has_begun && candidates != task.candidates {
+        return Some(format!("another number of candidates, {candidates}"));
+    }
+    match &checkpoint.branch {
+        Some(branch) if task.branch_name().as_ref() != Some(branch) => {
+            Some(format!("a worktree on the branch {branch:?}"))
+        }
+        None if has_thread && task.has_worktree => Some("no worktree".to_owned()),
+        _ => None,
+    }
+}
+
+/// What differs in the first of the task's turns that the journal has in another form.
+fn changed_turn(
+    reader: &Reader,
+    thread_name: &str,
+    task: &Task,
+    options: &RunOptions,
+) -> Result<Option<String>> {
+    for step in steps(task, &options.turn)? {
+        match reader.look_up(thread_name, &step.key, &step.input, &step.options) {
+            Err(journal::Error::Conflict { changed, .. }) => return Ok(Some(changed.to_string())),
+            // Unusable input is reported when the turn is run.
+            Ok(_) | Err(journal::Error::Codex(_)) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(None)
+}
+
+/// Counts the differences that call for a note, and returns one that makes it another task.
+fn compare_settings<'a>(
+    task: &'a Task,
+    thread: &ThreadRecord,
+    options: &RunOptions,
+    differences: &mut Differences<'a>,
+) -> Option<String> {
+    let earlier = TaskSettings::recorded(thread)?;
+    let present = TaskSettings::of(task, options);
+    if present.is_another_task(&earlier) {
+        return Some(format!(
+            "another working directory, {:?}",
+            earlier.directory
+        ));
+    }
+    for (setting, value) in present.differences(&earlier) {
+        let (_, _, count) = differences.entry(setting).or_insert((&task.name, value, 0));
+        *count += 1;
+    }
+    None
+}

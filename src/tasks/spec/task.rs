@@ -1,0 +1,404 @@
+//! One task, and the rules that it has to keep on its own.
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use jsonschema::Validator;
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+
+use super::branch_name::make_valid;
+use crate::options::Overrides;
+use crate::schema::OutputSchema;
+use crate::secrets::Secrets;
+use crate::{Input, SandboxMode};
+
+const DEFAULT_CHECK_ROUNDS: u32 = 3;
+const DEFAULT_CHECK_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+const MAX_CANDIDATES: usize = 64;
+/// Linux takes no argument of 128 KiB.
+const MAX_COMMAND_BYTES: usize = 100_000;
+
+/// Prompts to run in order on one thread, and what is to become of the work.
+///
+/// It serializes with the keys of a task list, but with only the names in `env` and `config`, whose
+/// values may be secrets. `Debug` leaves those out too.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Task {
+    pub(crate) name: String,
+    /// Where it stands in its list.
+    pub(crate) line: Option<usize>,
+    pub(crate) inputs: Vec<Input>,
+    pub(crate) working_directory: Option<PathBuf>,
+    pub(crate) model: Option<String>,
+    pub(crate) timeout: Option<Duration>,
+    /// It is kept as it was written, because parsing would lose the order of its fields, and would
+    /// take ten times the memory.
+    pub(crate) output_schema: Option<Arc<str>>,
+    pub(crate) sandbox_mode: Option<SandboxMode>,
+    pub(crate) overrides: Overrides,
+    pub(crate) has_worktree: bool,
+    pub(crate) branch: Option<String>,
+    pub(crate) setup: Option<String>,
+    pub(crate) check: Option<String>,
+    pub(crate) check_rounds: u32,
+    pub(crate) check_timeout: Duration,
+    pub(crate) requires_change: bool,
+    pub(crate) after: Vec<String>,
+    pub(crate) candidates: usize,
+    pub(crate) priority: Option<i32>,
+}
+
+impl Task {
+    /// The name must be unique in its list. A state folder knows the task by it.
+    pub fn new(name: impl Into<String>, input: impl Into<Input>) -> Self {
+        Self {
+            name: name.into(),
+            line: None,
+            inputs: vec![input.into()],
+            working_directory: None,
+            model: None,
+            timeout: None,
+            output_schema: None,
+            sandbox_mode: None,
+            overrides: Overrides::default(),
+            has_worktree: false,
+            branch: None,
+            setup: None,
+            check: None,
+            check_rounds: DEFAULT_CHECK_ROUNDS,
+            check_timeout: DEFAULT_CHECK_TIMEOUT,
+            requires_change: false,
+            after: Vec::new(),
+            candidates: 1,
+            priority: None,
+        }
+    }
+
+    /// The task's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Adds a turn on the same thread.
+    pub fn then(mut self, input: impl Into<Input>) -> Self {
+        self.inputs.push(input.into());
+        self
+    }
+
+    /// Replaces the run's. With a worktree, the agent works in the same place there.
+    pub fn working_directory(mut self, path: impl Into<PathBuf>) -> Self {
+        self.working_directory = Some(path.into());
+        self
+    }
+
+    /// Replaces the run's.
+    pub fn model(mut self, model: impl Into<String>) -> Self {
+        self.model = Some(model.into());
+        self
+    }
+
+    /// Replaces the run's limit on each turn, which is also that of the set-up.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+
+    /// A JSON Schema for the last answer. The task fails unless the answer fits.
+    pub fn output_schema(mut self, schema: Value) -> Self {
+        self.output_schema = Some(OutputSchema::from_value(schema).to_string().into());
+        self
+    }
+
+    /// Replaces the run's, for the agent and the check.
+    pub fn sandbox_mode(mut self, mode: SandboxMode) -> Self {
+        self.sandbox_mode = Some(mode);
+        self
+    }
+
+    /// Sets a variable for the CLI, the agent's commands, the set-up and the check.
+    pub fn env(mut self, key: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.overrides.env.push((key.into(), value.into()));
+        self
+    }
+
+    /// Overrides an entry of the CLI's config, as [`ThreadOptions::config`](crate::ThreadOptions::config) does.
+    pub fn config(mut self, key: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.overrides.config.push((key.into(), value.into()));
+        self
+    }
+
+    /// Runs the task in a Git worktree of its own, and commits what the agent leaves to a branch.
+    pub fn worktree(mut self, has_worktree: bool) -> Self {
+        self.has_worktree = has_worktree;
+        self
+    }
+
+    /// The worktree's branch, in place of `codex/` and the task's name. What Git would refuse in it
+    /// is replaced.
+    pub fn branch(mut self, name: impl Into<String>) -> Self {
+        self.branch = Some(name.into());
+        self
+    }
+
+    /// A shell command that prepares the worktree. **It has no sandbox**, so it runs on the base,
+    /// before any agent's commit is applied.
+    pub fn setup(mut self, command: impl Into<String>) -> Self {
+        self.setup = Some(command.into());
+        self
+    }
+
+    /// A shell command that must succeed after the last prompt. It runs in the task's sandbox. If it
+    /// fails, the agent gets the end of its output and another try.
+    pub fn check(mut self, command: impl Into<String>) -> Self {
+        self.check = Some(command.into());
+        self
+    }
+
+    /// How often the check may run in all. The default is 3.
+    pub fn check_rounds(mut self, rounds: u32) -> Self {
+        self.check_rounds = rounds;
+        self
+    }
+
+    /// After this long, a run of the check is killed and has failed. The default is 30 minutes.
+    pub fn check_timeout(mut self, timeout: Duration) -> Self {
+        self.check_timeout = timeout;
+        self
+    }
+
+    /// Counts a worktree in which no file has changed as a failed check.
+    pub fn require_change(mut self, is_required: bool) -> Self {
+        self.requires_change = is_required;
+        self
+    }
+
+    /// Starts the task once these have completed. A worktree starts from their merged branches.
+    pub fn after(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.after.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// Among the tasks that are ready, a higher one starts first, and equals start in the list's
+    /// order. The default is 0.
+    pub fn priority(mut self, priority: i32) -> Self {
+        self.priority = Some(priority);
+        self
+    }
+
+    /// Makes up to 64 independent tries at once, each in a worktree, and keeps the first whose check
+    /// passes.
+    pub fn candidates(mut self, count: usize) -> Self {
+        self.candidates = count;
+        self
+    }
+}
+
+impl Task {
+    /// How a message about it begins.
+    pub(crate) fn in_words(&self) -> String {
+        match self.line {
+            Some(line) => format!("line {line}: the task {:?}", self.name),
+            None => format!("the task {:?}", self.name),
+        }
+    }
+
+    /// The valid name of its branch, if it has a worktree.
+    pub(crate) fn branch_name(&self) -> Option<String> {
+        if !self.has_worktree {
+            return None;
+        }
+        let default = || format!("codex/{}", self.name);
+        Some(make_valid(&self.branch.clone().unwrap_or_else(default)))
+    }
+
+    /// Whether one of these stands in its prompts or its commands.
+    pub(crate) fn mentions(&self, secrets: &Secrets) -> bool {
+        let commands = self.setup.iter().chain(&self.check).map(String::as_str);
+        let mut texts = self.inputs.iter().map(Input::prompt).chain(commands);
+        texts.any(|text| secrets.are_in(text))
+    }
+
+    pub(crate) fn has_overrides(&self) -> bool {
+        !self.overrides.env.is_empty() || !self.overrides.config.is_empty()
+    }
+
+    pub(crate) fn is_checked(&self) -> bool {
+        self.check.is_some() || self.requires_change
+    }
+
+    /// The journal's names for its conversations.
+    pub(crate) fn thread_names(&self) -> Vec<String> {
+        thread_names(&self.name, self.candidates)
+    }
+
+    pub(crate) fn parsed_schema(&self) -> Result<Option<OutputSchema>> {
+        match &self.output_schema {
+            Some(text) => Ok(Some(OutputSchema::from_text(Arc::clone(text))?)),
+            None => Ok(None),
+        }
+    }
+
+    /// What checks the last answer against the output schema, if there is one.
+    pub(crate) fn validator(&self) -> Result<Option<Validator>> {
+        self.output_schema.as_deref().map(validator_for).transpose()
+    }
+
+    pub(crate) fn validate(&self, schemas: &mut CheckedSchemas) -> Result<()> {
+        ensure!(!self.name.trim().is_empty(), "the name is blank");
+        for input in &self.inputs {
+            input.check()?;
+        }
+        if let Some(directory) = &self.working_directory {
+            check_directory(directory)?;
+        }
+        if let Some(schema) = &self.output_schema {
+            schemas.check(schema).context("bad output-schema")?;
+        }
+        for (key, text) in [
+            ("model", &self.model),
+            ("branch", &self.branch),
+            ("setup", &self.setup),
+            ("check", &self.check),
+        ] {
+            let Some(text) = text else { continue };
+            ensure!(
+                !text.trim().is_empty() && !text.contains('\0'),
+                "the {key} is blank or holds a NUL"
+            );
+            ensure!(
+                text.len() <= MAX_COMMAND_BYTES,
+                "the {key} is longer than {MAX_COMMAND_BYTES} bytes"
+            );
+        }
+        ensure!(self.check_rounds > 0, "check-rounds must be 1 or more");
+        ensure!(
+            !self.check_timeout.is_zero(),
+            "the check-timeout must be above zero"
+        );
+        ensure!(
+            (1..=MAX_CANDIDATES).contains(&self.candidates),
+            "candidates must be from 1 to {MAX_CANDIDATES}"
+        );
+
+        // In a shared folder, a set-up would run what other agents wrote, and a change could be theirs.
+        for (key, is_used) in [
+            ("branch", self.branch.is_some()),
+            ("setup", self.setup.is_some()),
+            ("require-change", self.requires_change),
+            ("candidates", self.candidates > 1),
+        ] {
+            ensure!(
+                self.has_worktree || !is_used,
+                "`{key}` needs a worktree: pass --worktree, or set `worktree`"
+            );
+        }
+        Ok(())
+    }
+}
+
+impl Serialize for Task {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let time = |time| humantime::format_duration(time).to_string();
+        let prompts: Vec<_> = self.inputs.iter().map(Input::prompt).collect();
+        let env: Vec<_> = self
+            .overrides
+            .env
+            .iter()
+            .map(|(key, _)| key.to_string_lossy())
+            .collect();
+        let config: Vec<_> = self.overrides.config.iter().map(|(key, _)| key).collect();
+        let directory = self.working_directory.as_deref();
+        let keys = [
+            ("name", true, json!(self.name)),
+            ("prompts", true, json!(prompts)),
+            (
+                "working-directory",
+                directory.is_some(),
+                json!(directory.map(Path::to_string_lossy)),
+            ),
+            ("model", self.model.is_some(), json!(self.model)),
+            (
+                "timeout",
+                self.timeout.is_some(),
+                json!(self.timeout.map(time)),
+            ),
+            (
+                "sandbox",
+                self.sandbox_mode.is_some(),
+                json!(self.sandbox_mode.map(|mode| mode.as_str())),
+            ),
+            ("env", !env.is_empty(), json!(env)),
+            ("config", !config.is_empty(), json!(config)),
+            ("worktree", self.has_worktree, json!(true)),
+            ("branch", self.has_worktree, json!(self.branch_name())),
+            ("setup", self.setup.is_some(), json!(self.setup)),
+            ("check", self.check.is_some(), json!(self.check)),
+            ("check-rounds", self.is_checked(), json!(self.check_rounds)),
+            (
+                "check-timeout",
+                self.check.is_some(),
+                json!(time(self.check_timeout)),
+            ),
+            ("require-change", self.requires_change, json!(true)),
+            ("after", !self.after.is_empty(), json!(self.after)),
+            ("candidates", self.candidates > 1, json!(self.candidates)),
+            ("priority", self.priority.is_some(), json!(self.priority)),
+        ];
+        let in_use = keys.into_iter().filter(|(_, is_used, _)| *is_used);
+        serializer.collect_map(in_use.map(|(key, _, value)| (key, value)))
+    }
+}
+
+pub(crate) fn thread_names(task_name: &str, candidates: usize) -> Vec<String> {
+    if candidates <= 1 {
+        return vec![task_name.to_owned()];
+    }
+    let name = |number| format!("{task_name} (candidate {number})");
+    (1..=candidates).map(name).collect()
+}
+
+pub(crate) fn check_directory(path: &Path) -> Result<()> {
+    ensure!(
+        path.is_dir(),
+        "the working directory {path:?} is not a folder"
+    );
+    Ok(())
+}
+
+fn validator_for(schema: &str) -> Result<Validator> {
+    let schema: Value = serde_json::from_str(schema).map_err(|cause| {
+        anyhow!(
+            cause
+                .to_string()
+                .replace(" at line 1 column", " at its column")
+        )
+    })?;
+    ensure!(schema.is_object(), "it must be a JSON object");
+    jsonschema::validator_for(&schema).map_err(|cause| anyhow!("{cause}"))
+}
+
+/// The valid schemas of a list. Many tasks often have the same one, which is then compiled once and
+/// stored once.
+#[derive(Default)]
+pub(crate) struct CheckedSchemas(HashSet<Arc<str>>);
+
+impl CheckedSchemas {
+    fn check(&mut self, text: &Arc<str>) -> Result<()> {
+        if !self.0.contains(text) {
+            validator_for(text)?;
+            self.0.insert(Arc::clone(text));
+        }
+        Ok(())
+    }
+
+    /// The copy of that text which all tasks are to hold.
+    pub(crate) fn shared_copy(&self, text: Arc<str>) -> Arc<str> {
+        self.0.get(&text).cloned().unwrap_or(text)
+    }
+}

@@ -1,0 +1,192 @@
+//! What the user has asked of one task since it was listed. It does no I/O.
+//!
+//! The journal keeps orders beside the task's checkpoint, which says how far they have been carried
+//! out. So it makes no difference whether a run was alive when they were given.
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::checkpoint::TakenOrders;
+use super::result::TaskStatus;
+use crate::Input;
+use crate::journal::{Edit, ThreadRecord};
+use crate::secrets::Secrets;
+
+/// The way out for a prompt with a secret that would have to be kept whole.
+pub(crate) const NAME_THE_VARIABLE: &str =
+    "name its variable instead, and let the agent see that with --pass-env";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Order {
+    Cancel,
+    /// The id is random. It makes it safe to ask again if a run has died without an answer.
+    Send {
+        id: u64,
+        prompt: String,
+    },
+    Redo,
+}
+
+impl Order {
+    pub(crate) fn check_for(&self, secrets: &Secrets) -> Result<()> {
+        ensure!(
+            !matches!(self, Self::Send { prompt, .. } if secrets.are_in(prompt)),
+            "the prompt has a secret in it, and a sent prompt is stored: {NAME_THE_VARIABLE}"
+        );
+        Ok(())
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", default)]
+pub(crate) struct Orders {
+    pub(crate) is_cancelled: bool,
+    pub(crate) redos: u32,
+    /// Those since the last redo.
+    messages: Vec<Message>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Message {
+    id: u64,
+    prompt: String,
+    /// A running turn has had it, so it needs no turn of its own.
+    was_steered: bool,
+    #[serde(skip)]
+    is_being_steered: bool,
+}
+
+impl Orders {
+    pub(crate) fn of(record: &ThreadRecord) -> Self {
+        Self::deserialize(&record.orders).unwrap_or_default()
+    }
+
+    pub(crate) fn to_edit(&self, name: &str) -> Edit {
+        Edit::Orders {
+            name: name.to_owned(),
+            orders: json!(self),
+        }
+    }
+
+    /// It fails with a clause that follows the task's name.
+    pub(crate) fn add(
+        &mut self,
+        order: &Order,
+        status: TaskStatus,
+        is_ephemeral: bool,
+    ) -> Result<()> {
+        match order {
+            Order::Cancel => {
+                ensure!(status != TaskStatus::Completed, "it has completed already");
+                self.is_cancelled = true;
+            }
+            Order::Send { id, prompt } => {
+                ensure!(
+                    !self.is_cancelled,
+                    "it is cancelled, and stays so until `redo`"
+                );
+                ensure!(
+                    !is_ephemeral,
+                    "with --ephemeral its conversation cannot be resumed"
+                );
+                Input::from(prompt.as_str()).check()?;
+                if self.message(*id).is_none() {
+                    self.messages.push(Message {
+                        id: *id,
+                        prompt: prompt.clone(),
+                        was_steered: false,
+                        is_being_steered: false,
+                    });
+                }
+            }
+            Order::Redo => {
+                self.is_cancelled = false;
+                self.redos = self.redos.saturating_add(1);
+                self.messages.clear();
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn begin_steering(&mut self, id: u64) {
+        if let Some(message) = self.message(id) {
+            message.is_being_steered = true;
+        }
+    }
+
+    pub(crate) fn end_steering(&mut self, id: u64, has_arrived: bool) {
+        if let Some(message) = self.message(id) {
+            message.is_being_steered = false;
+            message.was_steered = has_arrived;
+        }
+    }
+
+    fn message(&mut self, id: u64) -> Option<&mut Message> {
+        self.messages.iter_mut().find(|message| message.id == id)
+    }
+
+    /// The key and the prompt of each message that is known to need a turn, in order.
+    pub(crate) fn turns(&self) -> impl Iterator<Item = (String, &str)> {
+        (1..)
+            .zip(&self.messages)
+            .take_while(|(_, message)| !message.is_being_steered)
+            .filter(|(_, message)| !message.was_steered)
+            .map(|(number, message)| (format!("send-{number}"), message.prompt.as_str()))
+    }
+
+    /// What a run has taken once it has taken them all.
+    pub(crate) fn all(&self) -> TakenOrders {
+        TakenOrders {
+            redos: self.redos,
+            messages: self.turns().count(),
+        }
+    }
+
+    /// Whether there is work in them that no run has begun.
+    pub(crate) fn are_ahead_of(&self, taken: TakenOrders) -> bool {
+        self.all() > taken
+    }
+
+    /// The id and the prompt of each message, and whether a running turn has had it.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn messages(&self) -> impl Iterator<Item = (u64, &str, bool)> {
+        self.messages
+            .iter()
+            .map(|message| (message.id, message.prompt.as_str(), message.was_steered))
+    }
+
+    pub(crate) fn steered_prompts(&self) -> impl Iterator<Item = &str> {
+        let steered = self.messages.iter().filter(|message| message.was_steered);
+        steered.map(|message| message.prompt.as_str())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn keys(orders: &Orders) -> Vec<String> {
+        orders.turns().map(|(key, _)| key).collect()
+    }
+
+    #[test]
+    fn a_message_gets_a_turn_once_unless_it_was_steered_and_keeps_its_place() {
+        let mut orders = Orders::default();
+        for id in [1, 2, 2, 3, 4] {
+            let send = Order::Send {
+                id,
+                prompt: "more".into(),
+            };
+            orders.add(&send, TaskStatus::Running, false).unwrap();
+        }
+        orders.begin_steering(2);
+        orders.begin_steering(3);
+        assert_eq!(keys(&orders), ["send-1"]);
+        orders.end_steering(2, true);
+        orders.end_steering(3, false);
+        assert_eq!(keys(&orders), ["send-1", "send-3", "send-4"]);
+    }
+}

@@ -1,0 +1,136 @@
+//! What all tasks of a run share, and what one task is started with.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use super::fault::SharedFault;
+use crate::journal::Journal;
+use crate::tasks::git::Source;
+use crate::tasks::host::Scripts;
+use crate::tasks::options::RunOptions;
+use crate::tasks::spec::Task;
+use crate::tasks::store::{Orders, Phase, TakenOrders, TaskResult, TaskThread};
+use crate::tasks::workspace::Site;
+use crate::transport::Steering;
+use crate::{Codex, ThreadOptions};
+
+pub(crate) struct RunShared {
+    pub(crate) options: RunOptions,
+    pub(crate) codex: Codex,
+    pub(crate) journal: Option<Journal>,
+    pub(crate) scripts: Arc<Scripts>,
+    pub(crate) interrupt: CancellationToken,
+    /// For each thread that is at work: its phase, and when the work began.
+    pub(crate) activities: Mutex<BTreeMap<String, (Phase, Instant)>>,
+}
+
+impl RunShared {
+    pub(crate) fn thread(&self, name: &str, options: ThreadOptions) -> TaskThread {
+        match &self.journal {
+            Some(journal) => TaskThread::Journalled(Box::new(journal.thread(name, options))),
+            None => TaskThread::Plain(self.codex.start_thread(options.label(name))),
+        }
+    }
+
+    /// The means to steer a thread's running turn, if it has one and its transport can.
+    pub(crate) fn steering_of(&self, name: &str) -> Option<Arc<Steering>> {
+        let group = self.options.thread.group.as_deref();
+        self.codex.client.open_turns.steering_of(name, group)
+    }
+
+    /// For what is stored under a name. No turn is to run on it.
+    pub(crate) fn record_of(&self, name: &str) -> TaskThread {
+        self.thread(name, ThreadOptions::new())
+    }
+}
+
+/// One task, as the scheduler has started it.
+pub(crate) struct Job {
+    pub(crate) run: Arc<RunShared>,
+    pub(crate) task: Arc<Task>,
+    /// More can come while it runs.
+    pub(crate) orders: Arc<Mutex<Orders>>,
+    /// `None` if it has no worktree.
+    pub(crate) site: Option<Site>,
+    /// The branches that it comes after, in its own repository.
+    pub(crate) sources: Vec<Source>,
+    pub(crate) queued_at_ms: u64,
+    pub(crate) stop: Stop,
+    /// `None` unless a worker runs it for a run on another machine.
+    pub(crate) worker: Option<OnWorker>,
+}
+
+/// What a task has to know of the worker that runs it.
+pub(crate) struct OnWorker {
+    pub(crate) name: String,
+    /// A thread's name is sent once a turn's work is committed. The answer comes once another worker
+    /// could go on from there.
+    pub(crate) saves: mpsc::UnboundedSender<(String, oneshot::Sender<()>)>,
+}
+
+/// What ends a task's steps early.
+#[derive(Clone)]
+pub(crate) struct Stop {
+    pub(crate) scripts: CancellationToken,
+    /// An interrupt leaves this alone. It cancels all turns by itself, in an order that lets no
+    /// waiting one start.
+    pub(crate) turns: CancellationToken,
+}
+
+impl Stop {
+    pub(crate) fn new(interrupt: &CancellationToken) -> Self {
+        Self {
+            scripts: interrupt.child_token(),
+            turns: CancellationToken::new(),
+        }
+    }
+
+    pub(crate) fn child(&self) -> Self {
+        Self {
+            scripts: self.scripts.child_token(),
+            turns: self.turns.child_token(),
+        }
+    }
+
+    pub(crate) fn trigger(&self) {
+        self.scripts.cancel();
+        self.turns.cancel();
+    }
+}
+
+/// Every task is started in the end, since an earlier run may have its result.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Permission {
+    Run,
+    /// If it has more to do, it stays pending.
+    LookUp,
+    /// If it has more to do, it is skipped, because the task at that position has failed, or was skipped
+    /// or cancelled.
+    Skip {
+        because_of: usize,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct TaskEnd {
+    /// It is pending if the task had more to do, and no permission.
+    pub(crate) result: TaskResult,
+    pub(crate) fault: Option<SharedFault>,
+    pub(crate) taken_orders: TakenOrders,
+}
+
+impl TaskEnd {
+    pub(crate) fn pending(name: &str) -> Self {
+        Self {
+            result: TaskResult::pending(name),
+            fault: None,
+            taken_orders: TakenOrders::default(),
+        }
+    }
+}
