@@ -145,7 +145,7 @@ impl RunOptions {
 
     /// Whether the task runs on a copy of its repository, and not in the user's own files.
     pub(crate) fn needs_repository(&self, task: &Task) -> bool {
-        task.has_worktree || self.has_cluster()
+        task.has_worktree() || self.has_cluster()
     }
 
     pub(crate) fn job_count(&self) -> usize {
@@ -164,13 +164,13 @@ impl RunOptions {
     /// The working directory is that in the user's checkout, also for a task with a worktree.
     pub(crate) fn thread_options_for(&self, task: &Task) -> ThreadOptions {
         let mut options = self.thread.clone();
-        if let Some(model) = &task.model {
+        if let Some(model) = &task.keys.model {
             options = options.model(model);
         }
-        if let Some(directory) = &task.working_directory {
+        if let Some(directory) = &task.keys.working_directory {
             options = options.working_directory(directory);
         }
-        if let Some(mode) = task.sandbox_mode {
+        if let Some(mode) = task.own_sandbox_mode() {
             options = options.sandbox_mode(mode);
         }
         options.overrides.env.extend_from_slice(&task.overrides.env);
@@ -188,6 +188,7 @@ impl RunOptions {
 
     pub(crate) fn directory_of(&self, task: &Task) -> PathBuf {
         let directory = task
+            .keys
             .working_directory
             .as_ref()
             .or(self.thread.working_directory.as_ref());

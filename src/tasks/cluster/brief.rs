@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::schema::OutputSchema;
 use crate::tasks::git::{Author, ObjectId, Source};
 use crate::tasks::options::{RunOptions, SentOverrides};
-use crate::tasks::spec::Task;
+use crate::tasks::spec::{Keys, SandboxName, Task};
 use crate::tasks::store::Orders;
 use crate::{
     Error, Input, Result, RetryPolicy, SandboxMode, ThreadOptions, Transport, TurnOptions,
@@ -42,22 +42,11 @@ pub(super) struct Terms {
     name: String,
     /// Each has a prompt, and the names of its images in the snapshot.
     inputs: Vec<(String, Vec<String>)>,
-    output_schema: Option<String>,
-    has_worktree: bool,
-    branch: Option<String>,
-    pub(super) setup: Option<String>,
-    check: Option<String>,
-    check_rounds: u32,
-    check_timeout: Duration,
-    requires_change: bool,
-    candidates: usize,
-    own_model: Option<String>,
-    own_timeout: Option<Duration>,
+    pub(super) keys: Keys,
 
     #[serde(with = "TransportName")]
     pub(super) transport: Transport,
-    #[serde(with = "SandboxName")]
-    pub(super) sandbox: SandboxMode,
+    pub(super) sandbox: SandboxName,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_sandbox_a_default: bool,
     model: Option<String>,
@@ -88,14 +77,6 @@ enum TransportName {
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(remote = "SandboxMode")]
-enum SandboxName {
-    ReadOnly,
-    WorkspaceWrite,
-    DangerFullAccess,
-}
-
-#[derive(Serialize, Deserialize)]
 struct Retry(#[serde(with = "RetryFields")] RetryPolicy);
 
 #[derive(Serialize, Deserialize)]
@@ -119,21 +100,18 @@ impl Terms {
         Ok(Self {
             name: task.name.clone(),
             inputs: task.inputs.iter().enumerate().map(input_of).collect(),
-            output_schema: task.output_schema.as_deref().map(str::to_owned),
-            has_worktree: task.has_worktree,
-            branch: task.branch_name(),
-            setup: task.setup.clone(),
-            check: task.check.clone(),
-            check_rounds: task.check_rounds,
-            check_timeout: task.check_timeout,
-            requires_change: task.requires_change,
-            candidates: task.candidates,
-            own_model: task.model.clone(),
-            own_timeout: task.timeout,
+            keys: Keys {
+                // A worker has other folders, and holds the sandbox in effect against its own limit.
+                working_directory: None,
+                sandbox: None,
+                // The run starts the tasks in order, and the brief has the work of those before.
+                after: None,
+                ..task.keys.clone()
+            },
 
             transport: run.codex.transport,
             // A worker's own config must not decide, as it might give more than anyone has asked for.
-            sandbox: thread.sandbox_mode.unwrap_or(SandboxMode::ReadOnly),
+            sandbox: SandboxName(thread.sandbox_mode.unwrap_or(SandboxMode::ReadOnly)),
             is_sandbox_a_default: thread.sandbox_mode.is_none(),
             overrides: SentOverrides::of(&run.codex, &thread)?,
             model: thread.model,
@@ -171,17 +149,12 @@ impl Terms {
         };
         Task {
             inputs: self.inputs.iter().map(input_of).collect(),
-            output_schema: self.output_schema.as_deref().map(Into::into),
-            has_worktree: self.has_worktree,
-            branch: self.branch.clone(),
-            setup: self.setup.clone(),
-            check: self.check.clone(),
-            check_rounds: self.check_rounds,
-            check_timeout: self.check_timeout,
-            requires_change: self.requires_change,
-            candidates: self.candidates,
-            model: self.own_model.clone(),
-            timeout: self.own_timeout,
+            keys: Keys {
+                // No run sends these two, and they would get past the worker's limits.
+                working_directory: None,
+                sandbox: None,
+                ..self.keys.clone()
+            },
             ..Task::new(&self.name, "")
         }
     }
@@ -196,7 +169,7 @@ impl Terms {
             ephemeral: self.ephemeral,
             thread_source: self.thread_source.clone(),
             ..ThreadOptions::new()
-                .sandbox_mode(self.sandbox)
+                .sandbox_mode(self.sandbox.0)
                 .extra_args(&self.overrides.extra_args)
         };
         thread

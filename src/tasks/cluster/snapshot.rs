@@ -120,7 +120,7 @@ impl Snapshot {
 /// The name of each of the task's threads, and of its file. The task's own comes first.
 pub(super) fn thread_files(task: &Task) -> Vec<(String, String)> {
     let mut names = vec![task.name.clone()];
-    if task.candidates > 1 {
+    if task.candidate_count() > 1 {
         names.extend(task.thread_names());
     }
     let with_file = |(position, name)| (name, format!("thread-{position}.json"));

@@ -3,101 +3,20 @@
 //! What is kept is each task's row, with its name and prompts settled. Every run applies its own
 //! flags to that, as it does to its list. So the flags, which may hold secrets, are not stored.
 
-use std::path::{self, Path};
+use std::path::{self};
 
 use anyhow::{Result, bail};
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::builder::{ListBuilder, Templates};
+use super::defaults::Templates;
 use super::row::Row;
-use super::template::Template;
-use super::{ListReader, name_of, read_path};
-use crate::secrets::{Secrets, secret_entries};
+use crate::secrets::secret_entries;
 use crate::tasks::spec::Task;
-
-/// As much of a run's reader as it takes to read more rows for it.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", default)]
-pub(crate) struct StoredReader {
-    prompt: Option<String>,
-    name: Option<String>,
-    branch: Option<String>,
-    /// Of these two, only the placeholders are kept.
-    setup: Option<String>,
-    check: Option<String>,
-    has_worktree: bool,
-}
-
-impl StoredReader {
-    pub(crate) fn of(reader: &ListReader, secrets: &Secrets) -> Result<Self> {
-        let templates = Templates::parse(reader)?;
-        let placeholders = |template: Template| {
-            let columns: String = template
-                .columns()
-                .map(|name| format!(" {{{name}}}"))
-                .collect();
-            format!("true{columns}")
-        };
-        Ok(Self {
-            // Without the template, an added row has to bring a prompt of its own.
-            prompt: reader.prompt.clone().filter(|it| !secrets.are_in(it)),
-            name: reader.name.clone(),
-            branch: reader.branch.clone(),
-            setup: templates.setup.map(placeholders),
-            check: templates.check.map(placeholders),
-            has_worktree: reader.has_worktree,
-        })
-    }
-
-    pub(crate) fn to_reader(&self) -> ListReader {
-        let stored = self.clone();
-        ListReader {
-            prompt: stored.prompt,
-            name: stored.name,
-            branch: stored.branch,
-            setup: stored.setup,
-            check: stored.check,
-            has_worktree: stored.has_worktree,
-            ..ListReader::default()
-        }
-    }
-}
-
-impl ListReader {
-    /// Checks a list as [`read`](Self::read) does, and returns the name and the row of each task.
-    pub(crate) fn read_rows(
-        &self,
-        path: &Path,
-        earlier_rows: usize,
-    ) -> Result<Vec<(String, String)>> {
-        let templates = Templates::parse(self)?;
-        let source = name_of(path);
-        let mut list = ListBuilder::new(self, &templates, &source);
-        list.addition = Some(Addition {
-            earlier_rows,
-            rows: Vec::new(),
-        });
-        read_path(path, &source, &mut list)?;
-        list.finish()?;
-        Ok(list
-            .addition
-            .map(|addition| addition.rows)
-            .unwrap_or_default())
-    }
-
-    /// The task of a row from [`read_rows`](Self::read_rows).
-    pub(crate) fn task_of_row(&self, row: &str) -> Result<Task> {
-        let mut templates = Templates::parse(self)?;
-        templates.name = None;
-        ListBuilder::new(self, &templates, "an added task").task_of(serde_json::from_str(row)?)
-    }
-}
 
 pub(super) struct Addition {
     /// How many tasks have been added before.
     pub(super) earlier_rows: usize,
-    rows: Vec<(String, String)>,
+    pub(super) rows: Vec<(String, String)>,
 }
 
 impl Addition {

@@ -2,140 +2,19 @@
 
 use std::collections::{HashMap, HashSet};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
-use super::ListReader;
 use super::added::Addition;
-use super::row::{Columns, Keys, Row, is_key, key_like};
+use super::defaults::{Defaults, Templates, unknown_column};
+use super::row::{Columns, Row, take_overrides};
 use super::template::Template;
 use super::text::{MAX_BYTES, read_prompt_file};
 use crate::Input;
-use crate::secrets::shorten;
 use crate::tasks::error::Problems;
-use crate::tasks::spec::{CheckedSchemas, Task};
-
-/// How much of the columns' names an error quotes.
-const COLUMNS_CHARS: usize = 500;
-
-pub(super) struct Templates {
-    pub(super) prompt: Option<Template>,
-    pub(super) name: Option<Template>,
-    pub(super) branch: Option<Template>,
-    pub(super) setup: Option<Template>,
-    pub(super) check: Option<Template>,
-}
-
-impl Templates {
-    pub(super) fn parse(reader: &ListReader) -> Result<Self> {
-        let text = |flag, source: &Option<String>| {
-            source
-                .as_ref()
-                .map(|it| Template::text(flag, it))
-                .transpose()
-        };
-        let shell = |flag, source: &Option<String>| {
-            source
-                .as_ref()
-                .map(|it| Template::shell(flag, it))
-                .transpose()
-        };
-        Ok(Self {
-            prompt: text("--prompt", &reader.prompt)?,
-            name: text("--name", &reader.name)?,
-            branch: text("--branch", &reader.branch)?,
-            setup: shell("--setup", &reader.setup)?,
-            check: shell("--check", &reader.check)?,
-        })
-    }
-
-    fn all(&self) -> impl Iterator<Item = &Template> {
-        [
-            &self.name,
-            &self.prompt,
-            &self.branch,
-            &self.setup,
-            &self.check,
-        ]
-        .into_iter()
-        .flatten()
-    }
-
-    pub(super) fn are_used(&self) -> bool {
-        self.all().next().is_some()
-    }
-
-    pub(super) fn use_column(&self, name: &str) -> bool {
-        self.all()
-            .flat_map(Template::columns)
-            .any(|column| column == name)
-    }
-
-    /// A column that a template speaks of is the task's subject. If it is called `model`, it does not
-    /// mean the agent's.
-    pub(super) fn is_only_data(&self, name: &str) -> bool {
-        let is_always_key = match name {
-            "name" | "working-directory" => true,
-            // `--check` may mention the prompt, and only `--prompt` can stand in for it.
-            "prompt" => !self
-                .prompt
-                .iter()
-                .flat_map(Template::columns)
-                .any(|column| column == name),
-            _ => false,
-        };
-        !is_always_key && self.use_column(name)
-    }
-
-    /// Why a column may not do what its name suggests.
-    fn doubt_about(&self, column: &str) -> Option<String> {
-        if is_key(column) {
-            let is_surprising = column != "prompt" && self.is_only_data(column);
-            return is_surprising.then(|| {
-                format!("a template uses the column `{column}`, so it is data and sets no key")
-            });
-        }
-        if self.use_column(column) {
-            return None;
-        }
-        let key = key_like(column)?;
-        Some(format!(
-            "the column `{column}` is not used: did you mean `{key}`?"
-        ))
-    }
-
-    /// It fails for a placeholder that is none of these columns.
-    pub(super) fn check_columns(&self, columns: &[String]) -> Result<()> {
-        for template in self.all() {
-            // Without such a column, `{name}` is the task's name.
-            let is_tasks_name = |name| name == "name" && template.flag != "--name";
-            for name in template.columns() {
-                if !is_tasks_name(name) && !columns.iter().any(|column| column == name) {
-                    return Err(unknown_column(template, name, columns.iter()));
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
-fn unknown_column<'a>(
-    template: &Template,
-    name: &str,
-    columns: impl Iterator<Item = &'a String>,
-) -> anyhow::Error {
-    let columns: Vec<_> = columns
-        .filter(|name| !name.is_empty())
-        .map(String::as_str)
-        .collect();
-    anyhow!(
-        "{} has {{{name}}}, but the columns are: {} (write `{{{{` and `}}}}` for braces)",
-        template.flag,
-        shorten(&columns.join(", "), COLUMNS_CHARS)
-    )
-}
+use crate::tasks::spec::{CheckedSchemas, RowKeys, Task, Timeout};
 
 pub(super) struct ListBuilder<'a> {
-    reader: &'a ListReader,
+    defaults: &'a Defaults,
     pub(super) templates: &'a Templates,
     /// It names the list in errors.
     source: &'a str,
@@ -155,9 +34,9 @@ pub(super) struct ListBuilder<'a> {
 }
 
 impl<'a> ListBuilder<'a> {
-    pub(super) fn new(reader: &'a ListReader, templates: &'a Templates, source: &'a str) -> Self {
+    pub(super) fn new(defaults: &'a Defaults, templates: &'a Templates, source: &'a str) -> Self {
         Self {
-            reader,
+            defaults,
             templates,
             source,
             tasks: Vec::new(),
@@ -198,7 +77,7 @@ impl<'a> ListBuilder<'a> {
     }
 
     pub(super) fn has_worktrees(&self) -> bool {
-        self.reader.has_worktree
+        self.defaults.has_worktree
     }
 
     pub(super) fn count_bytes(&mut self, text: &str) {
@@ -243,11 +122,11 @@ impl<'a> ListBuilder<'a> {
             self.has_used_prompt_template || self.templates.prompt.is_none() || is_addition,
             "--prompt would not be used, as every task has its own: to add to those, put {{prompt}} in it"
         );
-        let reader = self.reader;
+        let defaults = self.defaults;
         let needs_worktree =
-            reader.branch.is_some() || reader.setup.is_some() || reader.requires_change;
+            defaults.branch.is_some() || defaults.setup.is_some() || defaults.requires_change;
         ensure!(
-            !needs_worktree || is_addition || self.tasks.iter().any(|task| task.has_worktree),
+            !needs_worktree || is_addition || self.tasks.iter().any(|task| task.has_worktree()),
             "--branch, --setup and --require-change need --worktree"
         );
         Ok(std::mem::take(&mut self.tasks))
@@ -300,35 +179,40 @@ impl<'a> ListBuilder<'a> {
         let mut task = Task::new(name, first);
         task.inputs.extend(prompts.map(Input::from));
 
-        task.has_worktree = keys.worktree.unwrap_or(self.reader.has_worktree);
-        task.check_rounds = self.reader.check_rounds.unwrap_or(task.check_rounds);
-        task.check_timeout = self.reader.check_timeout.unwrap_or(task.check_timeout);
-        task.requires_change = task.has_worktree && self.reader.requires_change;
-        let mut own_or_expanded = |own: &mut Option<String>,
-                                   template: &Option<Template>,
-                                   applies| {
-            match (own.take(), template) {
-                (None, Some(template)) if applies => {
-                    self.expand(template, &columns, Some(&task.name)).map(Some)
-                }
-                (own, _) => Ok(own),
-            }
-        };
-        task.branch = own_or_expanded(&mut keys.branch, &templates.branch, task.has_worktree)?;
-        task.setup = own_or_expanded(&mut keys.setup, &templates.setup, task.has_worktree)?;
-        task.check = own_or_expanded(&mut keys.check, &templates.check, true)?;
-
-        let mut task = keys.apply(task)?;
+        task.overrides = take_overrides(&mut keys)?;
+        task.keys = keys.into_kept();
+        self.apply_defaults(&mut task, &columns)?;
         task.validate(&mut self.schemas)?;
-        task.output_schema = task
-            .output_schema
-            .map(|text| self.schemas.shared_copy(text));
+        if let Some(schema) = &mut task.keys.output_schema {
+            self.schemas.share(schema);
+        }
         Ok(task)
+    }
+
+    /// Fills in the keys that the row has left out.
+    fn apply_defaults(&mut self, task: &mut Task, columns: &Columns) -> Result<()> {
+        let (defaults, templates) = (self.defaults, self.templates);
+        let keys = &mut task.keys;
+        let has_worktree = *keys.worktree.get_or_insert(defaults.has_worktree);
+        keys.check_rounds = keys.check_rounds.or(defaults.check_rounds);
+        keys.check_timeout = keys.check_timeout.or(defaults.check_timeout.map(Timeout));
+        keys.require_change
+            .get_or_insert(has_worktree && defaults.requires_change);
+        for (key, template, applies) in [
+            (&mut keys.branch, &templates.branch, has_worktree),
+            (&mut keys.setup, &templates.setup, has_worktree),
+            (&mut keys.check, &templates.check, true),
+        ] {
+            if let (None, Some(template), true) = (&key, template, applies) {
+                *key = Some(self.expand(template, columns, Some(&task.name))?);
+            }
+        }
+        Ok(())
     }
 
     fn prompts_of(
         &mut self,
-        keys: &mut Keys,
+        keys: &mut RowKeys,
         columns: &Columns,
         name: &str,
     ) -> Result<Vec<String>> {

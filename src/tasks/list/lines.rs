@@ -6,15 +6,18 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::builder::{ListBuilder, Templates};
-use super::row::{Columns, Keys, Row, column_name, is_key};
+use super::builder::ListBuilder;
+use super::defaults::Templates;
+use super::row::{Columns, Row, is_key, keys_of_members};
+use crate::tasks::spec::{RowKeys, in_kebab_case};
 
 /// One prompt a line, which is the column `prompt`.
 pub(super) fn read_prompts(text: &str, list: &mut ListBuilder<'_>) -> Result<()> {
     list.check_columns(&["prompt".to_owned()])?;
     for (number, line) in lines(text) {
         let row = line.and_then(|line| {
-            let is_task = serde_json::from_str::<Keys>(line).is_ok_and(|keys| keys.name.is_some());
+            let is_task =
+                serde_json::from_str::<RowKeys>(line).is_ok_and(|keys| keys.name.is_some());
             ensure!(
                 !line.trim_start().starts_with('{') || !is_task,
                 "this is a JSON task, not a prompt: put it in a file named *.jsonl"
@@ -107,7 +110,7 @@ fn row_of_object(text: &str, templates: &Templates) -> Result<Row> {
     let members: BTreeMap<String, &RawValue> = serde_json::from_str(text).map_err(explain)?;
     let mut keys = Vec::new();
     for (key, value) in &members {
-        let name = column_name(key);
+        let name = in_kebab_case(key);
         // A member that is neither a key nor data is passed on, to be refused as a misspelled key.
         let is_data = templates.prompt.is_some() || templates.use_column(&name);
         if is_key(&name) && !templates.is_only_data(&name) {
@@ -123,6 +126,6 @@ fn row_of_object(text: &str, templates: &Templates) -> Result<Row> {
         };
         columns.insert(name, cell);
     }
-    let keys = Keys::from_members(keys.iter().map(|(key, value)| (key.as_str(), *value)))?;
+    let keys = keys_of_members(keys.iter().map(|(key, value)| (key.as_str(), *value)))?;
     Ok(Row { columns, keys })
 }

@@ -3,8 +3,10 @@
 use anyhow::{Context, Result, bail, ensure};
 use csv::{ReaderBuilder, StringRecord};
 
-use super::builder::{ListBuilder, Templates};
-use super::row::{Columns, PROMPT_KEYS, column_name, is_key};
+use super::builder::ListBuilder;
+use super::defaults::Templates;
+use super::row::{Columns, PROMPT_KEYS, is_key};
+use crate::tasks::spec::in_kebab_case;
 
 /// The header is looked for in this many rows that are not blank. Those above it are a title.
 const HEADER_ROWS: usize = 20;
@@ -16,7 +18,7 @@ struct Header {
     names: Vec<String>,
 }
 
-pub(super) fn read(text: &str, source: &str, list: &mut ListBuilder<'_>) -> Result<()> {
+pub(super) fn read_table(text: &str, source: &str, list: &mut ListBuilder<'_>) -> Result<()> {
     ensure!(
         !text.contains('\0'),
         "{source} holds a NUL: save it as UTF-8"
@@ -68,7 +70,7 @@ fn find_header(text: &str, templates: &Templates) -> Option<Header> {
 }
 
 fn names_in(cells: &StringRecord) -> Vec<String> {
-    let name = |cell: &str| column_name(cell.trim_start_matches('\u{feff}'));
+    let name = |cell: &str| in_kebab_case(cell.trim_start_matches('\u{feff}'));
     cells.iter().map(name).collect()
 }
 

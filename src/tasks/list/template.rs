@@ -2,8 +2,8 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::row::column_name;
 use super::shell_words::{Quoting, ShellScanner};
+use crate::tasks::spec::in_kebab_case;
 
 pub(super) struct Template {
     /// The flag that it came by, for messages.
@@ -61,7 +61,7 @@ impl Template {
                     );
                 }
                 parts.push(Part::Text(std::mem::take(&mut text)));
-                parts.push(Part::Column(column_name(name), quoting));
+                parts.push(Part::Column(in_kebab_case(name), quoting));
             } else {
                 text.push(next);
             }

@@ -57,12 +57,12 @@ pub(super) fn added_tasks(
     let added: HashSet<_> = tasks.iter().map(|task| task.name.clone()).collect();
     let is_known = |name: &String| listed.contains(name.as_str()) || added.contains(name);
     for task in &mut tasks {
-        if let Some(name) = task.after.iter().find(|name| !is_known(name)) {
+        if let Some(name) = task.dependencies().iter().find(|name| !is_known(name)) {
             refuse_unless_ended(
                 &task.name,
                 format!("it comes after {name:?}, which has left the list"),
             )?;
-            task.after.retain(is_known);
+            task.keys.after.get_or_insert_default().retain(is_known);
         }
     }
     Ok(tasks)
@@ -150,14 +150,14 @@ pub(super) fn compare_with_earlier_runs(
 fn changed_delivery(task: &Task, checkpoint: &Checkpoint, has_thread: bool) -> Option<String> {
     let has_begun = has_thread || checkpoint.branch.is_some() || checkpoint.candidates.is_some();
     let candidates = checkpoint.candidates.unwrap_or(1);
-    if has_begun && candidates != task.candidates {
+    if has_begun && candidates != task.candidate_count() {
         return Some(format!("another number of candidates, {candidates}"));
     }
     match &checkpoint.branch {
         Some(branch) if task.branch_name().as_ref() != Some(branch) => {
             Some(format!("a worktree on the branch {branch:?}"))
         }
-        None if has_thread && task.has_worktree => Some("no worktree".to_owned()),
+        None if has_thread && task.has_worktree() => Some("no worktree".to_owned()),
         _ => None,
     }
 }

@@ -57,7 +57,7 @@ pub(crate) fn check_cluster_options(cluster: &Cluster, options: &RunOptions) -> 
 pub(crate) fn check_cluster_task(task: &Task, options: &RunOptions) -> Result<()> {
     let thread = options.thread_options_for(task);
     ensure!(
-        task.has_worktree || matches!(thread.sandbox_mode, None | Some(SandboxMode::ReadOnly)),
+        task.has_worktree() || matches!(thread.sandbox_mode, None | Some(SandboxMode::ReadOnly)),
         "it may edit files, and without a worktree the edits would stay on a worker: pass --worktree"
     );
 

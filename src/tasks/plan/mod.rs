@@ -191,9 +191,10 @@ fn check_tasks(tasks: &[Task], options: &RunOptions, secrets: &Secrets) -> anyho
 /// Refuses a check that could not have the very permissions of its agent.
 fn check_sandboxes(tasks: &[Task], options: &RunOptions) -> anyhow::Result<()> {
     let mut seen = HashSet::new();
-    for task in tasks.iter().filter(|task| task.check.is_some()) {
+    for task in tasks.iter().filter(|task| task.keys.check.is_some()) {
         // A worker goes by its own config. Reading the config for each task would slow a long list.
-        if options.has_cluster() || !(seen.insert(task.sandbox_mode) || task.has_overrides()) {
+        if options.has_cluster() || !(seen.insert(task.own_sandbox_mode()) || task.has_overrides())
+        {
             continue;
         }
         let sandbox = Sandbox::new(&options.codex, &options.thread_options_for(task), None);
@@ -205,10 +206,14 @@ fn check_sandboxes(tasks: &[Task], options: &RunOptions) -> anyhow::Result<()> {
 }
 
 fn note_on_sandbox(tasks: &[Task], options: &RunOptions) -> Option<String> {
-    let has_no_mode = |task: &Task| task.sandbox_mode.or(options.thread.sandbox_mode).is_none();
+    let has_no_mode = |task: &Task| {
+        task.own_sandbox_mode()
+            .or(options.thread.sandbox_mode)
+            .is_none()
+    };
     let task = tasks
         .iter()
-        .find(|task| task.has_worktree && has_no_mode(task))?;
+        .find(|task| task.has_worktree() && has_no_mode(task))?;
     let consequence = if options.has_cluster() {
         "a worker lets it edit no files"
     } else {
@@ -221,7 +226,7 @@ fn note_on_sandbox(tasks: &[Task], options: &RunOptions) -> Option<String> {
 }
 
 fn note_on_files(tasks: &[Task], options: &RunOptions) -> Option<String> {
-    let task = tasks.iter().find(|task| !task.has_worktree)?;
+    let task = tasks.iter().find(|task| !task.has_worktree())?;
     options.has_cluster().then(|| {
         format!(
             "{} has no worktree, so a worker shows it the run's base commit, and not your checkout",
@@ -281,7 +286,7 @@ fn check_task(
             task.in_words()
         );
         ensure!(
-            !task.is_checked() || task.check_rounds == 1,
+            !task.is_checked() || task.max_rounds() == 1,
             "{} has a check of several rounds, {cannot_resume}: pass --check-rounds 1",
             task.in_words()
         );

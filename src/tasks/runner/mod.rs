@@ -228,7 +228,9 @@ impl Runner {
 
     /// The graph has the tasks so far, and then these.
     fn add_tasks(&mut self, tasks: Vec<Task>, graph: Graph) {
-        let priorities = tasks.iter().map(|task| task.priority.unwrap_or_default());
+        let priorities = tasks
+            .iter()
+            .map(|task| task.keys.priority.unwrap_or_default());
         self.scheduler.add_tasks(graph, priorities);
         let queued_at_ms = now_ms();
         self.entries.extend(tasks.into_iter().map(|task| Entry {

@@ -43,7 +43,7 @@ impl Graph {
                     ))?;
                 }
             }
-            for name in &task.after {
+            for name in task.dependencies() {
                 match positions.get(name.as_str()) {
                     Some(&position) => dependencies[index].push(position),
                     None => problems.add(format!(

@@ -2,10 +2,18 @@
 
 mod branch_name;
 mod graph;
+mod keys;
 mod strict_mode;
 mod task;
+mod values;
 
 pub(super) use graph::Graph;
+#[cfg(feature = "cluster")]
+pub(super) use keys::Keys;
+pub(super) use keys::{CELLS, Cell, RowKeys};
 pub(super) use strict_mode::schema_warnings;
 pub use task::Task;
 pub(super) use task::{CheckedSchemas, check_directory, thread_names};
+#[cfg(feature = "cluster")]
+pub(super) use values::SandboxName;
+pub(super) use values::{Timeout, in_kebab_case};

@@ -108,7 +108,7 @@ impl Group<'_> {
 fn group_by_schema(tasks: &[Task]) -> Vec<Group<'_>> {
     let mut groups: HashMap<&str, Group<'_>> = HashMap::new();
     for (position, task) in tasks.iter().enumerate() {
-        let Some(schema) = task.output_schema.as_deref() else {
+        let Some(schema) = task.schema_text() else {
             continue;
         };
         groups

@@ -1,5 +1,6 @@
 //! One task, and the rules that it has to keep on its own.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -9,9 +10,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use jsonschema::Validator;
 use serde::{Serialize, Serializer};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::branch_name::make_valid;
+use super::keys::Keys;
+use super::values::{SandboxName, SchemaText, Timeout};
 use crate::options::Overrides;
 use crate::schema::OutputSchema;
 use crate::secrets::Secrets;
@@ -34,24 +37,8 @@ pub struct Task {
     /// Where it stands in its list.
     pub(crate) line: Option<usize>,
     pub(crate) inputs: Vec<Input>,
-    pub(crate) working_directory: Option<PathBuf>,
-    pub(crate) model: Option<String>,
-    pub(crate) timeout: Option<Duration>,
-    /// It is kept as it was written, because parsing would lose the order of its fields, and would
-    /// take ten times the memory.
-    pub(crate) output_schema: Option<Arc<str>>,
-    pub(crate) sandbox_mode: Option<SandboxMode>,
     pub(crate) overrides: Overrides,
-    pub(crate) has_worktree: bool,
-    pub(crate) branch: Option<String>,
-    pub(crate) setup: Option<String>,
-    pub(crate) check: Option<String>,
-    pub(crate) check_rounds: u32,
-    pub(crate) check_timeout: Duration,
-    pub(crate) requires_change: bool,
-    pub(crate) after: Vec<String>,
-    pub(crate) candidates: usize,
-    pub(crate) priority: Option<i32>,
+    pub(crate) keys: Keys,
 }
 
 impl Task {
@@ -61,22 +48,8 @@ impl Task {
             name: name.into(),
             line: None,
             inputs: vec![input.into()],
-            working_directory: None,
-            model: None,
-            timeout: None,
-            output_schema: None,
-            sandbox_mode: None,
             overrides: Overrides::default(),
-            has_worktree: false,
-            branch: None,
-            setup: None,
-            check: None,
-            check_rounds: DEFAULT_CHECK_ROUNDS,
-            check_timeout: DEFAULT_CHECK_TIMEOUT,
-            requires_change: false,
-            after: Vec::new(),
-            candidates: 1,
-            priority: None,
+            keys: Keys::default(),
         }
     }
 
@@ -93,31 +66,32 @@ impl Task {
 
     /// Replaces the run's. With a worktree, the agent works in the same place there.
     pub fn working_directory(mut self, path: impl Into<PathBuf>) -> Self {
-        self.working_directory = Some(path.into());
+        self.keys.working_directory = Some(path.into());
         self
     }
 
     /// Replaces the run's.
     pub fn model(mut self, model: impl Into<String>) -> Self {
-        self.model = Some(model.into());
+        self.keys.model = Some(model.into());
         self
     }
 
     /// Replaces the run's limit on each turn, which is also that of the set-up.
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.timeout = Some(timeout);
+        self.keys.timeout = Some(Timeout(timeout));
         self
     }
 
     /// A JSON Schema for the last answer. The task fails unless the answer fits.
     pub fn output_schema(mut self, schema: Value) -> Self {
-        self.output_schema = Some(OutputSchema::from_value(schema).to_string().into());
+        let text = OutputSchema::from_value(schema).to_string();
+        self.keys.output_schema = Some(SchemaText(text.into()));
         self
     }
 
     /// Replaces the run's, for the agent and the check.
     pub fn sandbox_mode(mut self, mode: SandboxMode) -> Self {
-        self.sandbox_mode = Some(mode);
+        self.keys.sandbox = Some(SandboxName(mode));
         self
     }
 
@@ -135,71 +109,112 @@ impl Task {
 
     /// Runs the task in a Git worktree of its own, and commits what the agent leaves to a branch.
     pub fn worktree(mut self, has_worktree: bool) -> Self {
-        self.has_worktree = has_worktree;
+        self.keys.worktree = Some(has_worktree);
         self
     }
 
     /// The worktree's branch, in place of `codex/` and the task's name. What Git would refuse in it
     /// is replaced.
     pub fn branch(mut self, name: impl Into<String>) -> Self {
-        self.branch = Some(name.into());
+        self.keys.branch = Some(name.into());
         self
     }
 
     /// A shell command that prepares the worktree. **It has no sandbox**, so it runs on the base,
     /// before any agent's commit is applied.
     pub fn setup(mut self, command: impl Into<String>) -> Self {
-        self.setup = Some(command.into());
+        self.keys.setup = Some(command.into());
         self
     }
 
     /// A shell command that must succeed after the last prompt. It runs in the task's sandbox. If it
     /// fails, the agent gets the end of its output and another try.
     pub fn check(mut self, command: impl Into<String>) -> Self {
-        self.check = Some(command.into());
+        self.keys.check = Some(command.into());
         self
     }
 
     /// How often the check may run in all. The default is 3.
     pub fn check_rounds(mut self, rounds: u32) -> Self {
-        self.check_rounds = rounds;
+        self.keys.check_rounds = Some(rounds);
         self
     }
 
     /// After this long, a run of the check is killed and has failed. The default is 30 minutes.
     pub fn check_timeout(mut self, timeout: Duration) -> Self {
-        self.check_timeout = timeout;
+        self.keys.check_timeout = Some(Timeout(timeout));
         self
     }
 
     /// Counts a worktree in which no file has changed as a failed check.
     pub fn require_change(mut self, is_required: bool) -> Self {
-        self.requires_change = is_required;
+        self.keys.require_change = Some(is_required);
         self
     }
 
     /// Starts the task once these have completed. A worktree starts from their merged branches.
     pub fn after(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.after.extend(names.into_iter().map(Into::into));
+        self.keys
+            .after
+            .get_or_insert_default()
+            .extend(names.into_iter().map(Into::into));
         self
     }
 
     /// Among the tasks that are ready, a higher one starts first, and equals start in the list's
     /// order. The default is 0.
     pub fn priority(mut self, priority: i32) -> Self {
-        self.priority = Some(priority);
+        self.keys.priority = Some(priority);
         self
     }
 
     /// Makes up to 64 independent tries at once, each in a worktree, and keeps the first whose check
     /// passes.
     pub fn candidates(mut self, count: usize) -> Self {
-        self.candidates = count;
+        self.keys.candidates = Some(count);
         self
     }
 }
 
 impl Task {
+    pub(crate) fn has_worktree(&self) -> bool {
+        self.keys.worktree.unwrap_or(false)
+    }
+
+    pub(crate) fn requires_change(&self) -> bool {
+        self.keys.require_change.unwrap_or(false)
+    }
+
+    pub(crate) fn max_rounds(&self) -> u32 {
+        self.keys.check_rounds.unwrap_or(DEFAULT_CHECK_ROUNDS)
+    }
+
+    pub(crate) fn check_time_limit(&self) -> Duration {
+        let timeout = self.keys.check_timeout;
+        timeout.map_or(DEFAULT_CHECK_TIMEOUT, |timeout| timeout.0)
+    }
+
+    pub(crate) fn own_timeout(&self) -> Option<Duration> {
+        self.keys.timeout.map(|timeout| timeout.0)
+    }
+
+    pub(crate) fn own_sandbox_mode(&self) -> Option<SandboxMode> {
+        self.keys.sandbox.map(|name| name.0)
+    }
+
+    pub(crate) fn schema_text(&self) -> Option<&Arc<str>> {
+        self.keys.output_schema.as_ref().map(|schema| &schema.0)
+    }
+
+    pub(crate) fn candidate_count(&self) -> usize {
+        self.keys.candidates.unwrap_or(1)
+    }
+
+    /// The names of the tasks that it comes after.
+    pub(crate) fn dependencies(&self) -> &[String] {
+        self.keys.after.as_deref().unwrap_or_default()
+    }
+
     /// How a message about it begins.
     pub(crate) fn in_words(&self) -> String {
         match self.line {
@@ -210,16 +225,23 @@ impl Task {
 
     /// The valid name of its branch, if it has a worktree.
     pub(crate) fn branch_name(&self) -> Option<String> {
-        if !self.has_worktree {
+        if !self.has_worktree() {
             return None;
         }
         let default = || format!("codex/{}", self.name);
-        Some(make_valid(&self.branch.clone().unwrap_or_else(default)))
+        Some(make_valid(
+            &self.keys.branch.clone().unwrap_or_else(default),
+        ))
     }
 
     /// Whether one of these stands in its prompts or its commands.
     pub(crate) fn mentions(&self, secrets: &Secrets) -> bool {
-        let commands = self.setup.iter().chain(&self.check).map(String::as_str);
+        let commands = self
+            .keys
+            .setup
+            .iter()
+            .chain(&self.keys.check)
+            .map(String::as_str);
         let mut texts = self.inputs.iter().map(Input::prompt).chain(commands);
         texts.any(|text| secrets.are_in(text))
     }
@@ -229,16 +251,16 @@ impl Task {
     }
 
     pub(crate) fn is_checked(&self) -> bool {
-        self.check.is_some() || self.requires_change
+        self.keys.check.is_some() || self.requires_change()
     }
 
     /// The journal's names for its conversations.
     pub(crate) fn thread_names(&self) -> Vec<String> {
-        thread_names(&self.name, self.candidates)
+        thread_names(&self.name, self.candidate_count())
     }
 
     pub(crate) fn parsed_schema(&self) -> Result<Option<OutputSchema>> {
-        match &self.output_schema {
+        match self.schema_text() {
             Some(text) => Ok(Some(OutputSchema::from_text(Arc::clone(text))?)),
             None => Ok(None),
         }
@@ -246,7 +268,9 @@ impl Task {
 
     /// What checks the last answer against the output schema, if there is one.
     pub(crate) fn validator(&self) -> Result<Option<Validator>> {
-        self.output_schema.as_deref().map(validator_for).transpose()
+        self.schema_text()
+            .map(|text| validator_for(text))
+            .transpose()
     }
 
     pub(crate) fn validate(&self, schemas: &mut CheckedSchemas) -> Result<()> {
@@ -254,17 +278,17 @@ impl Task {
         for input in &self.inputs {
             input.check()?;
         }
-        if let Some(directory) = &self.working_directory {
+        if let Some(directory) = &self.keys.working_directory {
             check_directory(directory)?;
         }
-        if let Some(schema) = &self.output_schema {
+        if let Some(schema) = self.schema_text() {
             schemas.check(schema).context("bad output-schema")?;
         }
         for (key, text) in [
-            ("model", &self.model),
-            ("branch", &self.branch),
-            ("setup", &self.setup),
-            ("check", &self.check),
+            ("model", &self.keys.model),
+            ("branch", &self.keys.branch),
+            ("setup", &self.keys.setup),
+            ("check", &self.keys.check),
         ] {
             let Some(text) = text else { continue };
             ensure!(
@@ -276,25 +300,25 @@ impl Task {
                 "the {key} is longer than {MAX_COMMAND_BYTES} bytes"
             );
         }
-        ensure!(self.check_rounds > 0, "check-rounds must be 1 or more");
+        ensure!(self.max_rounds() > 0, "check-rounds must be 1 or more");
         ensure!(
-            !self.check_timeout.is_zero(),
+            !self.check_time_limit().is_zero(),
             "the check-timeout must be above zero"
         );
         ensure!(
-            (1..=MAX_CANDIDATES).contains(&self.candidates),
+            (1..=MAX_CANDIDATES).contains(&self.candidate_count()),
             "candidates must be from 1 to {MAX_CANDIDATES}"
         );
 
         // In a shared folder, a set-up would run what other agents wrote, and a change could be theirs.
         for (key, is_used) in [
-            ("branch", self.branch.is_some()),
-            ("setup", self.setup.is_some()),
-            ("require-change", self.requires_change),
-            ("candidates", self.candidates > 1),
+            ("branch", self.keys.branch.is_some()),
+            ("setup", self.keys.setup.is_some()),
+            ("require-change", self.requires_change()),
+            ("candidates", self.candidate_count() > 1),
         ] {
             ensure!(
-                self.has_worktree || !is_used,
+                self.has_worktree() || !is_used,
                 "`{key}` needs a worktree: pass --worktree, or set `worktree`"
             );
         }
@@ -304,54 +328,48 @@ impl Task {
 
 impl Serialize for Task {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let time = |time| humantime::format_duration(time).to_string();
-        let prompts: Vec<_> = self.inputs.iter().map(Input::prompt).collect();
-        let env: Vec<_> = self
-            .overrides
-            .env
-            .iter()
-            .map(|(key, _)| key.to_string_lossy())
-            .collect();
-        let config: Vec<_> = self.overrides.config.iter().map(|(key, _)| key).collect();
-        let directory = self.working_directory.as_deref();
-        let keys = [
-            ("name", true, json!(self.name)),
-            ("prompts", true, json!(prompts)),
-            (
-                "working-directory",
-                directory.is_some(),
-                json!(directory.map(Path::to_string_lossy)),
-            ),
-            ("model", self.model.is_some(), json!(self.model)),
-            (
-                "timeout",
-                self.timeout.is_some(),
-                json!(self.timeout.map(time)),
-            ),
-            (
-                "sandbox",
-                self.sandbox_mode.is_some(),
-                json!(self.sandbox_mode.map(|mode| mode.as_str())),
-            ),
-            ("env", !env.is_empty(), json!(env)),
-            ("config", !config.is_empty(), json!(config)),
-            ("worktree", self.has_worktree, json!(true)),
-            ("branch", self.has_worktree, json!(self.branch_name())),
-            ("setup", self.setup.is_some(), json!(self.setup)),
-            ("check", self.check.is_some(), json!(self.check)),
-            ("check-rounds", self.is_checked(), json!(self.check_rounds)),
-            (
-                "check-timeout",
-                self.check.is_some(),
-                json!(time(self.check_timeout)),
-            ),
-            ("require-change", self.requires_change, json!(true)),
-            ("after", !self.after.is_empty(), json!(self.after)),
-            ("candidates", self.candidates > 1, json!(self.candidates)),
-            ("priority", self.priority.is_some(), json!(self.priority)),
-        ];
-        let in_use = keys.into_iter().filter(|(_, is_used, _)| *is_used);
-        serializer.collect_map(in_use.map(|(key, _, value)| (key, value)))
+        #[derive(Serialize)]
+        struct Shown<'a> {
+            name: &'a str,
+            prompts: Vec<&'a str>,
+            #[serde(skip_serializing_if = "Vec::is_empty")]
+            env: Vec<Cow<'a, str>>,
+            #[serde(skip_serializing_if = "Vec::is_empty")]
+            config: Vec<&'a String>,
+            #[serde(flatten)]
+            keys: Keys,
+        }
+
+        let Overrides { env, config, .. } = &self.overrides;
+        let shown = Shown {
+            name: &self.name,
+            prompts: self.inputs.iter().map(Input::prompt).collect(),
+            env: env.iter().map(|(key, _)| key.to_string_lossy()).collect(),
+            config: config.iter().map(|(key, _)| key).collect(),
+            keys: self.keys_in_effect(),
+        };
+        shown.serialize(serializer)
+    }
+}
+
+impl Task {
+    /// The keys to show: with the defaults that apply, and without the keys that change nothing.
+    fn keys_in_effect(&self) -> Keys {
+        let keys = self.keys.clone();
+        let as_text = |path: PathBuf| path.to_string_lossy().into_owned().into();
+        let check_timeout = Timeout(self.check_time_limit());
+        Keys {
+            working_directory: keys.working_directory.map(as_text),
+            output_schema: None,
+            worktree: self.has_worktree().then_some(true),
+            branch: self.branch_name(),
+            check_rounds: self.is_checked().then_some(self.max_rounds()),
+            check_timeout: keys.check.is_some().then_some(check_timeout),
+            require_change: self.requires_change().then_some(true),
+            after: keys.after.filter(|names| !names.is_empty()),
+            candidates: keys.candidates.filter(|count| *count > 1),
+            ..keys
+        }
     }
 }
 
@@ -397,8 +415,10 @@ impl CheckedSchemas {
         Ok(())
     }
 
-    /// The copy of that text which all tasks are to hold.
-    pub(crate) fn shared_copy(&self, text: Arc<str>) -> Arc<str> {
-        self.0.get(&text).cloned().unwrap_or(text)
+    /// Replaces the text with the copy that all tasks hold.
+    pub(crate) fn share(&self, schema: &mut SchemaText) {
+        if let Some(shared) = self.0.get(&schema.0) {
+            schema.0 = Arc::clone(shared);
+        }
     }
 }

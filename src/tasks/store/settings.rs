@@ -30,7 +30,7 @@ impl TaskSettings {
         let directory = run.directory_of(task);
         let directory = directory.canonicalize().unwrap_or(directory);
         Self {
-            own_directory: task.working_directory.as_deref().map(without_dots),
+            own_directory: task.keys.working_directory.as_deref().map(without_dots),
             directory: directory.to_string_lossy().into_owned(),
             model: options.model,
             sandbox: options.sandbox_mode.map(|mode| mode.to_string()),

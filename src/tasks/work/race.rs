@@ -23,7 +23,7 @@ struct Race<'a> {
 
 /// Runs a task on this machine, whether it has one candidate or several.
 pub(crate) async fn run_here(job: &Job, permission: Permission) -> Result<TaskEnd> {
-    if job.task.candidates > 1 {
+    if job.task.candidate_count() > 1 {
         return run_candidates(job, permission).await;
     }
     let candidate = Candidate::new(job, &job.task.name, permission, job.stop.clone()).await?;
@@ -45,7 +45,7 @@ async fn run_candidates(job: &Job, permission: Permission) -> Result<TaskEnd> {
         if permission != Permission::Run {
             return Ok(TaskEnd::pending(&task.name));
         }
-        race.checkpoint.candidates = Some(task.candidates);
+        race.checkpoint.candidates = Some(task.candidate_count());
         race.thread.store_checkpoint(&race.checkpoint).await?;
     }
 

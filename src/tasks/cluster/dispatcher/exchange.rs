@@ -98,7 +98,7 @@ impl<'a> Exchange<'a> {
         let job = self.job;
         let repository = &self.dispatcher.repository;
         let mut sources = Vec::new();
-        if job.task.has_worktree {
+        if job.task.has_worktree() {
             sources.clone_from(&job.sources);
         }
         for source in &mut sources {

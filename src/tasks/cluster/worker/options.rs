@@ -126,8 +126,8 @@ impl WorkerOptions {
 
     /// What the task asks for that it may not have, with the flag that would allow it.
     pub(super) fn objection_to(&self, terms: &Terms) -> Option<String> {
-        if width_of(terms.sandbox) > width_of(self.sandbox_mode) {
-            let (asked, own) = (terms.sandbox, self.sandbox_mode);
+        if width_of(terms.sandbox.0) > width_of(self.sandbox_mode) {
+            let (asked, own) = (terms.sandbox.0, self.sandbox_mode);
             return Some(format!(
                 "it asks for the sandbox {asked}, and the worker's --sandbox is {own}"
             ));
@@ -139,7 +139,7 @@ impl WorkerOptions {
     }
 
     fn missing_leave_for(&self, terms: &Terms) -> Option<(String, &'static str)> {
-        if !self.allows_setup && terms.setup.is_some() {
+        if !self.allows_setup && terms.keys.setup.is_some() {
             return Some(("a setup".to_owned(), "--allow-setup"));
         }
         if !self.allows_env

@@ -227,7 +227,7 @@ fn restore_conversation(machine: &Machine, thread: &ThreadCopy) -> Result<()> {
 /// Returns the site if the task makes worktrees there. One that has none reads a copy of the base, in
 /// place of the user's checkout.
 async fn settle_in(site: Site, task: &Task, options: &mut RunOptions) -> Result<Option<Site>> {
-    if task.has_worktree {
+    if task.has_worktree() {
         return Ok(Some(site));
     }
     let worktree = site.worktree_for(&task.name, None);

@@ -152,7 +152,7 @@ impl Candidate<'_> {
         // A leftover that is still on the branch would keep Git from setting that.
         worktree.remove().await?;
         let change = self.prepare_branch(worktree).await?;
-        let Some(setup) = &self.task.setup else {
+        let Some(setup) = &self.task.keys.setup else {
             worktree.create(&change.commit).await?;
             return Ok(worktree.finish(&change).await?);
         };
@@ -160,7 +160,7 @@ impl Candidate<'_> {
         worktree.create(&change.base).await?;
         worktree.check_directory()?;
         let _slot = self.begin_script(Phase::Preparing).await?;
-        let timeout = self.task.timeout.or(self.run.options.turn.timeout);
+        let timeout = self.task.own_timeout().or(self.run.options.turn.timeout);
         let script = self.script(setup, timeout.unwrap_or(Duration::MAX));
         tracing::info!(target: STEP_TARGET, "{}: setting up", self.result.name);
         let end = self.run.scripts.run_setup(script).await?;

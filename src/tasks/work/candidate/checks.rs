@@ -75,12 +75,12 @@ impl Candidate<'_> {
     }
 
     fn has_used_all_rounds(&self) -> bool {
-        self.checkpoint.counted_rounds().len() >= self.task.check_rounds as usize
+        self.checkpoint.counted_rounds().len() >= self.task.max_rounds() as usize
     }
 
     fn check_hash(&self) -> String {
-        let mut hash = Sha256::new_with_prefix([u8::from(self.task.requires_change)]);
-        hash.update(self.task.check.as_deref().unwrap_or_default());
+        let mut hash = Sha256::new_with_prefix([u8::from(self.task.requires_change())]);
+        hash.update(self.task.keys.check.as_deref().unwrap_or_default());
         format!("{:.32x}", hash.finalize())
     }
 
@@ -92,8 +92,8 @@ impl Candidate<'_> {
             .change
             .as_ref()
             .is_some_and(|change| change.files.is_empty());
-        let end = match &self.task.check {
-            _ if self.task.requires_change && is_unchanged => ScriptEnd {
+        let end = match &self.task.keys.check {
+            _ if self.task.requires_change() && is_unchanged => ScriptEnd {
                 exit_code: None,
                 output: NO_CHANGE.to_owned(),
                 problem: Some("failed, as no file has changed".to_owned()),
@@ -103,12 +103,12 @@ impl Candidate<'_> {
                 tracing::info!(target: STEP_TARGET, "{}: checking", self.result.name);
                 self.has_litter = true;
                 self.hide_project_files().await?;
-                let script = self.script(check, self.task.check_timeout);
+                let script = self.script(check, self.task.check_time_limit());
                 self.run.scripts.run_check(script).await?
             }
             None => ScriptEnd::default(),
         };
-        let warning = match (&end.problem, &self.task.check) {
+        let warning = match (&end.problem, &self.task.keys.check) {
             (None, Some(_)) => self.warning_after_check().await?,
             (Some(_), Some(check)) => self.advice_on_check(check, &end.output),
             (_, None) => None,
@@ -142,7 +142,7 @@ impl Candidate<'_> {
         let Some(round) = self.checkpoint.rounds.last_mut() else {
             return Ok(());
         };
-        let mut feedback = feedback_on(round, self.task.check.as_deref());
+        let mut feedback = feedback_on(round, self.task.keys.check.as_deref());
         secrets.redact(&mut feedback);
         round.feedback = Some(feedback);
         self.store_checkpoint().await?;

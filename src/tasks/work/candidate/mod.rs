@@ -85,7 +85,7 @@ impl<'a> Candidate<'a> {
     ) -> Result<Self> {
         let run = &*job.run;
         let task = &*job.task;
-        let branch = if task.candidates == 1 {
+        let branch = if task.candidate_count() == 1 {
             task.branch_name()
         } else {
             None
@@ -349,7 +349,7 @@ impl<'a> Candidate<'a> {
     fn shared_fault(&self) -> Option<SharedFault> {
         let retry = self.run.options.turn.retry.as_ref();
         let circumstances = Circumstances {
-            has_own_settings: self.task.model.is_some() || self.task.has_overrides(),
+            has_own_settings: self.task.keys.model.is_some() || self.task.has_overrides(),
             waited_out_outages: retry.is_some_and(RetryPolicy::waits_out_outages),
             earlier_failure: self.earlier_failure.as_ref().filter(|_| self.was_left()),
         };

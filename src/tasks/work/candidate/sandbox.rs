@@ -38,7 +38,7 @@ impl Candidate<'_> {
         self.result.is_from_this_run = true;
         let script = self.script("", Duration::MAX);
         self.run.scripts.try_agents_sandbox(script).await?;
-        if self.task.check.is_some() {
+        if self.task.keys.check.is_some() {
             self.run.scripts.try_check(script).await?;
         }
         self.has_tried_sandbox = true;
@@ -123,7 +123,7 @@ pub(super) fn task_folder_of(job: &Job) -> TaskFolder {
     }
     TaskFolder {
         directory: job.run.options.directory_of(&job.task),
-        is_copied: job.task.has_worktree,
+        is_copied: job.task.has_worktree(),
     }
 }
 

@@ -41,10 +41,10 @@ pub(super) fn step(
     may_be_last: bool,
 ) -> Result<Step> {
     let mut options = options.clone();
-    if let Some(timeout) = task.timeout {
+    if let Some(timeout) = task.own_timeout() {
         options = options.timeout(timeout);
     }
-    if let Some(priority) = task.priority {
+    if let Some(priority) = task.keys.priority {
         options = options.priority(priority);
     }
     if may_be_last && let Some(schema) = task.parsed_schema()? {
@@ -152,7 +152,7 @@ impl Candidate<'_> {
     }
 
     fn budget(&self) -> Option<u64> {
-        Some(self.run.options.task_budget? / self.task.candidates as u64)
+        Some(self.run.options.task_budget? / self.task.candidate_count() as u64)
     }
 
     /// Returns whether the task has used up its own budget, which is then its result.
@@ -165,7 +165,7 @@ impl Candidate<'_> {
             return Ok(false);
         };
         let mut failure = Failure::from(&overrun.to_error());
-        failure.message += if self.task.candidates == 1 {
+        failure.message += if self.task.candidate_count() == 1 {
             " by this task"
         } else {
             " by this candidate"

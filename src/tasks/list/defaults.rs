@@ -1,0 +1,143 @@
+//! The templates and defaults that hold for a whole list.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+
+use super::row::{is_key, key_like};
+use super::template::Template;
+use crate::secrets::shorten;
+
+/// How much of the columns' names an error quotes.
+const COLUMNS_CHARS: usize = 500;
+
+/// What a [`ListReader`](crate::tasks::ListReader) has been told. The texts are templates.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Defaults {
+    pub(super) prompt: Option<String>,
+    pub(super) name: Option<String>,
+    pub(super) branch: Option<String>,
+    pub(super) setup: Option<String>,
+    pub(super) check: Option<String>,
+    pub(super) has_worktree: bool,
+    pub(super) requires_change: bool,
+    pub(super) check_rounds: Option<u32>,
+    pub(super) check_timeout: Option<Duration>,
+}
+
+pub(super) struct Templates {
+    pub(super) prompt: Option<Template>,
+    pub(super) name: Option<Template>,
+    pub(super) branch: Option<Template>,
+    pub(super) setup: Option<Template>,
+    pub(super) check: Option<Template>,
+}
+
+impl Templates {
+    pub(super) fn parse(defaults: &Defaults) -> Result<Self> {
+        let text = |flag, source: &Option<String>| {
+            source
+                .as_ref()
+                .map(|it| Template::text(flag, it))
+                .transpose()
+        };
+        let shell = |flag, source: &Option<String>| {
+            source
+                .as_ref()
+                .map(|it| Template::shell(flag, it))
+                .transpose()
+        };
+        Ok(Self {
+            prompt: text("--prompt", &defaults.prompt)?,
+            name: text("--name", &defaults.name)?,
+            branch: text("--branch", &defaults.branch)?,
+            setup: shell("--setup", &defaults.setup)?,
+            check: shell("--check", &defaults.check)?,
+        })
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Template> {
+        [
+            &self.name,
+            &self.prompt,
+            &self.branch,
+            &self.setup,
+            &self.check,
+        ]
+        .into_iter()
+        .flatten()
+    }
+
+    pub(super) fn are_used(&self) -> bool {
+        self.all().next().is_some()
+    }
+
+    pub(super) fn use_column(&self, name: &str) -> bool {
+        self.all()
+            .flat_map(Template::columns)
+            .any(|column| column == name)
+    }
+
+    /// A column that a template speaks of is the task's subject. If it is called `model`, it does not
+    /// mean the agent's.
+    pub(super) fn is_only_data(&self, name: &str) -> bool {
+        let is_always_key = match name {
+            "name" | "working-directory" => true,
+            // `--check` may mention the prompt, and only `--prompt` can stand in for it.
+            "prompt" => !self
+                .prompt
+                .iter()
+                .flat_map(Template::columns)
+                .any(|column| column == name),
+            _ => false,
+        };
+        !is_always_key && self.use_column(name)
+    }
+
+    /// Why a column may not do what its name suggests.
+    pub(super) fn doubt_about(&self, column: &str) -> Option<String> {
+        if is_key(column) {
+            let is_surprising = column != "prompt" && self.is_only_data(column);
+            return is_surprising.then(|| {
+                format!("a template uses the column `{column}`, so it is data and sets no key")
+            });
+        }
+        if self.use_column(column) {
+            return None;
+        }
+        let key = key_like(column)?;
+        Some(format!(
+            "the column `{column}` is not used: did you mean `{key}`?"
+        ))
+    }
+
+    /// It fails for a placeholder that is none of these columns.
+    pub(super) fn check_columns(&self, columns: &[String]) -> Result<()> {
+        for template in self.all() {
+            // Without such a column, `{name}` is the task's name.
+            let is_tasks_name = |name| name == "name" && template.flag != "--name";
+            for name in template.columns() {
+                if !is_tasks_name(name) && !columns.iter().any(|column| column == name) {
+                    return Err(unknown_column(template, name, columns.iter()));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn unknown_column<'a>(
+    template: &Template,
+    name: &str,
+    columns: impl Iterator<Item = &'a String>,
+) -> anyhow::Error {
+    let columns: Vec<_> = columns
+        .filter(|name| !name.is_empty())
+        .map(String::as_str)
+        .collect();
+    anyhow!(
+        "{} has {{{name}}}, but the columns are: {} (write `{{{{` and `}}}}` for braces)",
+        template.flag,
+        shorten(&columns.join(", "), COLUMNS_CHARS)
+    )
+}

@@ -1,0 +1,59 @@
+//! What a state folder keeps of a run's templates.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::defaults::{Defaults, Templates};
+use super::reader::ListReader;
+use super::template::Template;
+use crate::secrets::Secrets;
+
+/// As much of a run's reader as it takes to read more rows for it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", default, deny_unknown_fields)]
+pub(crate) struct StoredReader {
+    prompt: Option<String>,
+    name: Option<String>,
+    branch: Option<String>,
+    /// Of these two, only the placeholders are kept.
+    setup: Option<String>,
+    check: Option<String>,
+    has_worktree: bool,
+}
+
+impl StoredReader {
+    pub(crate) fn of(reader: &ListReader, secrets: &Secrets) -> Result<Self> {
+        let defaults = &reader.defaults;
+        let templates = Templates::parse(defaults)?;
+        let placeholders = |template: Template| {
+            let columns: String = template
+                .columns()
+                .map(|name| format!(" {{{name}}}"))
+                .collect();
+            format!("true{columns}")
+        };
+        Ok(Self {
+            // Without the template, an added row has to bring a prompt of its own.
+            prompt: defaults.prompt.clone().filter(|it| !secrets.are_in(it)),
+            name: defaults.name.clone(),
+            branch: defaults.branch.clone(),
+            setup: templates.setup.map(placeholders),
+            check: templates.check.map(placeholders),
+            has_worktree: defaults.has_worktree,
+        })
+    }
+
+    pub(crate) fn to_reader(&self) -> ListReader {
+        let stored = self.clone();
+        let defaults = Defaults {
+            prompt: stored.prompt,
+            name: stored.name,
+            branch: stored.branch,
+            setup: stored.setup,
+            check: stored.check,
+            has_worktree: stored.has_worktree,
+            ..Defaults::default()
+        };
+        ListReader { defaults }
+    }
+}
