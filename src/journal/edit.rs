@@ -12,9 +12,9 @@ use super::{folder, format, store};
 pub(crate) enum Edit {
     /// What holds for all tasks.
     RunRecord(Value),
-    Orders {
+    Commands {
         name: String,
-        orders: Value,
+        commands: Value,
     },
     /// Each has a name and a row.
     AddTasks(Vec<(String, String)>),
@@ -24,7 +24,7 @@ impl Edit {
     pub(super) fn write(&self, db: &Connection) -> rusqlite::Result<()> {
         match self {
             Self::RunRecord(record) => store::set_run_record(db, record),
-            Self::Orders { name, orders } => store::set_orders(db, name, orders),
+            Self::Commands { name, commands } => store::set_commands(db, name, commands),
             Self::AddTasks(tasks) => store::add_tasks(db, tasks),
         }
     }

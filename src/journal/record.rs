@@ -34,9 +34,9 @@ pub struct ThreadRecord {
     #[serde(skip)]
     pub(crate) settings: Value,
     #[serde(skip)]
-    pub(crate) checkpoint: Value,
+    pub(crate) progress: Value,
     #[serde(skip)]
-    pub(crate) orders: Value,
+    pub(crate) commands: Value,
     #[serde(skip)]
     pub(crate) assignment: Value,
     /// A turn may have used tokens that `usage` lacks.

@@ -189,9 +189,9 @@ impl NamedThread {
 
     /// Stores how far a task's own steps have got. It is read back in its [`ThreadRecord`].
     #[cfg(feature = "tasks")]
-    pub(crate) async fn set_checkpoint(&self, checkpoint: Value) -> Result<()> {
+    pub(crate) async fn set_progress(&self, progress: Value) -> Result<()> {
         let name = self.name.clone();
-        self.query(move |db| store::set_checkpoint(db, &name, &checkpoint))
+        self.query(move |db| store::set_progress(db, &name, &progress))
             .await
     }
 

@@ -10,7 +10,7 @@ use crate::{ThreadId, Usage};
 
 const RUNNING: &str = "running";
 
-/// The fields are the columns of `schema.sql`, and JSON stays text. Orders, settings and the
+/// The fields are the columns of `schema.sql`, and JSON stays text. Commands, settings and the
 /// assignment belong to the run, and are not copied.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ThreadCopy {
@@ -22,7 +22,7 @@ pub(crate) struct ThreadCopy {
     earlier_usage: Option<String>,
     lost_usage: Option<String>,
     note: Option<String>,
-    pub(crate) checkpoint: Value,
+    pub(crate) progress: Value,
     pub(crate) conversation: Option<Conversation>,
     turns: Vec<TurnCopy>,
 }
@@ -95,7 +95,7 @@ pub(crate) fn export(db: &Connection, name: &str) -> Result<Option<ThreadCopy>> 
             earlier_usage: row.get("earlier_usage")?,
             lost_usage: row.get("lost_usage")?,
             note: row.get("note")?,
-            checkpoint: json(row, "checkpoint")?,
+            progress: json(row, "checkpoint")?,
             conversation: read::conversation(db, name)?,
             turns: turns.into_iter().map(|(_, turn)| turn).collect(),
         };
@@ -158,7 +158,7 @@ pub(crate) fn import(db: &Connection, name: &str, copy: &ThreadCopy) -> Result<U
         copy.earlier_usage,
         copy.lost_usage,
         copy.note,
-        copy.checkpoint.to_string(),
+        copy.progress.to_string(),
     ];
     execute(db, sql, values)?;
     set_conversation(db, name, copy.conversation.as_ref())?;

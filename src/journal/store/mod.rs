@@ -19,7 +19,7 @@ pub(super) use write::{interrupt_running, mark_reported, set_note, withdraw};
 #[cfg(feature = "tasks")]
 pub(super) use {
     read::{added_tasks, attempts_begun, conversation, run_record},
-    write::{add_tasks, set_checkpoint, set_orders, set_run_record, set_settings, start_over},
+    write::{add_tasks, set_commands, set_progress, set_run_record, set_settings, start_over},
 };
 
 /// A JSON column. `NULL` reads as `null`.

@@ -64,8 +64,8 @@ pub(crate) fn thread(db: &Connection, name: &str) -> Result<Option<ThreadRecord>
             thread_id: thread_id(row)?,
             usage: whole_usage(row)?,
             settings: json_if_present(row, "settings")?,
-            checkpoint: json_if_present(row, "checkpoint")?,
-            orders: json_if_present(row, "orders")?,
+            progress: json_if_present(row, "checkpoint")?,
+            commands: json_if_present(row, "orders")?,
             assignment: json_if_present(row, "assignment")?,
             has_unknown_cost: row.get("has_unreported")?
                 || json_if_present::<Option<_>>(row, "lost_usage")? == Some(true),

@@ -240,17 +240,17 @@ pub(crate) fn set_settings(db: &Connection, name: &str, settings: &Value) -> Res
 }
 
 #[cfg(feature = "tasks")]
-pub(crate) fn set_checkpoint(db: &Connection, name: &str, checkpoint: &Value) -> Result<()> {
+pub(crate) fn set_progress(db: &Connection, name: &str, progress: &Value) -> Result<()> {
     let sql = "INSERT INTO threads (name, checkpoint) VALUES (?1, ?2)
                ON CONFLICT DO UPDATE SET checkpoint = ?2";
-    execute(db, sql, (name, checkpoint.to_string()))
+    execute(db, sql, (name, progress.to_string()))
 }
 
 #[cfg(feature = "tasks")]
-pub(crate) fn set_orders(db: &Connection, name: &str, orders: &Value) -> Result<()> {
+pub(crate) fn set_commands(db: &Connection, name: &str, commands: &Value) -> Result<()> {
     let sql = "INSERT INTO threads (name, orders) VALUES (?1, ?2)
                ON CONFLICT DO UPDATE SET orders = ?2";
-    execute(db, sql, (name, orders.to_string()))
+    execute(db, sql, (name, commands.to_string()))
 }
 
 /// Each has a name and a row.

@@ -10,7 +10,7 @@ use crate::schema::OutputSchema;
 use crate::tasks::git::{Author, ObjectId, Source};
 use crate::tasks::options::{RunOptions, SentOverrides};
 use crate::tasks::spec::{Keys, SandboxName, Task};
-use crate::tasks::store::Orders;
+use crate::tasks::store::Commands;
 use crate::{
     Error, Input, Result, RetryPolicy, SandboxMode, ThreadOptions, Transport, TurnOptions,
 };
@@ -21,7 +21,7 @@ pub(super) struct Brief {
     pub(super) terms: Terms,
     /// The working directory, from the repository's root.
     pub(super) subfolder: PathBuf,
-    pub(super) orders: Orders,
+    pub(super) commands: Commands,
     pub(super) retry_failed: bool,
     /// The branches that it comes after, as they are now.
     pub(super) sources: Vec<Source>,
@@ -40,7 +40,7 @@ pub(super) struct Brief {
 #[serde(deny_unknown_fields)]
 pub(super) struct Terms {
     name: String,
-    /// Each has a prompt, and the names of its images in the snapshot.
+    /// Each has a prompt, and the names of its images in the parcel.
     inputs: Vec<(String, Vec<String>)>,
     pub(super) keys: Keys,
 
@@ -133,7 +133,7 @@ impl Terms {
         })
     }
 
-    /// The names of the images in the snapshot.
+    /// The names of the images in the parcel.
     pub(super) fn images(&self) -> impl Iterator<Item = &String> {
         self.inputs.iter().flat_map(|(_, images)| images)
     }
@@ -206,7 +206,7 @@ impl Terms {
     }
 }
 
-/// The name in a snapshot and the path of each image of the task's input at that position.
+/// The name in a parcel and the path of each image of the task's input at that position.
 pub(super) fn images_of(
     position: usize,
     input: &Input,

@@ -11,7 +11,7 @@ use crate::tasks::options::LEASE_RANGE;
 use crate::tasks::store::Phase;
 
 /// A run and a worker work together only if they agree on this. It has to rise with any change to
-/// these types, to a snapshot's files or to the journal's format.
+/// these types, to a parcel's files or to the journal's format.
 pub(super) const VERSION: u32 = 2;
 
 /// The activity's input.
@@ -23,7 +23,7 @@ pub(super) struct Request {
     pub(super) lease: LeaseTimes,
     pub(super) id: AssignmentId,
     pub(super) base: ObjectId,
-    /// The first snapshot.
+    /// The first parcel.
     pub(super) input: ObjectId,
 }
 
@@ -129,7 +129,7 @@ pub(super) struct Heartbeat {
     pub(super) trouble: Option<String>,
 }
 
-/// A snapshot that a worker has pushed.
+/// A parcel that a worker has pushed.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Saved {
     /// It tells which ref leads to the commit.
@@ -140,7 +140,7 @@ pub(super) struct Saved {
 /// The activity's result. An error of the activity only means that another worker is to go on.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Outcome {
-    /// The snapshot has the task's end, whatever that is.
+    /// The parcel has the task's end, whatever that is.
     Ended(Saved),
     /// The worker has refused the task, or could not deliver its work.
     Failed(String),

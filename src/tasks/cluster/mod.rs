@@ -1,16 +1,16 @@
 //! Runs tasks on other machines, by way of Temporal and a Git remote.
 //!
 //! The run keeps the journal, the order of tasks and the budget. For a task that has work to do, its
-//! [dispatcher] pushes a [snapshot] and starts a [workflow] with one activity. A [worker] loads the
-//! snapshot into a journal of its own, runs the task as a local run would, and pushes a new snapshot
+//! [dispatcher] pushes a [parcel] and starts a [workflow] with one activity. A [worker] loads the
+//! parcel into a journal of its own, runs the task as a local run would, and pushes a new parcel
 //! after each turn. One counts only once Temporal has accepted a heartbeat or a result that names it,
 //! which it does for one worker at a time.
 
 mod brief;
 mod dispatcher;
 mod messages;
+mod parcel;
 mod redaction;
-mod snapshot;
 mod temporal;
 mod worker;
 mod workflow;

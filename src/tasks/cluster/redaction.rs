@@ -3,10 +3,10 @@
 use crate::secrets::{BLANK, escaped_for_json};
 use crate::tasks::options::RunOptions;
 
-/// A secret can be in the JSON of a tool's output, in that of an event, in that of a snapshot.
+/// A secret can be in the JSON of a tool's output, in that of an event, in that of a parcel.
 const JSON_LEVELS: usize = 3;
 
-/// The secrets, in each form that they would have in a snapshot's JSON if an agent printed them.
+/// The secrets, in each form that they would have in a parcel's JSON if an agent printed them.
 pub(super) struct Redaction(Vec<String>);
 
 impl Redaction {

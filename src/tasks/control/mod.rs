@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::journal;
 use crate::tasks::error::{Error, Result};
-use crate::tasks::store::{Order, StateReader};
+use crate::tasks::store::{StateReader, TaskCommand};
 
 pub(super) use socket::{Caller, Listener};
 
@@ -24,9 +24,9 @@ const RETRY_PAUSE: Duration = Duration::from_millis(20);
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) enum Command {
-    Order {
+    ForTask {
         name: String,
-        order: Order,
+        command: TaskCommand,
     },
     /// Each task has a name and a row.
     Add(Vec<(String, String)>),
@@ -70,23 +70,23 @@ impl Controller {
     /// Ends a task that has not completed as [cancelled](super::TaskStatus::Cancelled), which it
     /// stays until it is redone. Its work so far is committed, and the tasks after it are skipped.
     pub fn cancel(&self, name: &str) -> Result<Effect> {
-        self.order(name, Order::Cancel)
+        self.give_to_task(name, TaskCommand::Cancel)
     }
 
     /// Gives a task one more turn on its conversation, and then its commit and check again. A running
     /// turn is steered if the transport can. A failure of the task is taken up first.
     pub fn send(&self, name: &str, prompt: impl Into<String>) -> Result<Effect> {
-        let order = Order::Send {
+        let command = TaskCommand::Send {
             id: fastrand::u64(..),
             prompt: prompt.into(),
         };
-        self.order(name, order)
+        self.give_to_task(name, command)
     }
 
     /// Runs a task again from its start, on a new conversation. Its branch is set back, and its
     /// earlier cost still counts.
     pub fn redo(&self, name: &str) -> Result<Effect> {
-        self.order(name, Order::Redo)
+        self.give_to_task(name, TaskCommand::Redo)
     }
 
     /// Adds the tasks of a list, as the run's [`list_reader`](super::RunOptions::list_reader) reads
@@ -110,10 +110,10 @@ impl Controller {
         self.give(&Command::Drain)
     }
 
-    fn order(&self, name: &str, order: Order) -> Result<Effect> {
-        self.give(&Command::Order {
+    fn give_to_task(&self, name: &str, command: TaskCommand) -> Result<Effect> {
+        self.give(&Command::ForTask {
             name: name.to_owned(),
-            order,
+            command,
         })
     }
 

@@ -10,7 +10,7 @@ use crate::journal::{self, Edit, Editor};
 use crate::tasks::options::RunOptions;
 use crate::tasks::plan::AdditionPlan;
 use crate::tasks::spec::Task;
-use crate::tasks::store::{Order, Orders, StateReader};
+use crate::tasks::store::{Commands, StateReader, TaskCommand};
 
 /// Returns `None` if a run has taken the folder meanwhile.
 pub(super) fn record(folder: &Path, command: &Command) -> Result<Option<Effect>> {
@@ -22,7 +22,7 @@ pub(super) fn record(folder: &Path, command: &Command) -> Result<Option<Effect>>
     };
     let state = StateReader::open(folder)?;
     let edit = match command {
-        Command::Order { name, order } => give_order(&state, name, order)?,
+        Command::ForTask { name, command } => give_command(&state, name, command)?,
         Command::Add(rows) => {
             check_rows(&state, rows)?;
             Edit::AddTasks(rows.clone())
@@ -34,7 +34,7 @@ pub(super) fn record(folder: &Path, command: &Command) -> Result<Option<Effect>>
     Ok(Some(Effect::Recorded))
 }
 
-fn give_order(state: &StateReader, name: &str, order: &Order) -> Result<Edit> {
+fn give_command(state: &StateReader, name: &str, command: &TaskCommand) -> Result<Edit> {
     let result = state.result(name)?;
     ensure!(
         !result.has_left_list,
@@ -44,12 +44,12 @@ fn give_order(state: &StateReader, name: &str, order: &Order) -> Result<Edit> {
         !state.is_candidate(name)?,
         "{name:?} is a candidate: name its task"
     );
-    order.check_for(&RunOptions::new().secrets()?)?;
-    let mut orders = Orders::of(&state.record(name)?);
-    orders
-        .add(order, result.status, state.run_record.is_ephemeral)
+    command.check_for(&RunOptions::new().secrets()?)?;
+    let mut commands = Commands::of(&state.record(name)?);
+    commands
+        .add(command, result.status, state.run_record.is_ephemeral)
         .with_context(|| format!("the task {name:?}"))?;
-    Ok(orders.to_edit(name))
+    Ok(commands.to_edit(name))
 }
 
 /// It checks them as the latest run would have.

@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::command::{Git, fields, git_error, io_error, text_of};
+use super::object_id::ObjectId;
 use crate::Result;
 
 /// The first whose `merge-tree` can merge without a worktree.
@@ -58,14 +59,14 @@ impl Checkout {
         Ok(Self { root, git_dir, git })
     }
 
-    pub(crate) fn resolve(&self, reference: &str) -> Result<String> {
+    pub(crate) fn resolve(&self, reference: &str) -> Result<ObjectId> {
         // Two steps, because a suffix would become part of a search such as `:/fix`.
         let resolve = |name: &str| {
             let arguments = ["rev-parse", "--verify", "--quiet", "--end-of-options", name];
             self.git
                 .args(arguments)
                 .run_blocking()
-                .map(|output| text_of(&output))
+                .and_then(|output| ObjectId::from_output(&output))
         };
         let commit = resolve(reference).and_then(|object| resolve(&format!("{object}^{{commit}}")));
         commit.map_err(|_| {
@@ -130,7 +131,7 @@ pub(crate) fn tracked_paths(directory: &Path) -> Result<HashSet<PathBuf>> {
 }
 
 /// A patch that `git apply` takes.
-pub(crate) fn diff(git_dir: &Path, from: &str, to: &str) -> Result<Vec<u8>> {
+pub(crate) fn diff(git_dir: &Path, from: &ObjectId, to: &ObjectId) -> Result<Vec<u8>> {
     let git = Git::find(git_dir)?.in_git_dir(git_dir);
     let flags = [
         "--patch",
@@ -141,6 +142,6 @@ pub(crate) fn diff(git_dir: &Path, from: &str, to: &str) -> Result<Vec<u8>> {
     ];
     git.args(["diff-tree"])
         .args(flags)
-        .args(["--end-of-options", from, to])
+        .args([from, to])
         .run_blocking()
 }

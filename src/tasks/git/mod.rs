@@ -3,6 +3,7 @@
 mod change;
 mod checkout;
 mod command;
+mod object_id;
 #[cfg(feature = "cluster")]
 mod objects;
 mod patches;
@@ -13,8 +14,9 @@ mod repository;
 pub(super) use change::Change;
 pub(super) use checkout::{Checkout, diff, tracked_paths};
 pub(super) use command::{Git, fields, git_error, io_error, text_of};
+pub(super) use object_id::ObjectId;
 #[cfg(feature = "cluster")]
-pub(super) use objects::{Author, Files, ObjectId};
+pub(super) use objects::{Author, Files};
 pub(super) use patches::{Patch, read_patches};
 #[cfg(feature = "cluster")]
 pub(super) use remote::Remote;

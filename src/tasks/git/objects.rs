@@ -1,57 +1,18 @@
 //! Commits that carry a task between machines, and the repositories that hold them meanwhile.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::{fmt, fs};
 
 use serde::{Deserialize, Serialize};
 
 use super::checkout::check_version;
-use super::command::{Git, fields, git_error, io_error, text_of};
+use super::command::{Git, fields, io_error, text_of};
+use super::object_id::ObjectId;
 use super::repository::Repository;
+use crate::Result;
 use crate::tasks::host::Programs;
-use crate::{Error, Result};
-
-const SHA1_DIGITS: usize = 40;
-const SHA256_DIGITS: usize = 64;
-
-/// It is checked, because it comes from another machine and becomes an argument.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "String")]
-pub(crate) struct ObjectId(String);
-
-impl ObjectId {
-    pub(crate) fn as_str(&self) -> &str {
-        &self.0
-    }
-
-    /// Git's name for its kind of hash.
-    pub(crate) fn format(&self) -> &'static str {
-        match self.0.len() {
-            SHA256_DIGITS => "sha256",
-            _ => "sha1",
-        }
-    }
-}
-
-impl TryFrom<String> for ObjectId {
-    type Error = Error;
-
-    fn try_from(text: String) -> Result<Self> {
-        let is_hex = text.bytes().all(|byte| byte.is_ascii_hexdigit());
-        if is_hex && matches!(text.len(), SHA1_DIGITS | SHA256_DIGITS) {
-            return Ok(Self(text));
-        }
-        Err(git_error(format!("{text:?} is no id of a Git object")))
-    }
-}
-
-impl fmt::Display for ObjectId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
 
 /// The blobs of a commit that has no folders, by their names.
 pub(crate) type Files = BTreeMap<String, ObjectId>;
@@ -78,7 +39,7 @@ impl Repository {
             .run_blocking()?;
         Ok(Self {
             git_dir: path.to_owned(),
-            base: base.map(ObjectId::to_string).unwrap_or_default(),
+            base: base.cloned().unwrap_or_else(ObjectId::null),
             plain_git,
             git,
             programs,
@@ -143,16 +104,9 @@ impl Repository {
         })
     }
 
-    pub(crate) async fn is_ancestor(&self, earlier: &str, later: &str) -> Result<bool> {
-        let git = self
-            .git
-            .args(["merge-base", "--is-ancestor", earlier, later]);
-        Ok(git.try_run(&self.programs).await?.is_some())
-    }
-
     pub(crate) async fn write_blob(&self, bytes: Vec<u8>) -> Result<ObjectId> {
         let git = self.git.args(["hash-object", "-w", "--stdin"]).input(bytes);
-        text_of(&git.run(&self.programs).await?).try_into()
+        ObjectId::from_output(&git.run(&self.programs).await?)
     }
 
     pub(crate) async fn read_blob(&self, blob: &ObjectId) -> Result<Vec<u8>> {
@@ -180,9 +134,9 @@ impl Repository {
         let entry = |(name, blob)| format!("100644 blob {blob}\t{name}\n");
         let entries: String = files.iter().map(entry).collect();
         let git = self.git.args(["mktree"]).input(entries);
-        let tree = text_of(&git.run(&self.programs).await?);
-        let parents: Vec<_> = parents.iter().map(ObjectId::as_str).collect();
-        self.commit_tree(&tree, &parents, message).await?.try_into()
+        let tree = ObjectId::from_output(&git.run(&self.programs).await?)?;
+        self.commit_tree(&tree, &Vec::from_iter(parents), message)
+            .await
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::Stdio;
 
 use super::command::{Git, io_error};
+use super::object_id::ObjectId;
 use crate::Result;
 
 /// No line is read further than this, which is more than the length of a commit's id.
@@ -19,7 +20,7 @@ pub(crate) struct Patch {
 /// Each range goes from one commit to another. `None` stands for one that Git no longer has.
 pub(crate) fn read_patches(
     git_dir: &Path,
-    ranges: &[(&str, &str)],
+    ranges: &[(&ObjectId, &ObjectId)],
     max_bytes_each: usize,
 ) -> Result<Vec<Option<Patch>>> {
     let flags = [
@@ -40,7 +41,7 @@ pub(crate) fn read_patches(
 
 fn run(
     git: &Git,
-    ranges: &[(&str, &str)],
+    ranges: &[(&ObjectId, &ObjectId)],
     max_bytes_each: usize,
 ) -> io::Result<Vec<Option<Patch>>> {
     // From a file, Git can read its input while its output waits to be read.
@@ -64,14 +65,17 @@ fn run(
 /// Git prints a range's last commit before its patch, no line of which can look like that.
 fn split(
     mut output: impl BufRead,
-    ranges: &[(&str, &str)],
+    ranges: &[(&ObjectId, &ObjectId)],
     max_bytes_each: usize,
 ) -> io::Result<Vec<Option<Patch>>> {
     let mut patches: Vec<Option<Patch>> = Vec::new();
     while let Some(line) = read_line(&mut output)? {
         let id = line.trim_end();
         let is_id = !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-        if is_id && let Some(skipped) = ranges[patches.len()..].iter().position(|(_, to)| *to == id)
+        if is_id
+            && let Some(skipped) = ranges[patches.len()..]
+                .iter()
+                .position(|(_, to)| to.as_str() == id)
         {
             patches.resize_with(patches.len() + skipped, || None);
             patches.push(Some(Patch::default()));

@@ -5,7 +5,7 @@ use std::path;
 use std::time::Duration;
 
 use super::command::{Git, text_of};
-use super::objects::ObjectId;
+use super::object_id::ObjectId;
 use super::repository::Repository;
 use crate::Result;
 
@@ -118,9 +118,12 @@ impl Remote {
         &self,
         into: &Repository,
         reference: &str,
-        known: &str,
+        known: &ObjectId,
     ) -> Result<bool> {
-        let fetch = into.git.args(FETCH).args(["--negotiation-tip", known]);
+        let fetch = into
+            .git
+            .args(FETCH)
+            .args(["--negotiation-tip", known.as_str()]);
         let fetch = fetch.args(["--"]).args([&self.url]).args([reference]);
         self.run_unless_missing(into, fetch, reference).await
     }

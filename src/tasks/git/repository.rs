@@ -8,6 +8,7 @@ use tokio::sync::Mutex;
 
 use super::checkout::Checkout;
 use super::command::{Git, fields, text_of};
+use super::object_id::ObjectId;
 use crate::tasks::host::Programs;
 use crate::{Error, ErrorKind, Result};
 
@@ -18,14 +19,14 @@ const MAX_NAMED_FILES: usize = 50;
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Source {
     pub(crate) branch: String,
-    pub(crate) commit: String,
+    pub(crate) commit: ObjectId,
 }
 
 #[derive(Clone)]
 pub(crate) struct Repository {
     pub(crate) git_dir: PathBuf,
     /// The commit from which the run's tasks start.
-    pub(crate) base: String,
+    pub(crate) base: ObjectId,
     /// It is not yet tied to the repository or to a worktree.
     pub(crate) plain_git: Git,
     pub(crate) git: Git,
@@ -38,7 +39,7 @@ pub(crate) struct Repository {
 impl Repository {
     pub(crate) fn new(
         checkout: &Checkout,
-        base: String,
+        base: ObjectId,
         programs: Programs,
         lock: Arc<Mutex<()>>,
     ) -> Self {
@@ -52,15 +53,27 @@ impl Repository {
         }
     }
 
-    pub(crate) async fn tip_of(&self, branch: &str) -> Result<Option<String>> {
+    pub(crate) async fn tip_of(&self, branch: &str) -> Result<Option<ObjectId>> {
         let git = self
             .git
             .args(["rev-parse", "--verify", "--quiet", &full_name(branch)]);
-        Ok(git.try_run(&self.programs).await?.as_deref().map(text_of))
+        let output = git.try_run(&self.programs).await?;
+        output.as_deref().map(ObjectId::from_output).transpose()
     }
 
-    pub(crate) async fn has_commit(&self, commit: &str) -> Result<bool> {
-        let git = self.git.args(["cat-file", "-e", commit]);
+    pub(crate) async fn has_commit(&self, commit: &ObjectId) -> Result<bool> {
+        let git = self.git.args(["cat-file", "-e", commit.as_str()]);
+        Ok(git.try_run(&self.programs).await?.is_some())
+    }
+
+    #[cfg(feature = "cluster")]
+    pub(crate) async fn is_ancestor(&self, earlier: &ObjectId, later: &ObjectId) -> Result<bool> {
+        let git = self.git.args([
+            "merge-base",
+            "--is-ancestor",
+            earlier.as_str(),
+            later.as_str(),
+        ]);
         Ok(git.try_run(&self.programs).await?.is_some())
     }
 
@@ -68,13 +81,13 @@ impl Repository {
     pub(crate) async fn set_branch(
         &self,
         branch: &str,
-        commit: &str,
+        commit: &ObjectId,
         may_exist: bool,
     ) -> Result<()> {
         let force = if may_exist { "--force" } else { "--no-force" };
         let git = self
             .git
-            .args(["branch", force, "--no-track", "--", branch, commit]);
+            .args(["branch", force, "--no-track", "--", branch, commit.as_str()]);
         let _lock = self.lock.lock().await;
         git.run(&self.programs).await.map(drop)
     }
@@ -100,7 +113,7 @@ impl Repository {
     }
 
     /// A commit that has the work of them all, or the base if there are none.
-    pub(crate) async fn merge(&self, sources: &[Source]) -> Result<String> {
+    pub(crate) async fn merge(&self, sources: &[Source]) -> Result<ObjectId> {
         let mut tips = Vec::new();
         for source in sources {
             // The user may have added to the branch, to settle a conflict, or may have deleted it.
@@ -117,16 +130,22 @@ impl Repository {
         Ok(merged)
     }
 
-    async fn merge_two(&self, ours: String, theirs: String, their_branch: &str) -> Result<String> {
+    async fn merge_two(
+        &self,
+        ours: ObjectId,
+        theirs: ObjectId,
+        their_branch: &str,
+    ) -> Result<ObjectId> {
         let common = self
             .git
-            .args(["merge-base", &ours, &theirs])
+            .args(["merge-base", ours.as_str(), theirs.as_str()])
             .run(&self.programs)
             .await?;
-        if text_of(&common) == theirs {
+        let common = ObjectId::from_output(&common)?;
+        if common == theirs {
             return Ok(ours);
         }
-        if text_of(&common) == ours {
+        if common == ours {
             return Ok(theirs);
         }
 
@@ -137,8 +156,8 @@ impl Repository {
             "--name-only",
             "--no-messages",
             "-z",
-            &ours,
-            &theirs,
+            ours.as_str(),
+            theirs.as_str(),
         ]);
         let captured = git.capture(&self.programs).await?;
         if captured.exit_code() == Some(1) && !captured.stdout.is_empty() {
@@ -151,7 +170,7 @@ impl Repository {
             .map(text_of)
             .collect::<String>();
         self.commit_tree(
-            &tree,
+            &tree.try_into()?,
             &[&ours, &theirs],
             &format!("Merge branch '{their_branch}'"),
         )
@@ -160,22 +179,28 @@ impl Repository {
 
     pub(crate) async fn commit_tree(
         &self,
-        tree: &str,
-        parents: &[&str],
+        tree: &ObjectId,
+        parents: &[&ObjectId],
         message: &str,
-    ) -> Result<String> {
-        let mut git = self.git.args(["commit-tree", "--no-gpg-sign", tree]);
+    ) -> Result<ObjectId> {
+        let mut git = self
+            .git
+            .args(["commit-tree", "--no-gpg-sign", tree.as_str()]);
         for parent in parents {
-            git = git.args(["-p", parent]);
+            git = git.args(["-p", parent.as_str()]);
         }
         let output = git
             .input(format!("{message}\n"))
             .run(&self.programs)
             .await?;
-        Ok(text_of(&output))
+        ObjectId::from_output(&output)
     }
 
-    pub(crate) async fn files_changed(&self, from: &str, to: &str) -> Result<Vec<String>> {
+    pub(crate) async fn files_changed(
+        &self,
+        from: &ObjectId,
+        to: &ObjectId,
+    ) -> Result<Vec<String>> {
         if from == to {
             return Ok(Vec::new());
         }
@@ -186,8 +211,8 @@ impl Repository {
             "--name-only",
             "--no-renames",
             "--end-of-options",
-            from,
-            to,
+            from.as_str(),
+            to.as_str(),
         ]);
         let output = git.run(&self.programs).await?;
         Ok(fields(&output)
@@ -201,7 +226,7 @@ pub(crate) fn full_name(branch: &str) -> String {
 }
 
 /// The error for a task's branch that has commits which are neither the task's nor known to it.
-pub(crate) fn changed_by_another(branch: &str, commit: &str) -> Error {
+pub(crate) fn changed_by_another(branch: &str, commit: &ObjectId) -> Error {
     let message = format!(
         "someone else has changed the branch {branch:?}: rename it, to make way for {commit}"
     );

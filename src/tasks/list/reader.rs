@@ -205,7 +205,7 @@ fn read_path(path: &Path, source: &str, list: &mut ListBuilder<'_>) -> anyhow::R
 mod tests {
     use super::*;
 
-    // The tests are built with `preserve_order`, under which even a parsed schema keeps its order.
+    // The tests are built with `preserve_command`, under which even a parsed schema keeps its order.
     // Only the spaces show that this one would keep it in any build.
     #[test]
     fn a_schema_is_sent_exactly_as_it_was_written() {

@@ -9,7 +9,7 @@ use crate::tasks::error::Problems;
 use crate::tasks::options::RunOptions;
 use crate::tasks::spec::Task;
 use crate::tasks::store::{
-    Assignment, Checkpoint, Orders, RunRecord, StateReader, TaskSettings, TaskStatus,
+    Assignment, Commands, Progress, RunRecord, StateReader, TaskSettings, TaskStatus,
 };
 use crate::tasks::work::steps;
 
@@ -19,7 +19,7 @@ pub(super) struct EarlierRuns {
     /// How far each task has got that the journal has.
     pub(super) statuses: BTreeMap<String, TaskStatus>,
     /// By the positions of the tasks that have any.
-    pub(super) orders: BTreeMap<usize, Orders>,
+    pub(super) commands: BTreeMap<usize, Commands>,
     /// The positions of the tasks whose branch is theirs already.
     pub(super) tasks_with_branch: HashSet<usize>,
     pub(super) run_record: RunRecord,
@@ -105,20 +105,20 @@ pub(super) fn compare_with_earlier_runs(
              If that server is gone for good, any other will do",
             task.in_words()
         );
-        let checkpoint = Checkpoint::of(&record);
-        let orders = Orders::of(&record);
-        let starts_again = orders.redos > checkpoint.taken_orders.redos;
-        if !record.orders.is_null() {
-            earlier.orders.insert(index, orders);
+        let progress = Progress::of(&record);
+        let commands = Commands::of(&record);
+        let starts_again = commands.redos > progress.taken_commands.redos;
+        if !record.commands.is_null() {
+            earlier.commands.insert(index, commands);
         }
-        if checkpoint.branch.is_some() {
+        if progress.branch.is_some() {
             earlier.tasks_with_branch.insert(index);
         }
 
-        let mut change = changed_delivery(task, &checkpoint, record.thread_id.is_some());
+        let mut change = changed_delivery(task, &progress, record.thread_id.is_some());
         let threads = if starts_again {
             Vec::new()
-        } else if checkpoint.candidates.is_some() {
+        } else if progress.candidates.is_some() {
             state.threads(&task.name)?
         } else {
             vec![record]
@@ -147,13 +147,13 @@ pub(super) fn compare_with_earlier_runs(
 }
 
 /// Finished turns would be taken for done, though their work is somewhere else.
-fn changed_delivery(task: &Task, checkpoint: &Checkpoint, has_thread: bool) -> Option<String> {
-    let has_begun = has_thread || checkpoint.branch.is_some() || checkpoint.candidates.is_some();
-    let candidates = checkpoint.candidates.unwrap_or(1);
+fn changed_delivery(task: &Task, progress: &Progress, has_thread: bool) -> Option<String> {
+    let has_begun = has_thread || progress.branch.is_some() || progress.candidates.is_some();
+    let candidates = progress.candidates.unwrap_or(1);
     if has_begun && candidates != task.candidate_count() {
         return Some(format!("another number of candidates, {candidates}"));
     }
-    match &checkpoint.branch {
+    match &progress.branch {
         Some(branch) if task.branch_name().as_ref() != Some(branch) => {
             Some(format!("a worktree on the branch {branch:?}"))
         }

@@ -17,7 +17,9 @@ use crate::tasks::error::{Error, Problems, Result};
 use crate::tasks::list::StoredReader;
 use crate::tasks::options::RunOptions;
 use crate::tasks::spec::{CheckedSchemas, Graph, Task, check_directory, schema_warnings};
-use crate::tasks::store::{NAME_THE_VARIABLE, Orders, RunRecord, StateReader, TaskStatus, now_ms};
+use crate::tasks::store::{
+    Commands, NAME_THE_VARIABLE, RunRecord, StateReader, TaskStatus, now_ms,
+};
 use crate::tasks::workspace::Repositories;
 use crate::transport::{PreparedTurn, Sandbox};
 use changes::{EarlierRuns, added_tasks, compare_with_earlier_runs};
@@ -60,7 +62,7 @@ impl Preview {
 pub(crate) struct Plan {
     /// Those of the list, and then those that were added.
     pub(crate) tasks: Vec<Task>,
-    pub(crate) orders: BTreeMap<usize, Orders>,
+    pub(crate) commands: BTreeMap<usize, Commands>,
     pub(crate) preview: Preview,
     pub(crate) graph: Graph,
     pub(crate) repositories: Repositories,
@@ -104,7 +106,7 @@ impl Plan {
                 secrets,
             },
             tasks,
-            orders: earlier.orders,
+            commands: earlier.commands,
             graph,
             repositories,
             run_record: earlier.run_record,

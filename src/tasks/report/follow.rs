@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::Event;
 use crate::journal::{ThreadRecord, TurnRecord};
 use crate::tasks::error::{Error, Result};
-use crate::tasks::store::{CheckResult, Checkpoint, StateReader, TaskResult, TaskStatus};
+use crate::tasks::store::{CheckResult, Progress, StateReader, TaskResult, TaskStatus};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// No more than this many entries are read ahead.
@@ -113,14 +113,14 @@ impl Follower {
     }
 
     fn read_thread(&mut self, thread: &ThreadRecord) -> Result<()> {
-        let checkpoint = Checkpoint::of(thread);
+        let progress = Progress::of(thread);
         for (position, turn) in thread.turns.iter().enumerate() {
             if let Some(Ok(round)) = turn.key.strip_prefix("check-").map(str::parse) {
-                self.read_rounds(&thread.name, &checkpoint, round);
+                self.read_rounds(&thread.name, &progress, round);
             }
             self.read_turn((thread.name.clone(), position), turn)?;
         }
-        self.read_rounds(&thread.name, &checkpoint, usize::MAX);
+        self.read_rounds(&thread.name, &progress, usize::MAX);
         Ok(())
     }
 
@@ -147,14 +147,14 @@ impl Follower {
     }
 
     /// A round has to wait while events that came before it may be unread.
-    fn read_rounds(&mut self, thread: &str, checkpoint: &Checkpoint, up_to: usize) {
+    fn read_rounds(&mut self, thread: &str, progress: &Progress, up_to: usize) {
         let shown = self
             .shown_rounds
-            .entry((thread.to_owned(), checkpoint.taken_orders.redos))
+            .entry((thread.to_owned(), progress.taken_commands.redos))
             .or_default();
-        while *shown < up_to.min(checkpoint.rounds.len()) && self.ready.len() < MAX_READY {
+        while *shown < up_to.min(progress.rounds.len()) && self.ready.len() < MAX_READY {
             self.ready.push_back(LogEntry::Check(CheckResult::of(
-                &checkpoint.rounds[*shown],
+                &progress.rounds[*shown],
                 *shown + 1,
             )));
             *shown += 1;

@@ -17,7 +17,7 @@ use crate::secrets::{Secrets, shorten};
 use crate::tasks::error::{Error, Result};
 use crate::tasks::git::{Change, Patch, read_patches};
 use crate::tasks::options::RunOptions;
-use crate::tasks::store::{Checkpoint, Phase, Span, StateReader, TaskResult, TaskStatus, now_ms};
+use crate::tasks::store::{Phase, Progress, Span, StateReader, TaskResult, TaskStatus, now_ms};
 use chart::Chart;
 use failures::FailureGroup;
 
@@ -143,7 +143,7 @@ impl TaskRow {
         for thread in state.threads(&result.name)? {
             let running_at_ms = (result.status == TaskStatus::Running).then(now_ms);
             lanes.push(
-                Checkpoint::of(&thread)
+                Progress::of(&thread)
                     .timeline
                     .spans(running_at_ms)
                     .collect(),
@@ -173,7 +173,7 @@ impl TaskRow {
             tokens: result.usage.unwrap_or_default().total_tokens(),
             diff: None,
             is_diff_cut: false,
-            change: Checkpoint::of(&record)
+            change: Progress::of(&record)
                 .change
                 .filter(|change| !change.files.is_empty()),
             lanes,
@@ -196,7 +196,7 @@ fn add_diffs(tasks: &mut [TaskRow], max_bytes: usize, secrets: &Secrets) {
     for (git_dir, changes) in by_repository {
         let ranges: Vec<_> = changes
             .iter()
-            .map(|(change, _)| (change.start.as_str(), change.commit.as_str()))
+            .map(|(change, _)| (&change.start, &change.commit))
             .collect();
         let patches = read_patches(git_dir.as_ref(), &ranges, max_bytes).unwrap_or_default();
         for ((_, task), patch) in changes.into_iter().zip(patches) {
@@ -230,8 +230,8 @@ fn with_commas(number: u64) -> String {
 fn with_visible_controls(text: &str) -> String {
     let mut visible = String::with_capacity(text.len());
     for character in text.replace("\r\n", "\n").chars() {
-        let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if reorders || (character.is_control() && !matches!(character, '\n' | '\t')) {
+        let recommands = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if recommands || (character.is_control() && !matches!(character, '\n' | '\t')) {
             visible.extend(character.escape_default());
         } else {
             visible.push(character);

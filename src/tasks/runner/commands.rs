@@ -6,11 +6,11 @@ use anyhow::{Context as _, Result};
 use serde_json::json;
 
 use super::Runner;
-use super::work::{Progress, store_as_pending};
+use super::work::{Done, store_as_pending};
 use crate::journal::Edit;
 use crate::tasks::control::{Caller, Command, Effect, Listener};
 use crate::tasks::plan::AdditionPlan;
-use crate::tasks::store::{Order, TaskStatus, now_ms};
+use crate::tasks::store::{TaskCommand, TaskStatus, now_ms};
 
 impl Runner {
     /// A run that cannot be controlled is still worth running.
@@ -34,15 +34,15 @@ impl Runner {
             match self.carry_out(command) {
                 Ok((effect, edits)) if is_addition => {
                     self.unstored_lists += 1;
-                    self.store(edits, Some((caller, effect)), Progress::Listed);
+                    self.store(edits, Some((caller, effect)), Done::Listed);
                 }
-                Ok((effect, edits)) => self.store(edits, Some((caller, effect)), Progress::Stored),
+                Ok((effect, edits)) => self.store(edits, Some((caller, effect)), Done::Stored),
                 Err(refusal) => caller.answer(Err(format!("{refusal:#}"))),
             }
         }
     }
 
-    fn store(&mut self, edits: Vec<Edit>, answer: Option<(Caller, Effect)>, progress: Progress) {
+    fn store(&mut self, edits: Vec<Edit>, answer: Option<(Caller, Effect)>, done: Done) {
         let Some(journal) = &self.shared.journal else {
             return;
         };
@@ -53,14 +53,14 @@ impl Runner {
                 caller.answer(stored.as_ref().map(|_| effect).map_err(ToString::to_string));
             }
             stored?;
-            Ok(progress)
+            Ok(done)
         }));
     }
 
     /// Returns what has to be stored.
     fn carry_out(&mut self, command: Command) -> Result<(Effect, Vec<Edit>)> {
         match command {
-            Command::Order { name, order } => return self.give_order(&name, &order),
+            Command::ForTask { name, command } => return self.give_command(&name, &command),
             Command::Add(rows) => return self.add_rows(rows),
             Command::Jobs(jobs) => self.set_jobs(jobs.get()),
             Command::Drain => {
@@ -104,34 +104,36 @@ impl Runner {
         }
     }
 
-    fn give_order(&mut self, name: &str, order: &Order) -> Result<(Effect, Vec<Edit>)> {
+    fn give_command(&mut self, name: &str, command: &TaskCommand) -> Result<(Effect, Vec<Edit>)> {
         let index = self
             .entries
             .iter()
             .position(|entry| entry.task.name == name);
         let index = index.with_context(|| format!("the run has no task {name:?}"))?;
-        order.check_for(&self.shared.options.secrets()?)?;
+        command.check_for(&self.shared.options.secrets()?)?;
         let status = self.status_of(index);
         let entry = &mut self.entries[index];
-        let orders = entry.orders.clone();
-        let added = orders.lock().add(order, status, self.record.is_ephemeral);
+        let commands = entry.commands.clone();
+        let added = commands
+            .lock()
+            .add(command, status, self.record.is_ephemeral);
         added.with_context(|| format!("the task {name:?}"))?;
-        entry.has_unreported_order = true;
-        let edits = vec![orders.lock().to_edit(name)];
+        entry.has_unreported_command = true;
+        let edits = vec![commands.lock().to_edit(name)];
 
         let is_running = self.running.contains_key(&index);
-        let effect = match order {
-            Order::Send { id, prompt } if self.steer(index, *id, prompt) => {
+        let effect = match command {
+            TaskCommand::Send { id, prompt } if self.steer(index, *id, prompt) => {
                 return Ok((Effect::Steering, edits));
             }
-            Order::Send { .. } if is_running => Effect::Applied,
-            Order::Cancel => Effect::Applied,
-            Order::Send { .. } | Order::Redo => self.effect_of_new_work(),
+            TaskCommand::Send { .. } if is_running => Effect::Applied,
+            TaskCommand::Cancel => Effect::Applied,
+            TaskCommand::Send { .. } | TaskCommand::Redo => self.effect_of_new_work(),
         };
         match self.running.get_mut(&index) {
             Some(running) => {
-                running.has_new_order = true;
-                if !matches!(order, Order::Send { .. }) {
+                running.has_new_command = true;
+                if !matches!(command, TaskCommand::Send { .. }) {
                     running.stop.trigger();
                 }
             }
@@ -143,7 +145,7 @@ impl Runner {
     /// A task that an earlier run has completed stays so, even if this one has yet to look it up.
     fn status_of(&self, index: usize) -> TaskStatus {
         let entry = &self.entries[index];
-        let is_untouched = !entry.has_unreported_order && !self.running.contains_key(&index);
+        let is_untouched = !entry.has_unreported_command && !self.running.contains_key(&index);
         match (
             self.scheduler.status_of(index),
             self.preview.statuses.get(&entry.task.name),
@@ -159,7 +161,7 @@ impl Runner {
         if self.scheduler.status_of(index).is_some() {
             entry.queued_at_ms = now_ms();
         }
-        if entry.orders.lock().is_cancelled {
+        if entry.commands.lock().is_cancelled {
             self.scheduler.cancel(index);
             return;
         }
@@ -172,7 +174,7 @@ impl Runner {
         self.unstored_lists += 1;
         self.work.push(Box::pin(async move {
             store_as_pending(&run, tasks).await?;
-            Ok(Progress::Listed)
+            Ok(Done::Listed)
         }));
     }
 
@@ -188,11 +190,11 @@ impl Runner {
             return false;
         }
         running.steering += 1;
-        entry.orders.lock().begin_steering(id);
+        entry.commands.lock().begin_steering(id);
         let input = prompt.into();
         self.work.push(Box::pin(async move {
             let has_arrived = steering.steer(input).await.is_ok();
-            Ok(Progress::Steered {
+            Ok(Done::Steered {
                 index,
                 id,
                 has_arrived,
@@ -203,15 +205,15 @@ impl Runner {
 
     pub(super) fn steered(&mut self, index: usize, id: u64, has_arrived: bool) {
         let entry = &self.entries[index];
-        entry.orders.lock().end_steering(id, has_arrived);
-        let edit = entry.orders.lock().to_edit(&entry.task.name);
-        self.store(vec![edit], None, Progress::Stored);
+        entry.commands.lock().end_steering(id, has_arrived);
+        let edit = entry.commands.lock().to_edit(&entry.task.name);
+        self.store(vec![edit], None, Done::Stored);
 
         let Some(running) = self.running.get_mut(&index) else {
             return;
         };
         running.steering -= 1;
-        running.has_new_order |= !has_arrived;
+        running.has_new_command |= !has_arrived;
         if let Some(end) = running.end.take() {
             self.task_ended(index, end);
         }

@@ -26,12 +26,12 @@ use crate::tasks::host::{Programs, Scripts};
 use crate::tasks::options::RunOptions;
 use crate::tasks::plan::{Plan, Preview};
 use crate::tasks::spec::{Graph, Task};
-use crate::tasks::store::{Activity, Orders, RunRecord, TaskResult, TaskStatus, now_ms};
+use crate::tasks::store::{Activity, Commands, RunRecord, TaskResult, TaskStatus, now_ms};
 use crate::tasks::work::{Job, Permission, RunShared, Stop, TaskEnd};
 use crate::tasks::workspace::Worktrees;
 use executor::Executor;
 use scheduler::{Scheduler, Start};
-use work::{Progress, prepare, run_task, settle};
+use work::{Done, prepare, run_task, settle};
 
 pub use scheduler::RunOutcome;
 
@@ -47,7 +47,7 @@ pub use scheduler::RunOutcome;
 /// Tasks that are with workers go on.
 #[must_use = "nothing runs unless results are awaited"]
 pub struct Runner {
-    work: FuturesUnordered<BoxFuture<'static, anyhow::Result<Progress>>>,
+    work: FuturesUnordered<BoxFuture<'static, anyhow::Result<Done>>>,
     shared: Arc<RunShared>,
     preview: Preview,
     record: RunRecord,
@@ -69,18 +69,18 @@ pub struct Runner {
 /// What the run knows of one task.
 struct Entry {
     task: Arc<Task>,
-    orders: Arc<Mutex<Orders>>,
+    commands: Arc<Mutex<Commands>>,
     queued_at_ms: u64,
     /// Its work, once it has ended.
     source: Option<Source>,
-    /// It has been given an order since it last gave a result.
-    has_unreported_order: bool,
+    /// It has been given a command since it last gave a result.
+    has_unreported_command: bool,
 }
 
 struct RunningTask {
     stop: Stop,
-    /// It has been given an order since it was started.
-    has_new_order: bool,
+    /// It has been given a command since it was started.
+    has_new_command: bool,
     /// How many prompts are on their way into its turn.
     steering: usize,
     /// It is kept here until the fate of those prompts is known.
@@ -141,8 +141,8 @@ impl Runner {
             }),
         };
         runner.add_tasks(plan.tasks, plan.graph);
-        for (index, orders) in plan.orders {
-            *runner.entries[index].orders.lock() = orders;
+        for (index, commands) in plan.commands {
+            *runner.entries[index].commands.lock() = commands;
         }
 
         let tasks = runner.entries.iter().map(|entry| entry.task.clone());
@@ -235,10 +235,10 @@ impl Runner {
         let queued_at_ms = now_ms();
         self.entries.extend(tasks.into_iter().map(|task| Entry {
             task: Arc::new(task),
-            orders: Arc::default(),
+            commands: Arc::default(),
             queued_at_ms,
             source: None,
-            has_unreported_order: false,
+            has_unreported_command: false,
         }));
     }
 
@@ -263,7 +263,7 @@ impl Runner {
         let job = Job {
             run: self.shared.clone(),
             task: entry.task.clone(),
-            orders: entry.orders.clone(),
+            commands: entry.commands.clone(),
             site: self.worktrees.site_of(index),
             sources: self.sources_for(index),
             queued_at_ms: entry.queued_at_ms,
@@ -272,7 +272,7 @@ impl Runner {
         };
         let running = RunningTask {
             stop: job.stop.clone(),
-            has_new_order: false,
+            has_new_command: false,
             steering: 0,
             end: None,
         };
@@ -301,11 +301,13 @@ impl Runner {
     }
 
     /// Such a task is started once more, in place of giving its result.
-    fn has_missed_order(&self, index: usize, running: &RunningTask, end: &TaskEnd) -> bool {
-        let orders = self.entries[index].orders.lock();
-        let is_wanted = !orders.is_cancelled && !self.shared.interrupt.is_cancelled();
+    fn has_missed_command(&self, index: usize, running: &RunningTask, end: &TaskEnd) -> bool {
+        let commands = self.entries[index].commands.lock();
+        let is_wanted = !commands.is_cancelled && !self.shared.interrupt.is_cancelled();
         let was_stopped = running.stop.turns.is_cancelled();
-        is_wanted && running.has_new_order && (was_stopped || orders.are_ahead_of(end.taken_orders))
+        is_wanted
+            && running.has_new_command
+            && (was_stopped || commands.are_ahead_of(end.taken_commands))
     }
 
     fn task_ended(&mut self, index: usize, mut end: TaskEnd) {
@@ -316,18 +318,19 @@ impl Runner {
             return;
         }
         let running = self.running.remove(&index);
-        if running.is_some_and(|running| self.has_missed_order(index, &running, &end)) {
+        if running.is_some_and(|running| self.has_missed_command(index, &running, &end)) {
             self.queue_again(index);
             return;
         }
 
         let entry = &mut self.entries[index];
-        if entry.orders.lock().is_cancelled {
+        if entry.commands.lock().is_cancelled {
             end.result.set_cancelled();
             end.fault = None;
         }
-        end.result.is_from_this_run |= std::mem::take(&mut entry.has_unreported_order);
+        end.result.is_from_this_run |= std::mem::take(&mut entry.has_unreported_command);
         if let (Some(branch), Some(commit)) = (end.result.branch.clone(), end.result.commit.clone())
+            && let Ok(commit) = commit.try_into()
         {
             entry.source = Some(Source { branch, commit });
         }
@@ -354,25 +357,25 @@ impl Stream for Runner {
             }
             self.take_commands(context);
             self.start_tasks(context);
-            let Some(progress) = ready!(self.work.poll_next_unpin(context)) else {
+            let Some(done) = ready!(self.work.poll_next_unpin(context)) else {
                 self.listener = None;
                 return Poll::Ready(None);
             };
-            match progress {
-                Ok(Progress::Prepared) => {
+            match done {
+                Ok(Done::Prepared) => {
                     self.unstored_lists -= 1;
                     self.listen();
                 }
-                Ok(Progress::Listed) => self.unstored_lists -= 1,
-                Ok(Progress::Stored) => {}
-                Ok(Progress::Steered {
+                Ok(Done::Listed) => self.unstored_lists -= 1,
+                Ok(Done::Stored) => {}
+                Ok(Done::Steered {
                     index,
                     id,
                     has_arrived,
                 }) => self.steered(index, id, has_arrived),
-                Ok(Progress::Ended(index, end)) => self.task_ended(index, end),
-                Ok(Progress::Settled(result)) if result.status == TaskStatus::Pending => {}
-                Ok(Progress::Settled(result)) => return Poll::Ready(Some(Ok(result))),
+                Ok(Done::Ended(index, end)) => self.task_ended(index, end),
+                Ok(Done::Settled(result)) if result.status == TaskStatus::Pending => {}
+                Ok(Done::Settled(result)) => return Poll::Ready(Some(Ok(result))),
                 Err(error) => {
                     self.scheduler.stop_starting();
                     return Poll::Ready(Some(Err(Error::from_internal(error))));

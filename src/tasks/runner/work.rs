@@ -15,12 +15,12 @@ use crate::tasks::work::{Job, Permission, RunShared, TaskEnd};
 /// This many queries go to the journal at once, so that they share a transaction.
 const QUERIES_AT_ONCE: usize = 256;
 
-pub(super) enum Progress {
+pub(super) enum Done {
     /// The journal knows every task of the list.
     Prepared,
     /// The journal knows of tasks that have been added, or are no longer skipped.
     Listed,
-    /// The journal has a change to a task's orders.
+    /// The journal has a change to a task's commands.
     Stored,
     Steered {
         index: usize,
@@ -38,14 +38,14 @@ pub(super) async fn prepare(
     executor: Executor,
     record: RunRecord,
     new_tasks: Vec<Arc<Task>>,
-) -> Result<Progress> {
+) -> Result<Done> {
     let Some(journal) = &run.journal else {
-        return Ok(Progress::Prepared);
+        return Ok(Done::Prepared);
     };
     journal.store(Edit::RunRecord(json!(record))).await?;
     store_as_pending(&run, new_tasks).await?;
     executor.abandon(&run, &record.unlisted).await?;
-    Ok(Progress::Prepared)
+    Ok(Done::Prepared)
 }
 
 /// For tasks that are new, or that were skipped and may run after all.
@@ -67,8 +67,8 @@ pub(super) async fn run_task(
     job: Job,
     mut permission: Permission,
     mut skipped_for: Option<Arc<Task>>,
-) -> Result<Progress> {
-    if job.orders.lock().is_cancelled {
+) -> Result<Done> {
+    if job.commands.lock().is_cancelled {
         permission = Permission::LookUp;
         skipped_for = None;
     }
@@ -88,18 +88,18 @@ pub(super) async fn run_task(
             .store_result(result)
             .await?;
     }
-    Ok(Progress::Ended(index, end))
+    Ok(Done::Ended(index, end))
 }
 
 pub(super) async fn settle(
     run: Arc<RunShared>,
     result: TaskResult,
     left_tasks: Vec<Arc<Task>>,
-) -> Result<Progress> {
+) -> Result<Done> {
     for task in left_tasks {
         for name in task.thread_names() {
             run.record_of(&name).leave_for_next_run().await?;
         }
     }
-    Ok(Progress::Settled(result))
+    Ok(Done::Settled(result))
 }

@@ -6,7 +6,7 @@ use jsonschema::Validator;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::checkpoint::{Checkpoint, Round};
+use super::progress::{Progress, Round};
 use crate::journal::{Failure, ThreadRecord, TurnRecord, TurnState};
 use crate::schema::without_fence;
 use crate::secrets::BLANK;
@@ -156,10 +156,10 @@ impl TaskResult {
         // The stored result is that of the task's last ending, so a later turn overrules it.
         let stored = Self::deserialize(&record.note).unwrap_or_default();
         let last_turn = record.turns.last().map(|turn| turn.state);
-        let checkpoint = Checkpoint::of(record);
+        let progress = Progress::of(record);
         let status = match (last_turn, stored.status) {
-            _ if checkpoint.is_busy && is_live => TaskStatus::Running,
-            _ if checkpoint.is_busy => TaskStatus::Interrupted,
+            _ if progress.is_busy && is_live => TaskStatus::Running,
+            _ if progress.is_busy => TaskStatus::Interrupted,
             (Some(TurnState::Running), _) => TaskStatus::Running,
             (
                 Some(TurnState::Interrupted),
@@ -175,32 +175,32 @@ impl TaskResult {
                 status,
                 ..Self::default()
             };
-            result.set_change(&checkpoint);
-            result.set_check(&checkpoint);
+            result.set_change(&progress);
+            result.set_check(&progress);
         }
         result.name.clone_from(&record.name);
-        if checkpoint.candidates.is_none() {
+        if progress.candidates.is_none() {
             result.take_counts_from(record);
         }
         result
     }
 
-    pub(crate) fn set_change(&mut self, checkpoint: &Checkpoint) {
-        if let Some(change) = &checkpoint.change {
-            self.branch.clone_from(&checkpoint.branch);
-            self.commit = Some(change.commit.clone());
+    pub(crate) fn set_change(&mut self, progress: &Progress) {
+        if let Some(change) = &progress.change {
+            self.branch.clone_from(&progress.branch);
+            self.commit = Some(change.commit.to_string());
             self.files_changed = Some(change.files.clone());
         }
-        for warning in &checkpoint.warnings {
+        for warning in &progress.warnings {
             self.warn(warning.clone());
         }
     }
 
-    pub(crate) fn set_check(&mut self, checkpoint: &Checkpoint) {
-        let Some(round) = checkpoint.rounds.last() else {
+    pub(crate) fn set_check(&mut self, progress: &Progress) {
+        let Some(round) = progress.rounds.last() else {
             return;
         };
-        self.check = Some(CheckResult::of(round, checkpoint.rounds.len()));
+        self.check = Some(CheckResult::of(round, progress.rounds.len()));
         if let Some(warning) = &round.warning {
             self.warn(warning.clone());
         }
@@ -303,11 +303,11 @@ impl TaskResult {
         self.set_usage(record.usage);
         self.has_unknown_cost = record.has_unknown_cost;
         self.attempts = record.turns.iter().map(|turn| turn.attempts).sum();
-        let checkpoint = Checkpoint::of(record);
-        self.worker = checkpoint.worker;
-        let since_redo = record.turns.get(checkpoint.turns_before_redo..);
+        let progress = Progress::of(record);
+        self.worker = progress.worker;
+        let since_redo = record.turns.get(progress.turns_before_redo..);
         let turns = since_redo.unwrap_or_default();
-        self.continued = checkpoint.was_taken_over || turns.iter().any(|turn| turn.continued);
+        self.continued = progress.was_taken_over || turns.iter().any(|turn| turn.continued);
         if turns.iter().any(TurnRecord::is_abandoned) {
             self.continued = true;
             self.warn(STARTED_OVER.to_owned());

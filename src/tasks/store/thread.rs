@@ -4,11 +4,11 @@ use anyhow::Result;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::checkpoint::Checkpoint;
+use super::progress::Progress;
 use super::result::{TaskResult, TaskStatus};
 use super::settings::TaskSettings;
 use crate::journal::{self, NamedThread, Source, ThreadRecord, TurnRecord};
-use crate::tasks::git::Repository;
+use crate::tasks::git::{ObjectId, Repository};
 use crate::tasks::host::stopped;
 use crate::transport::Sessions;
 use crate::{Callbacks, CodexOptions, Error, ErrorKind, Input, Thread, Turn, TurnOptions};
@@ -18,7 +18,7 @@ const LEFT_FOR_NEXT_RUN: &str = "left-for-next-run";
 
 /// One turn that a task asks for.
 #[derive(Clone)]
-pub(crate) struct Step {
+pub(crate) struct Prompt {
     pub(crate) key: String,
     pub(crate) input: Input,
     pub(crate) options: TurnOptions,
@@ -31,7 +31,7 @@ pub(crate) enum TaskThread {
 
 impl TaskThread {
     /// It fails if the journal has another prompt, images or schema under the step's key.
-    pub(crate) async fn look_up(&self, step: &Step) -> Result<Option<TurnRecord>> {
+    pub(crate) async fn look_up(&self, step: &Prompt) -> Result<Option<TurnRecord>> {
         let Self::Journalled(thread) = self else {
             return Ok(None);
         };
@@ -46,7 +46,7 @@ impl TaskThread {
     /// A turn that is stopped has ended too when this returns.
     pub(crate) async fn run(
         &self,
-        step: Step,
+        step: Prompt,
         stop: &CancellationToken,
     ) -> Result<crate::Result<(Turn, Source)>> {
         let thread = match self {
@@ -74,9 +74,9 @@ impl TaskThread {
         }
     }
 
-    pub(crate) async fn checkpoint(&self) -> Result<Checkpoint> {
+    pub(crate) async fn progress(&self) -> Result<Progress> {
         let record = self.record().await?;
-        Ok(record.as_ref().map(Checkpoint::of).unwrap_or_default())
+        Ok(record.as_ref().map(Progress::of).unwrap_or_default())
     }
 
     pub(crate) async fn tokens_used(&self) -> Result<u64> {
@@ -112,9 +112,9 @@ impl TaskThread {
         Ok(())
     }
 
-    pub(crate) async fn store_checkpoint(&self, checkpoint: &Checkpoint) -> Result<()> {
+    pub(crate) async fn store_progress(&self, progress: &Progress) -> Result<()> {
         if let Self::Journalled(thread) = self {
-            thread.set_checkpoint(json!(checkpoint)).await?;
+            thread.set_progress(json!(progress)).await?;
         }
         Ok(())
     }
@@ -123,18 +123,18 @@ impl TaskThread {
     /// later run would take for a stranger's. Git's refusal is a [`crate::Error`].
     pub(crate) async fn set_branch(
         &self,
-        checkpoint: &mut Checkpoint,
+        progress: &mut Progress,
         repository: &Repository,
         branch: String,
-        commit: &str,
+        commit: &ObjectId,
     ) -> Result<()> {
-        let is_own = checkpoint.branch.replace(branch.clone()).is_some();
-        self.store_checkpoint(checkpoint).await?;
+        let is_own = progress.branch.replace(branch.clone()).is_some();
+        self.store_progress(progress).await?;
         let outcome = repository.set_branch(&branch, commit, is_own).await;
         // Someone else may have made a branch of that name since the run began.
         if outcome.is_err() && !is_own {
-            checkpoint.branch = None;
-            self.store_checkpoint(checkpoint).await?;
+            progress.branch = None;
+            self.store_progress(progress).await?;
         }
         Ok(outcome?)
     }
@@ -189,7 +189,7 @@ pub(crate) fn was_left_for_next_run(record: &ThreadRecord) -> bool {
 
 async fn run_plain(
     thread: &Thread,
-    step: Step,
+    step: Prompt,
     stop: &CancellationToken,
 ) -> crate::Result<(Turn, Source)> {
     let turn = thread.run_streamed(step.input, step.options, Callbacks::new())?;

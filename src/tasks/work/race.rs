@@ -9,7 +9,7 @@ use super::shared::{Job, Permission, TaskEnd};
 use crate::Error;
 use crate::journal::Failure;
 use crate::tasks::git::{Change, Repository, changed_by_another};
-use crate::tasks::store::{Checkpoint, TaskResult, TaskStatus, TaskThread};
+use crate::tasks::store::{Progress, TaskResult, TaskStatus, TaskThread};
 use crate::tasks::workspace::Site;
 
 struct Race<'a> {
@@ -17,8 +17,8 @@ struct Race<'a> {
     permission: Permission,
     /// It is the task's own, and has no turns.
     thread: TaskThread,
-    checkpoint: Checkpoint,
-    has_new_orders: bool,
+    progress: Progress,
+    has_new_commands: bool,
 }
 
 /// Runs a task on this machine, whether it has one candidate or several.
@@ -33,24 +33,24 @@ pub(crate) async fn run_here(job: &Job, permission: Permission) -> Result<TaskEn
 async fn run_candidates(job: &Job, permission: Permission) -> Result<TaskEnd> {
     let task = &job.task;
     let thread = job.run.record_of(&task.name);
-    let checkpoint = thread.checkpoint().await?;
+    let progress = thread.progress().await?;
     let mut race = Race {
         job,
         permission,
         thread,
-        checkpoint,
-        has_new_orders: false,
+        progress,
+        has_new_commands: false,
     };
-    if race.checkpoint.candidates.is_none() {
+    if race.progress.candidates.is_none() {
         if permission != Permission::Run {
             return Ok(TaskEnd::pending(&task.name));
         }
-        race.checkpoint.candidates = Some(task.candidate_count());
-        race.thread.store_checkpoint(&race.checkpoint).await?;
+        race.progress.candidates = Some(task.candidate_count());
+        race.thread.store_progress(&race.progress).await?;
     }
 
     let repository = job.site.as_ref().map(|site| &site.repository);
-    let mut outcome = race.take_orders().await;
+    let mut outcome = race.take_commands().await;
     if outcome.is_ok() {
         outcome = race.follow_branch().await;
     }
@@ -61,14 +61,14 @@ async fn run_candidates(job: &Job, permission: Permission) -> Result<TaskEnd> {
     let mut ends = race.run().await?;
     let results: Vec<_> = ends.iter().map(|(end, _)| end.result.clone()).collect();
     let (mut end, kept) = ends.swap_remove(race.position_to_keep(&ends));
-    if end.taken_orders > race.checkpoint.taken_orders {
-        race.checkpoint.taken_orders = end.taken_orders;
-        race.thread.store_checkpoint(&race.checkpoint).await?;
+    if end.taken_commands > race.progress.taken_commands {
+        race.progress.taken_commands = end.taken_commands;
+        race.thread.store_progress(&race.progress).await?;
     }
     let result = &mut end.result;
     result.name.clone_from(&task.name);
     result.is_from_this_run |=
-        race.checkpoint.winner.is_none() && results.iter().any(|result| result.is_from_this_run);
+        race.progress.winner.is_none() && results.iter().any(|result| result.is_from_this_run);
     result.set_totals(&results);
     result.commit = None;
     result.files_changed = None;
@@ -82,7 +82,7 @@ async fn run_candidates(job: &Job, permission: Permission) -> Result<TaskEnd> {
     if let Err(error) = outcome {
         result.set_failure(Failure::from(&error.downcast::<Error>()?));
     }
-    result.set_change(&race.checkpoint);
+    result.set_change(&race.progress);
     if result.status != TaskStatus::Pending {
         race.thread.store_result(result).await?;
     }
@@ -91,24 +91,25 @@ async fn run_candidates(job: &Job, permission: Permission) -> Result<TaskEnd> {
 
 impl Race<'_> {
     /// The candidates carry them out. A prompt is for the winner if there is one, and a redo for all.
-    async fn take_orders(&mut self) -> Result<()> {
-        let orders = self.job.orders.lock().clone();
-        if self.permission != Permission::Run || !orders.are_ahead_of(self.checkpoint.taken_orders)
+    async fn take_commands(&mut self) -> Result<()> {
+        let commands = self.job.commands.lock().clone();
+        if self.permission != Permission::Run
+            || !commands.are_ahead_of(self.progress.taken_commands)
         {
             return Ok(());
         }
-        self.has_new_orders = true;
-        if orders.redos > self.checkpoint.taken_orders.redos {
-            if let (Some(site), Some(branch)) = (&self.job.site, &self.checkpoint.branch) {
+        self.has_new_commands = true;
+        if commands.redos > self.progress.taken_commands.redos {
+            if let (Some(site), Some(branch)) = (&self.job.site, &self.progress.branch) {
                 site.repository.prepare_to_set_back(branch).await?;
             }
-            self.checkpoint.winner = None;
+            self.progress.winner = None;
         }
-        self.checkpoint.taken_orders = orders.all();
+        self.progress.taken_commands = commands.all();
         self.thread
             .store_result(&TaskResult::pending(&self.job.task.name))
             .await?;
-        self.thread.store_checkpoint(&self.checkpoint).await
+        self.thread.store_progress(&self.progress).await
     }
 
     /// Has candidates go on from the task's branch if the user has added to that, or if Git has
@@ -117,13 +118,13 @@ impl Race<'_> {
         let run = &self.job.run;
         let (Some(Site { repository, .. }), Some(branch), Some(published)) = (
             &self.job.site,
-            &self.checkpoint.branch,
-            &mut self.checkpoint.change,
+            &self.progress.branch,
+            &mut self.progress.change,
         ) else {
             return Ok(());
         };
         if self.permission != Permission::Run
-            || (self.checkpoint.winner.is_some() && !self.has_new_orders)
+            || (self.progress.winner.is_some() && !self.has_new_commands)
         {
             return Ok(());
         }
@@ -136,26 +137,26 @@ impl Race<'_> {
 
         for name in self.job.task.thread_names() {
             let thread = run.record_of(&name);
-            let mut checkpoint = thread.checkpoint().await?;
+            let mut progress = thread.progress().await?;
             // One that was killed still has its worktree, which keeps its commit.
-            if !checkpoint.is_busy
-                && !checkpoint.has_edits
-                && let Some(change) = &checkpoint.change
+            if !progress.is_busy
+                && !progress.has_edits
+                && let Some(change) = &progress.change
                 && (has_moved || !repository.has_commit(&change.commit).await?)
             {
-                checkpoint.change = Some(published.clone());
-                thread.store_checkpoint(&checkpoint).await?;
+                progress.change = Some(published.clone());
+                thread.store_progress(&progress).await?;
             }
         }
-        self.thread.store_checkpoint(&self.checkpoint).await
+        self.thread.store_progress(&self.progress).await
     }
 
     /// Returns once all candidates have ended, in their order.
-    async fn run(&mut self) -> Result<Vec<(TaskEnd, Checkpoint)>> {
+    async fn run(&mut self) -> Result<Vec<(TaskEnd, Progress)>> {
         let stop = self.job.stop.child();
         let mut running = FuturesUnordered::new();
         for (position, name) in self.job.task.thread_names().iter().enumerate() {
-            let permission = match self.checkpoint.winner {
+            let permission = match self.progress.winner {
                 // One that lost in an earlier run may still have a worktree to remove.
                 Some(winner) if winner != position => Permission::LookUp,
                 _ => self.permission,
@@ -165,22 +166,22 @@ impl Race<'_> {
         }
 
         let mut ends = Vec::new();
-        while let Some((position, (end, checkpoint))) = running.try_next().await? {
-            if end.result.status == TaskStatus::Completed && self.checkpoint.winner.is_none() {
-                self.checkpoint.winner = Some(position);
-                self.thread.store_checkpoint(&self.checkpoint).await?;
+        while let Some((position, (end, progress))) = running.try_next().await? {
+            if end.result.status == TaskStatus::Completed && self.progress.winner.is_none() {
+                self.progress.winner = Some(position);
+                self.thread.store_progress(&self.progress).await?;
                 stop.trigger();
             }
-            ends.push((position, (end, checkpoint)));
+            ends.push((position, (end, progress)));
         }
         ends.sort_by_key(|(position, _)| *position);
         Ok(ends.into_iter().map(|(_, end)| end).collect())
     }
 
     /// With no winner, one that may yet pass speaks for the task, or else the first.
-    fn position_to_keep(&self, ends: &[(TaskEnd, Checkpoint)]) -> usize {
+    fn position_to_keep(&self, ends: &[(TaskEnd, Progress)]) -> usize {
         let is_unfinished = |(end, _): &(TaskEnd, _)| end.result.status != TaskStatus::Failed;
-        self.checkpoint
+        self.progress
             .winner
             .or_else(|| ends.iter().position(is_unfinished))
             .unwrap_or(0)
@@ -193,11 +194,11 @@ impl Race<'_> {
         branch: String,
         change: Change,
     ) -> Result<()> {
-        let published = self.checkpoint.change.as_ref().map(|change| &change.commit);
+        let published = self.progress.change.as_ref().map(|change| &change.commit);
         if published == Some(&change.commit) {
             return Ok(());
         }
-        if self.checkpoint.branch.is_some() {
+        if self.progress.branch.is_some() {
             repository.unlock_branch(&branch);
             let tip = repository.tip_of(&branch).await?;
             if published.is_some()
@@ -207,9 +208,9 @@ impl Race<'_> {
             }
         }
         self.thread
-            .set_branch(&mut self.checkpoint, repository, branch, &change.commit)
+            .set_branch(&mut self.progress, repository, branch, &change.commit)
             .await?;
-        self.checkpoint.change = Some(change);
-        self.thread.store_checkpoint(&self.checkpoint).await
+        self.progress.change = Some(change);
+        self.thread.store_progress(&self.progress).await
     }
 }

@@ -15,7 +15,7 @@ use crate::tasks::git::Source;
 use crate::tasks::host::Scripts;
 use crate::tasks::options::RunOptions;
 use crate::tasks::spec::Task;
-use crate::tasks::store::{Orders, Phase, TakenOrders, TaskResult, TaskThread};
+use crate::tasks::store::{Commands, Phase, TakenCommands, TaskResult, TaskThread};
 use crate::tasks::workspace::Site;
 use crate::transport::Steering;
 use crate::{Codex, ThreadOptions};
@@ -55,7 +55,7 @@ pub(crate) struct Job {
     pub(crate) run: Arc<RunShared>,
     pub(crate) task: Arc<Task>,
     /// More can come while it runs.
-    pub(crate) orders: Arc<Mutex<Orders>>,
+    pub(crate) commands: Arc<Mutex<Commands>>,
     /// `None` if it has no worktree.
     pub(crate) site: Option<Site>,
     /// The branches that it comes after, in its own repository.
@@ -122,7 +122,7 @@ pub(crate) struct TaskEnd {
     /// It is pending if the task had more to do, and no permission.
     pub(crate) result: TaskResult,
     pub(crate) fault: Option<SharedFault>,
-    pub(crate) taken_orders: TakenOrders,
+    pub(crate) taken_commands: TakenCommands,
 }
 
 impl TaskEnd {
@@ -130,7 +130,7 @@ impl TaskEnd {
         Self {
             result: TaskResult::pending(name),
             fault: None,
-            taken_orders: TakenOrders::default(),
+            taken_commands: TakenCommands::default(),
         }
     }
 }

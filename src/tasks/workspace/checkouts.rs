@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::placement::UnfitFolders;
 use super::project_files::ProjectFiles;
-use crate::tasks::git::Checkout;
+use crate::tasks::git::{Checkout, ObjectId};
 
 #[derive(Default)]
 pub(crate) struct Repositories {
@@ -18,7 +18,7 @@ pub(crate) struct Repositories {
 pub(crate) struct FoundCheckout {
     pub(crate) checkout: Checkout,
     /// The commit from which its tasks start.
-    pub(crate) base: String,
+    pub(crate) base: ObjectId,
     pub(crate) project_files: ProjectFiles,
 }
 

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use crate::Result;
-use crate::tasks::git::{Git, fields};
+use crate::tasks::git::{Git, ObjectId, fields};
 use crate::tasks::host::Programs;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,8 +32,12 @@ impl Entry {
 }
 
 /// It first resets the index to the commit, so that it makes no difference what anyone has staged.
-pub(super) async fn status(git: &Git, commit: &str, programs: &Programs) -> Result<Vec<Entry>> {
-    git.args(["read-tree", "--reset", commit])
+pub(super) async fn status(
+    git: &Git,
+    commit: &ObjectId,
+    programs: &Programs,
+) -> Result<Vec<Entry>> {
+    git.args(["read-tree", "--reset", commit.as_str()])
         .run(programs)
         .await?;
     // To look into a submodule, Git would run there with a config that the agent can write.

@@ -17,7 +17,7 @@ use crate::Error;
 use crate::journal::Failure;
 use crate::tasks::cluster::brief::Terms;
 use crate::tasks::cluster::messages::{AssignmentId, LeaseTimes, Outcome, Request, Saved, VERSION};
-use crate::tasks::cluster::snapshot::{END, Snapshot};
+use crate::tasks::cluster::parcel::{END, Parcel};
 use crate::tasks::host::stopped;
 use crate::tasks::store::{Assignment, TaskStatus};
 use crate::tasks::work::{Job, Permission, SharedFault, TaskEnd, run_here, signature_of};
@@ -104,10 +104,10 @@ impl<'a> RemoteTask<'a> {
         let Some(end) = self.collect(&exchange, is_outdated).await? else {
             return Ok(None);
         };
-        let has_new_orders = self.job.orders.lock().are_ahead_of(end.taken_orders);
+        let has_new_commands = self.job.commands.lock().are_ahead_of(end.taken_commands);
         let is_retried =
             self.job.run.options.retry_failed && end.result.status == TaskStatus::Failed;
-        if is_outdated || has_new_orders || is_retried {
+        if is_outdated || has_new_commands || is_retried {
             return Ok(None);
         }
         Ok(Some(end))
@@ -122,12 +122,12 @@ impl<'a> RemoteTask<'a> {
     /// An open assignment is taken back if this has changed.
     fn digest(&self) -> Result<String> {
         let terms = Terms::of(&self.job.task, &self.job.run.options)?;
-        let orders = self.job.orders.lock();
+        let commands = self.job.commands.lock();
         let all = json!([
             terms,
             self.dispatcher.cluster.queue,
-            orders.redos,
-            orders.is_cancelled
+            commands.redos,
+            commands.is_cancelled
         ]);
         Ok(format!("{:.32x}", Sha256::digest(all.to_string())))
     }
@@ -164,7 +164,7 @@ impl<'a> RemoteTask<'a> {
             queue: dispatcher.cluster.queue.clone(),
             lease: LeaseTimes(dispatcher.cluster.lease),
             id: self.id(),
-            base: dispatcher.repository.base.clone().try_into()?,
+            base: dispatcher.repository.base.clone(),
             input,
         };
         let reference = request.id.input_ref();
@@ -190,7 +190,7 @@ impl<'a> RemoteTask<'a> {
         let taken = match &outcome {
             Some(Outcome::Ended(saved)) => self.take_end(exchange, saved).await,
             Some(Outcome::Failed(_)) | None => self
-                .take_latest_snapshot(exchange, outcome.is_some())
+                .take_latest_parcel(exchange, outcome.is_some())
                 .await
                 .map(|()| None),
         };
@@ -246,18 +246,18 @@ impl<'a> RemoteTask<'a> {
     }
 
     async fn is_to_be_redone(&self) -> Result<bool> {
-        let checkpoint = self
+        let progress = self
             .job
             .run
             .record_of(&self.job.task.name)
-            .checkpoint()
+            .progress()
             .await?;
-        Ok(self.job.orders.lock().redos > checkpoint.taken_orders.redos)
+        Ok(self.job.commands.lock().redos > progress.taken_commands.redos)
     }
 
-    /// For a workflow that has ended with no snapshot as its result. Temporal then no longer tells the
+    /// For a workflow that has ended with no parcel as its result. Temporal then no longer tells the
     /// last heartbeat, but the last worker that has pushed went on from there, and no other can follow it.
-    async fn take_latest_snapshot(&self, exchange: &Exchange<'_>, is_refused: bool) -> Result<()> {
+    async fn take_latest_parcel(&self, exchange: &Exchange<'_>, is_refused: bool) -> Result<()> {
         let (dispatcher, pattern) = (self.dispatcher, self.id().own_ref('*'));
         let list = || dispatcher.remote.list(&exchange.transit, &pattern);
         let refs = dispatcher.persist(Trouble::Remote, list).await;
@@ -270,9 +270,9 @@ impl<'a> RemoteTask<'a> {
             .into_iter()
             .filter_map(saved_in)
             .max_by_key(|saved| saved.attempt)
-            && let Some(snapshot) = self.take_snapshot(exchange, &saved).await?
+            && let Some(parcel) = self.take_parcel(exchange, &saved).await?
         {
-            has_lost_work = snapshot.read(END).await?.is_none();
+            has_lost_work = parcel.read(END).await?.is_none();
         }
         if has_lost_work && !is_refused {
             exchange.note_lost_work().await?;
@@ -281,11 +281,7 @@ impl<'a> RemoteTask<'a> {
     }
 
     /// `None` if someone has removed it from the remote.
-    async fn take_snapshot(
-        &self,
-        exchange: &Exchange<'_>,
-        saved: &Saved,
-    ) -> Result<Option<Snapshot>> {
+    async fn take_parcel(&self, exchange: &Exchange<'_>, saved: &Saved) -> Result<Option<Parcel>> {
         let (dispatcher, transit) = (self.dispatcher, &exchange.transit);
         let reference = self.id().attempt_ref(saved.attempt);
         let fetch = || dispatcher.remote.fetch(transit, &reference, &transit.base);
@@ -296,10 +292,10 @@ impl<'a> RemoteTask<'a> {
     }
 
     async fn take_end(&self, exchange: &Exchange<'_>, saved: &Saved) -> Result<Option<TaskEnd>> {
-        let Some(snapshot) = self.take_snapshot(exchange, saved).await? else {
+        let Some(parcel) = self.take_parcel(exchange, saved).await? else {
             return Ok(None);
         };
-        let mut end: TaskEnd = snapshot.require(END).await?;
+        let mut end: TaskEnd = parcel.require(END).await?;
         end.result.is_from_this_run = true;
         // Unless this run has stopped it, it goes on.
         let is_unfinished = end.result.status == TaskStatus::Interrupted;

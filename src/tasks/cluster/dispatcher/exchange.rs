@@ -1,4 +1,4 @@
-//! Makes a task's first snapshot, and takes later ones into the journal and the user's repository.
+//! Makes a task's first parcel, and takes later ones into the journal and the user's repository.
 
 use std::fs;
 use std::path::PathBuf;
@@ -10,11 +10,11 @@ use super::Dispatcher;
 use crate::journal::{Conversation, Journal, NamedThread, ThreadCopy};
 use crate::tasks::cluster::brief::{Brief, Terms, images_of};
 use crate::tasks::cluster::messages::Saved;
-use crate::tasks::cluster::snapshot::{
-    BRIEF, Snapshot, commit_of, mark_taken_over, thread_files, to_json,
+use crate::tasks::cluster::parcel::{
+    BRIEF, Parcel, commit_of, mark_taken_over, thread_files, to_json,
 };
 use crate::tasks::git::{ObjectId, Repository, changed_by_another};
-use crate::tasks::store::{Checkpoint, TaskSettings};
+use crate::tasks::store::{Progress, TaskSettings};
 use crate::tasks::work::Job;
 use crate::tasks::workspace::remove_all;
 use crate::transport::Sessions;
@@ -25,7 +25,7 @@ pub(super) struct Exchange<'a> {
     job: &'a Job,
     journal: &'a Journal,
     folder: PathBuf,
-    /// The user's repository, with the snapshots' objects in that folder.
+    /// The user's repository, with the parcels' objects in that folder.
     pub(super) transit: Repository,
 }
 
@@ -47,16 +47,16 @@ impl<'a> Exchange<'a> {
         self.journal.thread(name, ThreadOptions::new())
     }
 
-    /// Returns the snapshot's commit.
+    /// Returns the parcel's commit.
     pub(super) async fn pack(&self, terms: Terms) -> Result<ObjectId> {
-        let mut snapshot = Snapshot::new(self.transit.clone());
-        snapshot.add_parent(self.transit.base.clone().try_into()?);
+        let mut parcel = Parcel::new(self.transit.clone());
+        parcel.add_parent(self.transit.base.clone());
         for (position, input) in self.job.task.inputs.iter().enumerate() {
             for (name, path) in images_of(position, input) {
                 let action = || format!("cannot use the image {path:?}");
                 let image = fs::read(path)
                     .map_err(|cause| Error::from_io(ErrorKind::InvalidInput, &action(), &cause))?;
-                snapshot.write(&name, image).await?;
+                parcel.write(&name, image).await?;
             }
         }
 
@@ -65,28 +65,28 @@ impl<'a> Exchange<'a> {
         let sent = format!("{brief_json}{}", self.transit.base);
         for (name, file) in thread_files(&self.job.task) {
             if let Some(thread) = self.export(&name).await? {
-                snapshot.add_work_of(&thread).await?;
+                parcel.add_work_of(&thread).await?;
                 // It may have run on this machine.
                 let mut json = to_json(&thread)?;
                 self.dispatcher.redaction.apply(&mut json, &sent);
-                snapshot.write(&file, json.into()).await?;
+                parcel.write(&file, json.into()).await?;
             }
         }
         for source in &brief.sources {
-            snapshot.add_parent(source.commit.clone().try_into()?);
+            parcel.add_parent(source.commit.clone());
         }
         if let Some(tip) = &brief.branch_tip {
-            snapshot.add_parent(tip.clone());
+            parcel.add_parent(tip.clone());
         }
-        snapshot.write(BRIEF, brief_json.into()).await?;
-        Ok(snapshot.commit().await?)
+        parcel.write(BRIEF, brief_json.into()).await?;
+        Ok(parcel.commit().await?)
     }
 
     async fn export(&self, name: &str) -> Result<Option<ThreadCopy>> {
         let Some(mut thread) = self.thread(name).export().await? else {
             return Ok(None);
         };
-        let last_ran_here = Checkpoint::from_json(&thread.checkpoint).worker.is_none();
+        let last_ran_here = Progress::from_json(&thread.progress).worker.is_none();
         if last_ran_here && let Some(id) = thread.thread_id() {
             let found = Sessions::of(&self.job.run.options.codex)?.read(&id);
             thread.conversation = found.map(|(path, text)| Conversation { path, text });
@@ -106,12 +106,12 @@ impl<'a> Exchange<'a> {
                 source.commit = tip;
             }
         }
-        let checkpoint = job.run.record_of(&job.task.name).checkpoint().await?;
+        let progress = job.run.record_of(&job.task.name).progress().await?;
         let mut branch_tip = None;
-        if let Some(branch) = &checkpoint.branch {
+        if let Some(branch) = &progress.branch {
             branch_tip = repository.tip_of(branch).await?;
         }
-        let last_commit = checkpoint.change.map(|change| change.commit);
+        let last_commit = progress.change.map(|change| change.commit);
         let mut own_tokens = 0;
         for (name, _) in thread_files(&job.task) {
             own_tokens += job.run.record_of(&name).tokens_used().await?;
@@ -121,25 +121,25 @@ impl<'a> Exchange<'a> {
         Ok(Brief {
             terms,
             subfolder: site.subfolder.clone(),
-            orders: job.orders.lock().clone(),
+            commands: job.commands.lock().clone(),
             retry_failed: job.run.options.retry_failed,
             sources,
-            branch_tip: branch_tip.map(TryInto::try_into).transpose()?,
-            last_commit: last_commit.map(TryInto::try_into).transpose()?,
+            branch_tip: branch_tip,
+            last_commit: last_commit,
             tokens_of_others: all_tokens.saturating_sub(own_tokens),
             queued_at_ms: job.queued_at_ms,
             author: self.dispatcher.author.clone(),
         })
     }
 
-    /// Takes in a snapshot that has been fetched. The branch is moved first, so the journal never has
+    /// Takes in a parcel that has been fetched. The branch is moved first, so the journal never has
     /// work that the branch lacks. It is safe to do again.
-    pub(super) async fn unpack(&self, saved: &Saved) -> Result<Snapshot> {
-        let snapshot = Snapshot::open(self.transit.clone(), &saved.commit).await?;
+    pub(super) async fn unpack(&self, saved: &Saved) -> Result<Parcel> {
+        let parcel = Parcel::open(self.transit.clone(), &saved.commit).await?;
         let mut threads = Vec::new();
         let mut commits = Vec::new();
         for (name, file) in thread_files(&self.job.task) {
-            if let Some(thread) = snapshot.read_thread(&file, &self.job.task).await? {
+            if let Some(thread) = parcel.read_thread(&file, &self.job.task).await? {
                 commits.extend(self.new_commit(&name, &thread).await?);
                 threads.push((name, thread));
             }
@@ -153,30 +153,30 @@ impl<'a> Exchange<'a> {
         for (name, thread) in threads {
             self.unpack_thread(&name, thread).await?;
         }
-        self.note_steered_prompts(&snapshot.steered_prompts().await?)
+        self.note_steered_prompts(&parcel.steered_prompts().await?)
             .await?;
-        Ok(snapshot)
+        Ok(parcel)
     }
 
     /// The thread's commit, unless the journal has it already.
     async fn new_commit(&self, name: &str, thread: &ThreadCopy) -> Result<Option<ObjectId>> {
-        let known = self.job.run.record_of(name).checkpoint().await?.change;
-        let known = known.as_ref().map(|change| change.commit.as_str());
-        Ok(commit_of(thread)?.filter(|commit| known != Some(commit.as_str())))
+        let known = self.job.run.record_of(name).progress().await?.change;
+        let known = known.map(|change| change.commit);
+        Ok(commit_of(thread)?.filter(|commit| known.as_ref() != Some(commit)))
     }
 
     async fn unpack_thread(&self, name: &str, mut thread: ThreadCopy) -> Result<()> {
         let job = self.job;
-        let mut checkpoint = Checkpoint::from_json(&thread.checkpoint);
+        let mut progress = Progress::from_json(&thread.progress);
         if name == job.task.name {
-            self.move_branch(&checkpoint).await?;
+            self.move_branch(&progress).await?;
             // A look-up may have made the branch from a candidate's work, unknown to the worker.
-            checkpoint.branch = job.run.record_of(name).checkpoint().await?.branch;
+            progress.branch = job.run.record_of(name).progress().await?.branch;
         }
-        if let Some(change) = &mut checkpoint.change {
+        if let Some(change) = &mut progress.change {
             change.git_dir = self.dispatcher.repository.git_dir.to_string_lossy().into();
         }
-        thread.checkpoint = json!(checkpoint);
+        thread.progress = json!(progress);
 
         let usage = self.thread(name).import(thread).await?;
         let account = job.run.codex.client.groups.account();
@@ -188,20 +188,20 @@ impl<'a> Exchange<'a> {
         job.run.record_of(name).store_settings(settings).await
     }
 
-    async fn move_branch(&self, next: &Checkpoint) -> Result<()> {
+    async fn move_branch(&self, next: &Progress) -> Result<()> {
         let (Some(branch), Some(change)) = (self.job.task.branch_name(), &next.change) else {
             return Ok(());
         };
         let repository = &self.dispatcher.repository;
         let thread = self.job.run.record_of(&self.job.task.name);
-        let mut present = thread.checkpoint().await?;
+        let mut present = thread.progress().await?;
         if present.branch.is_some()
             && let Some(tip) = repository.tip_of(&branch).await?
         {
             let last_commit = present.change.as_ref().map(|change| &change.commit);
-            // The first snapshot after a redo may have had no commit yet.
+            // The first parcel after a redo may have had no commit yet.
             let is_redone =
-                next.taken_orders.redos > present.taken_orders.redos || last_commit.is_none();
+                next.taken_commands.redos > present.taken_commands.redos || last_commit.is_none();
             if tip == change.commit || (last_commit == Some(&change.commit) && !is_redone) {
                 return Ok(());
             }
@@ -233,11 +233,11 @@ impl<'a> Exchange<'a> {
             return Ok(());
         }
         let stored = {
-            let mut orders = self.job.orders.lock();
+            let mut commands = self.job.commands.lock();
             for &id in ids {
-                orders.end_steering(id, true);
+                commands.end_steering(id, true);
             }
-            self.journal.store(orders.to_edit(&self.job.task.name))
+            self.journal.store(commands.to_edit(&self.job.task.name))
         };
         Ok(stored.await?)
     }
@@ -254,7 +254,7 @@ impl<'a> Exchange<'a> {
         Ok(())
     }
 
-    /// For when no worker is at the task any more, whatever its last snapshot says.
+    /// For when no worker is at the task any more, whatever its last parcel says.
     pub(super) async fn interrupt_running_turns(&self) -> Result<()> {
         for (name, _) in thread_files(&self.job.task) {
             self.thread(&name).interrupt_running().await?;

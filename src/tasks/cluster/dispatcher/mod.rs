@@ -44,7 +44,7 @@ pub(crate) struct Dispatcher {
     author: Author,
     redaction: Redaction,
     run_id: String,
-    /// Snapshots are kept here while they are on their way, and not in the user's repository.
+    /// Parcels are kept here while they are on their way, and not in the user's repository.
     scratch: PathBuf,
     /// The names of the tasks whose assignment is open.
     open: Mutex<BTreeSet<String>>,

@@ -61,7 +61,7 @@ impl<'a> Watch<'a> {
             since: Instant::now(),
             unpacked: None,
             last_warning: None,
-            redos: job.orders.lock().redos,
+            redos: job.commands.lock().redos,
             sent_prompts: 0,
             has_sent_overrun: false,
             has_recalled: false,
@@ -150,10 +150,10 @@ impl<'a> Watch<'a> {
         }
     }
 
-    /// A snapshot that cannot be taken in is passed over, since each later one includes its work.
+    /// A parcel that cannot be taken in is passed over, since each later one includes its work.
     async fn unpack(&mut self, saved: Saved) -> Result<()> {
         let transit = &self.exchange.transit;
-        let known = self.unpacked.as_ref().map(|saved| saved.commit.as_str());
+        let known = self.unpacked.as_ref().map(|saved| &saved.commit);
         let reference = self.id.attempt_ref(saved.attempt);
         let fetch =
             self.dispatcher
@@ -193,9 +193,9 @@ impl<'a> Watch<'a> {
 
     /// They have to arrive in order, since a turn's key is its prompt's position.
     fn next_prompt(&self) -> Option<Update> {
-        let orders = self.job.orders.lock();
-        let (id, prompt, _) = orders.messages().nth(self.sent_prompts)?;
-        if orders.redos != self.redos || prompt.len() > MAX_SIGNALLED_PROMPT_BYTES {
+        let commands = self.job.commands.lock();
+        let (id, prompt, _) = commands.messages().nth(self.sent_prompts)?;
+        if commands.redos != self.redos || prompt.len() > MAX_SIGNALLED_PROMPT_BYTES {
             return None;
         }
         let prompt = prompt.to_owned();

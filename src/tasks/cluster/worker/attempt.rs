@@ -17,8 +17,8 @@ use super::saver::Saver;
 use super::updates::Updates;
 use crate::secrets::shorten;
 use crate::tasks::cluster::messages::{LeaseTimes, Outcome, Request, Saved};
+use crate::tasks::cluster::parcel::thread_files;
 use crate::tasks::cluster::redaction::Redaction;
-use crate::tasks::cluster::snapshot::thread_files;
 use crate::tasks::store::TaskStatus;
 use crate::tasks::work::{Job, Permission, TaskEnd, run_here};
 use crate::tasks::workspace::remove_all;
@@ -157,8 +157,8 @@ impl Attempt<'_> {
     async fn prepare(&self, folder: &Path) -> Result<Restored> {
         let restored = restore(self.machine, self.request, &self.lease.details(), folder).await?;
         self.updates(&restored.job).catch_up().await;
-        for id in restored.snapshot.steered_prompts().await? {
-            restored.job.orders.lock().end_steering(id, true);
+        for id in restored.parcel.steered_prompts().await? {
+            restored.job.commands.lock().end_steering(id, true);
         }
         // A worker that was frozen may find an old request waiting, so no agent starts before the
         // server has confirmed that the task is this worker's.
@@ -189,7 +189,7 @@ impl Attempt<'_> {
                 .map_err(|cause| Refusal(cause.to_string()))?,
             brief_json: restored.brief_json,
             repository: restored.repository,
-            snapshot: restored.snapshot,
+            parcel: restored.parcel,
         };
 
         let done = CancellationToken::new();
@@ -245,11 +245,11 @@ impl Attempt<'_> {
             tracing::info!("{name}: handed back");
             return Ok(AttemptEnd::Stopped);
         }
-        // A snapshot would have a finished turn, and not its work.
+        // A parcel would have a finished turn, and not its work.
         for (thread, _) in thread_files(&job.task) {
-            let checkpoint = job.run.record_of(&thread).checkpoint().await?;
-            if checkpoint.has_edits
-                && let Some(failure) = checkpoint.failure
+            let progress = job.run.record_of(&thread).progress().await?;
+            if progress.has_edits
+                && let Some(failure) = progress.failure
             {
                 return Ok(AttemptEnd::Uncommitted(failure.message));
             }

@@ -1,4 +1,4 @@
-//! Makes a journal, a repository and a conversation on this machine from a task's latest snapshot.
+//! Makes a journal, a repository and a conversation on this machine from a task's latest parcel.
 
 use std::path::{Component, Path};
 use std::sync::Arc;
@@ -13,11 +13,11 @@ use super::machine::Machine;
 use crate::journal::{Journal, ThreadCopy};
 use crate::tasks::cluster::brief::Brief;
 use crate::tasks::cluster::messages::{Heartbeat, Request};
-use crate::tasks::cluster::snapshot::{BRIEF, Snapshot, mark_taken_over, thread_files, to_json};
+use crate::tasks::cluster::parcel::{BRIEF, Parcel, mark_taken_over, thread_files, to_json};
 use crate::tasks::git::{ObjectId, Repository};
 use crate::tasks::options::RunOptions;
 use crate::tasks::spec::{CheckedSchemas, Task};
-use crate::tasks::store::Checkpoint;
+use crate::tasks::store::Progress;
 use crate::tasks::work::{Job, OnWorker, RunShared, Stop};
 use crate::tasks::workspace::{Site, WorktreeFolder};
 use crate::{GroupOptions, SandboxMode, ThreadOptions, Usage};
@@ -32,7 +32,7 @@ pub(super) struct Restored {
     /// The job says here when a turn is to be saved.
     pub(super) turns: mpsc::UnboundedReceiver<(String, oneshot::Sender<()>)>,
     pub(super) repository: Repository,
-    pub(super) snapshot: Snapshot,
+    pub(super) parcel: Parcel,
     pub(super) brief_json: String,
 }
 
@@ -44,17 +44,17 @@ pub(super) async fn restore(
     folder: &Path,
 ) -> Result<Restored> {
     let (repository, commit) = fetch(machine, request, earlier, folder).await?;
-    let snapshot = Snapshot::open(repository.clone(), &commit).await?;
-    let brief: Brief = snapshot.require(BRIEF).await.map_err(refusal)?;
+    let parcel = Parcel::open(repository.clone(), &commit).await?;
+    let brief: Brief = parcel.require(BRIEF).await.map_err(refusal)?;
     let repository = repository.with_author(&brief.author);
-    let snapshot = snapshot.in_repository(repository.clone());
-    let task = accept(machine, &brief, &snapshot, folder).await?;
+    let parcel = parcel.in_repository(repository.clone());
+    let task = accept(machine, &brief, &parcel, folder).await?;
 
     let client = machine.client(brief.terms.transport)?;
     let journal = Journal::open_with(&folder.join("journal"), |_| Ok(client.codex.clone()))?;
     let mut used = Usage::new(brief.tokens_of_others, 0);
     for (name, file) in thread_files(&task) {
-        let Some(mut copy) = snapshot.read_thread(&file, &task).await.map_err(refusal)? else {
+        let Some(mut copy) = parcel.read_thread(&file, &task).await.map_err(refusal)? else {
             continue;
         };
         if name == task.name {
@@ -94,7 +94,7 @@ pub(super) async fn restore(
     let brief_json = to_json(&brief)?;
     let job = Job {
         task: Arc::new(task),
-        orders: Arc::new(Mutex::new(brief.orders)),
+        commands: Arc::new(Mutex::new(brief.commands)),
         site,
         sources: brief.sources,
         queued_at_ms: brief.queued_at_ms,
@@ -116,7 +116,7 @@ pub(super) async fn restore(
         job,
         turns,
         repository,
-        snapshot,
+        parcel,
         brief_json,
     })
 }
@@ -125,7 +125,7 @@ fn refusal(cause: impl std::fmt::Display) -> Refusal {
     Refusal(format!("{cause:#}"))
 }
 
-/// Returns the task's repository, and the commit of its latest snapshot.
+/// Returns the task's repository, and the commit of its latest parcel.
 async fn fetch(
     machine: &Machine,
     request: &Request,
@@ -153,12 +153,7 @@ async fn fetch(
 }
 
 /// Returns the task, with its images written out, unless the worker must not run it.
-async fn accept(
-    machine: &Machine,
-    brief: &Brief,
-    snapshot: &Snapshot,
-    folder: &Path,
-) -> Result<Task> {
+async fn accept(machine: &Machine, brief: &Brief, parcel: &Parcel, folder: &Path) -> Result<Task> {
     if let Some(objection) = machine.options.objection_to(&brief.terms) {
         return Err(Refusal(objection).into());
     }
@@ -171,15 +166,12 @@ async fn accept(
             return Err(refusal(format!("the path {path:?} leads out of its folder")).into());
         }
     }
-    for source in &brief.sources {
-        ObjectId::try_from(source.commit.clone()).map_err(refusal)?;
-    }
     let images = folder.join("images");
     fs::create_dir(&images)?;
     for name in brief.terms.images() {
         fs::write(
             images.join(name),
-            snapshot.read(name).await?.unwrap_or_default(),
+            parcel.read(name).await?.unwrap_or_default(),
         )?;
     }
     let task = brief.terms.task(&images);
@@ -190,18 +182,15 @@ async fn accept(
 
 /// Puts the task's branch where it would be in the user's repository.
 async fn restore_branch(repository: &Repository, brief: &Brief, thread: &ThreadCopy) -> Result<()> {
-    let checkpoint = Checkpoint::from_json(&thread.checkpoint);
-    let commit = checkpoint
-        .change
-        .as_ref()
-        .map(|change| change.commit.as_str());
-    let has_gone_on = commit != brief.last_commit.as_ref().map(ObjectId::as_str);
+    let progress = Progress::from_json(&thread.progress);
+    let commit = progress.change.as_ref().map(|change| &change.commit);
+    let has_gone_on = commit != brief.last_commit.as_ref();
     let tip = if has_gone_on {
         commit
     } else {
-        brief.branch_tip.as_ref().map(ObjectId::as_str)
+        brief.branch_tip.as_ref()
     };
-    if let (Some(branch), Some(tip)) = (&checkpoint.branch, tip) {
+    if let (Some(branch), Some(tip)) = (&progress.branch, tip) {
         repository
             .set_branch(branch, tip, true)
             .await
@@ -210,7 +199,7 @@ async fn restore_branch(repository: &Repository, brief: &Brief, thread: &ThreadC
     Ok(())
 }
 
-/// If the snapshot has none, the CLI will not find the thread, and the task starts over with a warning.
+/// If the parcel has none, the CLI will not find the thread, and the task starts over with a warning.
 fn restore_conversation(machine: &Machine, thread: &ThreadCopy) -> Result<()> {
     let (Some(id), Some(conversation)) = (thread.thread_id(), &thread.conversation) else {
         return Ok(());

@@ -1,4 +1,4 @@
-//! Pushes a task's snapshots, and has Temporal accept them.
+//! Pushes a task's parcels, and has Temporal accept them.
 
 use std::time::Duration;
 
@@ -13,14 +13,14 @@ use super::machine::Machine;
 use crate::journal::{Conversation, NamedThread, ThreadCopy};
 use crate::secrets::shorten;
 use crate::tasks::cluster::messages::{Request, Saved};
+use crate::tasks::cluster::parcel::{END, Parcel, STEERED, thread_files, to_json};
 use crate::tasks::cluster::redaction::Redaction;
-use crate::tasks::cluster::snapshot::{END, STEERED, Snapshot, thread_files, to_json};
 use crate::tasks::git::Repository;
-use crate::tasks::store::Checkpoint;
+use crate::tasks::store::Progress;
 use crate::tasks::work::{Job, TaskEnd};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
-/// Once the task has been stopped, a snapshot has this long to get through.
+/// Once the task has been stopped, a parcel has this long to get through.
 const PATIENCE_AFTER_STOP: Duration = Duration::from_secs(10);
 const MESSAGE_CHARS: usize = 2000;
 
@@ -31,16 +31,16 @@ pub(super) struct Saver<'a> {
     pub(super) job: &'a Job,
     pub(super) attempt: u32,
     pub(super) repository: Repository,
-    pub(super) snapshot: Snapshot,
+    pub(super) parcel: Parcel,
     pub(super) redaction: Redaction,
     pub(super) brief_json: String,
 }
 
-/// What a snapshot is to bring up to date.
+/// What a parcel is to bring up to date.
 #[derive(Clone, Copy)]
 enum Occasion<'a> {
     /// The log of the turns that are running.
-    Progress,
+    Log,
     /// This thread has completed a turn, and waits.
     Turn(&'a str),
     End(&'a TaskEnd),
@@ -65,20 +65,20 @@ impl Saver<'_> {
                     pause = times.between_heartbeats();
                 }
                 () = sleep(pause) => {
-                    done.run_until_cancelled(self.send_progress()).await;
+                    done.run_until_cancelled(self.send_log()).await;
                     pause = (pause * 2).min(times.0 / 2);
                 }
             }
         }
     }
 
-    /// The next snapshot makes up for one that fails or is cut off. So one that hangs is given up,
+    /// The next parcel makes up for one that fails or is cut off. So one that hangs is given up,
     /// before it holds back a turn's or a stop.
-    async fn send_progress(&mut self) {
+    async fn send_log(&mut self) {
         let (stop, limit) = (&self.job.stop.scripts, self.lease.times.0);
         let _ = timeout(
             limit,
-            stop.run_until_cancelled(self.try_save(Occasion::Progress)),
+            stop.run_until_cancelled(self.try_save(Occasion::Log)),
         )
         .await;
     }
@@ -126,7 +126,7 @@ impl Saver<'_> {
         shorten(&trouble, MESSAGE_CHARS)
     }
 
-    /// Pushes a snapshot, and has the next heartbeat name it.
+    /// Pushes a parcel, and has the next heartbeat name it.
     async fn try_save(&mut self, occasion: Occasion<'_>) -> Result<()> {
         let mut has_changed = false;
         for (name, file) in thread_files(&self.job.task) {
@@ -138,15 +138,15 @@ impl Saver<'_> {
         // A prompt that was steered into a running turn would be lost with that turn, so it is noted
         // only once the turn has ended.
         let steered = self.steered_prompts();
-        let is_progress = matches!(occasion, Occasion::Progress);
-        if !is_progress && !steered.is_empty() {
+        let is_only_log = matches!(occasion, Occasion::Log);
+        if !is_only_log && !steered.is_empty() {
             self.write(STEERED, to_json(&steered)?).await?;
         }
-        if is_progress && !has_changed {
+        if is_only_log && !has_changed {
             return Ok(());
         }
 
-        let commit = self.snapshot.commit().await?;
+        let commit = self.parcel.commit().await?;
         let guard = (&self.request.input, &*self.request.id.input_ref());
         let reference = self.request.id.attempt_ref(self.attempt);
         let push = self
@@ -166,8 +166,10 @@ impl Saver<'_> {
     }
 
     fn steered_prompts(&self) -> Vec<u64> {
-        let orders = self.job.orders.lock();
-        let steered = orders.messages().filter(|(_, _, was_steered)| *was_steered);
+        let commands = self.job.commands.lock();
+        let steered = commands
+            .messages()
+            .filter(|(_, _, was_steered)| *was_steered);
         steered.map(|(id, ..)| id).collect()
     }
 
@@ -186,7 +188,7 @@ impl Saver<'_> {
             .context("the task has no journal")?;
         let thread = journal.thread(name, Default::default());
         let is_at_rest = match occasion {
-            Occasion::Progress => false,
+            Occasion::Log => false,
             Occasion::Turn(waiting) => waiting == name,
             Occasion::End(_) => true,
         };
@@ -201,7 +203,7 @@ impl Saver<'_> {
             return Ok(false);
         }
         leave_out_edits(&mut copy);
-        self.snapshot.add_work_of(&copy).await?;
+        self.parcel.add_work_of(&copy).await?;
         self.write(file, to_json(&copy)?).await
     }
 
@@ -220,16 +222,16 @@ impl Saver<'_> {
     }
 
     async fn write(&mut self, file: &str, mut json: String) -> Result<bool> {
-        let orders = to_json(&*self.job.orders.lock())?;
-        let sent = [&self.brief_json, &orders, &self.repository.base].map(String::as_str);
+        let commands = to_json(&*self.job.commands.lock())?;
+        let sent = [&self.brief_json, &commands, self.repository.base.as_str()];
         self.redaction.apply(&mut json, &sent.concat());
-        Ok(self.snapshot.write(file, json.into()).await?)
+        Ok(self.parcel.write(file, json.into()).await?)
     }
 }
 
 /// What has not been committed stays on this machine.
 fn leave_out_edits(thread: &mut ThreadCopy) {
-    let mut checkpoint = Checkpoint::from_json(&thread.checkpoint);
-    checkpoint.has_edits = false;
-    thread.checkpoint = json!(checkpoint);
+    let mut progress = Progress::from_json(&thread.progress);
+    progress.has_edits = false;
+    thread.progress = json!(progress);
 }

@@ -13,7 +13,7 @@ use crate::Usage;
 use crate::tasks::cluster::messages::Update;
 use crate::tasks::cluster::temporal::value_of;
 use crate::tasks::cluster::workflow::TaskWorkflow;
-use crate::tasks::store::{Order, TaskStatus};
+use crate::tasks::store::{TaskCommand, TaskStatus};
 use crate::tasks::work::Job;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -77,21 +77,21 @@ impl Updates<'_> {
         let job = self.job;
         let input = prompt.as_str().into();
         let steering = {
-            let mut orders = job.orders.lock();
-            let is_known = orders.messages().any(|(known, ..)| known == id);
-            let order = Order::Send { id, prompt };
-            if is_known || orders.add(&order, TaskStatus::Running, false).is_err() {
+            let mut commands = job.commands.lock();
+            let is_known = commands.messages().any(|(known, ..)| known == id);
+            let command = TaskCommand::Send { id, prompt };
+            if is_known || commands.add(&command, TaskStatus::Running, false).is_err() {
                 return;
             }
             tracing::info!("{}: a prompt has been sent", job.task.name);
             let Some(steering) = job.run.steering_of(&job.task.name) else {
                 return;
             };
-            orders.begin_steering(id);
+            commands.begin_steering(id);
             steering
         };
         let has_arrived = steering.steer(input).await.is_ok();
-        job.orders.lock().end_steering(id, has_arrived);
+        job.commands.lock().end_steering(id, has_arrived);
     }
 
     fn use_up_budget(&self, used: u64) {

@@ -9,7 +9,7 @@ use super::{Candidate, STEP_TARGET};
 use crate::secrets::shorten;
 use crate::tasks::git::Change;
 use crate::tasks::host::stopped;
-use crate::tasks::store::{Phase, Step};
+use crate::tasks::store::{Phase, Prompt};
 use crate::tasks::workspace::Worktree;
 use crate::{Error, ErrorKind, Input};
 
@@ -19,8 +19,8 @@ const WARNING_CHARS: usize = 500;
 impl Candidate<'_> {
     /// A Git that was killed with an earlier run may have left a lock.
     pub(super) fn unlock_after_crash(&self) {
-        if self.checkpoint.is_busy
-            && let (Some(worktree), Some(branch)) = (&self.worktree, &self.checkpoint.branch)
+        if self.progress.is_busy
+            && let (Some(worktree), Some(branch)) = (&self.worktree, &self.progress.branch)
         {
             worktree.repository.unlock_branch(branch);
         }
@@ -35,9 +35,9 @@ impl Candidate<'_> {
         let groups = &self.run.codex.client.groups;
         groups.for_new_turn(self.options.group.as_deref())?;
         self.open(&worktree).await?;
-        if !self.checkpoint.has_edits {
-            self.checkpoint.has_edits = true;
-            self.store_checkpoint().await?;
+        if !self.progress.has_edits {
+            self.progress.has_edits = true;
+            self.store_progress().await?;
         }
         Ok(())
     }
@@ -53,14 +53,14 @@ impl Candidate<'_> {
 
     /// The check is to judge the commit, without the copies of the user's uncommitted files.
     pub(super) async fn hide_project_files(&self) -> Result<()> {
-        if let (Some(worktree), Some(change)) = (&self.worktree, &self.checkpoint.change) {
+        if let (Some(worktree), Some(change)) = (&self.worktree, &self.progress.change) {
             worktree.hide_copies(&change.commit).await?;
         }
         Ok(())
     }
 
     /// Commits what that turn has done.
-    pub(super) async fn commit_turn(&mut self, step: &Step) -> Result<()> {
+    pub(super) async fn commit_turn(&mut self, step: &Prompt) -> Result<()> {
         match self.worktree.clone() {
             Some(worktree) => self.commit(&worktree, Some(&step.input)).await,
             None => Ok(()),
@@ -69,7 +69,7 @@ impl Candidate<'_> {
 
     /// A check that passes only after it has changed files says nothing about the branch.
     pub(super) async fn warning_after_check(&self) -> Result<Option<String>> {
-        let (Some(worktree), Some(change)) = (&self.worktree, &self.checkpoint.change) else {
+        let (Some(worktree), Some(change)) = (&self.worktree, &self.progress.change) else {
             return Ok(None);
         };
         let changed = worktree.changed_by_check(&change.commit).await?;
@@ -85,8 +85,7 @@ impl Candidate<'_> {
             return Ok(());
         };
         // An earlier run could not commit, and its failure stands until it is retried.
-        if self.checkpoint.has_edits && self.checkpoint.failure.is_some() && !self.is_worktree_open
-        {
+        if self.progress.has_edits && self.progress.failure.is_some() && !self.is_worktree_open {
             return Ok(());
         }
         self.check_for_lost_edits(&worktree)?;
@@ -115,14 +114,14 @@ impl Candidate<'_> {
             self.check_for_lost_edits(worktree)?;
             if worktree.is_whole() {
                 // A run was killed, and perhaps in the middle of a check.
-                self.has_litter = !self.checkpoint.has_edits;
+                self.has_litter = !self.progress.has_edits;
             } else {
                 self.create(worktree).await?;
             }
             self.is_worktree_open = true;
         }
         if self.has_litter
-            && let Some(change) = &self.checkpoint.change
+            && let Some(change) = &self.progress.change
         {
             worktree.clear_after_check(&change.commit).await?;
             self.has_litter = false;
@@ -131,7 +130,7 @@ impl Candidate<'_> {
     }
 
     fn check_for_lost_edits(&mut self, worktree: &Worktree) -> Result<()> {
-        if !self.checkpoint.has_edits || worktree.is_whole() {
+        if !self.progress.has_edits || worktree.is_whole() {
             return Ok(());
         }
         let path = worktree.path();
@@ -141,7 +140,7 @@ impl Candidate<'_> {
             );
             return Err(Error::new(ErrorKind::Git, message).into());
         }
-        self.checkpoint.has_edits = false;
+        self.progress.has_edits = false;
         self.result.warn(format!(
             "the worktree {path:?} was removed before its last edits were committed"
         ));
@@ -173,7 +172,7 @@ impl Candidate<'_> {
     /// Decides from which commit the worktree goes on, and has the branch point there.
     async fn prepare_branch(&mut self, worktree: &Worktree) -> Result<Change> {
         let repository = &worktree.repository;
-        let mut change = match self.checkpoint.change.clone() {
+        let mut change = match self.progress.change.clone() {
             Some(change) => change,
             None => {
                 Change::starting_at(repository.merge(&self.job.sources).await?, &repository.base)
@@ -183,28 +182,28 @@ impl Candidate<'_> {
 
         if let Some(branch) = self.branch.clone() {
             // The user may have added to the branch since the last run.
-            if self.checkpoint.change.is_some()
+            if self.progress.change.is_some()
                 && let Some(tip) = repository.tip_of(&branch).await?
             {
                 change.files = repository.files_changed(&change.start, &tip).await?;
                 change.commit = tip;
             }
             self.thread
-                .set_branch(&mut self.checkpoint, repository, branch, &change.commit)
+                .set_branch(&mut self.progress, repository, branch, &change.commit)
                 .await?;
         }
-        self.checkpoint.change = Some(change.clone());
-        self.store_checkpoint().await?;
+        self.progress.change = Some(change.clone());
+        self.store_progress().await?;
         Ok(change)
     }
 
     /// `input` is given if the commit has the work of just that turn.
     async fn commit(&mut self, worktree: &Worktree, input: Option<&Input>) -> Result<()> {
-        if !self.checkpoint.has_edits {
+        if !self.progress.has_edits {
             return Ok(());
         }
         let message = self.commit_message(input)?;
-        let Some(change) = &mut self.checkpoint.change else {
+        let Some(change) = &mut self.progress.change else {
             return Ok(());
         };
         let commit = worktree.commit(&change.commit, &message).await?;
@@ -223,22 +222,22 @@ impl Candidate<'_> {
                 "these are committed without their Git filter, such as LFS or encryption",
             ),
         ];
-        self.checkpoint
+        self.progress
             .warnings
             .extend(warnings.into_iter().flatten());
-        self.checkpoint.has_edits = false;
-        self.store_checkpoint().await
+        self.progress.has_edits = false;
+        self.store_progress().await
     }
 
     fn commit_message(&self, input: Option<&Input>) -> Result<String> {
         let latest_prompt = input
             .or(self.messages.last().map(|message| &message.input))
             .or(self.task.inputs.first());
-        let subject = match self.checkpoint.rounds.last() {
+        let subject = match self.progress.rounds.last() {
             Some(round) if round.prompts == self.prompt_count() => {
                 format!(
                     "Go on after round {} of the check",
-                    self.checkpoint.rounds.len()
+                    self.progress.rounds.len()
                 )
             }
             _ => {

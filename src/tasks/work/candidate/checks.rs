@@ -22,7 +22,7 @@ enum Verdict {
 impl Candidate<'_> {
     pub(super) async fn take_rounds(&mut self) -> Result<()> {
         // The rounds of earlier runs come first, and the turn of the last may be unfinished.
-        for index in 0..self.checkpoint.rounds.len() {
+        for index in 0..self.progress.rounds.len() {
             self.take_feedback_turn(index).await?;
             if !self.is_on_course() {
                 return Ok(());
@@ -36,7 +36,7 @@ impl Candidate<'_> {
                 self.result.status = TaskStatus::Pending;
                 return Ok(());
             }
-            self.checkpoint.count_rounds_anew();
+            self.progress.count_rounds_anew();
         }
 
         while self.is_on_course() && !self.has_new_messages() {
@@ -52,7 +52,7 @@ impl Candidate<'_> {
     }
 
     fn verdict(&self) -> Verdict {
-        match self.checkpoint.counted_rounds().last() {
+        match self.progress.counted_rounds().last() {
             // A round that has had its turn says nothing about the files as they are now.
             Some(round) if round.feedback.is_none() => round
                 .problem
@@ -64,7 +64,7 @@ impl Candidate<'_> {
 
     /// Whether the last round is of another check or of fewer prompts, or is a failure to be retried.
     fn must_check_anew(&self) -> bool {
-        let Some(last) = self.checkpoint.counted_rounds().last() else {
+        let Some(last) = self.progress.counted_rounds().last() else {
             return false;
         };
         let has_failed =
@@ -75,7 +75,7 @@ impl Candidate<'_> {
     }
 
     fn has_used_all_rounds(&self) -> bool {
-        self.checkpoint.counted_rounds().len() >= self.task.max_rounds() as usize
+        self.progress.counted_rounds().len() >= self.task.max_rounds() as usize
     }
 
     fn check_hash(&self) -> String {
@@ -88,7 +88,7 @@ impl Candidate<'_> {
         self.result.is_from_this_run = true;
         self.begin_checking().await?;
         let is_unchanged = self
-            .checkpoint
+            .progress
             .change
             .as_ref()
             .is_some_and(|change| change.files.is_empty());
@@ -115,7 +115,7 @@ impl Candidate<'_> {
         };
         let verdict = end.problem.as_deref().unwrap_or("passed");
         tracing::info!(target: STEP_TARGET, "{}: the check {verdict}", self.result.name);
-        self.checkpoint.rounds.push(Round {
+        self.progress.rounds.push(Round {
             prompts: self.prompt_count(),
             check_hash: self.check_hash(),
             exit_code: end.exit_code,
@@ -124,11 +124,11 @@ impl Candidate<'_> {
             warning,
             feedback: None,
         });
-        self.store_checkpoint().await
+        self.store_progress().await
     }
 
     fn fail_check(&mut self, problem: &str) {
-        let rounds = &self.checkpoint.rounds;
+        let rounds = &self.progress.rounds;
         let mut message = format!("the check {problem}, in round {}", rounds.len());
         if let Some(advice) = rounds.last().and_then(|round| round.warning.as_ref()) {
             message += &format!("; {advice}");
@@ -139,20 +139,20 @@ impl Candidate<'_> {
 
     async fn give_feedback(&mut self) -> Result<()> {
         let secrets = self.secrets()?;
-        let Some(round) = self.checkpoint.rounds.last_mut() else {
+        let Some(round) = self.progress.rounds.last_mut() else {
             return Ok(());
         };
         let mut feedback = feedback_on(round, self.task.keys.check.as_deref());
         secrets.redact(&mut feedback);
         round.feedback = Some(feedback);
-        self.store_checkpoint().await?;
-        self.take_feedback_turn(self.checkpoint.rounds.len() - 1)
+        self.store_progress().await?;
+        self.take_feedback_turn(self.progress.rounds.len() - 1)
             .await
     }
 
     /// Takes the turn that follows that round, if one does and no prompt has been added since.
     async fn take_feedback_turn(&mut self, index: usize) -> Result<()> {
-        let round = &self.checkpoint.rounds[index];
+        let round = &self.progress.rounds[index];
         if round.prompts == self.prompt_count()
             && let Some(feedback) = &round.feedback
         {

@@ -8,7 +8,7 @@
 
 mod branch;
 mod checks;
-mod orders;
+mod commands;
 mod sandbox;
 mod turns;
 
@@ -26,7 +26,7 @@ use crate::secrets::Secrets;
 use crate::tasks::host::TaskFolder;
 use crate::tasks::spec::Task;
 use crate::tasks::store::{
-    Checkpoint, Phase, Step, TaskResult, TaskStatus, TaskThread, was_left_for_next_run,
+    Phase, Progress, Prompt, TaskResult, TaskStatus, TaskThread, was_left_for_next_run,
 };
 use crate::tasks::workspace::Worktree;
 use crate::transport::known_secrets;
@@ -55,14 +55,14 @@ pub(crate) struct Candidate<'a> {
     /// A check may have left files in the worktree.
     has_litter: bool,
     /// The turns for the prompts that have been sent to the task, as far as it knows of them.
-    messages: Vec<Step>,
+    messages: Vec<Prompt>,
     /// `None` until a step really runs.
     phase: Option<Phase>,
 
     /// What the journal had at the start.
     earlier: Option<ThreadRecord>,
     retries_failure: bool,
-    checkpoint: Checkpoint,
+    progress: Progress,
     result: TaskResult,
     /// How the latest step failed in an earlier run.
     earlier_failure: Option<Failure>,
@@ -122,7 +122,7 @@ impl<'a> Candidate<'a> {
             phase: None,
             retries_failure: run.options.retry_failed
                 || earlier.as_ref().is_some_and(was_left_for_next_run),
-            checkpoint: earlier.as_ref().map(Checkpoint::of).unwrap_or_default(),
+            progress: earlier.as_ref().map(Progress::of).unwrap_or_default(),
             earlier,
             result: TaskResult::pending(name),
             earlier_failure: None,
@@ -133,9 +133,9 @@ impl<'a> Candidate<'a> {
         })
     }
 
-    pub(crate) async fn run(mut self) -> Result<(TaskEnd, Checkpoint)> {
+    pub(crate) async fn run(mut self) -> Result<(TaskEnd, Progress)> {
         let started = Instant::now();
-        let stored_checkpoint = self.checkpoint.clone();
+        let stored_progress = self.progress.clone();
         self.unlock_after_crash();
 
         let worked = self.work().await;
@@ -143,7 +143,7 @@ impl<'a> Candidate<'a> {
         let closed = self.close_worktree().await;
         self.note_failure(closed)?;
         if self.phase.is_some() {
-            self.checkpoint.timeline.mark(None);
+            self.progress.timeline.mark(None);
             self.run.activities.lock().remove(&self.result.name);
         }
 
@@ -151,16 +151,16 @@ impl<'a> Candidate<'a> {
         if self.result.status != TaskStatus::Pending {
             self.store_result().await?;
         }
-        if self.checkpoint != stored_checkpoint || self.checkpoint.is_busy {
-            self.checkpoint.is_busy = false;
-            self.store_checkpoint().await?;
+        if self.progress != stored_progress || self.progress.is_busy {
+            self.progress.is_busy = false;
+            self.store_progress().await?;
         }
         let end = TaskEnd {
             fault: self.shared_fault(),
             result: self.result,
-            taken_orders: self.checkpoint.taken_orders,
+            taken_commands: self.progress.taken_commands,
         };
-        Ok((end, self.checkpoint))
+        Ok((end, self.progress))
     }
 
     async fn work(&mut self) -> Result<()> {
@@ -172,23 +172,23 @@ impl<'a> Candidate<'a> {
         }
         self.take_messages()?;
         if self.retries_failure && self.may_run {
-            self.earlier_failure = self.checkpoint.failure.take();
+            self.earlier_failure = self.progress.failure.take();
         }
         // Its turns have completed and done nothing, so only a new conversation would do the work.
         let earlier_reason = self.earlier_failure.as_ref().and_then(|it| it.reason);
         if earlier_reason == Some(FailureReason::EditsRefused) {
-            self.checkpoint.turns_before_redo = self.leave_conversation().await?;
-            self.store_checkpoint().await?;
+            self.progress.turns_before_redo = self.leave_conversation().await?;
+            self.store_progress().await?;
         }
         // Where a failure stands, the finished turns are still looked up, for their answer and warnings.
-        self.may_run &= self.checkpoint.failure.is_none();
+        self.may_run &= self.progress.failure.is_none();
 
         self.take_steps().await?;
         if (self.run.options.retry_failed && self.has_dead_thread()) || self.has_unmovable_thread()
         {
             self.start_over().await?;
         }
-        match &self.checkpoint.failure {
+        match &self.progress.failure {
             Some(_) if self.retries_failure => self.result.clear_ending(),
             Some(failure) => self.result.set_failure(failure.clone()),
             None => {}
@@ -235,12 +235,12 @@ impl<'a> Candidate<'a> {
 
     /// The new conversation finds the files as the old one left them.
     async fn start_over(&mut self) -> Result<()> {
-        if !self.checkpoint.rounds.is_empty() {
-            for round in &mut self.checkpoint.rounds {
+        if !self.progress.rounds.is_empty() {
+            for round in &mut self.progress.rounds {
                 round.feedback = None;
             }
-            self.checkpoint.count_rounds_anew();
-            self.store_checkpoint().await?;
+            self.progress.count_rounds_anew();
+            self.store_progress().await?;
         }
         self.thread.start_over().await?;
         self.result = TaskResult::pending(&self.result.name);
@@ -255,7 +255,7 @@ impl<'a> Candidate<'a> {
         let error: Error = error.downcast()?;
         self.result.set_failure(Failure::from(&error));
         if self.result.status == TaskStatus::Failed {
-            self.checkpoint.failure = Some(Failure::from(&error));
+            self.progress.failure = Some(Failure::from(&error));
         }
         self.error = Some(error);
         Ok(())
@@ -265,31 +265,31 @@ impl<'a> Candidate<'a> {
     async fn enter(&mut self, phase: Phase) -> Result<()> {
         match self.phase.replace(phase) {
             None => {
-                self.checkpoint.timeline.begin_run(self.job.queued_at_ms);
+                self.progress.timeline.begin_run(self.job.queued_at_ms);
                 self.note_machine().await?;
             }
             Some(present) if present == phase => return Ok(()),
             Some(_) => {}
         }
-        self.checkpoint.timeline.mark(Some(phase));
-        self.checkpoint.is_busy = true;
+        self.progress.timeline.mark(Some(phase));
+        self.progress.is_busy = true;
         self.run
             .activities
             .lock()
             .entry(self.result.name.clone())
             .and_modify(|(shown, _)| *shown = phase)
             .or_insert((phase, Instant::now()));
-        self.store_checkpoint().await
+        self.store_progress().await
     }
 
     async fn note_machine(&mut self) -> Result<()> {
         let worker = self.job.worker.as_ref().map(|worker| worker.name.clone());
-        if worker.is_none() && self.checkpoint.worker.is_some() {
+        if worker.is_none() && self.progress.worker.is_some() {
             self.thread
                 .bring_conversation_here(&self.run.options.codex)
                 .await?;
         }
-        self.checkpoint.worker = worker;
+        self.progress.worker = worker;
         Ok(())
     }
 
@@ -304,8 +304,8 @@ impl<'a> Candidate<'a> {
         Ok(slot)
     }
 
-    async fn store_checkpoint(&self) -> Result<()> {
-        self.thread.store_checkpoint(&self.checkpoint).await
+    async fn store_progress(&self) -> Result<()> {
+        self.thread.store_progress(&self.progress).await
     }
 
     async fn fill_in_result(&mut self, started: Instant) -> Result<()> {
@@ -318,9 +318,9 @@ impl<'a> Candidate<'a> {
             let elapsed_ms = u64::try_from(started.elapsed().as_millis()).unwrap_or(u64::MAX);
             self.result.duration_ms = Some(earlier_ms.unwrap_or(0).saturating_add(elapsed_ms));
         }
-        self.result.set_change(&self.checkpoint);
+        self.result.set_change(&self.progress);
         if self.task.is_checked() {
-            self.result.set_check(&self.checkpoint);
+            self.result.set_check(&self.progress);
         }
         self.thread.fill_in(&mut self.result).await
     }
@@ -332,7 +332,7 @@ impl<'a> Candidate<'a> {
             .error
             .as_ref()
             .is_some_and(|error| error.attempts() == 0);
-        if self.was_left() && was_not_tried && self.checkpoint.failure.is_none() {
+        if self.was_left() && was_not_tried && self.progress.failure.is_none() {
             self.thread.leave_for_next_run().await?;
         }
         Ok(())

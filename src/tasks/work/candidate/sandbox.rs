@@ -49,8 +49,7 @@ impl Candidate<'_> {
     pub(super) async fn check_for_refused_edits(&mut self) -> Result<()> {
         let is_judged_already = !self.has_completed_turn && self.had_completed();
         let has_refusals = self.refused_edits.iter().any(Option::is_some);
-        if !has_refusals || !self.may_run || is_judged_already || !self.checkpoint.rounds.is_empty()
-        {
+        if !has_refusals || !self.may_run || is_judged_already || !self.progress.rounds.is_empty() {
             return Ok(());
         }
         let Some(sandbox) = self.sandbox() else {
@@ -63,7 +62,7 @@ impl Candidate<'_> {
         self.begin_checking().await?;
         let could_not_write =
             sandbox.permissions.is_read_only() && self.options.on_approval.is_none();
-        let has_no_edits = match &self.checkpoint.change {
+        let has_no_edits = match &self.progress.change {
             Some(change) => change.files.is_empty(),
             None if could_not_write => true,
             None => self

@@ -9,7 +9,7 @@ use crate::budget::Overrun;
 use crate::journal::{Failure, Source, TurnState};
 use crate::tasks::host::stopped;
 use crate::tasks::spec::Task;
-use crate::tasks::store::{Phase, Step, TaskStatus};
+use crate::tasks::store::{Phase, Prompt, TaskStatus};
 use crate::{ErrorKind, Input, Turn, TurnOptions};
 
 /// Stored runs have this as a turn's prompt, so it cannot change.
@@ -17,7 +17,7 @@ const ASK_AGAIN: &str =
     "Your last answer did not fit the output schema. Give it again so that it does.";
 
 /// The task's own prompts. Their keys are their positions, from 1.
-pub(crate) fn steps(task: &Task, options: &TurnOptions) -> Result<Vec<Step>> {
+pub(crate) fn steps(task: &Task, options: &TurnOptions) -> Result<Vec<Prompt>> {
     let mut steps = Vec::new();
     for (position, input) in (1..).zip(&task.inputs) {
         let may_be_last = position == task.inputs.len();
@@ -39,7 +39,7 @@ pub(super) fn step(
     key: String,
     input: Input,
     may_be_last: bool,
-) -> Result<Step> {
+) -> Result<Prompt> {
     let mut options = options.clone();
     if let Some(timeout) = task.own_timeout() {
         options = options.timeout(timeout);
@@ -50,7 +50,7 @@ pub(super) fn step(
     if may_be_last && let Some(schema) = task.parsed_schema()? {
         options = options.with_schema(schema);
     }
-    Ok(Step {
+    Ok(Prompt {
         key,
         input,
         options,
@@ -66,7 +66,7 @@ impl Candidate<'_> {
             .earlier
             .as_ref()
             .map_or(&[][..], |record| &record.turns);
-        let position_of = |step: &Step| turns.iter().position(|turn| turn.key == step.key);
+        let position_of = |step: &Prompt| turns.iter().position(|turn| turn.key == step.key);
         steps.sort_by_cached_key(|step| position_of(step).unwrap_or(usize::MAX));
 
         for step in steps {
@@ -78,7 +78,7 @@ impl Candidate<'_> {
         Ok(())
     }
 
-    pub(super) async fn take_step(&mut self, step: Step) -> Result<()> {
+    pub(super) async fn take_step(&mut self, step: Prompt) -> Result<()> {
         if step.options.get_output_schema().is_some()
             && let Some(validator) = self.task.validator()?
         {
@@ -88,7 +88,7 @@ impl Candidate<'_> {
     }
 
     /// A failure of an earlier run stands, unless it is to be retried or a budget was the cause.
-    async fn take_turn(&mut self, step: &Step) -> Result<()> {
+    async fn take_turn(&mut self, step: &Prompt) -> Result<()> {
         let record = self.thread.look_up(step).await?;
         let is_stored = record
             .as_ref()
@@ -123,7 +123,7 @@ impl Candidate<'_> {
 
     /// Keeps a completed turn from being repeated if this worker is lost. A turn that fails needs no
     /// such step, because it ends the task, and the worker then saves all of it.
-    async fn save_for_other_workers(&mut self, step: &Step) -> Result<()> {
+    async fn save_for_other_workers(&mut self, step: &Prompt) -> Result<()> {
         let Some(worker) = &self.job.worker else {
             return Ok(());
         };
@@ -177,7 +177,11 @@ impl Candidate<'_> {
     /// A turn whose answer does not fit has still done its work, so `--retry-failed` only asks for
     /// the answer again. Such turns have the keys `2.1`, `2.2` and so on, and each run adds at most
     /// one.
-    async fn take_turn_with_schema(&mut self, mut step: Step, validator: &Validator) -> Result<()> {
+    async fn take_turn_with_schema(
+        &mut self,
+        mut step: Prompt,
+        validator: &Validator,
+    ) -> Result<()> {
         let first_key = step.key.clone();
         for repeat in 1.. {
             let record = self.thread.look_up(&step).await?;
@@ -207,7 +211,7 @@ impl Candidate<'_> {
         Ok(())
     }
 
-    async fn run_turn(&mut self, step: &Step) -> Result<crate::Result<Turn>> {
+    async fn run_turn(&mut self, step: &Prompt) -> Result<crate::Result<Turn>> {
         let mut step = step.clone();
         if let Some(budget) = self.budget() {
             let used = self.thread.tokens_used().await?;

@@ -13,7 +13,7 @@ use super::project_files::ProjectFiles;
 use super::status::{Entry, status};
 use crate::Result;
 use crate::options::CopyOfCheckout;
-use crate::tasks::git::{Change, Git, Repository, full_name, git_error, io_error, text_of};
+use crate::tasks::git::{Change, Git, ObjectId, Repository, full_name, git_error, io_error};
 use crate::tasks::host::Programs;
 
 /// Another run on the same repository may be adding or removing a worktree just then.
@@ -21,7 +21,7 @@ const ADD_ATTEMPTS: usize = 3;
 
 pub(crate) struct Commit {
     /// That of the parent, if there was no work.
-    pub(crate) id: String,
+    pub(crate) id: ObjectId,
     /// These were left out, perhaps because the agent has changed what is ignored.
     pub(crate) hidden: Vec<PathBuf>,
     /// These have a Git filter, which was not run.
@@ -101,7 +101,7 @@ impl Worktree {
     }
 
     /// Makes it anew, with that commit's files and on no branch. It is not whole yet.
-    pub(crate) async fn create(&self, commit: &str) -> Result<()> {
+    pub(crate) async fn create(&self, commit: &ObjectId) -> Result<()> {
         let mut added = self.add(commit).await;
         for _ in 1..ADD_ATTEMPTS {
             if added.is_err() {
@@ -110,13 +110,14 @@ impl Worktree {
         }
         added?;
         let git = self.git.without_drivers(self.programs()).await?;
-        git.args(["read-tree", "--reset", "-u", commit])
+        git.args(["read-tree", "--reset", "-u"])
+            .args([commit])
             .run(self.programs())
             .await
             .map(drop)
     }
 
-    async fn add(&self, commit: &str) -> Result<()> {
+    async fn add(&self, commit: &ObjectId) -> Result<()> {
         self.remove().await?;
         let git =
             self.repository
@@ -140,15 +141,16 @@ impl Worktree {
 
     /// Notes what the set-up has made on the base, and only then brings in the tasks' work.
     pub(crate) async fn finish_after_setup(&self, change: &Change) -> Result<()> {
-        let (base, tip) = (change.base.as_str(), change.commit.as_str());
+        let (base, tip) = (&change.base, &change.commit);
         let git = self.git.without_drivers(self.programs()).await?;
         let entries = status(&git, base, self.programs()).await?;
         let note = move |folders: &Folders| Ok(Litter::after_setup(&folders.files, &entries));
         let litter = self.with_folders("cannot read", note).await?;
-        git.args(["read-tree", "--reset", "-u", base, tip])
+        git.args(["read-tree", "--reset", "-u"])
+            .args([base, tip])
             .run(self.programs())
             .await?;
-        git.args(["update-ref", "--no-deref", "HEAD", tip])
+        git.args(["update-ref", "--no-deref", "HEAD", tip.as_str()])
             .run(self.programs())
             .await?;
         let litter = self.copy_project_files(litter, change).await?;
@@ -167,7 +169,7 @@ impl Worktree {
     }
 
     /// Commits the agent's work on top of `parent`.
-    pub(crate) async fn commit(&self, parent: &str, message: &str) -> Result<Commit> {
+    pub(crate) async fn commit(&self, parent: &ObjectId, message: &str) -> Result<Commit> {
         let git = self.git.without_drivers(self.programs()).await?;
         self.separate_edits_from_copies(&git, parent).await?;
         let mut work = self.find_work(&git, parent).await?;
@@ -181,7 +183,8 @@ impl Worktree {
                 &work.written,
             )
             .await?;
-            let tree = text_of(&git.args(["write-tree"]).run(self.programs()).await?);
+            let tree =
+                ObjectId::from_output(&git.args(["write-tree"]).run(self.programs()).await?)?;
             commit = self
                 .repository
                 .commit_tree(&tree, &[parent], message)
@@ -191,7 +194,7 @@ impl Worktree {
         // An agent with no sandbox may have moved the branch, so it is set even if nothing has changed.
         let reference = self.branch.as_deref().map_or("HEAD".to_owned(), full_name);
         let _lock = self.repository.lock.lock().await;
-        git.args(["update-ref", "--no-deref", &reference, &commit])
+        git.args(["update-ref", "--no-deref", &reference, commit.as_str()])
             .run(self.programs())
             .await?;
         Ok(Commit {
@@ -216,7 +219,7 @@ impl Worktree {
     }
 
     /// The files of that commit that a check has changed.
-    pub(crate) async fn changed_by_check(&self, commit: &str) -> Result<Vec<PathBuf>> {
+    pub(crate) async fn changed_by_check(&self, commit: &ObjectId) -> Result<Vec<PathBuf>> {
         let git = self.git.without_drivers(self.programs()).await?;
         let entries = status(&git, commit, self.programs()).await?;
         self.with_litter(entries, |litter, _, entries| {
@@ -225,7 +228,7 @@ impl Worktree {
         .await
     }
 
-    async fn find_work(&self, git: &Git, parent: &str) -> Result<Work> {
+    async fn find_work(&self, git: &Git, parent: &ObjectId) -> Result<Work> {
         loop {
             let entries = status(git, parent, self.programs()).await?;
             let work = self.with_litter(entries, |litter, root, entries| {
@@ -244,7 +247,7 @@ impl Worktree {
     }
 
     /// Takes back what a check has done since that commit, apart from ignored files.
-    pub(crate) async fn clear_after_check(&self, commit: &str) -> Result<()> {
+    pub(crate) async fn clear_after_check(&self, commit: &ObjectId) -> Result<()> {
         let git = self.git.without_drivers(self.programs()).await?;
         let entries = status(&git, commit, self.programs()).await?;
         let changes_rules = entries.iter().any(Entry::is_changed_ignore_file);

@@ -6,7 +6,7 @@ use std::{fs, io};
 
 use super::Worktree;
 use crate::Result;
-use crate::tasks::git::{Change, Git, text_of};
+use crate::tasks::git::{Change, Git, ObjectId, text_of};
 use crate::tasks::workspace::copies::Copies;
 use crate::tasks::workspace::folder::Folders;
 use crate::tasks::workspace::litter::Litter;
@@ -61,7 +61,11 @@ impl Worktree {
     }
 
     /// Where an agent has edited a copy, this makes the same edit to the committed file in its place.
-    pub(super) async fn separate_edits_from_copies(&self, git: &Git, commit: &str) -> Result<()> {
+    pub(super) async fn separate_edits_from_copies(
+        &self,
+        git: &Git,
+        commit: &ObjectId,
+    ) -> Result<()> {
         let find_edited = |copies: Copies| {
             let mut edited = Vec::new();
             for path in copies.paths()? {
@@ -81,7 +85,7 @@ impl Worktree {
     }
 
     /// It is empty if the commit has no such file.
-    async fn committed_text(&self, git: &Git, commit: &str, path: &Path) -> Result<Vec<u8>> {
+    async fn committed_text(&self, git: &Git, commit: &ObjectId, path: &Path) -> Result<Vec<u8>> {
         let mut object = OsString::from(format!("{commit}:"));
         object.push(path);
         let look_up = git
@@ -117,7 +121,7 @@ impl Worktree {
     }
 
     /// Leaves those files as the commit has them, until the worktree is cleared after the check.
-    pub(crate) async fn hide_copies(&self, commit: &str) -> Result<()> {
+    pub(crate) async fn hide_copies(&self, commit: &ObjectId) -> Result<()> {
         let remove = |copies: Copies| {
             let mut paths = copies.paths()?;
             paths.retain(|path| !path.ends_with(CONFIG_FILE));

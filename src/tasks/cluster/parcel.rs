@@ -1,7 +1,7 @@
 //! A commit that has all that it takes to go on with a task.
 //!
 //! Its files are the brief, the images, a copy of each of the task's threads and at last its end. Its
-//! parents are the snapshot before it and the commits that those files name.
+//! parents are the parcel before it and the commits that those files name.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::journal::ThreadCopy;
 use crate::tasks::git::{Files, ObjectId, Repository};
 use crate::tasks::spec::Task;
-use crate::tasks::store::Checkpoint;
+use crate::tasks::store::Progress;
 use crate::{Error, ErrorKind, Result};
 
 pub(super) const BRIEF: &str = "brief.json";
@@ -18,14 +18,14 @@ pub(super) const BRIEF: &str = "brief.json";
 pub(super) const STEERED: &str = "steered.json";
 pub(super) const END: &str = "end.json";
 
-pub(super) struct Snapshot {
+pub(super) struct Parcel {
     repository: Repository,
     files: Files,
     /// Those of the next commit.
     parents: Vec<ObjectId>,
 }
 
-impl Snapshot {
+impl Parcel {
     pub(super) fn new(repository: Repository) -> Self {
         Self {
             repository,
@@ -72,7 +72,7 @@ impl Snapshot {
     pub(super) async fn read_thread(&self, name: &str, task: &Task) -> Result<Option<ThreadCopy>> {
         let thread: Option<ThreadCopy> = self.read_json(name).await?;
         if let Some(thread) = &thread {
-            check_names(Checkpoint::from_json(&thread.checkpoint), task)
+            check_names(Progress::from_json(&thread.progress), task)
                 .map_err(|cause| damaged(name, cause))?;
         }
         Ok(thread)
@@ -89,7 +89,7 @@ impl Snapshot {
         Ok(earlier != Some(blob))
     }
 
-    /// Has the commit travel with the snapshot.
+    /// Has the commit travel with the parcel.
     pub(super) fn add_parent(&mut self, commit: ObjectId) {
         if !self.parents.contains(&commit) {
             self.parents.push(commit);
@@ -100,7 +100,7 @@ impl Snapshot {
     /// so Git may have pruned it.
     pub(super) async fn add_work_of(&mut self, thread: &ThreadCopy) -> Result<()> {
         if let Some(commit) = commit_of(thread)?
-            && self.repository.has_commit(commit.as_str()).await?
+            && self.repository.has_commit(&commit).await?
         {
             self.add_parent(commit);
         }
@@ -110,7 +110,7 @@ impl Snapshot {
     pub(super) async fn commit(&mut self) -> Result<ObjectId> {
         let repository = &self.repository;
         let commit = repository
-            .commit_files(&self.files, &self.parents, "Snapshot of a task")
+            .commit_files(&self.files, &self.parents, "Parcel of a task")
             .await?;
         self.parents = vec![commit.clone()];
         Ok(commit)
@@ -129,28 +129,23 @@ pub(super) fn thread_files(task: &Task) -> Vec<(String, String)> {
 
 /// The commit that has the thread's work.
 pub(super) fn commit_of(thread: &ThreadCopy) -> Result<Option<ObjectId>> {
-    let change = Checkpoint::from_json(&thread.checkpoint).change;
-    change.map(|change| change.commit.try_into()).transpose()
+    let change = Progress::from_json(&thread.progress).change;
+    Ok(change.map(|change| change.commit))
 }
 
-/// What a worker that is lost did after its last snapshot, and what that cost, is not known.
+/// What a worker that is lost did after its last parcel, and what that cost, is not known.
 pub(super) fn mark_taken_over(thread: &mut ThreadCopy) {
-    let mut checkpoint = Checkpoint::from_json(&thread.checkpoint);
-    checkpoint.was_taken_over = true;
-    thread.checkpoint = json!(checkpoint);
+    let mut progress = Progress::from_json(&thread.progress);
+    progress.was_taken_over = true;
+    thread.progress = json!(progress);
     thread.mark_cost_unknown();
 }
 
-fn check_names(checkpoint: Checkpoint, task: &Task) -> Result<()> {
-    if checkpoint.branch.is_some() && checkpoint.branch != task.branch_name() {
+fn check_names(progress: Progress, task: &Task) -> Result<()> {
+    if progress.branch.is_some() && progress.branch != task.branch_name() {
         return Err(Error::invalid_input(
             "it names another branch than the task's",
         ));
-    }
-    if let Some(change) = checkpoint.change {
-        for commit in [change.base, change.start, change.commit] {
-            ObjectId::try_from(commit)?;
-        }
     }
     Ok(())
 }
@@ -170,17 +165,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_checkpoint_may_name_only_commits_and_the_tasks_own_branch() {
+    fn a_progress_may_name_only_commits_and_the_tasks_own_branch() {
         let task = Task::new("a", "go").worktree(true);
         let id = "1".repeat(40);
         let change = json!({"git-dir": "", "base": id, "start": id, "commit": id, "files": []});
         let good = json!({"branch": "codex/a", "change": change});
-        assert!(check_names(Checkpoint::from_json(&good), &task).is_ok());
+        assert!(check_names(Progress::from_json(&good), &task).is_ok());
         for pointer in ["/branch", "/change/base", "/change/start", "/change/commit"] {
             let mut bad = good.clone();
             *bad.pointer_mut(pointer).unwrap() = json!("--output=file");
             assert!(
-                check_names(Checkpoint::from_json(&bad), &task).is_err(),
+                check_names(Progress::from_json(&bad), &task).is_err(),
                 "{pointer}"
             );
         }

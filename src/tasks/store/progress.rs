@@ -7,12 +7,12 @@ use serde_json::Value;
 
 use super::timeline::Timeline;
 use crate::journal::{Failure, Reader, ThreadRecord};
-use crate::tasks::git::Change;
+use crate::tasks::git::{Change, ObjectId};
 use crate::tasks::list::StoredReader;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", default)]
-pub(crate) struct Checkpoint {
+pub(crate) struct Progress {
     /// A run is at work on the task, or was killed at it.
     pub(crate) is_busy: bool,
     /// It is stored before the branch is made, so that a later run knows the branch for its own.
@@ -27,11 +27,12 @@ pub(crate) struct Checkpoint {
     pub(crate) rounds: Vec<Round>,
     /// The rounds before this one no longer count against the limit, and decide nothing.
     pub(crate) first_counted_round: usize,
-    /// How many the task has, if it has several. Each has a thread and a checkpoint of its own.
+    /// How many the task has, if it has several. Each has a thread and a progress of its own.
     pub(crate) candidates: Option<usize>,
     /// The position of the candidate that passed first.
     pub(crate) winner: Option<usize>,
-    pub(crate) taken_orders: TakenOrders,
+    #[serde(rename = "taken-orders")]
+    pub(crate) taken_commands: TakenCommands,
     /// How many of the thread's turns came before the last redo.
     pub(crate) turns_before_redo: usize,
     pub(crate) timeline: Timeline,
@@ -41,9 +42,9 @@ pub(crate) struct Checkpoint {
     pub(crate) was_taken_over: bool,
 }
 
-impl Checkpoint {
+impl Progress {
     pub(crate) fn of(record: &ThreadRecord) -> Self {
-        Self::from_json(&record.checkpoint)
+        Self::from_json(&record.progress)
     }
 
     pub(crate) fn from_json(json: &Value) -> Self {
@@ -58,7 +59,7 @@ impl Checkpoint {
             candidates: self.candidates,
             worker: self.worker.take(),
             timeline: std::mem::take(&mut self.timeline),
-            taken_orders: TakenOrders { redos, messages: 0 },
+            taken_commands: TakenCommands { redos, messages: 0 },
             turns_before_redo: turns,
             ..Self::default()
         };
@@ -76,9 +77,9 @@ impl Checkpoint {
     }
 }
 
-/// How many of a task's orders a run has set out to carry out. Messages count from the last redo.
+/// How many of a task's commands a run has set out to carry out. Messages count from the last redo.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
-pub(crate) struct TakenOrders {
+pub(crate) struct TakenCommands {
     pub(crate) redos: u32,
     pub(crate) messages: usize,
 }
@@ -130,7 +131,7 @@ pub(crate) struct RunRecord {
     /// Where the worktrees are, if not in the state folder.
     pub(crate) worktree_folder: Option<String>,
     /// The commit from which tasks start, by the root of their checkout.
-    pub(crate) bases: BTreeMap<String, String>,
+    pub(crate) bases: BTreeMap<String, ObjectId>,
 
     // The rest is as the latest run had it, for the commands and reports that have no flags of their own.
     pub(crate) started_at_ms: Option<u64>,

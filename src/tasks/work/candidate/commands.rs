@@ -1,4 +1,4 @@
-//! How a candidate carries out its task's orders: to start again, and to take more prompts.
+//! How a candidate carries out its task's commands: to start again, and to take more prompts.
 
 use anyhow::Result;
 
@@ -8,22 +8,22 @@ use crate::tasks::store::Phase;
 
 impl Candidate<'_> {
     pub(super) fn is_to_be_redone(&self) -> bool {
-        self.job.orders.lock().redos > self.checkpoint.taken_orders.redos
+        self.job.commands.lock().redos > self.progress.taken_commands.redos
     }
 
-    /// The checkpoint comes last, so that after a crash all of this is done again.
+    /// The progress comes last, so that after a crash all of this is done again.
     pub(super) async fn begin_redo(&mut self) -> Result<()> {
-        let redos = self.job.orders.lock().redos;
+        let redos = self.job.commands.lock().redos;
         self.enter(Phase::Preparing).await?;
         if let Some(worktree) = &self.worktree {
             worktree.remove().await?;
-            if let Some(branch) = &self.checkpoint.branch {
+            if let Some(branch) = &self.progress.branch {
                 worktree.repository.prepare_to_set_back(branch).await?;
             }
         }
         let turns = self.leave_conversation().await?;
-        self.checkpoint.reset_for_redo(redos, turns);
-        self.store_checkpoint().await
+        self.progress.reset_for_redo(redos, turns);
+        self.store_progress().await
     }
 
     /// Makes all its turns run again, on a new thread. Returns how many it has had.
@@ -38,7 +38,7 @@ impl Candidate<'_> {
 
     /// Those that follow a redo are not for this try.
     pub(super) fn has_new_messages(&self) -> bool {
-        !self.is_to_be_redone() && self.job.orders.lock().turns().count() > self.messages.len()
+        !self.is_to_be_redone() && self.job.commands.lock().turns().count() > self.messages.len()
     }
 
     /// A prompt that is new also takes up a failure that stands in its way.
@@ -51,15 +51,15 @@ impl Candidate<'_> {
         };
         self.messages = self
             .job
-            .orders
+            .commands
             .lock()
             .turns()
             .map(to_step)
             .collect::<Result<_>>()?;
-        if self.messages.len() > self.checkpoint.taken_orders.messages {
+        if self.messages.len() > self.progress.taken_commands.messages {
             self.retries_failure = true;
             if self.may_run {
-                self.checkpoint.taken_orders.messages = self.messages.len();
+                self.progress.taken_commands.messages = self.messages.len();
             }
         }
         Ok(())

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::checkpoint::{Assignment, Checkpoint, RunRecord};
-use super::orders::Orders;
+use super::commands::Commands;
+use super::progress::{Assignment, Progress, RunRecord};
 use super::result::{TaskResult, TaskStatus};
 use crate::journal::{Reader, ThreadRecord, TurnState};
 use crate::tasks::error::{Error, Result};
@@ -79,7 +79,7 @@ impl StateReader {
     /// As [`result`](Self::result).
     pub fn threads(&self, name: &str) -> Result<Vec<ThreadRecord>> {
         let record = self.record(name)?;
-        if Checkpoint::of(&record).candidates.is_none() {
+        if Progress::of(&record).candidates.is_none() {
             return Ok(vec![record]);
         }
         self.candidates_of(&record)
@@ -92,8 +92,8 @@ impl StateReader {
     ///
     /// As [`result`](Self::result).
     pub fn steered_prompts(&self, name: &str) -> Result<Vec<String>> {
-        let orders = Orders::of(&self.record(name)?);
-        Ok(orders.steered_prompts().map(str::to_owned).collect())
+        let commands = Commands::of(&self.record(name)?);
+        Ok(commands.steered_prompts().map(str::to_owned).collect())
     }
 
     /// What the task has committed, as a patch. The work of the tasks before it is left out. These
@@ -103,7 +103,7 @@ impl StateReader {
     ///
     /// As [`result`](Self::result). It is refused too if the task has no branch, or Git fails.
     pub fn diff(&self, name: &str) -> Result<Vec<u8>> {
-        let Some(change) = Checkpoint::of(&self.record(name)?).change else {
+        let Some(change) = Progress::of(&self.record(name)?).change else {
             return Err(Error::Refused(format!(
                 "the task {name:?} has no branch: it has not begun, or was run without --worktree"
             )));
@@ -115,15 +115,15 @@ impl StateReader {
     pub(crate) fn result_of(&self, record: &ThreadRecord) -> Result<TaskResult> {
         let mut result = self.result_of_work(record)?;
         self.show_assignment(record, &mut result);
-        let orders = Orders::of(record);
-        // The orders of a running task show once it has stopped for them.
+        let commands = Commands::of(record);
+        // The commands of a running task show once it has stopped for them.
         let is_running = result.status == TaskStatus::Running;
         let is_skipped = result.status == TaskStatus::Skipped;
-        if !is_running && orders.is_cancelled {
+        if !is_running && commands.is_cancelled {
             result.set_cancelled();
         } else if !is_running
             && !is_skipped
-            && orders.are_ahead_of(Checkpoint::of(record).taken_orders)
+            && commands.are_ahead_of(Progress::of(record).taken_commands)
         {
             result.clear_ending();
         }
@@ -216,7 +216,7 @@ impl StateReader {
 }
 
 fn candidate_names(record: &ThreadRecord) -> Vec<String> {
-    match Checkpoint::of(record).candidates {
+    match Progress::of(record).candidates {
         Some(count) => thread_names(&record.name, count),
         None => Vec::new(),
     }

@@ -1,13 +1,13 @@
 //! What the user has asked of one task since it was listed. It does no I/O.
 //!
-//! The journal keeps orders beside the task's checkpoint, which says how far they have been carried
+//! The journal keeps commands beside the task's progress, which says how far they have been carried
 //! out. So it makes no difference whether a run was alive when they were given.
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::checkpoint::TakenOrders;
+use super::progress::TakenCommands;
 use super::result::TaskStatus;
 use crate::Input;
 use crate::journal::{Edit, ThreadRecord};
@@ -19,7 +19,7 @@ pub(crate) const NAME_THE_VARIABLE: &str =
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Order {
+pub(crate) enum TaskCommand {
     Cancel,
     /// The id is random. It makes it safe to ask again if a run has died without an answer.
     Send {
@@ -29,7 +29,7 @@ pub(crate) enum Order {
     Redo,
 }
 
-impl Order {
+impl TaskCommand {
     pub(crate) fn check_for(&self, secrets: &Secrets) -> Result<()> {
         ensure!(
             !matches!(self, Self::Send { prompt, .. } if secrets.are_in(prompt)),
@@ -41,7 +41,7 @@ impl Order {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", default)]
-pub(crate) struct Orders {
+pub(crate) struct Commands {
     pub(crate) is_cancelled: bool,
     pub(crate) redos: u32,
     /// Those since the last redo.
@@ -59,31 +59,31 @@ struct Message {
     is_being_steered: bool,
 }
 
-impl Orders {
+impl Commands {
     pub(crate) fn of(record: &ThreadRecord) -> Self {
-        Self::deserialize(&record.orders).unwrap_or_default()
+        Self::deserialize(&record.commands).unwrap_or_default()
     }
 
     pub(crate) fn to_edit(&self, name: &str) -> Edit {
-        Edit::Orders {
+        Edit::Commands {
             name: name.to_owned(),
-            orders: json!(self),
+            commands: json!(self),
         }
     }
 
     /// It fails with a clause that follows the task's name.
     pub(crate) fn add(
         &mut self,
-        order: &Order,
+        command: &TaskCommand,
         status: TaskStatus,
         is_ephemeral: bool,
     ) -> Result<()> {
-        match order {
-            Order::Cancel => {
+        match command {
+            TaskCommand::Cancel => {
                 ensure!(status != TaskStatus::Completed, "it has completed already");
                 self.is_cancelled = true;
             }
-            Order::Send { id, prompt } => {
+            TaskCommand::Send { id, prompt } => {
                 ensure!(
                     !self.is_cancelled,
                     "it is cancelled, and stays so until `redo`"
@@ -102,7 +102,7 @@ impl Orders {
                     });
                 }
             }
-            Order::Redo => {
+            TaskCommand::Redo => {
                 self.is_cancelled = false;
                 self.redos = self.redos.saturating_add(1);
                 self.messages.clear();
@@ -138,15 +138,15 @@ impl Orders {
     }
 
     /// What a run has taken once it has taken them all.
-    pub(crate) fn all(&self) -> TakenOrders {
-        TakenOrders {
+    pub(crate) fn all(&self) -> TakenCommands {
+        TakenCommands {
             redos: self.redos,
             messages: self.turns().count(),
         }
     }
 
     /// Whether there is work in them that no run has begun.
-    pub(crate) fn are_ahead_of(&self, taken: TakenOrders) -> bool {
+    pub(crate) fn are_ahead_of(&self, taken: TakenCommands) -> bool {
         self.all() > taken
     }
 
@@ -168,25 +168,25 @@ impl Orders {
 mod tests {
     use super::*;
 
-    fn keys(orders: &Orders) -> Vec<String> {
-        orders.turns().map(|(key, _)| key).collect()
+    fn keys(commands: &Commands) -> Vec<String> {
+        commands.turns().map(|(key, _)| key).collect()
     }
 
     #[test]
     fn a_message_gets_a_turn_once_unless_it_was_steered_and_keeps_its_place() {
-        let mut orders = Orders::default();
+        let mut commands = Commands::default();
         for id in [1, 2, 2, 3, 4] {
-            let send = Order::Send {
+            let send = TaskCommand::Send {
                 id,
                 prompt: "more".into(),
             };
-            orders.add(&send, TaskStatus::Running, false).unwrap();
+            commands.add(&send, TaskStatus::Running, false).unwrap();
         }
-        orders.begin_steering(2);
-        orders.begin_steering(3);
-        assert_eq!(keys(&orders), ["send-1"]);
-        orders.end_steering(2, true);
-        orders.end_steering(3, false);
-        assert_eq!(keys(&orders), ["send-1", "send-3", "send-4"]);
+        commands.begin_steering(2);
+        commands.begin_steering(3);
+        assert_eq!(keys(&commands), ["send-1"]);
+        commands.end_steering(2, true);
+        commands.end_steering(3, false);
+        assert_eq!(keys(&commands), ["send-1", "send-3", "send-4"]);
     }
 }

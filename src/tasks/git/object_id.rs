@@ -1,0 +1,66 @@
+use std::ffi::OsStr;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::command::{git_error, text_of};
+use crate::{Error, Result};
+
+const SHA1_DIGITS: usize = 40;
+const SHA256_DIGITS: usize = 64;
+
+/// The id of a commit, a tree or a blob. It is checked, because it can come from a journal or from
+/// another machine, and becomes an argument.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct ObjectId(String);
+
+impl ObjectId {
+    /// The id that Git has printed on a line of its own.
+    pub(crate) fn from_output(output: &[u8]) -> Result<Self> {
+        text_of(output).try_into()
+    }
+
+    /// Git's way to write that there is no object.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn null() -> Self {
+        Self("0".repeat(SHA1_DIGITS))
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Git's name for its kind of hash.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn format(&self) -> &'static str {
+        match self.0.len() {
+            SHA256_DIGITS => "sha256",
+            _ => "sha1",
+        }
+    }
+}
+
+impl TryFrom<String> for ObjectId {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        let is_hex = text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        if is_hex && matches!(text.len(), SHA1_DIGITS | SHA256_DIGITS) {
+            return Ok(Self(text));
+        }
+        Err(git_error(format!("{text:?} is no id of a Git object")))
+    }
+}
+
+impl fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl AsRef<OsStr> for ObjectId {
+    fn as_ref(&self) -> &OsStr {
+        self.0.as_ref()
+    }
+}
