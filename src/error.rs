@@ -69,6 +69,15 @@ pub enum ErrorKind {
     MergeConflict,
     /// A task's worktree or branch could not be made or committed.
     Git,
+    /// A journal has another question under that key. Only the errors of `journal` and `tasks` have
+    /// this and the next three.
+    JournalConflict,
+    /// Another writer has the journal open.
+    JournalLocked,
+    /// A later release wrote the journal.
+    NewerJournalFormat,
+    /// The journal is missing or damaged, or cannot be written.
+    JournalStorage,
 }
 
 /// Why a turn failed, as far as the CLI's error code or message tells.

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use rusqlite::Connection;
+use rusqlite::{Connection, TransactionBehavior};
 use serde_json::Value;
 
 use super::error::{Error, Result};
@@ -47,10 +47,12 @@ impl Editor {
 
     pub(crate) fn store(self, edit: &Edit) -> Result<()> {
         let mut db = format::open_to_write(&self.folder)?;
-        let written = db.transaction().and_then(|transaction| {
-            edit.write(&transaction)?;
-            transaction.commit()
-        });
+        let written = db
+            .transaction_with_behavior(TransactionBehavior::Immediate)
+            .and_then(|transaction| {
+                edit.write(&transaction)?;
+                transaction.commit()
+            });
         written.map_err(|cause| Error::storage(&self.folder, cause))
     }
 }

@@ -1,6 +1,8 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use crate::ErrorKind;
+
 /// A result whose error is the journal's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -58,7 +60,26 @@ pub enum Error {
 }
 
 impl Error {
-    pub(super) fn storage(folder: &Path, cause: impl fmt::Display) -> Self {
+    /// What went wrong, to match on. [`Error::Codex`] has the kind of the error inside it.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Codex(error) => error.kind(),
+            Self::Conflict { .. } => ErrorKind::JournalConflict,
+            Self::Locked { .. } => ErrorKind::JournalLocked,
+            Self::NewerFormat { .. } => ErrorKind::NewerJournalFormat,
+            Self::Storage { .. } => ErrorKind::JournalStorage,
+        }
+    }
+
+    /// The error for what is stored under a name, if that makes no sense.
+    pub(crate) fn unreadable(folder: &Path, name: &str, cause: impl fmt::Display) -> Self {
+        Self::storage(
+            folder,
+            format_args!("the record of {name:?} cannot be read: {cause}"),
+        )
+    }
+
+    pub(crate) fn storage(folder: &Path, cause: impl fmt::Display) -> Self {
         Self::Storage {
             folder: folder.to_owned(),
             cause: cause.to_string(),

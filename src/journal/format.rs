@@ -7,7 +7,7 @@
 use std::fmt::Write;
 use std::fs;
 use std::path::Path;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use rusqlite::{Connection, OpenFlags};
 
@@ -18,10 +18,13 @@ const VERSION: i32 = 3;
 /// The version of a database that has nothing in it yet.
 const EMPTY: i32 = 0;
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"cdxj");
+/// How long a writer waits for another program, such as a backup tool, to release SQLite's lock.
+const LOCK_PATIENCE: Duration = Duration::from_secs(30);
 
 pub(super) fn open_to_write(folder: &Path) -> Result<Connection> {
     let failed = |cause| Error::storage(folder, cause);
     let db = connect(folder, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    db.busy_timeout(LOCK_PATIENCE).map_err(failed)?;
     let version = version_of(&db, folder)?;
     // Check for damage before the first write, which could make it worse.
     let verdict: String = db
@@ -45,7 +48,7 @@ pub(super) fn open_to_write(folder: &Path) -> Result<Connection> {
     };
     let stamp =
         format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION};");
-    db.execute_batch(&format!("BEGIN; {changes} {stamp} COMMIT;"))
+    db.execute_batch(&format!("BEGIN IMMEDIATE; {changes} {stamp} COMMIT;"))
         .map_err(failed)?;
     Ok(db)
 }

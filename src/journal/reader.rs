@@ -54,7 +54,9 @@ impl Reader {
     pub fn thread(&self, name: &str) -> Result<Option<ThreadRecord>> {
         // It is asked before and after, as a writer may end its turns and leave in between.
         let had_writer = self.has_writer();
-        let Some(mut thread) = self.query(|db| store::thread(db, name))? else {
+        let found = self.query(|db| Ok(store::thread(db, name)))?;
+        let found = found.map_err(|cause| Error::unreadable(&self.folder, name, cause))?;
+        let Some(mut thread) = found else {
             return Ok(None);
         };
         for turn in &mut thread.turns {
@@ -114,7 +116,7 @@ impl Reader {
         self.query(|db| store::look_up(db, &request))?
     }
 
-    /// What [`Journal::set_run_record`](super::Journal::set_run_record) has stored, or `null`.
+    /// What the latest [`Edit::RunRecord`](super::Edit::RunRecord) has stored, or `null`.
     #[cfg(feature = "tasks")]
     pub(crate) fn run_record(&self) -> Result<serde_json::Value> {
         self.query(store::run_record)

@@ -9,8 +9,11 @@ use rusqlite::Connection;
 use tokio::sync::oneshot;
 
 use super::error::{Error, Result};
+use super::folder::DatabaseFile;
 
 const MAX_BATCH: usize = 1024;
+const MOVED_OR_DELETED: &str = "it was moved or deleted while it was in use. If it was moved, \
+                                go on from its new place; if it was deleted, its results are gone";
 
 /// How far a write must get before it is confirmed.
 #[derive(Clone, Copy, PartialEq)]
@@ -51,8 +54,10 @@ impl Writer {
     pub(super) fn start(folder: &Path, db: Connection, lock: File) -> Result<Self> {
         let (requests, inbox) = mpsc::channel();
         let own_folder = folder.to_owned();
+        let file =
+            DatabaseFile::in_folder(folder).map_err(|cause| Error::storage(folder, cause))?;
         let run = move || {
-            let close_waiters = serve(&own_folder, db, &inbox);
+            let close_waiters = serve(&own_folder, &file, db, &inbox);
             // Release the lock first, so that the folder is free by the time `close` returns.
             drop(lock);
             drop(close_waiters);
@@ -132,6 +137,7 @@ fn closed_error(folder: &Path) -> Error {
 /// [`Writer`] is gone. Returns the senders that callers of [`Writer::close`] are waiting on.
 fn serve(
     folder: &Path,
+    file: &DatabaseFile,
     db: Connection,
     inbox: &mpsc::Receiver<Request>,
 ) -> Vec<oneshot::Sender<()>> {
@@ -169,6 +175,9 @@ fn serve(
         if status.is_ok() {
             status = execute("COMMIT");
         }
+        if status.is_ok() && !file.is_in_place() {
+            status = Err(Error::storage(folder, MOVED_OR_DELETED));
+        }
         for confirm in confirms {
             confirm(status.clone());
         }
@@ -180,13 +189,16 @@ fn serve(
 }
 
 /// Returns the SQL that begins a transaction as durable as any request in the batch needs.
+///
+/// It takes the write lock at once, because SQLite does not wait for a lock that a transaction asks
+/// for after it has read.
 fn begin_statement(batch: &[Request]) -> &'static str {
     let must_sync = batch
         .iter()
         .any(|request| matches!(request, Request::Work(Durability::Synced, _)));
     if must_sync {
-        "PRAGMA synchronous = FULL; BEGIN"
+        "PRAGMA synchronous = FULL; BEGIN IMMEDIATE"
     } else {
-        "PRAGMA synchronous = NORMAL; BEGIN"
+        "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE"
     }
 }

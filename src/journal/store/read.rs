@@ -1,5 +1,6 @@
 //! The queries that change nothing.
 
+use rusqlite::types::FromSqlError;
 use rusqlite::{Connection, OptionalExtension, Result, Row};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -179,7 +180,11 @@ fn turn_record(row: &Row<'_>) -> Result<TurnRecord> {
         "running" => TurnState::Running,
         "failed" => TurnState::Failed,
         "completed" => TurnState::Completed,
-        _ => TurnState::Interrupted,
+        "interrupted" => TurnState::Interrupted,
+        other => {
+            let cause = format!("a turn has the unknown state {other:?}");
+            return Err(FromSqlError::Other(cause.into()).into());
+        }
     };
     Ok(TurnRecord {
         key: row.get("key")?,
