@@ -11,7 +11,7 @@ use super::error::Result;
 use super::name_lock::NameLock;
 use super::record::Failure;
 use super::store::{self, Effects, Start};
-use super::writer::{Durability, Writer};
+use super::writer::{Durability, Observer, Writer};
 use crate::resume::Progress;
 use crate::{Callbacks, ErrorKind, Event, Thread, Turn, Usage};
 
@@ -24,6 +24,7 @@ pub(super) fn callbacks(
     start: &Start,
     thread: &Thread,
     name_lock: Arc<NameLock>,
+    observer: Option<Observer>,
 ) -> (Callbacks, oneshot::Receiver<Result<Turn>>) {
     let mut events = EventRecorder {
         writer: writer.clone(),
@@ -32,6 +33,7 @@ pub(super) fn callbacks(
         progress: Progress::NotStarted,
         usage: Usage::default(),
         unwritten_bytes: 0,
+        observer,
     };
     let (sender, stored) = oneshot::channel();
     let outcome = OutcomeRecorder {
@@ -78,6 +80,7 @@ struct EventRecorder {
     /// What the turn has used, as far as its transport tells that before the end.
     usage: Usage,
     unwritten_bytes: usize,
+    observer: Option<Observer>,
 }
 
 impl EventRecorder {
@@ -90,9 +93,10 @@ impl EventRecorder {
         let effects = self.effects_of(event);
         let json = json!(event).to_string();
         self.unwritten_bytes += json.len();
-        let receipt = self.writer.submit(Durability::Written, move |db| {
-            store::add_event(db, turn_row, &json, effects)
-        });
+        let write = move |db: &_| store::add_event(db, turn_row, &json, effects);
+        let receipt =
+            self.writer
+                .submit_and_tell(Durability::Written, write, self.observer.clone());
         if self.unwritten_bytes > MAX_UNWRITTEN_BYTES {
             self.unwritten_bytes = 0;
             // A failure is permanent, so storing the outcome will report it.

@@ -13,7 +13,7 @@ use super::request::TurnRequest;
 #[cfg(feature = "cluster")]
 use super::store::copy::{self, ThreadCopy};
 use super::store::{self, Begun, Start};
-use super::writer::{Durability, Writer};
+use super::writer::{Durability, Observer, Writer};
 use crate::transport::known_secrets;
 use crate::{Codex, Input, ThreadOptions, Turn, TurnOptions, resume};
 
@@ -31,6 +31,8 @@ pub struct NamedThread {
     shared: Arc<Shared>,
     name: String,
     options: ThreadOptions,
+    /// It is told of each event that has been stored.
+    observer: Option<Observer>,
 }
 
 impl NamedThread {
@@ -39,6 +41,7 @@ impl NamedThread {
             shared,
             options: options.label(&name),
             name,
+            observer: None,
         }
     }
 
@@ -131,8 +134,13 @@ impl NamedThread {
         };
         let input =
             resume::continuation(start.prompt_arrived, options).unwrap_or_else(|| input.clone());
-        let (callbacks, stored) =
-            recorder::callbacks(&self.shared.writer, start, &thread, name_lock);
+        let (callbacks, stored) = recorder::callbacks(
+            &self.shared.writer,
+            start,
+            &thread,
+            name_lock,
+            self.observer.clone(),
+        );
         let handle = thread.run_streamed(input, options.clone(), callbacks)?;
         match stored.await {
             Ok(outcome) => outcome,
@@ -179,43 +187,6 @@ impl NamedThread {
             .await
     }
 
-    /// Stores how a task is run. It is read back in its [`ThreadRecord`].
-    #[cfg(feature = "tasks")]
-    pub(crate) async fn set_settings(&self, settings: Value) -> Result<()> {
-        let name = self.name.clone();
-        self.query(move |db| store::set_settings(db, &name, &settings))
-            .await
-    }
-
-    /// Stores how far a task's own steps have got. It is read back in its [`ThreadRecord`].
-    #[cfg(feature = "tasks")]
-    pub(crate) async fn set_progress(&self, progress: Value) -> Result<()> {
-        let name = self.name.clone();
-        self.query(move |db| store::set_progress(db, &name, &progress))
-            .await
-    }
-
-    /// The CLI's file for the thread, if a worker has sent one.
-    #[cfg(feature = "tasks")]
-    pub(crate) async fn conversation(&self) -> Result<Option<Conversation>> {
-        let name = self.name.clone();
-        self.query(move |db| store::conversation(db, &name)).await
-    }
-
-    /// Waits until a turn whose future was dropped has ended, and is stored.
-    #[cfg(feature = "tasks")]
-    pub(crate) async fn wait_until_idle(&self) {
-        let shared = &self.shared;
-        shared.name_locks.take(&self.name, "", &shared.writer).await;
-    }
-
-    /// Makes all its turns run again, on a new thread. What they have cost still counts.
-    #[cfg(feature = "tasks")]
-    pub(crate) async fn start_over(&self) -> Result<()> {
-        let name = self.name.clone();
-        self.query(move |db| store::start_over(db, &name)).await
-    }
-
     async fn query<T: Send + 'static>(
         &self,
         query: impl FnOnce(&rusqlite::Connection) -> rusqlite::Result<T> + Send + 'static,
@@ -225,6 +196,63 @@ impl NamedThread {
             .submit(Durability::Written, query)
             .wait()
             .await
+    }
+}
+
+/// What a task needs besides its turns.
+#[cfg(feature = "tasks")]
+impl NamedThread {
+    /// Stores how a task is run. It is read back in its [`ThreadRecord`].
+    pub(crate) async fn set_settings(&self, settings: Value) -> Result<()> {
+        let name = self.name.clone();
+        self.query(move |db| store::set_settings(db, &name, &settings))
+            .await
+    }
+
+    /// Stores how far a task's own steps have got. It is read back in its [`ThreadRecord`].
+    pub(crate) async fn set_progress(&self, progress: Value) -> Result<()> {
+        let name = self.name.clone();
+        self.query(move |db| store::set_progress(db, &name, &progress))
+            .await
+    }
+
+    /// The CLI's file for the thread, if a worker has sent one.
+    pub(crate) async fn conversation(&self) -> Result<Option<Conversation>> {
+        let name = self.name.clone();
+        self.query(move |db| store::conversation(db, &name)).await
+    }
+
+    /// Waits until a turn whose future was dropped has ended, and is stored.
+    pub(crate) async fn wait_until_idle(&self) {
+        let shared = &self.shared;
+        shared.name_locks.take(&self.name, "", &shared.writer).await;
+    }
+
+    /// Makes all its turns run again, on a new thread. What they have cost still counts. The progress
+    /// is stored in the same transaction, so that no crash can part the two.
+    pub(crate) async fn start_over(&self, progress: Value) -> Result<()> {
+        let name = self.name.clone();
+        self.query(move |db| {
+            store::start_over(db, &name)?;
+            store::set_progress(db, &name, &progress)
+        })
+        .await
+    }
+
+    /// The result of the turn with that key, if it has completed.
+    pub(crate) async fn completed_turn(&self, key: String) -> Result<Option<Turn>> {
+        let name = self.name.clone();
+        self.query(move |db| store::result(db, &name, &key)).await
+    }
+
+    /// Has the observer called, on the writer's thread, whenever readers can see another event.
+    pub(crate) fn on_event_stored(mut self, observer: impl Fn() + Send + Sync + 'static) -> Self {
+        self.observer = Some(Arc::new(observer));
+        self
+    }
+
+    pub(crate) fn folder(&self) -> &std::path::Path {
+        self.shared.writer.folder()
     }
 }
 

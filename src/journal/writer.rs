@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::thread;
 
 use rusqlite::Connection;
@@ -23,6 +23,9 @@ pub(super) enum Durability {
     /// It survives a loss of power.
     Synced,
 }
+
+/// It is called on the writer's thread, so it must not block.
+pub(super) type Observer = Arc<dyn Fn() + Send + Sync>;
 
 /// Answers the submitter of a query, once it is known whether the transaction was committed.
 type Confirm = Box<dyn FnOnce(Result<()>)>;
@@ -72,10 +75,25 @@ impl Writer {
         })
     }
 
+    #[cfg(feature = "tasks")]
+    pub(super) fn folder(&self) -> &Path {
+        &self.folder
+    }
+
     pub(super) fn submit<T: Send + 'static>(
         &self,
         durability: Durability,
         query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Receipt<T> {
+        self.submit_and_tell(durability, query, None)
+    }
+
+    /// As [`submit`](Self::submit). The observer is called once readers can see what was written.
+    pub(super) fn submit_and_tell<T: Send + 'static>(
+        &self,
+        durability: Durability,
+        query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+        observer: Option<Observer>,
     ) -> Receipt<T> {
         let (sender, receiver) = oneshot::channel();
         let folder = self.folder.clone();
@@ -94,6 +112,9 @@ impl Writer {
                     Err(error) => Err(error),
                 };
                 let _ = sender.send(answer);
+                if let Some(observer) = observer {
+                    observer();
+                }
             });
             (status, confirm)
         });

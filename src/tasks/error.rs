@@ -1,4 +1,6 @@
-use crate::journal;
+use std::fmt;
+
+use crate::{ErrorKind, journal};
 
 /// A result whose error is that of [`tasks`](super).
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -20,26 +22,59 @@ pub enum Error {
 }
 
 impl Error {
-    /// Inside this module, errors are `anyhow`'s, for the sake of their context.
-    pub(crate) fn from_internal(error: anyhow::Error) -> Self {
-        let Some(outermost) = error.chain().next() else {
-            return Self::Refused(error.to_string());
-        };
-        if let Some(error) = outermost.downcast_ref::<Self>() {
-            return error.clone();
+    /// What went wrong, to match on. A refusal is [`ErrorKind::InvalidInput`], and the others have
+    /// the kind of the error inside them.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Refused(_) => ErrorKind::InvalidInput,
+            Self::Journal(error) => error.kind(),
+            Self::Codex(error) => error.kind(),
         }
-        match (
-            outermost.downcast_ref(),
-            outermost.downcast_ref::<crate::Error>(),
-        ) {
-            (Some(journal::Error::Codex(error)), _) | (_, Some(error)) => {
-                Self::Codex(error.clone())
-            }
-            (Some(error), _) => Self::Journal(error.clone()),
-            (None, None) => Self::Refused(format!("{error:#}")),
+    }
+
+    /// The fault is in what the user has asked for. The text has all of the cause's context.
+    pub(crate) fn refused(cause: impl fmt::Display) -> Self {
+        Self::Refused(format!("{cause:#}"))
+    }
+}
+
+impl From<journal::Error> for Error {
+    fn from(error: journal::Error) -> Self {
+        match error {
+            journal::Error::Codex(error) => Self::Codex(error),
+            error => Self::Journal(error),
         }
     }
 }
+
+impl From<crate::Error> for Error {
+    fn from(error: crate::Error) -> Self {
+        Self::Codex(error)
+    }
+}
+
+/// Returns [`Error::Refused`] with that message, unless the condition holds.
+macro_rules! refuse_unless {
+    ($condition:expr, $($message:tt)+) => {
+        if !$condition {
+            return Err($crate::tasks::error::Error::Refused(format!($($message)+)));
+        }
+    };
+}
+pub(crate) use refuse_unless;
+
+/// Why a step of a task has failed.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum StepError {
+    /// It fails that task alone.
+    #[error(transparent)]
+    Task(#[from] crate::Error),
+    /// It ends the run.
+    #[error(transparent)]
+    Journal(#[from] journal::Error),
+}
+
+pub(crate) type StepResult<T = ()> = Result<T, StepError>;
 
 /// Gathers what is wrong with a list, so that it can all be put right at once.
 #[derive(Default)]

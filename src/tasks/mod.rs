@@ -54,6 +54,6 @@ pub use options::Cluster;
 pub use options::RunOptions;
 pub use plan::Preview;
 pub use report::LogEntry;
-pub use runner::{Interrupt, RunOutcome, Runner};
+pub use runner::{Interrupt, RunEvents, RunOutcome, Runner};
 pub use spec::Task;
-pub use store::{Activity, CheckResult, Phase, StateReader, TaskResult, TaskStatus};
+pub use store::{Activity, CheckResult, Phase, RunEvent, StateReader, TaskResult, TaskStatus};

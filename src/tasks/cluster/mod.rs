@@ -15,5 +15,5 @@ mod temporal;
 mod worker;
 mod workflow;
 
-pub(super) use dispatcher::Dispatcher;
+pub(super) use dispatcher::{Dispatcher, dispatch};
 pub use worker::{Worker, WorkerOptions};

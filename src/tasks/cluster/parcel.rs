@@ -5,12 +5,12 @@
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::journal::ThreadCopy;
 use crate::tasks::git::{Files, ObjectId, Repository};
 use crate::tasks::spec::Task;
-use crate::tasks::store::Progress;
+use crate::tasks::store::{Progress, parse_part};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) const BRIEF: &str = "brief.json";
@@ -72,8 +72,7 @@ impl Parcel {
     pub(super) async fn read_thread(&self, name: &str, task: &Task) -> Result<Option<ThreadCopy>> {
         let thread: Option<ThreadCopy> = self.read_json(name).await?;
         if let Some(thread) = &thread {
-            check_names(Progress::from_json(&thread.progress), task)
-                .map_err(|cause| damaged(name, cause))?;
+            check_names(&thread.progress, task).map_err(|cause| damaged(name, cause))?;
         }
         Ok(thread)
     }
@@ -129,19 +128,29 @@ pub(super) fn thread_files(task: &Task) -> Vec<(String, String)> {
 
 /// The commit that has the thread's work.
 pub(super) fn commit_of(thread: &ThreadCopy) -> Result<Option<ObjectId>> {
-    let change = Progress::from_json(&thread.progress).change;
-    Ok(change.map(|change| change.commit))
+    Ok(progress_of(thread)?.change.map(|change| change.commit))
 }
 
 /// What a worker that is lost did after its last parcel, and what that cost, is not known.
-pub(super) fn mark_taken_over(thread: &mut ThreadCopy) {
-    let mut progress = Progress::from_json(&thread.progress);
+pub(super) fn mark_taken_over(thread: &mut ThreadCopy) -> Result<()> {
+    let mut progress = progress_of(thread)?;
     progress.was_taken_over = true;
     thread.progress = json!(progress);
     thread.mark_cost_unknown();
+    Ok(())
 }
 
-fn check_names(progress: Progress, task: &Task) -> Result<()> {
+pub(super) fn progress_of(thread: &ThreadCopy) -> Result<Progress> {
+    parse_progress(&thread.progress)
+}
+
+fn parse_progress(json: &Value) -> Result<Progress> {
+    parse_part("its progress", json.clone()).map_err(|cause| Error::new(ErrorKind::Protocol, cause))
+}
+
+/// Reading the progress checks the ids of its commits.
+fn check_names(progress: &Value, task: &Task) -> Result<()> {
+    let progress = parse_progress(progress)?;
     if progress.branch.is_some() && progress.branch != task.branch_name() {
         return Err(Error::invalid_input(
             "it names another branch than the task's",
@@ -169,15 +178,14 @@ mod tests {
         let task = Task::new("a", "go").worktree(true);
         let id = "1".repeat(40);
         let change = json!({"git-dir": "", "base": id, "start": id, "commit": id, "files": []});
-        let good = json!({"branch": "codex/a", "change": change});
-        assert!(check_names(Progress::from_json(&good), &task).is_ok());
+        let mut good = json!(Progress::default());
+        good["branch"] = json!("codex/a");
+        good["change"] = change;
+        assert!(check_names(&good, &task).is_ok());
         for pointer in ["/branch", "/change/base", "/change/start", "/change/commit"] {
             let mut bad = good.clone();
             *bad.pointer_mut(pointer).unwrap() = json!("--output=file");
-            assert!(
-                check_names(Progress::from_json(&bad), &task).is_err(),
-                "{pointer}"
-            );
+            assert!(check_names(&bad, &task).is_err(), "{pointer}");
         }
     }
 }

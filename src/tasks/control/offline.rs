@@ -2,18 +2,17 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
-
-use super::{Command, Effect};
+use super::command::{Command, Effect};
 use crate::ThreadOptions;
 use crate::journal::{self, Edit, Editor};
+use crate::tasks::error::{Error, Result, refuse_unless};
 use crate::tasks::options::RunOptions;
 use crate::tasks::plan::AdditionPlan;
 use crate::tasks::spec::Task;
-use crate::tasks::store::{Commands, StateReader, TaskCommand};
+use crate::tasks::store::{StateReader, TaskCommand};
 
 /// Returns `None` if a run has taken the folder meanwhile.
-pub(super) fn record(folder: &Path, command: &Command) -> Result<Option<Effect>> {
+pub(super) fn record_command(folder: &Path, command: &Command) -> Result<Option<Effect>> {
     // Taking the lock would create a journal where there is none.
     StateReader::open(folder)?;
     let editor = match Editor::lock(folder) {
@@ -27,7 +26,9 @@ pub(super) fn record(folder: &Path, command: &Command) -> Result<Option<Effect>>
             check_rows(&state, rows)?;
             Edit::AddTasks(rows.clone())
         }
-        Command::Jobs(_) | Command::Drain => bail!("no run is alive in {folder:?}"),
+        Command::Jobs(_) | Command::Drain => {
+            return Err(Error::Refused(format!("no run is alive in {folder:?}")));
+        }
     };
     drop(state);
     editor.store(&edit)?;
@@ -36,19 +37,21 @@ pub(super) fn record(folder: &Path, command: &Command) -> Result<Option<Effect>>
 
 fn give_command(state: &StateReader, name: &str, command: &TaskCommand) -> Result<Edit> {
     let result = state.result(name)?;
-    ensure!(
+    refuse_unless!(
         !result.has_left_list,
         "the task {name:?} has left the list, so no run would take it up"
     );
-    ensure!(
+    refuse_unless!(
         !state.is_candidate(name)?,
         "{name:?} is a candidate: name its task"
     );
-    command.check_for(&RunOptions::new().secrets()?)?;
-    let mut commands = Commands::of(&state.record(name)?);
+    command
+        .check_for(&RunOptions::new().secrets()?)
+        .map_err(Error::refused)?;
+    let mut commands = state.record(name)?.commands;
     commands
         .add(command, result.status, state.run_record.is_ephemeral)
-        .with_context(|| format!("the task {name:?}"))?;
+        .map_err(|cause| Error::Refused(format!("the task {name:?}: {cause:#}")))?;
     Ok(commands.to_edit(name))
 }
 

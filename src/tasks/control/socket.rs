@@ -1,100 +1,59 @@
-//! The two ends of a run's socket. A connection carries one command and one answer, each as JSON.
+//! The two ends of a run's socket for commands. A connection carries one command and one answer, each
+//! as JSON.
 
-use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::DirBuilderExt;
-use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::{Path, PathBuf};
-use std::task::{Context, Poll};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use tokio::io::AsyncReadExt;
 use tokio::sync::mpsc;
 
-use super::{Command, Effect};
-use crate::Codex;
+use super::address::{COMMAND_SOCKET, EVENT_SOCKET, SocketFolder, accept_all, connect_to};
+use super::command::{Command, Effect};
+use super::feed::send_events;
+use crate::tasks::store::Store;
 
-/// The socket has a folder of its own, which nobody but the owner can enter, whatever the umask
-/// and the mode of the state folder are.
-const FOLDER: &str = "journal.control";
-const SOCKET: &str = "socket";
 /// A list can grow when it is written as JSON.
 const MAX_COMMAND_BYTES: u64 = 512 << 20;
 const ANSWER_LIMIT: Duration = Duration::from_secs(120);
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// The error is why the command was refused.
 type Answer = Result<Effect, String>;
 
-/// Calls `open` with the socket's address. An address holds only about 100 bytes, so on Linux it
-/// goes by way of a descriptor of the folder.
-fn with_address<T>(folder: &Path, open: impl FnOnce(PathBuf) -> io::Result<T>) -> io::Result<T> {
-    let descriptor = File::open(folder)?;
-    if cfg!(target_os = "linux") {
-        open(format!("/proc/self/fd/{}/{SOCKET}", descriptor.as_raw_fd()).into())
-    } else {
-        open(folder.join(SOCKET))
-    }
-}
-
-/// Dropping it closes and removes the socket.
+/// Takes a run's commands, and sends its events to those who ask. Dropping it closes and removes the
+/// sockets.
 pub(crate) struct Listener {
     commands: mpsc::Receiver<(Command, Caller)>,
-    folder: PathBuf,
+    _folder: SocketFolder,
 }
 
 impl Listener {
-    /// Only the journal's writer may call this, as it removes the socket of a killed run.
-    pub(crate) fn bind(state: &Path, codex: &Codex) -> io::Result<Self> {
-        let folder = std::path::absolute(state.join(FOLDER))?;
-        remove(&folder);
-        DirBuilder::new().mode(0o700).create(&folder)?;
+    /// Only the journal's writer may call this.
+    pub(crate) fn bind(state: &Path, store: &Store) -> io::Result<Self> {
+        let folder = SocketFolder::create(state)?;
+        let event_socket = folder.bind(EVENT_SOCKET)?;
+        let command_socket = folder.bind(COMMAND_SOCKET)?;
         let (sender, commands) = mpsc::channel(1);
-        let listener = Self { commands, folder };
-        let socket = with_address(&listener.folder, UnixListener::bind)?;
-        socket.set_nonblocking(true)?;
-        codex.client.runtime.next_arbiter().spawn(async move {
+        let events = store.events.clone();
+        store.codex.client.runtime.next_arbiter().spawn(async move {
             tokio::select! {
                 () = sender.closed() => {}
-                _ = accept(socket, &sender) => {}
+                _ = accept_all(command_socket, |stream| receive(stream, sender.clone())) => {}
+                _ = accept_all(event_socket, |stream| send_events(stream, events.clone())) => {}
             }
         });
-        Ok(listener)
+        Ok(Self {
+            commands,
+            _folder: folder,
+        })
     }
 
-    pub(crate) fn poll_command(
-        &mut self,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<(Command, Caller)>> {
-        self.commands.poll_recv(context)
-    }
-}
-
-impl Drop for Listener {
-    fn drop(&mut self) {
-        remove(&self.folder);
-    }
-}
-
-fn remove(folder: &Path) {
-    let _ = fs::remove_file(folder.join(SOCKET));
-    let _ = fs::remove_dir(folder);
-}
-
-async fn accept(
-    socket: UnixListener,
-    commands: &mpsc::Sender<(Command, Caller)>,
-) -> io::Result<()> {
-    let socket = tokio::net::UnixListener::from_std(socket)?;
-    loop {
-        match socket.accept().await {
-            Ok((stream, _)) => drop(actix::spawn(receive(stream, commands.clone()))),
-            // Descriptors may be short for a while.
-            Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
-        }
+    /// It is cancel safe.
+    pub(crate) async fn next_command(&mut self) -> Option<(Command, Caller)> {
+        self.commands.recv().await
     }
 }
 
@@ -135,18 +94,7 @@ pub(super) struct Connection(UnixStream);
 impl Connection {
     /// `None` if nobody listens.
     pub(super) fn open(state: &Path) -> io::Result<Option<Self>> {
-        match with_address(&state.join(FOLDER), UnixStream::connect) {
-            Ok(stream) => Ok(Some(Self(stream))),
-            Err(cause)
-                if matches!(
-                    cause.kind(),
-                    ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::ConnectionRefused
-                ) =>
-            {
-                Ok(None)
-            }
-            Err(cause) => Err(cause),
-        }
+        Ok(connect_to(state, COMMAND_SOCKET)?.map(Self))
     }
 
     /// `None` if the run has ended without an answer.
@@ -155,8 +103,8 @@ impl Connection {
             Ok(json) if json.is_empty() => Ok(None),
             Ok(json) => Ok(Some(serde_json::from_slice(&json)?)),
             Err(cause) if cause.kind() == ErrorKind::WouldBlock => bail!(
-                "the run has not answered within {ANSWER_LIMIT:?}: if it is suspended, or nobody reads \
-                 its output, it may still carry out the command later"
+                "the run has not answered within {ANSWER_LIMIT:?}: if it is suspended, it \
+                 may still carry out the command later"
             ),
             Err(_) => Ok(None),
         }

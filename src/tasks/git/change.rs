@@ -6,26 +6,34 @@ use super::object_id::ObjectId;
 
 /// What has been committed of a task's work.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub(crate) struct Change {
     pub(crate) git_dir: String,
     /// The run's base, on which the set-up runs.
     pub(crate) base: ObjectId,
     /// The base with the work of the tasks that this one comes after.
     pub(crate) start: ObjectId,
+    /// The tip of the task's work.
     pub(crate) commit: ObjectId,
-    /// Those that differ between the last two.
+    /// The files that differ between `start` and `commit`.
     pub(crate) files: Vec<String>,
+    /// The branches whose work is in `start`. Format 2 does not say.
+    pub(crate) after: Option<Vec<String>>,
 }
 
 impl Change {
-    pub(crate) fn starting_at(start: ObjectId, base: &ObjectId) -> Self {
-        Self {
-            git_dir: String::new(),
-            base: base.to_owned(),
-            commit: start.clone(),
-            start,
-            files: Vec::new(),
-        }
+    /// Whether the task has been given the work of that branch. In format 2, it had that of all.
+    pub(crate) fn has_work_of(&self, branch: &str) -> bool {
+        let mut after = self.after.iter();
+        after.all(|branches| branches.iter().any(|it| it == branch))
     }
+}
+
+/// The work of an earlier task, from which a later one starts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Source {
+    pub(crate) branch: String,
+    pub(crate) commit: ObjectId,
+    /// The run's base when that task began.
+    pub(crate) base: ObjectId,
 }

@@ -1,12 +1,14 @@
 //! What is read of the user's repository before a run, or after it. It blocks, and changes nothing.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::branch_state::all_tips;
 use super::command::{Git, fields, git_error, io_error, text_of};
 use super::object_id::ObjectId;
+use super::queries::ask_has_object;
 use crate::Result;
 
 /// The first whose `merge-tree` can merge without a worktree.
@@ -91,16 +93,14 @@ impl Checkout {
         Ok(files)
     }
 
-    pub(crate) fn branches(&self) -> Result<Vec<String>> {
-        let list = self.git.args([
-            "for-each-ref",
-            "--format=%(refname:lstrip=2)",
-            "refs/heads/",
-        ]);
-        Ok(text_of(&list.run_blocking()?)
-            .lines()
-            .map(str::to_owned)
-            .collect())
+    pub(crate) fn branches(&self) -> Result<BTreeSet<String>> {
+        Ok(all_tips(&self.git)?.into_keys().collect())
+    }
+
+    pub(crate) fn has_commit(&self, commit: &ObjectId) -> Result<bool> {
+        Ok(ask_has_object(&self.git, commit)
+            .try_run_blocking()?
+            .is_some())
     }
 }
 

@@ -16,7 +16,7 @@ use crate::{Error, ErrorKind, Result};
 const TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const MESSAGE_CHARS: usize = 1000;
 
-const CONFIG: [&str; 16] = [
+const CONFIG: [&str; 19] = [
     // These two name programs, often by a path inside the worktree.
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
@@ -38,6 +38,11 @@ const CONFIG: [&str; 16] = [
     // The user's own Git may hold a lock for a moment.
     "core.filesRefLockTimeout=5000",
     "reftable.lockTimeout=5000",
+    // A commit has to be on disk before the journal says that it exists.
+    "core.fsync=objects,reference",
+    "core.fsyncMethod=fsync",
+    // A worktree's reflog tells the commits that were made in it from those made elsewhere.
+    "core.logAllRefUpdates=true",
 ];
 
 /// Any driver that an attribute can pick has to be in the config, under a key that matches this.
@@ -167,23 +172,35 @@ impl Git {
 
     /// For a command that says "there is none" by the exit code 1.
     pub(crate) async fn try_run(self, programs: &Programs) -> Result<Option<Vec<u8>>> {
-        let captured = self.capture(programs).await?;
-        if captured.exit_code() == Some(1) {
-            return Ok(None);
-        }
-        self.output_of(captured).map(Some)
+        self.output_if_any(self.capture(programs).await?)
     }
 
     /// For commands that only read, and need no client.
     pub(crate) fn run_blocking(self) -> Result<Vec<u8>> {
+        self.output_of(self.capture_blocking()?)
+    }
+
+    /// As [`try_run`](Self::try_run), for commands that only read.
+    pub(crate) fn try_run_blocking(self) -> Result<Option<Vec<u8>>> {
+        self.output_if_any(self.capture_blocking()?)
+    }
+
+    fn capture_blocking(&self) -> Result<Captured> {
         let output = self.command().stdin(Stdio::null()).output();
         let output =
             output.map_err(|cause| io_error("cannot run Git in", &self.directory, &cause))?;
-        self.output_of(Captured {
+        Ok(Captured {
             status: Some(output.status),
             stdout: output.stdout,
             stderr: output.stderr,
         })
+    }
+
+    fn output_if_any(&self, captured: Captured) -> Result<Option<Vec<u8>>> {
+        if captured.exit_code() == Some(1) {
+            return Ok(None);
+        }
+        self.output_of(captured).map(Some)
     }
 
     /// Nothing stops it but its timeout, because an interrupted task still has its work committed.

@@ -1,23 +1,31 @@
 //! Branches and commits, by way of the `git` program.
 
+mod branch;
+mod branch_state;
 mod change;
 mod checkout;
 mod command;
+mod merge;
 mod object_id;
 #[cfg(feature = "cluster")]
 mod objects;
 mod patches;
+mod queries;
 #[cfg(feature = "cluster")]
 mod remote;
 mod repository;
 
-pub(super) use change::Change;
+pub(super) use branch::Branch;
+pub(super) use branch_state::{BranchReader, BranchState};
+pub(super) use change::{Change, Source};
 pub(super) use checkout::{Checkout, diff, tracked_paths};
 pub(super) use command::{Git, fields, git_error, io_error, text_of};
+pub(super) use merge::{merge, merge_sources, replay};
 pub(super) use object_id::ObjectId;
 #[cfg(feature = "cluster")]
 pub(super) use objects::{Author, Files};
 pub(super) use patches::{Patch, read_patches};
+pub(super) use queries::full_name;
 #[cfg(feature = "cluster")]
 pub(super) use remote::Remote;
-pub(super) use repository::{Repository, Source, changed_by_another, full_name};
+pub(super) use repository::Repository;

@@ -21,6 +21,13 @@ impl ObjectId {
         text_of(output).try_into()
     }
 
+    pub(crate) fn all_from_output(output: &[u8]) -> Result<Vec<Self>> {
+        text_of(output)
+            .lines()
+            .map(|line| line.to_owned().try_into())
+            .collect()
+    }
+
     /// Git's way to write that there is no object.
     #[cfg(feature = "cluster")]
     pub(crate) fn null() -> Self {

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path;
 use std::time::Duration;
 
+use super::branch::Branch;
 use super::command::{Git, text_of};
 use super::object_id::ObjectId;
 use super::repository::Repository;
@@ -131,7 +132,7 @@ impl Remote {
     /// Fetches a ref, and keeps it in place of the one that was kept before. Only one such call may
     /// run at a time. Returns false if the remote has no such ref.
     pub(crate) async fn fetch_and_keep(&self, into: &Repository, reference: &str) -> Result<bool> {
-        into.unlock_branch(KEPT_BRANCH);
+        Branch::new(into, KEPT_BRANCH).unlock();
         let fetch = into.git.args(FETCH).args(["--"]).args([&self.url]);
         let fetch = fetch.args([format!("+{reference}:refs/heads/{KEPT_BRANCH}")]);
         self.run_unless_missing(into, fetch, reference).await

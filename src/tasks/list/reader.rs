@@ -133,10 +133,10 @@ impl ListReader {
         source: &str,
         add_rows: impl FnOnce(&mut ListBuilder<'_>) -> anyhow::Result<()>,
     ) -> Result<Vec<Task>> {
-        let templates = Templates::parse(&self.defaults).map_err(Error::from_internal)?;
+        let templates = Templates::parse(&self.defaults).map_err(Error::refused)?;
         let mut list = ListBuilder::new(&self.defaults, &templates, source);
-        add_rows(&mut list).map_err(Error::from_internal)?;
-        list.finish().map_err(Error::from_internal)
+        add_rows(&mut list).map_err(Error::refused)?;
+        list.finish().map_err(Error::refused)
     }
 }
 

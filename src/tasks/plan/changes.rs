@@ -1,17 +1,17 @@
 //! Holds a list of tasks against what a journal has of earlier runs. It only reads.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use anyhow::{Result, anyhow, bail, ensure};
-
-use crate::journal::{self, Reader, ThreadRecord};
-use crate::tasks::error::Problems;
+use crate::journal::{self, Reader};
+use crate::tasks::error::{Error, Problems, Result, refuse_unless};
+use crate::tasks::git::BranchReader;
 use crate::tasks::options::RunOptions;
 use crate::tasks::spec::Task;
 use crate::tasks::store::{
-    Assignment, Commands, Progress, RunRecord, StateReader, TaskSettings, TaskStatus,
+    Commands, Origin, Progress, RunRecord, StateReader, TaskRecord, TaskSettings, TaskStatus,
+    status,
 };
-use crate::tasks::work::steps;
+use crate::tasks::work::prompt_for;
 
 /// What earlier runs mean for a list.
 #[derive(Default)]
@@ -22,6 +22,10 @@ pub(super) struct EarlierRuns {
     pub(super) commands: BTreeMap<usize, Commands>,
     /// The positions of the tasks whose branch is theirs already.
     pub(super) tasks_with_branch: HashSet<usize>,
+    /// The working directory that a task ran in, by its position, if that is now another.
+    pub(super) moved_directories: HashMap<usize, String>,
+    /// A `redo` has been given that no run has carried out.
+    pub(super) has_redo: bool,
     pub(super) run_record: RunRecord,
     /// Sentences on the settings that have changed since.
     pub(super) notes: Vec<String>,
@@ -42,9 +46,9 @@ pub(super) fn added_tasks(
     // What an added task needed may be gone by now. Once it has ended, that must stop no later run.
     let refuse_unless_ended = |name: &str, problem: String| match state.result(name)?.status {
         TaskStatus::Completed | TaskStatus::Cancelled => Ok(()),
-        _ => bail!(
+        _ => Err(Error::Refused(format!(
             "the added task {name:?}: {problem}\nCancel it, or put a task of that name in the list."
-        ),
+        ))),
     };
 
     let mut tasks = Vec::new();
@@ -86,48 +90,56 @@ pub(super) fn compare_with_earlier_runs(
     }
 
     let with_advice = |problems| {
-        anyhow!(
+        Error::Refused(format!(
             "{problems}\nGive a changed task a new name, or `redo` it if only its prompts differ; add plain prompts only at the end; or use another --state."
-        )
+        ))
     };
     let mut problems = Problems::default();
     let mut differences = Differences::new();
+    let mut branches = BranchReader::for_many();
     for (index, task) in tasks.iter().enumerate() {
-        let Some(record) = state.journal().thread(&task.name)? else {
+        let Some(record) = state.find_record(&task.name)? else {
             continue;
         };
+        let stored = state.task(record, &mut branches)?;
+        let record = &stored.record;
         earlier
             .statuses
-            .insert(task.name.clone(), state.result_of(&record)?.status);
-        ensure!(
-            options.has_cluster() || !Assignment::of(&record).is_open,
+            .insert(task.name.clone(), status(&stored, state.is_live));
+        refuse_unless!(
+            options.has_cluster() || !record.assignment.is_open,
             "{} may still be with a worker: run the list with --temporal again, to finish or stop it. \
              If that server is gone for good, any other will do",
             task.in_words()
         );
-        let progress = Progress::of(&record);
-        let commands = Commands::of(&record);
-        let starts_again = commands.redos > progress.taken_commands.redos;
-        if !record.commands.is_null() {
-            earlier.commands.insert(index, commands);
+        earlier.has_redo |= record.is_to_be_redone();
+        if record.commands != Commands::default() {
+            earlier.commands.insert(index, record.commands.clone());
         }
-        if progress.branch.is_some() {
+        if record.progress.branch.is_some() {
             earlier.tasks_with_branch.insert(index);
         }
-
-        let mut change = changed_delivery(task, &progress, record.thread_id.is_some());
-        let threads = if starts_again {
-            Vec::new()
-        } else if progress.candidates.is_some() {
-            state.threads(&task.name)?
-        } else {
-            vec![record]
-        };
-        for thread in &threads {
-            change = change.or(changed_turn(state.journal(), &thread.name, task, options)?);
+        let ran_with = stored
+            .threads()
+            .first()
+            .and_then(|thread| thread.settings.as_ref());
+        let settings = ran_with.map(|earlier| (earlier, TaskSettings::of(task, options)));
+        if let Some((before, now)) = &settings
+            && before.directory != now.directory
+        {
+            earlier
+                .moved_directories
+                .insert(index, before.directory.clone());
         }
-        if let Some(thread) = threads.first() {
-            change = change.or(compare_settings(task, thread, options, &mut differences));
+
+        let mut change = changed_delivery(task, &record.progress, record.thread_id.is_some());
+        if !record.is_to_be_redone() {
+            for thread in stored.threads() {
+                change = change.or(changed_turn(state.journal(), thread, task, options)?);
+            }
+            if let Some((before, now)) = &settings {
+                change = change.or(compare_settings(task, before, now, &mut differences));
+            }
         }
         if let Some(change) = change {
             problems
@@ -165,12 +177,14 @@ fn changed_delivery(task: &Task, progress: &Progress, has_thread: bool) -> Optio
 /// What differs in the first of the task's turns that the journal has in another form.
 fn changed_turn(
     reader: &Reader,
-    thread_name: &str,
+    thread: &TaskRecord,
     task: &Task,
     options: &RunOptions,
 ) -> Result<Option<String>> {
-    for step in steps(task, &options.turn)? {
-        match reader.look_up(thread_name, &step.key, &step.input, &step.options) {
+    for number in 1..=task.inputs.len() {
+        let prompt = prompt_for(Origin::Own(number).into(), task, thread, &options.turn)?;
+        let key = prompt.key.to_string();
+        match reader.look_up(&thread.name, &key, &prompt.input, &prompt.options) {
             Err(journal::Error::Conflict { changed, .. }) => return Ok(Some(changed.to_string())),
             // Unusable input is reported when the turn is run.
             Ok(_) | Err(journal::Error::Codex(_)) => {}
@@ -183,19 +197,17 @@ fn changed_turn(
 /// Counts the differences that call for a note, and returns one that makes it another task.
 fn compare_settings<'a>(
     task: &'a Task,
-    thread: &ThreadRecord,
-    options: &RunOptions,
+    earlier: &TaskSettings,
+    present: &TaskSettings,
     differences: &mut Differences<'a>,
 ) -> Option<String> {
-    let earlier = TaskSettings::recorded(thread)?;
-    let present = TaskSettings::of(task, options);
-    if present.is_another_task(&earlier) {
+    if present.is_another_task(earlier) {
         return Some(format!(
             "another working directory, {:?}",
             earlier.directory
         ));
     }
-    for (setting, value) in present.differences(&earlier) {
+    for (setting, value) in present.differences(earlier) {
         let (_, _, count) = differences.entry(setting).or_insert((&task.name, value, 0));
         *count += 1;
     }

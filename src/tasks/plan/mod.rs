@@ -1,28 +1,29 @@
 //! All that is checked and found out before anything runs. It only reads.
 
+mod bases;
 mod changes;
+mod checks;
 #[cfg(feature = "cluster")]
 mod cluster_limits;
 mod repositories;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::path;
 
-use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
 
 use crate::journal;
 use crate::secrets::Secrets;
-use crate::tasks::error::{Error, Problems, Result};
+use crate::tasks::error::{Error, Result, refuse_unless};
 use crate::tasks::list::StoredReader;
 use crate::tasks::options::RunOptions;
-use crate::tasks::spec::{CheckedSchemas, Graph, Task, check_directory, schema_warnings};
+use crate::tasks::spec::{Graph, Task, schema_warnings};
 use crate::tasks::store::{
     Commands, NAME_THE_VARIABLE, RunRecord, StateReader, TaskStatus, now_ms,
 };
 use crate::tasks::workspace::Repositories;
-use crate::transport::{PreparedTurn, Sandbox};
 use changes::{EarlierRuns, added_tasks, compare_with_earlier_runs};
+use checks::{check_options, check_tasks};
 
 /// What is known of a run before it starts.
 #[derive(Clone, Debug)]
@@ -47,8 +48,7 @@ impl Preview {
     ///
     /// Those of `Runner::new` that are about the tasks, the options and the repository.
     pub fn new(tasks: &[Task], options: &RunOptions) -> Result<Self> {
-        let plan = Plan::new(tasks.to_vec(), options).map_err(Error::from_internal)?;
-        Ok(plan.preview)
+        Ok(Plan::new(tasks.to_vec(), options)?.preview)
     }
 
     /// The task as JSON, with the secrets that the host knows blanked, so that it can be shown.
@@ -70,7 +70,7 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    pub(crate) fn new(mut tasks: Vec<Task>, options: &RunOptions) -> anyhow::Result<Self> {
+    pub(crate) fn new(mut tasks: Vec<Task>, options: &RunOptions) -> Result<Self> {
         check_options(options)?;
         let state = match &options.state {
             Some(folder) if journal::has_database(folder)? => Some(StateReader::open(folder)?),
@@ -82,13 +82,13 @@ impl Plan {
             tasks.extend_from_slice(&added);
         }
         let secrets = options.secrets()?;
-        check_tasks(&tasks, options, &secrets)?;
-        ensure!(
+        check_tasks(&tasks, options, &secrets).map_err(Error::refused)?;
+        refuse_unless!(
             options.base.is_none() || tasks.iter().any(|task| options.needs_repository(task)),
             "--base needs --worktree"
         );
 
-        let graph = Graph::of(&Vec::from_iter(&tasks))?;
+        let graph = Graph::of(&Vec::from_iter(&tasks)).map_err(Error::refused)?;
         let mut earlier = match &state {
             Some(state) => compare_with_earlier_runs(state, &tasks, options)?,
             None => EarlierRuns::default(),
@@ -96,7 +96,7 @@ impl Plan {
         let repositories = Repositories::find(&tasks, &[], options, &mut earlier)?;
         earlier.notes.extend(note_on_sandbox(&tasks, options));
         earlier.notes.extend(note_on_files(&tasks, options));
-        note_this_run(&mut earlier.run_record, options, &secrets)?;
+        note_this_run(&mut earlier.run_record, options, &secrets).map_err(Error::refused)?;
         Ok(Self {
             preview: Preview {
                 added,
@@ -129,26 +129,27 @@ impl AdditionPlan {
         listed: &[&Task],
         options: &RunOptions,
         run_record: &RunRecord,
-    ) -> anyhow::Result<Self> {
+    ) -> Result<Self> {
         let secrets = options.secrets()?;
         let mut tasks = Vec::new();
         for (name, row) in rows {
             let in_words = || format!("the task {name:?}");
-            ensure!(
+            refuse_unless!(
                 !secrets.are_in(row),
                 "{} has a secret in it, and an added task is stored: {NAME_THE_VARIABLE}",
                 in_words()
             );
-            ensure!(
+            refuse_unless!(
                 !run_record.unlisted.contains(name),
                 "{} has the name of one that has left the list",
                 in_words()
             );
-            tasks.push(options.reader.task_of_row(row).with_context(in_words)?);
+            let task = options.reader.task_of_row(row);
+            tasks.push(task.map_err(|cause| Error::refused(cause.context(in_words())))?);
         }
-        check_tasks(&tasks, options, &secrets)?;
+        check_tasks(&tasks, options, &secrets).map_err(Error::refused)?;
         let all_tasks: Vec<_> = listed.iter().copied().chain(&tasks).collect();
-        let graph = Graph::of(&all_tasks)?;
+        let graph = Graph::of(&all_tasks).map_err(Error::refused)?;
         let mut earlier = EarlierRuns {
             run_record: run_record.clone(),
             ..EarlierRuns::default()
@@ -175,35 +176,6 @@ fn note_this_run(
     record.started_at_ms = Some(now_ms());
     record.reader = StoredReader::of(&options.reader, secrets)?;
     record.is_ephemeral = options.thread.is_ephemeral();
-    Ok(())
-}
-
-fn check_tasks(tasks: &[Task], options: &RunOptions, secrets: &Secrets) -> anyhow::Result<()> {
-    let mut problems = Problems::default();
-    let mut schemas = CheckedSchemas::default();
-    for task in tasks {
-        if let Err(problem) = check_task(task, options, secrets, &mut schemas) {
-            problems.add(format!("{problem:#}"))?;
-        }
-    }
-    problems.check()?;
-    check_sandboxes(tasks, options)
-}
-
-/// Refuses a check that could not have the very permissions of its agent.
-fn check_sandboxes(tasks: &[Task], options: &RunOptions) -> anyhow::Result<()> {
-    let mut seen = HashSet::new();
-    for task in tasks.iter().filter(|task| task.keys.check.is_some()) {
-        // A worker goes by its own config. Reading the config for each task would slow a long list.
-        if options.has_cluster() || !(seen.insert(task.own_sandbox_mode()) || task.has_overrides())
-        {
-            continue;
-        }
-        let sandbox = Sandbox::new(&options.codex, &options.thread_options_for(task), None);
-        if let Some(error) = sandbox.map_or_else(Some, |sandbox| sandbox.mismatch) {
-            bail!("{}: {error}", task.in_words());
-        }
-    }
     Ok(())
 }
 
@@ -235,63 +207,4 @@ fn note_on_files(tasks: &[Task], options: &RunOptions) -> Option<String> {
             task.in_words()
         )
     })
-}
-
-fn check_options(options: &RunOptions) -> anyhow::Result<()> {
-    ensure!(options.job_count() > 0, "jobs is 0, so no task could run");
-    ensure!(
-        options.check_jobs != Some(0),
-        "check_jobs is 0, so no check could run"
-    );
-    if let Some(directory) = &options.thread.working_directory {
-        check_directory(directory)?;
-    }
-    #[cfg(feature = "cluster")]
-    if let Some(cluster) = &options.cluster {
-        cluster_limits::check_cluster_options(cluster, options)?;
-    }
-    let mut turn = options.turn.clone();
-    turn.token_limit = options.task_budget.or(turn.token_limit);
-    PreparedTurn::new(&options.codex, &options.thread, &turn)?;
-    Ok(())
-}
-
-fn check_task(
-    task: &Task,
-    options: &RunOptions,
-    secrets: &Secrets,
-    schemas: &mut CheckedSchemas,
-) -> anyhow::Result<()> {
-    task.validate(schemas).with_context(|| task.in_words())?;
-    if task.has_overrides() {
-        PreparedTurn::new(
-            &options.codex,
-            &options.thread_options_for(task),
-            &options.turn,
-        )
-        .with_context(|| task.in_words())?;
-    }
-    ensure!(
-        !options.has_cluster() || !task.mentions(secrets),
-        "{} has a secret in it, and none may pass through Temporal or Git: {NAME_THE_VARIABLE}",
-        task.in_words()
-    );
-    #[cfg(feature = "cluster")]
-    if options.has_cluster() {
-        cluster_limits::check_cluster_task(task, options).with_context(|| task.in_words())?;
-    }
-    if options.thread.is_ephemeral() {
-        let cannot_resume = "but with --ephemeral a conversation cannot be resumed";
-        ensure!(
-            task.inputs.len() == 1,
-            "{} has several prompts, {cannot_resume}",
-            task.in_words()
-        );
-        ensure!(
-            !task.is_checked() || task.max_rounds() == 1,
-            "{} has a check of several rounds, {cannot_resume}: pass --check-rounds 1",
-            task.in_words()
-        );
-    }
-    Ok(())
 }

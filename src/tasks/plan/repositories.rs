@@ -1,14 +1,13 @@
 //! Finds the repository of each task that has a worktree, and checks that its branch is free. It
 //! only reads.
 
-use std::collections::HashMap;
-use std::path::Path;
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
-
+use super::bases::{asks_for_new_base, choose_base};
 use super::changes::EarlierRuns;
-use crate::tasks::error::Problems;
-use crate::tasks::git::Checkout;
+use crate::tasks::error::{Error, Problems, Result, refuse_unless};
+use crate::tasks::git::{Checkout, ObjectId};
 use crate::tasks::options::RunOptions;
 use crate::tasks::spec::Task;
 use crate::tasks::workspace::{FoundCheckout, Place, ProjectFiles, Repositories, UnfitFolders};
@@ -28,40 +27,16 @@ impl Repositories {
         if all_tasks().any(|task| options.needs_repository(task)) {
             found.unfit_folders = UnfitFolders::writable_by(all_tasks(), options)?;
         }
-        // Asking Git for each task would take seconds for a long list.
-        let mut checkouts_by_root = HashMap::new();
-        for (index, task) in tasks
-            .iter()
-            .enumerate()
-            .filter(|(_, task)| options.needs_repository(task))
-        {
-            let directory = options
-                .directory_of(task)
-                .canonicalize()
-                .with_context(|| task.in_words())?;
-            let root = directory
-                .ancestors()
-                .find(|folder| folder.join(".git").exists())
-                .unwrap_or(&directory);
-            let checkout = match checkouts_by_root.get(root) {
-                Some(&checkout) => checkout,
-                None => found.add_checkout(&directory, options, earlier)?,
-            };
-            checkouts_by_root.insert(root.to_owned(), checkout);
-
-            let subfolder = directory.strip_prefix(&found.checkouts[checkout].checkout.root);
-            let subfolder = subfolder
-                .with_context(|| format!("{directory:?} is outside its repository's working tree"))?
-                .to_owned();
-            found.places.insert(
-                index,
-                Place {
-                    checkout,
-                    subfolder,
-                },
-            );
+        let is_new_base_asked_for = asks_for_new_base(options, earlier);
+        for group in group_by_root(tasks, options)? {
+            let moved = |(index, _): &(usize, _)| earlier.moved_directories.get(index).cloned();
+            let former_directory = group.iter().find_map(moved);
+            let checkout = find_checkout(&group[0].1, options)?;
+            let wish = (options, is_new_base_asked_for);
+            let base = choose_base(&checkout, former_directory.as_deref(), wish, earlier)?;
+            found.add_checkout(checkout, base, group, options)?;
         }
-        ensure!(
+        refuse_unless!(
             !options.has_cluster() || earlier.run_record.bases.len() == 1,
             "with --temporal, the run needs tasks that are all in one repository, as it has one remote"
         );
@@ -69,48 +44,38 @@ impl Repositories {
         Ok(found)
     }
 
+    /// `tasks` has the position and the working directory of each of the checkout's tasks.
     fn add_checkout(
         &mut self,
-        directory: &Path,
+        checkout: Checkout,
+        base: ObjectId,
+        tasks: Vec<(usize, PathBuf)>,
         options: &RunOptions,
-        earlier: &mut EarlierRuns,
-    ) -> Result<usize> {
-        let checkout = Checkout::containing(directory).map_err(|cause| {
-            if options.has_cluster() {
-                return anyhow!("workers get their files by Git: {cause}");
-            }
-            refused(cause)
-        })?;
-        let root = checkout.root.to_string_lossy().into_owned();
-        let reference = options.base.as_deref().unwrap_or("HEAD");
-        let base = match (
-            earlier.run_record.bases.get(&root),
-            checkout.resolve(reference),
-        ) {
-            (None, resolved) => resolved.map_err(refused)?,
-            (Some(kept), resolved) => {
-                if resolved.ok().as_ref() != Some(kept) {
-                    earlier.notes.push(format!(
-                        "tasks still start from {kept}, which this --state has kept as its base, though {reference:?} is another commit"
-                    ));
-                }
-                kept.clone()
-            }
-        };
-        earlier.run_record.bases.insert(root, base.clone());
-
+    ) -> Result<()> {
+        for (index, directory) in &tasks {
+            let subfolder = directory.strip_prefix(&checkout.root).map_err(|_| {
+                Error::Refused(format!(
+                    "{directory:?} is outside its repository's working tree"
+                ))
+            })?;
+            let place = Place {
+                checkout: self.checkouts.len(),
+                subfolder: subfolder.to_owned(),
+            };
+            self.places.insert(*index, place);
+        }
         // Tools such as Node and Cargo search parent folders, so a check in a worktree inside the
         // user's checkout could test that checkout's files.
         self.unfit_folders.add(&checkout.root);
-        let thread = options.thread.clone().working_directory(directory);
+        let thread = options.thread.clone().working_directory(&tasks[0].1);
         let sources = InstructionSources::of(&options.codex, &thread)?;
         let project_files = ProjectFiles::of(&checkout, &sources.file_names, &sources.codex_home);
         self.checkouts.push(FoundCheckout {
-            project_files: project_files.map_err(refused)?,
+            project_files: project_files.map_err(Error::refused)?,
             checkout,
             base,
         });
-        Ok(self.checkouts.len() - 1)
+        Ok(())
     }
 
     fn check_branches(
@@ -122,7 +87,7 @@ impl Repositories {
         let mut taken_by_repository = HashMap::new();
         for FoundCheckout { checkout, .. } in &self.checkouts {
             let taken: &mut TakenNames = taken_by_repository.entry(&checkout.git_dir).or_default();
-            for branch in checkout.branches().map_err(refused)? {
+            for branch in checkout.branches().map_err(Error::refused)? {
                 taken.insert(&branch, "which exists and is not this run's".to_owned());
             }
             for task in others {
@@ -136,10 +101,10 @@ impl Repositories {
         }
 
         let with_advice = |problems| {
-            anyhow!(
+            Error::Refused(format!(
                 "{problems}\nChoose other names with --branch, or delete the branches that are in the way. \
                  If a killed run has left one checked out, `git worktree list` shows where."
-            )
+            ))
         };
         let mut problems = Problems::default();
         // The tasks that have their branch go first, so that a new one is blamed for a clash.
@@ -173,9 +138,33 @@ impl Repositories {
     }
 }
 
-/// The fault is in what the user has asked for, and not in the client.
-fn refused(cause: crate::Error) -> anyhow::Error {
-    anyhow!("{cause}")
+/// The position and the working directory of each task that needs a repository, in one group for each
+/// folder that has a `.git`. No group is empty. Asking Git for each task would take seconds for a long list.
+fn group_by_root(tasks: &[Task], options: &RunOptions) -> Result<Vec<Vec<(usize, PathBuf)>>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for (index, task) in tasks.iter().enumerate() {
+        if !options.needs_repository(task) {
+            continue;
+        }
+        let directory = options.directory_of(task).canonicalize();
+        let directory =
+            directory.map_err(|cause| Error::Refused(format!("{}: {cause}", task.in_words())))?;
+        let root = directory
+            .ancestors()
+            .find(|folder| folder.join(".git").exists());
+        let root = root.unwrap_or(&directory).to_owned();
+        groups.entry(root).or_default().push((index, directory));
+    }
+    Ok(groups.into_values().collect())
+}
+
+fn find_checkout(directory: &Path, options: &RunOptions) -> Result<Checkout> {
+    Checkout::containing(directory).map_err(|cause| {
+        if options.has_cluster() {
+            return Error::Refused(format!("workers get their files by Git: {cause}"));
+        }
+        Error::refused(cause)
+    })
 }
 
 /// Branches are files to Git, so `a` and `a/b` cannot both exist.

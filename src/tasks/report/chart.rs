@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::TaskRow;
+use super::row::TaskRow;
 use crate::tasks::store::{Phase, Span};
 
 /// Up to this many tasks get a row with their name. More share a chart of a fixed height.

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::json;
 
-use super::{TaskRow, urgency};
+use super::row::{TaskRow, urgency};
 use crate::ErrorKind;
 use crate::secrets::shorten;
 use crate::tasks::store::{TaskResult, TaskStatus};
@@ -25,7 +25,7 @@ pub(super) struct FailureGroup {
 }
 
 /// Within each status, the largest group comes first.
-pub(super) fn group(tasks: &[TaskRow]) -> Vec<FailureGroup> {
+pub(super) fn group_failures(tasks: &[TaskRow]) -> Vec<FailureGroup> {
     let mut groups = BTreeMap::new();
     for (position, TaskRow { result, .. }) in tasks.iter().enumerate() {
         let Some(error) = &result.error else {

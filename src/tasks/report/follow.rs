@@ -1,15 +1,20 @@
 //! A task's log as it is written.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::thread;
 use std::time::Duration;
 
 use crate::Event;
 use crate::journal::{ThreadRecord, TurnRecord};
-use crate::tasks::error::{Error, Result};
-use crate::tasks::store::{CheckResult, Progress, StateReader, TaskResult, TaskStatus};
+use crate::tasks::control::Feed;
+use crate::tasks::error::Result;
+use crate::tasks::spec::{MAX_CANDIDATES, thread_names};
+use crate::tasks::store::{
+    CheckResult, Origin, Progress, StateReader, TaskResult, TaskStatus, key_of,
+};
 
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// A run holds its folder for a moment before it listens, and after.
+const RECONNECT_PAUSE: Duration = Duration::from_millis(100);
 /// No more than this many entries are read ahead.
 const MAX_READY: usize = 64;
 
@@ -48,6 +53,7 @@ impl StateReader {
             shown_rounds: HashMap::new(),
             shown_steered_prompts: 0,
             present_turn: None,
+            feed: None,
             has_ended: false,
         }
     }
@@ -65,6 +71,9 @@ struct Follower {
     shown_rounds: HashMap<(String, u32), usize>,
     shown_steered_prompts: usize,
     present_turn: Option<TurnPlace>,
+    /// It says when there is more to read. The entries themselves come from the journal, which has
+    /// those from before too.
+    feed: Option<Feed>,
     has_ended: bool,
 }
 
@@ -104,7 +113,7 @@ impl Follower {
             TaskStatus::Running | TaskStatus::Pending | TaskStatus::Interrupted
         );
         if self.state.is_live && may_go_on && !result.has_left_list {
-            thread::sleep(POLL_INTERVAL);
+            self.wait();
         } else {
             self.ready.push_back(LogEntry::End(Box::new(result)));
             self.has_ended = true;
@@ -112,10 +121,27 @@ impl Follower {
         Ok(())
     }
 
+    /// Returns when the journal may have more on the task.
+    fn wait(&mut self) {
+        if let Some(feed) = &mut self.feed {
+            if feed.next().is_none() {
+                self.feed = None;
+            }
+            return;
+        }
+        // How many candidates the task has is not stored until it begins.
+        let mut names = HashSet::from_iter(thread_names(&self.name, MAX_CANDIDATES));
+        names.insert(self.name.clone());
+        self.feed = Feed::open(&self.state.folder, &names);
+        if self.feed.is_none() {
+            thread::sleep(RECONNECT_PAUSE);
+        }
+    }
+
     fn read_thread(&mut self, thread: &ThreadRecord) -> Result<()> {
-        let progress = Progress::of(thread);
+        let progress = self.state.record(&thread.name)?.progress;
         for (position, turn) in thread.turns.iter().enumerate() {
-            if let Some(Ok(round)) = turn.key.strip_prefix("check-").map(str::parse) {
+            if let Some(Origin::Feedback { round }) = key_of(turn).map(|key| key.origin) {
                 self.read_rounds(&thread.name, &progress, round);
             }
             self.read_turn((thread.name.clone(), position), turn)?;
@@ -131,7 +157,7 @@ impl Follower {
                 .state
                 .journal()
                 .event_after(&place.0, &turn.key, last_event);
-            let Some((number, event)) = next.map_err(Error::Journal)? else {
+            let Some((number, event)) = next? else {
                 break;
             };
             if self.present_turn.replace(place.clone()).as_ref() != Some(&place) {

@@ -1,24 +1,22 @@
 //! How a run carries out the commands of a controller. Each is answered once it is on disk.
 
-use std::task::{Context, Poll};
-
-use anyhow::{Context as _, Result};
 use serde_json::json;
 
-use super::Runner;
-use super::work::{Done, store_as_pending};
+use super::run::Run;
+use super::work::Done;
 use crate::journal::Edit;
 use crate::tasks::control::{Caller, Command, Effect, Listener};
+use crate::tasks::error::{Error, Result};
 use crate::tasks::plan::AdditionPlan;
-use crate::tasks::store::{TaskCommand, TaskStatus, now_ms};
+use crate::tasks::store::{RunEvent, TaskCommand, TaskStatus};
 
-impl Runner {
+impl Run {
     /// A run that cannot be controlled is still worth running.
     pub(super) fn listen(&mut self) {
         let Some(folder) = &self.shared.options.state else {
             return;
         };
-        match Listener::bind(folder, &self.shared.codex) {
+        match Listener::bind(folder, &self.shared.store) {
             Ok(listener) => self.listener = Some(listener),
             Err(cause) => {
                 tracing::warn!("this run takes no commands, as it has no socket: {cause}")
@@ -26,24 +24,25 @@ impl Runner {
         }
     }
 
-    pub(super) fn take_commands(&mut self, context: &mut Context<'_>) {
-        while let Some(listener) = &mut self.listener
-            && let Poll::Ready(Some((command, caller))) = listener.poll_command(context)
-        {
-            let is_addition = matches!(command, Command::Add(_));
-            match self.carry_out(command) {
-                Ok((effect, edits)) if is_addition => {
-                    self.unstored_lists += 1;
-                    self.store(edits, Some((caller, effect)), Done::Listed);
-                }
-                Ok((effect, edits)) => self.store(edits, Some((caller, effect)), Done::Stored),
-                Err(refusal) => caller.answer(Err(format!("{refusal:#}"))),
+    pub(super) fn take_command(&mut self, command: Command, caller: Caller) {
+        let added = match &command {
+            Command::Add(rows) => Some(rows.iter().map(|(name, _)| name.clone()).collect()),
+            _ => None,
+        };
+        match (self.carry_out(command), added) {
+            (Ok((effect, edits)), Some(names)) => {
+                self.unstored_lists += 1;
+                self.store(edits, Some((caller, effect)), Done::Listed(names));
             }
+            (Ok((effect, edits)), None) => {
+                self.store(edits, Some((caller, effect)), Done::Stored(None))
+            }
+            (Err(refusal), _) => caller.answer(Err(refusal.to_string())),
         }
     }
 
     fn store(&mut self, edits: Vec<Edit>, answer: Option<(Caller, Effect)>, done: Done) {
-        let Some(journal) = &self.shared.journal else {
+        let Some(journal) = &self.shared.store.journal else {
             return;
         };
         let writes: Vec<_> = edits.into_iter().map(|edit| journal.store(edit)).collect();
@@ -74,7 +73,7 @@ impl Runner {
     fn set_jobs(&mut self, jobs: usize) {
         self.scheduler.set_jobs(jobs);
         self.has_fixed_jobs = true;
-        self.shared.codex.set_max_running_turns(jobs);
+        self.shared.store.codex.set_max_running_turns(jobs);
         if self.shared.options.check_jobs.is_none() {
             self.shared.scripts.allow_at_least(jobs);
         }
@@ -84,12 +83,14 @@ impl Runner {
         let options = &self.shared.options;
         let listed: Vec<_> = self.entries.iter().map(|entry| &*entry.task).collect();
         let mut plan = AdditionPlan::new(&rows, &listed, options, &self.record)?;
-        self.worktrees.add(
-            plan.repositories,
-            listed.len(),
-            &mut plan.run_record,
-            options.state.as_deref(),
-        )?;
+        self.worktrees
+            .add(
+                plan.repositories,
+                listed.len(),
+                &mut plan.run_record,
+                options.state.as_deref(),
+            )
+            .map_err(Error::refused)?;
         self.record = plan.run_record;
         self.add_tasks(plan.tasks, plan.graph);
         let edits = vec![Edit::RunRecord(json!(self.record)), Edit::AddTasks(rows)];
@@ -109,15 +110,17 @@ impl Runner {
             .entries
             .iter()
             .position(|entry| entry.task.name == name);
-        let index = index.with_context(|| format!("the run has no task {name:?}"))?;
-        command.check_for(&self.shared.options.secrets()?)?;
+        let index = index.ok_or_else(|| Error::Refused(format!("the run has no task {name:?}")))?;
+        command
+            .check_for(&self.shared.options.secrets()?)
+            .map_err(Error::refused)?;
         let status = self.status_of(index);
         let entry = &mut self.entries[index];
         let commands = entry.commands.clone();
         let added = commands
             .lock()
             .add(command, status, self.record.is_ephemeral);
-        added.with_context(|| format!("the task {name:?}"))?;
+        added.map_err(|cause| Error::Refused(format!("the task {name:?}: {cause:#}")))?;
         entry.has_unreported_command = true;
         let edits = vec![commands.lock().to_edit(name)];
 
@@ -148,34 +151,12 @@ impl Runner {
         let is_untouched = !entry.has_unreported_command && !self.running.contains_key(&index);
         match (
             self.scheduler.status_of(index),
-            self.preview.statuses.get(&entry.task.name),
+            self.earlier_statuses.get(&entry.task.name),
         ) {
             (Some(status), _) => status,
             (None, Some(&earlier)) if is_untouched => earlier,
             (None, _) => TaskStatus::Pending,
         }
-    }
-
-    pub(super) fn queue_again(&mut self, index: usize) {
-        let entry = &mut self.entries[index];
-        if self.scheduler.status_of(index).is_some() {
-            entry.queued_at_ms = now_ms();
-        }
-        if entry.commands.lock().is_cancelled {
-            self.scheduler.cancel(index);
-            return;
-        }
-        let skipped = self.scheduler.reopen(index);
-        let tasks = skipped
-            .into_iter()
-            .map(|index| self.entries[index].task.clone())
-            .collect();
-        let run = self.shared.clone();
-        self.unstored_lists += 1;
-        self.work.push(Box::pin(async move {
-            store_as_pending(&run, tasks).await?;
-            Ok(Done::Listed)
-        }));
     }
 
     /// Returns whether the task has a turn that can be steered. Candidates each need the prompt, so
@@ -207,7 +188,9 @@ impl Runner {
         let entry = &self.entries[index];
         entry.commands.lock().end_steering(id, has_arrived);
         let edit = entry.commands.lock().to_edit(&entry.task.name);
-        self.store(vec![edit], None, Done::Stored);
+        let name = entry.task.name.clone();
+        let event = has_arrived.then_some(RunEvent::Steered { name });
+        self.store(vec![edit], None, Done::Stored(event));
 
         let Some(running) = self.running.get_mut(&index) else {
             return;

@@ -7,13 +7,11 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::task::Context;
-
-use anyhow::Result;
 
 #[cfg(feature = "cluster")]
-use crate::tasks::cluster::Dispatcher;
+use crate::tasks::cluster::{Dispatcher, dispatch};
 
+use crate::tasks::error::Result;
 use crate::tasks::options::RunOptions;
 use crate::tasks::store::RunRecord;
 use crate::tasks::work::{Job, Permission, RunShared, TaskEnd, run_here};
@@ -36,7 +34,9 @@ impl Executor {
         #[cfg(feature = "cluster")]
         if let Some(cluster) = &options.cluster {
             let (Some(site), Some(state)) = (worktrees.site_of(0), &options.state) else {
-                anyhow::bail!("there are no tasks for the workers");
+                return Err(crate::tasks::error::Error::refused(
+                    "there are no tasks for the workers",
+                ));
             };
             let dispatcher = Dispatcher::start(cluster, options, &site.repository, record, state);
             return dispatcher
@@ -48,18 +48,27 @@ impl Executor {
 
     pub(super) async fn run(&self, job: &Arc<Job>, permission: Permission) -> Result<TaskEnd> {
         match self {
-            Self::Local => run_here(job, permission).await,
+            Self::Local => Ok(run_here(job, permission).await?),
             #[cfg(feature = "cluster")]
-            Self::Cluster(dispatcher) => dispatcher.run(job.clone(), permission).await,
+            Self::Cluster(dispatcher) => dispatch(dispatcher, job.clone(), permission).await,
         }
     }
 
-    /// How many tasks it has use for now, if that varies. The context is woken when it rises.
-    pub(super) fn room(&self, context: &Context<'_>) -> Option<usize> {
+    /// How many tasks it has use for now, if that varies.
+    pub(super) fn room(&self) -> Option<usize> {
         match self {
             Self::Local => None,
             #[cfg(feature = "cluster")]
-            Self::Cluster(dispatcher) => Some(dispatcher.room(context)),
+            Self::Cluster(dispatcher) => Some(dispatcher.room()),
+        }
+    }
+
+    /// It is cancel safe.
+    pub(super) async fn room_has_grown(&self) {
+        match self {
+            Self::Local => std::future::pending().await,
+            #[cfg(feature = "cluster")]
+            Self::Cluster(dispatcher) => dispatcher.room_has_grown().await,
         }
     }
 

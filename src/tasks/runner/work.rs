@@ -1,15 +1,15 @@
-//! The futures that a runner polls.
+//! The futures that a run polls.
 
 use std::sync::Arc;
 
-use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
 use super::executor::Executor;
 use crate::journal::Edit;
+use crate::tasks::error::Result;
 use crate::tasks::spec::Task;
-use crate::tasks::store::{RunRecord, TaskResult, TaskStatus};
+use crate::tasks::store::{Ending, RunEvent, RunRecord, TaskResult, TaskStatus};
 use crate::tasks::work::{Job, Permission, RunShared, TaskEnd};
 
 /// This many queries go to the journal at once, so that they share a transaction.
@@ -18,10 +18,10 @@ const QUERIES_AT_ONCE: usize = 256;
 pub(super) enum Done {
     /// The journal knows every task of the list.
     Prepared,
-    /// The journal knows of tasks that have been added, or are no longer skipped.
-    Listed,
-    /// The journal has a change to a task's commands.
-    Stored,
+    /// The journal knows of the tasks with these names, which were added or are taken up again.
+    Listed(Vec<String>),
+    /// The journal has a change to a task's commands, which is told in this way.
+    Stored(Option<RunEvent>),
     Steered {
         index: usize,
         id: u64,
@@ -39,7 +39,7 @@ pub(super) async fn prepare(
     record: RunRecord,
     new_tasks: Vec<Arc<Task>>,
 ) -> Result<Done> {
-    let Some(journal) = &run.journal else {
+    let Some(journal) = &run.store.journal else {
         return Ok(Done::Prepared);
     };
     journal.store(Edit::RunRecord(json!(record))).await?;
@@ -50,10 +50,7 @@ pub(super) async fn prepare(
 
 /// For tasks that are new, or that were skipped and may run after all.
 pub(super) async fn store_as_pending(run: &RunShared, tasks: Vec<Arc<Task>>) -> Result<()> {
-    let store = |task: Arc<Task>| {
-        let thread = run.record_of(&task.name);
-        async move { thread.store_result(&TaskResult::pending(&task.name)).await }
-    };
+    let store = |task: Arc<Task>| async move { Ok(run.store.set_pending(&task.name).await?) };
     stream::iter(tasks)
         .map(store)
         .buffered(QUERIES_AT_ONCE)
@@ -77,16 +74,11 @@ pub(super) async fn run_task(
 
     let result = &mut end.result;
     if let (TaskStatus::Pending, Some(earlier)) = (result.status, skipped_for) {
-        result.status = TaskStatus::Skipped;
-        result.error = Some(format!(
-            "it comes after {:?}, which has not completed",
-            earlier.name
-        ));
+        let after = earlier.name.clone();
+        Ending::Skipped { after }.write_to(result);
         result.is_from_this_run = true;
-        job.run
-            .record_of(&job.task.name)
-            .store_result(result)
-            .await?;
+        let mut store = job.run.store.open(&job.task.name).await?;
+        store.store_end(result, false).await?;
     }
     Ok(Done::Ended(index, end))
 }
@@ -98,7 +90,7 @@ pub(super) async fn settle(
 ) -> Result<Done> {
     for task in left_tasks {
         for name in task.thread_names() {
-            run.record_of(&name).leave_for_next_run().await?;
+            run.store.open(&name).await?.leave_for_next_run().await?;
         }
     }
     Ok(Done::Settled(result))

@@ -13,7 +13,7 @@ pub(super) use keys::Keys;
 pub(super) use keys::{CELLS, Cell, RowKeys};
 pub(super) use strict_mode::schema_warnings;
 pub use task::Task;
-pub(super) use task::{CheckedSchemas, check_directory, thread_names};
+pub(super) use task::{CheckedSchemas, MAX_CANDIDATES, check_directory, thread_names};
 #[cfg(feature = "cluster")]
 pub(super) use values::SandboxName;
 pub(super) use values::{Timeout, in_kebab_case};

@@ -22,7 +22,7 @@ use crate::{Input, SandboxMode};
 
 const DEFAULT_CHECK_ROUNDS: u32 = 3;
 const DEFAULT_CHECK_TIMEOUT: Duration = Duration::from_secs(30 * 60);
-const MAX_CANDIDATES: usize = 64;
+pub(crate) const MAX_CANDIDATES: usize = 64;
 /// Linux takes no argument of 128 KiB.
 const MAX_COMMAND_BYTES: usize = 100_000;
 

@@ -9,8 +9,9 @@ use serde_json::json;
 
 use super::progress::TakenCommands;
 use super::result::TaskStatus;
+use super::turn_key::Origin;
 use crate::Input;
-use crate::journal::{Edit, ThreadRecord};
+use crate::journal::Edit;
 use crate::secrets::Secrets;
 
 /// The way out for a prompt with a secret that would have to be kept whole.
@@ -39,8 +40,8 @@ impl TaskCommand {
     }
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", default)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub(crate) struct Commands {
     pub(crate) is_cancelled: bool,
     pub(crate) redos: u32,
@@ -48,7 +49,7 @@ pub(crate) struct Commands {
     messages: Vec<Message>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 struct Message {
     id: u64,
@@ -60,10 +61,6 @@ struct Message {
 }
 
 impl Commands {
-    pub(crate) fn of(record: &ThreadRecord) -> Self {
-        Self::deserialize(&record.commands).unwrap_or_default()
-    }
-
     pub(crate) fn to_edit(&self, name: &str) -> Edit {
         Edit::Commands {
             name: name.to_owned(),
@@ -128,20 +125,31 @@ impl Commands {
         self.messages.iter_mut().find(|message| message.id == id)
     }
 
-    /// The key and the prompt of each message that is known to need a turn, in order.
-    pub(crate) fn turns(&self) -> impl Iterator<Item = (String, &str)> {
+    /// The sent prompts that are known to need a turn, in order. The first `resent` need one even if
+    /// they were steered into a turn.
+    pub(crate) fn turns(&self, resent: usize) -> impl Iterator<Item = Origin> {
         (1..)
             .zip(&self.messages)
             .take_while(|(_, message)| !message.is_being_steered)
-            .filter(|(_, message)| !message.was_steered)
-            .map(|(number, message)| (format!("send-{number}"), message.prompt.as_str()))
+            .filter(move |(number, message)| !message.was_steered || *number <= resent)
+            .map(|(number, _)| Origin::Sent(number))
+    }
+
+    /// The sent prompt with that number, which counts from 1.
+    pub(crate) fn sent_prompt(&self, number: usize) -> Option<&str> {
+        let message = self.messages.get(number.checked_sub(1)?)?;
+        Some(&message.prompt)
+    }
+
+    pub(crate) fn sent_count(&self) -> usize {
+        self.messages.len()
     }
 
     /// What a run has taken once it has taken them all.
     pub(crate) fn all(&self) -> TakenCommands {
         TakenCommands {
             redos: self.redos,
-            messages: self.turns().count(),
+            messages: self.turns(0).count(),
         }
     }
 
@@ -167,9 +175,13 @@ impl Commands {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::tasks::store::turn_key::TurnKey;
 
-    fn keys(commands: &Commands) -> Vec<String> {
-        commands.turns().map(|(key, _)| key).collect()
+    fn keys(commands: &Commands, resent: usize) -> Vec<String> {
+        commands
+            .turns(resent)
+            .map(|origin| TurnKey::from(origin).to_string())
+            .collect()
     }
 
     #[test]
@@ -184,9 +196,10 @@ mod tests {
         }
         commands.begin_steering(2);
         commands.begin_steering(3);
-        assert_eq!(keys(&commands), ["send-1"]);
+        assert_eq!(keys(&commands, 0), ["send-1"]);
         commands.end_steering(2, true);
         commands.end_steering(3, false);
-        assert_eq!(keys(&commands), ["send-1", "send-3", "send-4"]);
+        assert_eq!(keys(&commands, 0), ["send-1", "send-3", "send-4"]);
+        assert_eq!(keys(&commands, 2), ["send-1", "send-2", "send-3", "send-4"]);
     }
 }

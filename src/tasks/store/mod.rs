@@ -1,18 +1,35 @@
 //! What the journal keeps of a task, and what its status is.
 
 mod commands;
+mod events;
+mod fact;
 mod progress;
 mod reader;
+mod record;
 mod result;
+mod run_record;
 mod settings;
-mod thread;
+mod status;
+mod task_store;
 mod timeline;
+mod turn_key;
 
 pub(super) use commands::{Commands, NAME_THE_VARIABLE, TaskCommand};
-pub(super) use progress::{Assignment, Progress, Round, RunRecord, TakenCommands};
+pub use events::RunEvent;
+pub(super) use events::{EventHub, EventQueue};
+pub(super) use fact::{Fact, Restart};
+#[cfg(feature = "cluster")]
+pub(super) use progress::Assignment;
+pub(super) use progress::{Progress, Round, TakenCommands};
 pub use reader::StateReader;
+#[cfg(feature = "cluster")]
+pub(super) use record::parse_part;
+pub(super) use record::{TaskRecord, key_of};
 pub use result::{CheckResult, TaskResult, TaskStatus};
+pub(super) use run_record::RunRecord;
 pub(super) use settings::TaskSettings;
-pub(super) use thread::{Prompt, TaskThread, was_left_for_next_run};
+pub(super) use status::{Ending, StoredTask, show_branch, status};
+pub(super) use task_store::{Prompt, Store, TaskStore};
 pub use timeline::{Activity, Phase};
 pub(super) use timeline::{Span, now_ms};
+pub(super) use turn_key::{Origin, TurnKey};

@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::commands::Commands;
-use super::progress::{Assignment, Progress, RunRecord};
+use super::record::{TaskRecord, parse_part};
 use super::result::{TaskResult, TaskStatus};
-use crate::journal::{Reader, ThreadRecord, TurnState};
+use super::run_record::RunRecord;
+use super::status::{StoredTask, result_of_task, status};
+use crate::journal::{self, Reader, ThreadRecord, TurnState};
 use crate::tasks::error::{Error, Result};
-use crate::tasks::git::diff;
-use crate::tasks::spec::thread_names;
+use crate::tasks::git::{BranchReader, BranchState, diff};
 
 /// Reads a run's state folder, also while the run is alive. It blocks, and writes nothing.
 #[derive(Debug)]
@@ -27,11 +27,13 @@ impl StateReader {
     ///
     /// [`Error::Journal`], also if the folder has no journal.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
-        let reader = Reader::open(&folder).map_err(Error::Journal)?;
+        let reader = Reader::open(&folder)?;
+        let run_record = parse_part("the record of the run cannot be read", reader.run_record()?);
         Ok(Self {
             folder: folder.as_ref().to_owned(),
             is_live: reader.has_writer(),
-            run_record: RunRecord::read(&reader).map_err(Error::Journal)?,
+            run_record: run_record
+                .map_err(|cause| journal::Error::storage(folder.as_ref(), cause))?,
             reader,
         })
     }
@@ -41,26 +43,32 @@ impl StateReader {
         &self.reader
     }
 
-    /// How far each task has got, in the order in which they were first listed.
+    /// How far each task has got, in the order in which they were first listed. It asks Git where
+    /// their branches are now.
     ///
     /// # Errors
     ///
-    /// [`Error::Journal`], here or in place of a result.
+    /// [`Error::Journal`], here or in place of the result of a task whose record cannot be read.
     pub fn results(&self) -> Result<impl Iterator<Item = Result<TaskResult>>> {
-        let names = self.reader.names().map_err(Error::Journal)?;
+        Ok(self.tasks()?.map(|task| self.result_of(&task?)))
+    }
+
+    pub(crate) fn tasks(&self) -> Result<impl Iterator<Item = Result<StoredTask>>> {
+        let names = self.reader.names()?;
         // A task is stored before its candidates, which are no tasks themselves.
         let mut candidates = HashSet::new();
-        let mut result_of = move |name: String| {
+        let mut branches = BranchReader::for_many();
+        let mut read = move |name: String| {
             if candidates.remove(&name) {
                 return Ok(None);
             }
             let record = self.record(&name)?;
-            candidates.extend(candidate_names(&record));
-            self.result_of(&record).map(Some)
+            candidates.extend(record.candidate_names());
+            self.task(record, &mut branches).map(Some)
         };
         Ok(names
             .into_iter()
-            .filter_map(move |name| result_of(name).transpose()))
+            .filter_map(move |name| read(name).transpose()))
     }
 
     /// How far one task has got.
@@ -69,7 +77,7 @@ impl StateReader {
     ///
     /// [`Error::Refused`] if there is no such task, or [`Error::Journal`].
     pub fn result(&self, name: &str) -> Result<TaskResult> {
-        self.result_of(&self.record(name)?)
+        self.result_of(&self.task(self.record(name)?, &mut BranchReader::for_one())?)
     }
 
     /// The task's thread, or those of its candidates.
@@ -78,11 +86,15 @@ impl StateReader {
     ///
     /// As [`result`](Self::result).
     pub fn threads(&self, name: &str) -> Result<Vec<ThreadRecord>> {
-        let record = self.record(name)?;
-        if Progress::of(&record).candidates.is_none() {
-            return Ok(vec![record]);
+        let candidates = self.record(name)?.candidate_names();
+        if candidates.is_empty() {
+            return Ok(Vec::from_iter(self.reader.thread(name)?));
         }
-        self.candidates_of(&record)
+        let mut threads = Vec::new();
+        for name in candidates {
+            threads.extend(self.reader.thread(&name)?);
+        }
+        Ok(threads)
     }
 
     /// The prompts that were [sent](crate::tasks::Controller::send) into the task's running turns since it
@@ -92,132 +104,90 @@ impl StateReader {
     ///
     /// As [`result`](Self::result).
     pub fn steered_prompts(&self, name: &str) -> Result<Vec<String>> {
-        let commands = Commands::of(&self.record(name)?);
+        let commands = self.record(name)?.commands;
         Ok(commands.steered_prompts().map(str::to_owned).collect())
     }
 
-    /// What the task has committed, as a patch. The work of the tasks before it is left out. These
-    /// are an agent's bytes, which are not safe to show on a terminal.
+    /// The work on the task's branch as it is now, as a patch. What the branch starts from is left
+    /// out, also after a rebase. If the branch is gone, it is the work that the task had committed.
+    /// These are an agent's bytes, which are not safe to show on a terminal.
     ///
     /// # Errors
     ///
     /// As [`result`](Self::result). It is refused too if the task has no branch, or Git fails.
     pub fn diff(&self, name: &str) -> Result<Vec<u8>> {
-        let Some(change) = Progress::of(&self.record(name)?).change else {
+        let task = self.task(self.record(name)?, &mut BranchReader::for_one())?;
+        let Some(change) = task.present_change() else {
             return Err(Error::Refused(format!(
-                "the task {name:?} has no branch: it has not begun, or was run without --worktree"
+                "the task {name:?} has no branch: it has not begun, or was run without `worktree()`"
             )));
         };
-        diff(change.git_dir.as_ref(), &change.start, &change.commit)
-            .map_err(|cause| Error::Refused(cause.to_string()))
+        diff(change.git_dir.as_ref(), &change.start, &change.commit).map_err(Error::refused)
     }
 
-    pub(crate) fn result_of(&self, record: &ThreadRecord) -> Result<TaskResult> {
-        let mut result = self.result_of_work(record)?;
-        self.show_assignment(record, &mut result);
-        let commands = Commands::of(record);
-        // The commands of a running task show once it has stopped for them.
-        let is_running = result.status == TaskStatus::Running;
-        let is_skipped = result.status == TaskStatus::Skipped;
-        if !is_running && commands.is_cancelled {
-            result.set_cancelled();
-        } else if !is_running
-            && !is_skipped
-            && commands.are_ahead_of(Progress::of(record).taken_commands)
+    /// Adds to a task's own record what else is known of it.
+    pub(crate) fn task(
+        &self,
+        record: TaskRecord,
+        branches: &mut BranchReader,
+    ) -> Result<StoredTask> {
+        let mut candidates = Vec::new();
+        for name in record.candidate_names() {
+            candidates.extend(self.find_record(&name)?);
+        }
+        let mut task = StoredTask {
+            record,
+            candidates,
+            branch: BranchState::InPlace,
+        };
+        // A run moves a branch before it stores that it has.
+        let progress = &task.record.progress;
+        if let (Some(branch), Some(change)) = (&progress.branch, &progress.change)
+            && !progress.is_busy
+            && status(&task, self.is_live) != TaskStatus::Running
         {
-            result.clear_ending();
+            task.branch = branches.state_of(branch, change);
         }
-        result.has_left_list = self.run_record.unlisted.contains(&record.name);
+        Ok(task)
+    }
+
+    pub(crate) fn result_of(&self, task: &StoredTask) -> Result<TaskResult> {
+        let mut result = result_of_task(task, self.is_live);
+        for record in task.candidates.iter().chain([&task.record]) {
+            result.attempts += self.running_attempts(record)?;
+        }
+        result.has_left_list = self.run_record.unlisted.contains(&result.name);
         Ok(result)
     }
 
-    /// A worker may have been at the task for a while before the journal has any of its work.
-    fn show_assignment(&self, record: &ThreadRecord, result: &mut TaskResult) {
-        let assignment = Assignment::of(record);
-        if assignment.is_open && assignment.worker.is_some() {
-            result.clear_ending();
-            result.status = self.status_of_unfinished_work();
-            result.worker = assignment.worker;
+    /// A turn's own count is raised only when it ends.
+    fn running_attempts(&self, record: &TaskRecord) -> Result<u32> {
+        let mut attempts = 0;
+        for turn in record.turns.all() {
+            if turn.state == TurnState::Running {
+                let begun = self.reader.attempts_begun(&record.name, &turn.key)?;
+                attempts += begun.saturating_sub(turn.attempts).max(1);
+            }
         }
-    }
-
-    fn status_of_unfinished_work(&self) -> TaskStatus {
-        if self.is_live {
-            TaskStatus::Running
-        } else {
-            TaskStatus::Interrupted
-        }
-    }
-
-    fn result_of_work(&self, record: &ThreadRecord) -> Result<TaskResult> {
-        let mut result = self.result_of_thread(record)?;
-        let candidates = self.candidates_of(record)?;
-        let candidates = candidates
-            .iter()
-            .map(|record| self.result_of_thread(record));
-        let candidates = candidates.collect::<Result<Vec<_>>>()?;
-        if candidates.is_empty() {
-            return Ok(result);
-        }
-        let is_running = candidates
-            .iter()
-            .any(|candidate| candidate.status == TaskStatus::Running);
-        if is_running || result.status == TaskStatus::Pending {
-            result = TaskResult::pending(&record.name);
-            result.status = self.status_of_unfinished_work();
-        }
-        result.set_totals(&candidates);
-        Ok(result)
-    }
-
-    fn result_of_thread(&self, record: &ThreadRecord) -> Result<TaskResult> {
-        let mut result = TaskResult::from_record(record, self.is_live);
-        // A turn's own count is raised only when it ends.
-        for turn in record
-            .turns
-            .iter()
-            .filter(|turn| turn.state == TurnState::Running)
-        {
-            let begun = self
-                .reader
-                .attempts_begun(&record.name, &turn.key)
-                .map_err(Error::Journal)?;
-            result.attempts += begun.saturating_sub(turn.attempts).max(1);
-        }
-        Ok(result)
+        Ok(attempts)
     }
 
     pub(crate) fn is_candidate(&self, name: &str) -> Result<bool> {
         let Some((task, _)) = name.rsplit_once(" (") else {
             return Ok(false);
         };
-        let task = self.reader.thread(task).map_err(Error::Journal)?;
-        Ok(task.is_some_and(|task| {
-            candidate_names(&task)
-                .iter()
-                .any(|candidate| candidate == name)
-        }))
+        let candidates = self.find_record(task)?.map(|task| task.candidate_names());
+        Ok(candidates.is_some_and(|names| names.iter().any(|candidate| candidate == name)))
     }
 
-    fn candidates_of(&self, record: &ThreadRecord) -> Result<Vec<ThreadRecord>> {
-        let mut records = Vec::new();
-        for name in candidate_names(record) {
-            records.extend(self.reader.thread(&name).map_err(Error::Journal)?);
-        }
-        Ok(records)
-    }
-
-    pub(crate) fn record(&self, name: &str) -> Result<ThreadRecord> {
-        let record = self.reader.thread(name).map_err(Error::Journal)?;
-        record.ok_or_else(|| {
+    pub(crate) fn record(&self, name: &str) -> Result<TaskRecord> {
+        self.find_record(name)?.ok_or_else(|| {
             Error::Refused(format!("there is no task {name:?} in {:?}", self.folder))
         })
     }
-}
 
-fn candidate_names(record: &ThreadRecord) -> Vec<String> {
-    match Progress::of(record).candidates {
-        Some(count) => thread_names(&record.name, count),
-        None => Vec::new(),
+    pub(crate) fn find_record(&self, name: &str) -> Result<Option<TaskRecord>> {
+        let record = self.reader.thread(name)?.map(TaskRecord::parse).transpose();
+        Ok(record.map_err(|cause| journal::Error::unreadable(&self.folder, name, cause))?)
     }
 }

@@ -2,15 +2,13 @@
 
 use std::fmt;
 
-use jsonschema::Validator;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::progress::{Progress, Round};
-use crate::journal::{Failure, ThreadRecord, TurnRecord, TurnState};
-use crate::schema::without_fence;
-use crate::secrets::BLANK;
-use crate::{ErrorKind, FailureReason, ThreadId, Turn, Usage};
+use super::record::TaskRecord;
+use crate::journal::TurnRecord;
+use crate::{ErrorKind, FailureReason, ThreadId, Usage};
 
 const STARTED_OVER: &str = "its conversation could not be resumed, so the task started over on a \
                             new one, and may have repeated some of its work";
@@ -98,7 +96,7 @@ pub struct TaskResult {
     pub warnings: Vec<String>,
     /// Its branch, once it has one.
     pub branch: Option<String>,
-    /// Where it has left the branch. If it changed nothing, that is where it started.
+    /// The tip of its branch. If it changed nothing, that is where it started.
     pub commit: Option<String>,
     /// The paths that the task has changed on its branch, from the repository's root.
     pub files_changed: Option<Vec<String>>,
@@ -151,40 +149,6 @@ impl TaskResult {
         }
     }
 
-    /// What a journal says of a task now. `is_live` says whether a run is writing to it.
-    pub(crate) fn from_record(record: &ThreadRecord, is_live: bool) -> Self {
-        // The stored result is that of the task's last ending, so a later turn overrules it.
-        let stored = Self::deserialize(&record.note).unwrap_or_default();
-        let last_turn = record.turns.last().map(|turn| turn.state);
-        let progress = Progress::of(record);
-        let status = match (last_turn, stored.status) {
-            _ if progress.is_busy && is_live => TaskStatus::Running,
-            _ if progress.is_busy => TaskStatus::Interrupted,
-            (Some(TurnState::Running), _) => TaskStatus::Running,
-            (
-                Some(TurnState::Interrupted),
-                TaskStatus::Completed | TaskStatus::Failed | TaskStatus::Pending,
-            ) => TaskStatus::Interrupted,
-            (Some(_), TaskStatus::Pending) if is_live => TaskStatus::Running,
-            (Some(_), TaskStatus::Pending) => TaskStatus::Interrupted,
-            (_, status) => status,
-        };
-        let mut result = stored;
-        if status != result.status {
-            result = Self {
-                status,
-                ..Self::default()
-            };
-            result.set_change(&progress);
-            result.set_check(&progress);
-        }
-        result.name.clone_from(&record.name);
-        if progress.candidates.is_none() {
-            result.take_counts_from(record);
-        }
-        result
-    }
-
     pub(crate) fn set_change(&mut self, progress: &Progress) {
         if let Some(change) = &progress.change {
             self.branch.clone_from(&progress.branch);
@@ -223,90 +187,21 @@ impl TaskResult {
             .max();
     }
 
-    /// Replaces what the task's previous turn came to.
-    pub(crate) fn set_turn_outcome(&mut self, outcome: Result<Turn, Failure>) {
-        self.output = None;
-        match outcome {
-            Ok(turn) => {
-                self.status = TaskStatus::Completed;
-                self.final_response = Some(turn.final_response().to_owned());
-                self.has_unknown_cost |= turn.has_untold_usage();
-                if turn.final_response().contains(BLANK) {
-                    self.warn(format!(
-                        "the answer has {BLANK} where it had the value of a secret"
-                    ));
-                }
-                for warning in turn.warnings() {
-                    self.warn(warning.to_string());
-                }
-                self.error = None;
-                self.error_kind = None;
-                self.error_reason = None;
-            }
-            Err(failure) => {
-                self.final_response = None;
-                self.set_failure(failure);
-            }
-        }
-    }
-
-    pub(crate) fn set_failure(&mut self, failure: Failure) {
-        self.status = match failure.kind {
-            ErrorKind::BudgetExceeded => TaskStatus::OverBudget,
-            ErrorKind::Cancelled | ErrorKind::Shutdown => TaskStatus::Interrupted,
-            _ => TaskStatus::Failed,
-        };
-        self.error = Some(failure.message);
-        self.error_kind = Some(failure.kind);
-        self.error_reason = failure.reason;
-    }
-
-    pub(crate) fn set_cancelled(&mut self) {
-        self.clear_ending();
-        self.status = TaskStatus::Cancelled;
-        self.error = Some("the task was cancelled".to_owned());
-        self.error_kind = Some(ErrorKind::Cancelled);
-    }
-
-    /// Makes it pending. What it has cost and committed stays.
-    pub(crate) fn clear_ending(&mut self) {
-        self.status = TaskStatus::Pending;
-        self.final_response = None;
-        self.output = None;
-        self.error = None;
-        self.error_kind = None;
-        self.error_reason = None;
-    }
-
     pub(crate) fn warn(&mut self, warning: String) {
         if !self.warnings.contains(&warning) {
             self.warnings.push(warning);
         }
     }
 
-    /// Turns the final response into the output, or else fails the task.
-    pub(crate) fn validate_answer(&mut self, validator: &Validator) {
-        let answer = self.final_response.as_deref().unwrap_or_default();
-        match parse_answer(answer, validator) {
-            Ok(output) => self.output = Some(output),
-            Err(problem) => {
-                self.status = TaskStatus::Failed;
-                self.error = Some(problem);
-                self.error_kind = Some(ErrorKind::InvalidOutput);
-            }
-        }
-    }
-
-    /// The journal's counts cover earlier runs too.
-    pub(crate) fn take_counts_from(&mut self, record: &ThreadRecord) {
+    /// The record's counts cover earlier runs too.
+    pub(crate) fn take_counts_from(&mut self, record: &TaskRecord) {
+        let (turns, progress) = (record.turns.all(), &record.progress);
         self.thread_id = record.thread_id.clone();
         self.set_usage(record.usage);
         self.has_unknown_cost = record.has_unknown_cost;
-        self.attempts = record.turns.iter().map(|turn| turn.attempts).sum();
-        let progress = Progress::of(record);
-        self.worker = progress.worker;
-        let since_redo = record.turns.get(progress.turns_before_redo..);
-        let turns = since_redo.unwrap_or_default();
+        self.attempts = turns.iter().map(|turn| turn.attempts).sum();
+        self.worker = progress.worker.clone();
+        let turns = turns.get(progress.turns_before_redo..).unwrap_or_default();
         self.continued = progress.was_taken_over || turns.iter().any(|turn| turn.continued);
         if turns.iter().any(TurnRecord::is_abandoned) {
             self.continued = true;
@@ -314,24 +209,11 @@ impl TaskResult {
         }
     }
 
-    pub(crate) fn set_usage(&mut self, usage: Usage) {
+    fn set_usage(&mut self, usage: Usage) {
         self.usage = if usage == Usage::default() {
             None
         } else {
             Some(usage)
         };
     }
-}
-
-fn parse_answer(answer: &str, validator: &Validator) -> Result<Value, String> {
-    let output = serde_json::from_str(without_fence(answer))
-        .map_err(|cause| format!("the answer is not JSON: {cause}"))?;
-    if let Err(cause) = validator.validate(&output) {
-        let place = cause.instance_path();
-        return Err(format!(
-            "the answer does not fit the output schema at #{place}: {}",
-            cause.masked()
-        ));
-    }
-    Ok(output)
 }

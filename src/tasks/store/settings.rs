@@ -5,7 +5,6 @@ use std::path::{Component, Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::SandboxMode;
-use crate::journal::ThreadRecord;
 use crate::tasks::options::RunOptions;
 use crate::tasks::spec::Task;
 
@@ -38,14 +37,9 @@ impl TaskSettings {
         }
     }
 
-    /// `None` if the task has not begun a thread, or if an older release ran it and kept none.
-    pub(crate) fn recorded(record: &ThreadRecord) -> Option<Self> {
-        record.thread_id.as_ref()?;
-        Self::deserialize(&record.settings).ok()
-    }
-
-    pub(crate) fn sandbox_mode(&self) -> Option<SandboxMode> {
-        SandboxMode::named(self.sandbox.as_deref()?)
+    pub(crate) fn shows_full_access(&self) -> bool {
+        let mode = self.sandbox.as_deref().and_then(SandboxMode::named);
+        self.has_had_full_access || mode == Some(SandboxMode::DangerFullAccess)
     }
 
     /// The same folder under another name is no change, and neither is a project that has moved.

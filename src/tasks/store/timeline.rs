@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-/// A kind of step in a task.
+/// What kind of work a task is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -25,7 +25,7 @@ pub enum Phase {
 pub struct Activity {
     /// The label of its deliveries.
     pub name: String,
-    /// The kind of its present step.
+    /// What kind of work it is doing.
     pub phase: Phase,
     /// How long this run has been at work on it.
     pub elapsed: Duration,
@@ -43,21 +43,29 @@ pub(crate) struct Span {
 pub(crate) struct Timeline(Vec<(u64, Option<Phase>)>);
 
 impl Timeline {
-    /// The first mark of a run. When a step that a crash has cut off ended is not known.
+    /// The first mark of a run.
     pub(crate) fn begin_run(&mut self, queued_at_ms: u64) {
-        if let Some(&(at_ms, Some(_))) = self.0.last() {
-            self.0.push((at_ms, None));
-        }
         let last_ms = self.0.last().map_or(0, |(at_ms, _)| *at_ms);
         self.0
             .push((queued_at_ms.max(last_ms), Some(Phase::Waiting)));
     }
 
-    pub(crate) fn mark(&mut self, phase: Option<Phase>) {
-        self.0.push((now_ms(), phase));
+    pub(crate) fn enter(&mut self, phase: Phase) {
+        self.0.push((now_ms(), Some(phase)));
     }
 
-    /// A step that has no end yet lasts until `now_ms`, which is `None` unless the task runs.
+    pub(crate) fn end_run(&mut self) {
+        self.0.push((now_ms(), None));
+    }
+
+    /// Ends a run that was killed. When its last phase ended is not known.
+    pub(crate) fn cut_off(&mut self) {
+        if let Some(&(at_ms, Some(_))) = self.0.last() {
+            self.0.push((at_ms, None));
+        }
+    }
+
+    /// A phase that has no end yet lasts until `now_ms`, which is `None` unless the task runs.
     pub(crate) fn spans(&self, now_ms: Option<u64>) -> impl Iterator<Item = Span> {
         let ends = self.0.iter().skip(1).map(|(at_ms, _)| *at_ms).chain(now_ms);
         self.0

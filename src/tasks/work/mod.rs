@@ -1,15 +1,25 @@
 //! One task, from its record to its result.
+//!
+//! [`next_step`] decides what a task does next, and [`perform`] is the loop that does it.
 
 mod candidate;
+mod claim;
 mod fault;
+mod gates;
+mod job;
+mod next_step;
+mod perform;
+mod prompts;
 mod race;
-mod shared;
+mod sandbox;
+mod situation;
+mod steps;
 
 #[cfg(feature = "cluster")]
-pub(super) use candidate::STEP_TARGET;
-pub(super) use candidate::steps;
+pub(super) use claim::advance_branch;
 pub(super) use fault::{SharedFault, signature_of};
-pub(super) use race::run_here;
+pub(super) use job::{Job, Permission, RunShared, Stop, TaskEnd};
 #[cfg(feature = "cluster")]
-pub(super) use shared::OnWorker;
-pub(super) use shared::{Job, Permission, RunShared, Stop, TaskEnd};
+pub(super) use job::{OnWorker, STEP_TARGET};
+pub(super) use prompts::prompt_for;
+pub(super) use race::run_here;

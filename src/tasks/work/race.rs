@@ -1,216 +1,254 @@
 //! Runs a task's candidates at once, and keeps the first that passes.
 
-use anyhow::Result;
 use futures_util::TryStreamExt;
 use futures_util::stream::FuturesUnordered;
 
 use super::candidate::Candidate;
-use super::shared::{Job, Permission, TaskEnd};
-use crate::Error;
-use crate::journal::Failure;
-use crate::tasks::git::{Change, Repository, changed_by_another};
-use crate::tasks::store::{Progress, TaskResult, TaskStatus, TaskThread};
-use crate::tasks::workspace::Site;
+use super::claim::advance_branch;
+use super::job::{Job, Permission, TaskEnd, source_of};
+use super::perform::run_to_end;
+use crate::journal::{self, Failure};
+use crate::tasks::error::{StepError, StepResult};
+use crate::tasks::git::{Branch, BranchState, Change, Repository};
+use crate::tasks::store::{
+    Ending, Fact, Progress, TaskRecord, TaskResult, TaskStatus, TaskStore, show_branch,
+};
+
+/// Runs a task on this machine, whether it has one candidate or several.
+pub(crate) async fn run_here(job: &Job, permission: Permission) -> journal::Result<TaskEnd> {
+    let task = &job.task;
+    if task.candidate_count() == 1 {
+        let candidate = Candidate::open(job, &task.name, permission, job.stop.clone()).await?;
+        return Ok(run_to_end(candidate).await?.0);
+    }
+
+    let mut store = job.run.store.open(&task.name).await?;
+    store.set_commands(job.commands.lock().clone());
+    if store.record().progress.candidates.is_none() {
+        if permission != Permission::Run {
+            return Ok(TaskEnd::pending(&task.name));
+        }
+        store.apply(Fact::BeganRace(task.candidate_count())).await?;
+    }
+    let race = Race {
+        job,
+        permission,
+        store,
+        branch: BranchState::InPlace,
+        has_straggler: false,
+    };
+    race.run().await
+}
 
 struct Race<'a> {
     job: &'a Job,
     permission: Permission,
-    /// It is the task's own, and has no turns.
-    thread: TaskThread,
-    progress: Progress,
-    has_new_commands: bool,
-}
-
-/// Runs a task on this machine, whether it has one candidate or several.
-pub(crate) async fn run_here(job: &Job, permission: Permission) -> Result<TaskEnd> {
-    if job.task.candidate_count() > 1 {
-        return run_candidates(job, permission).await;
-    }
-    let candidate = Candidate::new(job, &job.task.name, permission, job.stop.clone()).await?;
-    Ok(candidate.run().await?.0)
-}
-
-async fn run_candidates(job: &Job, permission: Permission) -> Result<TaskEnd> {
-    let task = &job.task;
-    let thread = job.run.record_of(&task.name);
-    let progress = thread.progress().await?;
-    let mut race = Race {
-        job,
-        permission,
-        thread,
-        progress,
-        has_new_commands: false,
-    };
-    if race.progress.candidates.is_none() {
-        if permission != Permission::Run {
-            return Ok(TaskEnd::pending(&task.name));
-        }
-        race.progress.candidates = Some(task.candidate_count());
-        race.thread.store_progress(&race.progress).await?;
-    }
-
-    let repository = job.site.as_ref().map(|site| &site.repository);
-    let mut outcome = race.take_commands().await;
-    if outcome.is_ok() {
-        outcome = race.follow_branch().await;
-    }
-    if outcome.is_err() {
-        race.permission = Permission::LookUp;
-    }
-
-    let mut ends = race.run().await?;
-    let results: Vec<_> = ends.iter().map(|(end, _)| end.result.clone()).collect();
-    let (mut end, kept) = ends.swap_remove(race.position_to_keep(&ends));
-    if end.taken_commands > race.progress.taken_commands {
-        race.progress.taken_commands = end.taken_commands;
-        race.thread.store_progress(&race.progress).await?;
-    }
-    let result = &mut end.result;
-    result.name.clone_from(&task.name);
-    result.is_from_this_run |=
-        race.progress.winner.is_none() && results.iter().any(|result| result.is_from_this_run);
-    result.set_totals(&results);
-    result.commit = None;
-    result.files_changed = None;
-
-    if outcome.is_ok()
-        && let (Some(change), Some(repository), Some(branch)) =
-            (kept.change, repository, task.branch_name())
-    {
-        outcome = race.publish(repository, branch, change).await;
-    }
-    if let Err(error) = outcome {
-        result.set_failure(Failure::from(&error.downcast::<Error>()?));
-    }
-    result.set_change(&race.progress);
-    if result.status != TaskStatus::Pending {
-        race.thread.store_result(result).await?;
-    }
-    Ok(end)
+    /// The task's own record has no turns. It has the branch, and the work that is on it.
+    store: TaskStore,
+    branch: BranchState,
+    /// A candidate could not go on from what someone has added to the branch.
+    has_straggler: bool,
 }
 
 impl Race<'_> {
-    /// The candidates carry them out. A prompt is for the winner if there is one, and a redo for all.
-    async fn take_commands(&mut self) -> Result<()> {
-        let commands = self.job.commands.lock().clone();
-        if self.permission != Permission::Run
-            || !commands.are_ahead_of(self.progress.taken_commands)
-        {
-            return Ok(());
+    async fn run(mut self) -> journal::Result<TaskEnd> {
+        let mut outcome = self.take_commands().await;
+        if outcome.is_ok() {
+            outcome = self.follow_branch().await;
         }
-        self.has_new_commands = true;
-        if commands.redos > self.progress.taken_commands.redos {
-            if let (Some(site), Some(branch)) = (&self.job.site, &self.progress.branch) {
-                site.repository.prepare_to_set_back(branch).await?;
-            }
-            self.progress.winner = None;
+        if outcome.is_err() {
+            self.permission = Permission::LookUp;
         }
-        self.progress.taken_commands = commands.all();
-        self.thread
-            .store_result(&TaskResult::pending(&self.job.task.name))
-            .await?;
-        self.thread.store_progress(&self.progress).await
+
+        let mut ends = self.run_candidates().await?;
+        let results: Vec<_> = ends.iter().map(|(end, _)| end.result.clone()).collect();
+        let winner = self.store.record().progress.winner;
+        let (mut end, kept) = ends.swap_remove(winner.unwrap_or_else(|| best_loser(&results)));
+        if end.taken_commands > self.store.record().progress.taken_commands {
+            self.store.apply(Fact::TookUp(end.taken_commands)).await?;
+        }
+        if outcome.is_ok() {
+            outcome = self.publish(kept.record()).await;
+        }
+
+        let result = &mut end.result;
+        match outcome {
+            Ok(()) => {}
+            Err(StepError::Task(error)) => Ending::Failed(Failure::from(&error)).write_to(result),
+            Err(StepError::Journal(error)) => return Err(error),
+        }
+        result.name.clone_from(&self.job.task.name);
+        result.is_from_this_run |= winner.is_none() && results.iter().any(|it| it.is_from_this_run);
+        result.set_totals(&results);
+        result.commit = None;
+        result.files_changed = None;
+        result.set_change(&self.store.record().progress);
+        if result.status != TaskStatus::Pending {
+            self.store.store_end(result, false).await?;
+        }
+        show_branch(&self.branch, result);
+        end.source = source_of(&self.store.record().progress);
+        Ok(end)
     }
 
-    /// Has candidates go on from the task's branch if the user has added to that, or if Git has
-    /// pruned their own commits, which no branch keeps.
-    async fn follow_branch(&mut self) -> Result<()> {
-        let run = &self.job.run;
-        let (Some(Site { repository, .. }), Some(branch), Some(published)) = (
-            &self.job.site,
-            &self.progress.branch,
-            &mut self.progress.change,
-        ) else {
-            return Ok(());
-        };
-        if self.permission != Permission::Run
-            || (self.progress.winner.is_some() && !self.has_new_commands)
-        {
+    /// The candidates carry them out. A prompt is for the winner if there is one, and a redo for all.
+    async fn take_commands(&mut self) -> StepResult {
+        let record = self.store.record();
+        let (commands, is_redone) = (record.commands.all(), record.is_to_be_redone());
+        if self.permission != Permission::Run || commands <= record.progress.taken_commands {
             return Ok(());
         }
-        let Some(tip) = repository.tip_of(branch).await? else {
+        if let (true, Some(site), Some(name)) = (is_redone, &self.job.site, &record.progress.branch)
+        {
+            Branch::new(&site.repository, name)
+                .check_can_be_set_back()
+                .await?;
+        }
+        self.store
+            .store_end(&TaskResult::pending(&self.job.task.name), false)
+            .await?;
+        if is_redone {
+            self.store.apply(Fact::Redone).await?;
+        }
+        Ok(self.store.apply(Fact::TookUp(commands)).await?)
+    }
+
+    /// Has candidates go on from the task's branch if someone has added to that, or if Git has pruned
+    /// their own commits, which no branch keeps.
+    async fn follow_branch(&mut self) -> StepResult {
+        let record = self.store.record();
+        let Progress {
+            branch,
+            change,
+            winner,
+            ..
+        } = &record.progress;
+        let (Some(site), Some(name), Some(published)) = (&self.job.site, branch, change) else {
             return Ok(());
         };
-        let has_moved = tip != published.commit;
-        published.files = repository.files_changed(&published.start, &tip).await?;
-        published.commit = tip;
+        let repository = &site.repository;
+        self.branch = Branch::new(repository, name).state(published).await?;
+        if record.is_to_be_redone() {
+            return Ok(());
+        }
 
-        for name in self.job.task.thread_names() {
-            let thread = run.record_of(&name);
-            let mut progress = thread.progress().await?;
-            // One that was killed still has its worktree, which keeps its commit.
-            if !progress.is_busy
-                && !progress.has_edits
-                && let Some(change) = &progress.change
-                && (has_moved || !repository.has_commit(&change.commit).await?)
-            {
-                progress.change = Some(published.clone());
-                thread.store_progress(&progress).await?;
+        for (position, name) in record.candidate_names().iter().enumerate() {
+            if winner.is_some_and(|winner| winner != position) {
+                continue;
+            }
+            let mut candidate = self.job.run.store.open(name).await?;
+            let progress = &candidate.record().progress;
+            let Some(own) = &progress.change else {
+                self.has_straggler |= matches!(self.branch, BranchState::Moved(_));
+                continue;
+            };
+            let is_pruned =
+                own.commit != published.commit && !repository.has_commit(&own.commit).await?;
+            // One that was killed still has its worktree, and a winner may have work that the branch lacks.
+            let must_keep_own = progress.is_busy
+                || progress.has_edits
+                || (winner.is_some() && own.commit != published.commit && !is_pruned);
+            match &self.branch {
+                BranchState::Moved(moved)
+                    if !is_pruned && goes_on_from(repository, own, published, moved).await? => {}
+                BranchState::Moved(_) if must_keep_own => self.has_straggler = true,
+                BranchState::Moved(moved) => candidate.apply(Fact::TookIn(moved.clone())).await?,
+                _ if is_pruned => candidate.apply(Fact::Placed(published.clone())).await?,
+                _ => {}
             }
         }
-        self.thread.store_progress(&self.progress).await
+        Ok(())
     }
 
     /// Returns once all candidates have ended, in their order.
-    async fn run(&mut self) -> Result<Vec<(TaskEnd, Progress)>> {
+    async fn run_candidates(&mut self) -> journal::Result<Vec<(TaskEnd, TaskStore)>> {
         let stop = self.job.stop.child();
         let mut running = FuturesUnordered::new();
         for (position, name) in self.job.task.thread_names().iter().enumerate() {
-            let permission = match self.progress.winner {
+            let permission = match self.store.record().progress.winner {
                 // One that lost in an earlier run may still have a worktree to remove.
                 Some(winner) if winner != position => Permission::LookUp,
                 _ => self.permission,
             };
-            let candidate = Candidate::new(self.job, name, permission, stop.clone()).await?;
-            running.push(async move { anyhow::Ok((position, candidate.run().await?)) });
+            let mut candidate = Candidate::open(self.job, name, permission, stop.clone()).await?;
+            if self.branch == BranchState::Lost {
+                candidate.situation.branch = Some(BranchState::Lost);
+            }
+            running.push(async move { run_to_end(candidate).await.map(|end| (position, end)) });
         }
 
         let mut ends = Vec::new();
-        while let Some((position, (end, progress))) = running.try_next().await? {
-            if end.result.status == TaskStatus::Completed && self.progress.winner.is_none() {
-                self.progress.winner = Some(position);
-                self.thread.store_progress(&self.progress).await?;
+        while let Some((position, (end, store))) = running.try_next().await? {
+            if end.result.status == TaskStatus::Completed
+                && self.store.record().progress.winner.is_none()
+            {
+                self.store.apply(Fact::Won(position)).await?;
                 stop.trigger();
             }
-            ends.push((position, (end, progress)));
+            ends.push((position, (end, store)));
         }
         ends.sort_by_key(|(position, _)| *position);
         Ok(ends.into_iter().map(|(_, end)| end).collect())
     }
 
-    /// With no winner, one that may yet pass speaks for the task, or else the first.
-    fn position_to_keep(&self, ends: &[(TaskEnd, Progress)]) -> usize {
-        let is_unfinished = |(end, _): &(TaskEnd, _)| end.result.status != TaskStatus::Failed;
-        self.progress
-            .winner
-            .or_else(|| ends.iter().position(is_unfinished))
-            .unwrap_or(0)
-    }
-
-    /// Has the task's branch point at a candidate's commit.
-    async fn publish(
-        &mut self,
-        repository: &Repository,
-        branch: String,
-        change: Change,
-    ) -> Result<()> {
-        let published = self.progress.change.as_ref().map(|change| &change.commit);
-        if published == Some(&change.commit) {
+    /// Has the task's branch point at that candidate's commit.
+    async fn publish(&mut self, kept: &TaskRecord) -> StepResult {
+        let job = self.job;
+        let (Some(site), Some(name), Some(change)) =
+            (&job.site, job.task.branch_name(), &kept.progress.change)
+        else {
+            return Ok(());
+        };
+        let progress = &self.store.record().progress;
+        // Once the branch had another candidate's work, a straggler could replace that unchecked.
+        if kept.is_to_be_redone() || (self.has_straggler && progress.winner.is_none()) {
             return Ok(());
         }
-        if self.progress.branch.is_some() {
-            repository.unlock_branch(&branch);
-            let tip = repository.tip_of(&branch).await?;
-            if published.is_some()
-                && tip.is_some_and(|tip| Some(&tip) != published && tip != change.commit)
-            {
-                return Err(changed_by_another(&branch, &change.commit).into());
-            }
-        }
-        self.thread
-            .set_branch(&mut self.progress, repository, branch, &change.commit)
+        let change = Change {
+            git_dir: site.repository.git_dir_as_text(),
+            ..change.clone()
+        };
+        let known = progress.change.as_ref().map(|known| known.commit.clone());
+        if known.as_ref() != Some(&change.commit) {
+            advance_branch(
+                &mut self.store,
+                &site.repository,
+                &name,
+                known.as_ref(),
+                &change.commit,
+            )
             .await?;
-        self.progress.change = Some(change);
-        self.thread.store_progress(&self.progress).await
+            self.branch = BranchState::InPlace;
+        }
+        if self.store.record().progress.change.as_ref() != Some(&change) {
+            self.store.apply(Fact::Placed(change)).await?;
+        }
+        Ok(())
     }
+}
+
+/// Whether a candidate has taken in the moved branch already, in a run that was cut short.
+async fn goes_on_from(
+    repository: &Repository,
+    own: &Change,
+    published: &Change,
+    moved: &Change,
+) -> crate::Result<bool> {
+    // A branch that was set back is at an ancestor of what the candidate had.
+    Ok(
+        own.commit != published.commit
+            && repository.is_ancestor(&moved.commit, &own.commit).await?,
+    )
+}
+
+/// With no winner, a candidate that may yet pass speaks for the task, or else one that did some work.
+fn best_loser(results: &[TaskResult]) -> usize {
+    let rank = |result: &TaskResult| {
+        let has_no_work = result.files_changed.as_ref().is_none_or(Vec::is_empty);
+        (result.status == TaskStatus::Failed, has_no_work)
+    };
+    let positions = 0..results.len();
+    positions
+        .min_by_key(|&position| rank(&results[position]))
+        .unwrap_or(0)
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder};
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
@@ -91,12 +92,14 @@ impl WorktreeFolder {
     }
 
     /// Removes the worktrees that a killed run left half made or half removed, and the others' locks.
+    /// It also mends those that have moved with the state folder, or whose repository has moved.
     /// What cannot be removed is reported by the task that meets it.
     pub(crate) fn recover(&self, git_dir: &Path) {
         for folders in self.list(git_dir) {
             if folders.is_whole() {
                 let _ = fs::remove_file(folders.git_dir.join("index.lock"));
                 let _ = fs::remove_file(folders.git_dir.join("HEAD.lock"));
+                let _ = folders.link_again();
             } else {
                 let _ = folders.remove_files();
                 let _ = folders.remove_git_dir();
@@ -133,6 +136,25 @@ impl Folders {
                 .files
                 .symlink_metadata()
                 .is_ok_and(|files| files.is_dir())
+    }
+
+    /// Has the two folders name each other as they are now. Git would prune a worktree that it cannot
+    /// find, and an agent's Git would find no repository.
+    fn link_again(&self) -> io::Result<()> {
+        let link = self.files.join(".git");
+        fs::write(
+            self.git_dir.join("gitdir"),
+            [link.as_os_str().as_bytes(), b"\n"].concat(),
+        )?;
+        if !link.symlink_metadata()?.is_file() {
+            return Ok(());
+        }
+        // The file is replaced, because an agent may have made it a hard link to another.
+        fs::remove_file(&link)?;
+        fs::write(
+            link,
+            [b"gitdir: ", self.git_dir.as_os_str().as_bytes(), b"\n"].concat(),
+        )
     }
 
     pub(super) fn remove_files(&self) -> io::Result<()> {

@@ -1,33 +1,48 @@
 //! One task on its way to a worker and back.
-//!
-//! As in a candidate, a [`crate::Error`] fails the task, and any other error ends the run.
 
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 use tokio::time::sleep;
 
 use super::exchange::Exchange;
+use super::state::{Dispatcher, Trouble};
 use super::watch::Watch;
-use super::{Dispatcher, Trouble};
-use crate::Error;
-use crate::journal::Failure;
+use crate::journal::{self, Failure};
 use crate::tasks::cluster::brief::Terms;
 use crate::tasks::cluster::messages::{AssignmentId, LeaseTimes, Outcome, Request, Saved, VERSION};
 use crate::tasks::cluster::parcel::{END, Parcel};
+use crate::tasks::error::{StepError, StepResult};
+use crate::tasks::git::Branch;
 use crate::tasks::host::stopped;
-use crate::tasks::store::{Assignment, TaskStatus};
+use crate::tasks::store::{Assignment, Ending, TaskStatus};
 use crate::tasks::work::{Job, Permission, SharedFault, TaskEnd, run_here, signature_of};
+use crate::{Error, tasks};
 
 /// How long an interrupted run waits for a worker to hand in its work.
 const INTERRUPT_PATIENCE: Duration = Duration::from_secs(15);
 /// It keeps a workflow that something else ends each time from being started again and again at once.
 const PAUSE_BEFORE_REPEAT: Duration = Duration::from_secs(1);
 
-pub(super) struct RemoteTask<'a> {
+/// As on one machine, but whatever is more than a look-up is done by a worker.
+pub(crate) async fn dispatch(
+    dispatcher: &Arc<Dispatcher>,
+    job: Arc<Job>,
+    permission: Permission,
+) -> tasks::Result<TaskEnd> {
+    let shared = dispatcher.clone();
+    let work = async move { RemoteTask::new(&shared, &job).await?.run(permission).await };
+    let temporal = &dispatcher.temporal;
+    tokio::select! {
+        end = temporal.spawn(work) => Ok(end.map_err(tasks::Error::refused)??),
+        Err(error) = temporal.polling_ended() => Err(tasks::Error::refused(error)),
+    }
+}
+
+struct RemoteTask<'a> {
     dispatcher: &'a Dispatcher,
     job: &'a Job,
     assignment: Assignment,
@@ -36,20 +51,17 @@ pub(super) struct RemoteTask<'a> {
 }
 
 impl<'a> RemoteTask<'a> {
-    pub(super) async fn new(dispatcher: &'a Dispatcher, job: &'a Job) -> Result<Self> {
-        let record = job.run.record_of(&job.task.name).record().await?;
-        let error = record
-            .as_ref()
-            .and_then(|record| record.note["error"].as_str());
+    async fn new(dispatcher: &'a Dispatcher, job: &'a Job) -> journal::Result<Self> {
+        let store = job.run.store.open(&job.task.name).await?;
         Ok(Self {
             dispatcher,
             job,
-            earlier_error: error.map(str::to_owned),
-            assignment: record.as_ref().map(Assignment::of).unwrap_or_default(),
+            earlier_error: store.record().last_end.result.error.clone(),
+            assignment: store.record().assignment.clone(),
         })
     }
 
-    pub(super) async fn run(mut self, permission: Permission) -> Result<TaskEnd> {
+    async fn run(mut self, permission: Permission) -> journal::Result<TaskEnd> {
         let interrupt = &self.job.run.interrupt;
         let give_up = async {
             interrupt.cancelled().await;
@@ -61,11 +73,12 @@ impl<'a> RemoteTask<'a> {
         };
         match end {
             Ok(end) => Ok(end),
-            Err(error) => self.fail(&error.downcast()?).await,
+            Err(StepError::Task(error)) => self.fail(&error).await,
+            Err(StepError::Journal(error)) => Err(error),
         }
     }
 
-    async fn see_through(&mut self, permission: Permission) -> Result<TaskEnd> {
+    async fn see_through(&mut self, permission: Permission) -> StepResult<TaskEnd> {
         if self.assignment.is_open
             && let Some(end) = self.attach().await?
         {
@@ -77,13 +90,16 @@ impl<'a> RemoteTask<'a> {
                 return Ok(end);
             }
             // The worker would refuse the turn too.
-            self.job.run.codex.client.groups.for_new_turn(None)?;
+            self.job.run.store.codex.client.groups.for_new_turn(None)?;
             let exchange = Exchange::new(self.dispatcher, self.job)?;
             let stop = &self.job.stop.scripts;
             if let Some(assigned) = stop.run_until_cancelled(self.assign(&exchange)).await {
                 assigned?;
             }
             if let Some(end) = self.collect(&exchange, false).await? {
+                if self.has_branch_moved(&end).await? {
+                    continue;
+                }
                 return Ok(end);
             }
             if self.may_assign(permission) {
@@ -98,7 +114,7 @@ impl<'a> RemoteTask<'a> {
 
     /// Collects the assignment that an earlier run has left open. `None` unless the task's end in it is
     /// all that this run asks for.
-    async fn attach(&mut self) -> Result<Option<TaskEnd>> {
+    async fn attach(&mut self) -> StepResult<Option<TaskEnd>> {
         let is_outdated = self.assignment.digest != self.digest()?;
         let exchange = Exchange::new(self.dispatcher, self.job)?;
         let Some(end) = self.collect(&exchange, is_outdated).await? else {
@@ -107,10 +123,21 @@ impl<'a> RemoteTask<'a> {
         let has_new_commands = self.job.commands.lock().are_ahead_of(end.taken_commands);
         let is_retried =
             self.job.run.options.retry_failed && end.result.status == TaskStatus::Failed;
-        if is_outdated || has_new_commands || is_retried {
+        if is_outdated || has_new_commands || is_retried || self.has_branch_moved(&end).await? {
             return Ok(None);
         }
         Ok(Some(end))
+    }
+
+    /// Whether a task has completed on another commit than the tip, which a worker cannot see.
+    async fn has_branch_moved(&self, end: &TaskEnd) -> crate::Result<bool> {
+        let (TaskStatus::Completed, Some(source)) = (end.result.status, &end.source) else {
+            return Ok(false);
+        };
+        let tip = Branch::new(&self.dispatcher.repository, &source.branch)
+            .tip()
+            .await?;
+        Ok(tip.is_some_and(|tip| tip != source.commit))
     }
 
     fn may_assign(&self, permission: Permission) -> bool {
@@ -120,7 +147,7 @@ impl<'a> RemoteTask<'a> {
     }
 
     /// An open assignment is taken back if this has changed.
-    fn digest(&self) -> Result<String> {
+    fn digest(&self) -> StepResult<String> {
         let terms = Terms::of(&self.job.task, &self.job.run.options)?;
         let commands = self.job.commands.lock();
         let all = json!([
@@ -137,7 +164,7 @@ impl<'a> RemoteTask<'a> {
             .id(&self.job.task.name, self.assignment.number)
     }
 
-    async fn store_assignment(&self) -> Result<()> {
+    async fn store_assignment(&self) -> journal::Result<()> {
         let (run, name) = (&self.job.run, &self.job.task.name);
         self.dispatcher
             .store_assignment(run, name, &self.assignment)
@@ -145,7 +172,7 @@ impl<'a> RemoteTask<'a> {
     }
 
     /// The assignment is stored before anything is sent, so that a later run knows what to look for.
-    async fn assign(&mut self, exchange: &Exchange<'_>) -> Result<()> {
+    async fn assign(&mut self, exchange: &Exchange<'_>) -> StepResult {
         let dispatcher = self.dispatcher;
         let digest = self.digest()?;
         let input = exchange
@@ -182,7 +209,11 @@ impl<'a> RemoteTask<'a> {
 
     /// Waits for the workflow's end, takes in its work, and closes the assignment. `None` if the task
     /// is unfinished.
-    async fn collect(&mut self, exchange: &Exchange<'_>, recalls: bool) -> Result<Option<TaskEnd>> {
+    async fn collect(
+        &mut self,
+        exchange: &Exchange<'_>,
+        recalls: bool,
+    ) -> StepResult<Option<TaskEnd>> {
         if !self.assignment.is_open {
             return Ok(None);
         }
@@ -196,7 +227,7 @@ impl<'a> RemoteTask<'a> {
         };
         let end = match taken {
             // Work that cannot be taken in is kept for the next run, unless a redo drops it anyway.
-            Err(error) if error.is::<Error>() && self.is_to_be_redone().await? => None,
+            Err(StepError::Task(_)) if self.is_to_be_redone().await? => None,
             taken => taken?,
         };
         exchange.interrupt_running_turns().await?;
@@ -211,7 +242,7 @@ impl<'a> RemoteTask<'a> {
             .await;
 
         match outcome {
-            Some(Outcome::Failed(cause)) => self.fail_on_worker(cause).await.map(Some),
+            Some(Outcome::Failed(cause)) => Ok(Some(self.fail_on_worker(cause).await?)),
             _ => Ok(end),
         }
     }
@@ -220,7 +251,7 @@ impl<'a> RemoteTask<'a> {
         &mut self,
         exchange: &Exchange<'_>,
         mut recalls: bool,
-    ) -> Result<Option<Outcome>> {
+    ) -> StepResult<Option<Outcome>> {
         let dispatcher = self.dispatcher;
         let execution = dispatcher.execution(&self.id());
         let mut outcome = pin!(dispatcher.persist(Trouble::Server, || execution.outcome()));
@@ -245,19 +276,14 @@ impl<'a> RemoteTask<'a> {
         }
     }
 
-    async fn is_to_be_redone(&self) -> Result<bool> {
-        let progress = self
-            .job
-            .run
-            .record_of(&self.job.task.name)
-            .progress()
-            .await?;
-        Ok(self.job.commands.lock().redos > progress.taken_commands.redos)
+    async fn is_to_be_redone(&self) -> StepResult<bool> {
+        let store = self.job.run.store.open(&self.job.task.name).await?;
+        Ok(self.job.commands.lock().redos > store.record().progress.taken_commands.redos)
     }
 
     /// For a workflow that has ended with no parcel as its result. Temporal then no longer tells the
     /// last heartbeat, but the last worker that has pushed went on from there, and no other can follow it.
-    async fn take_latest_parcel(&self, exchange: &Exchange<'_>, is_refused: bool) -> Result<()> {
+    async fn take_latest_parcel(&self, exchange: &Exchange<'_>, is_refused: bool) -> StepResult {
         let (dispatcher, pattern) = (self.dispatcher, self.id().own_ref('*'));
         let list = || dispatcher.remote.list(&exchange.transit, &pattern);
         let refs = dispatcher.persist(Trouble::Remote, list).await;
@@ -281,7 +307,11 @@ impl<'a> RemoteTask<'a> {
     }
 
     /// `None` if someone has removed it from the remote.
-    async fn take_parcel(&self, exchange: &Exchange<'_>, saved: &Saved) -> Result<Option<Parcel>> {
+    async fn take_parcel(
+        &self,
+        exchange: &Exchange<'_>,
+        saved: &Saved,
+    ) -> StepResult<Option<Parcel>> {
         let (dispatcher, transit) = (self.dispatcher, &exchange.transit);
         let reference = self.id().attempt_ref(saved.attempt);
         let fetch = || dispatcher.remote.fetch(transit, &reference, &transit.base);
@@ -291,7 +321,11 @@ impl<'a> RemoteTask<'a> {
         exchange.unpack(saved).await.map(Some)
     }
 
-    async fn take_end(&self, exchange: &Exchange<'_>, saved: &Saved) -> Result<Option<TaskEnd>> {
+    async fn take_end(
+        &self,
+        exchange: &Exchange<'_>,
+        saved: &Saved,
+    ) -> StepResult<Option<TaskEnd>> {
         let Some(parcel) = self.take_parcel(exchange, saved).await? else {
             return Ok(None);
         };
@@ -306,7 +340,7 @@ impl<'a> RemoteTask<'a> {
     }
 
     /// Other tasks will probably meet the same, so several in a row halt the run.
-    async fn fail_on_worker(&mut self, cause: String) -> Result<TaskEnd> {
+    async fn fail_on_worker(&mut self, cause: String) -> journal::Result<TaskEnd> {
         // The message begins with the worker's name, which makes no difference.
         let signature_of = |message: &str| {
             signature_of(message.split_once(": ").map_or(message, |(_, rest)| rest))
@@ -322,15 +356,15 @@ impl<'a> RemoteTask<'a> {
     }
 
     /// The failure is none of the task's steps', so the next run tries again without being asked to.
-    async fn fail(&mut self, error: &Error) -> Result<TaskEnd> {
-        let thread = self.job.run.record_of(&self.job.task.name);
+    async fn fail(&mut self, error: &Error) -> journal::Result<TaskEnd> {
         if self.assignment.is_open && self.assignment.worker.take().is_some() {
             self.store_assignment().await?;
         }
         let mut end = run_here(self.job, Permission::LookUp).await?;
-        end.result.set_failure(Failure::from(error));
+        Ending::Failed(Failure::from(error)).write_to(&mut end.result);
         end.result.is_from_this_run = true;
-        thread.store_result(&end.result).await?;
+        let mut store = self.job.run.store.open(&self.job.task.name).await?;
+        store.store_end(&end.result, false).await?;
         Ok(end)
     }
 }

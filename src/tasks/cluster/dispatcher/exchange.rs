@@ -3,19 +3,19 @@
 use std::fs;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::Dispatcher;
+use super::state::Dispatcher;
 use crate::journal::{Conversation, Journal, NamedThread, ThreadCopy};
 use crate::tasks::cluster::brief::{Brief, Terms, images_of};
 use crate::tasks::cluster::messages::Saved;
 use crate::tasks::cluster::parcel::{
-    BRIEF, Parcel, commit_of, mark_taken_over, thread_files, to_json,
+    BRIEF, Parcel, commit_of, mark_taken_over, progress_of, thread_files, to_json,
 };
-use crate::tasks::git::{ObjectId, Repository, changed_by_another};
-use crate::tasks::store::{Progress, TaskSettings};
-use crate::tasks::work::Job;
+use crate::tasks::error::{StepError, StepResult};
+use crate::tasks::git::{Branch, ObjectId, Repository};
+use crate::tasks::store::{Progress, RunEvent, TaskSettings};
+use crate::tasks::work::{Job, advance_branch};
 use crate::tasks::workspace::remove_all;
 use crate::transport::Sessions;
 use crate::{Error, ErrorKind, Spend, ThreadOptions};
@@ -30,14 +30,19 @@ pub(super) struct Exchange<'a> {
 }
 
 impl<'a> Exchange<'a> {
-    pub(super) fn new(dispatcher: &'a Dispatcher, job: &'a Job) -> Result<Self> {
+    pub(super) fn new(dispatcher: &'a Dispatcher, job: &'a Job) -> StepResult<Self> {
         let folder = dispatcher
             .scratch
             .join(format!("{:016x}", fastrand::u64(..)));
         Ok(Self {
             dispatcher,
             job,
-            journal: job.run.journal.as_ref().context("the run has no journal")?,
+            journal: job
+                .run
+                .store
+                .journal
+                .as_ref()
+                .ok_or_else(|| Error::invalid_input("the run has no journal"))?,
             transit: dispatcher.repository.with_new_objects_in(&folder)?,
             folder,
         })
@@ -47,8 +52,20 @@ impl<'a> Exchange<'a> {
         self.journal.thread(name, ThreadOptions::new())
     }
 
+    async fn progress(&self, name: &str) -> StepResult<Progress> {
+        Ok(self
+            .job
+            .run
+            .store
+            .open(name)
+            .await?
+            .record()
+            .progress
+            .clone())
+    }
+
     /// Returns the parcel's commit.
-    pub(super) async fn pack(&self, terms: Terms) -> Result<ObjectId> {
+    pub(super) async fn pack(&self, terms: Terms) -> StepResult<ObjectId> {
         let mut parcel = Parcel::new(self.transit.clone());
         parcel.add_parent(self.transit.base.clone());
         for (position, input) in self.job.task.inputs.iter().enumerate() {
@@ -82,11 +99,11 @@ impl<'a> Exchange<'a> {
         Ok(parcel.commit().await?)
     }
 
-    async fn export(&self, name: &str) -> Result<Option<ThreadCopy>> {
+    async fn export(&self, name: &str) -> StepResult<Option<ThreadCopy>> {
         let Some(mut thread) = self.thread(name).export().await? else {
             return Ok(None);
         };
-        let last_ran_here = Progress::from_json(&thread.progress).worker.is_none();
+        let last_ran_here = progress_of(&thread)?.worker.is_none();
         if last_ran_here && let Some(id) = thread.thread_id() {
             let found = Sessions::of(&self.job.run.options.codex)?.read(&id);
             thread.conversation = found.map(|(path, text)| Conversation { path, text });
@@ -94,30 +111,37 @@ impl<'a> Exchange<'a> {
         Ok(Some(thread))
     }
 
-    async fn brief(&self, terms: Terms) -> Result<Brief> {
+    async fn brief(&self, terms: Terms) -> StepResult<Brief> {
         let job = self.job;
         let repository = &self.dispatcher.repository;
-        let mut sources = Vec::new();
-        if job.task.has_worktree() {
-            sources.clone_from(&job.sources);
-        }
+        let mut sources = job.sources.clone();
         for source in &mut sources {
-            if let Some(tip) = repository.tip_of(&source.branch).await? {
+            if let Some(tip) = Branch::new(repository, &source.branch).tip().await? {
                 source.commit = tip;
             }
         }
-        let progress = job.run.record_of(&job.task.name).progress().await?;
+        let progress = self.progress(&job.task.name).await?;
         let mut branch_tip = None;
         if let Some(branch) = &progress.branch {
-            branch_tip = repository.tip_of(branch).await?;
+            branch_tip = Branch::new(repository, branch).tip().await?;
         }
         let last_commit = progress.change.map(|change| change.commit);
         let mut own_tokens = 0;
         for (name, _) in thread_files(&job.task) {
-            own_tokens += job.run.record_of(&name).tokens_used().await?;
+            own_tokens += job
+                .run
+                .store
+                .open(&name)
+                .await?
+                .record()
+                .usage
+                .total_tokens();
         }
-        let all_tokens = job.run.codex.spend().usage.total_tokens();
-        let site = job.site.as_ref().context("the task has no repository")?;
+        let all_tokens = job.run.store.codex.spend().usage.total_tokens();
+        let site = job
+            .site
+            .as_ref()
+            .ok_or_else(|| Error::invalid_input("the task has no repository"))?;
         Ok(Brief {
             terms,
             subfolder: site.subfolder.clone(),
@@ -134,7 +158,7 @@ impl<'a> Exchange<'a> {
 
     /// Takes in a parcel that has been fetched. The branch is moved first, so the journal never has
     /// work that the branch lacks. It is safe to do again.
-    pub(super) async fn unpack(&self, saved: &Saved) -> Result<Parcel> {
+    pub(super) async fn unpack(&self, saved: &Saved) -> StepResult<Parcel> {
         let parcel = Parcel::open(self.transit.clone(), &saved.commit).await?;
         let mut threads = Vec::new();
         let mut commits = Vec::new();
@@ -159,77 +183,82 @@ impl<'a> Exchange<'a> {
     }
 
     /// The thread's commit, unless the journal has it already.
-    async fn new_commit(&self, name: &str, thread: &ThreadCopy) -> Result<Option<ObjectId>> {
-        let known = self.job.run.record_of(name).progress().await?.change;
+    async fn new_commit(&self, name: &str, thread: &ThreadCopy) -> StepResult<Option<ObjectId>> {
+        let known = self.progress(name).await?.change;
         let known = known.map(|change| change.commit);
         Ok(commit_of(thread)?.filter(|commit| known.as_ref() != Some(commit)))
     }
 
-    async fn unpack_thread(&self, name: &str, mut thread: ThreadCopy) -> Result<()> {
+    async fn unpack_thread(&self, name: &str, mut thread: ThreadCopy) -> StepResult {
         let job = self.job;
-        let mut progress = Progress::from_json(&thread.progress);
+        let mut progress = progress_of(&thread)?;
         if name == job.task.name {
             self.move_branch(&progress).await?;
             // A look-up may have made the branch from a candidate's work, unknown to the worker.
-            progress.branch = job.run.record_of(name).progress().await?.branch;
+            progress.branch = self.progress(name).await?.branch;
         }
         if let Some(change) = &mut progress.change {
-            change.git_dir = self.dispatcher.repository.git_dir.to_string_lossy().into();
+            change.git_dir = self.dispatcher.repository.git_dir_as_text();
         }
         thread.progress = json!(progress);
 
         let usage = self.thread(name).import(thread).await?;
-        let account = job.run.codex.client.groups.account();
+        let account = job.run.store.codex.client.groups.account();
         account.add(Spend {
             usage,
             ..Spend::default()
         });
-        let settings = || TaskSettings::of(&job.task, &job.run.options);
-        job.run.record_of(name).store_settings(settings).await
+        let settings = TaskSettings::of(&job.task, &job.run.options);
+        job.run
+            .store
+            .open(name)
+            .await?
+            .store_settings(settings)
+            .await?;
+        job.run.store.events.emit(RunEvent::Logged {
+            name: name.to_owned(),
+        });
+        Ok(())
     }
 
-    async fn move_branch(&self, next: &Progress) -> Result<()> {
-        let (Some(branch), Some(change)) = (self.job.task.branch_name(), &next.change) else {
+    async fn move_branch(&self, next: &Progress) -> StepResult {
+        let (Some(name), Some(change)) = (self.job.task.branch_name(), &next.change) else {
             return Ok(());
         };
         let repository = &self.dispatcher.repository;
-        let thread = self.job.run.record_of(&self.job.task.name);
-        let mut present = thread.progress().await?;
-        if present.branch.is_some()
-            && let Some(tip) = repository.tip_of(&branch).await?
+        let mut store = self.job.run.store.open(&self.job.task.name).await?;
+        let present = &store.record().progress;
+        let is_redone = next.taken_commands.redos > present.taken_commands.redos;
+        let known = present.change.as_ref().filter(|_| !is_redone);
+        let known = known.map(|change| change.commit.clone());
+        // If the worker has no new work, what the user has added to the branch is not in its way.
+        if known.as_ref() == Some(&change.commit)
+            && Branch::new(repository, &name).tip().await?.is_some()
         {
-            let last_commit = present.change.as_ref().map(|change| &change.commit);
-            // The first parcel after a redo may have had no commit yet.
-            let is_redone =
-                next.taken_commands.redos > present.taken_commands.redos || last_commit.is_none();
-            if tip == change.commit || (last_commit == Some(&change.commit) && !is_redone) {
-                return Ok(());
-            }
-            repository.unlock_branch(&branch);
-            if is_redone {
-                repository.prepare_to_set_back(&branch).await?;
-            } else if last_commit != Some(&tip)
-                && !repository.is_ancestor(&tip, &change.commit).await?
-            {
-                return Err(changed_by_another(&branch, &change.commit).into());
-            }
+            return Ok(());
         }
-        thread
-            .set_branch(&mut present, repository, branch, &change.commit)
-            .await
-            .map_err(|error| match error.downcast_ref::<Error>() {
-                Some(cause) => {
-                    let message = format!(
-                        "its work waits on the remote until its branch is free to be moved: {cause}"
-                    );
-                    Error::new(ErrorKind::Git, message).into()
-                }
-                None => error,
-            })
+        match advance_branch(
+            &mut store,
+            repository,
+            &name,
+            known.as_ref(),
+            &change.commit,
+        )
+        .await
+        {
+            Err(StepError::Task(cause)) => {
+                let message = format!(
+                    "its work waits on the remote until its branch is free to be moved: {cause}"
+                );
+                Err(Error::new(ErrorKind::Git, message).into())
+            }
+            moved => moved,
+        }
     }
 
-    async fn note_steered_prompts(&self, ids: &[u64]) -> Result<()> {
-        if ids.is_empty() {
+    async fn note_steered_prompts(&self, ids: &[u64]) -> StepResult {
+        let is_news = |(id, _, was_steered): (u64, &str, bool)| !was_steered && ids.contains(&id);
+        if !self.job.commands.lock().messages().any(is_news) {
             return Ok(());
         }
         let stored = {
@@ -239,15 +268,18 @@ impl<'a> Exchange<'a> {
             }
             self.journal.store(commands.to_edit(&self.job.task.name))
         };
-        Ok(stored.await?)
+        stored.await?;
+        let name = self.job.task.name.clone();
+        self.job.run.store.events.emit(RunEvent::Steered { name });
+        Ok(())
     }
 
     /// For a task that a worker had begun, and has not handed in.
-    pub(super) async fn note_lost_work(&self) -> Result<()> {
+    pub(super) async fn note_lost_work(&self) -> StepResult {
         for (name, _) in thread_files(&self.job.task) {
             let thread = self.thread(&name);
             if let Some(mut copy) = thread.export().await? {
-                mark_taken_over(&mut copy);
+                mark_taken_over(&mut copy)?;
                 thread.import(copy).await?;
             }
         }
@@ -255,7 +287,7 @@ impl<'a> Exchange<'a> {
     }
 
     /// For when no worker is at the task any more, whatever its last parcel says.
-    pub(super) async fn interrupt_running_turns(&self) -> Result<()> {
+    pub(super) async fn interrupt_running_turns(&self) -> StepResult {
         for (name, _) in thread_files(&self.job.task) {
             self.thread(&name).interrupt_running().await?;
         }

@@ -3,13 +3,11 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
-
 use super::exchange::Exchange;
 use super::execution::{Execution, Sighting};
-use super::{Dispatcher, Trouble, in_one_line};
-use crate::Error;
+use super::state::{Dispatcher, Trouble, in_one_line};
 use crate::tasks::cluster::messages::{AssignmentId, Saved, Update};
+use crate::tasks::error::{StepError, StepResult};
 use crate::tasks::store::Phase;
 use crate::tasks::work::{Job, STEP_TARGET};
 
@@ -77,7 +75,7 @@ impl<'a> Watch<'a> {
     }
 
     /// Takes in what has been saved since the last look. Returns the worker that has the task.
-    pub(super) async fn look(&mut self) -> Result<Option<String>> {
+    pub(super) async fn look(&mut self) -> StepResult<Option<String>> {
         let sighting = self
             .dispatcher
             .note(Trouble::Server, self.execution.look().await);
@@ -124,7 +122,7 @@ impl<'a> Watch<'a> {
         if let Some(worker) = &worker {
             tracing::info!(target: STEP_TARGET, "{}: on the worker {worker}", self.job.task.name);
             dispatcher.held.fetch_add(1, Ordering::Relaxed);
-            dispatcher.runner.wake();
+            dispatcher.held_has_grown.notify_one();
             dispatcher.trouble_has_passed(Trouble::NoWorker);
         }
         self.worker = worker;
@@ -133,13 +131,18 @@ impl<'a> Watch<'a> {
 
     fn show(&self, phase: Option<Phase>) {
         let dispatcher = self.dispatcher;
-        let mut activities = self.job.run.activities.lock();
+        let phase = self
+            .worker
+            .as_ref()
+            .map(|_| phase.unwrap_or(Phase::Preparing));
+        self.job
+            .run
+            .store
+            .events
+            .set_phase(&self.job.task.name, phase);
         if self.worker.is_some() {
-            let activity = (phase.unwrap_or(Phase::Preparing), self.since);
-            activities.insert(self.job.task.name.clone(), activity);
             return;
         }
-        activities.remove(&self.job.task.name);
         if self.since.elapsed() > NO_WORKER_AFTER && dispatcher.held.load(Ordering::Relaxed) == 0 {
             let warning = format!(
                 "no worker takes tasks from the queue {:?}: start one with `codex-supervisor worker`, \
@@ -151,7 +154,7 @@ impl<'a> Watch<'a> {
     }
 
     /// A parcel that cannot be taken in is passed over, since each later one includes its work.
-    async fn unpack(&mut self, saved: Saved) -> Result<()> {
+    async fn unpack(&mut self, saved: Saved) -> StepResult {
         let transit = &self.exchange.transit;
         let known = self.unpacked.as_ref().map(|saved| &saved.commit);
         let reference = self.id.attempt_ref(saved.attempt);
@@ -162,8 +165,10 @@ impl<'a> Watch<'a> {
         if self.dispatcher.note(Trouble::Remote, fetch.await) != Some(true) {
             return Ok(());
         }
-        if let Err(error) = self.exchange.unpack(&saved).await {
-            self.warn(error.downcast::<Error>()?.to_string());
+        match self.exchange.unpack(&saved).await {
+            Ok(_) => {}
+            Err(StepError::Task(error)) => self.warn(error.to_string()),
+            Err(error @ StepError::Journal(_)) => return Err(error),
         }
         self.unpacked = Some(saved);
         Ok(())
@@ -184,7 +189,7 @@ impl<'a> Watch<'a> {
         {
             self.sent_prompts += 1;
         }
-        let codex = &self.job.run.codex;
+        let codex = &self.job.run.store.codex;
         if !self.has_sent_overrun && codex.client.groups.account().check().is_err() {
             let used = codex.spend().usage.total_tokens();
             self.has_sent_overrun = self.send(Update::OverBudget { used }).await;
@@ -211,6 +216,10 @@ impl<'a> Watch<'a> {
 impl Drop for Watch<'_> {
     fn drop(&mut self) {
         self.set_worker(None);
-        self.job.run.activities.lock().remove(&self.job.task.name);
+        self.job
+            .run
+            .store
+            .events
+            .set_phase(&self.job.task.name, None);
     }
 }

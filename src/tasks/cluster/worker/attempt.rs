@@ -1,10 +1,11 @@
 //! One worker's try at one task, from the request to the outcome.
 
+use std::collections::HashSet;
 use std::future::pending;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Context;
 use serde_json::Value;
 use temporalio_sdk::activities::ActivityContext;
 use tokio::time::sleep;
@@ -12,14 +13,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::lease::Lease;
 use super::machine::Machine;
-use super::restore::{Refusal, Restored, restore};
+use super::restore::{Restored, Setback, refusal, restore};
 use super::saver::Saver;
 use super::updates::Updates;
 use crate::secrets::shorten;
 use crate::tasks::cluster::messages::{LeaseTimes, Outcome, Request, Saved};
 use crate::tasks::cluster::parcel::thread_files;
 use crate::tasks::cluster::redaction::Redaction;
-use crate::tasks::store::TaskStatus;
+use crate::tasks::store::{RunEvent, TaskStatus};
 use crate::tasks::work::{Job, Permission, TaskEnd, run_here};
 use crate::tasks::workspace::remove_all;
 
@@ -30,7 +31,6 @@ const DELAY_AFTER_FAULT: Duration = Duration::from_secs(5);
 const NO_DELAY: Duration = Duration::from_millis(1);
 /// How long a worker that is stopping tries to report a result to a server that is away.
 const PATIENCE_ON_LEAVING: Duration = Duration::from_secs(5);
-const PHASE_INTERVAL: Duration = Duration::from_millis(250);
 const MESSAGE_CHARS: usize = 2000;
 
 /// Each text is a clause that gives the cause.
@@ -115,13 +115,11 @@ impl Attempt<'_> {
         let Some((folder, _lock)) = self.unless_given_up(lock).await else {
             return AttemptEnd::Stopped;
         };
-        let end = self
-            .run_in(&folder)
-            .await
-            .unwrap_or_else(|error| match error.downcast() {
-                Ok(Refusal(cause)) => AttemptEnd::Refused(cause),
-                Err(error) => AttemptEnd::Fault(format!("{error:#}")),
-            });
+        let end = match self.run_in(&folder).await {
+            Ok(end) => end,
+            Err(Setback::Refusal(cause)) => AttemptEnd::Refused(cause),
+            Err(Setback::Fault(cause)) => AttemptEnd::Fault(cause),
+        };
         if !matches!(end, AttemptEnd::Uncommitted(_))
             && let Err(cause) = remove(&folder).await
         {
@@ -140,13 +138,13 @@ impl Attempt<'_> {
         }
     }
 
-    async fn run_in(&self, folder: &Path) -> Result<AttemptEnd> {
+    async fn run_in(&self, folder: &Path) -> Result<AttemptEnd, Setback> {
         remove(folder).await?;
         let Some(restored) = self.unless_given_up(self.prepare(folder)).await else {
             return Ok(AttemptEnd::Stopped);
         };
         let restored = restored?;
-        let journal = restored.job.run.journal.clone();
+        let journal = restored.job.run.store.journal.clone();
         let end = self.work(restored).await;
         if let Some(journal) = journal {
             journal.close_folder().await;
@@ -154,7 +152,7 @@ impl Attempt<'_> {
         end
     }
 
-    async fn prepare(&self, folder: &Path) -> Result<Restored> {
+    async fn prepare(&self, folder: &Path) -> Result<Restored, Setback> {
         let restored = restore(self.machine, self.request, &self.lease.details(), folder).await?;
         self.updates(&restored.job).catch_up().await;
         for id in restored.parcel.steered_prompts().await? {
@@ -176,7 +174,7 @@ impl Attempt<'_> {
         }
     }
 
-    async fn work(&self, restored: Restored) -> Result<AttemptEnd> {
+    async fn work(&self, restored: Restored) -> Result<AttemptEnd, Setback> {
         let job = &restored.job;
         tracing::info!("{}: taken", job.task.name);
         let mut saver = Saver {
@@ -185,8 +183,7 @@ impl Attempt<'_> {
             lease: self.lease,
             job,
             attempt: self.context.info().attempt,
-            redaction: Redaction::new(&job.run.options)
-                .map_err(|cause| Refusal(cause.to_string()))?,
+            redaction: Redaction::new(&job.run.options).map_err(refusal)?,
             brief_json: restored.brief_json,
             repository: restored.repository,
             parcel: restored.parcel,
@@ -213,21 +210,18 @@ impl Attempt<'_> {
 
     /// Stops the task when it is time, and until then tells the run what it is doing. Never returns.
     async fn supervise<T>(&self, job: &Job) -> T {
+        let events = job.run.store.events.subscribe(HashSet::new());
         let show_phase = async {
-            loop {
-                sleep(PHASE_INTERVAL).await;
-                let phase = job
-                    .run
-                    .activities
-                    .lock()
-                    .values()
-                    .next()
-                    .map(|(phase, _)| *phase);
-                if phase != self.lease.details().phase {
-                    self.lease.note(|details| details.phase = phase);
+            while let Some(event) = events.next().await {
+                if let RunEvent::PhaseChanged {
+                    phase: Some(phase), ..
+                } = event
+                {
+                    self.lease.note(|details| details.phase = Some(phase));
                     self.lease.confirm().await;
                 }
             }
+            pending::<()>().await
         };
         self.unless_given_up(self.lease.recalled.run_until_cancelled(show_phase))
             .await;
@@ -235,7 +229,12 @@ impl Attempt<'_> {
         pending().await
     }
 
-    async fn deliver(&self, job: &Job, saver: &mut Saver<'_>, end: &TaskEnd) -> Result<AttemptEnd> {
+    async fn deliver(
+        &self,
+        job: &Job,
+        saver: &mut Saver<'_>,
+        end: &TaskEnd,
+    ) -> Result<AttemptEnd, Setback> {
         let (name, status) = (&job.task.name, end.result.status);
         if self.lease.lost.is_cancelled() {
             tracing::warn!("{name}: stopped, as this worker has lost its lease");
@@ -247,11 +246,12 @@ impl Attempt<'_> {
         }
         // A parcel would have a finished turn, and not its work.
         for (thread, _) in thread_files(&job.task) {
-            let progress = job.run.record_of(&thread).progress().await?;
+            let store = job.run.store.open(&thread).await?;
+            let progress = &store.record().progress;
             if progress.has_edits
-                && let Some(failure) = progress.failure
+                && let Some(failure) = &progress.failure
             {
-                return Ok(AttemptEnd::Uncommitted(failure.message));
+                return Ok(AttemptEnd::Uncommitted(failure.message.clone()));
             }
         }
         tracing::info!("{name}: {status}");
@@ -262,7 +262,7 @@ impl Attempt<'_> {
     }
 }
 
-async fn remove(folder: &Path) -> Result<()> {
+async fn remove(folder: &Path) -> anyhow::Result<()> {
     let folder = folder.to_owned();
     let remove = move || remove_all(&folder).with_context(|| format!("cannot remove {folder:?}"));
     tokio::task::spawn_blocking(remove).await?

@@ -5,7 +5,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 use tokio_util::sync::CancellationToken;
@@ -20,7 +20,7 @@ use crate::tasks::host::{Programs, Scripts};
 use crate::tasks::options::{Cluster, RunOptions};
 use crate::tasks::workspace::{UnfitFolders, remove_all};
 use crate::transport::Sessions;
-use crate::{Codex, Transport};
+use crate::{Codex, Transport, tasks};
 
 pub(super) struct Machine {
     pub(super) name: String,
@@ -46,7 +46,7 @@ pub(super) struct Client {
 
 impl Machine {
     /// It blocks.
-    pub(super) fn new(cluster: &Cluster, mut options: WorkerOptions) -> Result<Self> {
+    pub(super) fn new(cluster: &Cluster, mut options: WorkerOptions) -> tasks::Result<Self> {
         // With these, an agent could reach the queue, and through it every worker.
         for (name, _) in env::vars_os() {
             if name.as_encoded_bytes().starts_with(b"TEMPORAL_") {
@@ -56,7 +56,8 @@ impl Machine {
         let client = start_client(&options, Transport::Exec)?;
         let run = RunOptions::new().codex(options.codex.clone());
         let unfit = UnfitFolders::writable_by(std::iter::empty(), &run)?;
-        let folder = WorkerFolder::take(options.state.as_deref(), &cluster.remote.0, &unfit)?;
+        let folder = WorkerFolder::take(options.state.as_deref(), &cluster.remote.0, &unfit)
+            .map_err(tasks::Error::refused)?;
         Repository::check_git(folder.tasks())?;
 
         let remote = Remote::new(&cluster.remote.0);
@@ -64,8 +65,10 @@ impl Machine {
         let programs = Programs::new(client.codex.clone());
         let access =
             remote.check_access(&Repository::create_bare(&scratch, None, programs.clone())?);
-        remove_all(&scratch)?;
-        access.map_err(|cause| anyhow!("cannot push to the remote: {cause}"))?;
+        remove_all(&scratch).map_err(tasks::Error::refused)?;
+        access.map_err(|cause| {
+            tasks::Error::Refused(format!("cannot push to the remote: {cause}"))
+        })?;
         Ok(Self {
             name: options.name.clone().unwrap_or_else(process_name),
             remote,

@@ -13,13 +13,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::ensure;
 use temporalio_sdk::runtime::PollerBehavior;
 use temporalio_sdk::runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder};
 
 use super::temporal::Temporal;
 use super::workflow::TaskActivity;
-use crate::tasks::error::{Error, Result};
+use crate::tasks::error::{Error, Result, refuse_unless};
 use crate::tasks::options::Cluster;
 use machine::Machine;
 
@@ -46,13 +45,9 @@ impl Worker {
     /// [`Error::Refused`] if the server, the remote, the folder or an option cannot be used, and
     /// [`Error::Codex`] if the CLI cannot be found.
     pub fn start(cluster: &Cluster, options: WorkerOptions) -> Result<Self> {
-        Self::open(cluster, options).map_err(Error::from_internal)
-    }
-
-    fn open(cluster: &Cluster, options: WorkerOptions) -> anyhow::Result<Self> {
-        cluster.check()?;
-        ensure!(options.jobs > 0, "jobs is 0, so no task could run");
-        ensure!(
+        cluster.check().map_err(Error::refused)?;
+        refuse_unless!(options.jobs > 0, "jobs is 0, so no task could run");
+        refuse_unless!(
             options.check_jobs != Some(0),
             "check_jobs is 0, so no check could run"
         );
@@ -73,7 +68,8 @@ impl Worker {
                 .activity_task_poller_behavior(PollerBehavior::SimpleMaximum(1))
                 .tuner(tuner);
             Ok(options.register_activities(activity).build())
-        })?;
+        })
+        .map_err(Error::refused)?;
         Ok(Self { machine, temporal })
     }
 
@@ -104,7 +100,7 @@ impl Worker {
             _ = timeout => {}
         }
         self.machine.shut_down().await;
-        end.map_err(Error::from_internal)
+        end.map_err(Error::refused)
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::{Component, Path};
 use std::sync::Arc;
 use std::{fs, io};
 
-use anyhow::{Context, Result};
+use anyhow::Context;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -13,19 +13,30 @@ use super::machine::Machine;
 use crate::journal::{Journal, ThreadCopy};
 use crate::tasks::cluster::brief::Brief;
 use crate::tasks::cluster::messages::{Heartbeat, Request};
-use crate::tasks::cluster::parcel::{BRIEF, Parcel, mark_taken_over, thread_files, to_json};
-use crate::tasks::git::{ObjectId, Repository};
+use crate::tasks::cluster::parcel::{
+    BRIEF, Parcel, mark_taken_over, progress_of, thread_files, to_json,
+};
+use crate::tasks::git::{Branch, ObjectId, Repository};
 use crate::tasks::options::RunOptions;
 use crate::tasks::spec::{CheckedSchemas, Task};
-use crate::tasks::store::Progress;
+use crate::tasks::store::{EventHub, Store};
 use crate::tasks::work::{Job, OnWorker, RunShared, Stop};
 use crate::tasks::workspace::{Site, WorktreeFolder};
 use crate::{GroupOptions, SandboxMode, ThreadOptions, Usage};
 
-/// No other try would end differently, so the task fails. It is a clause that gives the reason.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub(super) struct Refusal(pub(super) String);
+/// Why a worker has not run a task to its end. Each text is a clause that gives the reason.
+pub(super) enum Setback {
+    /// No other try would end differently, so the task fails.
+    Refusal(String),
+    /// Something is wrong with this machine or the remote, so another try may succeed.
+    Fault(String),
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Setback {
+    fn from(cause: E) -> Self {
+        Self::Fault(format!("{:#}", cause.into()))
+    }
+}
 
 pub(super) struct Restored {
     pub(super) job: Job,
@@ -42,7 +53,7 @@ pub(super) async fn restore(
     request: &Request,
     earlier: &Heartbeat,
     folder: &Path,
-) -> Result<Restored> {
+) -> Result<Restored, Setback> {
     let (repository, commit) = fetch(machine, request, earlier, folder).await?;
     let parcel = Parcel::open(repository.clone(), &commit).await?;
     let brief: Brief = parcel.require(BRIEF).await.map_err(refusal)?;
@@ -61,7 +72,7 @@ pub(super) async fn restore(
             restore_branch(&repository, &brief, &copy).await?;
         }
         if earlier.has_begun {
-            mark_taken_over(&mut copy);
+            mark_taken_over(&mut copy)?;
         }
         restore_conversation(machine, &copy)?;
         let thread = journal.thread(name, ThreadOptions::new());
@@ -105,11 +116,13 @@ pub(super) async fn restore(
         }),
         run: Arc::new(RunShared {
             options,
-            codex: client.codex,
-            journal: Some(journal),
+            store: Store {
+                codex: client.codex,
+                journal: Some(journal),
+                events: EventHub::default(),
+            },
             scripts: client.scripts,
             interrupt,
-            activities: Mutex::default(),
         }),
     };
     Ok(Restored {
@@ -121,8 +134,8 @@ pub(super) async fn restore(
     })
 }
 
-fn refusal(cause: impl std::fmt::Display) -> Refusal {
-    Refusal(format!("{cause:#}"))
+pub(super) fn refusal(cause: impl std::fmt::Display) -> Setback {
+    Setback::Refusal(format!("{cause:#}"))
 }
 
 /// Returns the task's repository, and the commit of its latest parcel.
@@ -131,7 +144,7 @@ async fn fetch(
     request: &Request,
     earlier: &Heartbeat,
     folder: &Path,
-) -> Result<(Repository, ObjectId)> {
+) -> Result<(Repository, ObjectId), Setback> {
     let (reference, commit) = match &earlier.saved {
         Some(saved) => (request.id.attempt_ref(saved.attempt), &saved.commit),
         None => (request.id.input_ref(), &request.input),
@@ -146,16 +159,20 @@ async fn fetch(
     {
         return Ok((repository, commit.clone()));
     }
-    Err(
-        refusal("its --remote lacks what the run has pushed, so they are not the same repository")
-            .into(),
-    )
+    Err(refusal(
+        "its --remote lacks what the run has pushed, so they are not the same repository",
+    ))
 }
 
 /// Returns the task, with its images written out, unless the worker must not run it.
-async fn accept(machine: &Machine, brief: &Brief, parcel: &Parcel, folder: &Path) -> Result<Task> {
+async fn accept(
+    machine: &Machine,
+    brief: &Brief,
+    parcel: &Parcel,
+    folder: &Path,
+) -> Result<Task, Setback> {
     if let Some(objection) = machine.options.objection_to(&brief.terms) {
-        return Err(Refusal(objection).into());
+        return Err(Setback::Refusal(objection));
     }
     let names = brief.terms.images().map(Path::new);
     for path in names.chain([brief.subfolder.as_path()]) {
@@ -163,7 +180,9 @@ async fn accept(machine: &Machine, brief: &Brief, parcel: &Parcel, folder: &Path
             .components()
             .all(|part| matches!(part, Component::Normal(_)))
         {
-            return Err(refusal(format!("the path {path:?} leads out of its folder")).into());
+            return Err(refusal(format!(
+                "the path {path:?} leads out of its folder"
+            )));
         }
     }
     let images = folder.join("images");
@@ -181,8 +200,12 @@ async fn accept(machine: &Machine, brief: &Brief, parcel: &Parcel, folder: &Path
 }
 
 /// Puts the task's branch where it would be in the user's repository.
-async fn restore_branch(repository: &Repository, brief: &Brief, thread: &ThreadCopy) -> Result<()> {
-    let progress = Progress::from_json(&thread.progress);
+async fn restore_branch(
+    repository: &Repository,
+    brief: &Brief,
+    thread: &ThreadCopy,
+) -> Result<(), Setback> {
+    let progress = progress_of(thread)?;
     let commit = progress.change.as_ref().map(|change| &change.commit);
     let has_gone_on = commit != brief.last_commit.as_ref();
     let tip = if has_gone_on {
@@ -191,8 +214,8 @@ async fn restore_branch(repository: &Repository, brief: &Brief, thread: &ThreadC
         brief.branch_tip.as_ref()
     };
     if let (Some(branch), Some(tip)) = (&progress.branch, tip) {
-        repository
-            .set_branch(branch, tip, true)
+        Branch::new(repository, branch)
+            .move_tip(None, tip)
             .await
             .map_err(refusal)?;
     }
@@ -200,7 +223,7 @@ async fn restore_branch(repository: &Repository, brief: &Brief, thread: &ThreadC
 }
 
 /// If the parcel has none, the CLI will not find the thread, and the task starts over with a warning.
-fn restore_conversation(machine: &Machine, thread: &ThreadCopy) -> Result<()> {
+fn restore_conversation(machine: &Machine, thread: &ThreadCopy) -> Result<(), Setback> {
     let (Some(id), Some(conversation)) = (thread.thread_id(), &thread.conversation) else {
         return Ok(());
     };
@@ -208,14 +231,18 @@ fn restore_conversation(machine: &Machine, thread: &ThreadCopy) -> Result<()> {
         .sessions
         .write(&id, &conversation.path, &conversation.text);
     match written {
-        Err(cause) if cause.kind() == io::ErrorKind::InvalidInput => Err(refusal(cause).into()),
-        written => written.context("cannot write its conversation to the CLI's home"),
+        Err(cause) if cause.kind() == io::ErrorKind::InvalidInput => Err(refusal(cause)),
+        written => Ok(written.context("cannot write its conversation to the CLI's home")?),
     }
 }
 
 /// Returns the site if the task makes worktrees there. One that has none reads a copy of the base, in
 /// place of the user's checkout.
-async fn settle_in(site: Site, task: &Task, options: &mut RunOptions) -> Result<Option<Site>> {
+async fn settle_in(
+    site: Site,
+    task: &Task,
+    options: &mut RunOptions,
+) -> Result<Option<Site>, Setback> {
     if task.has_worktree() {
         return Ok(Some(site));
     }

@@ -13,10 +13,9 @@ use super::machine::Machine;
 use crate::journal::{Conversation, NamedThread, ThreadCopy};
 use crate::secrets::shorten;
 use crate::tasks::cluster::messages::{Request, Saved};
-use crate::tasks::cluster::parcel::{END, Parcel, STEERED, thread_files, to_json};
+use crate::tasks::cluster::parcel::{END, Parcel, STEERED, progress_of, thread_files, to_json};
 use crate::tasks::cluster::redaction::Redaction;
 use crate::tasks::git::Repository;
-use crate::tasks::store::Progress;
 use crate::tasks::work::{Job, TaskEnd};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
@@ -183,6 +182,7 @@ impl Saver<'_> {
         let journal = self
             .job
             .run
+            .store
             .journal
             .as_ref()
             .context("the task has no journal")?;
@@ -202,7 +202,7 @@ impl Saver<'_> {
         if !is_at_rest && !copy.has_running_turn() && copy.has_turns() {
             return Ok(false);
         }
-        leave_out_edits(&mut copy);
+        leave_out_edits(&mut copy)?;
         self.parcel.add_work_of(&copy).await?;
         self.write(file, to_json(&copy)?).await
     }
@@ -230,8 +230,9 @@ impl Saver<'_> {
 }
 
 /// What has not been committed stays on this machine.
-fn leave_out_edits(thread: &mut ThreadCopy) {
-    let mut progress = Progress::from_json(&thread.progress);
+fn leave_out_edits(thread: &mut ThreadCopy) -> Result<()> {
+    let mut progress = progress_of(thread)?;
     progress.has_edits = false;
     thread.progress = json!(progress);
+    Ok(())
 }

@@ -1,6 +1,7 @@
 use std::ops::Range;
 
 use super::*;
+use crate::tasks::store::TaskResult;
 
 fn independent(task_count: usize, jobs: usize) -> Scheduler {
     scheduler_of(vec![Vec::new(); task_count], jobs)

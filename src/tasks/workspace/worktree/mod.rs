@@ -13,14 +13,17 @@ use super::project_files::ProjectFiles;
 use super::status::{Entry, status};
 use crate::Result;
 use crate::options::CopyOfCheckout;
-use crate::tasks::git::{Change, Git, ObjectId, Repository, full_name, git_error, io_error};
+use crate::tasks::git::{
+    Branch, Change, Git, ObjectId, Repository, full_name, git_error, io_error,
+};
 use crate::tasks::host::Programs;
 
 /// Another run on the same repository may be adding or removing a worktree just then.
 const ADD_ATTEMPTS: usize = 3;
 
+/// An agent's work as a commit, which no branch has yet.
 pub(crate) struct Commit {
-    /// That of the parent, if there was no work.
+    /// It is the parent's id, if there was no work.
     pub(crate) id: ObjectId,
     /// These were left out, perhaps because the agent has changed what is ignored.
     pub(crate) hidden: Vec<PathBuf>,
@@ -87,6 +90,11 @@ impl Worktree {
         self.folders.is_whole()
     }
 
+    /// Whether any of it is on disk.
+    pub(crate) fn has_remains(&self) -> bool {
+        self.folders.git_dir.exists() || self.path().symlink_metadata().is_ok()
+    }
+
     /// A link in the working directory's place would move the sandbox to where it points.
     pub(crate) fn check_directory(&self) -> Result<()> {
         let directory = self.directory.canonicalize();
@@ -150,9 +158,7 @@ impl Worktree {
             .args([base, tip])
             .run(self.programs())
             .await?;
-        git.args(["update-ref", "--no-deref", "HEAD", tip.as_str()])
-            .run(self.programs())
-            .await?;
+        self.detach_at(tip).await?;
         let litter = self.copy_project_files(litter, change).await?;
         self.finish_with(litter).await
     }
@@ -168,7 +174,7 @@ impl Worktree {
             .await
     }
 
-    /// Commits the agent's work on top of `parent`.
+    /// Commits the agent's work on top of `parent`. It moves neither the branch nor `HEAD`.
     pub(crate) async fn commit(&self, parent: &ObjectId, message: &str) -> Result<Commit> {
         let git = self.git.without_drivers(self.programs()).await?;
         self.separate_edits_from_copies(&git, parent).await?;
@@ -191,17 +197,33 @@ impl Worktree {
                 .await?;
         }
         let unfiltered = self.paths_with_filter(&git, &work.written).await?;
-        // An agent with no sandbox may have moved the branch, so it is set even if nothing has changed.
-        let reference = self.branch.as_deref().map_or("HEAD".to_owned(), full_name);
-        let _lock = self.repository.lock.lock().await;
-        git.args(["update-ref", "--no-deref", &reference, commit.as_str()])
-            .run(self.programs())
-            .await?;
         Ok(Commit {
             id: commit,
             hidden: work.hidden,
             unfiltered,
         })
+    }
+
+    pub(crate) fn branch_name(&self) -> Option<&str> {
+        self.branch.as_deref()
+    }
+
+    /// Its branch, whose moves then count as made in this worktree. A candidate has none.
+    pub(crate) fn branch(&self) -> Option<Branch<'_>> {
+        let name = self.branch.as_deref()?;
+        Some(Branch::new(&self.repository, name).moved_by(&self.git))
+    }
+
+    /// Puts it on that commit and on no branch. Its files stay as they are.
+    pub(crate) async fn detach_at(&self, commit: &ObjectId) -> Result<()> {
+        let git = self.git.args(["update-ref", "--no-deref", "HEAD"]);
+        git.args([commit]).run(self.programs()).await.map(drop)
+    }
+
+    /// The commits that its `HEAD` has been at, the latest first.
+    pub(crate) async fn reflog(&self) -> Result<Vec<ObjectId>> {
+        let git = self.git.args(["rev-list", "--walk-reflogs", "HEAD", "--"]);
+        ObjectId::all_from_output(&git.run(self.programs()).await?)
     }
 
     async fn paths_with_filter(&self, git: &Git, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
@@ -268,7 +290,7 @@ impl Worktree {
 
     /// Does nothing if there is none.
     pub(crate) async fn remove(&self) -> Result<()> {
-        if !self.folders.git_dir.exists() && self.path().symlink_metadata().is_err() {
+        if !self.has_remains() {
             return Ok(());
         }
         self.with_folders("cannot remove", Folders::remove_files)

@@ -1,8 +1,6 @@
 //! What all tasks of a run share, and what one task is started with.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Instant;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -10,43 +8,29 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::fault::SharedFault;
-use crate::journal::Journal;
 use crate::tasks::git::Source;
 use crate::tasks::host::Scripts;
 use crate::tasks::options::RunOptions;
 use crate::tasks::spec::Task;
-use crate::tasks::store::{Commands, Phase, TakenCommands, TaskResult, TaskThread};
+use crate::tasks::store::{Commands, Progress, Store, TakenCommands, TaskResult};
 use crate::tasks::workspace::Site;
 use crate::transport::Steering;
-use crate::{Codex, ThreadOptions};
+
+/// The logs on set-ups and checks have this target, so that they can be filtered out.
+pub(crate) const STEP_TARGET: &str = "codex_supervisor::tasks::step";
 
 pub(crate) struct RunShared {
     pub(crate) options: RunOptions,
-    pub(crate) codex: Codex,
-    pub(crate) journal: Option<Journal>,
+    pub(crate) store: Store,
     pub(crate) scripts: Arc<Scripts>,
     pub(crate) interrupt: CancellationToken,
-    /// For each thread that is at work: its phase, and when the work began.
-    pub(crate) activities: Mutex<BTreeMap<String, (Phase, Instant)>>,
 }
 
 impl RunShared {
-    pub(crate) fn thread(&self, name: &str, options: ThreadOptions) -> TaskThread {
-        match &self.journal {
-            Some(journal) => TaskThread::Journalled(Box::new(journal.thread(name, options))),
-            None => TaskThread::Plain(self.codex.start_thread(options.label(name))),
-        }
-    }
-
     /// The means to steer a thread's running turn, if it has one and its transport can.
     pub(crate) fn steering_of(&self, name: &str) -> Option<Arc<Steering>> {
         let group = self.options.thread.group.as_deref();
-        self.codex.client.open_turns.steering_of(name, group)
-    }
-
-    /// For what is stored under a name. No turn is to run on it.
-    pub(crate) fn record_of(&self, name: &str) -> TaskThread {
-        self.thread(name, ThreadOptions::new())
+        self.store.codex.client.open_turns.steering_of(name, group)
     }
 }
 
@@ -123,6 +107,8 @@ pub(crate) struct TaskEnd {
     pub(crate) result: TaskResult,
     pub(crate) fault: Option<SharedFault>,
     pub(crate) taken_commands: TakenCommands,
+    /// What the tasks after it start from, if it has a branch.
+    pub(crate) source: Option<Source>,
 }
 
 impl TaskEnd {
@@ -131,6 +117,17 @@ impl TaskEnd {
             result: TaskResult::pending(name),
             fault: None,
             taken_commands: TakenCommands::default(),
+            source: None,
         }
     }
+}
+
+/// What the tasks after this one start from, if it has a branch.
+pub(super) fn source_of(progress: &Progress) -> Option<Source> {
+    let change = progress.change.as_ref()?;
+    Some(Source {
+        branch: progress.branch.clone()?,
+        commit: change.commit.clone(),
+        base: change.base.clone(),
+    })
 }

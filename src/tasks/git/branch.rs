@@ -1,0 +1,126 @@
+//! A task's branch. [`Branch::move_tip`] is the only code that moves one.
+
+use super::branch_state::{BranchState, read_branch_state};
+use super::change::Change;
+use super::command::{Git, git_error};
+use super::object_id::ObjectId;
+use super::queries::{ask_tip, full_name};
+use super::repository::Repository;
+use crate::Result;
+
+/// The tips that were replaced by a redo are kept below this.
+const REPLACED_REFS: &str = "refs/codex-supervisor/replaced";
+const SHORT_ID_DIGITS: usize = 12;
+
+pub(crate) struct Branch<'a> {
+    repository: &'a Repository,
+    name: &'a str,
+    git: &'a Git,
+}
+
+impl<'a> Branch<'a> {
+    pub(crate) fn new(repository: &'a Repository, name: &'a str) -> Self {
+        Self {
+            repository,
+            name,
+            git: &repository.git,
+        }
+    }
+
+    /// Has its moves made by a worktree's Git, so that they show in that worktree's reflog.
+    pub(crate) fn moved_by(self, git: &'a Git) -> Self {
+        Self { git, ..self }
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.name
+    }
+
+    pub(crate) async fn tip(&self) -> Result<Option<ObjectId>> {
+        let output = ask_tip(self.git, self.name)
+            .try_run(&self.repository.programs)
+            .await?;
+        output.as_deref().map(ObjectId::from_output).transpose()
+    }
+
+    /// What has become of it since a task left it with that change.
+    pub(crate) async fn state(&self, change: &Change) -> Result<BranchState> {
+        if self.tip().await?.as_ref() == Some(&change.commit) {
+            return Ok(BranchState::InPlace);
+        }
+        let (git, name, change) = (self.git.clone(), self.name.to_owned(), change.clone());
+        let read = move || read_branch_state(&git, &name, &change);
+        self.repository.programs.run_blocking(read).await
+    }
+
+    /// Moves it by compare-and-swap: Git refuses unless the tip is `expected` at that very moment.
+    /// `None` expects that the branch does not exist.
+    pub(crate) async fn move_tip(&self, expected: Option<&ObjectId>, new: &ObjectId) -> Result<()> {
+        let expected = expected.map_or("", ObjectId::as_str);
+        let arguments = [
+            "update-ref",
+            "--no-deref",
+            &full_name(self.name),
+            new.as_str(),
+            expected,
+        ];
+        let _lock = self.repository.lock.lock().await;
+        self.git
+            .args(arguments)
+            .run(&self.repository.programs)
+            .await
+            .map(drop)
+    }
+
+    /// Fails if a checkout is on it, or is rebasing it. Moving it would then change that checkout.
+    pub(crate) async fn check_is_free(&self) -> Result<()> {
+        // No other command knows all such cases. This one sets the branch to where it is.
+        let arguments = [
+            "branch",
+            "--force",
+            "--no-track",
+            "--",
+            self.name,
+            &full_name(self.name),
+        ];
+        let _lock = self.repository.lock.lock().await;
+        self.git
+            .args(arguments)
+            .run(&self.repository.programs)
+            .await
+            .map(drop)
+    }
+
+    /// Fails if a redo could not set it back now.
+    pub(crate) async fn check_can_be_set_back(&self) -> Result<()> {
+        if self.tip().await?.is_none() {
+            return Ok(());
+        }
+        self.check_is_free().await.map_err(|cause| {
+            git_error(format!(
+                "the redo has to wait until its branch can be set back: {cause}"
+            ))
+        })
+    }
+
+    /// Keeps the tip under a ref of its own, unless the commit that is to replace it leads to it.
+    pub(crate) async fn keep_replaced(&self, tip: &ObjectId, new: &ObjectId) -> Result<()> {
+        if self.repository.is_ancestor(tip, new).await? {
+            return Ok(());
+        }
+        let name = self.name;
+        let reference = format!("{REPLACED_REFS}/{name}/{:.SHORT_ID_DIGITS$}", tip.as_str());
+        let git = self
+            .git
+            .args(["update-ref", "--no-deref", &reference, tip.as_str()]);
+        git.run(&self.repository.programs).await?;
+        tracing::info!("{name} is set back for a redo; it was at {tip}, which {reference} keeps");
+        Ok(())
+    }
+
+    /// Removes what a Git that was killed while it moved this branch has left.
+    pub(crate) fn unlock(&self) {
+        let lock = full_name(self.name) + ".lock";
+        let _ = std::fs::remove_file(self.repository.git_dir.join(lock));
+    }
+}

@@ -1,0 +1,180 @@
+//! What has become of a task's branch since the task left it. It blocks, and changes nothing.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use super::change::Change;
+use super::command::{Git, text_of};
+use super::object_id::ObjectId;
+use super::queries::{ask_files_changed, ask_has_object, ask_is_ancestor, ask_tip, paths_in};
+use crate::Result;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum BranchState {
+    InPlace,
+    /// Someone has added to it, rebased it or set it back. This is its work now.
+    Moved(Change),
+    /// It has been deleted, and the repository still has its commit.
+    Gone,
+    /// The repository has neither the branch nor its commit.
+    Lost,
+    /// The repository cannot be read, for this reason.
+    Unknown(String),
+}
+
+/// Looks at the branches of tasks without a client.
+pub(crate) struct BranchReader {
+    /// The tips of all branches, by their repository. It is `None` if they are not worth listing.
+    tips: Option<HashMap<String, HashMap<String, String>>>,
+}
+
+impl BranchReader {
+    pub(crate) fn for_one() -> Self {
+        Self { tips: None }
+    }
+
+    /// It starts Git only once for all the branches of a repository that are in place.
+    pub(crate) fn for_many() -> Self {
+        Self {
+            tips: Some(HashMap::new()),
+        }
+    }
+
+    pub(crate) fn state_of(&mut self, branch: &str, change: &Change) -> BranchState {
+        let git_dir = Path::new(&change.git_dir);
+        if !git_dir.is_dir() {
+            return BranchState::Unknown(format!(
+                "its repository is no longer at {git_dir:?}; a run from the new place will find it"
+            ));
+        }
+        let git = || Ok(Git::find(git_dir)?.in_git_dir(git_dir));
+        if let Some(tips) = &mut self.tips {
+            let list = || git().and_then(|git| all_tips(&git)).unwrap_or_default();
+            let tips = tips.entry(change.git_dir.clone()).or_insert_with(list);
+            if tips
+                .get(branch)
+                .is_some_and(|tip| tip == change.commit.as_str())
+            {
+                return BranchState::InPlace;
+            }
+        }
+        let state = git().and_then(|git| read_branch_state(&git, branch, change));
+        state.unwrap_or_else(|cause| BranchState::Unknown(cause.to_string()))
+    }
+}
+
+/// The tip of each branch, by its name.
+pub(super) fn all_tips(git: &Git) -> Result<HashMap<String, String>> {
+    let format = "--format=%(refname:lstrip=2) %(objectname)";
+    let output = text_of(
+        &git.args(["for-each-ref", format, "refs/heads/"])
+            .run_blocking()?,
+    );
+    let pairs = output.lines().filter_map(|line| line.split_once(' '));
+    Ok(pairs
+        .map(|(name, tip)| (name.to_owned(), tip.to_owned()))
+        .collect())
+}
+
+pub(super) fn read_branch_state(git: &Git, branch: &str, change: &Change) -> Result<BranchState> {
+    let Some(tip) = ask_tip(git, branch).try_run_blocking()? else {
+        return Ok(
+            match ask_has_object(git, &change.commit).try_run_blocking()? {
+                Some(_) => BranchState::Gone,
+                None => BranchState::Lost,
+            },
+        );
+    };
+    let tip = ObjectId::from_output(&tip)?;
+    if tip == change.commit {
+        return Ok(BranchState::InPlace);
+    }
+    let start = start_of_own_work(git, branch, change, &tip)?;
+    Ok(BranchState::Moved(Change {
+        files: paths_in(&ask_files_changed(git, &start, &tip).run_blocking()?),
+        start,
+        commit: tip,
+        ..change.clone()
+    }))
+}
+
+struct LogLine {
+    id: ObjectId,
+    parents: Vec<ObjectId>,
+    /// The author's time and the subject, which a rebase keeps.
+    signature: String,
+}
+
+/// The commit against which the tip shows the branch's own work, and none of what the branch has been
+/// rebased onto or has had merged in.
+fn start_of_own_work(git: &Git, branch: &str, change: &Change, tip: &ObjectId) -> Result<ObjectId> {
+    let first_of_task = log(git, &change.commit, &change.start, &[])?.pop();
+    let mut own = log(git, tip, &change.start, &[])?;
+    let is_first_of_task = |line: &LogLine| {
+        first_of_task
+            .as_ref()
+            .is_some_and(|first| first.signature == line.signature)
+    };
+    match own.iter().rposition(is_first_of_task) {
+        Some(position) => own.truncate(position + 1),
+        // The task's commits were reworded or dropped, so what no other branch has must be its own.
+        None => {
+            let (local, remote) = (
+                format!("--exclude={branch}"),
+                format!("--exclude=*/{branch}"),
+            );
+            own = log(
+                git,
+                tip,
+                &change.start,
+                &[&local, "--branches", &remote, "--remotes"],
+            )?;
+        }
+    }
+
+    let Some(oldest) = own.last() else {
+        let had_work = change.start != change.commit;
+        return Ok(if had_work { &change.start } else { tip }.clone());
+    };
+    let start = oldest.parents.first().unwrap_or(&change.start);
+    let is_ancestor = |earlier, later| {
+        let answer = ask_is_ancestor(git, earlier, later).try_run_blocking();
+        answer.map(|answer| answer.is_some())
+    };
+    for merged in own.iter().filter_map(|line| line.parents.get(1)) {
+        if !is_ancestor(&oldest.id, merged)? && !is_ancestor(merged, start)? {
+            return Ok(merged.clone());
+        }
+    }
+    Ok(start.clone())
+}
+
+/// The first parents from `tip` back, newest first, without what `start` or those refs lead to.
+fn log(git: &Git, tip: &ObjectId, start: &ObjectId, refs: &[&str]) -> Result<Vec<LogLine>> {
+    let flags = [
+        "--first-parent",
+        "--ignore-missing",
+        "--no-commit-header",
+        "--format=%H%x09%P%x09%at %s",
+    ];
+    let git = git.args(["rev-list"]).args(flags);
+    let output = git
+        .args([tip.as_str(), "--not", start.as_str()])
+        .args(refs)
+        .run_blocking()?;
+    text_of(&output).lines().map(parse_line).collect()
+}
+
+fn parse_line(line: &str) -> Result<LogLine> {
+    let mut parts = line.splitn(3, '\t');
+    let mut next = || parts.next().unwrap_or_default();
+    let to_id = |text: &str| ObjectId::try_from(text.to_owned());
+    Ok(LogLine {
+        id: to_id(next())?,
+        parents: next()
+            .split_whitespace()
+            .map(to_id)
+            .collect::<Result<_>>()?,
+        signature: next().to_owned(),
+    })
+}

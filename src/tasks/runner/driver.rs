@@ -1,0 +1,193 @@
+//! The loop of a run, on a thread of its own.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+use std::{io, thread};
+
+use futures_util::StreamExt;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, mpsc};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+use tracing::instrument::WithSubscriber;
+
+use super::run::Run;
+use super::scheduler::RunOutcome;
+use super::work::Done;
+use crate::tasks::control::{Caller, Command, Listener};
+use crate::tasks::error::Result;
+use crate::tasks::store::{RunEvent, TaskResult, TaskStatus};
+
+/// What a run and its handle share. A token is cancelled to give its signal.
+pub(super) struct Link {
+    /// The tasks may begin.
+    pub(super) start: CancellationToken,
+    /// The handle has read up to a [`Report::Idle`], and wants more.
+    pub(super) all_read: Notify,
+    /// The run is to clean up once it is idle.
+    pub(super) close: CancellationToken,
+    /// The run is to be dropped at once.
+    pub(super) abort: CancellationToken,
+    pub(super) standing: Mutex<Standing>,
+    pub(super) halt_cause: OnceLock<String>,
+}
+
+pub(super) struct Standing {
+    pub(super) counts: BTreeMap<TaskStatus, usize>,
+    pub(super) outcome: RunOutcome,
+}
+
+/// What a run tells its handle.
+pub(super) enum Report {
+    Result(Box<Result<TaskResult>>),
+    /// The run has nothing to do. It ends only once this is read, and takes commands until then.
+    Idle,
+    End,
+}
+
+impl Link {
+    pub(super) fn new(run: &Run) -> Self {
+        Self {
+            start: CancellationToken::new(),
+            all_read: Notify::new(),
+            close: CancellationToken::new(),
+            abort: CancellationToken::new(),
+            standing: Mutex::new(Standing::of(run)),
+            halt_cause: OnceLock::new(),
+        }
+    }
+}
+
+impl Standing {
+    fn of(run: &Run) -> Self {
+        Self {
+            counts: run.scheduler.counts(),
+            outcome: run.scheduler.outcome(),
+        }
+    }
+}
+
+/// The run has its own thread because some of its steps block, as when it reads config files.
+pub(super) fn spawn_driver(
+    run: Run,
+    link: Arc<Link>,
+    reports: mpsc::UnboundedSender<Report>,
+) -> io::Result<thread::JoinHandle<()>> {
+    let runtime = tokio::runtime::Builder::new_current_thread().build()?;
+    let abort = link.abort.clone();
+    let driver = Driver { run, link, reports };
+    let work = driver.drive().in_current_span().with_current_subscriber();
+    let builder = thread::Builder::new().name("codex-run".into());
+    builder.spawn(move || {
+        runtime.block_on(abort.run_until_cancelled(work));
+    })
+}
+
+struct Driver {
+    run: Run,
+    link: Arc<Link>,
+    reports: mpsc::UnboundedSender<Report>,
+}
+
+impl Driver {
+    async fn drive(mut self) {
+        self.serve().await;
+        self.run.listener = None;
+        self.run.shared.store.events.close();
+        self.report(Report::End);
+        self.link.close.cancelled().await;
+        self.run.close().await;
+    }
+
+    /// Returns once the run is idle, and its handle has read all results or is being closed.
+    async fn serve(&mut self) {
+        let link = self.link.clone();
+        let mut was_idle = false;
+        loop {
+            let is_started = link.start.is_cancelled() || link.close.is_cancelled();
+            if is_started {
+                self.run.start_tasks();
+            }
+            self.publish_standing();
+            let is_idle = is_started && self.run.work.is_empty();
+            if is_idle && !was_idle {
+                self.run.shared.store.events.emit(RunEvent::Idle);
+                self.report(Report::Idle);
+            }
+            was_idle = is_idle;
+
+            let Run {
+                listener,
+                work,
+                executor,
+                ..
+            } = &mut self.run;
+            tokio::select! {
+                biased;
+                Some((command, caller)) = next_command(listener) => self.run.take_command(command, caller),
+                Some(done) = work.next() => self.take(done),
+                () = link.start.cancelled(), if !is_started => {}
+                () = link.close.cancelled(), if is_idle || !is_started => {
+                    if is_idle {
+                        return;
+                    }
+                }
+                () = link.all_read.notified(), if is_idle => return,
+                () = executor.room_has_grown() => {}
+            }
+        }
+    }
+
+    fn take(&mut self, done: Result<Done>) {
+        let run = &mut self.run;
+        match done {
+            Ok(Done::Prepared) => {
+                run.unstored_lists -= 1;
+                run.listen();
+            }
+            Ok(Done::Listed(names)) => {
+                run.unstored_lists -= 1;
+                for name in names {
+                    run.shared.store.events.emit(RunEvent::Queued { name });
+                }
+            }
+            Ok(Done::Stored(event)) => event
+                .into_iter()
+                .for_each(|it| run.shared.store.events.emit(it)),
+            Ok(Done::Steered {
+                index,
+                id,
+                has_arrived,
+            }) => run.steered(index, id, has_arrived),
+            Ok(Done::Ended(index, end)) => run.task_ended(index, end),
+            Ok(Done::Settled(result)) if result.status == TaskStatus::Pending => {}
+            Ok(Done::Settled(result)) => {
+                let ended = RunEvent::Ended {
+                    result: Box::new(result.clone()),
+                };
+                run.shared.store.events.emit(ended);
+                self.report(Report::Result(Box::new(Ok(result))));
+            }
+            Err(error) => {
+                run.scheduler.stop_starting();
+                self.report(Report::Result(Box::new(Err(error))));
+            }
+        }
+    }
+
+    fn publish_standing(&self) {
+        *self.link.standing.lock() = Standing::of(&self.run);
+        if let Some(cause) = &self.run.halt_cause {
+            self.link.halt_cause.get_or_init(|| cause.clone());
+        }
+    }
+
+    fn report(&self, report: Report) {
+        // The handle waits for this thread before it drops its receiver.
+        let _ = self.reports.send(report);
+    }
+}
+
+async fn next_command(listener: &mut Option<Listener>) -> Option<(Command, Caller)> {
+    listener.as_mut()?.next_command().await
+}

@@ -1,0 +1,329 @@
+//! The state of a run: its tasks, and the work that is under way for them.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::executor::Executor;
+use super::scheduler::{Scheduler, Start};
+use super::work::{Done, prepare, run_task, settle, store_as_pending};
+use crate::Codex;
+use crate::journal::{self, Journal};
+use crate::tasks::control::Listener;
+use crate::tasks::error::{Error, Result};
+use crate::tasks::git::Source;
+use crate::tasks::host::{Programs, Scripts};
+use crate::tasks::options::RunOptions;
+use crate::tasks::plan::{Plan, Preview};
+use crate::tasks::spec::{Graph, Task};
+use crate::tasks::store::{Commands, Ending, EventHub, RunRecord, Store, TaskStatus, now_ms};
+use crate::tasks::work::{Job, Permission, RunShared, Stop, TaskEnd};
+use crate::tasks::workspace::Worktrees;
+
+/// Dropping it kills what runs, as a crash would.
+pub(super) struct Run {
+    pub(super) work: FuturesUnordered<BoxFuture<'static, Result<Done>>>,
+    pub(super) shared: Arc<RunShared>,
+    /// How far earlier runs got with each task that is not new, by its name.
+    pub(super) earlier_statuses: BTreeMap<String, TaskStatus>,
+    pub(super) record: RunRecord,
+    pub(super) entries: Vec<Entry>,
+    /// By the positions of the tasks that have been started and have not ended.
+    pub(super) running: HashMap<usize, RunningTask>,
+    pub(super) scheduler: Scheduler,
+    /// The user has said how many tasks run at once.
+    pub(super) has_fixed_jobs: bool,
+    pub(super) executor: Executor,
+    pub(super) worktrees: Worktrees,
+    pub(super) listener: Option<Listener>,
+    /// No task starts while the journal has yet to learn of tasks, and of where their worktrees go.
+    pub(super) unstored_lists: usize,
+    is_closed: bool,
+    pub(super) halt_cause: Option<String>,
+}
+
+/// What the run knows of one task.
+pub(super) struct Entry {
+    pub(super) task: Arc<Task>,
+    pub(super) commands: Arc<Mutex<Commands>>,
+    pub(super) queued_at_ms: u64,
+    /// Its work, once it has ended.
+    pub(super) source: Option<Source>,
+    /// It has been given a command since it last gave a result.
+    pub(super) has_unreported_command: bool,
+}
+
+pub(super) struct RunningTask {
+    pub(super) stop: Stop,
+    /// It has been given a command since it was started.
+    pub(super) has_new_command: bool,
+    /// How many prompts are on their way into its turn.
+    pub(super) steering: usize,
+    /// It is kept here until the fate of those prompts is known.
+    pub(super) end: Option<TaskEnd>,
+}
+
+impl Run {
+    /// Checks the tasks, opens the state folder and starts a client. It blocks.
+    pub(super) fn open(tasks: Vec<Task>, options: RunOptions) -> Result<(Self, Preview)> {
+        let (mut plan, journal) = plan_and_open_journal(tasks, &options)?;
+        let codex = match &journal {
+            Some(journal) => journal.codex().clone(),
+            None => Codex::new(options.own_client())?,
+        };
+        let programs = Programs::new(codex.clone());
+        let mut worktrees = Worktrees::new(programs.clone());
+        worktrees
+            .add(
+                plan.repositories,
+                0,
+                &mut plan.run_record,
+                options.state.as_deref(),
+            )
+            .map_err(Error::refused)?;
+        plan.preview
+            .notes
+            .extend(worktrees.notes_on_strays(&plan.tasks));
+
+        let check_jobs = options.check_jobs.unwrap_or(options.job_count());
+        let mut run = Self {
+            work: FuturesUnordered::new(),
+            earlier_statuses: plan.preview.statuses.clone(),
+            executor: Executor::start(&options, &worktrees, &plan.run_record)?,
+            record: plan.run_record,
+            entries: Vec::new(),
+            running: HashMap::new(),
+            scheduler: Scheduler::new(options.job_count()),
+            has_fixed_jobs: options.jobs.is_some(),
+            worktrees,
+            listener: None,
+            unstored_lists: 1,
+            is_closed: false,
+            halt_cause: None,
+            shared: Arc::new(RunShared {
+                scripts: Arc::new(Scripts::new(codex.clone(), programs, check_jobs)),
+                interrupt: CancellationToken::new(),
+                options,
+                store: Store {
+                    codex,
+                    journal,
+                    events: EventHub::default(),
+                },
+            }),
+        };
+        run.add_tasks(plan.tasks, plan.graph);
+        for (index, commands) in plan.commands {
+            *run.entries[index].commands.lock() = commands;
+        }
+
+        let tasks = run.entries.iter().map(|entry| entry.task.clone());
+        let status_of = |task: &Task| run.earlier_statuses.get(&task.name).copied();
+        let new_tasks =
+            tasks.filter(|task| matches!(status_of(task), None | Some(TaskStatus::Skipped)));
+        let preparation = prepare(
+            run.shared.clone(),
+            run.executor.clone(),
+            run.record.clone(),
+            new_tasks.collect(),
+        );
+        run.work.push(Box::pin(preparation));
+        Ok((run, plan.preview))
+    }
+
+    /// Cleans up once no task runs.
+    pub(super) async fn close(&mut self) {
+        self.executor.close(&self.shared).await;
+        self.worktrees.remove_folder();
+        self.is_closed = true;
+        match &self.shared.store.journal {
+            Some(journal) => journal.close().await,
+            None => self.shared.store.codex.shutdown().await,
+        }
+    }
+
+    /// The graph has the tasks so far, and then these.
+    pub(super) fn add_tasks(&mut self, tasks: Vec<Task>, graph: Graph) {
+        let priorities = tasks
+            .iter()
+            .map(|task| task.keys.priority.unwrap_or_default());
+        self.scheduler.add_tasks(graph, priorities);
+        let queued_at_ms = now_ms();
+        self.entries.extend(tasks.into_iter().map(|task| Entry {
+            task: Arc::new(task),
+            commands: Arc::default(),
+            queued_at_ms,
+            source: None,
+            has_unreported_command: false,
+        }));
+    }
+
+    pub(super) fn start_tasks(&mut self) {
+        if self.shared.interrupt.is_cancelled() {
+            self.scheduler.stop_starting();
+        }
+        if !self.has_fixed_jobs
+            && let Some(room) = self.executor.room()
+        {
+            self.scheduler.set_jobs(room);
+        }
+        if !self.scheduler.starts_tasks() {
+            self.executor.withdraw_queued_tasks();
+        }
+        while self.unstored_lists == 0
+            && let Some(start) = self.scheduler.next_task()
+        {
+            self.start_task(start);
+        }
+    }
+
+    fn start_task(&mut self, Start { index, permission }: Start) {
+        let entry = &self.entries[index];
+        let job = Job {
+            run: self.shared.clone(),
+            task: entry.task.clone(),
+            commands: entry.commands.clone(),
+            site: self.worktrees.site_of(index),
+            sources: self.sources_for(index),
+            queued_at_ms: entry.queued_at_ms,
+            stop: Stop::new(&self.shared.interrupt),
+            worker: None,
+        };
+        let running = RunningTask {
+            stop: job.stop.clone(),
+            has_new_command: false,
+            steering: 0,
+            end: None,
+        };
+        self.running.insert(index, running);
+        let skipped_for = match permission {
+            Permission::Skip { because_of } => Some(self.entries[because_of].task.clone()),
+            Permission::Run | Permission::LookUp => None,
+        };
+        self.work.push(Box::pin(run_task(
+            self.executor.clone(),
+            index,
+            job,
+            permission,
+            skipped_for,
+        )));
+    }
+
+    /// The work that a task starts from. It passes through the tasks between that have no branch in
+    /// the same repository.
+    fn sources_for(&self, index: usize) -> Vec<Source> {
+        let git_dir = self.worktrees.git_dir_of(index);
+        let has_branch_here = |index: usize| {
+            self.entries[index].task.has_worktree() && self.worktrees.git_dir_of(index) == git_dir
+        };
+        let mut sources = Vec::new();
+        let mut seen = HashSet::new();
+        let mut unvisited = Vec::from_iter(has_branch_here(index).then_some(index));
+        while let Some(task) = unvisited.pop() {
+            if task != index && has_branch_here(task) {
+                sources.extend(self.entries[task].source.clone());
+                continue;
+            }
+            let earlier = self.scheduler.dependencies_of(task).iter().rev();
+            unvisited.extend(earlier.filter(|&&earlier| seen.insert(earlier)));
+        }
+        sources
+    }
+
+    /// Such a task is started once more, in place of giving its result.
+    fn has_missed_command(&self, index: usize, running: &RunningTask, end: &TaskEnd) -> bool {
+        let commands = self.entries[index].commands.lock();
+        let is_wanted = !commands.is_cancelled && !self.shared.interrupt.is_cancelled();
+        let was_stopped = running.stop.turns.is_cancelled();
+        is_wanted
+            && running.has_new_command
+            && (was_stopped || commands.are_ahead_of(end.taken_commands))
+    }
+
+    pub(super) fn task_ended(&mut self, index: usize, mut end: TaskEnd) {
+        if let Some(running) = self.running.get_mut(&index)
+            && running.steering > 0
+        {
+            running.end = Some(end);
+            return;
+        }
+        let running = self.running.remove(&index);
+        if running.is_some_and(|running| self.has_missed_command(index, &running, &end)) {
+            self.queue_again(index);
+            return;
+        }
+
+        let entry = &mut self.entries[index];
+        if entry.commands.lock().is_cancelled {
+            Ending::Cancelled.write_to(&mut end.result);
+            end.fault = None;
+        }
+        end.result.is_from_this_run |= std::mem::take(&mut entry.has_unreported_command);
+        entry.source = end.source.take();
+
+        let left_tasks = self.scheduler.task_ended(index, &end);
+        if self.scheduler.is_halted() && self.halt_cause.is_none() {
+            self.halt_cause.clone_from(&end.result.error);
+        }
+        let left_tasks = left_tasks
+            .into_iter()
+            .map(|index| self.entries[index].task.clone());
+        let settlement = settle(self.shared.clone(), end.result, left_tasks.collect());
+        self.work.push(Box::pin(settlement));
+    }
+
+    pub(super) fn queue_again(&mut self, index: usize) {
+        let entry = &mut self.entries[index];
+        if self.scheduler.status_of(index).is_some() {
+            entry.queued_at_ms = now_ms();
+        }
+        if entry.commands.lock().is_cancelled {
+            self.scheduler.cancel(index);
+            return;
+        }
+        let skipped = self.scheduler.reopen(index);
+        let name = entry.task.name.clone();
+        let tasks = skipped
+            .into_iter()
+            .map(|index| self.entries[index].task.clone())
+            .collect();
+        let run = self.shared.clone();
+        self.unstored_lists += 1;
+        self.work.push(Box::pin(async move {
+            store_as_pending(&run, tasks).await?;
+            Ok(Done::Listed(vec![name]))
+        }));
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        self.listener = None;
+        self.work.clear();
+        self.shared.store.events.close();
+        if !self.is_closed && self.shared.store.journal.is_none() {
+            self.worktrees.discard();
+            self.worktrees.remove_folder();
+        }
+    }
+}
+
+/// A list that is refused must not create a journal, nor migrate one, which the release that wrote
+/// it could then no longer open. Otherwise the lock comes first, so that what is read stays true.
+fn plan_and_open_journal(
+    tasks: Vec<Task>,
+    options: &RunOptions,
+) -> Result<(Plan, Option<Journal>)> {
+    let Some(folder) = &options.state else {
+        return Ok((Plan::new(tasks, options)?, None));
+    };
+    let open = || Journal::open(folder, options.own_client());
+    if matches!(journal::has_database(folder), Ok(true)) && !journal::needs_migration(folder) {
+        let journal = open()?;
+        return Ok((Plan::new(tasks, options)?, Some(journal)));
+    }
+    Ok((Plan::new(tasks, options)?, Some(open()?)))
+}

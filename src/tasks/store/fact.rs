@@ -1,0 +1,179 @@
+//! What can happen to a task, and what that does to its progress. It does no I/O.
+
+use std::mem;
+
+use super::progress::{Progress, Round, TakenCommands};
+use super::record::TaskRecord;
+use super::timeline::Phase;
+use crate::journal::Failure;
+use crate::tasks::git::Change;
+
+const EDITS_WERE_LOST: &str = "its worktree was removed before its last edits were committed, so its \
+                               turns ran again on a new conversation, and may have repeated some work";
+const COMMIT_WAS_LOST: &str = "its branch and its commits were gone, so it was done again";
+
+/// A task's progress changes in no other way than by one of these.
+pub(crate) enum Fact {
+    /// This run has set to work on the task, on that worker or else by itself.
+    BeganWork {
+        queued_at_ms: u64,
+        worker: Option<String>,
+    },
+    Entered(Phase),
+    /// No run is at work on the task any more.
+    EndedWork,
+    /// A run that was killed at the task has been cleared up after.
+    Recovered,
+    /// The run has taken up these commands, and the failure that stood in their way.
+    TookUp(TakenCommands),
+    Redone,
+    StartedOver(Restart),
+    /// The branch is the task's own, or it has turned out not to be.
+    ClaimedBranch(Option<String>),
+    /// The task's work is where this says. Its files are as they were, or there were none.
+    Placed(Change),
+    /// Someone else has changed the task's files, or those of an earlier task were merged in.
+    TookIn(Change),
+    BeganEditing,
+    /// The prompts that were steered into a turn have been lost with its conversation.
+    LostSteeredPrompts,
+    Committed {
+        change: Change,
+        warnings: Vec<String>,
+    },
+    /// A round has ended. The earlier ones no longer count if it is the first of a new series.
+    Checked {
+        round: Round,
+        begins_series: bool,
+    },
+    /// The agent is to get this prompt about the last round.
+    WroteFeedback(String),
+    /// A step has failed that is neither a turn nor a check.
+    Failed(Failure),
+    /// The task has that many candidates, each with a record of its own.
+    BeganRace(usize),
+    /// The candidate at that position has passed first.
+    Won(usize),
+}
+
+/// Why a task gives up its conversation, and takes all its turns again on a new one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Restart {
+    /// The conversation cannot be resumed. The new one finds the files as the old one left them.
+    DeadConversation,
+    /// The turns have completed and done nothing, since every edit was refused.
+    RefusedEdits,
+    /// The worktree is gone, with the edits that had not been committed.
+    LostEdits,
+    /// The branch is gone, and so is its commit.
+    LostCommit,
+}
+
+impl Fact {
+    /// Whether the keys of the task's turns become free again.
+    pub(crate) fn leaves_conversation(&self) -> bool {
+        matches!(self, Self::Redone | Self::StartedOver(_))
+    }
+
+    pub(crate) fn apply_to(self, record: &mut TaskRecord) {
+        let progress = &mut record.progress;
+        match self {
+            Self::BeganWork {
+                queued_at_ms,
+                worker,
+            } => {
+                progress.timeline.begin_run(queued_at_ms);
+                progress.worker = worker;
+                progress.is_busy = true;
+            }
+            Self::Entered(phase) => progress.timeline.enter(phase),
+            Self::EndedWork => {
+                progress.timeline.end_run();
+                progress.is_busy = false;
+            }
+            Self::Recovered => {
+                progress.timeline.cut_off();
+                progress.is_busy = false;
+            }
+            Self::TookUp(commands) => {
+                progress.taken_commands = commands;
+                progress.failure = None;
+            }
+            Self::Redone => {
+                reset(record);
+                let redos = record.commands.redos;
+                record.progress.taken_commands = TakenCommands { redos, messages: 0 };
+            }
+            Self::StartedOver(cause) => start_over(record, cause),
+            Self::ClaimedBranch(branch) => progress.branch = branch,
+            Self::Placed(change) => progress.change = Some(change),
+            Self::TookIn(change) => {
+                progress.change = Some(change);
+                progress.first_counted_round = progress.rounds.len();
+            }
+            Self::BeganEditing => progress.has_edits = true,
+            Self::LostSteeredPrompts => progress.resent_prompts = record.commands.sent_count(),
+            Self::Committed { change, warnings } => {
+                progress.change = Some(change);
+                progress.warnings.extend(warnings);
+                progress.has_edits = false;
+            }
+            Self::Checked {
+                round,
+                begins_series,
+            } => {
+                if begins_series {
+                    progress.first_counted_round = progress.rounds.len();
+                }
+                progress.rounds.push(round);
+            }
+            Self::WroteFeedback(feedback) => {
+                if let Some(round) = progress.rounds.last_mut() {
+                    round.feedback = Some(feedback);
+                }
+            }
+            Self::Failed(failure) => progress.failure = Some(failure),
+            Self::BeganRace(candidates) => progress.candidates = Some(candidates),
+            Self::Won(position) => progress.winner = Some(position),
+        }
+    }
+}
+
+/// Forgets all but what a task that begins from nothing still has.
+fn reset(record: &mut TaskRecord) {
+    let earlier = mem::take(&mut record.progress);
+    record.progress = Progress {
+        is_busy: earlier.is_busy,
+        branch: earlier.branch,
+        candidates: earlier.candidates,
+        worker: earlier.worker,
+        timeline: earlier.timeline,
+        taken_commands: earlier.taken_commands,
+        turns_before_redo: record.turns.all().len(),
+        ..Progress::default()
+    };
+}
+
+fn start_over(record: &mut TaskRecord, cause: Restart) {
+    if cause == Restart::LostCommit {
+        reset(record);
+    }
+    let progress = &mut record.progress;
+    for round in &mut progress.rounds {
+        round.feedback = None;
+    }
+    progress.first_counted_round = progress.rounds.len();
+    progress.resent_prompts = record.commands.sent_count();
+    progress.failure = None;
+    if cause != Restart::DeadConversation {
+        progress.turns_before_redo = record.turns.all().len();
+    }
+    match cause {
+        Restart::DeadConversation | Restart::RefusedEdits => {}
+        Restart::LostEdits => {
+            progress.has_edits = false;
+            progress.warnings.push(EDITS_WERE_LOST.to_owned());
+        }
+        Restart::LostCommit => progress.warnings.push(COMMIT_WAS_LOST.to_owned()),
+    }
+}

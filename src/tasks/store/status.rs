@@ -1,0 +1,238 @@
+//! The only place that decides a task's status. It does no I/O.
+//!
+//! A run that brings a task to an end has an [`Ending`]. A reader has only what is stored, and asks
+//! [`status`].
+
+use super::record::TaskRecord;
+use super::result::{TaskResult, TaskStatus};
+use crate::ErrorKind;
+use crate::journal::{Failure, TurnState};
+use crate::tasks::git::{BranchState, Change};
+
+/// How a run's work on a task has ended.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Ending {
+    Completed,
+    Failed(Failure),
+    /// It has more to do, and the task with that name has not completed.
+    Skipped {
+        after: String,
+    },
+    Cancelled,
+    /// It has more to do, which this run may not do.
+    Unfinished,
+}
+
+impl Ending {
+    pub(crate) fn status(&self) -> TaskStatus {
+        match self {
+            Self::Completed => TaskStatus::Completed,
+            Self::Failed(failure) => match failure.kind {
+                ErrorKind::BudgetExceeded => TaskStatus::OverBudget,
+                ErrorKind::Cancelled | ErrorKind::Shutdown => TaskStatus::Interrupted,
+                _ => TaskStatus::Failed,
+            },
+            Self::Skipped { .. } => TaskStatus::Skipped,
+            Self::Cancelled => TaskStatus::Cancelled,
+            Self::Unfinished => TaskStatus::Pending,
+        }
+    }
+
+    /// The ending of a task whose branch is gone, and with it the commit that held its work.
+    pub(crate) fn for_lost_commit() -> Self {
+        let message = "its branch is gone, and the repository no longer has its commit: fetch \
+                       that branch, or retry the task to have it done again";
+        Self::Failed(Failure::from(&crate::Error::new(ErrorKind::Git, message)))
+    }
+
+    /// Sets the result's status and error. What the task has cost and committed stays.
+    pub(crate) fn write_to(self, result: &mut TaskResult) {
+        result.status = self.status();
+        if !matches!(self, Self::Completed | Self::Failed(_)) {
+            result.final_response = None;
+            result.output = None;
+        }
+        (result.error, result.error_kind, result.error_reason) = match self {
+            Self::Completed | Self::Unfinished => (None, None, None),
+            Self::Failed(failure) => (Some(failure.message), Some(failure.kind), failure.reason),
+            Self::Skipped { after } => {
+                let message = format!("it comes after {after:?}, which has not completed");
+                (Some(message), None, None)
+            }
+            Self::Cancelled => {
+                let message = "the task was cancelled".to_owned();
+                (Some(message), Some(ErrorKind::Cancelled), None)
+            }
+        };
+    }
+}
+
+/// All that a reader can know of a task.
+pub(crate) struct StoredTask {
+    pub(crate) record: TaskRecord,
+    /// The records of its candidates, if it has several.
+    pub(crate) candidates: Vec<TaskRecord>,
+    pub(crate) branch: BranchState,
+}
+
+impl StoredTask {
+    /// The records that have its turns: its own, or those of its candidates.
+    pub(crate) fn threads(&self) -> &[TaskRecord] {
+        match self.record.progress.candidates {
+            Some(_) => &self.candidates,
+            None => std::slice::from_ref(&self.record),
+        }
+    }
+
+    /// The work on its branch as that is now.
+    pub(crate) fn present_change(&self) -> Option<&Change> {
+        match &self.branch {
+            BranchState::Moved(change) => Some(change),
+            _ => self.record.progress.change.as_ref(),
+        }
+    }
+}
+
+/// How far a task has got. `is_live` says whether a run has the journal open.
+pub(crate) fn status(task: &StoredTask, is_live: bool) -> TaskStatus {
+    use TaskStatus::{Cancelled, Completed, Failed, Pending, Running, Skipped};
+
+    let StoredTask { record, branch, .. } = task;
+    let has_new_commands = record.commands.are_ahead_of(record.progress.taken_commands);
+    match status_of_work(task, is_live) {
+        // The commands to a running task show once it has stopped for them.
+        Running => Running,
+        _ if record.commands.is_cancelled => Cancelled,
+        Skipped => Skipped,
+        _ if has_new_commands => Pending,
+        Completed if has_changed_since_end(record) => Pending,
+        Completed => match branch {
+            // The check has passed on another commit than the tip.
+            BranchState::Moved(_) if record.last_end.result.check.is_some() => Pending,
+            BranchState::Lost => Failed,
+            _ => Completed,
+        },
+        status => status,
+    }
+}
+
+/// A run has taken in another's commits, and has stopped before it could check them.
+fn has_changed_since_end(record: &TaskRecord) -> bool {
+    let commit = record
+        .progress
+        .change
+        .as_ref()
+        .map(|change| change.commit.as_str());
+    commit.is_some() && commit != record.last_end.result.commit.as_deref()
+}
+
+/// The status as it would be with no commands, and with the branch where the task has left it.
+fn status_of_work(task: &StoredTask, is_live: bool) -> TaskStatus {
+    let own = status_of_thread(&task.record, is_live);
+    let is_running = |candidate| status_of_thread(candidate, is_live) == TaskStatus::Running;
+    let is_racing = task.candidates.iter().any(is_running)
+        || (own == TaskStatus::Pending && !task.candidates.is_empty());
+    if is_racing || is_with_worker(&task.record) {
+        return status_of_unfinished_work(is_live);
+    }
+    own
+}
+
+/// A worker may have been at the task for a while before the journal has any of its work.
+fn is_with_worker(record: &TaskRecord) -> bool {
+    record.assignment.is_open && record.assignment.worker.is_some()
+}
+
+fn status_of_thread(record: &TaskRecord, is_live: bool) -> TaskStatus {
+    use TaskStatus::{Completed, Failed, Interrupted, Pending, Running};
+
+    let last_turn = record.turns.all().last().map(|turn| turn.state);
+    match (last_turn, record.last_end.result.status) {
+        _ if record.progress.is_busy => status_of_unfinished_work(is_live),
+        (Some(TurnState::Running), _) => Running,
+        (Some(TurnState::Interrupted), Completed | Failed | Pending) => Interrupted,
+        (Some(_), Pending) => status_of_unfinished_work(is_live),
+        (_, status) => status,
+    }
+}
+
+fn status_of_unfinished_work(is_live: bool) -> TaskStatus {
+    if is_live {
+        TaskStatus::Running
+    } else {
+        TaskStatus::Interrupted
+    }
+}
+
+/// What a reader shows of a task.
+pub(crate) fn result_of_task(task: &StoredTask, is_live: bool) -> TaskResult {
+    let record = &task.record;
+    let mut result = result_of_thread(record, is_live);
+    if !task.candidates.is_empty() {
+        if status_of_work(task, is_live) != result.status {
+            result = TaskResult::pending(&record.name);
+        }
+        let results = task
+            .candidates
+            .iter()
+            .map(|it| result_of_thread(it, is_live));
+        result.set_totals(&results.collect::<Vec<_>>());
+    }
+    if is_with_worker(record) {
+        Ending::Unfinished.write_to(&mut result);
+        result.worker.clone_from(&record.assignment.worker);
+    }
+
+    let status = status(task, is_live);
+    match status {
+        _ if status == result.status => {}
+        TaskStatus::Cancelled => Ending::Cancelled.write_to(&mut result),
+        TaskStatus::Failed => Ending::for_lost_commit().write_to(&mut result),
+        _ => Ending::Unfinished.write_to(&mut result),
+    }
+    result.status = status;
+    show_branch(&task.branch, &mut result);
+    result
+}
+
+fn result_of_thread(record: &TaskRecord, is_live: bool) -> TaskResult {
+    let mut result = record.last_end.result.clone();
+    let status = status_of_thread(record, is_live);
+    if status != result.status {
+        result = TaskResult {
+            status,
+            ..TaskResult::default()
+        };
+        result.set_change(&record.progress);
+        result.set_check(&record.progress);
+    }
+    result.name.clone_from(&record.name);
+    if record.progress.candidates.is_none() {
+        result.take_counts_from(record);
+    }
+    result
+}
+
+/// Has the result say what has become of its branch. This is not stored, as it can change at any time.
+pub(crate) fn show_branch(state: &BranchState, result: &mut TaskResult) {
+    let (Some(branch), Some(commit)) = (&result.branch, &result.commit) else {
+        return;
+    };
+    match state {
+        BranchState::InPlace => {}
+        BranchState::Moved(change) => {
+            result.warn(format!("the branch {branch} has moved since the task left it at {commit}"));
+            result.commit = Some(change.commit.to_string());
+            result.files_changed = Some(change.files.clone());
+        }
+        BranchState::Gone => result.warn(format!(
+            "the branch {branch} is gone; the task left it at {commit}, which the repository still has"
+        )),
+        BranchState::Lost => result.warn(format!(
+            "the branch {branch} is gone, and so is the commit {commit}"
+        )),
+        BranchState::Unknown(cause) => {
+            result.warn(format!("the branch {branch} cannot be looked at: {cause}"));
+        }
+    }
+}
