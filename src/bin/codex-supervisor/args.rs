@@ -13,7 +13,7 @@ use codex_supervisor::{
 
 use crate::cluster::{ClusterArgs, WORKER_HELP, WorkerArgs};
 use crate::codex_args::CodexArgs;
-use crate::progress::Output;
+use crate::screen::Output;
 use crate::terminal::stdout_is_terminal;
 use crate::values::{positive_duration, sandbox_parser};
 

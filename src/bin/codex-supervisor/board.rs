@@ -1,9 +1,9 @@
 //! The lines that a run keeps at the bottom of a terminal. It does no I/O.
 
-use std::collections::HashMap;
-use std::time::Duration;
+use std::collections::{BTreeMap, HashMap};
+use std::time::{Duration, Instant};
 
-use codex_supervisor::tasks::{Activity, Phase, Runner, TaskResult, TaskStatus};
+use codex_supervisor::tasks::{Phase, RunEvent, Runner, TaskResult, TaskStatus};
 use codex_supervisor::{Delivery, Event, Snapshot, Stage};
 use console::{Alignment, measure_text_width, pad_str};
 
@@ -17,6 +17,8 @@ const MIN_NAME_COLUMNS: usize = 12;
 
 #[derive(Default)]
 pub(crate) struct Board {
+    /// For each task or candidate that is at work: its phase, and when the work began.
+    at_work: BTreeMap<String, (Phase, Instant)>,
     /// By their labels.
     agents: HashMap<String, Agent>,
     /// Of the tasks that have worked and ended in this run: how many, and for how long in all.
@@ -31,7 +33,37 @@ struct Agent {
     tokens_of_turn: u64,
 }
 
+/// One task or candidate, as it is drawn.
+struct Activity<'a> {
+    name: &'a str,
+    phase: Phase,
+    elapsed: Duration,
+}
+
 impl Board {
+    pub(crate) fn take_event(&mut self, event: RunEvent, runner: &Runner) {
+        let now = Instant::now();
+        match event {
+            RunEvent::PhaseChanged {
+                name,
+                phase: Some(phase),
+                ..
+            } => {
+                self.at_work.entry(name).or_insert((phase, now)).0 = phase;
+            }
+            RunEvent::PhaseChanged { name, .. } => {
+                self.at_work.remove(&name);
+            }
+            RunEvent::Ended { result, .. } => self.task_ended(&result),
+            RunEvent::Missed { .. } => {
+                let activities = runner.activities().into_iter();
+                let entries = activities.map(|it| (it.name, (it.phase, now - it.elapsed)));
+                self.at_work = entries.collect();
+            }
+            _ => {}
+        }
+    }
+
     pub(crate) fn observe(&mut self, delivery: &Delivery) {
         let label = delivery.label().unwrap_or_default();
         let agent = self.agents.entry(label.to_owned()).or_default();
@@ -53,7 +85,7 @@ impl Board {
         }
     }
 
-    pub(crate) fn task_ended(&mut self, result: &TaskResult) {
+    fn task_ended(&mut self, result: &TaskResult) {
         let has_run_its_course =
             matches!(result.status, TaskStatus::Completed | TaskStatus::Failed);
         if has_run_its_course
@@ -70,12 +102,17 @@ impl Board {
         runner: &Runner,
         (columns, rows): (usize, usize),
     ) -> Vec<String> {
-        let mut activities = runner.activities();
-        self.agents.retain(|label, _| {
-            activities
-                .binary_search_by(|activity| activity.name.cmp(label))
-                .is_ok()
-        });
+        self.agents
+            .retain(|label, _| self.at_work.contains_key(label));
+        let mut activities: Vec<_> = self
+            .at_work
+            .iter()
+            .map(|(name, &(phase, began))| Activity {
+                name,
+                phase,
+                elapsed: began.elapsed(),
+            })
+            .collect();
         let snapshot = runner.codex().snapshot();
         let mut lines = vec![self.heading(runner, &activities, &snapshot)];
 
@@ -84,7 +121,7 @@ impl Board {
         let shown = &activities[..activities.len().min(rows.saturating_sub(2).min(MAX_ROWS))];
         let longest_name = shown
             .iter()
-            .map(|activity| measure_text_width(&printable(&activity.name)))
+            .map(|activity| measure_text_width(&printable(activity.name)))
             .max();
         let room = columns
             .saturating_sub(MIN_COLUMNS_AFTER_NAME)
@@ -101,7 +138,7 @@ impl Board {
         lines
     }
 
-    fn heading(&self, runner: &Runner, activities: &[Activity], snapshot: &Snapshot) -> String {
+    fn heading(&self, runner: &Runner, activities: &[Activity<'_>], snapshot: &Snapshot) -> String {
         let counts = runner.counts();
         let count_of = |status| counts.get(&status).copied().unwrap_or_default();
         let total: usize = counts.values().sum();
@@ -123,12 +160,12 @@ impl Board {
         heading
     }
 
-    fn row(&self, activity: &Activity, name_columns: usize, snapshot: &Snapshot) -> String {
+    fn row(&self, activity: &Activity<'_>, name_columns: usize, snapshot: &Snapshot) -> String {
         let unknown = Agent::default();
-        let agent = self.agents.get(&activity.name).unwrap_or(&unknown);
+        let agent = self.agents.get(activity.name).unwrap_or(&unknown);
         let mut waiting = snapshot.waiting.iter();
         let stage = waiting
-            .find(|turn| turn.label.as_ref() == Some(&activity.name))
+            .find(|turn| turn.label.as_deref() == Some(activity.name))
             .map(|turn| turn.stage);
         let doing = match (activity.phase, stage) {
             (Phase::Waiting, _) => "waits for other checks",
@@ -138,7 +175,7 @@ impl Board {
             (_, Some(_)) => "waits for its turn",
             (_, None) => agent.latest_activity.as_deref().unwrap_or("working"),
         };
-        let name = end_of(&printable(&activity.name), name_columns);
+        let name = end_of(&printable(activity.name), name_columns);
         let name = pad_str(&name, name_columns, Alignment::Left, None);
         let tokens = match agent
             .tokens_of_ended_turns

@@ -8,8 +8,8 @@ use codex_supervisor::tasks::{ListReader, RunOptions, RunOutcome};
 use codex_supervisor::testing::{Reply, Request, ScriptedModel};
 use codex_supervisor::{RetryPolicy, SandboxMode, ThreadOptions, TurnOptions};
 
-use crate::progress::Output;
 use crate::run;
+use crate::screen::Output;
 use crate::terminal::{stdout_is_terminal, tell};
 
 pub(crate) fn run(codex_path: Option<PathBuf>) -> Result<RunOutcome> {

@@ -11,13 +11,14 @@ use codex_supervisor::tasks::{CheckResult, LogEntry, StateReader, TaskResult};
 use tempfile::NamedTempFile;
 
 use crate::describe;
-use crate::terminal::{print, print_json, print_patch};
+use crate::terminal::{print, print_json, print_patch, tell};
 
 pub(crate) fn status(folder: &Path, json: bool) -> Result<()> {
     let state = StateReader::open(folder)?;
     let mut counts = BTreeMap::new();
     let mut total_tokens = 0;
     let mut unknown_costs = 0;
+    let mut errors = Vec::new();
     if !json {
         print(&format!(
             "{:<11} {:>8} {:>10}  NAME",
@@ -25,7 +26,14 @@ pub(crate) fn status(folder: &Path, json: bool) -> Result<()> {
         ))?;
     }
     for result in state.results()? {
-        let result = result?;
+        // One record that cannot be read must not hide the other tasks.
+        let result = match result {
+            Ok(result) => result,
+            Err(error) => {
+                errors.push(error.to_string());
+                continue;
+            }
+        };
         if json {
             print_json(&result)?;
             continue;
@@ -67,11 +75,17 @@ pub(crate) fn status(folder: &Path, json: bool) -> Result<()> {
         }
         print(&describe::totals(&counts, total_tokens))?;
     }
+    ensure!(errors.is_empty(), "{}", errors.join("\n"));
     Ok(())
 }
 
 pub(crate) fn diff(folder: &Path, name: &str) -> Result<()> {
-    let patch = StateReader::open(folder)?.diff(name)?;
+    let state = StateReader::open(folder)?;
+    // They say if the branch has moved or is gone, or lacks some of the work.
+    for warning in state.result(name)?.warnings {
+        tell(&format!("warning: {name}: {warning}"));
+    }
+    let patch = state.diff(name)?;
     Ok(print_patch(&patch)?)
 }
 

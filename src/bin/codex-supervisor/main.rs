@@ -9,13 +9,13 @@ mod control;
 mod demo;
 mod describe;
 mod inspect;
-mod progress;
 mod run;
+mod screen;
 mod signals;
 mod terminal;
 mod values;
 
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -32,7 +32,7 @@ fn main() -> ExitCode {
     terminal::set_up();
     match execute(Args::parse().command) {
         Ok(outcome) => run::exit_code(outcome).into(),
-        Err(error) if terminal::is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(_) if terminal::is_stdout_closed() => ExitCode::SUCCESS,
         Err(error) => {
             let message = format!("error: {error:#}")
                 .replace("set CodexOptions::codex_path", "pass --codex PATH");
@@ -96,7 +96,7 @@ fn print_completions(shell: clap_complete::Shell) -> io::Result<()> {
     // For Bash, clap_complete 4.6 spells the name's hyphen in two ways, and then finds no subcommand.
     let script =
         String::from_utf8_lossy(&script).replace("codex__subcmd__supervisor", "codex__supervisor");
-    io::stdout().write_all(script.as_bytes())
+    terminal::write_to_stdout(script.as_bytes())
 }
 
 /// The usual soft limit of 1,024 is enough for only about 200 turns at once.

@@ -1,7 +1,5 @@
 //! What `run` prints, and its exit code.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use codex_supervisor::WhenSlow;
 use codex_supervisor::tasks::{Preview, RunOptions, RunOutcome, Runner, Task, TaskStatus};
@@ -9,14 +7,11 @@ use futures_util::FutureExt;
 use serde::Serialize;
 use serde_json::Value;
 use tokio::runtime::Builder;
-use tokio::time::MissedTickBehavior;
 
 use crate::describe;
-use crate::progress::{Output, Progress};
+use crate::screen::{Output, Screen};
 use crate::signals::stop_on_signal;
-use crate::terminal::{is_closed_pipe, print, print_json, tell, tell_logs};
-
-const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
+use crate::terminal::{is_stdout_closed, log_is_queued, print, print_json, tell, tell_logs};
 
 pub(crate) fn exit_code(outcome: RunOutcome) -> u8 {
     match outcome {
@@ -45,14 +40,14 @@ pub(crate) fn run(tasks: Vec<Task>, options: RunOptions, output: Output) -> Resu
 
 async fn run_and_report(runner: &mut Runner, output: Output) -> RunOutcome {
     let has_journal = output.has_journal;
-    let mut progress = Progress::new(output);
-    let printed = show_until_end(runner, &mut progress).await;
+    let mut screen = Screen::new(output);
+    let printed = show_until_end(runner, &mut screen).await;
 
     tell_logs();
-    tell(&summary(runner, &progress, has_journal));
+    tell(&summary(runner, &screen, has_journal));
     let outcome = match printed {
         Ok(()) => runner.outcome(),
-        Err(error) if is_closed_pipe(&error) => RunOutcome::Interrupted,
+        Err(_) if is_stdout_closed() => RunOutcome::Interrupted,
         Err(error) => {
             tell(&format!("error: {error:#}"));
             return RunOutcome::Failed;
@@ -66,42 +61,49 @@ async fn run_and_report(runner: &mut Runner, output: Output) -> RunOutcome {
     outcome
 }
 
-async fn show_until_end(runner: &mut Runner, progress: &mut Progress) -> Result<()> {
-    let mut events = runner.codex().events(WhenSlow::Skip);
-    let mut redraws = tokio::time::interval(REDRAW_INTERVAL);
-    redraws.set_missed_tick_behavior(MissedTickBehavior::Delay);
+async fn show_until_end(runner: &mut Runner, screen: &mut Screen) -> Result<()> {
+    let mut deliveries = runner.codex().events(WhenSlow::Skip);
+    let mut events = runner.events();
     let interrupt = runner.interrupt_handle();
     let mut is_stopping = false;
+    let mut has_news = true;
     loop {
         tokio::select! {
             result = runner.next_result() => {
                 // What an agent has said comes before its result.
-                while let Some(Some(delivery)) = events.recv().now_or_never() {
-                    progress.show_delivery(&delivery);
+                while let Some(Some(delivery)) = deliveries.recv().now_or_never() {
+                    screen.show_delivery(&delivery);
                 }
                 match result? {
-                    Some(result) => progress.show_result(&result, runner)?,
+                    Some(result) => screen.show_result(&result, runner)?,
                     None => return Ok(()),
                 }
             }
-            Some(delivery) = events.recv() => progress.show_delivery(&delivery),
-            _ = redraws.tick() => progress.redraw(runner),
+            Some(delivery) = deliveries.recv() => screen.show_delivery(&delivery),
+            Some(event) = events.recv() => screen.show_event(event, runner),
+            () = log_is_queued() => tell_logs(),
             () = interrupt.happened(), if !is_stopping => {
                 is_stopping = true;
                 tell("Stopping the agents. Another Ctrl-C leaves at once.");
             }
+            () = screen.next_frame(has_news) => {
+                screen.redraw(runner);
+                has_news = false;
+                continue;
+            }
         }
+        has_news = true;
     }
 }
 
-fn summary(runner: &Runner, progress: &Progress, has_journal: bool) -> String {
+fn summary(runner: &Runner, screen: &Screen, has_journal: bool) -> String {
     let spend = runner.codex().spend();
     let mut summary = describe::totals(&runner.counts(), spend.usage.total_tokens());
     if has_journal {
         summary += " over all runs";
     }
-    if progress.earlier_results > 0 {
-        summary += &format!("; results from earlier runs: {}", progress.earlier_results);
+    if screen.earlier_results > 0 {
+        summary += &format!("; results from earlier runs: {}", screen.earlier_results);
     }
     if spend.unmetered > 0 {
         summary += &format!("; attempts of unknown cost: {}", spend.unmetered);

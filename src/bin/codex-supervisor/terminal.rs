@@ -9,6 +9,7 @@ use console::Term;
 use parking_lot::Mutex;
 use rustix::io::Errno;
 use serde::Serialize;
+use tokio::sync::Notify;
 use tracing::Level;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
@@ -17,6 +18,8 @@ static IS_BOARD_DRAWN: AtomicBool = AtomicBool::new(false);
 /// This is remembered, because a terminal that has been closed no longer says that it is one.
 static STDOUT_IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| io::stdout().is_terminal());
 static LOGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+static LOG_IS_QUEUED: Notify = Notify::const_new();
+static IS_STDOUT_CLOSED: AtomicBool = AtomicBool::new(false);
 
 const CLEAR_REST_OF_LINE: &str = "\x1b[K";
 const CLEAR_REST_OF_SCREEN: &str = "\x1b[J";
@@ -58,13 +61,13 @@ pub(crate) fn stdout_is_terminal() -> bool {
 
 pub(crate) fn print(line: &str) -> io::Result<()> {
     clear_board();
-    writeln!(io::stdout(), "{}", printable(line))
+    write_to_stdout((printable(line) + "\n").as_bytes())
 }
 
 /// A terminal gets safe lines. Anything else gets every byte, or the patch would not apply.
 pub(crate) fn print_patch(patch: &[u8]) -> io::Result<()> {
     if !*STDOUT_IS_TERMINAL {
-        return io::stdout().write_all(patch);
+        return write_to_stdout(patch);
     }
     String::from_utf8_lossy(patch).lines().try_for_each(print)
 }
@@ -75,7 +78,7 @@ pub(crate) fn print_json(value: &impl Serialize) -> io::Result<()> {
         format!("\\u{:04x}", u32::from(character))
     });
     clear_board();
-    writeln!(io::stdout(), "{json}")
+    write_to_stdout((json + "\n").as_bytes())
 }
 
 /// A line on stderr. If that is closed, there is nobody to tell.
@@ -146,6 +149,11 @@ pub(crate) fn set_up() {
         .init();
 }
 
+/// Waits until [`tell_logs`] has something to tell. It is cancel safe.
+pub(crate) async fn log_is_queued() {
+    LOG_IS_QUEUED.notified().await;
+}
+
 pub(crate) fn tell_logs() {
     let lines = mem::take(&mut *LOGS.lock());
     for line in lines {
@@ -181,6 +189,7 @@ impl Write for LogWriter {
                 String::from_utf8_lossy(line).trim()
             ));
         }
+        LOG_IS_QUEUED.notify_one();
         Ok(line.len())
     }
 
@@ -189,14 +198,19 @@ impl Write for LogWriter {
     }
 }
 
-/// Whether nobody reads stdout any more. A terminal that has been closed gives `EIO`.
-pub(crate) fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    match error
-        .downcast_ref::<io::Error>()
-        .and_then(Errno::from_io_error)
-    {
-        Some(Errno::PIPE) => true,
-        Some(Errno::IO) => *STDOUT_IS_TERMINAL,
-        _ => false,
-    }
+/// Whether a write has shown that nobody reads stdout any more.
+pub(crate) fn is_stdout_closed() -> bool {
+    IS_STDOUT_CLOSED.load(Ordering::Relaxed)
+}
+
+/// All that goes to stdout goes through here. A terminal that has been closed gives `EIO`.
+pub(crate) fn write_to_stdout(bytes: &[u8]) -> io::Result<()> {
+    io::stdout().write_all(bytes).inspect_err(|error| {
+        let is_closed = match Errno::from_io_error(error) {
+            Some(Errno::PIPE) => true,
+            Some(Errno::IO) => *STDOUT_IS_TERMINAL,
+            _ => false,
+        };
+        IS_STDOUT_CLOSED.fetch_or(is_closed, Ordering::Relaxed);
+    })
 }

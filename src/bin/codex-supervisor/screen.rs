@@ -1,13 +1,20 @@
 //! What a run shows as it goes: results on stdout, and on stderr a board or plain lines.
 
 use std::io;
+use std::time::Duration;
 
 use codex_supervisor::Delivery;
-use codex_supervisor::tasks::{Runner, TaskResult, TaskStatus};
+use codex_supervisor::tasks::{RunEvent, Runner, TaskResult, TaskStatus};
+use tokio::time::Instant;
 
 use crate::board::Board;
 use crate::describe::{self, shortened};
 use crate::terminal::{board_size, can_draw_board, draw_board, print, print_json, tell, tell_logs};
+
+/// However much happens, the board is drawn no more often than this.
+const SHORTEST_FRAME: Duration = Duration::from_millis(100);
+/// If nothing happens, it is drawn only for the sake of its clocks.
+const LONGEST_FRAME: Duration = Duration::from_secs(1);
 
 /// What the command line says about a run's output.
 #[derive(Clone, Copy)]
@@ -17,20 +24,22 @@ pub(crate) struct Output {
     pub(crate) has_journal: bool,
 }
 
-pub(crate) struct Progress {
+pub(crate) struct Screen {
     output: Output,
     /// `None` unless stderr is a terminal.
     board: Option<Board>,
+    drawn_at: Instant,
     results: usize,
     /// How many of the results were those of earlier runs.
     pub(crate) earlier_results: usize,
 }
 
-impl Progress {
+impl Screen {
     pub(crate) fn new(output: Output) -> Self {
         Self {
             output,
             board: can_draw_board().then(Board::default),
+            drawn_at: Instant::now(),
             results: 0,
             earlier_results: 0,
         }
@@ -47,8 +56,27 @@ impl Progress {
         }
     }
 
+    pub(crate) fn show_event(&mut self, event: RunEvent, runner: &Runner) {
+        if let Some(board) = &mut self.board {
+            board.take_event(event, runner);
+        }
+    }
+
+    /// Waits until the board is to be drawn again, which is never if there is none.
+    pub(crate) async fn next_frame(&self, has_news: bool) {
+        if self.board.is_none() {
+            return std::future::pending().await;
+        }
+        let frame = if has_news {
+            SHORTEST_FRAME
+        } else {
+            LONGEST_FRAME
+        };
+        tokio::time::sleep_until(self.drawn_at + frame).await;
+    }
+
     pub(crate) fn redraw(&mut self, runner: &Runner) {
-        tell_logs();
+        self.drawn_at = Instant::now();
         if let Some(board) = &mut self.board {
             draw_board(&board.lines(runner, board_size()));
         }
@@ -60,9 +88,6 @@ impl Progress {
         // A task that is taken up again ends more than once.
         self.results = total.min(self.results + 1);
         self.earlier_results += usize::from(!result.is_from_this_run);
-        if let Some(board) = &mut self.board {
-            board.task_ended(result);
-        }
 
         let heading = format!("[{}/{total}] {}", self.results, heading_of(result));
         let with_error = |show: fn(&str) -> String| match &result.error {
