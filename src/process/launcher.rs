@@ -11,10 +11,10 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Resource, getrlimit};
 use tokio::sync::oneshot;
 
-#[cfg(feature = "app-server")]
-use super::branch::Branch;
 use super::mark::{Mark, Marks};
 use super::os::LimitMarker;
+#[cfg(feature = "app-server")]
+use super::subtree::Subtree;
 use super::sweep::RootProcess;
 use super::sweeper::Sweeper;
 use super::temp_folder::{self, TempFolder};
@@ -33,13 +33,13 @@ pub(crate) struct Launcher {
 }
 
 impl Launcher {
-    /// Only a launcher that `has_branches` pays for finding them.
-    pub(crate) fn start(program: PathBuf, has_branches: bool) -> io::Result<(Self, Watchdog)> {
+    /// Only a launcher that `has_subtrees` pays for finding them.
+    pub(crate) fn start(program: PathBuf, has_subtrees: bool) -> io::Result<(Self, Watchdog)> {
         let marks = Arc::new(Marks::new()?);
         temp_folder::remove_stale(&marks.temp_dir);
         let watchdog = Watchdog::start(marks.clone())?;
         let launcher = Self {
-            sweeper: Arc::new(Sweeper::start(marks.clone(), has_branches)?),
+            sweeper: Arc::new(Sweeper::start(marks.clone(), has_subtrees)?),
             limit_marker: LimitMarker::new(&program),
             program,
             marks,
@@ -57,8 +57,8 @@ impl Launcher {
     }
 
     #[cfg(feature = "app-server")]
-    pub(crate) fn new_branch(&self) -> Branch {
-        Branch::new(self.marks.clone(), self.sweeper.clone())
+    pub(crate) fn new_subtree(&self) -> Subtree {
+        Subtree::new(self.marks.clone(), self.sweeper.clone())
     }
 
     /// The only error is that of making a temp folder.

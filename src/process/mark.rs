@@ -24,10 +24,10 @@ const TEN_DIGITS: u64 = 10 * NINE_DIGITS;
 pub(super) enum Level {
     Tree,
     /// The root of a tree sets this one, in a variable only, for some of its children.
-    Branch,
+    Subtree,
 }
 
-/// Names one process tree, which is a child and all that it starts, or one branch of a tree.
+/// Names one process tree, which is a child and all that it starts, or one subtree of a tree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Mark(u64);
 
@@ -51,7 +51,7 @@ pub(super) struct Marks {
     /// keep theirs. It holds no KEY, SECRET or TOKEN, which the CLI can be told to drop.
     pub(super) variable: String,
     #[cfg(any(target_os = "linux", feature = "app-server"))]
-    pub(super) branch_variable: String,
+    pub(super) subtree_variable: String,
     /// The first nine digits of each mark.
     pub(super) prefix: u64,
     pub(super) temp_dir: PathBuf,
@@ -69,7 +69,7 @@ impl Marks {
         Ok(Self {
             variable: format!("CODEX_SUPERVISOR_{id:016X}"),
             #[cfg(any(target_os = "linux", feature = "app-server"))]
-            branch_variable: format!("CODEX_SUPERVISOR_{id:016X}_BRANCH"),
+            subtree_variable: format!("CODEX_SUPERVISOR_{id:016X}_SUBTREE"),
             // Below 900,000,000, so that a program that takes the limit as signed reads it right.
             prefix: 100_000_000 + random() % 800_000_000,
             temp_dir: path::absolute(env::temp_dir())?,

@@ -2,14 +2,14 @@
 //! Codex or of actors.
 
 #[cfg(feature = "app-server")]
-mod branch;
-#[cfg(feature = "app-server")]
 mod capture;
 mod exit;
 mod git_places;
 mod launcher;
 mod mark;
 mod pipe;
+#[cfg(feature = "app-server")]
+mod subtree;
 mod sweep;
 mod sweeper;
 mod temp_folder;
@@ -25,12 +25,12 @@ mod os;
 mod os;
 
 #[cfg(feature = "app-server")]
-pub(crate) use branch::Branch;
-#[cfg(feature = "app-server")]
 pub(crate) use capture::{Captured, capture};
 pub(crate) use exit::ExitWatch;
 pub(crate) use git_places::remove_git_places;
 pub(crate) use launcher::{ChildPipes, Launcher, PreparedTree};
 pub(crate) use pipe::{InputPipe, OutputPipe, write_without_waiting};
+#[cfg(feature = "app-server")]
+pub(crate) use subtree::Subtree;
 pub(crate) use tree::ProcessTree;
 pub(crate) use watchdog::Watchdog;

@@ -53,7 +53,7 @@ impl Sweep {
         }
     }
 
-    /// Acts on the latest scan. Returns whether the sweep is over. A branch has no root.
+    /// Acts on the latest scan. Returns whether the sweep is over. A subtree has no root.
     pub(super) fn advance(
         &mut self,
         root: Option<&RootProcess>,

@@ -50,14 +50,14 @@ struct Requests {
     roots: Vec<(Mark, RootProcess)>,
     signals: Vec<(Mark, StopSignal)>,
     sweeps: Vec<Sweep>,
-    branch_sweeps: Vec<BranchSweep>,
+    subtree_sweeps: Vec<SubtreeSweep>,
 }
 
 /// The sender is dropped once the sweep is over.
-type BranchSweep = (Sweep, oneshot::Sender<()>);
+type SubtreeSweep = (Sweep, oneshot::Sender<()>);
 
 impl Sweeper {
-    pub(super) fn start(marks: Arc<Marks>, has_branches: bool) -> io::Result<Self> {
+    pub(super) fn start(marks: Arc<Marks>, has_subtrees: bool) -> io::Result<Self> {
         let inbox = Inbox {
             requests: Requests::default(),
             next_scan: None,
@@ -68,14 +68,14 @@ impl Sweeper {
             inbox: Mutex::new(inbox),
             wake_up: Condvar::new(),
         });
-        let mut branch_table = None;
-        if has_branches {
-            branch_table = Some(ProcessTable::new(marks.clone(), Level::Branch)?);
+        let mut subtree_table = None;
+        if has_subtrees {
+            subtree_table = Some(ProcessTable::new(marks.clone(), Level::Subtree)?);
         }
         let worker = Worker {
             table: ProcessTable::new(marks, Level::Tree)?,
-            branch_table,
-            branch_sweeps: Vec::new(),
+            subtree_table,
+            subtree_sweeps: Vec::new(),
             roots: HashMap::new(),
             sweeps: Vec::new(),
         };
@@ -110,10 +110,10 @@ impl Sweeper {
     }
 
     #[cfg(feature = "app-server")]
-    pub(super) fn sweep_branch(&self, mark: Mark, cleanup_guard: oneshot::Sender<()>) {
+    pub(super) fn sweep_subtree(&self, mark: Mark, cleanup_guard: oneshot::Sender<()>) {
         let mut inbox = self.0.inbox.lock();
         let sweep = Sweep::new(mark, SweepPolicy::Kill);
-        inbox.requests.branch_sweeps.push((sweep, cleanup_guard));
+        inbox.requests.subtree_sweeps.push((sweep, cleanup_guard));
         let due = inbox.pause_ends;
         self.0.scan_by(&mut inbox, due);
     }
@@ -140,8 +140,8 @@ struct Worker {
     table: ProcessTable,
     roots: HashMap<Mark, RootProcess>,
     sweeps: Vec<Sweep>,
-    branch_table: Option<ProcessTable>,
-    branch_sweeps: Vec<BranchSweep>,
+    subtree_table: Option<ProcessTable>,
+    subtree_sweeps: Vec<SubtreeSweep>,
 }
 
 impl Worker {
@@ -207,16 +207,16 @@ impl Worker {
             }
         }
         self.table.refill_reserve();
-        self.scan_and_sweep_branches(requests.branch_sweeps, now);
+        self.scan_and_sweep_subtrees(requests.subtree_sweeps, now);
     }
 
-    fn scan_and_sweep_branches(&mut self, new_sweeps: Vec<BranchSweep>, now: Instant) {
-        let Some(table) = &mut self.branch_table else {
+    fn scan_and_sweep_subtrees(&mut self, new_sweeps: Vec<SubtreeSweep>, now: Instant) {
+        let Some(table) = &mut self.subtree_table else {
             return;
         };
         table.scan(&HashMap::new(), now);
-        self.branch_sweeps.extend(new_sweeps);
-        self.branch_sweeps
+        self.subtree_sweeps.extend(new_sweeps);
+        self.subtree_sweeps
             .retain_mut(|(sweep, _)| !sweep.advance(None, table, now));
         table.refill_reserve();
     }
@@ -224,8 +224,8 @@ impl Worker {
     /// `None` if there is no tree.
     fn time_to_next_scan(&self) -> Option<Duration> {
         // Most processes die within microseconds. The pause grows for those that take their time.
-        let branch_sweeps = self.branch_sweeps.iter().map(|(sweep, _)| sweep);
-        let sweeps = self.sweeps.iter().chain(branch_sweeps);
+        let subtree_sweeps = self.subtree_sweeps.iter().map(|(sweep, _)| sweep);
+        let sweeps = self.sweeps.iter().chain(subtree_sweeps);
         if let Some(newest) = sweeps.map(|sweep| sweep.began).max() {
             return Some((newest.elapsed() / 4).min(MAX_PAUSE));
         }

@@ -87,12 +87,12 @@ impl Process {
         }
     }
 
-    pub(super) fn branch_marking(&self, marks: &Marks) -> io::Result<Marking> {
+    pub(super) fn subtree_marking(&self, marks: &Marks) -> io::Result<Marking> {
         let tree = self.marking(marks)?;
         if !matches!(tree, Marking::Marked(_)) {
             return Ok(tree);
         }
-        match self.variable_marking(&marks.branch_variable, marks)? {
+        match self.variable_marking(&marks.subtree_variable, marks)? {
             // A child has its parent's environment until `exec` gives it its own.
             Marking::Unmarked if self.has_yet_to_exec() => Ok(Marking::Unreadable),
             marking => Ok(marking),

@@ -2,7 +2,7 @@
 //!
 //! A process belongs to a tree if it carries the tree's mark, or if its parent or the leader of its
 //! group or session belongs to it. That never changes, so each process is read once. A table of
-//! branches follows the same rules, with each branch as a tree that has no root.
+//! subtrees follows the same rules, with each subtree as a tree that has no root.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -305,7 +305,7 @@ fn read(pid: Pid, marks: &Marks, level: Level) -> io::Result<Option<(Process, Ma
     };
     let marking = match level {
         Level::Tree => process.marking(marks)?,
-        Level::Branch => process.branch_marking(marks)?,
+        Level::Subtree => process.subtree_marking(marks)?,
     };
     Ok(Some((process, marking)))
 }

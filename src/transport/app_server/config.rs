@@ -34,7 +34,7 @@ pub(super) struct ThreadConfig<'a> {
     /// The same layer by layer, with the thread's own entries.
     pub(super) layers: Layers,
     /// The name and the value of a variable for every command.
-    pub(super) branch_variable: Option<(&'a str, String)>,
+    pub(super) subtree_variable: Option<(&'a str, String)>,
 }
 
 impl ThreadConfig<'_> {
@@ -119,7 +119,7 @@ impl ThreadConfig<'_> {
 
     fn config(&self) -> Result<Value> {
         let mut config = self.settings.config.clone();
-        let Some((name, value)) = &self.branch_variable else {
+        let Some((name, value)) = &self.subtree_variable else {
             return Ok(config);
         };
         if Policy::must_drop_marks(&self.layers) {

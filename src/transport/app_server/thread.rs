@@ -14,7 +14,7 @@ use super::server::Server;
 use super::usage::Meter;
 use super::wire::Address;
 use crate::error::{Error, ErrorKind, Result};
-use crate::process::Branch;
+use crate::process::Subtree;
 use crate::protocol::ThreadId;
 use crate::transport::attempt::ThreadTarget;
 use crate::transport::rollout;
@@ -31,7 +31,7 @@ pub(super) struct LoadedThread {
     /// The file in which the CLI saves the thread, unless it is ephemeral.
     pub(super) rollout: Option<PathBuf>,
     /// Its commands and those of its sub-agents, on a shared server.
-    branch: Option<Branch>,
+    subtree: Option<Subtree>,
 }
 
 impl LoadedThread {
@@ -44,12 +44,14 @@ impl LoadedThread {
         server.ready().await?;
         let server_config = ServerConfig::read(server, &settings.working_directory).await?;
         rules.check(server, server_config.rules_folders()).await?;
-        let branch = server.is_shared().then(|| server.cli.launcher.new_branch());
+        let subtree = server
+            .is_shared()
+            .then(|| server.cli.launcher.new_subtree());
         let config = ThreadConfig {
             settings,
             layers: server_config.layers_with(&settings.config),
             server_config: server_config.config,
-            branch_variable: branch.as_ref().map(Branch::variable),
+            subtree_variable: subtree.as_ref().map(Subtree::variable),
         };
 
         let opening = config.opening(target)?;
@@ -70,7 +72,7 @@ impl LoadedThread {
             meter,
             permissions: opening.first_turn,
             rollout: result["thread"]["path"].as_str().map(PathBuf::from),
-            branch,
+            subtree,
         };
 
         if *target != ThreadTarget::New
@@ -111,7 +113,7 @@ impl LoadedThread {
     /// Returns once they are gone. The server is told too, which is all that can be done where
     /// there is no `/proc`.
     pub(super) async fn end_commands(&self) {
-        self.kill_branch().await;
+        self.kill_subtree().await;
         let params = json!({"threadId": self.id});
         let clean = self
             .server
@@ -122,20 +124,20 @@ impl LoadedThread {
             .await;
     }
 
-    async fn kill_branch(&self) {
-        if let Some(branch) = &self.branch {
-            branch.kill().await;
+    async fn kill_subtree(&self) {
+        if let Some(subtree) = &self.subtree {
+            subtree.kill().await;
         }
     }
 
     /// Returns once the thread, its sub-agents and their commands are gone, and another process can
     /// resume it.
     pub(super) async fn unload(mut self) {
-        // This comes first, while parents still link their children to the branch.
-        self.kill_branch().await;
+        // This comes first, while parents still link their children to the subtree.
+        self.kill_subtree().await;
         let server = self.server.clone();
         server.insist_on("unload a thread", self.close_all()).await;
-        self.kill_branch().await;
+        self.kill_subtree().await;
     }
 
     /// Sub-agents would outlive their parent, and can spawn others until they are stopped.

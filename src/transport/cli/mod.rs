@@ -69,12 +69,12 @@ pub(super) struct Cli {
 impl Cli {
     pub(super) fn start(options: &CodexOptions) -> Result<(Self, Watchdog)> {
         #[cfg(feature = "app-server")]
-        let has_branches = options.transport == crate::Transport::SharedAppServer;
+        let has_subtrees = options.transport == crate::Transport::SharedAppServer;
         #[cfg(not(feature = "app-server"))]
-        let has_branches = false;
+        let has_subtrees = false;
         let program = find_program(options)?;
         let (launcher, watchdog) =
-            Launcher::start(program, has_branches).map_err(Error::cannot_start_helpers)?;
+            Launcher::start(program, has_subtrees).map_err(Error::cannot_start_helpers)?;
         let spawn_threads = SPAWN_THREADS_PER_CORE * thread_pool::cores_to_use();
         let spawn_pool = ThreadPool::start("codex-spawn", spawn_threads, None)
             .map_err(Error::cannot_start_helpers)?;
