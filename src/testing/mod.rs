@@ -21,19 +21,22 @@
 //! # Ok(()) }
 //! ```
 
+mod call;
 mod fake;
 mod mcp;
 mod model;
 mod player;
+mod program;
 mod records;
 mod reply;
 mod request;
 mod script;
 mod server;
 
-pub use fake::{Call, Fake};
+pub use call::Call;
+pub use fake::Fake;
 pub use model::ScriptedModel;
-pub use player::fake_main;
+pub use program::fake_main;
 pub use reply::Reply;
 pub use request::Request;
 pub use script::Script;

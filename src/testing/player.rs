@@ -1,53 +1,21 @@
-//! The process of the fake CLI. As `codex exec`, it plays one script.
+//! The fake CLI as `codex exec`, which plays one script.
 
 use std::io::{self, Write};
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
-use std::{env, fs, thread};
+use std::{fs, thread};
 
 use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::fake::Call;
+use super::call::Call;
 use super::records::{Records, unique_name};
 use super::script::{LiveStep, Script, Step};
-use super::{mcp, server};
 
-/// The whole `main` of a fake CLI. Unlike the rest of this crate, it prints and handles signals.
-///
-/// Called with the single argument `mcp`, it is an MCP server instead, with one read-only tool:
-/// `echo`. As `sandbox`, it runs the command with no sandbox at all.
-pub fn fake_main() -> ExitCode {
-    let subcommand = env::args_os().nth(1).unwrap_or_default();
-    let result = match subcommand.to_str() {
-        Some("mcp") => mcp::serve(),
-        Some("app-server") => server::serve(),
-        Some("--version") => writeln!(io::stdout(), "codex-fake").map(|()| ExitCode::SUCCESS),
-        Some("sandbox") => Err(run_without_sandbox()),
-        _ => Player::new().and_then(Player::play),
-    };
-    match result {
-        Ok(code) => code,
-        Err(cause) => {
-            let _ = writeln!(io::stderr(), "Error: the fake CLI failed: {cause}");
-            ExitCode::from(101)
-        }
-    }
-}
-
-/// Becomes the command that follows `--`, and returns only if it cannot.
-fn run_without_sandbox() -> io::Error {
-    let mut args = env::args_os().skip_while(|arg| arg != "--").skip(1);
-    Command::new(args.next().unwrap_or_default())
-        .args(args)
-        .exec()
-}
-
-struct Player {
+pub(super) struct Player {
     records: Records,
     /// Names the record of this call, and the thread if it is new.
     name: String,
@@ -56,7 +24,7 @@ struct Player {
 }
 
 impl Player {
-    fn new() -> io::Result<Self> {
+    pub(super) fn new() -> io::Result<Self> {
         let obeys_signals = Arc::new(AtomicBool::new(true));
         for signal in [SIGINT, SIGTERM] {
             signal_hook::flag::register_conditional_shutdown(signal, 1, obeys_signals.clone())?;
@@ -73,7 +41,7 @@ impl Player {
         })
     }
 
-    fn play(mut self) -> io::Result<ExitCode> {
+    pub(super) fn play(mut self) -> io::Result<ExitCode> {
         let script = match self.records.take_queued()? {
             Some(script) => {
                 self.save_call()?;

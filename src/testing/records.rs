@@ -7,7 +7,7 @@ use std::{env, fs, io, process};
 
 use serde_json::json;
 
-use super::fake::Call;
+use super::call::Call;
 use super::script::Script;
 
 /// Tells the fake's processes where their `Fake` keeps its files.

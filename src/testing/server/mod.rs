@@ -2,19 +2,19 @@
 
 mod translate;
 mod turn;
+mod wire;
 
 use std::collections::HashMap;
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 use std::sync::mpsc;
 
 use serde_json::{Value, json};
 
-use super::fake::Call;
+use super::call::Call;
 use super::records::{Records, unique_name};
 use turn::{Signal, Turn};
-
-const INVALID_REQUEST: i32 = -32600;
+use wire::{notify, refuse, reply, text_of, token_usage};
 
 struct Server {
     records: Records,
@@ -118,33 +118,4 @@ impl Server {
         let turn = thread.and_then(|thread| thread.latest_turn.as_ref());
         turn.is_some_and(|turn| turn.send(signal).is_ok())
     }
-}
-
-/// The text of a prompt or a correction.
-fn text_of(params: &Value) -> String {
-    let parts = params["input"].as_array().into_iter().flatten();
-    parts.filter_map(|part| part["text"].as_str()).collect()
-}
-
-fn token_usage(responses: u64) -> Value {
-    let counts =
-        |responses| json!({"inputTokens": 100 * responses, "outputTokens": 10 * responses});
-    json!({"total": counts(responses), "last": counts(responses.min(1))})
-}
-
-fn reply(id: &Value, result: Value) -> io::Result<()> {
-    print(json!({"id": id, "result": result}))
-}
-
-fn refuse(id: &Value, message: &str) -> io::Result<()> {
-    print(json!({"id": id, "error": {"code": INVALID_REQUEST, "message": message}}))
-}
-
-fn notify(method: &str, params: Value) -> io::Result<()> {
-    print(json!({"method": method, "params": params}))
-}
-
-/// One write for each line keeps those of different turns apart.
-fn print(line: impl ToString) -> io::Result<()> {
-    io::stdout().write_all((line.to_string() + "\n").as_bytes())
 }

@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::{notify, print, text_of, token_usage, translate};
-use crate::testing::fake::Call;
+use super::translate;
+use super::wire::{notify, print, text_of, token_usage};
+use crate::testing::call::Call;
 use crate::testing::player::repeat;
 use crate::testing::records::{Records, unique_name};
 use crate::testing::script::{LiveStep, Script, Step};
