@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
-use super::UsageMeter;
+use super::running_total::UsageMeter;
 #[cfg(feature = "app-server")]
 use crate::budget::Account;
 use crate::edits::Edits;

@@ -16,6 +16,7 @@ mod instructions;
 #[cfg(feature = "cluster")]
 pub(crate) mod portable;
 mod rollout;
+mod running_total;
 #[cfg(feature = "tasks")]
 mod sessions;
 #[cfg(feature = "tasks")]
@@ -37,7 +38,7 @@ pub(crate) use app_server::Steering;
 pub(crate) use attempt::{
     AttemptEnd, AttemptRequest, Batch, CleanupGuard, Cost, Notice, ThreadTarget,
 };
-pub(crate) use exec::UsageMeter;
+pub(crate) use running_total::UsageMeter;
 #[cfg(feature = "tasks")]
 pub(crate) use {
     cli::Permissions,

@@ -27,7 +27,6 @@ use wire::Decoder;
 
 pub(crate) use args::Invocation;
 pub(crate) use output::Output;
-pub(crate) use usage::UsageMeter;
 
 pub(super) async fn start_attempt(
     cli: &Arc<Cli>,

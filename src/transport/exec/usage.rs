@@ -3,36 +3,10 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use crate::options::PriorUsage;
 use crate::protocol::Usage;
 use crate::transport::attempt::{AttemptRequest, Cost, ThreadTarget};
-
-/// What is known of a thread's running total.
-#[derive(Clone, Copy, Debug, PartialEq)]
-struct RunningTotal {
-    /// As it was last reported.
-    reported: Option<Usage>,
-    /// Nothing can have been spent since that report.
-    is_current: bool,
-}
-
-impl RunningTotal {
-    fn current(reported: Option<Usage>) -> Self {
-        Self {
-            reported,
-            is_current: true,
-        }
-    }
-
-    fn outdated(reported: Option<Usage>) -> Self {
-        Self {
-            reported,
-            is_current: false,
-        }
-    }
-}
+use crate::transport::running_total::{RunningTotal, UsageMeter};
 
 /// What an attempt said about its usage.
 #[derive(Clone, Copy, Debug)]
@@ -71,26 +45,6 @@ fn cost_of(before: RunningTotal, report: UsageReport) -> (Cost, RunningTotal) {
     (cost, after)
 }
 
-/// What a thread remembers between attempts, so that each one's cost can be worked out.
-pub(crate) struct UsageMeter(Mutex<RunningTotal>);
-
-impl Default for UsageMeter {
-    fn default() -> Self {
-        Self(Mutex::new(RunningTotal::current(None)))
-    }
-}
-
-impl UsageMeter {
-    fn current_total(&self) -> Option<Usage> {
-        let total = self.0.lock();
-        if total.is_current {
-            total.reported
-        } else {
-            None
-        }
-    }
-}
-
 /// One attempt's use of its thread's meter. If it is dropped unfinished, the cost stays unknown.
 pub(super) struct Measurement {
     meter: Arc<UsageMeter>,
@@ -102,7 +56,7 @@ pub(super) struct Measurement {
 impl Measurement {
     /// `prior` is the user's word for the total. It counts only where the total is not known.
     pub(super) fn begin(request: &AttemptRequest, prior: Option<PriorUsage>) -> Self {
-        let known = *request.meter.0.lock();
+        let known = request.meter.total();
         let prior_total = match prior {
             Some(prior) => RunningTotal {
                 reported: Some(prior.total),
@@ -128,7 +82,9 @@ impl Measurement {
                 None => prior_total,
             },
         };
-        *request.meter.0.lock() = RunningTotal::outdated(before.reported);
+        request
+            .meter
+            .set_total(RunningTotal::outdated(before.reported));
         Self {
             meter: request.meter.clone(),
             before,
@@ -148,7 +104,7 @@ impl Measurement {
 
     pub(super) fn finish(&self, report: UsageReport) -> Cost {
         let (cost, after) = cost_of(self.before, report);
-        *self.meter.0.lock() = after;
+        self.meter.set_total(after);
         cost
     }
 }
