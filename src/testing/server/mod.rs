@@ -52,6 +52,7 @@ impl Server {
     fn answer(&mut self, id: &Value, method: &str, params: &Value) -> io::Result<()> {
         let thread_id = &params["threadId"];
         match method {
+            "initialize" => reply(id, json!({"userAgent": "codex-fake"})),
             "thread/start" | "thread/resume" | "thread/fork" => self.open(id, method, params),
             "turn/start" => self.start_turn(id, params),
             "turn/steer" if !self.signal(thread_id, Signal::Correction(params.clone())) => {

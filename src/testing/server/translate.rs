@@ -13,7 +13,7 @@ pub(super) fn notification(line: &str) -> Option<(String, Value)> {
     }
     let item = &event["item"];
     let (method, params) = match event["type"].as_str()? {
-        "turn.started" => ("turn/started", json!({})),
+        "turn.started" => ("turn/started", json!({"turn": {"status": "inProgress"}})),
         "turn.completed" => ("turn/completed", json!({"turn": {"status": "completed"}})),
         "turn.failed" => (
             "turn/completed",
@@ -33,10 +33,7 @@ fn in_servers_form(item: &Value) -> Option<Map<String, Value>> {
     for (name, value) in item.as_object()? {
         let value = match (name.as_str(), value) {
             ("type" | "status", Value::String(word)) => camel_case(word).into(),
-            ("changes", Value::Array(changes)) => changes
-                .iter()
-                .map(|change| json!({"path": change["path"], "kind": {"type": change["kind"]}}))
-                .collect(),
+            ("changes", Value::Array(changes)) => changes.iter().map(file_change).collect(),
             _ => value.clone(),
         };
         fields.insert(camel_case(name), value);
@@ -44,5 +41,13 @@ fn in_servers_form(item: &Value) -> Option<Map<String, Value>> {
     if item["type"] == "reasoning" {
         fields.insert("summary".to_owned(), json!([item["text"]]));
     }
+    if item["type"] == "mcp_tool_call" || item["type"] == "dynamic_tool_call" {
+        // A script may leave the arguments out, and a server never does.
+        fields.entry("arguments").or_insert(Value::Null);
+    }
     Some(fields)
+}
+
+fn file_change(change: &Value) -> Value {
+    json!({"path": change["path"], "kind": {"type": change["kind"]}, "diff": ""})
 }

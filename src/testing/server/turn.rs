@@ -186,7 +186,10 @@ impl Turn {
     fn send(&mut self, method: &str, mut params: Value) -> io::Result<()> {
         if params["threadId"].is_null() {
             params["threadId"] = self.thread_id.as_str().into();
-            params["turnId"] = self.id.as_str().into();
+            match params.get_mut("turn").and_then(Value::as_object_mut) {
+                Some(turn) => turn.extend([("id".to_owned(), self.id.as_str().into())]),
+                None => params["turnId"] = self.id.as_str().into(),
+            }
             self.has_ended |= method == "turn/completed";
         }
         notify(method, params)

@@ -13,8 +13,14 @@ pub(super) fn text_of(params: &Value) -> String {
 }
 
 pub(super) fn token_usage(responses: u64) -> Value {
-    let counts =
-        |responses| json!({"inputTokens": 100 * responses, "outputTokens": 10 * responses});
+    let counts = |responses| {
+        json!({
+            "inputTokens": 100 * responses,
+            "cachedInputTokens": 0,
+            "outputTokens": 10 * responses,
+            "reasoningOutputTokens": 0,
+        })
+    };
     json!({"total": counts(responses), "last": counts(responses.min(1))})
 }
 
