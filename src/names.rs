@@ -10,3 +10,15 @@ pub(crate) fn camel_case(name: &str) -> String {
     }
     camel
 }
+
+#[cfg(feature = "app-server")]
+pub(crate) fn snake_case(name: &str) -> String {
+    let mut snake = String::new();
+    for letter in name.chars() {
+        if letter.is_ascii_uppercase() {
+            snake.push('_');
+        }
+        snake.push(letter.to_ascii_lowercase());
+    }
+    snake
+}

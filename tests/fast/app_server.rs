@@ -9,7 +9,7 @@ use codex_supervisor::{
     TurnOptions, WhenSlow,
 };
 use rustix::process::Signal;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::cli::{cli, with_tasks};
 use crate::rig::{Rig, assert_error, flood, hanging, run, run_with, start, start_with, started};
@@ -149,6 +149,87 @@ fn a_shared_server_that_hangs_is_killed_and_its_other_turns_are_retried() {
         "on a new server"
     );
     assert!(!processes::is_alive(server));
+}
+
+/// A line of a script that the fake sends as a notification about the turn.
+fn notification(method: &str, params: Value) -> Value {
+    json!({"method": method, "params": params})
+}
+
+fn completed_item(item: Value) -> Value {
+    notification("item/completed", json!({"item": item}))
+}
+
+#[test]
+fn a_notification_that_cannot_be_read_fails_its_own_turn_and_no_other() {
+    let renamed_text = json!({"type": "agentMessage", "id": "a", "body": "Done."});
+    // The router reads this field too, to find sub-agents.
+    let retyped_tool = json!({"type": "dynamicToolCall", "id": "a", "tool": 7});
+    let renamed_count = json!({"tokenUsage": {"total": {"promptTokens": 1}}});
+    let renamed_status = json!({"turn": {"state": "completed"}});
+    let cases = [
+        (
+            completed_item(renamed_text),
+            r#"("item/completed"): missing field `text`"#,
+        ),
+        (
+            completed_item(retyped_tool),
+            r#"("item/completed"): invalid type: integer `7`"#,
+        ),
+        (
+            notification("thread/tokenUsage/updated", renamed_count),
+            r#"("thread/tokenUsage/updated"): missing field `inputTokens`"#,
+        ),
+        (
+            notification("turn/completed", renamed_status),
+            r#"("turn/completed"): missing field `status`"#,
+        ),
+    ];
+    for transport in BOTH {
+        let rig = rig_on(transport);
+        let neighbour = rig.another_thread();
+        let script = started().say("ready").wait_for(rig.path("gate"));
+        let waiting = start(&neighbour, &script.say("fine").complete());
+        rig.hear(&waiting);
+
+        for (line, told) in &cases {
+            let outcome = run(&rig.thread, started().line(line).hang().to_prompt());
+            assert_error(outcome, ErrorKind::Protocol, told);
+        }
+        assert_eq!(run(&rig.thread, "again").unwrap().final_response(), "again");
+        rig.open("gate");
+        assert_eq!(waiting.wait_blocking().unwrap().final_response(), "fine");
+    }
+}
+
+#[test]
+fn a_request_that_cannot_be_read_fails_the_turn_and_reaches_no_handler() {
+    // The fake passes a line on as it is if the line has no params.
+    let request = json!({"id": 0, "method": "item/commandExecution/requestApproval"});
+    let rig = rig_on(Transport::AppServer);
+    let (asked, questions) = mpsc::channel();
+    let options = ThreadOptions::new().on_approval(move |request| {
+        asked.send(request).unwrap();
+        async { Decision::Accept }
+    });
+    let script = started().line(request).hang();
+    let outcome = run(&rig.codex.start_thread(options), script.to_prompt());
+    assert_error(outcome, ErrorKind::Protocol, "requestApproval");
+    assert!(questions.try_recv().is_err());
+}
+
+#[test]
+fn unknown_methods_item_types_and_fields_are_passed_over() {
+    let answer = json!({"type": "agentMessage", "id": "a", "text": "Done.", "novel": [1]});
+    let script = started()
+        .line(notification("thread/novel", json!({"item": 1})))
+        .line(completed_item(json!({"type": "novel", "tool": {}})))
+        .line(completed_item(answer))
+        .complete();
+    for transport in BOTH {
+        let turn = run(&rig_on(transport).thread, script.to_prompt()).unwrap();
+        assert_eq!((turn.final_response(), turn.items().len()), ("Done.", 1));
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::mem;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
@@ -13,6 +13,7 @@ use super::idle;
 use super::inbox::Incoming;
 use super::plan::{Plan, ThreadSettings};
 use super::pool::Seat;
+use super::replies::TurnAccepted;
 use super::rules::RulesChecker;
 use super::server::Server;
 use super::thread::LoadedThread;
@@ -152,12 +153,12 @@ impl Attempt {
             permissions: permissions.profile,
         };
         // The inbox is left unread until the reply has named the turn, to tell it from older ones.
-        let started = self.server.call("turn/start", &params).await?;
-        let Some(id) = started["turn"]["id"].as_str() else {
+        let reply = self.server.call("turn/start", &params).await?;
+        let Ok(accepted) = TurnAccepted::deserialize(reply) else {
             let message = "codex answered turn/start without a turn";
             return Err(Error::new(ErrorKind::Protocol, message));
         };
-        self.turn.set_id(id);
+        self.turn.set_id(&accepted.turn.id);
         Ok(())
     }
 

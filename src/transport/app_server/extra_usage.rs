@@ -3,10 +3,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde_json::Value;
-
-use super::usage::{Meter, Report, read_usage};
-use crate::protocol::Usage;
+use super::items::ServerItem;
+use super::notifications::{Notification, TurnStatus};
+use super::usage::Meter;
+use crate::protocol::{ThreadId, Usage};
 use crate::transport::rollout::CompactionCost;
 
 /// Tokens that a turn has used outside its thread's total.
@@ -18,8 +18,8 @@ pub(super) enum Extra {
 
 #[derive(Default)]
 pub(super) struct ExtraMeter {
-    sub_agent_meters: HashMap<String, Meter>,
-    sub_agents_at_work: HashSet<String>,
+    sub_agent_meters: HashMap<ThreadId, Meter>,
+    sub_agents_at_work: HashSet<ThreadId>,
     open_compaction: Option<CompactionCost>,
     compactions: usize,
     /// The positions of the compactions whose cost only the rollout can tell.
@@ -30,24 +30,27 @@ pub(super) struct ExtraMeter {
 
 impl ExtraMeter {
     /// Takes a notification about the turn itself.
-    pub(super) fn observe(&mut self, method: &str, params: &Value) -> Option<Extra> {
-        let item = &params["item"];
-        match (method, item["type"].as_str().unwrap_or_default()) {
-            ("item/started", "contextCompaction") => {
+    pub(super) fn observe(&mut self, notification: &Notification) -> Option<Extra> {
+        self.note_new_sub_agents(notification);
+        match (notification, notification.item()) {
+            (Notification::ItemStarted(_), Some(ServerItem::ContextCompaction)) => {
                 self.open_compaction = Some(CompactionCost::Unknown);
             }
-            ("rawResponse/completed", _) if params["usage"].is_object() => {
-                *self.open_compaction.as_mut()? =
-                    CompactionCost::Extra(read_usage(&params["usage"]));
+            (Notification::RawResponseCompleted(response), _) => {
+                *self.open_compaction.as_mut()? = CompactionCost::Extra(response.usage?.into());
             }
-            ("item/completed", "contextCompaction") => return self.close_compaction(),
+            (Notification::ItemCompleted(_), Some(ServerItem::ContextCompaction)) => {
+                return self.close_compaction();
+            }
             // It has arrived without waiting for a response to end.
-            ("item/completed", "userMessage") if self.has_correction => {
+            (Notification::ItemCompleted(_), Some(ServerItem::UserMessage(_)))
+                if self.has_correction =>
+            {
                 self.has_correction = false;
                 return Some(Extra::Untold);
             }
-            ("item/autoApprovalReview/completed", _) => return Some(Extra::Untold),
-            _ => self.note_new_sub_agents(item),
+            (Notification::ReviewCompleted(_), _) => return Some(Extra::Untold),
+            _ => {}
         }
         None
     }
@@ -66,27 +69,26 @@ impl ExtraMeter {
 
     pub(super) fn observe_sub_agent(
         &mut self,
-        id: &str,
-        method: &str,
-        params: &Value,
+        id: &ThreadId,
+        notification: &Notification,
     ) -> Option<Extra> {
-        self.note_new_sub_agents(&params["item"]);
-        match method {
-            "turn/started" => {
-                self.sub_agents_at_work.insert(id.to_owned());
+        self.note_new_sub_agents(notification);
+        match (notification, notification.item()) {
+            (Notification::TurnStarted(_), _) => {
+                self.sub_agents_at_work.insert(id.clone());
             }
-            "turn/completed" => {
+            (Notification::TurnCompleted(change), _) => {
                 self.sub_agents_at_work.remove(id);
-                return (params["turn"]["status"] == "interrupted").then_some(Extra::Untold);
+                return (change.turn.status == TurnStatus::Interrupted).then_some(Extra::Untold);
             }
-            "thread/tokenUsage/updated" => {
-                let meter = self.sub_agent_meters.entry(id.to_owned());
+            (Notification::UsageUpdated(update), _) => {
+                let meter = self.sub_agent_meters.entry(id.clone());
                 let meter = meter.or_insert_with(Meter::with_unknown_total);
-                let usage = meter.observe(Report::read(params), true);
+                let usage = meter.observe(update.token_usage.into(), true);
                 return (usage != Usage::default()).then_some(Extra::Told(usage));
             }
-            "item/autoApprovalReview/completed" => return Some(Extra::Untold),
-            "item/completed" if params["item"]["type"] == "contextCompaction" => {
+            (Notification::ReviewCompleted(_), _)
+            | (Notification::ItemCompleted(_), Some(ServerItem::ContextCompaction)) => {
                 return Some(Extra::Untold);
             }
             _ => {}
@@ -95,19 +97,13 @@ impl ExtraMeter {
     }
 
     /// A sub-agent can begin before it is announced, and nothing of it arrives until then.
-    fn note_new_sub_agents(&mut self, item: &Value) {
-        let ids = if item["type"] == "subAgentActivity" && item["kind"] == "started" {
-            std::slice::from_ref(&item["agentThreadId"])
-        } else if item["tool"] == "spawnAgent" {
-            item["receiverThreadIds"]
-                .as_array()
-                .map_or(&[][..], Vec::as_slice)
-        } else {
+    fn note_new_sub_agents(&mut self, notification: &Notification) {
+        let Some(item) = notification.item() else {
             return;
         };
-        let ids = ids.iter().filter_map(Value::as_str);
-        let new_ids = ids.filter(|id| !self.sub_agent_meters.contains_key(*id));
-        self.sub_agents_at_work.extend(new_ids.map(str::to_owned));
+        let ids = item.new_sub_agents().iter();
+        let new_ids = ids.filter(|id| !self.sub_agent_meters.contains_key(id));
+        self.sub_agents_at_work.extend(new_ids.cloned());
     }
 
     fn close_compaction(&mut self) -> Option<Extra> {

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,9 +9,11 @@ use futures_util::FutureExt;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
+use super::items::{Change, ServerItem};
+use super::notifications::Notification;
 use super::plan::Plan;
+use super::requests::{CommandApproval, McpQuestion, PatchApproval, Request, ToolCall};
 use super::server::Server;
-use super::translate::{elements, text};
 use super::wire;
 use crate::options::{ApprovalRequest, Decision};
 use crate::thread_pool::ThreadPool;
@@ -28,7 +29,7 @@ pub(super) struct Handlers {
     /// Each running handler has a receiver.
     cancel: watch::Sender<bool>,
     /// The changes of each open patch, which its request for approval does not repeat.
-    open_patches: HashMap<String, Value>,
+    open_patches: HashMap<String, Vec<Change>>,
 }
 
 impl Handlers {
@@ -42,36 +43,39 @@ impl Handlers {
         }
     }
 
-    pub(super) fn observe(&mut self, method: &str, params: &Value) {
-        let item = &params["item"];
-        if item["type"] != "fileChange" {
+    pub(super) fn observe(&mut self, notification: &Notification) {
+        let Some(ServerItem::FileChange(patch)) = notification.item() else {
             return;
-        }
-        if method == "item/started" {
+        };
+        if let Notification::ItemStarted(_) = notification {
             self.open_patches
-                .insert(text(&item["id"]), item["changes"].clone());
+                .insert(patch.id.clone(), patch.changes.clone());
         } else {
-            self.open_patches.remove(&text(&item["id"]));
+            self.open_patches.remove(&patch.id);
         }
     }
 
     /// Every request gets an answer, because the turn would wait for ever without one.
-    pub(super) fn answer(&self, id: Value, method: &str, params: &Value) {
-        match method {
-            "item/tool/call" => self.call_tool(id, params),
-            "item/commandExecution/requestApproval" => {
-                self.ask(id, "decision", command_request(params));
+    pub(super) fn answer(&self, id: Value, request: Request) {
+        match request {
+            Request::ToolCall(call) => self.call_tool(id, call),
+            Request::CommandApproval(approval) => {
+                self.ask(id, "decision", command_request(approval));
             }
-            "item/fileChange/requestApproval" => {
-                self.ask(id, "decision", self.patch_request(params));
+            Request::PatchApproval(approval) => {
+                self.ask(id, "decision", self.patch_request(approval));
             }
-            "mcpServer/elicitation/request" => match mcp_request(params) {
+            Request::McpQuestion(question) => match mcp_request(question) {
                 Some(request) => self.ask(id, "action", request),
                 None => self.reply(&id, &json!({"action": "cancel"})),
             },
-            "item/permissions/requestApproval" => self.reply(&id, &json!({"permissions": {}})),
-            _ => self.server.router().send(wire::refusal(&id)),
+            Request::MorePermissions => self.reply(&id, &json!({"permissions": {}})),
+            Request::Unknown => self.refuse(&id),
         }
+    }
+
+    pub(super) fn refuse(&self, id: &Value) {
+        self.server.router().send(wire::refusal(id));
     }
 
     fn reply(&self, id: &Value, result: &Value) {
@@ -90,15 +94,15 @@ impl Handlers {
                 self.run(id, work, result(Decision::Decline));
             }
             // This fails the item, which is what `exec` does.
-            None => self.server.router().send(wire::refusal(&id)),
+            None => self.refuse(&id),
         }
     }
 
-    fn call_tool(&self, id: Value, params: &Value) {
+    fn call_tool(&self, id: Value, call: ToolCall) {
         let mut tools = self.plan.tools.iter();
-        match tools.find(|tool| params["tool"] == tool.name) {
+        match tools.find(|tool| tool.name == call.tool) {
             Some(tool) => {
-                let work = tool.handler.clone().call(params["arguments"].clone());
+                let work = tool.handler.clone().call(call.arguments);
                 let after_panic = tool_result(Err("The tool has crashed.".to_owned()));
                 self.run(id, work.map(tool_result), after_panic);
             }
@@ -167,49 +171,53 @@ impl Handlers {
         let _ = tokio::time::timeout(DROP_GRACE, self.idle()).await;
     }
 
-    fn patch_request(&self, params: &Value) -> ApprovalRequest {
-        let item_id = text(&params["itemId"]);
+    fn patch_request(&self, approval: PatchApproval) -> ApprovalRequest {
         let mut paths = Vec::new();
         let mut diff = String::new();
-        for change in elements(self.open_patches.get(&item_id).unwrap_or(&Value::Null)) {
-            let path = text(&change["path"]);
-            diff += &format!("{path}\n{}\n", text(&change["diff"]).trim_end_matches('\n'));
-            paths.push(path.into());
-            paths.extend(change["kind"]["move_path"].as_str().map(PathBuf::from));
+        for change in self
+            .open_patches
+            .get(&approval.item_id)
+            .into_iter()
+            .flatten()
+        {
+            let path = change.path.display();
+            diff += &format!("{path}\n{}\n", change.diff.trim_end_matches('\n'));
+            paths.push(change.path.clone());
+            paths.extend(change.action.move_path.clone());
         }
         ApprovalRequest::Patch {
-            item_id,
+            item_id: approval.item_id,
             paths,
             diff,
-            reason: params["reason"].as_str().map(str::to_owned),
+            reason: approval.reason,
         }
     }
 }
 
-fn command_request(params: &Value) -> ApprovalRequest {
-    let mut reason = params["reason"].as_str().map(str::to_owned);
+fn command_request(approval: CommandApproval) -> ApprovalRequest {
+    let mut reason = approval.reason;
     if reason.is_none()
-        && let Some(host) = params["networkApprovalContext"]["host"].as_str()
+        && let Some(access) = approval.network_approval_context
     {
-        reason = Some(format!("It wants to reach {host}."));
+        reason = Some(format!("It wants to reach {}.", access.host));
     }
     ApprovalRequest::Command {
-        item_id: text(&params["itemId"]),
-        command: text(&params["command"]),
-        working_directory: params["cwd"].as_str().map(PathBuf::from),
+        item_id: approval.item_id,
+        command: approval.command.unwrap_or_default(),
+        working_directory: approval.cwd,
         reason,
     }
 }
 
 /// `None` if an MCP server is asking the user a question of its own.
-fn mcp_request(params: &Value) -> Option<ApprovalRequest> {
-    let details = &params["_meta"];
+fn mcp_request(question: McpQuestion) -> Option<ApprovalRequest> {
+    let details = &question.meta;
     if details["codex_approval_kind"] != "mcp_tool_call" {
         return None;
     }
     Some(ApprovalRequest::McpCall {
-        server: text(&params["serverName"]),
-        tool: text(&details["tool_name"]),
+        server: question.server_name,
+        tool: details["tool_name"].as_str().unwrap_or_default().to_owned(),
         arguments: details["tool_params"].clone(),
     })
 }

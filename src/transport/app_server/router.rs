@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::{mpsc, oneshot};
 
 use super::inbox::{Incoming, Route};
+use super::replies::ThreadOpened;
 use super::wire::{self, Address, Envelope, Refusal};
 use crate::protocol::ThreadId;
 use crate::warning::Warning;
@@ -96,8 +97,8 @@ impl Router {
         };
         if let Some(route) = call.route
             && let Ok(result) = &reply
-            && let Some(id) = result["thread"]["id"].as_str()
-            && let Err(refusal) = self.add_route(id.into(), route)
+            && let Ok(opened) = ThreadOpened::deserialize(result)
+            && let Err(refusal) = self.add_route(opened.thread.id, route)
         {
             reply = Err(refusal);
         }

@@ -3,12 +3,14 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use serde::Deserialize;
 use serde_json::json;
 
 use super::config::{ThreadConfig, TurnPermissions};
 use super::inbox::{Inbox, Incoming};
 use super::layers::ServerConfig;
 use super::plan::ThreadSettings;
+use super::replies::ThreadOpened;
 use super::rules::RulesChecker;
 use super::server::Server;
 use super::usage::Meter;
@@ -56,7 +58,7 @@ impl LoadedThread {
 
         let opening = config.opening(target)?;
         let (result, inbox) = server.open_thread(opening.method, &opening.params).await?;
-        let Some(id) = result["thread"]["id"].as_str() else {
+        let Ok(opened) = ThreadOpened::deserialize(result) else {
             let message = format!("codex answered {} without a thread", opening.method);
             return Err(Error::new(ErrorKind::Protocol, message));
         };
@@ -65,13 +67,13 @@ impl LoadedThread {
             ThreadTarget::Resume(_) | ThreadTarget::Fork(_) => Meter::with_unknown_total(),
         };
         let thread = Self {
-            id: id.into(),
+            id: opened.thread.id,
             server: server.clone(),
             settings: settings.clone(),
             inbox,
             meter,
             permissions: opening.first_turn,
-            rollout: result["thread"]["path"].as_str().map(PathBuf::from),
+            rollout: opened.thread.path,
             subtree,
         };
 

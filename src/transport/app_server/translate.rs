@@ -1,10 +1,17 @@
 //! Turns a server's notifications into the events that `exec` gives for the same turn, and deltas.
 
-use serde_json::value::RawValue;
-use serde_json::{Map, Value, json};
+use std::collections::BTreeMap;
 
-use crate::protocol::item::{DeltaKind, ErrorItem, Todo, TodoList};
-use crate::protocol::{Event, Item};
+use serde_json::Map;
+
+use super::items::{self, ActivityKind, ServerItem, SubAgentActivity, ToolOutput};
+use super::notifications::{ItemChange, Notification, PlanStep, StepStatus, Summary, TurnError};
+use crate::protocol::item::{
+    AgentMessage, AgentState, Change, CollabTool, CollabToolCall, CommandExecution, ErrorItem,
+    FileChange, McpError, McpResult, McpToolCall, Reasoning, SearchAction, SearchKind, Status,
+    Todo, TodoList, ToolCall, WebSearch,
+};
+use crate::protocol::{Event, Item, ThreadId};
 
 #[derive(Default)]
 pub(super) struct Translator {
@@ -15,47 +22,49 @@ pub(super) struct Translator {
 
 impl Translator {
     /// The events for a notification about the turn itself, other than its usage and its end.
-    pub(super) fn events(
-        &mut self,
-        method: &str,
-        params: &Value,
-    ) -> serde_json::Result<Vec<Event>> {
-        let event = match method {
-            "turn/started" => Event::TurnStarted,
-            "item/started" => return started(params),
-            "item/completed" => return completed(params),
-            "item/agentMessage/delta" => delta(DeltaKind::Message, params),
-            "item/reasoning/summaryTextDelta" => delta(DeltaKind::Reasoning, params),
-            "item/commandExecution/outputDelta" => delta(DeltaKind::CommandOutput, params),
-            "turn/plan/updated" => self.update_plan(params),
-            "error" => Event::Error {
-                message: error_message(&params["error"]),
+    pub(super) fn events(&mut self, notification: Notification) -> Vec<Event> {
+        let event = match notification {
+            Notification::TurnStarted(_) => Event::TurnStarted,
+            Notification::ItemStarted(change) => return started(change),
+            Notification::ItemCompleted(change) => return completed(change),
+            Notification::Delta(kind, delta) => Event::ItemDelta {
+                item_id: delta.item_id,
+                text: delta.delta,
+                kind,
             },
-            "warning" | "guardianWarning" => self.notice(text(&params["message"])),
-            "deprecationNotice" => {
-                self.notice(with_details(&params["summary"], &params["details"]))
+            Notification::PlanUpdated(update) => self.update_plan(update.plan),
+            Notification::Error(notice) => Event::Error {
+                message: error_message(&notice.error),
+            },
+            Notification::Warning(warning) | Notification::ReviewerWarning(warning) => {
+                self.notice(warning.message)
             }
-            "model/rerouted" => {
-                let [from, to] = ["fromModel", "toModel"].map(|name| text(&params[name]));
-                self.notice(format!(
-                    "model rerouted: {from} -> {to} ({})",
-                    text(&params["reason"])
-                ))
+            Notification::Deprecation(notice) => {
+                self.notice(with_details(&notice.summary, notice.details.as_deref()))
             }
-            _ => return Ok(Vec::new()),
+            Notification::ModelRerouted(rerouting) => self.notice(format!(
+                "model rerouted: {} -> {} ({})",
+                rerouting.from_model, rerouting.to_model, rerouting.reason
+            )),
+            Notification::TurnCompleted(_)
+            | Notification::UsageUpdated(_)
+            | Notification::ReviewCompleted(_)
+            | Notification::RawItemCompleted(_)
+            | Notification::RawResponseCompleted(_)
+            | Notification::Unknown => return Vec::new(),
         };
-        Ok(vec![event])
+        vec![event]
     }
 
-    fn update_plan(&mut self, params: &Value) -> Event {
+    fn update_plan(&mut self, steps: Vec<PlanStep>) -> Event {
         let mut plan = TodoList {
             id: "plan".to_owned(),
             ..TodoList::default()
         };
-        for step in elements(&params["plan"]) {
+        for step in steps {
             plan.items.push(Todo {
-                text: text(&step["step"]),
-                completed: step["status"] == "completed",
+                text: step.step,
+                completed: step.status == StepStatus::Completed,
                 ..Todo::default()
             });
         }
@@ -83,191 +92,254 @@ impl Translator {
 }
 
 /// `None` for one that `exec` would not show or that a turn hears of anyway.
-pub(super) fn config_warning(params: &RawValue) -> Option<Event> {
+pub(super) fn config_warning(warning: &Summary) -> Option<Event> {
     // The first says that the bundled sandbox is used. The second comes again as a `warning`.
     const ROUTINE: [&str; 2] = [
         "could not find bubblewrap on PATH",
         "unrecognized configuration",
     ];
 
-    let params: Value = serde_json::from_str(params.get()).ok()?;
-    let message = with_details(&params["summary"], &params["details"]);
+    let message = with_details(&warning.summary, warning.details.as_deref());
     let is_routine = ROUTINE.iter().any(|phrase| message.contains(phrase));
     (!is_routine).then_some(Event::Error { message })
 }
 
-fn delta(kind: DeltaKind, params: &Value) -> Event {
-    Event::ItemDelta {
-        item_id: text(&params["itemId"]),
-        text: text(&params["delta"]),
-        kind,
-    }
-}
-
-fn started(params: &Value) -> serde_json::Result<Vec<Event>> {
-    Ok(match item(&params["item"])? {
+fn started(change: ItemChange) -> Vec<Event> {
+    match item(change.item) {
         None | Some(Item::AgentMessage(_) | Item::Reasoning(_)) => Vec::new(),
         Some(item) => vec![Event::ItemStarted { item }],
-    })
+    }
 }
 
-fn completed(params: &Value) -> serde_json::Result<Vec<Event>> {
-    let raw = &params["item"];
-    if raw["type"] == "subAgentActivity" && raw["kind"] == "started" {
-        return Ok(vec![
+fn completed(change: ItemChange) -> Vec<Event> {
+    if let ServerItem::SubAgentActivity(activity) = &change.item
+        && activity.kind == ActivityKind::Started
+    {
+        return vec![
             Event::ItemStarted {
-                item: spawn_call(params, "in_progress")?,
+                item: spawn_call(&change.thread_id, activity, Status::InProgress),
             },
             Event::ItemCompleted {
-                item: spawn_call(params, "completed")?,
+                item: spawn_call(&change.thread_id, activity, Status::Completed),
             },
-        ]);
+        ];
     }
-    Ok(match item(raw)? {
+    match item(change.item) {
         None => Vec::new(),
         Some(Item::Reasoning(reasoning)) if reasoning.text.trim().is_empty() => Vec::new(),
         Some(item) => vec![Event::ItemCompleted { item }],
+    }
+}
+
+/// The item as `exec` gives it. `None` for one that `exec` leaves out.
+fn item(item: ServerItem) -> Option<Item> {
+    let extra = Map::new();
+    Some(match item {
+        ServerItem::AgentMessage(message) => Item::AgentMessage(AgentMessage {
+            id: message.id,
+            text: message.text,
+            phase: message.phase,
+            extra,
+        }),
+        ServerItem::Reasoning(reasoning) => Item::Reasoning(Reasoning {
+            id: reasoning.id,
+            text: reasoning.summary.join("\n"),
+            extra,
+        }),
+        ServerItem::CommandExecution(command) => Item::CommandExecution(CommandExecution {
+            id: command.id,
+            command: command.command,
+            aggregated_output: command.aggregated_output.unwrap_or_default(),
+            exit_code: command.exit_code,
+            status: command.status,
+            extra,
+        }),
+        ServerItem::FileChange(patch) => Item::FileChange(FileChange {
+            id: patch.id,
+            changes: patch.changes.into_iter().map(change).collect(),
+            status: patch.status,
+            extra,
+        }),
+        ServerItem::McpToolCall(call) => Item::McpToolCall(Box::new(McpToolCall {
+            id: call.id,
+            server: call.server,
+            tool: call.tool,
+            arguments: call.arguments,
+            result: call.result.map(mcp_result),
+            error: call.error.map(mcp_error),
+            status: call.status,
+            extra,
+        })),
+        ServerItem::DynamicToolCall(call) => Item::ToolCall(Box::new(ToolCall {
+            id: call.id,
+            tool: call.tool,
+            arguments: call.arguments,
+            output: call.content_items.and_then(first_text),
+            status: call.status,
+            extra,
+        })),
+        ServerItem::WebSearch(search) => Item::WebSearch(Box::new(WebSearch {
+            call_id: Some(search.id.clone()),
+            id: search.id,
+            query: search.query,
+            action: Some(search_action(search.action)),
+            extra,
+        })),
+        ServerItem::CollabAgentToolCall(call) => Item::CollabToolCall(Box::new(CollabToolCall {
+            id: call.id,
+            tool: call.tool,
+            sender_thread_id: Some(call.sender_thread_id),
+            receiver_thread_ids: call.receiver_thread_ids,
+            prompt: call.prompt,
+            agents_states: agents_states(call.agents_states),
+            status: call.status,
+            extra,
+        })),
+        ServerItem::UserMessage(_)
+        | ServerItem::SubAgentActivity(_)
+        | ServerItem::ContextCompaction
+        | ServerItem::Unknown => return None,
     })
 }
 
-/// Rewrites an item in the form that `exec` prints, and reads that. `None` for one that `exec`
-/// leaves out.
-fn item(raw: &Value) -> serde_json::Result<Option<Item>> {
-    let status = snake_case(&raw["status"]);
-    let (wire_type, fields) = match raw["type"].as_str().unwrap_or_default() {
-        "agentMessage" => (
-            "agent_message",
-            json!({"text": raw["text"], "phase": raw["phase"]}),
-        ),
-        "reasoning" => {
-            let parts: Vec<_> = elements(&raw["summary"]).map(text).collect();
-            ("reasoning", json!({"text": parts.join("\n")}))
-        }
-        "commandExecution" => (
-            "command_execution",
-            json!({
-                "command": raw["command"],
-                "aggregated_output": text(&raw["aggregatedOutput"]),
-                "exit_code": raw["exitCode"],
-                "status": status,
-            }),
-        ),
-        "fileChange" => {
-            let change = |raw: &Value| json!({"path": raw["path"], "kind": raw["kind"]["type"]});
-            let changes: Vec<_> = elements(&raw["changes"]).map(change).collect();
-            ("file_change", json!({"changes": changes, "status": status}))
-        }
-        "mcpToolCall" => (
-            "mcp_tool_call",
-            json!({
-                "server": raw["server"],
-                "tool": raw["tool"],
-                "arguments": raw["arguments"],
-                "result": mcp_result(&raw["result"]),
-                "error": raw["error"].get("message").map(|message| json!({"message": message})),
-                "status": status,
-            }),
-        ),
-        "dynamicToolCall" => (
-            "dynamic_tool_call",
-            json!({
-                "tool": raw["tool"],
-                "arguments": raw["arguments"],
-                "output": raw["contentItems"][0]["text"],
-                "status": status,
-            }),
-        ),
-        "webSearch" => (
-            "web_search",
-            json!({
-                "call_id": raw["id"],
-                "query": raw["query"],
-                "action": search_action(&raw["action"]),
-            }),
-        ),
-        "collabAgentToolCall" => (
-            "collab_tool_call",
-            json!({
-                "tool": snake_case(&raw["tool"]),
-                "sender_thread_id": raw["senderThreadId"],
-                "receiver_thread_ids": raw["receiverThreadIds"],
-                "prompt": raw["prompt"],
-                "agents_states": agents_states(&raw["agentsStates"]),
-                "status": status,
-            }),
-        ),
-        _ => return Ok(None),
+fn spawn_call(sender: &ThreadId, activity: &SubAgentActivity, status: Status) -> Item {
+    Item::CollabToolCall(Box::new(CollabToolCall {
+        id: activity.id.clone(),
+        tool: CollabTool::SpawnAgent,
+        sender_thread_id: Some(sender.clone()),
+        receiver_thread_ids: vec![activity.agent_thread_id.clone()],
+        status,
+        ..CollabToolCall::default()
+    }))
+}
+
+fn change(change: items::Change) -> Change {
+    Change {
+        path: change.path,
+        kind: change.action.kind,
+        extra: Map::new(),
+    }
+}
+
+fn mcp_result(result: items::McpResult) -> McpResult {
+    let meta = result.meta.map(|meta| ("_meta".to_owned(), meta));
+    McpResult {
+        content: result.content,
+        structured_content: result.structured_content,
+        extra: Map::from_iter(meta),
+    }
+}
+
+fn mcp_error(error: items::McpError) -> McpError {
+    McpError {
+        message: error.message,
+        extra: Map::new(),
+    }
+}
+
+fn first_text(outputs: Vec<ToolOutput>) -> Option<String> {
+    match outputs.into_iter().next()? {
+        ToolOutput::InputText { text } => Some(text),
+        ToolOutput::Other => None,
+    }
+}
+
+fn search_action(action: Option<items::SearchAction>) -> SearchAction {
+    let (kind, mut extra) = match action {
+        Some(action) => (action.kind, action.details),
+        None => (SearchKind::Other("other".to_owned()), Map::new()),
     };
-    Item::from_wire(wire_type, text(&raw["id"]), fields).map(Some)
+    extra.retain(|_, value| !value.is_null());
+    SearchAction { kind, extra }
 }
 
-fn spawn_call(params: &Value, status: &str) -> serde_json::Result<Item> {
-    let fields = json!({
-        "tool": "spawn_agent",
-        "sender_thread_id": params["threadId"],
-        "receiver_thread_ids": [params["item"]["agentThreadId"]],
-        "status": status,
-    });
-    Item::from_wire("collab_tool_call", text(&params["item"]["id"]), fields)
+fn agents_states(states: BTreeMap<String, items::AgentState>) -> BTreeMap<String, AgentState> {
+    let translate = |(thread, state): (String, items::AgentState)| {
+        let state = AgentState {
+            status: state.status,
+            message: state.message,
+            extra: Map::new(),
+        };
+        (thread, state)
+    };
+    states.into_iter().map(translate).collect()
 }
 
-fn mcp_result(raw: &Value) -> Value {
-    if raw.is_null() {
-        return Value::Null;
-    }
-    let mut result =
-        json!({"content": raw["content"], "structured_content": raw["structuredContent"]});
-    if !raw["_meta"].is_null() {
-        result["_meta"] = raw["_meta"].clone();
-    }
-    result
+pub(super) fn error_message(error: &TurnError) -> String {
+    with_details(&error.message, error.additional_details.as_deref())
 }
 
-fn search_action(raw: &Value) -> Value {
-    let mut action = raw.as_object().cloned().unwrap_or_default();
-    action.retain(|_, value| !value.is_null());
-    let kind = action.get("type").map_or("other".to_owned(), snake_case);
-    action.insert("type".to_owned(), kind.into());
-    action.into()
-}
-
-fn agents_states(raw: &Value) -> Map<String, Value> {
-    let mut states = Map::new();
-    for (thread, state) in raw.as_object().into_iter().flatten() {
-        let state = json!({"status": snake_case(&state["status"]), "message": state["message"]});
-        states.insert(thread.clone(), state);
-    }
-    states
-}
-
-pub(super) fn error_message(error: &Value) -> String {
-    with_details(&error["message"], &error["additionalDetails"])
-}
-
-fn with_details(message: &Value, details: &Value) -> String {
-    match text(details).as_str() {
-        "" => text(message),
-        details => format!("{} ({details})", text(message)),
+fn with_details(message: &str, details: Option<&str>) -> String {
+    match details {
+        None | Some("") => message.to_owned(),
+        Some(details) => format!("{message} ({details})"),
     }
 }
 
-fn snake_case(name: &Value) -> String {
-    let mut snake = String::new();
-    for letter in name.as_str().unwrap_or_default().chars() {
-        if letter.is_ascii_uppercase() {
-            snake.push('_');
-        }
-        snake.push(letter.to_ascii_lowercase());
+#[cfg(test)]
+mod tests {
+    use serde::Deserialize;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// Both items get the id `a`.
+    #[track_caller]
+    fn assert_translates(mut from_server: Value, from_exec: Value) {
+        from_server["id"] = "a".into();
+        let wire_type = from_exec["type"].as_str().unwrap();
+        let expected = Item::from_wire(wire_type, "a".to_owned(), &from_exec).unwrap();
+        assert_eq!(
+            item(ServerItem::deserialize(from_server).unwrap()),
+            Some(expected)
+        );
     }
-    snake
-}
 
-/// Empty for anything but a string.
-pub(super) fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_default().to_owned()
-}
+    #[test]
+    fn a_search_is_what_exec_gives() {
+        let action = json!({"type": "findInPage", "url": "b", "pattern": null});
+        assert_translates(
+            json!({"type": "webSearch", "query": "c", "action": action}),
+            json!({
+                "type": "web_search", "call_id": "a", "query": "c",
+                "action": {"type": "find_in_page", "url": "b"},
+            }),
+        );
+        assert_translates(
+            json!({"type": "webSearch", "query": "", "action": null}),
+            json!({"type": "web_search", "call_id": "a", "query": "", "action": {"type": "other"}}),
+        );
+    }
 
-/// Empty for anything but an array.
-pub(super) fn elements(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
+    #[test]
+    fn a_call_on_a_sub_agent_is_what_exec_gives_even_with_an_unknown_tool() {
+        assert_translates(
+            json!({
+                "type": "collabAgentToolCall", "tool": "novelTool", "status": "inProgress",
+                "senderThreadId": "b", "receiverThreadIds": ["c"], "prompt": "Go.",
+                "agentsStates": {"c": {"status": "pendingInit", "message": null}},
+            }),
+            json!({
+                "type": "collab_tool_call", "tool": "novel_tool", "status": "in_progress",
+                "sender_thread_id": "b", "receiver_thread_ids": ["c"], "prompt": "Go.",
+                "agents_states": {"c": {"status": "pending_init"}},
+            }),
+        );
+    }
+
+    #[test]
+    fn an_mcp_call_is_what_exec_gives() {
+        assert_translates(
+            json!({
+                "type": "mcpToolCall", "server": "b", "tool": "c", "arguments": {"d": 0.1},
+                "result": {"content": [1], "structuredContent": 2, "_meta": 3},
+                "error": {"message": "No."}, "status": "failed",
+            }),
+            json!({
+                "type": "mcp_tool_call", "server": "b", "tool": "c", "arguments": {"d": 0.1},
+                "result": {"content": [1], "structured_content": 2, "_meta": 3},
+                "error": {"message": "No."}, "status": "failed",
+            }),
+        );
+    }
 }

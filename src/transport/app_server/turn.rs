@@ -2,20 +2,26 @@
 
 use std::sync::Arc;
 
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::extra_usage::{Extra, ExtraMeter};
 use super::handlers::Handlers;
 use super::inbox::{Incoming, Message, OVERFLOW_BYTES};
+use super::items::ServerItem;
+use super::notifications::{Notification, ServerTurn, TURN_COMPLETED, TurnError, TurnStatus};
 use super::output::Outbox;
 use super::plan::Plan;
 use super::reasons::reason_for_code;
+use super::requests::Request;
 use super::server::{Server, ServerEnd};
 use super::thread::LoadedThread;
-use super::translate::{Translator, config_warning, error_message, text};
-use super::usage::{Meter, Report};
+use super::translate::{Translator, config_warning, error_message};
+use super::usage::Meter;
+use super::wire::Address;
 use crate::budget::{Account, Overrun};
 use crate::error::{Error, ErrorKind};
+use crate::protocol::item::Phase;
 use crate::protocol::{Event, ThreadId, Usage};
 use crate::thread_pool::ThreadPool;
 use crate::transport::attempt::{AttemptEnd, Cost};
@@ -48,6 +54,8 @@ pub(super) struct LiveTurn {
     has_ended: bool,
     /// The model may be at a response. If that is cut off, it can be billed and is never reported.
     may_be_responding: bool,
+    /// A notification could not be read, and may have told of tokens.
+    has_lost_notification: bool,
     /// What the thread's own total has grown by.
     usage: Usage,
     responses: u32,
@@ -86,6 +94,7 @@ impl LiveTurn {
             has_prompt: false,
             has_ended: false,
             may_be_responding: false,
+            has_lost_notification: false,
             usage: Usage::default(),
             responses: 0,
             extra_usage: ExtraMeter::default(),
@@ -104,8 +113,17 @@ impl LiveTurn {
             thread_id: id.clone(),
         });
         let warnings = self.server.router().take_config_warnings();
-        for event in warnings.iter().filter_map(|params| config_warning(params)) {
-            self.emit(event);
+        for params in warnings {
+            let event = match serde_json::from_str(params.get()) {
+                Ok(warning) => config_warning(&warning),
+                // The warning may be about another thread, so it must not fail this one's turn.
+                Err(cause) => Some(Event::Error {
+                    message: self.cannot_read("configWarning", &cause.to_string()),
+                }),
+            };
+            if let Some(event) = event {
+                self.emit(event);
+            }
         }
         self.flush();
     }
@@ -200,26 +218,26 @@ impl LiveTurn {
         if message.unread.bytes > max_bytes {
             self.reject(method, &format!("it is longer than {max_bytes} bytes"));
         }
-        let params: Value = match serde_json::from_str(message.params.get()) {
-            Ok(params) => params,
-            Err(cause) => return self.reject(method, &cause.to_string()),
-        };
         if let Some(id) = message.id {
-            return self.handlers.answer(id, method, &params);
+            return self.take_request(id, method, &message.params);
         }
-        self.handlers.observe(method, &params);
+        let notification = match Notification::read(method, &message.params) {
+            Ok(notification) => notification,
+            Err(cause) => return self.reject_notification(&message, &cause, &thread.id),
+        };
+        self.handlers.observe(&notification);
 
         let events_before = self.outbox.batch().events.len();
-        let about = params["threadId"].as_str();
-        match about {
-            Some(sub_agent) if sub_agent != thread.id.as_str() => {
+        match notification.subject() {
+            (Some(sub_agent), _) if *sub_agent != thread.id => {
                 // As with `exec`, a sub-agent's items are not the turn's.
-                let extra = self
-                    .extra_usage
-                    .observe_sub_agent(sub_agent, method, &params);
+                let extra = self.extra_usage.observe_sub_agent(sub_agent, &notification);
                 self.charge_extra(extra);
             }
-            _ => self.take_notification(method, &params, &mut thread.meter),
+            (_, turn_id) => {
+                let is_older_turns = turn_id.is_some_and(|id| id != self.id);
+                self.take_notification(notification, is_older_turns, &mut thread.meter);
+            }
         }
         if self.outbox.batch().events.len() > events_before {
             self.outbox.hold(message.unread);
@@ -229,65 +247,101 @@ impl LiveTurn {
         }
     }
 
+    fn take_request(&mut self, id: Value, method: &str, params: &RawValue) {
+        match Request::read(method, params) {
+            Ok(request) => self.handlers.answer(id, request),
+            Err(cause) => {
+                self.handlers.refuse(&id);
+                self.reject(method, &cause.to_string());
+            }
+        }
+    }
+
+    fn reject_notification(
+        &mut self,
+        message: &Message,
+        cause: &serde_json::Error,
+        thread: &ThreadId,
+    ) {
+        self.reject(&message.method, &cause.to_string());
+        self.has_lost_notification = true;
+        // No second end will come. If the attempt waited for one, the server would be killed for
+        // not stopping the turn, and a shared server's other turns would be lost.
+        if message.method == TURN_COMPLETED {
+            let about = Address::of(&message.params).thread_id;
+            self.has_ended |= about.is_none_or(|id| id == *thread);
+        }
+    }
+
     fn reject(&mut self, method: &str, cause: &str) {
-        let cause = self.plan.secrets.excerpt(cause);
-        let message = format!("cannot read a line from codex ({method:?}): {cause}");
+        let message = self.cannot_read(method, cause);
         self.fault
             .get_or_insert(Error::new(ErrorKind::Protocol, message));
     }
 
-    fn take_notification(&mut self, method: &str, params: &Value, meter: &mut Meter) {
-        let turn_id = params["turnId"].as_str().or(params["turn"]["id"].as_str());
-        let is_older_turns = turn_id.is_some_and(|id| id != self.id);
-        match method {
-            "thread/tokenUsage/updated" => {
-                let usage =
-                    meter.observe(Report::read(params), self.facts.progress.prompt_arrived());
+    fn cannot_read(&self, method: &str, cause: &str) -> String {
+        let cause = self.plan.secrets.excerpt(cause);
+        format!("cannot read a line from codex ({method:?}): {cause}")
+    }
+
+    fn take_notification(
+        &mut self,
+        notification: Notification,
+        is_older_turns: bool,
+        meter: &mut Meter,
+    ) {
+        match notification {
+            Notification::UsageUpdated(update) => {
+                let model_answered = self.facts.progress.prompt_arrived();
+                let usage = meter.observe(update.token_usage.into(), model_answered);
                 if !is_older_turns && usage != Usage::default() {
                     self.charge(usage);
                 }
             }
             _ if is_older_turns => {}
-            "rawResponseItem/completed" => self.saved.add_output(&params["item"]),
-            "turn/completed" => self.complete(&params["turn"], meter.total()),
+            Notification::RawItemCompleted(raw) => self.saved.add_output(&raw.item),
+            Notification::TurnCompleted(change) => self.complete(change.turn, meter.total()),
             _ => {
-                if method == "guardianWarning" {
-                    self.reviewer_warning = Some(text(&params["message"]));
-                }
-                self.observe_item(method, &params["item"]);
-                let extra = self.extra_usage.observe(method, params);
-                self.charge_extra(extra);
-                match self.translator.events(method, params) {
-                    Ok(events) => {
-                        for event in events {
-                            self.emit(event);
-                        }
-                    }
-                    Err(cause) => self.reject(method, &cause.to_string()),
+                self.observe(&notification);
+                for event in self.translator.events(notification) {
+                    self.emit(event);
                 }
             }
         }
     }
 
-    fn observe_item(&mut self, method: &str, item: &Value) {
-        if item.is_null() {
-            return;
+    fn observe(&mut self, notification: &Notification) {
+        match notification {
+            Notification::ItemStarted(change) => self.observe_item(&change.item, false),
+            Notification::ItemCompleted(change) => self.observe_item(&change.item, true),
+            Notification::ReviewerWarning(warning) => {
+                self.reviewer_warning = Some(warning.message.clone());
+            }
+            _ => {}
         }
-        let is_answer = item["type"] == "agentMessage" && item["phase"] != "commentary";
-        self.latest = if is_answer && method == "item/completed" {
+        let extra = self.extra_usage.observe(notification);
+        self.charge_extra(extra);
+    }
+
+    fn observe_item(&mut self, item: &ServerItem, is_completed: bool) {
+        let is_answer = matches!(
+            item,
+            ServerItem::AgentMessage(message) if message.phase != Some(Phase::Commentary)
+        );
+        self.latest = if is_answer && is_completed {
             Latest::Answer
         } else {
             Latest::Other
         };
         let is_text = matches!(
-            text(&item["type"]).as_str(),
-            "userMessage" | "agentMessage" | "reasoning"
+            item,
+            ServerItem::UserMessage(_) | ServerItem::AgentMessage(_) | ServerItem::Reasoning(_)
         );
-        let awaits_call = method == "item/started" && !is_text;
+        let awaits_call = !is_completed && !is_text;
         self.may_be_responding = !awaits_call;
-        if item["type"] == "userMessage" {
-            self.has_prompt |= method == "item/completed";
-            let id = text(&item["clientId"]);
+        if let ServerItem::UserMessage(message) = item {
+            self.has_prompt |= is_completed;
+            let id = message.client_id.as_deref().unwrap_or_default();
             if let Some(Ok(number)) = id.strip_prefix(CORRECTION_ID_PREFIX).map(str::parse) {
                 self.plan.steering.settle(number, Ok(()));
             }
@@ -327,34 +381,35 @@ impl LiveTurn {
         self.overrun = self.plan.budget.check(&self.account).err();
     }
 
-    fn complete(&mut self, turn: &Value, total: Usage) {
+    fn complete(&mut self, turn: ServerTurn, total: Usage) {
         self.has_ended = true;
-        self.may_be_responding &= turn["status"] == "interrupted";
+        self.may_be_responding &= turn.status == TurnStatus::Interrupted;
         if let Some(event) = self.translator.complete_plan() {
             self.emit(event);
         }
-        if turn["status"] == "completed" {
+        if turn.status == TurnStatus::Completed {
             // As with `exec`, a total of zero says that the model was not asked.
             let was_asked = self.usage != Usage::default() || self.facts.progress.prompt_arrived();
             let usage = if was_asked { total } else { Usage::default() };
             self.emit(Event::TurnCompleted { usage });
-        } else if turn["status"] == "failed" || !self.is_being_stopped {
-            self.fail(&turn["error"]);
-        } else if !turn["error"].is_null() {
+        } else if turn.status == TurnStatus::Failed || !self.is_being_stopped {
+            self.fail(turn.error);
+        } else if let Some(error) = &turn.error {
             // The turn's error quotes this notice if a clock has stopped it.
-            let message = error_message(&turn["error"]);
+            let message = error_message(error);
             self.emit(Event::Error { message });
         }
     }
 
     /// A server that has interrupted a turn by itself gives no error, but its reviewer says why.
-    fn fail(&mut self, error: &Value) {
-        let message = match self.reviewer_warning.take() {
-            _ if !error.is_null() => error_message(error),
-            Some(warning) => warning,
-            None => "codex interrupted the turn, and gave no reason".to_owned(),
+    fn fail(&mut self, error: Option<TurnError>) {
+        let message = match (&error, self.reviewer_warning.take()) {
+            (Some(error), _) => error_message(error),
+            (None, Some(warning)) => warning,
+            (None, None) => "codex interrupted the turn, and gave no reason".to_owned(),
         };
-        let reason = reason_for_code(&error["codexErrorInfo"], &message);
+        let code = error.map(|error| error.code).unwrap_or_default();
+        let reason = reason_for_code(&code, &message);
         self.emit(Event::TurnFailed { message });
         let failure = self.facts.failure.take();
         self.facts.failure = failure.map(|error| error.with_reason(reason));
@@ -423,7 +478,9 @@ impl LiveTurn {
     pub(super) fn report_end(mut self, error: Option<Error>, server_end: Option<&ServerEnd>) {
         let cost = Cost {
             usage: Some(self.usage),
-            has_untold_usage: self.may_be_responding || (!self.id.is_empty() && !self.has_ended),
+            has_untold_usage: self.may_be_responding
+                || self.has_lost_notification
+                || (!self.id.is_empty() && !self.has_ended),
             is_charged: true,
             ..Cost::default()
         };

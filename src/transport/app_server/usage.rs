@@ -1,8 +1,8 @@
 //! What a turn costs. After each model response, a server reports the thread's running total.
 
 use parking_lot::Mutex;
-use serde_json::Value;
 
+use super::notifications::TokenUsage;
 use crate::budget::{Account, Overrun};
 use crate::protocol::Usage;
 
@@ -14,23 +14,12 @@ pub(super) struct Report {
     last: Usage,
 }
 
-impl Report {
-    pub(super) fn read(params: &Value) -> Self {
+impl From<TokenUsage> for Report {
+    fn from(usage: TokenUsage) -> Self {
         Self {
-            total: read_usage(&params["tokenUsage"]["total"]),
-            last: read_usage(&params["tokenUsage"]["last"]),
+            total: usage.total.into(),
+            last: usage.last.into(),
         }
-    }
-}
-
-pub(super) fn read_usage(counts: &Value) -> Usage {
-    let count = |name: &str| counts[name].as_u64().unwrap_or_default();
-    Usage {
-        input_tokens: count("inputTokens"),
-        cached_input_tokens: count("cachedInputTokens"),
-        cache_write_input_tokens: count("cacheWriteInputTokens"),
-        output_tokens: count("outputTokens"),
-        reasoning_output_tokens: count("reasoningOutputTokens"),
     }
 }
 

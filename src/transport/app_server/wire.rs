@@ -37,7 +37,7 @@ pub(super) struct Refusal {
 }
 
 /// What the router needs of a message's params.
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Address {
     pub(super) thread_id: Option<ThreadId>,
@@ -53,8 +53,24 @@ struct ItemAddress {
 }
 
 impl Address {
+    /// A message with an item that cannot be read still has to reach its thread, whose turn decides
+    /// whether that is an error.
     pub(super) fn of(params: &RawValue) -> Self {
-        serde_json::from_str(params.get()).unwrap_or_default()
+        serde_json::from_str(params.get()).unwrap_or_else(|_| Self::without_item(params))
+    }
+
+    fn without_item(params: &RawValue) -> Self {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct ThreadAddress {
+            thread_id: ThreadId,
+        }
+
+        let address = serde_json::from_str::<ThreadAddress>(params.get());
+        Self {
+            thread_id: address.ok().map(|address| address.thread_id),
+            item: None,
+        }
     }
 
     /// The sub-agents that the message announces.

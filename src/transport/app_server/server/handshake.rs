@@ -1,9 +1,11 @@
 //! The calls that come before any other.
 
+use serde::Deserialize;
 use serde_json::json;
 
 use super::Server;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
+use crate::transport::app_server::replies::Initialized;
 
 /// The oldest version that is tested. Older ones ignore options that keep threads apart.
 const OLDEST_VERSION: [u64; 3] = [0, 169, 0];
@@ -34,7 +36,12 @@ pub(super) async fn shake_hands(server: &Server) -> Result<()> {
         },
     });
     let result = server.call("initialize", &params).await?;
-    check_version(result["userAgent"].as_str().unwrap_or_default())?;
+    let initialized = Initialized::deserialize(result).map_err(|cause| {
+        let cause = server.settings.secrets.excerpt(&cause.to_string());
+        let message = format!("cannot read the reply of codex to initialize: {cause}");
+        Error::new(ErrorKind::Protocol, message)
+    })?;
+    check_version(&initialized.user_agent)?;
     server
         .router()
         .send(json!({"method": "initialized"}).to_string());

@@ -11,13 +11,14 @@ use std::time::Duration;
 
 use actix::{Addr, AsyncContext, Context};
 use parking_lot::{Mutex, MutexGuard};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::{SetOnce, mpsc};
 
 use super::inbox::{Gauge, Inbox, Route};
 use super::plan::ServerSettings;
 use super::reasons;
+use super::replies::Unsubscription;
 use super::router::Router;
 use super::wire::OVERLOADED;
 use crate::error::{Error, ErrorKind, Result};
@@ -184,7 +185,8 @@ impl Server {
     pub(super) async fn unsubscribe(&self, thread: &ThreadId) -> bool {
         let params = json!({"threadId": thread});
         let reply = self.call("thread/unsubscribe", &params).await;
-        reply.is_ok_and(|result| result["status"] == "unsubscribed")
+        let outcome = reply.map(Unsubscription::deserialize);
+        matches!(outcome, Ok(Ok(Unsubscription::Unsubscribed)))
     }
 
     /// Waits for `work`, and kills the server if it takes far too long. The work has to end then.
