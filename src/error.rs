@@ -233,8 +233,7 @@ impl Error {
     #[cfg(feature = "app-server")]
     pub(crate) fn needs_app_server(what: &str) -> Self {
         Self::invalid_input(format!(
-            "the exec transport cannot do {what}: use Transport::AppServer or SharedAppServer \
-             (--transport app-server or shared)"
+            "the exec transport cannot do {what}: use Transport::AppServer or SharedAppServer"
         ))
     }
 

@@ -31,12 +31,13 @@ impl fmt::Display for Warning {
         match self {
             Self::NoAnswer => f.write_str("the agent gave no answer"),
             Self::PatchRefused => f.write_str(
-                "a patch was refused: --sandbox workspace-write allows edits in the working \
-                 directory, and --add-dir in other folders",
+                "a patch was refused: the sandbox mode workspace-write allows edits in the \
+                 working directory, and an additional directory in other folders",
             ),
             Self::CommandRefused => f.write_str(
-                "a command was refused: unless a rule forbids it, --sandbox workspace-write with \
-                 --add-dir lets it write, and --sandbox danger-full-access lets it do anything",
+                "a command was refused: unless a rule forbids it, the sandbox mode workspace-write \
+                 with an additional directory lets it write, and the sandbox mode \
+                 danger-full-access lets it do anything",
             ),
             Self::McpCallRefused { server, tool } => write!(
                 f,

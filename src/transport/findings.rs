@@ -159,7 +159,7 @@ impl Findings {
         {
             let message = format!(
                 "the sandbox cannot start, so no command could run: allow user namespaces, or in a \
-                 container use --sandbox danger-full-access ({cause})"
+                 container use the sandbox mode danger-full-access ({cause})"
             );
             (message, FailureReason::SandboxUnavailable)
         } else {

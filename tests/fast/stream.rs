@@ -319,7 +319,11 @@ fn a_launchers_lines_fail_the_turn_unless_they_are_to_be_skipped() {
             .line(r#"{"level":"info"}"#)
     };
     let outcome = Rig::new().play(banner().start().complete());
-    assert_error(outcome, ErrorKind::Protocol, "--skip-launcher-output");
+    assert_error(
+        outcome,
+        ErrorKind::Protocol,
+        "CodexOptions::skip_launcher_output",
+    );
 
     let rig = Rig::with(|options| options.skip_launcher_output(true));
     assert_eq!(

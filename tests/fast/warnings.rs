@@ -161,7 +161,9 @@ fn a_task_has_the_warnings_of_all_its_turns_on_stderr_and_in_every_later_report(
     let first = cli(&rig, run).exits(0, told);
     assert_eq!(
         first.column("warnings"),
-        [json!([Warning::PatchRefused.to_string()])]
+        [json!([
+            "a patch was refused: --sandbox workspace-write allows edits in the working directory, and --add-dir in other folders"
+        ])]
     );
     assert_eq!(cli(&rig, run).exits(0, told).lines(), first.lines());
     assert_eq!(

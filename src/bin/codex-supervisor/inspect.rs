@@ -11,6 +11,7 @@ use codex_supervisor::tasks::{CheckResult, LogEntry, StateReader, TaskResult};
 use tempfile::NamedTempFile;
 
 use crate::describe;
+use crate::hints::{result_with_flags, with_flags};
 use crate::terminal::{print, print_json, print_patch, tell};
 
 pub(crate) fn status(folder: &Path, json: bool) -> Result<()> {
@@ -28,7 +29,7 @@ pub(crate) fn status(folder: &Path, json: bool) -> Result<()> {
     for result in state.results()? {
         // One record that cannot be read must not hide the other tasks.
         let result = match result {
-            Ok(result) => result,
+            Ok(result) => result_with_flags(result),
             Err(error) => {
                 errors.push(error.to_string());
                 continue;
@@ -82,7 +83,7 @@ pub(crate) fn status(folder: &Path, json: bool) -> Result<()> {
 pub(crate) fn diff(folder: &Path, name: &str) -> Result<()> {
     let state = StateReader::open(folder)?;
     // They say if the branch has moved or is gone, or lacks some of the work.
-    for warning in state.result(name)?.warnings {
+    for warning in result_with_flags(state.result(name)?).warnings {
         tell(&format!("warning: {name}: {warning}"));
     }
     let patch = state.diff(name)?;
@@ -205,7 +206,7 @@ fn print_check(check: &CheckResult) -> Result<()> {
 fn print_ending(result: &TaskResult) -> Result<()> {
     let mut last_line = format!("{}: {}", result.name, result.status.as_str());
     if let Some(error) = &result.error {
-        last_line += &format!(": {error}");
+        last_line += &format!(": {}", with_flags(error));
     }
     Ok(print(&last_line)?)
 }

@@ -8,6 +8,7 @@ mod codex_args;
 mod control;
 mod demo;
 mod describe;
+mod hints;
 mod inspect;
 mod run;
 mod screen;
@@ -34,8 +35,7 @@ fn main() -> ExitCode {
         Ok(outcome) => run::exit_code(outcome).into(),
         Err(_) if terminal::is_stdout_closed() => ExitCode::SUCCESS,
         Err(error) => {
-            let message = format!("error: {error:#}")
-                .replace("set CodexOptions::codex_path", "pass --codex PATH");
+            let message = hints::with_flags(&format!("error: {error:#}"));
             for line in message.lines() {
                 terminal::tell(line);
             }

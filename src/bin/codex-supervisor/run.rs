@@ -9,6 +9,7 @@ use serde_json::Value;
 use tokio::runtime::Builder;
 
 use crate::describe;
+use crate::hints::{result_with_flags, with_flags};
 use crate::screen::{Output, Screen};
 use crate::signals::stop_on_signal;
 use crate::terminal::{is_stdout_closed, log_is_queued, print, print_json, tell, tell_logs};
@@ -49,7 +50,7 @@ async fn run_and_report(runner: &mut Runner, output: Output) -> RunOutcome {
         Ok(()) => runner.outcome(),
         Err(_) if is_stdout_closed() => RunOutcome::Interrupted,
         Err(error) => {
-            tell(&format!("error: {error:#}"));
+            tell(&with_flags(&format!("error: {error:#}")));
             return RunOutcome::Failed;
         }
     };
@@ -75,7 +76,7 @@ async fn show_until_end(runner: &mut Runner, screen: &mut Screen) -> Result<()> 
                     screen.show_delivery(&delivery);
                 }
                 match result? {
-                    Some(result) => screen.show_result(&result, runner)?,
+                    Some(result) => screen.show_result(&result_with_flags(result), runner)?,
                     None => return Ok(()),
                 }
             }
@@ -117,7 +118,7 @@ fn tell_halt(cause: &str, outcome: RunOutcome, has_journal: bool) {
     } else {
         tell("This failure is not the task's own:");
     }
-    for line in cause.lines() {
+    for line in with_flags(cause).lines() {
         tell(&format!("  {line}"));
     }
     if has_journal {
@@ -129,10 +130,10 @@ fn tell_halt(cause: &str, outcome: RunOutcome, has_journal: bool) {
 
 fn tell_preview(preview: &Preview) {
     for warning in &preview.warnings {
-        tell(&format!("warning: {warning}"));
+        tell(&format!("warning: {}", with_flags(warning)));
     }
     for note in &preview.notes {
-        tell(&format!("note: {note}"));
+        tell(&format!("note: {}", with_flags(note)));
     }
 }
 

@@ -14,6 +14,8 @@ use tracing::Level;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
+use crate::hints::with_flags;
+
 static IS_BOARD_DRAWN: AtomicBool = AtomicBool::new(false);
 /// This is remembered, because a terminal that has been closed no longer says that it is one.
 static STDOUT_IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| io::stdout().is_terminal());
@@ -157,7 +159,7 @@ pub(crate) async fn log_is_queued() {
 pub(crate) fn tell_logs() {
     let lines = mem::take(&mut *LOGS.lock());
     for line in lines {
-        tell(&line);
+        tell(&with_flags(&line));
     }
 }
 

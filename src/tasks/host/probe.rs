@@ -34,8 +34,8 @@ impl Probe {
             Self::Fails(failure) if is_about_config(failure) => Ok(()),
             Self::Fails(failure) => Err(unavailable(format!(
                 "the sandbox cannot start, so the agent could run no command: allow user \
-                 namespaces and writing to the working directory, or in a container use --sandbox \
-                 danger-full-access (`codex sandbox` {failure})"
+                 namespaces and writing to the working directory, or in a container use the \
+                 sandbox mode danger-full-access (`codex sandbox` {failure})"
             ))),
             Self::Works(_) | Self::NoCommand => Ok(()),
         }

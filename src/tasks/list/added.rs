@@ -29,7 +29,7 @@ impl Addition {
                 let name = secret.name();
                 bail!(
                     "the {key} value of {name:?} looks like a secret, and an added task is stored: \
-                     put it in the environment of `run`, or the task in its list"
+                     put it in the environment of the run, or the task in its list"
                 );
             }
         }

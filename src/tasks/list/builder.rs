@@ -120,14 +120,14 @@ impl<'a> ListBuilder<'a> {
         ensure!(!self.tasks.is_empty(), "{} has no tasks", self.source);
         ensure!(
             self.has_used_prompt_template || self.templates.prompt.is_none() || is_addition,
-            "--prompt would not be used, as every task has its own: to add to those, put {{prompt}} in it"
+            "ListReader::prompt would not be used, as every task has its own: to add to those, put {{prompt}} in it"
         );
         let defaults = self.defaults;
         let needs_worktree =
             defaults.branch.is_some() || defaults.setup.is_some() || defaults.requires_change;
         ensure!(
             !needs_worktree || is_addition || self.tasks.iter().any(|task| task.has_worktree()),
-            "--branch, --setup and --require-change need --worktree"
+            "ListReader::branch, ListReader::setup and ListReader::require_change need ListReader::worktree"
         );
         Ok(std::mem::take(&mut self.tasks))
     }
@@ -261,14 +261,14 @@ impl<'a> ListBuilder<'a> {
             tracing::warn!(
                 "{}: {} has {{{blank}}}, which is blank for the task {task:?}",
                 self.source,
-                template.flag
+                template.setting
             );
         }
         let mut expanded = template
             .expand(value_of)
             .map_err(|name| unknown_column(template, name, columns.keys()));
         if self.addition.is_some() {
-            expanded = expanded.context("the flags of the latest run hold for it");
+            expanded = expanded.context("the templates of the latest run hold for it");
         }
         let expanded = expanded?;
         self.count_bytes(&expanded);

@@ -35,24 +35,24 @@ pub(super) struct Templates {
 
 impl Templates {
     pub(super) fn parse(defaults: &Defaults) -> Result<Self> {
-        let text = |flag, source: &Option<String>| {
+        let text = |setting, source: &Option<String>| {
             source
                 .as_ref()
-                .map(|it| Template::text(flag, it))
+                .map(|it| Template::text(setting, it))
                 .transpose()
         };
-        let shell = |flag, source: &Option<String>| {
+        let shell = |setting, source: &Option<String>| {
             source
                 .as_ref()
-                .map(|it| Template::shell(flag, it))
+                .map(|it| Template::shell(setting, it))
                 .transpose()
         };
         Ok(Self {
-            prompt: text("--prompt", &defaults.prompt)?,
-            name: text("--name", &defaults.name)?,
-            branch: text("--branch", &defaults.branch)?,
-            setup: shell("--setup", &defaults.setup)?,
-            check: shell("--check", &defaults.check)?,
+            prompt: text("ListReader::prompt", &defaults.prompt)?,
+            name: text("ListReader::name", &defaults.name)?,
+            branch: text("ListReader::branch", &defaults.branch)?,
+            setup: shell("ListReader::setup", &defaults.setup)?,
+            check: shell("ListReader::check", &defaults.check)?,
         })
     }
 
@@ -83,7 +83,7 @@ impl Templates {
     pub(super) fn is_only_data(&self, name: &str) -> bool {
         let is_always_key = match name {
             "name" | "working-directory" => true,
-            // `--check` may mention the prompt, and only `--prompt` can stand in for it.
+            // The check may mention the prompt, and only the prompt's template can stand in for it.
             "prompt" => !self
                 .prompt
                 .iter()
@@ -115,7 +115,7 @@ impl Templates {
     pub(super) fn check_columns(&self, columns: &[String]) -> Result<()> {
         for template in self.all() {
             // Without such a column, `{name}` is the task's name.
-            let is_tasks_name = |name| name == "name" && template.flag != "--name";
+            let is_tasks_name = |name| name == "name" && template.setting != "ListReader::name";
             for name in template.columns() {
                 if !is_tasks_name(name) && !columns.iter().any(|column| column == name) {
                     return Err(unknown_column(template, name, columns.iter()));
@@ -137,7 +137,7 @@ pub(super) fn unknown_column<'a>(
         .collect();
     anyhow!(
         "{} has {{{name}}}, but the columns are: {} (write `{{{{` and `}}}}` for braces)",
-        template.flag,
+        template.setting,
         shorten(&columns.join(", "), COLUMNS_CHARS)
     )
 }

@@ -104,7 +104,7 @@ pub(super) fn read_glob(
     }
     if untracked > 0 {
         tracing::warn!(
-            "--each skips the matches that Git does not track, as no worktree has them: {untracked}"
+            "ListReader::each skips the matches that Git does not track, as no worktree has them: {untracked}"
         );
     }
     let hint = if pattern.contains('{') {

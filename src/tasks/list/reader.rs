@@ -119,10 +119,10 @@ impl ListReader {
     ///
     /// [`Error::Refused`], also if nothing matches or there is no [`prompt`](Self::prompt).
     pub fn each(&self, glob: &str, working_directory: impl AsRef<Path>) -> Result<Vec<Task>> {
-        self.build("--each", |list| {
+        self.build("ListReader::each", |list| {
             ensure!(
                 self.defaults.prompt.is_some(),
-                "--each needs --prompt, with {{path}} in it"
+                "ListReader::each needs ListReader::prompt, with {{path}} in it"
             );
             read_glob(glob, working_directory.as_ref(), list)
         })

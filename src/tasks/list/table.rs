@@ -82,7 +82,7 @@ impl Header {
             .any(|name| PROMPT_KEYS.contains(&name.as_str()));
         ensure!(
             has_prompts || templates.prompt.is_some(),
-            "it needs a column named `prompt`, or else --prompt with a template over its columns: {}",
+            "it needs a column named `prompt`, or else ListReader::prompt with a template over its columns: {}",
             crate::secrets::shorten(&self.names.join(", "), 500)
         );
         let used: Vec<_> = self

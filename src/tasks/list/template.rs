@@ -6,8 +6,8 @@ use super::shell_words::{Quoting, ShellScanner};
 use crate::tasks::spec::in_kebab_case;
 
 pub(super) struct Template {
-    /// The flag that it came by, for messages.
-    pub(super) flag: &'static str,
+    /// The setting that it belongs to, for messages.
+    pub(super) setting: &'static str,
     parts: Vec<Part>,
 }
 
@@ -18,16 +18,16 @@ enum Part {
 }
 
 impl Template {
-    pub(super) fn text(flag: &'static str, source: &str) -> Result<Self> {
-        Self::parse(flag, source, None)
+    pub(super) fn text(setting: &'static str, source: &str) -> Result<Self> {
+        Self::parse(setting, source, None)
     }
 
     /// Its values are quoted, and `${VAR}` is no placeholder.
-    pub(super) fn shell(flag: &'static str, source: &str) -> Result<Self> {
-        Self::parse(flag, source, Some(ShellScanner::default()))
+    pub(super) fn shell(setting: &'static str, source: &str) -> Result<Self> {
+        Self::parse(setting, source, Some(ShellScanner::default()))
     }
 
-    fn parse(flag: &'static str, source: &str, mut shell: Option<ShellScanner>) -> Result<Self> {
+    fn parse(setting: &'static str, source: &str, mut shell: Option<ShellScanner>) -> Result<Self> {
         let mut parts = Vec::new();
         let mut text = String::new();
         let mut rest = source;
@@ -41,7 +41,7 @@ impl Template {
                 text += &rest[..length];
             } else if next == '{' {
                 let Some((name, _)) = rest[1..].split_once('}') else {
-                    bail!("{flag} has a `{{` that is not closed: write `{{{{` for a brace");
+                    bail!("{setting} has a `{{` that is not closed: write `{{{{` for a brace");
                 };
                 length = name.len() + 2;
                 let mut quoting = None;
@@ -56,7 +56,7 @@ impl Template {
                     }
                     ensure!(
                         quoting.is_some(),
-                        "{flag} has {{{name}}} where no value can be quoted: take it out of \
+                        "{setting} has {{{name}}} where no value can be quoted: take it out of \
                          backticks, comments, arithmetic and here-documents, and away from a backslash"
                     );
                 }
@@ -68,7 +68,7 @@ impl Template {
             rest = &rest[length..];
         }
         parts.push(Part::Text(text));
-        Ok(Self { flag, parts })
+        Ok(Self { setting, parts })
     }
 
     pub(super) fn columns(&self) -> impl Iterator<Item = &str> {
@@ -122,12 +122,12 @@ mod tests {
 
     #[test]
     fn braces_and_variables_are_text() {
-        let template = Template::shell("--check", "{{ {Id} }} ${A:-${B}} {{{id}}}").unwrap();
+        let template = Template::shell("check", "{{ {Id} }} ${A:-${B}} {{{id}}}").unwrap();
         assert_eq!(
             template.expand(|_| Some("x")).unwrap(),
             "{ x } ${A:-${B}} {x}"
         );
-        let template = Template::text("--prompt", "It costs ${price}.").unwrap();
+        let template = Template::text("prompt", "It costs ${price}.").unwrap();
         assert_eq!(
             template.expand(|_| Some("{a b}")).unwrap(),
             "It costs ${a b}."
@@ -167,7 +167,7 @@ mod tests {
             let value: String = (0..rng.usize(..5))
                 .map(|_| pieces[rng.usize(..pieces.len())])
                 .collect();
-            let template = Template::shell("--check", command).unwrap();
+            let template = Template::shell("check", command).unwrap();
             let script = template.expand(|_| Some(&value)).unwrap();
             let output = Command::new("/bin/sh")
                 .args(["-c", &script])
@@ -190,7 +190,7 @@ mod tests {
             "cat <<E\n{v}\nE",
             "echo $(({v}))",
         ] {
-            assert!(Template::shell("--check", command).is_err(), "{command}");
+            assert!(Template::shell("check", command).is_err(), "{command}");
         }
     }
 }

@@ -45,7 +45,7 @@ pub(super) fn choose_base(
             refuse_unless!(
                 !is_missing || options.base.is_some(),
                 "the repository {root:?} lacks the commit {kept}, from which the tasks of this state \
-                 folder start: fetch that commit, name another with `base()`, or use another `state()`"
+                 folder start: fetch that commit, name another with RunOptions::base, or use another state folder"
             );
             if is_missing || is_new_asked_for {
                 let base = named.clone()?;

@@ -91,7 +91,7 @@ pub(super) fn compare_with_earlier_runs(
 
     let with_advice = |problems| {
         Error::Refused(format!(
-            "{problems}\nGive a changed task a new name, or `redo` it if only its prompts differ; add plain prompts only at the end; or use another --state."
+            "{problems}\nGive a changed task a new name, or `redo` it if only its prompts differ; add plain prompts only at the end; or use another state folder."
         ))
     };
     let mut problems = Problems::default();
@@ -108,7 +108,7 @@ pub(super) fn compare_with_earlier_runs(
             .insert(task.name.clone(), status(&stored, state.is_live));
         refuse_unless!(
             options.has_cluster() || !record.assignment.is_open,
-            "{} may still be with a worker: run the list with --temporal again, to finish or stop it. \
+            "{} may still be with a worker: run the list with RunOptions::cluster again, to finish or stop it. \
              If that server is gone for good, any other will do",
             task.in_words()
         );

@@ -11,7 +11,7 @@ use crate::tasks::spec::Task;
 pub(crate) fn check_cluster_options(cluster: &Cluster, options: &RunOptions) -> Result<()> {
     ensure!(
         options.state.is_some(),
-        "--temporal needs --state, without which tasks that are with workers could not be found again"
+        "RunOptions::cluster needs RunOptions::state, without which tasks that are with workers could not be found again"
     );
     cluster.check()?;
     ensure!(
@@ -21,10 +21,13 @@ pub(crate) fn check_cluster_options(cluster: &Cluster, options: &RunOptions) -> 
 
     let (codex, thread) = (&options.codex, &options.thread);
     for (name, is_set) in [
-        ("--codex", codex.codex_path.is_some()),
-        ("--base-url", codex.base_url.is_some()),
-        ("--skip-launcher-output", codex.skip_launcher_output),
-        ("--check-jobs", options.check_jobs.is_some()),
+        ("CodexOptions::codex_path", codex.codex_path.is_some()),
+        ("CodexOptions::base_url", codex.base_url.is_some()),
+        (
+            "CodexOptions::skip_launcher_output",
+            codex.skip_launcher_output,
+        ),
+        ("RunOptions::check_jobs", options.check_jobs.is_some()),
         (
             "the API key",
             codex.api_key.is_some() || thread.api_key.is_some(),
@@ -37,7 +40,10 @@ pub(crate) fn check_cluster_options(cluster: &Cluster, options: &RunOptions) -> 
         );
     }
     for (name, is_set) in [
-        ("--add-dir", !thread.additional_directories.is_empty()),
+        (
+            "an additional directory",
+            !thread.additional_directories.is_empty(),
+        ),
         ("a tool", !thread.tools.is_empty()),
         ("on_approval", thread.on_approval.is_some()),
         ("a group", thread.group.is_some()),
@@ -48,7 +54,7 @@ pub(crate) fn check_cluster_options(cluster: &Cluster, options: &RunOptions) -> 
     ] {
         ensure!(
             !is_set,
-            "{name} belongs to this machine, so it cannot be used with --temporal"
+            "{name} belongs to this machine, so it cannot be used with RunOptions::cluster"
         );
     }
     Ok(())
@@ -58,7 +64,7 @@ pub(crate) fn check_cluster_task(task: &Task, options: &RunOptions) -> Result<()
     let thread = options.thread_options_for(task);
     ensure!(
         task.has_worktree() || matches!(thread.sandbox_mode, None | Some(SandboxMode::ReadOnly)),
-        "it may edit files, and without a worktree the edits would stay on a worker: pass --worktree"
+        "it may edit files, and without a worktree the edits would stay on a worker: set Task::worktree"
     );
 
     if let Some(name) = name_of_a_secret(&SentOverrides::of(&options.codex, &thread)?) {

@@ -85,7 +85,7 @@ impl Plan {
         check_tasks(&tasks, options, &secrets).map_err(Error::refused)?;
         refuse_unless!(
             options.base.is_none() || tasks.iter().any(|task| options.needs_repository(task)),
-            "--base needs --worktree"
+            "RunOptions::base needs Task::worktree"
         );
 
         let graph = Graph::of(&Vec::from_iter(&tasks)).map_err(Error::refused)?;
@@ -194,7 +194,7 @@ fn note_on_sandbox(tasks: &[Task], options: &RunOptions) -> Option<String> {
         "it can edit files only if the CLI's config allows that"
     };
     Some(format!(
-        "{} has a worktree but no sandbox mode, so {consequence}: pass --sandbox workspace-write",
+        "{} has a worktree but no sandbox mode, so {consequence}: use the sandbox mode workspace-write",
         task.in_words()
     ))
 }

@@ -319,7 +319,7 @@ impl Task {
         ] {
             ensure!(
                 self.has_worktree() || !is_used,
-                "`{key}` needs a worktree: pass --worktree, or set `worktree`"
+                "`{key}` needs a worktree: set Task::worktree, or the key `worktree`"
             );
         }
         Ok(())

@@ -16,7 +16,7 @@ use crate::secrets::Secrets;
 
 /// The way out for a prompt with a secret that would have to be kept whole.
 pub(crate) const NAME_THE_VARIABLE: &str =
-    "name its variable instead, and let the agent see that with --pass-env";
+    "name its variable instead, and let the agent see that with pass_env";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -87,7 +87,7 @@ impl Commands {
                 );
                 ensure!(
                     !is_ephemeral,
-                    "with --ephemeral its conversation cannot be resumed"
+                    "with ThreadOptions::ephemeral its conversation cannot be resumed"
                 );
                 Input::from(prompt.as_str()).check()?;
                 if self.message(*id).is_none() {

@@ -119,7 +119,7 @@ impl StateReader {
         let task = self.task(self.record(name)?, &mut BranchReader::for_one())?;
         let Some(change) = task.present_change() else {
             return Err(Error::Refused(format!(
-                "the task {name:?} has no branch: it has not begun, or was run without `worktree()`"
+                "the task {name:?} has no branch: it has not begun, or was run without Task::worktree"
             )));
         };
         diff(change.git_dir.as_ref(), &change.start, &change.commit).map_err(Error::refused)

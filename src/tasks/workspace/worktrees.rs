@@ -207,7 +207,7 @@ fn create_folder(
         }
     }
     bail!(
-        "there is no place for the worktrees: give a --state folder that is outside your checkout, \
+        "there is no place for the worktrees: name a RunOptions::state folder that is outside your checkout, \
          and in which no agent may write\n{}",
         obstacles.join("\n")
     )

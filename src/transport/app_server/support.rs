@@ -21,7 +21,7 @@ pub(in crate::transport) fn check_support(
 
 fn check_for_exec(thread: &ThreadOptions, turn: &TurnOptions) -> Result<()> {
     let used = [
-        ("token_limit or --task-budget", turn.token_limit.is_some()),
+        ("a token limit", turn.token_limit.is_some()),
         ("approvals", thread.on_approval.is_some()),
         ("tools", !thread.tools.is_empty()),
     ];
@@ -69,6 +69,6 @@ fn first_in_use<'a>(options: &[(&'a str, bool)]) -> Option<&'a str> {
 
 pub(super) fn needs_exec(what: &str) -> Error {
     Error::invalid_input(format!(
-        "an app-server cannot take {what}: use Transport::Exec (--transport exec)"
+        "an app-server cannot take {what}: use Transport::Exec"
     ))
 }

@@ -56,7 +56,7 @@ const SPAWN_THREADS_PER_CORE: usize = 2;
 
 /// The end of the error for a line that a launcher may have printed.
 pub(super) const SKIP_LAUNCHER_OUTPUT: &str = "; if a launcher prints this, let it pass with \
-    --skip-launcher-output or CodexOptions::skip_launcher_output";
+    CodexOptions::skip_launcher_output";
 
 /// The program of one client, and the means to start it.
 pub(super) struct Cli {

@@ -266,13 +266,14 @@ fn mismatch(permissions: &Permissions, flags: &PermissionFlags, layers: &Layers)
     } else if flags.mode.is_some()
         && Permissions::managed(layers).is_some_and(|it| it != *permissions)
     {
-        "an administrator's managed_config.toml sets another sandbox: leave --sandbox out"
+        "an administrator's managed_config.toml sets another sandbox: name no sandbox mode"
             .to_owned()
     } else if adds_folders
         && matches!(permissions, Permissions::Profile(name) if name == ":workspace")
         && Permissions::profiles_are_restricted()
     {
-        "an administrator allows no profile with an added folder: leave --add-dir out".to_owned()
+        "an administrator allows no profile with an added folder: name no additional directory"
+            .to_owned()
     } else {
         return None;
     };

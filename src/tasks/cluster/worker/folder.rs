@@ -26,7 +26,7 @@ impl WorkerFolder {
                 None => bail!("another worker has the folder {path:?}"),
             };
         }
-        let parent = users_state_folder().context("a worker needs --state")?;
+        let parent = users_state_folder().context("a worker needs WorkerOptions::state")?;
         let mut number = 1;
         loop {
             let name = format!(

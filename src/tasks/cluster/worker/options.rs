@@ -124,12 +124,12 @@ impl WorkerOptions {
         self
     }
 
-    /// What the task asks for that it may not have, with the flag that would allow it.
+    /// What the task asks for that it may not have, with the option that would allow it.
     pub(super) fn objection_to(&self, terms: &Terms) -> Option<String> {
         if width_of(terms.sandbox.0) > width_of(self.sandbox_mode) {
             let (asked, own) = (terms.sandbox.0, self.sandbox_mode);
             return Some(format!(
-                "it asks for the sandbox {asked}, and the worker's --sandbox is {own}"
+                "it asks for the sandbox {asked}, and the worker's widest sandbox is {own}"
             ));
         }
         let (asked, flag) = self.missing_leave_for(terms)?;
@@ -140,12 +140,12 @@ impl WorkerOptions {
 
     fn missing_leave_for(&self, terms: &Terms) -> Option<(String, &'static str)> {
         if !self.allows_setup && terms.keys.setup.is_some() {
-            return Some(("a setup".to_owned(), "--allow-setup"));
+            return Some(("a setup".to_owned(), "WorkerOptions::allow_setup"));
         }
         if !self.allows_env
             && let Some((name, _)) = terms.overrides.env.first()
         {
-            return Some((format!("the env {name:?}"), "--allow-env"));
+            return Some((format!("the env {name:?}"), "WorkerOptions::allow_env"));
         }
         let own_names = &self.codex.overrides.pass_env;
         if !self.allows_env
@@ -155,21 +155,24 @@ impl WorkerOptions {
                 .iter()
                 .find(|it| !own_names.contains(it))
         {
-            return Some((format!("--pass-env {name:?}"), "--allow-env"));
+            return Some((format!("pass_env {name:?}"), "WorkerOptions::allow_env"));
         }
         if !self.allows_extra_args && !terms.overrides.extra_args.is_empty() {
-            return Some(("extra arguments".to_owned(), "--allow-extra-args"));
+            return Some((
+                "extra arguments".to_owned(),
+                "WorkerOptions::allow_extra_args",
+            ));
         }
         if !self.allows_config
             && let Some(key) = first_risky_key(&terms.overrides.config)
         {
-            return Some((format!("the config {key:?}"), "--allow-config"));
+            return Some((format!("the config {key:?}"), "WorkerOptions::allow_config"));
         }
         if !self.allows_config && (terms.profile.is_some() || terms.oss || terms.ignore_user_config)
         {
             return Some((
-                "--profile, --oss or --ignore-user-config".to_owned(),
-                "--allow-config",
+                "a profile, oss or ignore_user_config".to_owned(),
+                "WorkerOptions::allow_config",
             ));
         }
         None

@@ -60,7 +60,7 @@ fn check_version(user_agent: &str) -> Result<()> {
             let [oldest_major, oldest_minor, _] = OLDEST_VERSION;
             Err(Error::invalid_input(format!(
                 "codex {major}.{minor}.{patch} is too old for an app-server transport: install \
-                 {oldest_major}.{oldest_minor} or later, or use Transport::Exec (--transport exec)"
+                 {oldest_major}.{oldest_minor} or later, or use Transport::Exec"
             )))
         }
         _ => Ok(()),
