@@ -5,10 +5,10 @@ mod cluster;
 
 use std::path::PathBuf;
 
+use super::host::known_secrets;
 use super::list::ListReader;
 use super::spec::Task;
 use crate::secrets::Secrets;
-use crate::transport::known_secrets;
 use crate::{CodexOptions, ThreadOptions, TurnOptions};
 
 #[cfg(feature = "cluster")]

@@ -14,6 +14,7 @@ use tokio::sync::mpsc;
 use super::address::{COMMAND_SOCKET, EVENT_SOCKET, SocketFolder, accept_all, connect_to};
 use super::command::{Command, Effect};
 use super::feed::send_events;
+use crate::tasks::host::Client;
 use crate::tasks::store::Store;
 
 /// A list can grow when it is written as JSON.
@@ -38,7 +39,7 @@ impl Listener {
         let command_socket = folder.bind(COMMAND_SOCKET)?;
         let (sender, commands) = mpsc::channel(1);
         let events = store.events.clone();
-        store.codex.client.runtime.next_arbiter().spawn(async move {
+        Client(&store.codex).spawn(async move {
             tokio::select! {
                 () = sender.closed() => {}
                 _ = accept_all(command_socket, |stream| receive(stream, sender.clone())) => {}

@@ -8,9 +8,8 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::process::{Captured, remove_git_places};
 use crate::secrets::{shorten, without_logins};
-use crate::tasks::host::{Program, Programs};
+use crate::tasks::host::{Captured, Program, Programs, remove_git_places};
 use crate::{Error, ErrorKind, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(30 * 60);

@@ -1,10 +1,17 @@
 //! The programs that the host runs by itself, and their sandbox.
 
+mod client;
 mod probe;
 mod programs;
 mod script_end;
 mod scripts;
 
+pub(super) use client::{
+    Captured, Client, InstructionSources, Permissions, PreparedTurn, Sandbox, Sessions, Steering,
+    is_about_connection, known_secrets, remove_git_places, writable_folders,
+};
+#[cfg(feature = "cluster")]
+pub(super) use client::{config_entries, raise_usage_of_group};
 pub(super) use programs::{Program, Programs, stopped};
 pub(super) use script_end::{ScriptEnd, shows_want_of_network};
 pub(super) use scripts::{Script, Scripts, TaskFolder};

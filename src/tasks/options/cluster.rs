@@ -8,7 +8,7 @@ use anyhow::ensure;
 use serde::{Deserialize, Serialize};
 
 use crate::options::Hidden;
-use crate::transport::portable::config_entries;
+use crate::tasks::host::config_entries;
 use crate::{CodexOptions, Error, Result, ThreadOptions};
 
 const DEFAULT_LEASE: Duration = Duration::from_secs(60);

@@ -6,10 +6,10 @@ use anyhow::{Context, bail, ensure};
 
 use crate::secrets::Secrets;
 use crate::tasks::error::{Error, Problems, Result, refuse_unless};
+use crate::tasks::host::{PreparedTurn, Sandbox};
 use crate::tasks::options::RunOptions;
 use crate::tasks::spec::{CheckedSchemas, Task, check_directory};
 use crate::tasks::store::NAME_THE_VARIABLE;
-use crate::transport::{PreparedTurn, Sandbox};
 
 pub(super) fn check_options(options: &RunOptions) -> Result<()> {
     refuse_unless!(options.job_count() > 0, "jobs is 0, so no task could run");
@@ -89,7 +89,7 @@ fn check_task(
             .with_context(|| task.in_words())?;
     }
     if options.thread.is_ephemeral() {
-        let cannot_resume = "but with --ephemeral a conversation cannot be resumed";
+        let cannot_resume = "but with ThreadOptions::ephemeral a conversation cannot be resumed";
         ensure!(
             task.inputs.len() == 1,
             "{} has several prompts, {cannot_resume}",
@@ -97,7 +97,7 @@ fn check_task(
         );
         ensure!(
             !task.is_checked() || task.max_rounds() == 1,
-            "{} has a check of several rounds, {cannot_resume}: pass --check-rounds 1",
+            "{} has a check of several rounds, {cannot_resume}: set Task::check_rounds to 1",
             task.in_words()
         );
     }

@@ -8,10 +8,10 @@ use super::bases::{asks_for_new_base, choose_base};
 use super::changes::EarlierRuns;
 use crate::tasks::error::{Error, Problems, Result, refuse_unless};
 use crate::tasks::git::{Checkout, ObjectId};
+use crate::tasks::host::InstructionSources;
 use crate::tasks::options::RunOptions;
 use crate::tasks::spec::Task;
 use crate::tasks::workspace::{FoundCheckout, Place, ProjectFiles, Repositories, UnfitFolders};
-use crate::transport::InstructionSources;
 
 impl Repositories {
     /// It adds new bases to the run's record, and a note for each that has moved since it was kept.
@@ -38,7 +38,7 @@ impl Repositories {
         }
         refuse_unless!(
             !options.has_cluster() || earlier.run_record.bases.len() == 1,
-            "with --temporal, the run needs tasks that are all in one repository, as it has one remote"
+            "with RunOptions::cluster, the run needs tasks that are all in one repository, as it has one remote"
         );
         found.check_branches(tasks, others, earlier)?;
         Ok(found)
@@ -102,7 +102,7 @@ impl Repositories {
 
         let with_advice = |problems| {
             Error::Refused(format!(
-                "{problems}\nChoose other names with --branch, or delete the branches that are in the way. \
+                "{problems}\nChoose other names with Task::branch, or delete the branches that are in the way. \
                  If a killed run has left one checked out, `git worktree list` shows where."
             ))
         };

@@ -15,6 +15,7 @@ use super::driver::{Link, Report, spawn_driver};
 use super::run::Run;
 use super::scheduler::RunOutcome;
 use crate::tasks::error::{Error, Result};
+use crate::tasks::host::Client;
 use crate::tasks::options::RunOptions;
 use crate::tasks::plan::Preview;
 use crate::tasks::spec::Task;
@@ -224,7 +225,7 @@ impl Interrupt {
     /// Their work is committed before the [`Runner`] gives their results.
     pub async fn trigger(&self) {
         self.token.cancel();
-        self.codex.client.open_turns.shut_down().await;
+        Client(&self.codex).stop_turns().await;
     }
 
     /// Waits until the run has been interrupted.

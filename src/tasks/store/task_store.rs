@@ -12,8 +12,7 @@ use super::settings::TaskSettings;
 use super::turn_key::TurnKey;
 use crate::journal::{self, Failure, Journal, NamedThread, Result, TurnRecord, TurnState};
 use crate::tasks::error::StepResult;
-use crate::tasks::host::stopped;
-use crate::transport::Sessions;
+use crate::tasks::host::{Sessions, stopped};
 use crate::{
     Callbacks, Codex, CodexOptions, ErrorKind, Input, Thread, ThreadOptions, Turn, TurnOptions,
 };

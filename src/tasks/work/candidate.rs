@@ -11,10 +11,9 @@ use crate::journal::{self, Failure};
 use crate::secrets::Secrets;
 use crate::tasks::error::StepResult;
 use crate::tasks::git::{Change, git_error};
-use crate::tasks::host::{Script, TaskFolder};
+use crate::tasks::host::{Sandbox, Script, TaskFolder, known_secrets};
 use crate::tasks::store::{Fact, Phase, Progress, Round, TaskRecord, TaskResult, TaskStore};
 use crate::tasks::workspace::Worktree;
-use crate::transport::{Sandbox, known_secrets};
 use crate::{Error, ThreadOptions};
 
 pub(super) struct Candidate<'a> {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::journal::{Failure, TurnRecord};
-use crate::transport::is_about_connection;
+use crate::tasks::host::is_about_connection;
 use crate::{Error, ErrorKind, FailureReason};
 
 /// A bad request with one of these in it, in lower case, would be refused on a new thread too.

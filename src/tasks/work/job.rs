@@ -9,12 +9,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::fault::SharedFault;
 use crate::tasks::git::Source;
-use crate::tasks::host::Scripts;
+use crate::tasks::host::{Client, Scripts, Steering};
 use crate::tasks::options::RunOptions;
 use crate::tasks::spec::Task;
 use crate::tasks::store::{Commands, Progress, Store, TakenCommands, TaskResult};
 use crate::tasks::workspace::Site;
-use crate::transport::Steering;
 
 /// The logs on set-ups and checks have this target, so that they can be filtered out.
 pub(crate) const STEP_TARGET: &str = "codex_supervisor::tasks::step";
@@ -29,8 +28,7 @@ pub(crate) struct RunShared {
 impl RunShared {
     /// The means to steer a thread's running turn, if it has one and its transport can.
     pub(crate) fn steering_of(&self, name: &str) -> Option<Arc<Steering>> {
-        let group = self.options.thread.group.as_deref();
-        self.store.codex.client.open_turns.steering_of(name, group)
+        Client(&self.store.codex).steering_of(name, &self.options.thread)
     }
 }
 

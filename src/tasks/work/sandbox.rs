@@ -4,15 +4,16 @@ use std::time::Duration;
 
 use super::candidate::Candidate;
 use crate::edits::RefusedEdits;
-use crate::tasks::host::shows_want_of_network;
-use crate::transport::Permissions;
+use crate::tasks::host::{Permissions, shows_want_of_network};
 use crate::{Error, ErrorKind, FailureReason, Result, ThreadOptions};
 
 const WANT_OF_NETWORK: &str = "the check's output shows a want of sockets, which its sandbox refuses \
-                               even on loopback: --network allows them under --sandbox workspace-write";
+                               even on loopback: the network option allows them under \
+                               the sandbox mode workspace-write";
 
-const EDITS_REFUSED: &str = "every edit was refused, and no sandbox was named: pass --sandbox \
-                             workspace-write to allow edits, or --sandbox read-only if none are wanted";
+const EDITS_REFUSED: &str = "every edit was refused, and no sandbox was named: use the sandbox mode \
+                             workspace-write to allow edits, or the sandbox mode read-only if \
+                             none are wanted";
 
 /// A turn is not worth its tokens if the agent could run no command, or the check could not run.
 pub(super) async fn try_sandbox(candidate: &mut Candidate<'_>) -> Result<()> {
@@ -65,7 +66,7 @@ pub(super) fn advice_on_check(
     let mut hidden = sandbox.hidden_variables();
     let name = hidden.find(|name| check.contains(name) || output.contains(name))?;
     Some(format!(
-        "{name} looks like a secret, so it is empty for agents and checks: --pass-env {name} lets them see it"
+        "{name} looks like a secret, so it is empty for agents and checks: pass_env {name} lets them see it"
     ))
 }
 

@@ -5,9 +5,9 @@ use std::path::{self, Path, PathBuf};
 use std::{env, io};
 
 use crate::SandboxMode;
+use crate::tasks::host::writable_folders;
 use crate::tasks::options::RunOptions;
 use crate::tasks::spec::Task;
-use crate::transport::writable_folders;
 
 /// Unlike `/tmp`, it is closed to a sandbox, and outlasts a reboot.
 pub(crate) const LASTING_TEMP_FOLDER: &str = "/var/tmp";

@@ -17,7 +17,7 @@ use crate::tasks::cluster::messages::{AssignmentId, LeaseTimes, Outcome, Request
 use crate::tasks::cluster::parcel::{END, Parcel};
 use crate::tasks::error::{StepError, StepResult};
 use crate::tasks::git::Branch;
-use crate::tasks::host::stopped;
+use crate::tasks::host::{Client, stopped};
 use crate::tasks::store::{Assignment, Ending, TaskStatus};
 use crate::tasks::work::{Job, Permission, SharedFault, TaskEnd, run_here, signature_of};
 use crate::{Error, tasks};
@@ -90,7 +90,7 @@ impl<'a> RemoteTask<'a> {
                 return Ok(end);
             }
             // The worker would refuse the turn too.
-            self.job.run.store.codex.client.groups.for_new_turn(None)?;
+            Client(&self.job.run.store.codex).check_takes_turns(&self.job.run.options.thread)?;
             let exchange = Exchange::new(self.dispatcher, self.job)?;
             let stop = &self.job.stop.scripts;
             if let Some(assigned) = stop.run_until_cancelled(self.assign(&exchange)).await {

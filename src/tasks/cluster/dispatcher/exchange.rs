@@ -14,11 +14,11 @@ use crate::tasks::cluster::parcel::{
 };
 use crate::tasks::error::{StepError, StepResult};
 use crate::tasks::git::{Branch, ObjectId, Repository};
+use crate::tasks::host::{Client, Sessions};
 use crate::tasks::store::{Progress, RunEvent, TaskSettings};
 use crate::tasks::work::{Job, advance_branch};
 use crate::tasks::workspace::remove_all;
-use crate::transport::Sessions;
-use crate::{Error, ErrorKind, Spend, ThreadOptions};
+use crate::{Error, ErrorKind, ThreadOptions};
 
 pub(super) struct Exchange<'a> {
     dispatcher: &'a Dispatcher,
@@ -203,11 +203,7 @@ impl<'a> Exchange<'a> {
         thread.progress = json!(progress);
 
         let usage = self.thread(name).import(thread).await?;
-        let account = job.run.store.codex.client.groups.account();
-        account.add(Spend {
-            usage,
-            ..Spend::default()
-        });
+        Client(&job.run.store.codex).add_usage(usage);
         let settings = TaskSettings::of(&job.task, &job.run.options);
         job.run
             .store

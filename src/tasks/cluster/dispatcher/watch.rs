@@ -8,6 +8,7 @@ use super::execution::{Execution, Sighting};
 use super::state::{Dispatcher, Trouble, in_one_line};
 use crate::tasks::cluster::messages::{AssignmentId, Saved, Update};
 use crate::tasks::error::{StepError, StepResult};
+use crate::tasks::host::Client;
 use crate::tasks::store::Phase;
 use crate::tasks::work::{Job, STEP_TARGET};
 
@@ -145,7 +146,7 @@ impl<'a> Watch<'a> {
         }
         if self.since.elapsed() > NO_WORKER_AFTER && dispatcher.held.load(Ordering::Relaxed) == 0 {
             let warning = format!(
-                "no worker takes tasks from the queue {:?}: start one with `codex-supervisor worker`, \
+                "no worker takes tasks from the queue {:?}: start a Worker, \
                  unless all are busy with other runs",
                 dispatcher.cluster.queue
             );
@@ -190,7 +191,7 @@ impl<'a> Watch<'a> {
             self.sent_prompts += 1;
         }
         let codex = &self.job.run.store.codex;
-        if !self.has_sent_overrun && codex.client.groups.account().check().is_err() {
+        if !self.has_sent_overrun && Client(codex).is_over_budget() {
             let used = codex.spend().usage.total_tokens();
             self.has_sent_overrun = self.send(Update::OverBudget { used }).await;
         }

@@ -16,10 +16,9 @@ use super::options::WorkerOptions;
 use crate::tasks::cluster::messages::{Request, base_ref};
 use crate::tasks::cluster::temporal::process_name;
 use crate::tasks::git::{ObjectId, Remote, Repository};
-use crate::tasks::host::{Programs, Scripts};
+use crate::tasks::host::{Programs, Scripts, Sessions};
 use crate::tasks::options::{Cluster, RunOptions};
 use crate::tasks::workspace::{UnfitFolders, remove_all};
-use crate::transport::Sessions;
 use crate::{Codex, Transport, tasks};
 
 pub(super) struct Machine {
@@ -32,14 +31,14 @@ pub(super) struct Machine {
     pub(super) leaving: CancellationToken,
     pub(super) attempts: TaskTracker,
     folder: WorkerFolder,
-    clients: Mutex<HashMap<Transport, Client>>,
+    clients: Mutex<HashMap<Transport, WorkerClient>>,
     /// The clone, by each base that it is known to have.
     clones: tokio::sync::Mutex<HashMap<String, Repository>>,
     task_locks: Mutex<HashMap<PathBuf, Weak<tokio::sync::Mutex<()>>>>,
 }
 
 #[derive(Clone)]
-pub(super) struct Client {
+pub(super) struct WorkerClient {
     pub(super) codex: Codex,
     pub(super) scripts: Arc<Scripts>,
 }
@@ -84,7 +83,7 @@ impl Machine {
         })
     }
 
-    pub(super) fn client(&self, transport: Transport) -> crate::Result<Client> {
+    pub(super) fn client(&self, transport: Transport) -> crate::Result<WorkerClient> {
         let mut clients = self.clients.lock();
         if let Some(client) = clients.get(&transport) {
             return Ok(client.clone());
@@ -173,12 +172,12 @@ impl Machine {
     }
 }
 
-fn start_client(options: &WorkerOptions, transport: Transport) -> crate::Result<Client> {
+fn start_client(options: &WorkerOptions, transport: Transport) -> crate::Result<WorkerClient> {
     let codex_options = options.codex.clone().transport(transport);
     let codex = Codex::new(codex_options.max_running_turns(options.jobs))?;
     let check_jobs = options.check_jobs.unwrap_or(options.jobs);
     let scripts = Scripts::new(codex.clone(), Programs::new(codex.clone()), check_jobs);
-    Ok(Client {
+    Ok(WorkerClient {
         codex,
         scripts: Arc::new(scripts),
     })

@@ -17,6 +17,7 @@ use crate::tasks::cluster::parcel::{
     BRIEF, Parcel, mark_taken_over, progress_of, thread_files, to_json,
 };
 use crate::tasks::git::{Branch, ObjectId, Repository};
+use crate::tasks::host::Client;
 use crate::tasks::options::RunOptions;
 use crate::tasks::spec::{CheckedSchemas, Task};
 use crate::tasks::store::{EventHub, Store};
@@ -81,7 +82,7 @@ pub(super) async fn restore(
     }
 
     let mut options = brief.terms.run_options().map_err(refusal)?;
-    options.codex = client.codex.client.options.clone();
+    options.codex = Client(&client.codex).options();
     options.retry_failed = brief.retry_failed;
     // A group gives the task a budget of its own, and tells its turns from others of the same name.
     let mut group = GroupOptions::new().prior_usage(used);
@@ -160,7 +161,7 @@ async fn fetch(
         return Ok((repository, commit.clone()));
     }
     Err(refusal(
-        "its --remote lacks what the run has pushed, so they are not the same repository",
+        "the worker's remote lacks what the run has pushed, so they are not the same repository",
     ))
 }
 

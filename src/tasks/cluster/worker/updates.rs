@@ -9,10 +9,10 @@ use temporalio_common::protos::temporal::api::history::v1::history_event::Attrib
 use tokio_util::sync::CancellationToken;
 
 use super::lease::Lease;
-use crate::Usage;
 use crate::tasks::cluster::messages::Update;
 use crate::tasks::cluster::temporal::value_of;
 use crate::tasks::cluster::workflow::TaskWorkflow;
+use crate::tasks::host::raise_usage_of_group;
 use crate::tasks::store::{TaskCommand, TaskStatus};
 use crate::tasks::work::Job;
 
@@ -95,14 +95,9 @@ impl Updates<'_> {
     }
 
     fn use_up_budget(&self, used: u64) {
-        if let Some(group) = &self.job.run.options.thread.group {
-            let account = &group.shared.account;
-            if account.check().is_ok() {
-                let known = account.spend().usage.total_tokens();
-                // The group is this task's alone, and nothing reports what it has spent.
-                account.charge(Usage::new(used.saturating_sub(known), 0));
-                tracing::info!("{}: the run has reached its budget", self.job.task.name);
-            }
+        // The group is this task's alone, and nothing reports what it has spent.
+        if raise_usage_of_group(&self.job.run.options.thread, used) {
+            tracing::info!("{}: the run has reached its budget", self.job.task.name);
         }
     }
 }

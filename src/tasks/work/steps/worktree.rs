@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::tasks::error::StepResult;
 use crate::tasks::git::{Branch, BranchState, Change, merge_sources};
-use crate::tasks::host::stopped;
+use crate::tasks::host::{Client, stopped};
 use crate::tasks::store::{Fact, Phase};
 use crate::tasks::work::candidate::Candidate;
 use crate::tasks::work::claim::start_branch;
@@ -20,8 +20,7 @@ pub(in crate::tasks::work) async fn prepare(
 ) -> StepResult {
     if is_for_turn {
         // The turn would be refused too, but only after a set-up that was all in vain.
-        let groups = &candidate.job.run.store.codex.client.groups;
-        groups.for_new_turn(candidate.options.group.as_deref())?;
+        Client(&candidate.job.run.store.codex).check_takes_turns(&candidate.options)?;
     }
     if candidate.stop.scripts.is_cancelled() {
         return Err(stopped().into());
