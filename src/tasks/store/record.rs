@@ -15,6 +15,9 @@ use crate::journal::{ThreadRecord, TurnRecord};
 use crate::tasks::spec::thread_names;
 use crate::{ThreadId, Usage};
 
+const STARTED_OVER: &str = "its conversation could not be resumed, so the task started over on a \
+                            new one, and may have repeated some of its work";
+
 #[derive(Default)]
 pub(crate) struct TaskRecord {
     pub(crate) name: String,
@@ -87,6 +90,22 @@ impl TaskRecord {
         match self.progress.candidates {
             Some(count) => thread_names(&self.name, count),
             None => Vec::new(),
+        }
+    }
+
+    /// Completes a result with what is known of the whole thread, over all runs.
+    pub(crate) fn write_counts_to(&self, result: &mut TaskResult) {
+        let (turns, progress) = (self.turns.all(), &self.progress);
+        result.thread_id = self.thread_id.clone();
+        result.set_usage(self.usage);
+        result.has_unknown_cost = self.has_unknown_cost;
+        result.attempts = turns.iter().map(|turn| turn.attempts).sum();
+        result.worker = progress.worker.clone();
+        let turns = turns.get(progress.turns_before_redo..).unwrap_or_default();
+        result.continued = progress.was_taken_over || turns.iter().any(|turn| turn.continued);
+        if turns.iter().any(TurnRecord::is_abandoned) {
+            result.continued = true;
+            result.warn(STARTED_OVER.to_owned());
         }
     }
 

@@ -6,12 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::progress::{Progress, Round};
-use super::record::TaskRecord;
-use crate::journal::TurnRecord;
 use crate::{ErrorKind, FailureReason, ThreadId, Usage};
-
-const STARTED_OVER: &str = "its conversation could not be resumed, so the task started over on a \
-                            new one, and may have repeated some of its work";
 
 /// How far a task has got. They are in order of distance from completed.
 #[derive(
@@ -193,23 +188,7 @@ impl TaskResult {
         }
     }
 
-    /// The record's counts cover earlier runs too.
-    pub(crate) fn take_counts_from(&mut self, record: &TaskRecord) {
-        let (turns, progress) = (record.turns.all(), &record.progress);
-        self.thread_id = record.thread_id.clone();
-        self.set_usage(record.usage);
-        self.has_unknown_cost = record.has_unknown_cost;
-        self.attempts = turns.iter().map(|turn| turn.attempts).sum();
-        self.worker = progress.worker.clone();
-        let turns = turns.get(progress.turns_before_redo..).unwrap_or_default();
-        self.continued = progress.was_taken_over || turns.iter().any(|turn| turn.continued);
-        if turns.iter().any(TurnRecord::is_abandoned) {
-            self.continued = true;
-            self.warn(STARTED_OVER.to_owned());
-        }
-    }
-
-    fn set_usage(&mut self, usage: Usage) {
+    pub(super) fn set_usage(&mut self, usage: Usage) {
         self.usage = if usage == Usage::default() {
             None
         } else {

@@ -208,7 +208,7 @@ fn result_of_thread(record: &TaskRecord, is_live: bool) -> TaskResult {
     }
     result.name.clone_from(&record.name);
     if record.progress.candidates.is_none() {
-        result.take_counts_from(record);
+        record.write_counts_to(&mut result);
     }
     result
 }
@@ -233,6 +233,80 @@ pub(crate) fn show_branch(state: &BranchState, result: &mut TaskResult) {
         )),
         BranchState::Unknown(cause) => {
             result.warn(format!("the branch {branch} cannot be looked at: {cause}"));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tasks::git::ObjectId;
+    use crate::tasks::store::commands::TaskCommand;
+    use crate::tasks::store::result::CheckResult;
+    use TaskStatus::{Cancelled, Completed, Failed, Interrupted, Pending, Running, Skipped};
+
+    fn change_at(digit: &str) -> Change {
+        let id = ObjectId::try_from(digit.repeat(40)).unwrap();
+        Change {
+            git_dir: String::new(),
+            base: id.clone(),
+            start: id.clone(),
+            commit: id,
+            files: Vec::new(),
+            after: None,
+        }
+    }
+
+    /// The status with a run alive and without one, of a checked task that has ended so and then changed.
+    fn statuses(ended: TaskStatus, change: fn(&mut StoredTask)) -> [TaskStatus; 2] {
+        let mut record = TaskRecord::new("t");
+        record.progress.change = Some(change_at("1"));
+        record.last_end.result = TaskResult {
+            status: ended,
+            commit: Some("1".repeat(40)),
+            check: Some(CheckResult::default()),
+            ..TaskResult::default()
+        };
+        let mut task = StoredTask {
+            record,
+            candidates: Vec::new(),
+            branch: BranchState::InPlace,
+        };
+        change(&mut task);
+        [true, false].map(|is_live| {
+            assert_eq!(
+                result_of_task(&task, is_live).status,
+                status(&task, is_live)
+            );
+            status(&task, is_live)
+        })
+    }
+
+    fn give(task: &mut StoredTask, command: &TaskCommand) {
+        task.record.commands.add(command, Pending, false).unwrap();
+    }
+
+    #[test]
+    #[rustfmt::skip]
+    fn the_last_end_stands_until_work_a_command_or_the_branch_overrules_it() {
+        type Row = (&'static str, TaskStatus, fn(&mut StoredTask), [TaskStatus; 2]);
+        let rows: [Row; 13] = [
+            ("untouched", Completed, |_| {}, [Completed; 2]),
+            ("busy", Completed, |it| it.record.progress.is_busy = true, [Running, Interrupted]),
+            ("racing", Pending, |it| it.candidates.push(TaskRecord::new("c")), [Running, Interrupted]),
+            ("with a worker", Failed, |it| { it.record.assignment.is_open = true; it.record.assignment.worker = Some("w".into()) }, [Running, Interrupted]),
+            ("cancelled", Failed, |it| give(it, &TaskCommand::Cancel), [Cancelled; 2]),
+            ("cancelled while busy", Pending, |it| { give(it, &TaskCommand::Cancel); it.record.progress.is_busy = true }, [Running, Cancelled]),
+            ("redone", Completed, |it| give(it, &TaskCommand::Redo), [Pending; 2]),
+            ("redone while skipped", Skipped, |it| give(it, &TaskCommand::Redo), [Skipped; 2]),
+            ("moved", Completed, |it| it.branch = BranchState::Moved(change_at("2")), [Pending; 2]),
+            ("moved, with no check", Completed, |it| { it.branch = BranchState::Moved(change_at("2")); it.record.last_end.result.check = None }, [Completed; 2]),
+            ("taken in, not checked", Completed, |it| it.record.progress.change = Some(change_at("2")), [Pending; 2]),
+            ("deleted", Completed, |it| it.branch = BranchState::Gone, [Completed; 2]),
+            ("deleted and pruned", Completed, |it| it.branch = BranchState::Lost, [Failed; 2]),
+        ];
+        for (what, ended, change, expected) in rows {
+            assert_eq!(statuses(ended, change), expected, "{what}");
         }
     }
 }

@@ -304,3 +304,6 @@ pub(super) fn check_hash(task: &Task) -> String {
 fn fail(failure: Failure) -> Next {
     Next::End(Ending::Failed(failure))
 }
+
+#[cfg(test)]
+mod tests;

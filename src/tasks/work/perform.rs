@@ -170,7 +170,7 @@ fn result_of(candidate: &Candidate<'_>, ending: Ending, started: Instant) -> Tas
     if candidate.job.task.is_checked() {
         result.set_check(&record.progress);
     }
-    result.take_counts_from(record);
+    record.write_counts_to(&mut result);
     result
 }
 
