@@ -3,30 +3,21 @@
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
-use std::process::Child;
 
 use codex_supervisor::RetryPolicy;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::cli::{Ran, cli, command, with_tasks};
-use crate::project::Project;
+use crate::project::{Project, WAIT};
 use crate::rig::started;
 use crate::support::{processes, wait_until};
 use crate::worktrees::task;
-
-/// Says that it has begun, and goes on once `$OUTSIDE/go` exists.
-const WAIT: &str = "touch $OUTSIDE/reached; until [ -e $OUTSIDE/go ]; do sleep 0.01; done";
 
 fn after(name: &str, command: &str, earlier: &str) -> Value {
     let mut task = task(name, command);
     task["after"] = json!([earlier]);
     task
-}
-
-fn finish(project: &Project, run: Child) -> Ran {
-    project.rig.open("go");
-    run.wait_with_output().unwrap().into()
 }
 
 /// In the order of the tasks' names.
@@ -57,7 +48,9 @@ fn a_cancelled_task_ends_at_once_and_stays_so_until_it_is_redone() {
     order(&project, &["cancel", "a"]);
     wait_for_statuses(&project, &["cancelled", "running", "cancelled", "pending"]);
     assert_eq!(project.changes_on("codex/a"), "A half");
-    let ran = finish(&project, run).exits(1, "until `codex-supervisor redo`");
+    let ran = project
+        .let_go(run)
+        .exits(1, "until `codex-supervisor redo`");
     let ended = ["cancelled", "completed", "cancelled", "skipped"];
     assert_eq!(ran.column("status"), ended);
     assert_eq!(
@@ -105,7 +98,7 @@ fn a_redo_starts_from_the_base_on_a_new_conversation_and_frees_the_skipped_tasks
     project.rig.open("mended");
     assert_eq!(order(&project, &["redo", "a"]), "a starts again.\n");
     wait_for_statuses(&project, &["completed", "completed", "running"]);
-    finish(&project, run).exits(0, "3 completed");
+    project.let_go(run).exits(0, "3 completed");
 
     let second = project
         .inspect(&["status", "--json"])
@@ -129,7 +122,7 @@ fn a_running_task_can_be_redone_and_so_can_one_whose_prompt_has_changed() {
     let run = project.start_until_reached(&[]);
     order(&project, &["redo", "t"]);
     assert_eq!(
-        finish(&project, run).exits(0, "").column("files-changed"),
+        project.let_go(run).exits(0, "").column("files-changed"),
         [json!(["new"])]
     );
 
@@ -146,7 +139,8 @@ fn a_sent_prompt_waits_for_the_running_turn_and_is_committed_and_checked() {
     let flags = ["--check", "ls >>$OUTSIDE/checked"];
     let run = project.start_until_reached(&flags);
     order(&project, &["send", "t", "$ echo >second"]);
-    let first = finish(&project, run)
+    let first = project
+        .let_go(run)
         .exits(0, "1 completed")
         .lines()
         .swap_remove(0);
@@ -250,6 +244,30 @@ fn a_server_is_steered_and_a_prompt_that_never_reaches_its_turn_gets_its_own() {
 }
 
 #[test]
+fn a_steered_prompt_gets_a_turn_of_its_own_when_its_task_starts_over() {
+    const RUN: &str =
+        "run tasks.jsonl --state state --transport shared --skip-git-repo-check --retries 0";
+    let rig = with_tasks([json!({"name": "t", "prompt": "go"})]);
+    rig.push([started().wait_for_correction().say("heard").hang()]);
+    let run = command(&rig, RUN).spawn().unwrap();
+    wait_until("the turn runs", || rig.prompts().len() == 1);
+    cli(&rig, "send t steered --state state").exits(0, "");
+    wait_until("the run knows that the agent has it", || {
+        let log = cli(&rig, "log t --state state").stdout;
+        log.contains("heard") && log.contains("steered with")
+    });
+    processes::signal(run.id(), Signal::INT);
+    Ran::from(run.wait_with_output().unwrap()).exits(130, "");
+
+    let too_long = "Codex ran out of room in the model's context window.";
+    rig.push([started().fail(too_long), started().fail(too_long)]);
+    cli(&rig, RUN).exits(1, "");
+    let ran = cli(&rig, &format!("{RUN} --retry-failed")).exits(0, "started over");
+    assert_eq!(ran.column("final-response"), ["steered"]);
+    assert!(rig.prompts().ends_with(&["go".into(), "steered".into()]));
+}
+
+#[test]
 fn added_tasks_get_the_flags_of_the_run_and_are_kept_for_later_ones() {
     let project = Project::with_tasks([
         json!({"name": "a", "id": "a.txt", "prompt": format!("$ echo >from-a; {WAIT}")}),
@@ -279,7 +297,7 @@ p,x,"{""API_TOKEN"": ""hunter2hunter2""}""#,
         }
     };
     check_refusals();
-    let ran = finish(&project, run).exits(1, "2 completed, 1 failed");
+    let ran = project.let_go(run).exits(1, "2 completed, 1 failed");
     assert_eq!(
         ran.column("branch"),
         ["codex/a", "codex/added-1", "codex/added-2"]
@@ -312,7 +330,7 @@ fn jobs_starts_more_by_priority_and_a_drain_leaves_the_rest_pending() {
     order(&project, &["jobs", "2"]);
     wait_for_statuses(&project, &["running", "pending", "running"]);
     order(&project, &["drain"]);
-    finish(&project, run).exits(4, "Drained");
+    project.let_go(run).exits(4, "Drained");
     assert_eq!(statuses(&project), ["completed", "pending", "completed"]);
 
     project.inspect(&["drain"]).exits(2, "no run is alive");
@@ -437,7 +455,7 @@ fn a_log_is_followed_until_its_task_ends() {
     );
     assert!(follower.wait().unwrap().success());
     project.rig.open("end");
-    finish(&project, run).exits(0, "");
+    project.let_go(run).exits(0, "");
 
     let events = |more: &[&str]| order(&project, &[&["log", "a", "--json"], more].concat());
     assert_eq!(events(&["--follow"]), events(&[]));
@@ -528,7 +546,7 @@ fn a_skipped_task_is_pending_again_while_what_it_comes_after_is_redone() {
     project.rig.open("mended");
     order(&project, &["redo", "a"]);
     wait_for_statuses(&project, &["running", "pending", "running"]);
-    finish(&project, run).exits(0, "3 completed");
+    project.let_go(run).exits(0, "3 completed");
     assert_eq!(
         project.inspect(&["status", "--json"]).lines()[1]["final-response"],
         "hello"

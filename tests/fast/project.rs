@@ -71,8 +71,18 @@ impl Project {
     /// Starts a run, and returns once something in it has made `$OUTSIDE/reached`.
     pub(crate) fn start_until_reached(&self, flags: &[&str]) -> Child {
         let run = self.command(flags).spawn().unwrap();
-        wait_until("the point is reached", || self.rig.path("reached").exists());
+        self.wait_until_reached();
         run
+    }
+
+    pub(crate) fn wait_until_reached(&self) {
+        wait_until("the point is reached", || self.rig.path("reached").exists());
+    }
+
+    /// Lets what is held by [`WAIT`] go on, and waits for the run's end.
+    pub(crate) fn let_go(&self, run: Child) -> Ran {
+        self.rig.open("go");
+        run.wait_with_output().unwrap().into()
     }
 
     pub(crate) fn kill(&self, mut run: Child) {
@@ -121,3 +131,7 @@ impl Project {
 /// A shell command that stops there the first time, for [`Project::start_until_reached`].
 pub(crate) const PAUSE_ONCE: &str =
     r#"[ -e "$OUTSIDE/reached" ] || { touch "$OUTSIDE/reached"; sleep 300; }"#;
+
+/// Says that it has begun, and goes on once `$OUTSIDE/go` exists.
+pub(crate) const WAIT: &str =
+    "touch $OUTSIDE/reached; until [ -e $OUTSIDE/go ]; do sleep 0.01; done";

@@ -5,9 +5,13 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Wake};
 use std::thread::{self, Thread};
 
-use codex_supervisor::tasks::{Error, RunOptions, RunOutcome, Runner, Task, TaskStatus};
+use codex_supervisor::tasks::{
+    Controller, Effect, Error, RunEvent, RunOptions, RunOutcome, Runner, StateReader, Task,
+    TaskStatus,
+};
 use codex_supervisor::{CodexOptions, ThreadOptions};
 use futures_util::TryStreamExt;
+use serde_json::json;
 
 use crate::project::{AGENT, Project};
 use crate::rig::FAKE;
@@ -123,4 +127,60 @@ fn tasks_that_were_built_by_hand_are_checked_as_a_list_is() {
             "{error:?}"
         );
     }
+}
+
+#[test]
+fn a_run_goes_on_and_answers_commands_while_nobody_reads_its_results() {
+    let project = Project::with_tasks([]);
+    let state = project.rig.path("state");
+    let tasks = [
+        Task::new("a", "$ echo >one").worktree(true).check("true"),
+        Task::new("b", "go").after(["a"]),
+        Task::new("unwanted", "go"),
+    ];
+    let mut runner = Runner::new(tasks, options(&project).state(&state)).unwrap();
+    let controller = Controller::new(&state);
+    assert_eq!(controller.cancel("unwanted").unwrap(), Effect::Applied);
+    runner.start();
+    wait_until("both have completed", || {
+        runner.counts().get(&TaskStatus::Completed) == Some(&2)
+    });
+
+    assert_eq!(controller.send("b", "more").unwrap(), Effect::Applied);
+    wait_until("the prompt has had its turn", || {
+        let result = StateReader::open(&state).unwrap().result("b").unwrap();
+        result.final_response.as_deref() == Some("more")
+    });
+    let results: Vec<_> = block_on((&mut runner).try_collect()).unwrap();
+    let names: Vec<_> = results.iter().map(|result| result.name.as_str()).collect();
+    assert_eq!(names, ["unwanted", "a", "b", "b"]);
+    block_on(runner.close());
+}
+
+#[test]
+fn the_events_of_a_run_tell_each_step_and_survive_json() {
+    let project = Project::with_tasks([]);
+    let task = Task::new("a", "$ echo >one").worktree(true).check("true");
+    let runner = Runner::new([task], options(&project).state(project.rig.path("state"))).unwrap();
+    let mut events = runner.events();
+    let mut told = Vec::new();
+    while told.last().is_none_or(|last| last != "idle") {
+        let event = block_on(events.recv()).unwrap();
+        let json = json!(event);
+        assert_eq!(
+            json!(serde_json::from_value::<RunEvent>(json.clone()).unwrap()),
+            json
+        );
+        told.push(match event {
+            RunEvent::PhaseChanged { phase, .. } => format!("{phase:?}"),
+            _ => json["type"].as_str().unwrap().to_owned(),
+        });
+    }
+    told.dedup();
+    assert_eq!(
+        told.join(" "),
+        "Some(Preparing) Some(Turn) logged Some(Preparing) committed Some(Check) checked None ended idle"
+    );
+    block_on(runner.close());
+    assert_eq!(block_on(events.recv()), None);
 }

@@ -112,8 +112,14 @@ async fn commit_to_branch(
         message: &message,
     };
     join_moved_branch(candidate, worktree, &branch, &tip, edits).await?;
-    match branch.state(&change).await? {
-        BranchState::Moved(change) => Ok((commit, change)),
+    match branch.state(earlier).await? {
+        BranchState::Moved(moved) => Ok((
+            commit,
+            Change {
+                git_dir: change.git_dir,
+                ..moved
+            },
+        )),
         _ => Ok((commit, change)),
     }
 }
