@@ -7,9 +7,9 @@ use std::{fmt, ptr};
 
 use parking_lot::Mutex;
 
+use crate::brake::Brake;
 use crate::budget::{Account, Overrun};
 use crate::error::{Error, Result};
-use crate::gate::Gate;
 use crate::protocol::Usage;
 
 /// Settings for a [`Group`](crate::Group). The client's own limits hold as well.
@@ -71,7 +71,7 @@ pub(crate) struct GroupShared {
     pub(crate) name: Option<Arc<str>>,
     pub(crate) limits: GroupLimits,
     pub(crate) account: Arc<Account>,
-    pub(crate) gate: Arc<Gate>,
+    pub(crate) brake: Arc<Brake>,
 }
 
 impl GroupShared {
@@ -85,7 +85,7 @@ impl GroupShared {
                 max_waiting: options.max_waiting_turns.unwrap_or(usize::MAX),
             },
             account: Arc::new(account),
-            gate: Arc::default(),
+            brake: Arc::default(),
         })
     }
 }

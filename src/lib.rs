@@ -44,12 +44,12 @@ compile_error!(
     "codex-supervisor needs a Unix system: it stops turns with signals and process groups"
 );
 
+mod brake;
 mod budget;
 mod codex;
 mod delivery;
 mod edits;
 mod error;
-mod gate;
 mod group;
 mod image;
 mod input;

@@ -7,7 +7,7 @@ use crate::protocol::Event;
 
 /// How far an attempt got. That of a whole attempt is the greatest that any of its events shows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Progress {
+pub(crate) enum Milestone {
     #[default]
     NotStarted,
     /// The CLI has the prompt, but may not have saved it or sent it on.
@@ -19,7 +19,7 @@ pub(crate) enum Progress {
     ModelAnswered,
 }
 
-impl Progress {
+impl Milestone {
     pub(crate) fn shown_by(event: &Event) -> Self {
         match event {
             Event::TurnStarted => Self::TurnStarted,
@@ -64,7 +64,7 @@ pub(crate) fn must_start_afresh(error: &Error, thread_is_saved: bool) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::Progress::{ModelAnswered, NotStarted, TurnEnded, TurnStarted};
+    use super::Milestone::{ModelAnswered, NotStarted, TurnEnded, TurnStarted};
     use super::*;
     use crate::options::RetryPolicy;
     use crate::protocol::{Item, Usage};
@@ -102,7 +102,7 @@ mod tests {
             ),
         ];
         for (event, expected) in table {
-            assert_eq!(Progress::shown_by(&event), expected, "{event:?}");
+            assert_eq!(Milestone::shown_by(&event), expected, "{event:?}");
         }
     }
 

@@ -12,7 +12,7 @@ use super::name_lock::NameLock;
 use super::record::Failure;
 use super::store::{self, Effects, Start};
 use super::writer::{Durability, Observer, Writer};
-use crate::resume::Progress;
+use crate::resume::Milestone;
 use crate::{Callbacks, ErrorKind, Event, Thread, Turn, Usage};
 
 /// How far a turn's events may run ahead of the disk.
@@ -30,7 +30,7 @@ pub(super) fn callbacks(
         writer: writer.clone(),
         turn_row: start.turn_row,
         is_continued: start.is_continued,
-        progress: Progress::NotStarted,
+        milestone: Milestone::NotStarted,
         usage: Usage::default(),
         unwritten_bytes: 0,
         observer,
@@ -76,7 +76,7 @@ struct EventRecorder {
     turn_row: i64,
     is_continued: bool,
     /// How far the present attempt has got.
-    progress: Progress,
+    milestone: Milestone,
     /// What the turn has used, as far as its transport tells that before the end.
     usage: Usage,
     unwritten_bytes: usize,
@@ -108,7 +108,7 @@ impl EventRecorder {
         let mut effects = Effects::default();
         match event {
             Event::ThreadStarted { thread_id } => {
-                self.progress = Progress::NotStarted;
+                self.milestone = Milestone::NotStarted;
                 effects.thread_id = Some(thread_id.clone());
                 effects.marks_continued = self.is_continued;
             }
@@ -125,10 +125,10 @@ impl EventRecorder {
             Event::ExtraUsage { usage: None } => effects.has_lost_usage = true,
             _ => {}
         }
-        let progress = Progress::shown_by(event);
-        if progress > self.progress {
-            self.progress = progress;
-            effects.new_progress = Some(progress);
+        let milestone = Milestone::shown_by(event);
+        if milestone > self.milestone {
+            self.milestone = milestone;
+            effects.new_milestone = Some(milestone);
         }
         effects
     }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::queue::{Full, Place, Queue};
+use crate::brake::{Brake, Probe};
 use crate::error::{Error, ErrorKind, Result};
-use crate::gate::{Gate, Probe};
 use crate::group::GroupLimits;
 use crate::shortage::Shortage;
 
@@ -59,14 +59,14 @@ pub(crate) struct QueueEntry {
 }
 
 impl QueueEntry {
-    /// Waits until the turn has a slot, and its group's gate lets it start a process.
-    pub(crate) async fn wait_to_start(&self, gate: &Arc<Gate>) -> Option<Probe> {
+    /// Waits until the turn has a slot, and its group's brake lets it start a process.
+    pub(crate) async fn wait_to_start(&self, brake: &Arc<Brake>) -> Option<Probe> {
         let mut probe = None;
         self.wait_for_slot().await;
-        while probe.is_none() && gate.is_closed() {
+        while probe.is_none() && brake.is_closed() {
             self.admission.0.lock().park(self.place);
             // The box keeps a turn that only waits small.
-            probe = Box::pin(gate.wait()).await;
+            probe = Box::pin(brake.wait()).await;
             if probe.is_none() {
                 self.admission.0.lock().unpark(self.place);
             }

@@ -15,7 +15,7 @@ use crate::delivery::{Backlog, Payload};
 use crate::error::Result;
 use crate::outcome::{Turn, TurnId};
 use crate::protocol::Event;
-use crate::resume::Progress;
+use crate::resume::Milestone;
 use crate::runtime::Runtime;
 use crate::turn::{AttemptReport, Broadcast, Cancel, decide_outcome};
 
@@ -140,14 +140,14 @@ impl Publisher {
             }
         }
         self.turn.shared.status().last_event = Some(Instant::now());
-        let is_the_models = |event| Progress::shown_by(event) == Progress::ModelAnswered;
+        let is_the_models = |event| Milestone::shown_by(event) == Milestone::ModelAnswered;
         if batch.events.iter().any(is_the_models)
             && let Some(probe) = self.turn.probe.lock().take()
         {
             probe.succeeded();
         }
         if batch.events.iter().any(Event::comes_from_model) {
-            self.turn.group.gate.report_answer();
+            self.turn.group.brake.report_answer();
         }
         if self.turn.options.keep_items {
             self.item_bytes += batch.bytes;

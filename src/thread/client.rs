@@ -5,10 +5,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tracing::Span;
 
+use crate::brake::Probe;
 use crate::budget::Account;
 use crate::delivery::{CallbackQueue, Subscribers};
 use crate::error::{Error, ErrorKind, Result};
-use crate::gate::Probe;
 use crate::group::{GroupShared, Groups, NamedGroup};
 use crate::input::Input;
 use crate::options::{CodexOptions, TurnOptions};

@@ -111,8 +111,10 @@ impl TurnRunner {
         queue_entry: QueueEntry,
     ) -> Result<Box<AttemptReport>, StopReason> {
         loop {
-            let gate = &self.turn.group.gate;
-            let probe = self.unless_stopped(queue_entry.wait_to_start(gate)).await?;
+            let brake = &self.turn.group.brake;
+            let probe = self
+                .unless_stopped(queue_entry.wait_to_start(brake))
+                .await?;
             self.begin_attempt()?;
             *self.turn.probe.lock() = probe;
             let report = self.make_attempt(queue_entry.has_run_alone()).await;
@@ -154,7 +156,7 @@ impl TurnRunner {
             account.check().map_err(StopReason::OverBudget)?;
             let length = self.turn.options.timeout;
             self.timeout = length.map(|length| Timeout::new(Instant::now(), length));
-            self.failures.begin(self.turn.group.gate.answers());
+            self.failures.begin(self.turn.group.brake.answers());
         }
         #[cfg(feature = "metrics")]
         self.turn.shared.record_start();
@@ -304,20 +306,20 @@ impl TurnRunner {
         was_probe: bool,
     ) -> Option<Duration> {
         let turn = self.turn.clone();
-        let gate = &turn.group.gate;
+        let brake = &turn.group.brake;
         let time_at_work = report
             .end
             .prompt_arrived
             .then(|| self.attempt_began.elapsed());
         self.failures
-            .add(time_at_work, gate.answers(), Instant::now());
+            .add(time_at_work, brake.answers(), Instant::now());
 
         let policy = turn.options.retry.as_ref()?;
         let backoff = policy.wait_after(error, self.attempts);
         // A turn that completed has done its work, whatever went wrong afterwards.
         let may_retry = report.end.completed.is_none();
 
-        let outage_age = gate.outage_age(policy.outage_limit.unwrap_or_default());
+        let outage_age = brake.outage_age(policy.outage_limit.unwrap_or_default());
         let time_lost = self
             .failures
             .time_in_outage(error, outage_age, Instant::now());
@@ -328,7 +330,7 @@ impl TurnRunner {
 
         // The group's other turns are held back even if this one gives up.
         if error.reason() == Some(FailureReason::RateLimited) {
-            gate.hold_for(backoff);
+            brake.hold_for(backoff);
         }
         if may_retry && policy.allows(error, self.attempts - self.failures.waited_out) {
             return Some(backoff);
@@ -338,10 +340,10 @@ impl TurnRunner {
 
     fn wait_out_outage(&mut self, error: &Error, policy: &RetryPolicy, was_probe: bool) {
         self.failures.waited_out += 1;
-        let gate = &self.turn.group.gate;
+        let brake = &self.turn.group.brake;
         let is_rate_limit = error.reason() == Some(FailureReason::RateLimited);
         let pause_after = |failures| policy.wait_after(error, failures);
-        let is_new = gate.report_failure(was_probe, is_rate_limit, pause_after);
+        let is_new = brake.report_failure(was_probe, is_rate_limit, pause_after);
         if is_new {
             let turns = match &self.turn.group.name {
                 Some(name) => format!("the turns of the group {name:?}"),

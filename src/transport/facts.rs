@@ -6,12 +6,12 @@ use super::findings::Findings;
 use super::wording::{reason_for, retry_after};
 use crate::error::{Error, ErrorKind};
 use crate::protocol::{Event, Usage};
-use crate::resume::Progress;
+use crate::resume::Milestone;
 use crate::secrets::shorten;
 
 #[derive(Default)]
 pub(super) struct Facts {
-    pub(super) progress: Progress,
+    pub(super) progress: Milestone,
     pub(super) findings: Findings,
     /// The thread's total, if the turn has completed.
     pub(super) completed: Option<Usage>,
@@ -28,7 +28,7 @@ impl Facts {
             self.has_untold_usage |= usage.is_none();
             return;
         }
-        self.progress = self.progress.max(Progress::shown_by(event));
+        self.progress = self.progress.max(Milestone::shown_by(event));
         self.findings.observe(event);
         // Any other event is progress, after which an earlier notice explains nothing.
         self.last_notice = event
@@ -60,7 +60,7 @@ impl Facts {
             completed: self.completed,
             failure,
             last_notice,
-            has_started: self.progress != Progress::NotStarted,
+            has_started: self.progress != Milestone::NotStarted,
             prompt_arrived: self.progress.prompt_arrived(),
             thread_is_saved: self.progress.thread_is_saved(),
             cost: Cost {

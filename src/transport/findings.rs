@@ -8,7 +8,7 @@ use crate::edits::Edits;
 use crate::error::{Error, ErrorKind, FailureReason};
 use crate::protocol::item::{CommandExecution, McpToolCall, Status};
 use crate::protocol::{Event, Item, Usage};
-use crate::resume::Progress;
+use crate::resume::Milestone;
 use crate::secrets::shorten;
 use crate::warning::Warning;
 
@@ -74,7 +74,7 @@ pub(crate) struct Findings {
 
 impl Findings {
     pub(crate) fn observe(&mut self, event: &Event) {
-        self.model_answered |= Progress::shown_by(event) == Progress::ModelAnswered;
+        self.model_answered |= Milestone::shown_by(event) == Milestone::ModelAnswered;
         let Event::ItemCompleted { item } = event else {
             return;
         };

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{execute, read};
 use crate::journal::record::Failure;
-use crate::resume::Progress;
+use crate::resume::Milestone;
 use crate::transport::resets_total;
 use crate::{ThreadId, Turn, Usage, Warning};
 
@@ -14,7 +14,7 @@ use crate::{ThreadId, Turn, Usage, Warning};
 pub(crate) struct Effects {
     pub(crate) thread_id: Option<ThreadId>,
     pub(crate) marks_continued: bool,
-    pub(crate) new_progress: Option<Progress>,
+    pub(crate) new_milestone: Option<Milestone>,
     pub(crate) added_usage: Option<Usage>,
     pub(crate) thread_usage: Option<Usage>,
     pub(crate) extra_usage: Option<Usage>,
@@ -55,8 +55,8 @@ pub(crate) fn add_event(
             [turn_row],
         )?;
     }
-    if let Some(progress) = effects.new_progress {
-        record_progress(db, turn_row, progress)?;
+    if let Some(milestone) = effects.new_milestone {
+        record_milestone(db, turn_row, milestone)?;
     }
     if let Some(total) = effects.thread_usage {
         let sql = "UPDATE turns SET unreported = 0
@@ -94,18 +94,18 @@ fn thread_of(db: &Connection, turn_row: i64) -> Result<String> {
 }
 
 /// Stores what would be true if the host, and the CLI with it, were killed now.
-fn record_progress(db: &Connection, turn_row: i64, progress: Progress) -> Result<()> {
-    if progress.may_have_spent() {
+fn record_milestone(db: &Connection, turn_row: i64, milestone: Milestone) -> Result<()> {
+    if milestone.may_have_spent() {
         execute(
             db,
             "UPDATE turns SET unreported = 1 WHERE id = ?1",
             [turn_row],
         )?;
     }
-    if progress.thread_is_saved() {
+    if milestone.thread_is_saved() {
         update_thread(db, "saved = 1", [turn_row])?;
     }
-    if progress.prompt_arrived() {
+    if milestone.prompt_arrived() {
         update_thread(db, "last_asked = ?1", [turn_row])
     } else {
         // The prompt may have arrived all the same, so another turn's is no longer surely the last.

@@ -22,7 +22,7 @@ use crate::tasks::store::{RunEvent, TaskResult, TaskStatus};
 pub(super) struct Link {
     /// The tasks may begin.
     pub(super) start: CancellationToken,
-    /// The handle has read up to a [`Report::Idle`], and wants more.
+    /// The handle has read up to a [`Output::Idle`], and wants more.
     pub(super) all_read: Notify,
     /// The run is to clean up once it is idle.
     pub(super) close: CancellationToken,
@@ -38,7 +38,7 @@ pub(super) struct Standing {
 }
 
 /// What a run tells its handle.
-pub(super) enum Report {
+pub(super) enum Output {
     Result(Box<Result<TaskResult>>),
     /// The run has nothing to do. It ends only once this is read, and takes commands until then.
     Idle,
@@ -71,11 +71,11 @@ impl Standing {
 pub(super) fn spawn_driver(
     run: Run,
     link: Arc<Link>,
-    reports: mpsc::UnboundedSender<Report>,
+    outputs: mpsc::UnboundedSender<Output>,
 ) -> io::Result<thread::JoinHandle<()>> {
     let runtime = tokio::runtime::Builder::new_current_thread().build()?;
     let abort = link.abort.clone();
-    let driver = Driver { run, link, reports };
+    let driver = Driver { run, link, outputs };
     let work = driver.drive().in_current_span().with_current_subscriber();
     let builder = thread::Builder::new().name("codex-run".into());
     builder.spawn(move || {
@@ -86,7 +86,7 @@ pub(super) fn spawn_driver(
 struct Driver {
     run: Run,
     link: Arc<Link>,
-    reports: mpsc::UnboundedSender<Report>,
+    outputs: mpsc::UnboundedSender<Output>,
 }
 
 impl Driver {
@@ -94,7 +94,7 @@ impl Driver {
         self.serve().await;
         self.run.listener = None;
         self.run.shared.store.events.close();
-        self.report(Report::End);
+        self.send(Output::End);
         self.link.close.cancelled().await;
         self.run.close().await;
     }
@@ -112,7 +112,7 @@ impl Driver {
             let is_idle = is_started && self.run.work.is_empty();
             if is_idle && !was_idle {
                 self.run.shared.store.events.emit(RunEvent::Idle);
-                self.report(Report::Idle);
+                self.send(Output::Idle);
             }
             was_idle = is_idle;
 
@@ -166,11 +166,11 @@ impl Driver {
                     result: Box::new(result.clone()),
                 };
                 run.shared.store.events.emit(ended);
-                self.report(Report::Result(Box::new(Ok(result))));
+                self.send(Output::Result(Box::new(Ok(result))));
             }
             Err(error) => {
                 run.scheduler.stop_starting();
-                self.report(Report::Result(Box::new(Err(error))));
+                self.send(Output::Result(Box::new(Err(error))));
             }
         }
     }
@@ -182,9 +182,9 @@ impl Driver {
         }
     }
 
-    fn report(&self, report: Report) {
+    fn send(&self, output: Output) {
         // The handle waits for this thread before it drops its receiver.
-        let _ = self.reports.send(report);
+        let _ = self.outputs.send(output);
     }
 }
 

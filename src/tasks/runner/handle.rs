@@ -11,7 +11,7 @@ use futures_util::{Stream, TryStreamExt};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::driver::{Link, Report, spawn_driver};
+use super::driver::{Link, Output, spawn_driver};
 use super::run::Run;
 use super::scheduler::RunOutcome;
 use crate::tasks::error::{Error, Result};
@@ -39,7 +39,7 @@ pub struct Runner {
     shared: Arc<RunShared>,
     preview: Preview,
     link: Arc<Link>,
-    reports: mpsc::UnboundedReceiver<Report>,
+    outputs: mpsc::UnboundedReceiver<Output>,
     has_ended: bool,
     thread: Option<JoinHandle<()>>,
 }
@@ -57,7 +57,7 @@ impl Runner {
         let (run, preview) = Run::open(tasks.into_iter().collect(), options)?;
         let shared = run.shared.clone();
         let link = Arc::new(Link::new(&run));
-        let (sender, reports) = mpsc::unbounded_channel();
+        let (sender, outputs) = mpsc::unbounded_channel();
         let thread = spawn_driver(run, link.clone(), sender).map_err(|cause| {
             crate::Error::from_io(ErrorKind::Spawn, "cannot start the run's thread", &cause)
         })?;
@@ -65,7 +65,7 @@ impl Runner {
             shared,
             preview,
             link,
-            reports,
+            outputs,
             has_ended: false,
             thread: Some(thread),
         })
@@ -138,7 +138,7 @@ impl Runner {
     pub async fn close(mut self) {
         self.interrupt_handle().trigger().await;
         self.link.close.cancel();
-        while self.reports.recv().await.is_some() {}
+        while self.outputs.recv().await.is_some() {}
     }
 }
 
@@ -148,10 +148,10 @@ impl Stream for Runner {
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         self.start();
         while !self.has_ended {
-            match ready!(self.reports.poll_recv(context)) {
-                Some(Report::Result(result)) => return Poll::Ready(Some(*result)),
-                Some(Report::Idle) => self.link.all_read.notify_one(),
-                Some(Report::End) => self.has_ended = true,
+            match ready!(self.outputs.poll_recv(context)) {
+                Some(Output::Result(result)) => return Poll::Ready(Some(*result)),
+                Some(Output::Idle) => self.link.all_read.notify_one(),
+                Some(Output::End) => self.has_ended = true,
                 None => {
                     self.has_ended = true;
                     let error = crate::Error::new(ErrorKind::Internal, "the run has crashed");

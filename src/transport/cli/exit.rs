@@ -8,7 +8,7 @@ use std::process::ExitStatus;
 use rustix::process::Signal;
 
 use crate::error::{Error, ErrorKind, FailureReason};
-use crate::resume::Progress;
+use crate::resume::Milestone;
 use crate::secrets::{Secrets, shorten};
 use crate::shortage::Shortage;
 use crate::transport::wording::reason_for_start_up;
@@ -40,7 +40,7 @@ const SHORTAGES: [(&str, Shortage); 10] = [
 pub(in crate::transport) fn error_for(
     status: &io::Result<ExitStatus>,
     stderr: &str,
-    progress: Progress,
+    progress: Milestone,
     working_directory: Option<&Path>,
 ) -> Option<Error> {
     let status = match status {
@@ -56,7 +56,7 @@ pub(in crate::transport) fn error_for(
     };
 
     let logs = stderr.split("Stack backtrace:").next().unwrap_or_default();
-    let has_started = progress != Progress::NotStarted;
+    let has_started = progress != Milestone::NotStarted;
     let mut message = format!("codex ended with {status}");
     if let Some(explanation) = explanation(logs, has_started) {
         message += &format!(": {}", shorten(&explanation, MAX_MESSAGE_CHARS));

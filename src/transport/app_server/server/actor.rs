@@ -15,7 +15,7 @@ use super::pipes::{Exit, Pipes};
 use super::{Server, ServerEnd, Tenancy};
 use crate::error::{Error, ErrorKind, FailureReason, Result};
 use crate::process::{ChildPipes, ProcessTree};
-use crate::resume::Progress;
+use crate::resume::Milestone;
 use crate::transport::app_server::reasons;
 use crate::transport::attempt::CleanupGuard;
 use crate::transport::cli::exit;
@@ -239,9 +239,9 @@ impl ServerActor {
     fn error_for(&self, exit: &Exit) -> Error {
         let is_ready = self.server.ready.initialized();
         let progress = if is_ready {
-            Progress::TurnStarted
+            Milestone::TurnStarted
         } else {
-            Progress::NotStarted
+            Milestone::NotStarted
         };
         let error = exit::error_for(&exit.status, &exit.stderr, progress, None)
             .unwrap_or_else(|| Error::new(ErrorKind::Exit, "codex exited before the turn ended"));

@@ -11,7 +11,7 @@ use tokio::sync::{Notify, OwnedMutexGuard};
 const MAX_STAGGERED_TURNS: u32 = 64;
 
 #[derive(Default)]
-pub(crate) struct Gate {
+pub(crate) struct Brake {
     hold: Mutex<Option<Hold>>,
     outage: Mutex<Option<Outage>>,
     /// Turns get it in order, so a turn that fails for a reason of its own is not always the probe.
@@ -53,11 +53,11 @@ impl Outage {
 
 /// The right to try the service during an outage. Dropping it passes that on.
 pub(crate) struct Probe {
-    gate: Arc<Gate>,
+    brake: Arc<Brake>,
     _lock: OwnedMutexGuard<()>,
 }
 
-impl Gate {
+impl Brake {
     pub(crate) fn is_closed(&self) -> bool {
         self.hold.lock().as_ref().and_then(Hold::left).is_some() || self.outage.lock().is_some()
     }
@@ -113,7 +113,7 @@ impl Gate {
             tokio::time::sleep(left).await;
         }
         Probe {
-            gate: self.clone(),
+            brake: self.clone(),
             _lock: lock,
         }
     }
@@ -176,7 +176,7 @@ impl Gate {
 impl Probe {
     /// The model has answered, so all turns may go on.
     pub(crate) fn succeeded(self) {
-        *self.gate.outage.lock() = None;
-        self.gate.outage_ended.notify_waiters();
+        *self.brake.outage.lock() = None;
+        self.brake.outage_ended.notify_waiters();
     }
 }
