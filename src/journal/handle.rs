@@ -41,7 +41,10 @@ impl Journal {
         let db = format::open_to_write(folder)?;
         let failed = |cause| Error::storage(folder, cause);
         store::interrupt_running(&db).map_err(failed)?;
-        let prior_usage = store::total_usage(&db).map_err(failed)?;
+        let mut prior_usage = Usage::default();
+        for (name, usage) in store::usages(&db).map_err(failed)? {
+            prior_usage += usage.map_err(|cause| Error::unreadable(folder, &name, cause))?;
+        }
         let codex = client(prior_usage)?;
         let writer = Writer::start(folder, db, lock)?;
         Ok(Self(Arc::new(Shared {

@@ -54,9 +54,7 @@ impl Reader {
     pub fn thread(&self, name: &str) -> Result<Option<ThreadRecord>> {
         // It is asked before and after, as a writer may end its turns and leave in between.
         let had_writer = self.has_writer();
-        let found = self.query(|db| Ok(store::thread(db, name)))?;
-        let found = found.map_err(|cause| Error::unreadable(&self.folder, name, cause))?;
-        let Some(mut thread) = found else {
+        let Some(mut thread) = self.query_about(name, |db| store::thread(db, name))? else {
             return Ok(None);
         };
         for turn in &mut thread.turns {
@@ -76,7 +74,7 @@ impl Reader {
     ///
     /// [`Error::Storage`].
     pub fn turn(&self, name: &str, key: &str) -> Result<Option<Turn>> {
-        self.query(|db| store::result(db, name, key))
+        self.query_about(name, |db| store::result(db, name, key))
     }
 
     /// A turn's events in order, over all its attempts. They are read one at a time; an error is
@@ -92,7 +90,7 @@ impl Reader {
         let mut position = Some(0);
         std::iter::from_fn(move || {
             let after = position.take()?;
-            match self.query(|db| store::event_after(db, name, key, after)) {
+            match self.query_about(name, |db| store::event_after(db, name, key, after)) {
                 Ok(Some((id, event))) => {
                     position = Some(id);
                     Some(Ok(event))
@@ -113,7 +111,7 @@ impl Reader {
         options: &crate::TurnOptions,
     ) -> Result<Option<super::TurnRecord>> {
         let request = super::request::TurnRequest::new(name, key, input, options)?;
-        self.query(|db| store::look_up(db, &request))?
+        self.query_about(name, |db| store::look_up(db, &request))?
     }
 
     /// What the latest [`Edit::RunRecord`](super::Edit::RunRecord) has stored, or `null`.
@@ -142,7 +140,17 @@ impl Reader {
         key: &str,
         number: i64,
     ) -> Result<Option<(i64, Event)>> {
-        self.query(|db| store::event_after(db, name, key, number))
+        self.query_about(name, |db| store::event_after(db, name, key, number))
+    }
+
+    /// An error names that thread.
+    fn query_about<T>(
+        &self,
+        name: &str,
+        query: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> Result<T> {
+        let found = self.query(|db| Ok(query(db)))?;
+        found.map_err(|cause| Error::unreadable(&self.folder, name, cause))
     }
 
     fn query<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {

@@ -242,7 +242,10 @@ impl NamedThread {
     /// The result of the turn with that key, if it has completed.
     pub(crate) async fn completed_turn(&self, key: String) -> Result<Option<Turn>> {
         let name = self.name.clone();
-        self.query(move |db| store::result(db, &name, &key)).await
+        let found = self
+            .query(move |db| Ok(store::result(db, &name, &key)))
+            .await?;
+        found.map_err(|cause| Error::unreadable(self.folder(), &self.name, cause))
     }
 
     /// Has the observer called, on the writer's thread, whenever readers can see another event.

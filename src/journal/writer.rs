@@ -13,7 +13,7 @@ use super::folder::DatabaseFile;
 
 const MAX_BATCH: usize = 1024;
 const MOVED_OR_DELETED: &str = "it was moved or deleted while it was in use. If it was moved, \
-                                go on from its new place; if it was deleted, its results are gone";
+                                go on from its new place once this run has ended; if it was deleted, its results are gone";
 
 /// How far a write must get before it is confirmed.
 #[derive(Clone, Copy, PartialEq)]
@@ -173,6 +173,9 @@ fn serve(
     while let Ok(first) = inbox.recv() {
         let mut batch = vec![first];
         batch.extend(inbox.try_iter().take(MAX_BATCH - 1));
+        if status.is_ok() && !file.is_in_place() {
+            status = Err(Error::storage(folder, MOVED_OR_DELETED));
+        }
         if status.is_ok() {
             status = execute(begin_statement(&batch));
         }
@@ -195,9 +198,6 @@ fn serve(
 
         if status.is_ok() {
             status = execute("COMMIT");
-        }
-        if status.is_ok() && !file.is_in_place() {
-            status = Err(Error::storage(folder, MOVED_OR_DELETED));
         }
         for confirm in confirms {
             confirm(status.clone());

@@ -85,6 +85,60 @@ fn a_commit_during_a_turn_stays_and_the_agents_work_goes_on_top() {
 }
 
 #[test]
+fn a_commit_from_elsewhere_is_neither_dropped_nor_undone_whatever_the_agent_does_with_git() {
+    let commit = "git add work; git -c user.name=a -c user.email=a@localhost commit -qm own";
+    let full_access = ["--sandbox", "danger-full-access"];
+    for (agent, flags) in [
+        ("true".to_owned(), &["--setup", WAIT][..]),
+        (
+            "true".to_owned(),
+            &["--setup", WAIT, full_access[0], full_access[1]],
+        ),
+        (format!("{WAIT}; git reset -q"), &full_access),
+        (format!("{WAIT}; {commit}"), &full_access),
+    ] {
+        let project = Project::with_tasks([task("t", &format!("echo >work; {agent}"))]);
+        let run = project.start_until_reached(flags);
+        let mine = commit_to(&project, "codex/t", "mine", "1");
+        project.let_go(run).exits(0, "");
+        assert!(has_commit(&project, "codex/t", &mine), "{agent} {flags:?}");
+        assert_eq!(
+            project.changes_on("codex/t"),
+            "A mine, A work",
+            "{agent} {flags:?}"
+        );
+    }
+}
+
+#[test]
+fn a_commit_while_a_winner_is_checked_again_is_checked_too_also_after_a_crash() {
+    for is_killed in [false, true] {
+        let task = json!({"name": "t", "prompt": "$ echo good >work", "candidates": 2});
+        let project = Project::with_tasks([task]);
+        project.run(&CHECK).exits(0, "");
+        let check = format!("{WAIT}; grep -q good work");
+        let flags = ["--check", &check, "--check-rounds", "1"];
+        let mut run = project.start_until_reached(&flags);
+        let bad = commit_to(&project, "codex/t", "work", "bad");
+        if is_killed {
+            project.kill(run);
+            run = project.command(&flags).spawn().unwrap();
+        }
+        assert_eq!(project.let_go(run).exits(1, "").column("commit"), [bad]);
+    }
+}
+
+#[test]
+fn a_branch_that_is_being_rebased_is_left_alone() {
+    let project = Project::with_tasks([task("t", "echo good >work")]);
+    project.run(&CHECK).exits(0, "");
+    project.sh("git rebase -q --exec false main codex/t || true");
+    project.inspect(&["redo", "t"]).exits(0, "");
+    let error = project.run(&CHECK).exits(1, "").lines()[0]["error"].to_string();
+    assert!(error.contains("is being rebased"), "{error}");
+}
+
+#[test]
 fn a_commit_that_the_user_makes_in_the_tasks_worktree_stays() {
     let edit = format!("pwd >$OUTSIDE/worktree; {WAIT}; echo >work");
     let project = Project::with_tasks([task("t", &edit)]);
@@ -185,6 +239,68 @@ fn a_branch_that_is_brought_up_to_date_shows_only_its_own_work() {
             "{update}"
         );
     }
+}
+
+#[test]
+fn a_branch_that_is_level_with_main_has_no_work_and_has_made_a_change_only_if_that_is_merged() {
+    let flags = ["--require-change", "--check-rounds", "1"];
+    for (merge, code, told) in [
+        ("git merge -q codex/t", 0, ""),
+        ("git merge -q --no-ff --no-edit codex/t", 0, ""),
+        (
+            "git merge -q --squash codex/t; git commit -qm squashed",
+            0,
+            "",
+        ),
+        ("true", 1, "someone has set its branch back"),
+    ] {
+        let project = Project::with_tasks([task("t", "echo good >work")]);
+        project.run(&flags).exits(0, "");
+        project.sh(merge);
+        advance_main(&project, "upstream");
+        project.sh("git branch -f codex/t main");
+        assert_eq!(project.inspect(&["diff", "t"]).stdout, "", "{merge}");
+        assert_eq!(
+            project
+                .run(&flags)
+                .exits(code, told)
+                .column("files-changed"),
+            [json!([])]
+        );
+    }
+}
+
+#[test]
+fn in_a_new_clone_a_branch_comes_back_with_the_commits_that_its_remote_has() {
+    let mut project = Project::with_tasks([task("t", "echo >work")]);
+    project.run(&[]).exits(0, "");
+    commit_to(&project, "codex/t", "mine", "1");
+    project.sh("git clone -q . ../clone; cp -r state ../clone");
+    project.root = project.rig.path("clone");
+    project
+        .inspect(&["send", "t", "$ cp mine more"])
+        .exits(0, "");
+    project.run(&[]).exits(0, "");
+    assert_eq!(project.changes_on("codex/t"), "A mine, A more, A work");
+}
+
+#[test]
+fn a_winners_work_and_a_commit_of_the_users_are_joined_by_merging_them() {
+    let project =
+        Project::with_tasks([json!({"name": "t", "prompt": "$ echo >work", "candidates": 2})]);
+    project.run(&[]).exits(0, "");
+    project
+        .inspect(&["send", "t", &format!("$ {WAIT}; echo >more")])
+        .exits(0, "");
+    let run = project.start_until_reached(&[]);
+    commit_to(&project, "codex/t", "mine", "1");
+    let error = project.let_go(run).exits(1, "").lines()[0]["error"].to_string();
+    let commit = error.split(' ').find(|word| word.len() == 40).unwrap();
+    project.sh(&format!(
+        "git switch -q codex/t; git merge -q --no-edit {commit}; git switch -q main"
+    ));
+    project.run(&[]).exits(0, "");
+    assert_eq!(project.changes_on("codex/t"), "A mine, A more, A work");
 }
 
 #[test]

@@ -15,13 +15,13 @@ fn journal_of(project: &Project) -> Connection {
     Connection::open(project.root.join("state/journal.sqlite")).unwrap()
 }
 
-/// A run has been killed in the second turn of the task `t`, whose first turn wrote `one`.
+/// It writes `one`, and the first time waits to be killed.
+fn edit_and_pause() -> String {
+    format!("$ echo 1 >one; pwd >$OUTSIDE/worktree; {PAUSE_ONCE}")
+}
+
 fn killed_with_edits() -> Project {
-    let prompts = [
-        "$ echo 1 >>one; pwd >$OUTSIDE/worktree",
-        &format!("$ {PAUSE_ONCE}"),
-    ];
-    let project = Project::with_tasks([json!({"name": "t", "prompts": prompts})]);
+    let project = Project::with_tasks([json!({"name": "t", "prompt": edit_and_pause()})]);
     project.kill(project.start_until_reached(&[]));
     project
 }
@@ -42,6 +42,8 @@ fn a_record_that_cannot_be_read_is_an_error_that_names_its_task_and_hides_no_oth
             "json_set(checkpoint, '$.change.commit', '--help')",
         ),
         ("note", "json_set(note, '$.status', 'fine')"),
+        ("note", "'{}'"),
+        ("usage", "'{'"),
         ("settings", "'7'"),
         ("assignment", "'{\"is-open\": 1}'"),
     ] {
@@ -80,12 +82,24 @@ fn a_record_of_the_run_that_cannot_be_read_does_not_give_tasks_another_base() {
 
 #[test]
 fn the_turns_of_a_lost_worktree_run_again() {
-    let project = killed_with_edits();
-    project.sh("rm -r \"$(cat ../worktree)\"");
-    let ran = project.run(&[]).exits(0, "its turns ran again");
-    assert_eq!(project.sh("git show codex/t:one"), "1");
-    assert_eq!(project.run(&[]).exits(0, "").lines(), ran.lines());
-    project.assert_nothing_is_left();
+    for files in ["", "/*"] {
+        let project = killed_with_edits();
+        project.sh(&format!("rm -r \"$(cat ../worktree)\"{files}"));
+        let ran = project.run(&[]).exits(0, "its turns ran again");
+        assert_eq!(project.changes_on("codex/t"), "A one");
+        assert_eq!(project.run(&[]).exits(0, "").lines(), ran.lines());
+        project.assert_nothing_is_left();
+    }
+}
+
+#[test]
+fn a_finished_turn_keeps_its_edits_though_the_worktree_is_cleaned_after_a_crash() {
+    let prompts = ["$ echo >zero", &edit_and_pause()];
+    let project = Project::with_tasks([json!({"name": "t", "prompts": prompts})]);
+    project.kill(project.start_until_reached(&[]));
+    project.sh("cd \"$(cat ../worktree)\"; git stash -qu");
+    project.run(&[]).exits(0, "");
+    assert!(project.changes_on("codex/t").ends_with("A zero"));
 }
 
 #[test]
@@ -111,6 +125,10 @@ fn a_worktree_that_git_has_forgotten_is_kept_until_the_user_removes_it() {
     project.sh("rm -r .git/worktrees");
     project
         .run(&["--retry-failed"])
+        .exits(1, "Git no longer knows the worktree");
+    project.inspect(&["redo", "t"]).exits(0, "");
+    project
+        .run(&[])
         .exits(1, "Git no longer knows the worktree");
     assert_eq!(project.sh("cat \"$(cat ../worktree)/one\""), "1");
     project.sh("rm -r \"$(cat ../worktree)\"");
@@ -164,11 +182,7 @@ fn a_repository_that_has_moved_keeps_its_base_its_diffs_and_the_edits_of_a_kille
     fs::rename(&project.root, &moved).unwrap();
     project.root = moved;
 
-    let prompts = [
-        "$ echo 1 >>one; pwd >$OUTSIDE/worktree",
-        &format!("$ {PAUSE_ONCE}"),
-        "$ git status",
-    ];
+    let prompts = [&edit_and_pause(), "$ git status"];
     project.set_tasks([
         json!({"name": "t", "prompts": prompts}),
         task("new", "[ ! -e later ]"),

@@ -358,7 +358,7 @@ fn a_retry_keeps_the_users_commits_and_leaves_a_branch_alone_that_they_have_chec
     ];
     project.run(&flags).exits(1, "");
     project.sh("git switch -q codex/t; echo >by-hand; git add by-hand; git commit -qm mine");
-    project.run(&flags).exits(1, "`git branch` failed");
+    project.run(&flags).exits(1, "is checked out in");
 
     project.sh("git switch -q main");
     let ran = project.run(&flags).exits(0, "");

@@ -1,5 +1,6 @@
 //! Says in flags what the library's messages say in the names of its options.
 
+use codex_supervisor::ErrorKind;
 use codex_supervisor::tasks::TaskResult;
 
 /// Each phrase of the library's, and what a user of the command line is told in its place. Of two
@@ -79,7 +80,10 @@ pub(crate) fn with_flags(message: &str) -> String {
 }
 
 pub(crate) fn result_with_flags(mut result: TaskResult) -> TaskResult {
-    for message in result.error.iter_mut().chain(&mut result.warnings) {
+    // The error of a set-up quotes its output, and names no option.
+    let is_quotation = result.error_kind == Some(ErrorKind::SetupFailed);
+    let error = result.error.as_mut().filter(|_| !is_quotation);
+    for message in error.into_iter().chain(&mut result.warnings) {
         *message = with_flags(message);
     }
     result

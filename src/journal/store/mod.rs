@@ -11,7 +11,7 @@ use rusqlite::{Connection, Params, Result, Row};
 use serde::de::DeserializeOwned;
 
 pub(super) use begin::{Begun, Start, begin};
-pub(super) use read::{event_after, look_up, names, result, thread, total_usage};
+pub(super) use read::{event_after, look_up, names, result, thread, usages};
 pub(super) use write::{
     Effects, add_event, add_warning, complete, forget_thread_id, record_failure,
 };

@@ -41,14 +41,10 @@ pub(crate) fn look_up(
     }
 }
 
-pub(crate) fn total_usage(db: &Connection) -> Result<Usage> {
-    let totals = rows(
-        db,
-        "SELECT usage, earlier_usage FROM threads",
-        [],
-        whole_usage,
-    )?;
-    Ok(totals.into_iter().sum())
+/// The name of each thread, and all that it has used.
+pub(crate) fn usages(db: &Connection) -> Result<Vec<(String, Result<Usage>)>> {
+    let sql = "SELECT name, usage, earlier_usage FROM threads";
+    rows(db, sql, [], |row| Ok((row.get("name")?, whole_usage(row))))
 }
 
 pub(crate) fn names(db: &Connection) -> Result<Vec<String>> {

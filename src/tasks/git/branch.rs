@@ -1,8 +1,12 @@
 //! A task's branch. [`Branch::move_tip`] is the only code that moves one.
 
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
 use super::branch_state::{BranchState, read_branch_state};
 use super::change::Change;
-use super::command::{Git, git_error};
+use super::command::{Git, git_error, text_of};
 use super::object_id::ObjectId;
 use super::queries::{ask_tip, full_name};
 use super::repository::Repository;
@@ -10,6 +14,10 @@ use crate::Result;
 
 /// The tips that were replaced by a redo are kept below this.
 const REPLACED_REFS: &str = "refs/codex-supervisor/replaced";
+/// It begins as the message of `git commit` does, so that a later run knows where the commit was made.
+const REFLOG_MESSAGE: &str = "commit: codex-supervisor";
+/// It is a little below `core.filesRefLockTimeout`.
+const STALE_LOCK_AGE: Duration = Duration::from_secs(4);
 const SHORT_ID_DIGITS: usize = 12;
 
 pub(crate) struct Branch<'a> {
@@ -43,6 +51,19 @@ impl<'a> Branch<'a> {
         output.as_deref().map(ObjectId::from_output).transpose()
     }
 
+    /// For a branch that is gone: where a remote has it, if that has all of this commit. A new clone has
+    /// only such copies, and they may have commits of the user's.
+    pub(crate) async fn tip_on_remote(&self, commit: &ObjectId) -> Result<Option<ObjectId>> {
+        let list = self.git.args([
+            "for-each-ref",
+            "--format=%(objectname)",
+            "--contains",
+            commit.as_str(),
+        ]);
+        let list = list.args([format!("refs/remotes/*/{}", self.name)]);
+        Ok(ObjectId::all_from_output(&list.run(&self.repository.programs).await?)?.pop())
+    }
+
     /// What has become of it since a task left it with that change.
     pub(crate) async fn state(&self, change: &Change) -> Result<BranchState> {
         if self.tip().await?.as_ref() == Some(&change.commit) {
@@ -60,6 +81,8 @@ impl<'a> Branch<'a> {
         let arguments = [
             "update-ref",
             "--no-deref",
+            "-m",
+            REFLOG_MESSAGE,
             &full_name(self.name),
             new.as_str(),
             expected,
@@ -74,21 +97,23 @@ impl<'a> Branch<'a> {
 
     /// Fails if a checkout is on it, or is rebasing it. Moving it would then change that checkout.
     pub(crate) async fn check_is_free(&self) -> Result<()> {
-        // No other command knows all such cases. This one sets the branch to where it is.
-        let arguments = [
-            "branch",
-            "--force",
-            "--no-track",
-            "--",
-            self.name,
-            &full_name(self.name),
-        ];
+        let (name, reference) = (self.name, full_name(self.name));
+        let list = self
+            .git
+            .args(["for-each-ref", "--format=%(worktreepath)", &reference]);
         let _lock = self.repository.lock.lock().await;
-        self.git
-            .args(arguments)
-            .run(&self.repository.programs)
-            .await
-            .map(drop)
+        let checkout = text_of(&list.run(&self.repository.programs).await?);
+        if !checkout.is_empty() {
+            return Err(git_error(format!(
+                "the branch {name:?} is checked out in {checkout:?}: switch to another branch there"
+            )));
+        }
+        if is_being_rebased(&self.repository.git_dir, &reference) {
+            return Err(git_error(format!(
+                "the branch {name:?} is being rebased: finish that, or abort it"
+            )));
+        }
+        Ok(())
     }
 
     /// Fails if a redo could not set it back now.
@@ -118,9 +143,31 @@ impl<'a> Branch<'a> {
         Ok(())
     }
 
+    /// Whether it has been locked for longer than Git waits for a lock.
+    pub(crate) fn has_stale_lock(&self) -> bool {
+        let locked_at = fs::metadata(self.lock_file()).and_then(|lock| lock.modified());
+        locked_at.is_ok_and(|time| time.elapsed().is_ok_and(|age| age >= STALE_LOCK_AGE))
+    }
+
     /// Removes what a Git that was killed while it moved this branch has left.
     pub(crate) fn unlock(&self) {
-        let lock = full_name(self.name) + ".lock";
-        let _ = std::fs::remove_file(self.repository.git_dir.join(lock));
+        let _ = fs::remove_file(self.lock_file());
     }
+
+    fn lock_file(&self) -> PathBuf {
+        self.repository.git_dir.join(full_name(self.name) + ".lock")
+    }
+}
+
+/// A checkout that is rebasing a branch is on none, and names it only in these files.
+fn is_being_rebased(git_dir: &Path, reference: &str) -> bool {
+    let linked = fs::read_dir(git_dir.join("worktrees"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let checkouts = linked.map(|entry| entry.path()).chain([git_dir.to_owned()]);
+    let mut files = checkouts.flat_map(|it| {
+        ["rebase-merge", "rebase-apply"].map(|kind| it.join(kind).join("head-name"))
+    });
+    files.any(|file| fs::read_to_string(file).is_ok_and(|text| text.trim_end() == reference))
 }

@@ -1,6 +1,6 @@
 //! What has become of a task's branch since the task left it. It blocks, and changes nothing.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use super::change::Change;
@@ -8,6 +8,13 @@ use super::command::{Git, text_of};
 use super::object_id::ObjectId;
 use super::queries::{ask_files_changed, ask_has_object, ask_is_ancestor, ask_tip, paths_in};
 use crate::Result;
+
+/// The branches into which work is usually merged.
+const TRUNKS: [&str; 3] = [
+    "refs/remotes/origin/HEAD",
+    "refs/heads/main",
+    "refs/heads/master",
+];
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum BranchState {
@@ -89,11 +96,18 @@ pub(super) fn read_branch_state(git: &Git, branch: &str, change: &Change) -> Res
     if tip == change.commit {
         return Ok(BranchState::InPlace);
     }
-    let start = start_of_own_work(git, branch, change, &tip)?;
+    let (start, is_merged) = match start_of_own_work(git, branch, change, &tip)? {
+        Some(start) => (start, change.is_merged),
+        None => (
+            tip.clone(),
+            change.is_merged || has_work_of(git, change, &tip)?,
+        ),
+    };
     Ok(BranchState::Moved(Change {
         files: paths_in(&ask_files_changed(git, &start, &tip).run_blocking()?),
         start,
         commit: tip,
+        is_merged,
         ..change.clone()
     }))
 }
@@ -101,21 +115,26 @@ pub(super) fn read_branch_state(git: &Git, branch: &str, change: &Change) -> Res
 struct LogLine {
     id: ObjectId,
     parents: Vec<ObjectId>,
-    /// The author's time and the subject, which a rebase keeps.
-    signature: String,
+    /// A rebase keeps the author's time and the subject.
+    time_and_subject: String,
 }
 
 /// The commit against which the tip shows the branch's own work, and none of what the branch has been
-/// rebased onto or has had merged in.
-fn start_of_own_work(git: &Git, branch: &str, change: &Change, tip: &ObjectId) -> Result<ObjectId> {
-    let first_of_task = log(git, &change.commit, &change.start, &[])?.pop();
+/// rebased onto or has had merged in. It is `None` if the branch is level with another, and so has no
+/// work of its own.
+fn start_of_own_work(
+    git: &Git,
+    branch: &str,
+    change: &Change,
+    tip: &ObjectId,
+) -> Result<Option<ObjectId>> {
+    let of_task = log(git, &change.commit, &change.start, &[])?;
     let mut own = log(git, tip, &change.start, &[])?;
-    let is_first_of_task = |line: &LogLine| {
-        first_of_task
-            .as_ref()
-            .is_some_and(|first| first.signature == line.signature)
+    let is_copy = |line: &LogLine, original: Option<&LogLine>| {
+        original.is_some_and(|original| original.time_and_subject == line.time_and_subject)
     };
-    match own.iter().rposition(is_first_of_task) {
+    match own.iter().rposition(|line| is_copy(line, of_task.last())) {
+        Some(_) if !is_copy(&own[0], of_task.first()) && is_on_trunk(git, tip)? => return Ok(None),
         Some(position) => own.truncate(position + 1),
         // The task's commits were reworded or dropped, so what no other branch has must be its own.
         None => {
@@ -133,8 +152,9 @@ fn start_of_own_work(git: &Git, branch: &str, change: &Change, tip: &ObjectId) -
     }
 
     let Some(oldest) = own.last() else {
-        let had_work = change.start != change.commit;
-        return Ok(if had_work { &change.start } else { tip }.clone());
+        // The other branch may be a mere copy of this one.
+        let is_copied = !is_on_trunk(git, tip)? && has_work_of(git, change, tip)?;
+        return Ok(is_copied.then(|| change.start.clone()));
     };
     let start = oldest.parents.first().unwrap_or(&change.start);
     let is_ancestor = |earlier, later| {
@@ -143,10 +163,35 @@ fn start_of_own_work(git: &Git, branch: &str, change: &Change, tip: &ObjectId) -
     };
     for merged in own.iter().filter_map(|line| line.parents.get(1)) {
         if !is_ancestor(&oldest.id, merged)? && !is_ancestor(merged, start)? {
-            return Ok(merged.clone());
+            return Ok(Some(merged.clone()));
         }
     }
-    Ok(start.clone())
+    Ok(Some(start.clone()))
+}
+
+fn is_on_trunk(git: &Git, commit: &ObjectId) -> Result<bool> {
+    let list = git.args(["for-each-ref", "--count=1", "--contains", commit.as_str()]);
+    Ok(!list.args(TRUNKS).run_blocking()?.is_empty())
+}
+
+/// Whether the tip has the task's commit, or else its files as the task left them, as after a squash.
+fn has_work_of(git: &Git, change: &Change, tip: &ObjectId) -> Result<bool> {
+    if change.files.is_empty()
+        || ask_has_object(git, &change.commit)
+            .try_run_blocking()?
+            .is_none()
+    {
+        return Ok(false);
+    }
+    if ask_is_ancestor(git, &change.commit, tip)
+        .try_run_blocking()?
+        .is_some()
+    {
+        return Ok(true);
+    }
+    let differing = paths_in(&ask_files_changed(git, &change.commit, tip).run_blocking()?);
+    let differing = HashSet::<_>::from_iter(differing);
+    Ok(!change.files.iter().any(|file| differing.contains(file)))
 }
 
 /// The first parents from `tip` back, newest first, without what `start` or those refs lead to.
@@ -175,6 +220,6 @@ fn parse_line(line: &str) -> Result<LogLine> {
             .split_whitespace()
             .map(to_id)
             .collect::<Result<_>>()?,
-        signature: next().to_owned(),
+        time_and_subject: next().to_owned(),
     })
 }

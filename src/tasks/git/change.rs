@@ -19,9 +19,16 @@ pub(crate) struct Change {
     pub(crate) files: Vec<String>,
     /// The branches whose work is in `start`. Format 2 does not say.
     pub(crate) after: Option<Vec<String>>,
+    /// The task's earlier work has been merged, and is now a part of `start`.
+    #[serde(default)]
+    pub(crate) is_merged: bool,
 }
 
 impl Change {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.files.is_empty() && !self.is_merged
+    }
+
     /// Whether the task has been given the work of that branch. In format 2, it had that of all.
     pub(crate) fn has_work_of(&self, branch: &str) -> bool {
         let mut after = self.after.iter();

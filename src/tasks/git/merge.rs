@@ -39,8 +39,14 @@ pub(crate) async fn merge_sources(
     let is_new_start = start.is_none();
     for Source { branch, commit, .. } in sources {
         // The user may have added to the branch, to settle a conflict, or may have deleted it.
-        let tip = Branch::new(repository, branch).tip().await?;
-        let tip = tip.unwrap_or_else(|| commit.clone());
+        let earlier = Branch::new(repository, branch);
+        let tip = match earlier.tip().await? {
+            Some(tip) => tip,
+            None => earlier
+                .tip_on_remote(commit)
+                .await?
+                .unwrap_or_else(|| commit.clone()),
+        };
         let Some(ours) = start else {
             start = Some(tip);
             continue;
@@ -60,7 +66,7 @@ pub(crate) async fn merge_sources(
             let merged = merge(repository, start, base.clone(), "Merge the new base").await?;
             merged.map_err(|conflict| {
                 conflict.to_error(format_args!(
-                    "the new base conflicts with the tasks that this one comes after"
+                    "take the tasks whose work the new base has already out of `after`, and redo the others: they conflict with that base"
                 ))
             })
         }

@@ -58,13 +58,15 @@ impl Repository {
         Ok(answer.await?.is_some())
     }
 
-    /// The commits that `to` has and `from` lacks.
+    /// The first parents from `to` back to what `from` has too, the newest first.
     pub(crate) async fn commits_between(
         &self,
         from: &ObjectId,
         to: &ObjectId,
     ) -> Result<Vec<ObjectId>> {
-        let git = self.git.args(["rev-list", &format!("{from}..{to}"), "--"]);
+        let git = self
+            .git
+            .args(["rev-list", "--first-parent", &format!("{from}..{to}"), "--"]);
         ObjectId::all_from_output(&git.run(&self.programs).await?)
     }
 

@@ -50,7 +50,7 @@ pub(super) fn choose_base(
             if is_missing || is_new_asked_for {
                 let base = named.clone()?;
                 earlier.notes.push(format!(
-                    "tasks that begin or are redone now start from {base}; the others started from {kept}"
+                    "tasks that begin or are redone now start from {base}; the others keep the base that they began with"
                 ));
                 base
             } else {

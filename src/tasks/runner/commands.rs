@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
+use super::errands::Done;
 use super::run::Run;
-use super::work::Done;
 use crate::journal::Edit;
 use crate::tasks::control::{Caller, Command, Effect, Listener};
 use crate::tasks::error::{Error, Result};
@@ -46,7 +46,7 @@ impl Run {
             return;
         };
         let writes: Vec<_> = edits.into_iter().map(|edit| journal.store(edit)).collect();
-        self.work.push(Box::pin(async move {
+        self.errands.push(Box::pin(async move {
             let stored = futures_util::future::try_join_all(writes).await;
             if let Some((caller, effect)) = answer {
                 caller.answer(stored.as_ref().map(|_| effect).map_err(ToString::to_string));
@@ -173,7 +173,7 @@ impl Run {
         running.steering += 1;
         entry.commands.lock().begin_steering(id);
         let input = prompt.into();
-        self.work.push(Box::pin(async move {
+        self.errands.push(Box::pin(async move {
             let has_arrived = steering.steer(input).await.is_ok();
             Ok(Done::Steered {
                 index,

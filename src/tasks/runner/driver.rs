@@ -5,15 +5,16 @@ use std::sync::{Arc, OnceLock};
 use std::{io, thread};
 
 use futures_util::StreamExt;
+use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 use tracing::instrument::WithSubscriber;
 
+use super::errands::Done;
 use super::run::Run;
 use super::scheduler::RunOutcome;
-use super::work::Done;
 use crate::tasks::control::{Caller, Command, Listener};
 use crate::tasks::error::Result;
 use crate::tasks::store::{RunEvent, TaskResult, TaskStatus};
@@ -22,8 +23,6 @@ use crate::tasks::store::{RunEvent, TaskResult, TaskStatus};
 pub(super) struct Link {
     /// The tasks may begin.
     pub(super) start: CancellationToken,
-    /// The handle has read up to a [`Output::Idle`], and wants more.
-    pub(super) all_read: Notify,
     /// The run is to clean up once it is idle.
     pub(super) close: CancellationToken,
     /// The run is to be dropped at once.
@@ -40,8 +39,8 @@ pub(super) struct Standing {
 /// What a run tells its handle.
 pub(super) enum Output {
     Result(Box<Result<TaskResult>>),
-    /// The run has nothing to do. It ends only once this is read, and takes commands until then.
-    Idle,
+    /// The run has nothing to do. It takes commands until the handle has read this, and says so.
+    Idle(oneshot::Sender<()>),
     End,
 }
 
@@ -49,7 +48,6 @@ impl Link {
     pub(super) fn new(run: &Run) -> Self {
         Self {
             start: CancellationToken::new(),
-            all_read: Notify::new(),
             close: CancellationToken::new(),
             abort: CancellationToken::new(),
             standing: Mutex::new(Standing::of(run)),
@@ -102,37 +100,41 @@ impl Driver {
     /// Returns once the run is idle, and its handle has read all results or is being closed.
     async fn serve(&mut self) {
         let link = self.link.clone();
-        let mut was_idle = false;
+        // It is there while the run is idle.
+        let mut all_read = None;
         loop {
             let is_started = link.start.is_cancelled() || link.close.is_cancelled();
             if is_started {
                 self.run.start_tasks();
             }
             self.publish_standing();
-            let is_idle = is_started && self.run.work.is_empty();
-            if is_idle && !was_idle {
+            let is_idle = is_started && self.run.errands.is_empty();
+            if !is_idle {
+                all_read = None;
+            } else if all_read.is_none() {
+                let (sender, receiver) = oneshot::channel();
+                all_read = Some(receiver);
                 self.run.shared.store.events.emit(RunEvent::Idle);
-                self.send(Output::Idle);
+                self.send(Output::Idle(sender));
             }
-            was_idle = is_idle;
 
             let Run {
                 listener,
-                work,
+                errands,
                 executor,
                 ..
             } = &mut self.run;
             tokio::select! {
                 biased;
                 Some((command, caller)) = next_command(listener) => self.run.take_command(command, caller),
-                Some(done) = work.next() => self.take(done),
+                Some(done) = errands.next() => self.take(done),
                 () = link.start.cancelled(), if !is_started => {}
                 () = link.close.cancelled(), if is_idle || !is_started => {
                     if is_idle {
                         return;
                     }
                 }
-                () = link.all_read.notified(), if is_idle => return,
+                Some(_) = OptionFuture::from(all_read.as_mut()) => return,
                 () = executor.room_has_grown() => {}
             }
         }

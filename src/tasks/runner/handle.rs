@@ -150,7 +150,9 @@ impl Stream for Runner {
         while !self.has_ended {
             match ready!(self.outputs.poll_recv(context)) {
                 Some(Output::Result(result)) => return Poll::Ready(Some(*result)),
-                Some(Output::Idle) => self.link.all_read.notify_one(),
+                Some(Output::Idle(all_read)) => {
+                    let _ = all_read.send(());
+                }
                 Some(Output::End) => self.has_ended = true,
                 None => {
                     self.has_ended = true;
@@ -192,7 +194,8 @@ pub struct RunEvents {
 }
 
 impl RunEvents {
-    /// The next event, or `None` once the run has ended. It is cancel safe.
+    /// The next event, or `None` once the run has ended. A run whose results nobody reads does not end
+    /// by itself: it gives [`RunEvent::Idle`], and waits for commands. It is cancel safe.
     pub async fn recv(&mut self) -> Option<RunEvent> {
         futures_util::StreamExt::next(self).await
     }

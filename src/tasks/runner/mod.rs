@@ -4,11 +4,11 @@
 
 mod commands;
 mod driver;
+mod errands;
 mod executor;
 mod handle;
 mod run;
 mod scheduler;
-mod work;
 
 pub use handle::{Interrupt, RunEvents, Runner};
 pub use scheduler::RunOutcome;

@@ -8,9 +8,9 @@ use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use super::errands::{Done, prepare, run_task, settle, store_as_pending};
 use super::executor::Executor;
 use super::scheduler::{Scheduler, Start};
-use super::work::{Done, prepare, run_task, settle, store_as_pending};
 use crate::Codex;
 use crate::journal::{self, Journal};
 use crate::tasks::control::Listener;
@@ -26,7 +26,7 @@ use crate::tasks::workspace::Worktrees;
 
 /// Dropping it kills what runs, as a crash would.
 pub(super) struct Run {
-    pub(super) work: FuturesUnordered<BoxFuture<'static, Result<Done>>>,
+    pub(super) errands: FuturesUnordered<BoxFuture<'static, Result<Done>>>,
     pub(super) shared: Arc<RunShared>,
     /// How far earlier runs got with each task that is not new, by its name.
     pub(super) earlier_statuses: BTreeMap<String, TaskStatus>,
@@ -91,7 +91,7 @@ impl Run {
 
         let check_jobs = options.check_jobs.unwrap_or(options.job_count());
         let mut run = Self {
-            work: FuturesUnordered::new(),
+            errands: FuturesUnordered::new(),
             earlier_statuses: plan.preview.statuses.clone(),
             executor: Executor::start(&options, &worktrees, &plan.run_record)?,
             record: plan.run_record,
@@ -130,7 +130,7 @@ impl Run {
             run.record.clone(),
             new_tasks.collect(),
         );
-        run.work.push(Box::pin(preparation));
+        run.errands.push(Box::pin(preparation));
         Ok((run, plan.preview))
     }
 
@@ -203,7 +203,7 @@ impl Run {
             Permission::Skip { because_of } => Some(self.entries[because_of].task.clone()),
             Permission::Run | Permission::LookUp => None,
         };
-        self.work.push(Box::pin(run_task(
+        self.errands.push(Box::pin(run_task(
             self.executor.clone(),
             index,
             job,
@@ -272,7 +272,7 @@ impl Run {
             .into_iter()
             .map(|index| self.entries[index].task.clone());
         let settlement = settle(self.shared.clone(), end.result, left_tasks.collect());
-        self.work.push(Box::pin(settlement));
+        self.errands.push(Box::pin(settlement));
     }
 
     pub(super) fn queue_again(&mut self, index: usize) {
@@ -292,7 +292,7 @@ impl Run {
             .collect();
         let run = self.shared.clone();
         self.unstored_lists += 1;
-        self.work.push(Box::pin(async move {
+        self.errands.push(Box::pin(async move {
             store_as_pending(&run, tasks).await?;
             Ok(Done::Listed(vec![name]))
         }));
@@ -302,7 +302,7 @@ impl Run {
 impl Drop for Run {
     fn drop(&mut self) {
         self.listener = None;
-        self.work.clear();
+        self.errands.clear();
         self.shared.store.events.close();
         if !self.is_closed && self.shared.store.journal.is_none() {
             self.worktrees.discard();

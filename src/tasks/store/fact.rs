@@ -10,9 +10,10 @@ use crate::tasks::git::Change;
 
 const EDITS_WERE_LOST: &str = "its worktree was removed before its last edits were committed, so its \
                                turns ran again on a new conversation, and may have repeated some work";
+const WORK_WAS_DROPPED: &str = "someone has set its branch back, past all that the task had done";
 const COMMIT_WAS_LOST: &str = "its branch and its commits were gone, so it was done again";
 
-/// A task's progress changes in no other way than by one of these.
+/// On one machine, a task's progress changes only by one of these. A cluster also copies it whole.
 pub(crate) enum Fact {
     /// This run has set to work on the task, on that worker or else by itself.
     BeganWork {
@@ -30,7 +31,7 @@ pub(crate) enum Fact {
     StartedOver(Restart),
     /// The branch is the task's own, or it has turned out not to be.
     ClaimedBranch(Option<String>),
-    /// The task's work is where this says. Its files are as they were, or there were none.
+    /// The task's work is where this says. Its rounds still count.
     Placed(Change),
     /// Someone else has changed the task's files, or those of an earlier task were merged in.
     TookIn(Change),
@@ -108,6 +109,9 @@ impl Fact {
             Self::ClaimedBranch(branch) => progress.branch = branch,
             Self::Placed(change) => progress.change = Some(change),
             Self::TookIn(change) => {
+                if change.is_empty() && progress.change.as_ref().is_some_and(|it| !it.is_empty()) {
+                    progress.warnings.push(WORK_WAS_DROPPED.to_owned());
+                }
                 progress.change = Some(change);
                 progress.first_counted_round = progress.rounds.len();
             }
@@ -149,7 +153,7 @@ fn reset(record: &mut TaskRecord) {
         worker: earlier.worker,
         timeline: earlier.timeline,
         taken_commands: earlier.taken_commands,
-        turns_before_redo: record.turns.all().len(),
+        dropped_turns: record.turns.all().len(),
         ..Progress::default()
     };
 }
@@ -166,7 +170,7 @@ fn start_over(record: &mut TaskRecord, cause: Restart) {
     progress.resent_prompts = record.commands.sent_count();
     progress.failure = None;
     if cause != Restart::DeadConversation {
-        progress.turns_before_redo = record.turns.all().len();
+        progress.dropped_turns = record.turns.all().len();
     }
     match cause {
         Restart::DeadConversation | Restart::RefusedEdits => {}

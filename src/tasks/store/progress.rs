@@ -30,7 +30,8 @@ pub(crate) struct Progress {
     #[serde(rename = "taken-orders")]
     pub(crate) taken_commands: TakenCommands,
     /// How many of the thread's turns belong to conversations that were left on purpose.
-    pub(crate) turns_before_redo: usize,
+    #[serde(rename = "turns-before-redo")]
+    pub(crate) dropped_turns: usize,
     /// That many of the sent prompts went to a conversation that the task has left. Each gets a turn
     /// on the new one, even if it was steered into a turn of the old one.
     #[serde(default)]

@@ -60,12 +60,22 @@ impl TaskRecord {
     /// An error is a clause that says which part makes no sense. Only a part that is absent is
     /// taken to be empty.
     pub(crate) fn parse(thread: ThreadRecord) -> Result<Self, String> {
+        let is_no_tasks = |turn: &&TurnRecord| key_of(turn).is_none() && !turn.is_abandoned();
+        let note = match thread.turns.iter().find(is_no_tasks) {
+            // A program has made this thread with the journal alone, so the note is that program's.
+            Some(_) if thread.progress.is_null() => Value::Null,
+            Some(turn) => return Err(format!("no turn of a task has the key {:?}", turn.key)),
+            None if thread.note.is_object() && thread.note.get("status").is_none() => {
+                return Err("its result has no status".to_owned());
+            }
+            None => thread.note,
+        };
         let settings = parse_part::<Option<_>>("its settings", thread.settings)?;
         Ok(Self {
             progress: parse_part("its progress", thread.progress)?,
             commands: parse_part("its commands", thread.commands)?,
             assignment: parse_part("its assignment", thread.assignment)?,
-            last_end: parse_part("its result", thread.note)?,
+            last_end: parse_part("its result", note)?,
             settings: settings.filter(|_| thread.thread_id.is_some()),
             turns: thread.turns.into_iter().collect(),
             name: thread.name,
@@ -101,7 +111,7 @@ impl TaskRecord {
         result.has_unknown_cost = self.has_unknown_cost;
         result.attempts = turns.iter().map(|turn| turn.attempts).sum();
         result.worker = progress.worker.clone();
-        let turns = turns.get(progress.turns_before_redo..).unwrap_or_default();
+        let turns = turns.get(progress.dropped_turns..).unwrap_or_default();
         result.continued = progress.was_taken_over || turns.iter().any(|turn| turn.continued);
         if turns.iter().any(TurnRecord::is_abandoned) {
             result.continued = true;

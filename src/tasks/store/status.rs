@@ -254,6 +254,7 @@ mod tests {
             commit: id,
             files: Vec::new(),
             after: None,
+            is_merged: false,
         }
     }
 

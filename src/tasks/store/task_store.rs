@@ -1,4 +1,4 @@
-//! One task's record, and the only way to change it. Without a journal, it is kept in memory.
+//! One task's record, and the way in which its steps change it. Without a journal, it is kept in memory.
 
 use serde_json::json;
 use tokio_util::sync::CancellationToken;

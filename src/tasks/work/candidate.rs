@@ -22,20 +22,20 @@ pub(super) struct Candidate<'a> {
     pub(super) store: TaskStore,
     pub(super) situation: Situation,
     pub(super) worktree: Option<Worktree>,
-    /// Their working directory is in the worktree, if there is one.
+    /// The options of its thread. They have it work in the worktree, if there is one.
     pub(super) options: ThreadOptions,
     /// It gathers the last answer and the warnings as the steps go.
     pub(super) result: TaskResult,
     /// The round in progress.
     pub(super) round: Round,
-    pub(super) history: History,
+    pub(super) notes: Notes,
     phase: Option<Phase>,
     task_folder: TaskFolder,
 }
 
-/// What has happened in this run and before it, as far as single steps have to know.
+/// What one step notes for a later one. Unlike the [`Situation`], none of it decides the next step.
 #[derive(Default)]
-pub(super) struct History {
+pub(super) struct Notes {
     /// The present conversation began in an earlier run, or on another worker.
     pub(super) resumes_conversation: bool,
     /// That conversation has had no sandbox at some time.
@@ -86,10 +86,10 @@ impl<'a> Candidate<'a> {
             worktree: state_of(worktree.as_ref(), &record.progress),
             ..Situation::default()
         };
-        let history = History {
+        let notes = Notes {
             resumes_conversation: record.thread_id.is_some(),
             resumes_full_access: record.has_had_full_access(),
-            ..History::default()
+            ..Notes::default()
         };
         Ok(Self {
             job,
@@ -100,7 +100,7 @@ impl<'a> Candidate<'a> {
             options,
             result: TaskResult::pending(name),
             round: Round::default(),
-            history,
+            notes,
             phase: None,
             task_folder: task_folder_of(job),
         })

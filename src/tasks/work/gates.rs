@@ -1,33 +1,46 @@
 //! What a task's work has to pass. A round goes through the gates in order, until one fails.
 //!
-//! To add a gate, give it a line in `gates!` and write its function. The loop commits the work and
+//! To add a gate, give it an entry in `gates!` and write its function. The loop commits the work and
 //! prepares the worktree first, stores the round, and gives the agent its feedback.
 
 use std::path::PathBuf;
+
+use sha2::{Digest, Sha256};
 
 use super::candidate::Candidate;
 use super::job::STEP_TARGET;
 use super::sandbox::advice_on_check;
 use crate::secrets::shorten;
 use crate::tasks::error::StepResult;
+use crate::tasks::git::Change;
 use crate::tasks::host::ScriptEnd;
+use crate::tasks::spec::Task;
 use crate::tasks::store::Phase;
 
 const NO_CHANGE: &str = "No file has changed.";
 const WARNING_CHARS: usize = 500;
 
-/// Declares [`Gate`], the order of its variants, and the function of each.
+/// Declares [`Gate`]: the order of its variants, what a task asks of each, and the function of each.
 macro_rules! gates {
-    ($($gate:ident => $function:ident,)+) => {
+    ($($gate:ident($terms:expr) => $function:ident,)+) => {
         #[derive(Clone, Copy, Debug, PartialEq)]
         pub(super) enum Gate {
             $($gate,)+
         }
 
         impl Gate {
-            pub(super) const ALL: &[Self] = &[$(Self::$gate,)+];
+            const ALL: &[Self] = &[$(Self::$gate,)+];
 
-            /// It is `None` if the task does not ask for this gate.
+            /// What the task asks of this gate, or `None` if it does not apply. If that changes, the
+            /// task's earlier rounds no longer count.
+            pub(super) fn terms(self, task: &Task) -> Option<String> {
+                let terms: fn(&Task) -> Option<String> = match self {
+                    $(Self::$gate => $terms,)+
+                };
+                terms(task)
+            }
+
+            /// It is `None` if the commit has passed, and there is nothing to say of that.
             pub(super) async fn judge(self, candidate: &mut Candidate<'_>) -> StepResult<Option<Verdict>> {
                 match self {
                     $(Self::$gate => $function(candidate).await,)+
@@ -38,8 +51,27 @@ macro_rules! gates {
 }
 
 gates! {
-    Change => require_change,
-    Check => run_check,
+    RequireChange(|task| task.requires_change().then(String::new)) => require_change,
+    Check(|task| task.keys.check.clone()) => run_check,
+}
+
+impl Gate {
+    /// The gates that apply to the task, in order.
+    pub(super) fn all_of(task: &Task) -> impl Iterator<Item = Self> {
+        Self::ALL
+            .iter()
+            .copied()
+            .filter(|gate| gate.terms(task).is_some())
+    }
+
+    /// A hash of what the task asks of its gates. It is stored, so its form cannot change.
+    pub(super) fn hash_of_terms(task: &Task) -> String {
+        let mut hash = Sha256::new_with_prefix([u8::from(task.requires_change())]);
+        for terms in Self::ALL.iter().filter_map(|gate| gate.terms(task)) {
+            hash.update(terms);
+        }
+        format!("{:.32x}", hash.finalize())
+    }
 }
 
 /// What a gate says of the commit.
@@ -54,8 +86,8 @@ pub(super) struct Verdict {
 
 async fn require_change(candidate: &mut Candidate<'_>) -> StepResult<Option<Verdict>> {
     let change = candidate.record().progress.change.as_ref();
-    let is_unchanged = change.is_some_and(|change| change.files.is_empty());
-    if !candidate.job.task.requires_change() || !is_unchanged {
+    let is_unchanged = change.is_some_and(Change::is_empty);
+    if !is_unchanged {
         return Ok(None);
     }
     Ok(Some(Verdict {
@@ -73,9 +105,7 @@ async fn require_change(candidate: &mut Candidate<'_>) -> StepResult<Option<Verd
 
 async fn run_check(candidate: &mut Candidate<'_>) -> StepResult<Option<Verdict>> {
     let job = candidate.job;
-    let Some(check) = &job.task.keys.check else {
-        return Ok(None);
-    };
+    let check = job.task.keys.check.as_deref().unwrap_or_default();
     let _slot = candidate.begin_script(Phase::Check).await?;
     tracing::info!(target: STEP_TARGET, "{}: checking", candidate.result.name);
     let worktree = candidate.worktree_and_change().ok();

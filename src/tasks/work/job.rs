@@ -36,7 +36,7 @@ impl RunShared {
 pub(crate) struct Job {
     pub(crate) run: Arc<RunShared>,
     pub(crate) task: Arc<Task>,
-    /// More can come while it runs.
+    /// More commands can come while the task runs.
     pub(crate) commands: Arc<Mutex<Commands>>,
     /// `None` if it has no worktree.
     pub(crate) site: Option<Site>,

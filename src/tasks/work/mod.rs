@@ -2,8 +2,8 @@
 //!
 //! [`next_step`] decides what a task does next, and [`perform`] is the loop that does it.
 
+mod branch_tip;
 mod candidate;
-mod claim;
 mod fault;
 mod gates;
 mod job;
@@ -16,7 +16,7 @@ mod situation;
 mod steps;
 
 #[cfg(feature = "cluster")]
-pub(super) use claim::advance_branch;
+pub(super) use branch_tip::advance_branch;
 pub(super) use fault::{SharedFault, signature_of};
 pub(super) use job::{Job, Permission, RunShared, Stop, TaskEnd};
 #[cfg(feature = "cluster")]

@@ -1,7 +1,5 @@
 //! Decides what a task does next. It does no I/O.
 
-use sha2::{Digest, Sha256};
-
 use super::gates::Gate;
 use super::situation::{Situation, WorktreeState};
 use crate::budget::Overrun;
@@ -46,7 +44,7 @@ pub(super) enum Step {
 }
 
 impl Step {
-    /// The others only look and tidy up, so a run takes them even for a task that it may not run.
+    /// A step that is no work only looks or tidies up, so a run takes it even for a task that may not run.
     pub(super) fn is_work(self) -> bool {
         !matches!(
             self,
@@ -56,7 +54,7 @@ impl Step {
 }
 
 pub(super) fn next_step(task: &Task, record: &TaskRecord, now: &Situation) -> Next {
-    if record.progress.is_busy && !now.is_at_work {
+    if record.progress.is_busy && !now.is_at_work && now.failure.is_none() {
         return Next::Do(Step::Recover);
     }
     match next_goal(task, record, now) {
@@ -73,7 +71,7 @@ fn next_goal(task: &Task, record: &TaskRecord, now: &Situation) -> Next {
     after_failure_of_this_run(task, record, now)
         .or_else(|| for_commands(record, now))
         .or_else(|| for_repository(record, now))
-        .or_else(|| now.unsaved_turn.map(|_| Next::Do(Step::Save)))
+        .or_else(|| now.has_unsaved_turn.then_some(Next::Do(Step::Save)))
         .or_else(|| for_prompts(task, record, now))
         .or_else(|| for_refusals(record, now))
         .or_else(|| for_feedback(task, record, now))
@@ -87,6 +85,10 @@ fn first_step_towards(step: Step, record: &TaskRecord, now: &Situation) -> Step 
         Step::Merge | Step::Save | Step::JudgeRefusals | Step::Verify(_)
             if record.progress.has_edits =>
         {
+            Step::Commit
+        }
+        // A finished turn's edits are safe only in a commit.
+        Step::Turn(key) if record.progress.has_edits && record.turns.get(key).is_none() => {
             Step::Commit
         }
         Step::Merge if now.worktree != WorktreeState::Absent => Step::Close,
@@ -253,13 +255,10 @@ fn for_feedback(task: &Task, record: &TaskRecord, now: &Situation) -> Option<Nex
 }
 
 fn for_gates(task: &Task, record: &TaskRecord, now: &Situation) -> Next {
-    if !task.is_checked() {
+    let Some(gate) = Gate::all_of(task).nth(now.passed_gates) else {
         return Next::End(Ending::Completed);
-    }
-    let verify = match Gate::ALL.get(now.passed_gates) {
-        Some(&gate) => Next::Do(Step::Verify(gate)),
-        None => Next::End(Ending::Completed),
     };
+    let verify = Next::Do(Step::Verify(gate));
     let series = series_of_rounds(task, record);
     // A round that has had its turn says nothing about the files as they are now.
     let Some(last) = series.last().filter(|round| round.feedback.is_none()) else {
@@ -284,7 +283,7 @@ fn for_gates(task: &Task, record: &TaskRecord, now: &Situation) -> Next {
 
 /// The latest rounds that count, and that are of the present check and the present prompts.
 pub(super) fn series_of_rounds<'a>(task: &Task, record: &'a TaskRecord) -> &'a [Round] {
-    let (prompts, hash) = (prompt_count(task, record), check_hash(task));
+    let (prompts, hash) = (prompt_count(task, record), Gate::hash_of_terms(task));
     let is_of_another = |round: &Round| round.prompts != prompts || round.check_hash != hash;
     let rounds = record.progress.counted_rounds();
     rounds.rsplit(is_of_another).next().unwrap_or_default()
@@ -293,12 +292,6 @@ pub(super) fn series_of_rounds<'a>(task: &Task, record: &'a TaskRecord) -> &'a [
 /// How many prompts the conversation is to have had before a round.
 pub(super) fn prompt_count(task: &Task, record: &TaskRecord) -> usize {
     task.inputs.len() + record.sent_prompts().count()
-}
-
-pub(super) fn check_hash(task: &Task) -> String {
-    let mut hash = Sha256::new_with_prefix([u8::from(task.requires_change())]);
-    hash.update(task.keys.check.as_deref().unwrap_or_default());
-    format!("{:.32x}", hash.finalize())
 }
 
 fn fail(failure: Failure) -> Next {

@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use super::candidate::Candidate;
 use super::fault::{Circumstances, SharedFault, shared_fault};
+use super::gates::Gate;
 use super::job::{TaskEnd, source_of};
 use super::next_step::{Next, Step, next_step};
 use super::sandbox::judge_refusals;
@@ -69,9 +70,9 @@ fn note_outcome(candidate: &mut Candidate<'_>, outcome: StepResult) -> journal::
         Ok(()) => {}
         Err(StepError::Journal(error)) => return Err(error),
         Err(StepError::Task(error)) => {
-            candidate.history.has_turn_failed &= candidate.history.error.is_none();
+            candidate.notes.has_turn_failed &= candidate.notes.error.is_none();
             candidate.situation.failure = Some(Failure::from(&error));
-            candidate.history.error = Some(error);
+            candidate.notes.error = Some(error);
         }
     }
     Ok(())
@@ -112,10 +113,12 @@ async fn finish(
     ending: Ending,
     started: Instant,
 ) -> journal::Result<(TaskEnd, TaskStore)> {
+    // What has failed in a mere look-up is simply tried again by the next run.
     if let Ending::Failed(failure) = &ending
         && ending.status() == TaskStatus::Failed
-        && candidate.history.error.is_some()
-        && !candidate.history.has_turn_failed
+        && candidate.situation.is_at_work
+        && candidate.notes.error.is_some()
+        && !candidate.notes.has_turn_failed
     {
         candidate.store.apply(Fact::Failed(failure.clone())).await?;
     }
@@ -151,7 +154,7 @@ fn result_of(candidate: &Candidate<'_>, ending: Ending, started: Instant) -> Tas
     let record = candidate.record();
     let mut result = candidate.result.clone();
     let last_turn = record.turns.present().last();
-    let lacks_last_answer = candidate.history.has_turn_failed
+    let lacks_last_answer = candidate.notes.has_turn_failed
         || ending.status() == TaskStatus::OverBudget
         || last_turn.is_some_and(|(_, turn)| turn.state != TurnState::Completed);
     if lacks_last_answer && ending != Ending::Completed {
@@ -160,14 +163,14 @@ fn result_of(candidate: &Candidate<'_>, ending: Ending, started: Instant) -> Tas
     }
     ending.write_to(&mut result);
 
-    result.is_from_this_run = candidate.situation.is_at_work || candidate.history.error.is_some();
+    result.is_from_this_run = candidate.situation.is_at_work || candidate.notes.error.is_some();
     result.duration_ms = record.last_end.result.duration_ms;
     if result.is_from_this_run {
         let elapsed_ms = u64::try_from(started.elapsed().as_millis()).unwrap_or(u64::MAX);
         result.duration_ms = Some(elapsed_ms.saturating_add(result.duration_ms.unwrap_or(0)));
     }
     result.set_change(&record.progress);
-    if candidate.job.task.is_checked() {
+    if Gate::all_of(&candidate.job.task).next().is_some() {
         result.set_check(&record.progress);
     }
     record.write_counts_to(&mut result);
@@ -177,20 +180,20 @@ fn result_of(candidate: &Candidate<'_>, ending: Ending, started: Instant) -> Tas
 /// A turn that never got a slot has kept its earlier failure, which was not the task's own.
 fn is_still_left(candidate: &Candidate<'_>) -> bool {
     let record = candidate.record();
-    let error = candidate.history.error.as_ref();
+    let error = candidate.notes.error.as_ref();
     record.last_end.is_left_for_next_run
         && record.progress.failure.is_none()
         && error.is_some_and(|error| error.attempts() == 0)
 }
 
 fn fault_of(candidate: &Candidate<'_>) -> Option<SharedFault> {
-    let (task, history) = (&candidate.job.task, &candidate.history);
+    let (task, notes) = (&candidate.job.task, &candidate.notes);
     let retry = candidate.job.run.options.turn.retry.as_ref();
     let was_left = candidate.record().last_end.is_left_for_next_run;
     let circumstances = Circumstances {
         has_own_settings: task.keys.model.is_some() || task.has_overrides(),
         waited_out_outages: retry.is_some_and(RetryPolicy::waits_out_outages),
-        earlier_failure: history.earlier_failure.as_ref().filter(|_| was_left),
+        earlier_failure: notes.earlier_failure.as_ref().filter(|_| was_left),
     };
-    shared_fault(history.error.as_ref()?, &circumstances)
+    shared_fault(notes.error.as_ref()?, &circumstances)
 }

@@ -3,8 +3,8 @@
 use futures_util::TryStreamExt;
 use futures_util::stream::FuturesUnordered;
 
+use super::branch_tip::{MAX_MOVES, advance_branch, keeps_moving};
 use super::candidate::Candidate;
-use super::claim::advance_branch;
 use super::job::{Job, Permission, TaskEnd, source_of};
 use super::perform::run_to_end;
 use crate::journal::{self, Failure};
@@ -13,6 +13,7 @@ use crate::tasks::git::{Branch, BranchState, Change, Repository};
 use crate::tasks::store::{
     Ending, Fact, Progress, TaskRecord, TaskResult, TaskStatus, TaskStore, show_branch,
 };
+use crate::tasks::workspace::Site;
 
 /// Runs a task on this machine, whether it has one candidate or several.
 pub(crate) async fn run_here(job: &Job, permission: Permission) -> journal::Result<TaskEnd> {
@@ -22,22 +23,44 @@ pub(crate) async fn run_here(job: &Job, permission: Permission) -> journal::Resu
         return Ok(run_to_end(candidate).await?.0);
     }
 
+    let (mut end, mut has_moved) = race_once(job, permission).await?;
+    for _ in 0..MAX_MOVES {
+        if !has_moved {
+            return Ok(end);
+        }
+        let has_worked = end.result.is_from_this_run;
+        (end, has_moved) = race_once(job, permission).await?;
+        end.result.is_from_this_run |= has_worked;
+    }
+    if has_moved {
+        Ending::Failed(Failure::from(&keeps_moving())).write_to(&mut end.result);
+    }
+    Ok(end)
+}
+
+/// Also returns whether the winner has passed on another commit than the tip, which is then to be
+/// taken in and checked.
+async fn race_once(job: &Job, permission: Permission) -> journal::Result<(TaskEnd, bool)> {
+    let task = &job.task;
     let mut store = job.run.store.open(&task.name).await?;
     store.set_commands(job.commands.lock().clone());
     if store.record().progress.candidates.is_none() {
         if permission != Permission::Run {
-            return Ok(TaskEnd::pending(&task.name));
+            return Ok((TaskEnd::pending(&task.name), false));
         }
         store.apply(Fact::BeganRace(task.candidate_count())).await?;
     }
-    let race = Race {
+    let mut race = Race {
         job,
         permission,
         store,
         branch: BranchState::InPlace,
         has_straggler: false,
     };
-    race.run().await
+    let end = race.run().await?;
+    let has_moved = matches!(race.branch, BranchState::Moved(_));
+    let is_completed = end.result.status == TaskStatus::Completed;
+    Ok((end, has_moved && is_completed))
 }
 
 struct Race<'a> {
@@ -51,7 +74,7 @@ struct Race<'a> {
 }
 
 impl Race<'_> {
-    async fn run(mut self) -> journal::Result<TaskEnd> {
+    async fn run(&mut self) -> journal::Result<TaskEnd> {
         let mut outcome = self.take_commands().await;
         if outcome.is_ok() {
             outcome = self.follow_branch().await;
@@ -60,15 +83,19 @@ impl Race<'_> {
             self.permission = Permission::LookUp;
         }
 
-        let mut ends = self.run_candidates().await?;
-        let results: Vec<_> = ends.iter().map(|(end, _)| end.result.clone()).collect();
+        let (mut ends, stores): (Vec<_>, Vec<_>) = self.run_candidates().await?.into_iter().unzip();
+        let results: Vec<_> = ends.iter().map(|end| end.result.clone()).collect();
         let winner = self.store.record().progress.winner;
-        let (mut end, kept) = ends.swap_remove(winner.unwrap_or_else(|| best_loser(&results)));
+        let (speaker, deliverer) = winner.map_or_else(|| best_losers(&results), |it| (it, it));
+        let mut end = ends.swap_remove(speaker);
         if end.taken_commands > self.store.record().progress.taken_commands {
             self.store.apply(Fact::TookUp(end.taken_commands)).await?;
         }
         if outcome.is_ok() {
-            outcome = self.publish(kept.record()).await;
+            outcome = self.publish(stores[deliverer].record()).await;
+        }
+        if outcome.is_ok() && results.iter().any(|result| result.is_from_this_run) {
+            outcome = self.look_at_branch().await;
         }
 
         let result = &mut end.result;
@@ -113,21 +140,23 @@ impl Race<'_> {
         Ok(self.store.apply(Fact::TookUp(commands)).await?)
     }
 
+    async fn look_at_branch(&mut self) -> StepResult {
+        let Progress { branch, change, .. } = &self.store.record().progress;
+        if let (Some(site), Some(name), Some(published)) = (&self.job.site, branch, change) {
+            self.branch = Branch::new(&site.repository, name).state(published).await?;
+        }
+        Ok(())
+    }
+
     /// Has candidates go on from the task's branch if someone has added to that, or if Git has pruned
     /// their own commits, which no branch keeps.
     async fn follow_branch(&mut self) -> StepResult {
+        self.look_at_branch().await?;
         let record = self.store.record();
-        let Progress {
-            branch,
-            change,
-            winner,
-            ..
-        } = &record.progress;
-        let (Some(site), Some(name), Some(published)) = (&self.job.site, branch, change) else {
+        let Progress { change, winner, .. } = &record.progress;
+        let (Some(Site { repository, .. }), Some(published)) = (&self.job.site, change) else {
             return Ok(());
         };
-        let repository = &site.repository;
-        self.branch = Branch::new(repository, name).state(published).await?;
         if record.is_to_be_redone() {
             return Ok(());
         }
@@ -147,7 +176,9 @@ impl Race<'_> {
             // One that was killed still has its worktree, and a winner may have work that the branch lacks.
             let must_keep_own = progress.is_busy
                 || progress.has_edits
-                || (winner.is_some() && own.commit != published.commit && !is_pruned);
+                || (winner.is_some()
+                    && !is_pruned
+                    && !has_all_of(repository, &self.branch, published, own).await?);
             match &self.branch {
                 BranchState::Moved(moved)
                     if !is_pruned && goes_on_from(repository, own, published, moved).await? => {}
@@ -227,6 +258,20 @@ impl Race<'_> {
     }
 }
 
+/// Whether the branch has been given all of a candidate's work, by the run or by the user.
+async fn has_all_of(
+    repository: &Repository,
+    branch: &BranchState,
+    published: &Change,
+    own: &Change,
+) -> crate::Result<bool> {
+    match branch {
+        _ if own.commit == published.commit => Ok(true),
+        BranchState::Moved(moved) => repository.is_ancestor(&own.commit, &moved.commit).await,
+        _ => Ok(false),
+    }
+}
+
 /// Whether a candidate has taken in the moved branch already, in a run that was cut short.
 async fn goes_on_from(
     repository: &Repository,
@@ -241,14 +286,17 @@ async fn goes_on_from(
     )
 }
 
-/// With no winner, a candidate that may yet pass speaks for the task, or else one that did some work.
-fn best_loser(results: &[TaskResult]) -> usize {
-    let rank = |result: &TaskResult| {
-        let has_no_work = result.files_changed.as_ref().is_none_or(Vec::is_empty);
-        (result.status == TaskStatus::Failed, has_no_work)
+/// With no winner, the position of the candidate whose result is the task's, and of the one whose
+/// commit the branch gets. The first is one that may yet pass, and the second one that did some work.
+fn best_losers(results: &[TaskResult]) -> (usize, usize) {
+    let has_failed = |position: usize| results[position].status == TaskStatus::Failed;
+    let is_empty = |position: usize| {
+        results[position]
+            .files_changed
+            .as_ref()
+            .is_none_or(Vec::is_empty)
     };
-    let positions = 0..results.len();
-    positions
-        .min_by_key(|&position| rank(&results[position]))
-        .unwrap_or(0)
+    let speaker = (0..results.len()).min_by_key(|&it| (has_failed(it), is_empty(it)));
+    let deliverer = (0..results.len()).min_by_key(|&it| (is_empty(it), has_failed(it)));
+    (speaker.unwrap_or(0), deliverer.unwrap_or(0))
 }

@@ -17,7 +17,7 @@ const EDITS_REFUSED: &str = "every edit was refused, and no sandbox was named: u
 
 /// A turn is not worth its tokens if the agent could run no command, or the check could not run.
 pub(super) async fn try_sandbox(candidate: &mut Candidate<'_>) -> Result<()> {
-    if candidate.history.has_tried_sandbox {
+    if candidate.notes.has_tried_sandbox {
         return Ok(());
     }
     let job = candidate.job;
@@ -26,7 +26,7 @@ pub(super) async fn try_sandbox(candidate: &mut Candidate<'_>) -> Result<()> {
     if job.task.keys.check.is_some() {
         job.run.scripts.try_check(script).await?;
     }
-    candidate.history.has_tried_sandbox = true;
+    candidate.notes.has_tried_sandbox = true;
     Ok(())
 }
 
@@ -74,7 +74,7 @@ pub(super) fn advice_on_check(
 /// would then have more than this run allows, and more than its check.
 pub(super) fn options_for_turn(candidate: &Candidate<'_>) -> ThreadOptions {
     let options = candidate.options.clone();
-    if !candidate.history.resumes_full_access {
+    if !candidate.notes.resumes_full_access {
         return options;
     }
     match candidate

@@ -9,7 +9,7 @@ use crate::tasks::store::TurnKey;
 
 #[derive(Default)]
 pub(super) struct Situation {
-    /// Otherwise the task is only looked up, and tidied up after.
+    /// A task that may not run is only looked up, and tidied up after.
     pub(super) may_run: bool,
     /// The user has asked to retry failed tasks.
     pub(super) retries_failed: bool,
@@ -29,8 +29,8 @@ pub(super) struct Situation {
     pub(super) branch: Option<BranchState>,
     /// What the completed turns of the present conversation came to.
     pub(super) answers: BTreeMap<TurnKey, Answer>,
-    /// A worker has completed this turn, and no other worker could go on from there yet.
-    pub(super) unsaved_turn: Option<TurnKey>,
+    /// A worker has completed a turn, and no other worker could go on from there yet.
+    pub(super) has_unsaved_turn: bool,
     pub(super) has_judged_refusals: bool,
     /// How many gates the round in progress has passed.
     pub(super) passed_gates: usize,
@@ -67,6 +67,12 @@ pub(super) struct Answer {
 }
 
 impl Situation {
+    pub(super) fn mark_worktree_stale(&mut self) {
+        if self.worktree == WorktreeState::Ready {
+            self.worktree = WorktreeState::Stale;
+        }
+    }
+
     /// This run has completed a turn, and not only read one from the journal.
     pub(super) fn has_completed_turn(&self) -> bool {
         self.answers.values().any(|answer| answer.is_from_this_run)

@@ -19,5 +19,5 @@ pub(super) use placement::UnfitFolders;
 #[cfg(feature = "cluster")]
 pub(super) use placement::{LASTING_TEMP_FOLDER, users_state_folder};
 pub(super) use project_files::ProjectFiles;
-pub(super) use worktree::{Commit, Worktree};
+pub(super) use worktree::{EditsCommit, Worktree};
 pub(super) use worktrees::{Site, Worktrees};

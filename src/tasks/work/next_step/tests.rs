@@ -50,6 +50,7 @@ fn prepared() -> Case {
         commit: id,
         files: Vec::new(),
         after: Some(Vec::new()),
+        is_merged: false,
     };
     let case = checked().fact(Fact::ClaimedBranch(Some("b".into())));
     case.fact(Fact::Placed(change))
@@ -146,7 +147,7 @@ impl Case {
     fn round(self, problem: Option<&str>) -> Self {
         let round = Round {
             prompts: prompt_count(&self.task, &self.record),
-            check_hash: check_hash(&self.task),
+            check_hash: Gate::hash_of_terms(&self.task),
             problem: problem.map(str::to_owned),
             ..Round::default()
         };
@@ -219,12 +220,15 @@ fn a_task_is_prepared_takes_its_turns_commits_passes_its_gates_and_closes() {
         ("new, with a worktree", checked(), Do(FOR_TURN)),
         ("prepared", prepared(), turn(Origin::Own(1))),
         ("edited", committed().editing(), Do(Step::Commit)),
-        ("committed", committed(), Do(Step::Verify(Gate::Change))),
-        ("one gate passed", committed().now(|now| now.passed_gates = 1), Do(Step::Verify(Gate::Check))),
+        ("edited, with a prompt to go", committed().task(|task| task.then("more")).editing(), Do(Step::Commit)),
+        ("killed in its turn", prepared().editing().with_turn(FIRST, TurnState::Interrupted, None), turn(Origin::Own(1))),
+        ("committed", committed(), Do(Step::Verify(Gate::Check))),
+        ("two gates", committed().task(|task| task.require_change(true)), Do(Step::Verify(Gate::RequireChange))),
+        ("one of them passed", committed().task(|task| task.require_change(true)).now(|now| now.passed_gates = 1), Do(Step::Verify(Gate::Check))),
         ("checked just now", committed().round(None).branch(None), Do(Step::FollowBranch)),
         ("passed", committed().round(None), Do(Step::Close)),
         ("closed", committed().round(None).worktree(Absent), End(Ending::Completed)),
-        ("a worker's turn", committed().now(|now| now.unsaved_turn = Some(FIRST)), Do(Step::Save)),
+        ("a worker's turn", committed().now(|now| now.has_unsaved_turn = true), Do(Step::Save)),
     ]);
 }
 
@@ -237,11 +241,11 @@ fn a_failed_round_gets_a_turn_until_the_rounds_are_used_up() {
         ("littered", committed().round(Some("failed")).worktree(Stale), Do(FOR_TURN)),
         ("failed once", committed().round(Some("failed")), turn(feedback)),
         ("killed in that turn", committed().with_feedback(), turn(feedback)),
-        ("had its turn", committed().with_feedback().answered(feedback), Do(Step::Verify(Gate::Change))),
+        ("had its turn", committed().with_feedback().answered(feedback), Do(Step::Verify(Gate::Check))),
         ("failed twice", committed().used_up(), used_up),
         ("retried", committed().used_up().retried(), Do(FOR_GATES)),
         ("allowed more rounds", committed().used_up().task(|task| task.check_rounds(3)), Do(FOR_TURN)),
-        ("another check", committed().round(None).task(|task| task.check("new")), Do(Step::Verify(Gate::Change))),
+        ("another check", committed().round(None).task(|task| task.check("new")), Do(Step::Verify(Gate::Check))),
     ]);
 }
 

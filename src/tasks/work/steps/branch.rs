@@ -1,15 +1,10 @@
 //! The steps that hold a task's record and its branch together, between its commits.
 
-use crate::ErrorKind;
 use crate::tasks::error::StepResult;
 use crate::tasks::git::{Branch, BranchState, Change, merge, merge_sources};
 use crate::tasks::store::{Fact, Phase};
+use crate::tasks::work::branch_tip::{MAX_MOVES, keeps_moving, move_free_branch};
 use crate::tasks::work::candidate::Candidate;
-use crate::tasks::work::claim::place_branch;
-use crate::tasks::work::situation::WorktreeState;
-
-/// A check that commits would otherwise be run for ever.
-const MAX_MOVES: u32 = 5;
 
 pub(in crate::tasks::work) async fn follow_branch(candidate: &mut Candidate<'_>) -> StepResult {
     let (worktree, stored) = candidate.worktree_and_change()?;
@@ -45,14 +40,11 @@ pub(in crate::tasks::work) async fn follow_branch(candidate: &mut Candidate<'_>)
 
 async fn take_in(candidate: &mut Candidate<'_>, change: Change) -> StepResult {
     candidate.situation.branch = Some(BranchState::InPlace);
-    if candidate.situation.worktree == WorktreeState::Ready {
-        candidate.situation.worktree = WorktreeState::Stale;
-    }
+    candidate.situation.mark_worktree_stale();
     candidate.apply(Fact::TookIn(change)).await?;
-    candidate.history.moves_of_branch += 1;
-    if candidate.history.moves_of_branch > MAX_MOVES {
-        let message = "the branch has moved during each run of its check, so no tip has passed: a check must not commit";
-        return Err(crate::Error::new(ErrorKind::Git, message).into());
+    candidate.notes.moves_of_branch += 1;
+    if candidate.notes.moves_of_branch > MAX_MOVES {
+        return Err(keeps_moving().into());
     }
     Ok(())
 }
@@ -74,7 +66,7 @@ pub(in crate::tasks::work) async fn merge_earlier_tasks(
     let commit = merge(repository, earlier.commit.clone(), start.clone(), message).await?;
     let commit = commit.map_err(|conflict| {
         conflict.to_error(format_args!(
-            "its work conflicts with a task that has been added to `after`, so it has to be redone"
+            "merge the task that was added to `after` into its branch yourself, or redo it: the two conflict"
         ))
     })?;
     let mut change = Change {
@@ -92,7 +84,7 @@ pub(in crate::tasks::work) async fn merge_earlier_tasks(
     if let Some(name) = worktree.branch_name() {
         let exists = candidate.situation.branch == Some(BranchState::InPlace);
         let tip = exists.then_some(&earlier.commit);
-        place_branch(
+        move_free_branch(
             &mut candidate.store,
             &Branch::new(repository, name),
             tip,

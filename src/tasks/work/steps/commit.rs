@@ -1,15 +1,15 @@
-//! The step that commits an agent's edits, and so decides the tip of a task's branch.
+//! The step that commits an agent's edits, and moves the task's branch to them.
 
 use crate::secrets::shorten;
 use crate::tasks::error::StepResult;
-use crate::tasks::git::{Branch, BranchState, Change, ObjectId, git_error, replay};
+use crate::tasks::git::{Branch, BranchState, Change, ObjectId, Repository, git_error, replay};
 use crate::tasks::store::{Fact, Origin, Phase};
 use crate::tasks::work::candidate::Candidate;
 use crate::tasks::work::gates::warning_about;
 use crate::tasks::work::next_step::prompt_count;
 use crate::tasks::work::prompts::input_for;
 use crate::tasks::work::situation::WorktreeState;
-use crate::tasks::workspace::{Commit, Worktree};
+use crate::tasks::workspace::{EditsCommit, Worktree};
 use crate::{Error, Result};
 
 const SUBJECT_CHARS: usize = 200;
@@ -71,7 +71,7 @@ async fn edits_are_lost(candidate: &Candidate<'_>, worktree: &Worktree) -> Error
 
 pub(super) fn unknown_to_git(worktree: &Worktree) -> Error {
     git_error(format!(
-        "Git no longer knows the worktree {:?}, which may hold edits: save them, and remove it",
+        "Git no longer knows the worktree {:?}, which may hold edits: if the repository has moved, retry from its new place; otherwise save them, and remove it",
         worktree.path()
     ))
 }
@@ -81,7 +81,7 @@ async fn commit_to_branch(
     candidate: &Candidate<'_>,
     worktree: &Worktree,
     earlier: &Change,
-) -> Result<(Commit, Change)> {
+) -> Result<(EditsCommit, Change)> {
     let message = commit_message(candidate)?;
     let commit = worktree.commit(&earlier.commit, &message).await?;
     let repository = &worktree.repository;
@@ -125,6 +125,7 @@ async fn commit_to_branch(
 }
 
 /// An agent's edits, as a commit on top of the tip that its turns began with.
+#[derive(Clone, Copy)]
 struct Edits<'a> {
     parent: &'a ObjectId,
     commit: &'a ObjectId,
@@ -137,44 +138,55 @@ async fn join_moved_branch(
     worktree: &Worktree,
     branch: &Branch<'_>,
     tip: &ObjectId,
-    Edits {
+    edits: Edits<'_>,
+) -> Result<()> {
+    let Edits {
         parent,
         commit,
         message,
-    }: Edits<'_>,
-) -> Result<()> {
+    } = edits;
     let repository = &worktree.repository;
-    let reflog = worktree.reflog().await?;
-    if reflog.first() != Some(tip) {
-        // It was moved from outside, so the worktree's files lack what has changed. They still will
-        // after this move, which therefore must not show in the worktree's reflog.
-        let replayed = replay(repository, (parent, commit), tip, message).await?;
-        let replayed = replayed.map_err(|conflict| {
-            conflict.to_error(format_args!(
-                "it conflicts with {tip}, to which the branch has been moved"
-            ))
-        })?;
-        return Branch::new(repository, branch.name())
-            .move_tip(Some(tip), &replayed)
-            .await;
-    }
-
-    // The commits were made in the worktree, so its files have their work. An agent's own commits
-    // are folded into one, since they may hold what is not work. Only one with no sandbox can commit.
     let added = repository.commits_between(parent, tip).await?;
-    let are_the_agents =
-        candidate.has_had_full_access() && added.iter().all(|it| reflog.contains(it));
-    if added.is_empty() || are_the_agents {
-        return branch.move_tip(Some(tip), commit).await;
-    }
-    let tree = repository.tree_of(commit).await?;
-    let parents = match repository.is_ancestor(parent, tip).await? {
-        true if tree == repository.tree_of(tip).await? => return Ok(()),
-        true => vec![tip],
-        false => vec![tip, parent],
+    let made_here = worktree.commits_made_here().await?;
+    let from_elsewhere = added.iter().find(|commit| !made_here.contains(commit));
+    // Only an agent with no sandbox can commit. Its commits are folded into the host's, since they
+    // may hold what is not work.
+    let folds = candidate.has_had_full_access();
+
+    let onto = match from_elsewhere {
+        None if folds => return branch.move_tip(Some(tip), commit).await,
+        None if !added.is_empty() => {
+            let joined = on_top_of_own_commits(repository, tip, edits).await?;
+            return branch.move_tip(Some(tip), &joined).await;
+        }
+        Some(newest) if folds => newest,
+        _ => tip,
     };
-    let joined = repository.commit_tree(&tree, &parents, message).await?;
-    branch.move_tip(Some(tip), &joined).await
+    let replayed = replay(repository, (parent, commit), onto, message).await?;
+    let replayed = replayed.map_err(|conflict| {
+        conflict.to_error(format_args!(
+            "it conflicts with {onto}, to which the branch has been moved"
+        ))
+    })?;
+    // The worktree's files lack what came from elsewhere, so this move must not show in its reflog.
+    Branch::new(repository, branch.name())
+        .move_tip(Some(tip), &replayed)
+        .await
+}
+
+/// For a tip that was made in the worktree. The files have its work, so they are committed as they are.
+async fn on_top_of_own_commits(
+    repository: &Repository,
+    tip: &ObjectId,
+    edits: Edits<'_>,
+) -> Result<ObjectId> {
+    let tree = repository.tree_of(edits.commit).await?;
+    let parents = match repository.is_ancestor(edits.parent, tip).await? {
+        true if tree == repository.tree_of(tip).await? => return Ok(tip.clone()),
+        true => vec![tip],
+        false => vec![tip, edits.parent],
+    };
+    repository.commit_tree(&tree, &parents, edits.message).await
 }
 
 fn commit_message(candidate: &Candidate<'_>) -> Result<String> {
@@ -185,10 +197,9 @@ fn commit_message(candidate: &Candidate<'_>) -> Result<String> {
             format!("Go on after round {} of the check", rounds.len())
         }
         _ => {
-            // A worker commits after each turn. Otherwise one commit has the work of all own prompts.
-            let latest = record.sent_prompts().last().unwrap_or(Origin::Own(1));
-            let key = candidate.situation.unsaved_turn.unwrap_or(latest.into());
-            let input = input_for(key, task, record);
+            let latest = record.turns.present().last();
+            let origin = latest.map_or(Origin::Own(1), |(key, _)| key.origin);
+            let input = input_for(origin.into(), task, record);
             let prompt = input.as_ref().map_or("", |input| input.prompt());
             prompt.trim().lines().next().unwrap_or_default().to_owned()
         }

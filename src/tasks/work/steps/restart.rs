@@ -4,12 +4,20 @@ use super::commit::unknown_to_git;
 use crate::tasks::error::StepResult;
 use crate::tasks::git::Branch;
 use crate::tasks::store::{Ending, Fact, Phase, Restart, TaskResult};
-use crate::tasks::work::candidate::{Candidate, History};
+use crate::tasks::work::candidate::{Candidate, Notes};
 use crate::tasks::work::situation::WorktreeState;
+use crate::tasks::workspace::Worktree;
 
 pub(in crate::tasks::work) async fn recover(candidate: &mut Candidate<'_>) -> StepResult {
     if let Some(branch) = own_branch(candidate) {
         branch.unlock();
+    }
+    if let Ok((worktree, change)) = candidate.worktree_and_change()
+        && candidate.situation.worktree == WorktreeState::Stale
+        && worktree.has_been_emptied(&change.commit).await?
+    {
+        // To commit what is left would delete the whole project on the branch.
+        remove_worktree(candidate).await?;
     }
     // How the task ended before the killed run took it up is no longer true.
     let last_end = &candidate.record().last_end;
@@ -32,6 +40,7 @@ pub(in crate::tasks::work) async fn take_up(candidate: &mut Candidate<'_>) -> St
 /// The branch is set back later, when the worktree is prepared.
 pub(in crate::tasks::work) async fn redo(candidate: &mut Candidate<'_>) -> StepResult {
     candidate.enter(Phase::Preparing).await?;
+    check_git_knows_edits(candidate)?;
     remove_worktree(candidate).await?;
     if let Some(branch) = own_branch(candidate) {
         branch.check_can_be_set_back().await?;
@@ -43,15 +52,20 @@ pub(in crate::tasks::work) async fn start_over(
     candidate: &mut Candidate<'_>,
     cause: Restart,
 ) -> StepResult {
-    if let (Restart::LostEdits, Some(worktree)) = (cause, &candidate.worktree)
-        && worktree.path().exists()
-    {
-        return Err(unknown_to_git(worktree).into());
-    }
+    check_git_knows_edits(candidate)?;
     if cause == Restart::LostCommit {
         remove_worktree(candidate).await?;
     }
     leave_conversation(candidate, Fact::StartedOver(cause)).await
+}
+
+/// A worktree that Git has forgotten may hold edits, and only the user can tell whether they matter.
+fn check_git_knows_edits(candidate: &Candidate<'_>) -> crate::Result<()> {
+    let is_forgotten = |it: &&Worktree| !it.is_whole() && it.path().exists();
+    match candidate.worktree.as_ref().filter(is_forgotten) {
+        Some(worktree) if candidate.record().progress.has_edits => Err(unknown_to_git(worktree)),
+        _ => Ok(()),
+    }
 }
 
 async fn remove_worktree(candidate: &mut Candidate<'_>) -> StepResult {
@@ -64,7 +78,7 @@ async fn remove_worktree(candidate: &mut Candidate<'_>) -> StepResult {
 
 async fn leave_conversation(candidate: &mut Candidate<'_>, fact: Fact) -> StepResult {
     candidate.result = TaskResult::pending(&candidate.result.name);
-    candidate.history = History::default();
+    candidate.notes = Notes::default();
     let situation = &mut candidate.situation;
     situation.answers.clear();
     situation.branch = None;

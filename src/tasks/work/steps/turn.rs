@@ -20,7 +20,7 @@ pub(in crate::tasks::work) async fn take_turn(
 ) -> StepResult {
     let job = candidate.job;
     let earlier = candidate.record().turns.get(key);
-    candidate.history.earlier_failure = earlier.and_then(|turn| turn.failure.clone());
+    candidate.notes.earlier_failure = earlier.and_then(|turn| turn.failure.clone());
     candidate.situation.passed_gates = 0;
     write_feedback(candidate, key).await?;
     begin_editing(candidate).await?;
@@ -49,11 +49,11 @@ pub(in crate::tasks::work) async fn take_turn(
     }
     match outcome {
         Ok(turn) => {
-            candidate.situation.unsaved_turn = job.worker.as_ref().map(|_| key);
+            candidate.situation.has_unsaved_turn = job.worker.is_some();
             Ok(take_answer(candidate, key, &turn, true)?)
         }
         Err(error) => {
-            candidate.history.has_turn_failed = true;
+            candidate.notes.has_turn_failed = true;
             candidate.situation.is_conversation_dead = is_conversation_dead(candidate, &error);
             Err(error.into())
         }
@@ -157,20 +157,20 @@ async fn store_settings(candidate: &mut Candidate<'_>) -> StepResult {
 /// Whether that error of a turn shows that only a new conversation could do the work.
 fn is_conversation_dead(candidate: &Candidate<'_>, error: &Error) -> bool {
     let Candidate {
-        situation, history, ..
+        situation, notes, ..
     } = candidate;
     let turns = candidate.record().turns.all();
     let is_dead =
-        situation.retries_failed && is_dead_thread(error, history.earlier_failure.as_ref(), turns);
+        situation.retries_failed && is_dead_thread(error, notes.earlier_failure.as_ref(), turns);
     let cannot_move =
         candidate.job.worker.is_some() && !situation.has_completed_turn() && is_unmovable(error);
-    history.resumes_conversation && (is_dead || cannot_move)
+    notes.resumes_conversation && (is_dead || cannot_move)
 }
 
 /// Keeps a completed turn from being repeated if this worker is lost. A turn that fails needs no such
 /// step, because it ends the task, and the worker then saves all of it.
 pub(in crate::tasks::work) async fn save(candidate: &mut Candidate<'_>) -> StepResult {
-    candidate.situation.unsaved_turn = None;
+    candidate.situation.has_unsaved_turn = false;
     let Some(worker) = &candidate.job.worker else {
         return Ok(());
     };

@@ -7,8 +7,7 @@ use crate::tasks::store::{Fact, Round};
 use crate::tasks::work::candidate::Candidate;
 use crate::tasks::work::gates::{Gate, Verdict};
 use crate::tasks::work::job::STEP_TARGET;
-use crate::tasks::work::next_step::{check_hash, prompt_count, series_of_rounds};
-use crate::tasks::work::situation::WorktreeState;
+use crate::tasks::work::next_step::{prompt_count, series_of_rounds};
 
 pub(in crate::tasks::work) async fn verify(
     candidate: &mut Candidate<'_>,
@@ -23,6 +22,8 @@ pub(in crate::tasks::work) async fn verify(
         instruction,
     }) = gate.judge(candidate).await?
     {
+        // A gate that has something to say may have run a command, and left files behind.
+        candidate.situation.mark_worktree_stale();
         candidate.round = Round {
             exit_code: end.exit_code,
             output: end.output,
@@ -33,7 +34,7 @@ pub(in crate::tasks::work) async fn verify(
         };
     }
     candidate.situation.passed_gates += 1;
-    if candidate.round.problem.is_some() || Gate::ALL.last() == Some(&gate) {
+    if candidate.round.problem.is_some() || Gate::all_of(&candidate.job.task).last() == Some(gate) {
         end_round(candidate).await?;
     }
     Ok(())
@@ -43,16 +44,13 @@ async fn end_round(candidate: &mut Candidate<'_>) -> StepResult {
     let situation = &mut candidate.situation;
     situation.passed_gates = 0;
     situation.has_checked = true;
-    // A check can leave files behind, and takes long enough for someone to move the branch.
+    // A check takes long enough for someone to move the branch.
     situation.branch = None;
-    if situation.worktree == WorktreeState::Ready {
-        situation.worktree = WorktreeState::Stale;
-    }
 
     let task = &candidate.job.task;
     let round = Round {
         prompts: prompt_count(task, candidate.record()),
-        check_hash: check_hash(task),
+        check_hash: Gate::hash_of_terms(task),
         ..mem::take(&mut candidate.round)
     };
     let verdict = round.problem.as_deref().unwrap_or("passed");

@@ -6,8 +6,8 @@ use crate::tasks::error::StepResult;
 use crate::tasks::git::{Branch, BranchState, Change, merge_sources};
 use crate::tasks::host::{Client, stopped};
 use crate::tasks::store::{Fact, Phase};
+use crate::tasks::work::branch_tip::set_back_branch;
 use crate::tasks::work::candidate::Candidate;
-use crate::tasks::work::claim::start_branch;
 use crate::tasks::work::job::STEP_TARGET;
 use crate::tasks::work::situation::WorktreeState;
 use crate::tasks::workspace::Worktree;
@@ -26,11 +26,13 @@ pub(in crate::tasks::work) async fn prepare(
         return Err(stopped().into());
     }
     candidate.enter(Phase::Preparing).await?;
-    if candidate.situation.worktree != WorktreeState::Stale {
-        create(candidate).await?;
-    } else if !candidate.record().progress.has_edits {
-        let (worktree, change) = candidate.worktree_and_change()?;
-        worktree.clear_after_check(&change.commit).await?;
+    match candidate.situation.worktree {
+        WorktreeState::Absent | WorktreeState::Broken => create(candidate).await?,
+        _ if candidate.record().progress.has_edits => {}
+        _ => {
+            let (worktree, change) = candidate.worktree_and_change()?;
+            worktree.clear_after_check(&change.commit).await?;
+        }
     }
     candidate.situation.worktree = WorktreeState::Ready;
     Ok(())
@@ -60,6 +62,8 @@ async fn create(candidate: &mut Candidate<'_>) -> StepResult {
     if let Some(failure) = end.failure_in_words() {
         return Err(Error::new(ErrorKind::SetupFailed, format!("the set-up {failure}")).into());
     }
+    // A set-up takes long enough for someone to move the branch.
+    candidate.situation.branch = None;
     Ok(worktree.finish_after_setup(&change).await?)
 }
 
@@ -73,7 +77,11 @@ async fn choose_commit(candidate: &mut Candidate<'_>, worktree: &Worktree) -> St
     if let Some(change) = candidate.record().progress.change.clone() {
         match (&branch, earlier_state) {
             (Some(branch), Some(BranchState::Gone)) => {
-                branch.move_tip(None, &change.commit).await?
+                let on_remote = branch.tip_on_remote(&change.commit).await?;
+                branch
+                    .move_tip(None, on_remote.as_ref().unwrap_or(&change.commit))
+                    .await?;
+                candidate.situation.branch = None;
             }
             (Some(branch), _) => branch.check_is_free().await?,
             (None, _) => {}
@@ -83,7 +91,7 @@ async fn choose_commit(candidate: &mut Candidate<'_>, worktree: &Worktree) -> St
 
     let start = merge_sources(repository, None, &Vec::from_iter(&candidate.job.sources)).await?;
     if let Some(branch) = &branch {
-        start_branch(&mut candidate.store, branch, &start).await?;
+        set_back_branch(&mut candidate.store, branch, &start).await?;
     }
     let change = Change {
         git_dir: repository.git_dir_as_text(),
@@ -92,6 +100,7 @@ async fn choose_commit(candidate: &mut Candidate<'_>, worktree: &Worktree) -> St
         start,
         files: Vec::new(),
         after: Some(candidate.situation.after.clone()),
+        is_merged: false,
     };
     candidate.apply(Fact::Placed(change.clone())).await?;
     Ok(change)

@@ -2,6 +2,7 @@
 
 mod overlay;
 
+use std::collections::HashSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use super::status::{Entry, status};
 use crate::Result;
 use crate::options::CopyOfCheckout;
 use crate::tasks::git::{
-    Branch, Change, Git, ObjectId, Repository, full_name, git_error, io_error,
+    Branch, Change, Git, ObjectId, Repository, fields, full_name, git_error, io_error, text_of,
 };
 use crate::tasks::host::Programs;
 
@@ -22,7 +23,7 @@ use crate::tasks::host::Programs;
 const ADD_ATTEMPTS: usize = 3;
 
 /// An agent's work as a commit, which no branch has yet.
-pub(crate) struct Commit {
+pub(crate) struct EditsCommit {
     /// It is the parent's id, if there was no work.
     pub(crate) id: ObjectId,
     /// These were left out, perhaps because the agent has changed what is ignored.
@@ -88,6 +89,21 @@ impl Worktree {
 
     pub(crate) fn is_whole(&self) -> bool {
         self.folders.is_whole()
+    }
+
+    /// Whether all of that commit's files are gone but for hidden ones, as after `rm -r *`.
+    pub(crate) async fn has_been_emptied(&self, commit: &ObjectId) -> Result<bool> {
+        let is_visible = |name: &[u8]| !name.starts_with(b".");
+        let mut entries = fs::read_dir(self.path()).into_iter().flatten().flatten();
+        if entries.any(|entry| is_visible(entry.file_name().as_bytes())) {
+            return Ok(false);
+        }
+        let list = self
+            .repository
+            .git
+            .args(["ls-tree", "-z", "--name-only"])
+            .args([commit]);
+        Ok(fields(&list.run(self.programs()).await?).any(is_visible))
     }
 
     /// Whether any of it is on disk.
@@ -175,7 +191,7 @@ impl Worktree {
     }
 
     /// Commits the agent's work on top of `parent`. It moves neither the branch nor `HEAD`.
-    pub(crate) async fn commit(&self, parent: &ObjectId, message: &str) -> Result<Commit> {
+    pub(crate) async fn commit(&self, parent: &ObjectId, message: &str) -> Result<EditsCommit> {
         let git = self.git.without_drivers(self.programs()).await?;
         self.separate_edits_from_copies(&git, parent).await?;
         let mut work = self.find_work(&git, parent).await?;
@@ -197,7 +213,7 @@ impl Worktree {
                 .await?;
         }
         let unfiltered = self.paths_with_filter(&git, &work.written).await?;
-        Ok(Commit {
+        Ok(EditsCommit {
             id: commit,
             hidden: work.hidden,
             unfiltered,
@@ -220,10 +236,28 @@ impl Worktree {
         git.args([commit]).run(self.programs()).await.map(drop)
     }
 
-    /// The commits that its `HEAD` has been at, the latest first.
-    pub(crate) async fn reflog(&self) -> Result<Vec<ObjectId>> {
-        let git = self.git.args(["rev-list", "--walk-reflogs", "HEAD", "--"]);
-        ObjectId::all_from_output(&git.run(self.programs()).await?)
+    /// The commits that were made in it, as its reflog tells. Its files have had their work, unlike
+    /// that of the commits at which its `HEAD` has only pointed.
+    pub(crate) async fn commits_made_here(&self) -> Result<HashSet<ObjectId>> {
+        const MAKERS: [&str; 6] = ["commit", "cherry-pick", "revert", "merge", "rebase", "am"];
+        let git = self.git.args([
+            "log",
+            "--walk-reflogs",
+            "--no-show-signature",
+            "--format=%H %gs",
+            "HEAD",
+            "--",
+        ]);
+        let output = text_of(&git.run(self.programs()).await?);
+        let is_made = |(_, message): &(&str, &str)| {
+            let only_moves = message.contains("(start)") || message.ends_with("Fast-forward");
+            MAKERS.iter().any(|maker| message.starts_with(maker)) && !only_moves
+        };
+        let entries = output.lines().filter_map(|line| line.split_once(' '));
+        entries
+            .filter(is_made)
+            .map(|(id, _)| id.to_owned().try_into())
+            .collect()
     }
 
     async fn paths_with_filter(&self, git: &Git, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {

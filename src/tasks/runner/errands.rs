@@ -1,4 +1,4 @@
-//! The futures that a run polls.
+//! What a run has under way: the futures that it polls, and what each has done when it ends.
 
 use std::sync::Arc;
 
