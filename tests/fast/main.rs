@@ -24,6 +24,7 @@ mod isolation;
 mod journal;
 mod lists;
 mod logger;
+mod messages;
 mod order;
 mod outages;
 mod processes;
