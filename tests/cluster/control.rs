@@ -40,6 +40,12 @@ fn cancel_redo_and_add_act_on_a_live_run() {
         rig.sh("git log --format= --name-only main..codex/c"),
         "copy\nwhole"
     );
+    let replaced = rig.sh("git for-each-ref --format='%(refname)' refs/codex-supervisor/replaced");
+    assert_eq!(
+        rig.sh(&format!("git diff --name-only main {replaced}")),
+        "half"
+    );
+    rig.sh(&format!("git update-ref -d {replaced}"));
     rig.assert_nothing_is_left([worker]);
 }
 

@@ -16,7 +16,7 @@ const HINTS_FILE: &str = "src/bin/codex-supervisor/hints.rs";
 
 /// The phrases of that file that the library puts together, each with the pieces in its source.
 const COMPOSED_PHRASES: [(&str, [&str; 2]); 2] = [
-    ("cannot do a token limit", ["cannot do {", "a token limit"]),
+    ("cannot do token limits", ["cannot do {", "token limits"]),
     ("has pass_env ", ["it has {asked}", "pass_env {name:?}"]),
 ];
 

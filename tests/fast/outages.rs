@@ -81,7 +81,12 @@ fn a_turn_that_always_fails_does_not_keep_the_others_waiting() {
     wait_until("it has failed", || rig.calls().len() > 1);
     run(&rig.another_thread(), "other").unwrap();
     failing.cancel();
-    assert_error(rig.finish(&failing), ErrorKind::Cancelled, "");
+    // Once another turn is answered this is no outage, so the retries may run out before the cancel.
+    let kind = rig.finish(&failing).unwrap_err().kind();
+    assert!(
+        matches!(kind, ErrorKind::Cancelled | ErrorKind::TurnFailed),
+        "{kind:?}"
+    );
 }
 
 #[test]

@@ -23,7 +23,7 @@ const HINTS: &[(&str, &str)] = &[
     ("name no additional directory", "leave --add-dir out"),
     ("an additional directory", "--add-dir"),
     ("the network option", "--network"),
-    ("cannot do a token limit", "cannot do --task-budget"),
+    ("cannot do token limits", "cannot enforce --task-budget"),
     ("another state folder", "another --state"),
     ("start a Worker", "start one with `codex-supervisor worker`"),
     ("the worker's remote", "its --remote"),

@@ -21,7 +21,7 @@ pub(in crate::transport) fn check_support(
 
 fn check_for_exec(thread: &ThreadOptions, turn: &TurnOptions) -> Result<()> {
     let used = [
-        ("a token limit", turn.token_limit.is_some()),
+        ("token limits", turn.token_limit.is_some()),
         ("approvals", thread.on_approval.is_some()),
         ("tools", !thread.tools.is_empty()),
     ];
