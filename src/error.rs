@@ -61,7 +61,7 @@ pub enum ErrorKind {
     InvalidOutput,
     /// The turn ended before the agent had what `TurnHandle::steer` was given.
     TurnEnded,
-    /// A task's check failed in its last round. Only a task's result has this and the next three.
+    /// A task's check failed in its last round, or was killed. Only a task's result has this and the next three.
     CheckFailed,
     /// A task's set-up command failed.
     SetupFailed,
@@ -111,6 +111,8 @@ pub enum FailureReason {
     ServerLost,
     /// Every edit of a task was refused, and no sandbox was named. Only a task's result has this.
     EditsRefused,
+    /// A task's check was killed from outside, and so was its second run. Only a task's result has this.
+    Killed,
 }
 
 /// Who cancelled a turn. If several did, it is the first.

@@ -27,11 +27,13 @@ impl Captured {
 }
 
 /// Keeps the last `max_bytes` of each output. A descendant that holds a pipe open delays nothing.
+/// `watch_stdout` sees all of that output, chunk by chunk.
 pub(crate) async fn capture(
     tree: &ProcessTree,
     pipes: ChildPipes,
     mut input: &[u8],
     max_bytes: usize,
+    mut watch_stdout: impl FnMut(&[u8]),
     give_up: impl Future<Output = ()>,
 ) -> io::Result<Captured> {
     let mut stdin = InputPipe::new(pipes.stdin)?;
@@ -56,14 +58,14 @@ pub(crate) async fn capture(
             status = exit.wait() => break Some(status?),
             () = &mut give_up => break None,
             () = &mut write => {}
-            () = stderr.pipe.readable() => stderr.read(),
-            () = stdout.pipe.readable() => stdout.read(),
+            () = stderr.pipe.readable() => stderr.read(|_| {}),
+            () = stdout.pipe.readable() => stdout.read(&mut watch_stdout),
         }
     };
     Ok(Captured {
         status,
-        stdout: stdout.finish(),
-        stderr: stderr.finish(),
+        stdout: stdout.finish(watch_stdout),
+        stderr: stderr.finish(|_| {}),
     })
 }
 
@@ -82,14 +84,18 @@ impl Tail {
         }
     }
 
-    fn read(&mut self) {
-        self.pipe
-            .read(|chunk| append(&mut self.bytes, chunk, self.max_bytes));
+    fn read(&mut self, mut watch: impl FnMut(&[u8])) {
+        self.pipe.read(|chunk| {
+            watch(chunk);
+            append(&mut self.bytes, chunk, self.max_bytes);
+        });
     }
 
-    fn finish(mut self) -> Vec<u8> {
-        self.pipe
-            .drain(|chunk| append(&mut self.bytes, chunk, self.max_bytes));
+    fn finish(mut self, mut watch: impl FnMut(&[u8])) -> Vec<u8> {
+        self.pipe.drain(|chunk| {
+            watch(chunk);
+            append(&mut self.bytes, chunk, self.max_bytes);
+        });
         self.bytes.into()
     }
 }

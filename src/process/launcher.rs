@@ -18,6 +18,7 @@ use super::subtree::Subtree;
 use super::sweep::RootProcess;
 use super::sweeper::Sweeper;
 use super::temp_folder::{self, TempFolder};
+use super::terminal::starts_own_session;
 use super::tree::ProcessTree;
 use super::watchdog::Watchdog;
 
@@ -128,7 +129,9 @@ impl PreparedTree<'_> {
         command.stdout(child_stdout);
         command.stderr(child_stderr);
         command.env(&self.launcher.marks.variable, self.mark.to_string());
-        command.process_group(0);
+        if !starts_own_session(&command) {
+            command.process_group(0);
+        }
 
         let child = command.spawn()?;
         self.launcher

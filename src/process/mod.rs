@@ -13,6 +13,7 @@ mod subtree;
 mod sweep;
 mod sweeper;
 mod temp_folder;
+mod terminal;
 mod tree;
 mod watchdog;
 
@@ -32,5 +33,7 @@ pub(crate) use launcher::{ChildPipes, Launcher, PreparedTree};
 pub(crate) use pipe::{InputPipe, OutputPipe, write_without_waiting};
 #[cfg(feature = "app-server")]
 pub(crate) use subtree::Subtree;
+#[cfg(feature = "tasks")]
+pub(crate) use terminal::command_without_terminal;
 pub(crate) use tree::ProcessTree;
 pub(crate) use watchdog::Watchdog;

@@ -46,6 +46,12 @@ impl ProcessTree {
         !matches!(exit::peek(self.root), Ok(None))
     }
 
+    /// Whether the child has yet to leave the host's process group, or has died before it could.
+    #[cfg(feature = "tasks")]
+    pub(crate) fn is_in_hosts_group(&self) -> bool {
+        rustix::process::getpgid(Some(self.root)) == Ok(rustix::process::getpgrp())
+    }
+
     /// Sends SIGINT to the child's group. If the child is a launcher script and dies of it first,
     /// the program under it still has until `kill_at`.
     pub(crate) fn interrupt(&mut self, kill_at: Option<Instant>) {

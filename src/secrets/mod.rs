@@ -2,6 +2,8 @@
 
 mod events;
 mod rule;
+#[cfg(feature = "tasks")]
+mod stream;
 
 use std::cmp::Reverse;
 use std::fmt;
@@ -16,6 +18,8 @@ pub(crate) use rule::secret_after_flag;
 #[cfg(feature = "tasks")]
 pub(crate) use rule::without_logins;
 pub(crate) use rule::{SecretEntry, is_secret, secret_entries};
+#[cfg(feature = "tasks")]
+pub(crate) use stream::RedactedStream;
 
 /// What stands in the place of a secret.
 pub(crate) const BLANK: &str = "[redacted]";

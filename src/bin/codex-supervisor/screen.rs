@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use codex_supervisor::Delivery;
-use codex_supervisor::tasks::{RunEvent, Runner, TaskResult, TaskStatus};
+use codex_supervisor::tasks::{CheckResult, RunEvent, Runner, TaskResult, TaskStatus};
 use tokio::time::Instant;
 
 use crate::board::Board;
@@ -98,6 +98,9 @@ impl Screen {
             print_json(result)?;
             if self.board.is_none() || result.status != TaskStatus::Completed {
                 tell(&with_error(shortened));
+                for line in result.check.iter().flat_map(CheckResult::summary) {
+                    tell(&format!("  {line}"));
+                }
             }
         } else {
             print(&with_error(str::to_owned))?;
@@ -109,7 +112,7 @@ impl Screen {
         Ok(())
     }
 
-    /// What nothing else keeps is printed whole. Of the rest, a line is enough.
+    /// What nothing else keeps is printed whole. Of the rest, a summary is enough.
     fn print_answer(&self, result: &TaskResult) -> io::Result<()> {
         let failed_check = result.check.as_ref().filter(|check| !check.passed);
         let answer = result.final_response.as_deref().unwrap_or_default();
@@ -120,7 +123,7 @@ impl Screen {
                 .chain(check_output.lines())
                 .map(str::to_owned)
                 .collect(),
-            (true, Some(_)) => Vec::from_iter(check_output.trim().lines().last().map(shortened)),
+            (true, Some(check)) => check.summary(),
             (true, None) => Vec::from_iter(answer.trim().lines().next().map(shortened)),
         };
         lines

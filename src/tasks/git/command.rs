@@ -9,7 +9,9 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use crate::secrets::{shorten, without_logins};
-use crate::tasks::host::{Captured, Program, Programs, remove_git_places};
+use crate::tasks::host::{
+    Captured, Program, Programs, command_without_terminal, remove_git_places,
+};
 use crate::{Error, ErrorKind, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -207,7 +209,7 @@ impl Git {
         let mut git = self.clone();
         let program = Program {
             input: std::mem::take(&mut git.input),
-            command: Box::new(move || git.command()),
+            command: Box::new(move || git.added_to(command_without_terminal(&git.program))),
             max_output_bytes: usize::MAX,
             timeout: self.timeout,
             stop: CancellationToken::new(),
@@ -234,7 +236,10 @@ impl Git {
     }
 
     pub(crate) fn command(&self) -> Command {
-        let mut command = Command::new(&self.program);
+        self.added_to(Command::new(&self.program))
+    }
+
+    fn added_to(&self, mut command: Command) -> Command {
         command.current_dir(&self.directory);
         for entry in CONFIG {
             command.args(["-c", entry]);

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-pub(crate) use crate::process::{Captured, remove_git_places};
+pub(crate) use crate::process::{Captured, command_without_terminal, remove_git_places};
 #[cfg(feature = "cluster")]
 pub(crate) use crate::transport::portable::config_entries;
 pub(crate) use crate::transport::{

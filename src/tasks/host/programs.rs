@@ -1,10 +1,12 @@
 //! Runs the host's own programs, which are cleaned up as a turn is.
 
+use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use rustix::process::Signal;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
@@ -42,13 +44,22 @@ impl Programs {
     }
 
     /// Returns once the program and all that it started are gone. Dropping the future kills them.
-    pub(crate) async fn run(&self, mut program: Program) -> Result<Captured> {
+    pub(crate) async fn run(&self, program: Program) -> Result<Captured> {
+        self.run_and_watch(program, |_| {}).await
+    }
+
+    /// As [`run`](Self::run). `watch` sees all of the program's stdout, chunk by chunk.
+    pub(super) async fn run_and_watch(
+        &self,
+        mut program: Program,
+        watch: impl FnMut(&[u8]) + Send + 'static,
+    ) -> Result<Captured> {
         program.stop = program.stop.child_token();
         let _stop_on_drop = program.stop.clone().drop_guard();
         let (sender, ended) = oneshot::channel();
         let programs = self.clone();
         self.codex.client.runtime.next_arbiter().spawn(async move {
-            let _ = sender.send(programs.supervise(&program).await);
+            let _ = sender.send(programs.supervise(&program, watch).await);
         });
         ended.await.map_err(|_| abandoned())?
     }
@@ -94,7 +105,21 @@ impl Programs {
         done.recv().map_err(|_| abandoned())?
     }
 
-    async fn supervise(&self, program: &Program) -> Result<Captured> {
+    async fn supervise(&self, program: &Program, mut watch: impl FnMut(&[u8])) -> Result<Captured> {
+        loop {
+            if let Some(captured) = self.try_once(program, &mut watch).await? {
+                return Ok(captured);
+            }
+        }
+    }
+
+    /// A child that is to leave the terminal is in the host's process group for a moment. The result is
+    /// `None` if a Ctrl-C that was meant for the host has ended it there, before the program began.
+    async fn try_once(
+        &self,
+        program: &Program,
+        watch: impl FnMut(&[u8]),
+    ) -> Result<Option<Captured>> {
         let (tree, pipes, cleaned_up) = self.spawn(program).await?;
         self.running.fetch_add(1, Ordering::Relaxed);
         let give_up = async {
@@ -108,9 +133,11 @@ impl Programs {
             pipes,
             &program.input,
             program.max_output_bytes,
+            watch,
             give_up,
         )
         .await;
+        let has_begun = !tree.is_in_hosts_group();
         drop(tree);
         let _ = cleaned_up.await;
         self.running.fetch_sub(1, Ordering::Relaxed);
@@ -120,7 +147,8 @@ impl Programs {
         if captured.status.is_none() && program.stop.is_cancelled() {
             return Err(stopped());
         }
-        Ok(captured)
+        let signal = captured.status.and_then(|status| status.signal());
+        Ok((has_begun || signal != Some(Signal::INT.as_raw())).then_some(captured))
     }
 
     /// At a shortage, it waits as long as something else runs whose end may help.

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
+use super::excerpt::Excerpt;
 use super::probe::{PROBE_SCRIPT, Probe};
 use super::programs::{Program, Programs, stopped};
 use super::script_end::{READ_BYTES, ScriptEnd};
@@ -222,9 +223,18 @@ impl Scripts {
             timeout: script.timeout,
             stop: script.stop.clone(),
         };
-        let captured = self.programs.run(program).await?;
+        let excerpt = Arc::new(Mutex::new(Excerpt::new(secrets.clone())));
+        let shared = excerpt.clone();
+        let watch = move |chunk: &[u8]| shared.lock().push(chunk);
+        let captured = self.programs.run_and_watch(program, watch).await?;
 
-        Ok(ScriptEnd::of(&captured, script.timeout, secrets))
+        let mut excerpt = excerpt.lock();
+        Ok(ScriptEnd::of(
+            &captured,
+            &mut excerpt,
+            script.timeout,
+            secrets,
+        ))
     }
 }
 

@@ -6,6 +6,7 @@ mod checks;
 #[cfg(feature = "cluster")]
 mod cluster_limits;
 mod repositories;
+mod shared_checkout;
 
 use std::collections::BTreeMap;
 use std::path;
@@ -24,6 +25,7 @@ use crate::tasks::store::{
 use crate::tasks::workspace::Repositories;
 use changes::{EarlierRuns, added_tasks, compare_with_earlier_runs};
 use checks::{check_options, check_tasks};
+use shared_checkout::note_on_shared_checkout;
 
 /// What is known of a run before it starts.
 #[derive(Clone, Debug)]
@@ -96,6 +98,8 @@ impl Plan {
         let repositories = Repositories::find(&tasks, &[], options, &mut earlier)?;
         earlier.notes.extend(note_on_sandbox(&tasks, options));
         earlier.notes.extend(note_on_files(&tasks, options));
+        let shared_checkout = note_on_shared_checkout(&tasks, &graph, &earlier.statuses, options);
+        earlier.notes.extend(shared_checkout);
         note_this_run(&mut earlier.run_record, options, &secrets).map_err(Error::refused)?;
         Ok(Self {
             preview: Preview {

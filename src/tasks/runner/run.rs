@@ -20,7 +20,9 @@ use crate::tasks::host::{Programs, Scripts};
 use crate::tasks::options::RunOptions;
 use crate::tasks::plan::{Plan, Preview};
 use crate::tasks::spec::{Graph, Task};
-use crate::tasks::store::{Commands, Ending, EventHub, RunRecord, Store, TaskStatus, now_ms};
+use crate::tasks::store::{
+    Commands, Ending, EventHub, RunRecord, Store, TaskResult, TaskStatus, now_ms,
+};
 use crate::tasks::work::{Job, Permission, RunShared, Stop, TaskEnd};
 use crate::tasks::workspace::Worktrees;
 
@@ -266,7 +268,7 @@ impl Run {
 
         let left_tasks = self.scheduler.task_ended(index, &end);
         if self.scheduler.is_halted() && self.halt_cause.is_none() {
-            self.halt_cause.clone_from(&end.result.error);
+            self.halt_cause = cause_of_halt(&end.result);
         }
         let left_tasks = left_tasks
             .into_iter()
@@ -326,4 +328,13 @@ fn plan_and_open_journal(
         return Ok((Plan::new(tasks, options)?, Some(journal)));
     }
     Ok((Plan::new(tasks, options)?, Some(open()?)))
+}
+
+/// The error of a check does not say which command is missing, but the check's output does.
+fn cause_of_halt(result: &TaskResult) -> Option<String> {
+    let mut lines = vec![result.error.clone()?];
+    if let (Some(crate::ErrorKind::CheckFailed), Some(check)) = (result.error_kind, &result.check) {
+        lines.extend(check.summary());
+    }
+    Some(lines.join("\n"))
 }

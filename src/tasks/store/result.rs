@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::progress::{Progress, Round};
+use crate::tasks::host::summary_of;
 use crate::{ErrorKind, FailureReason, ThreadId, Usage};
 
 /// How far a task has got. They are in order of distance from completed.
@@ -121,11 +122,19 @@ pub struct CheckResult {
     pub rounds: u32,
     /// `None` if the command was killed, or if none was run.
     pub exit_code: Option<i32>,
-    /// The last 8 KiB of its stdout and stderr.
+    /// Up to 8 KiB of its stdout and stderr: the end, and any earlier lines that say what failed.
     pub output: String,
 }
 
 impl CheckResult {
+    /// Up to three lines of the output that best say what failed. There are none if it has passed.
+    pub fn summary(&self) -> Vec<String> {
+        if self.passed {
+            return Vec::new();
+        }
+        summary_of(&self.output)
+    }
+
     pub(crate) fn of(round: &Round, number: usize) -> Self {
         Self {
             passed: round.problem.is_none(),

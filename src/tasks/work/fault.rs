@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::journal::{Failure, TurnRecord};
-use crate::tasks::host::is_about_connection;
+use crate::tasks::host::{is_about_connection, is_no_command};
+use crate::tasks::store::TaskResult;
 use crate::{Error, ErrorKind, FailureReason};
 
 /// A bad request with one of these in it, in lower case, would be refused on a new thread too.
@@ -75,6 +76,42 @@ pub(crate) fn shared_fault(error: &Error, task: &Circumstances<'_>) -> Option<Sh
         signature,
         is_as_before,
     })
+}
+
+/// The fault of a task that has come to `result` in this run, if its set-up has failed or its check is no
+/// command. `earlier` is its result in an earlier run, if that run left it to be taken up again.
+pub(crate) fn fault_of_script(
+    result: &TaskResult,
+    earlier: Option<&TaskResult>,
+) -> Option<SharedFault> {
+    let signature = signature_of_script(result)?;
+    Some(SharedFault::Repeating {
+        is_as_before: earlier.and_then(signature_of_script).as_ref() == Some(&signature),
+        signature,
+    })
+}
+
+fn signature_of_script(result: &TaskResult) -> Option<String> {
+    match (result.error_kind?, result.error_reason) {
+        (ErrorKind::CheckFailed, None) => {
+            is_no_command(result.check.as_ref()?.exit_code).then(|| "no command".to_owned())
+        }
+        (ErrorKind::SetupFailed, _) => {
+            // The first line has the summary. What lies between it and the last line often varies.
+            let mut lines = result.error.as_ref()?.lines();
+            let lines = lines.next().into_iter().chain(lines.next_back());
+            let words = lines.flat_map(str::split_whitespace);
+            let words = Vec::from_iter(words.filter(|word| !is_absolute_path(word)));
+            Some(signature_of(&words.join(" ")))
+        }
+        _ => None,
+    }
+}
+
+/// Such a word may name a task's own worktree.
+fn is_absolute_path(word: &str) -> bool {
+    word.trim_start_matches(['"', '\'', '`', '('])
+        .starts_with('/')
 }
 
 /// The words for an outage depend on which clock or limit was reached first.

@@ -95,6 +95,7 @@ async fn require_change(candidate: &mut Candidate<'_>) -> StepResult<Option<Verd
             exit_code: None,
             output: NO_CHANGE.to_owned(),
             problem: Some("failed, as no file has changed".to_owned()),
+            was_killed: false,
         },
         warning: None,
         instruction: Some(format!(
@@ -114,7 +115,15 @@ async fn run_check(candidate: &mut Candidate<'_>) -> StepResult<Option<Verdict>>
         worktree.hide_copies(&change.commit).await?;
     }
     let script = candidate.script(check, job.task.check_time_limit());
-    let end = job.run.scripts.run_check(script).await?;
+    let mut end = job.run.scripts.run_check(script).await?;
+    if end.was_killed {
+        end = job
+            .run
+            .scripts
+            .run_check(script)
+            .await?
+            .unless_killed_again()?;
+    }
 
     let warning = match (&end.problem, &worktree) {
         (Some(_), _) => advice_on_check(candidate, check, &end.output),

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::candidate::Candidate;
-use super::fault::{Circumstances, SharedFault, shared_fault};
+use super::fault::{Circumstances, SharedFault, fault_of_script, shared_fault};
 use super::gates::Gate;
 use super::job::{TaskEnd, source_of};
 use super::next_step::{Next, Step, next_step};
@@ -122,9 +122,9 @@ async fn finish(
     {
         candidate.store.apply(Fact::Failed(failure.clone())).await?;
     }
-    let fault = fault_of(&candidate);
     let is_still_left = is_still_left(&candidate);
     let mut result = result_of(&candidate, ending, started);
+    let fault = fault_of(&candidate, &result);
     let Candidate {
         mut store,
         situation,
@@ -186,10 +186,16 @@ fn is_still_left(candidate: &Candidate<'_>) -> bool {
         && error.is_some_and(|error| error.attempts() == 0)
 }
 
-fn fault_of(candidate: &Candidate<'_>) -> Option<SharedFault> {
+fn fault_of(candidate: &Candidate<'_>, result: &TaskResult) -> Option<SharedFault> {
     let (task, notes) = (&candidate.job.task, &candidate.notes);
     let retry = candidate.job.run.options.turn.retry.as_ref();
     let was_left = candidate.record().last_end.is_left_for_next_run;
+    let earlier = was_left.then_some(&candidate.record().last_end.result);
+    if result.is_from_this_run
+        && let Some(fault) = fault_of_script(result, earlier)
+    {
+        return Some(fault);
+    }
     let circumstances = Circumstances {
         has_own_settings: task.keys.model.is_some() || task.has_overrides(),
         waited_out_outages: retry.is_some_and(RetryPolicy::waits_out_outages),

@@ -67,7 +67,7 @@ pub(super) fn feedback_on(round: &Round, task: &Task) -> String {
     let check = task.keys.check.as_deref().unwrap_or("(none)");
     format!(
         "The check of your work {problem}. Fix the cause, without weakening the check, which will then run again.\n\n\
-         The check:\n{check}\n\nThe end of its output:\n{}",
+         The check:\n{check}\n\nIts output:\n{}",
         round.output
     )
 }

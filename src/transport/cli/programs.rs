@@ -42,7 +42,7 @@ impl Cli {
         env.apply(&mut command);
         let (cleanup_guard, cleaned_up) = oneshot::channel();
         let (tree, pipes) = self.spawn(command, cleanup_guard).await?;
-        let captured = capture(&tree, pipes, &[], OUTPUT_BYTES, sleep(TIMEOUT)).await;
+        let captured = capture(&tree, pipes, &[], OUTPUT_BYTES, |_| {}, sleep(TIMEOUT)).await;
         drop(tree);
         let _ = cleaned_up.await;
         captured.map_err(Self::cannot_watch)

@@ -10,6 +10,7 @@ use std::process::Command;
 use super::cli::{Environment, Settings};
 use crate::error::Result;
 use crate::options::{CodexOptions, ThreadOptions};
+use crate::process::command_without_terminal;
 use crate::secrets::Secrets;
 
 pub(crate) use sandbox::{Sandbox, SandboxSyntax};
@@ -41,7 +42,7 @@ impl Shell {
     }
 
     pub(crate) fn command(&self, script: &str, directory: &Path) -> Command {
-        let mut command = Command::new(SHELL);
+        let mut command = command_without_terminal(Path::new(SHELL));
         add_script(&mut command, script, directory);
         self.env.apply(&mut command);
         for name in &self.model_keys {

@@ -18,6 +18,7 @@ use super::writable::configured_roots;
 use super::{SHELL, add_script};
 use crate::error::{Error, Result};
 use crate::options::{CodexOptions, SandboxMode, ThreadOptions};
+use crate::process::command_without_terminal;
 use crate::secrets::Secrets;
 use crate::transport::cli::{
     Config, Environment, ExtraArgs, Layers, Permissions, Settings, codex_home,
@@ -137,7 +138,7 @@ impl Sandbox {
         cli: &Path,
         syntax: SandboxSyntax,
     ) -> Command {
-        let mut command = Command::new(cli);
+        let mut command = command_without_terminal(cli);
         self.env.apply(&mut command);
         command.arg("sandbox");
         match syntax {
@@ -167,7 +168,7 @@ impl Sandbox {
 
     /// For an agent that has full access, if its CLI cannot run the command.
     pub(crate) fn command_without_cli(&self, script: &str, directory: &Path) -> Command {
-        let mut command = Command::new(SHELL);
+        let mut command = command_without_terminal(Path::new(SHELL));
         self.env.apply(&mut command);
         command.envs(self.variables());
         add_script(&mut command, script, directory);
