@@ -22,10 +22,8 @@ pub(crate) use handler::Handler;
 pub(crate) use overrides::Hidden;
 pub(crate) use overrides::Overrides;
 pub use retry::RetryPolicy;
-#[cfg(feature = "tasks")]
-pub(crate) use thread::CopyOfCheckout;
-pub(crate) use thread::PriorUsage;
 pub use thread::ThreadOptions;
+pub(crate) use thread::{CopyOfCheckout, PriorUsage};
 pub use turn::TurnOptions;
 pub use values::{ApprovalPolicy, CyberAccessProgram, ReasoningEffort, SandboxMode, WebSearchMode};
 #[cfg(feature = "app-server")]

@@ -19,6 +19,7 @@ mod format_2;
 mod groups;
 mod host;
 mod imports;
+mod inherited;
 mod input;
 mod invocation;
 mod isolation;

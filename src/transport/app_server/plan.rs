@@ -107,7 +107,7 @@ impl Plan {
     ) -> Result<Self> {
         let flags = ConfigFlags::default();
         let mut settings = Settings::read(client, thread, &flags, Config::default())?;
-        settings.protect_secrets(&THREAD_CONFIG)?;
+        settings.protect(thread, &THREAD_CONFIG)?;
         settings.leave_outages_to(turn)?;
         let thread_config = settings.config.split_off(&THREAD_CONFIG);
         Ok(Self {

@@ -27,7 +27,7 @@ pub(super) struct CommandEnv {
     pub(super) given: BTreeSet<String>,
     /// These have the value here. A secret is hidden by an empty one, which unlike an exclusion
     /// replaces nothing in a config that the host cannot see.
-    pub(super) fixed: BTreeMap<String, &'static str>,
+    pub(super) fixed: BTreeMap<String, String>,
 }
 
 impl CommandEnv {
@@ -39,7 +39,7 @@ impl CommandEnv {
         present: impl Iterator<Item = &'a str>,
     ) -> Result<()> {
         for (name, value) in &self.fixed {
-            config.set_at(&[POLICY, "set", name], (*value).into())?;
+            config.set_at(&[POLICY, "set", name], value.as_str().into())?;
         }
         let drops_given = self.given.iter().any(|name| !policy.inherits(name));
         if !drops_given && policy.include_only.is_empty() {
@@ -144,7 +144,7 @@ impl Policy {
     }
 
     /// Whether a variable of the CLI's reaches the commands.
-    fn inherits(&self, name: &str) -> bool {
+    pub(super) fn inherits(&self, name: &str) -> bool {
         let is_inherited = match self.inherit.as_deref() {
             Some("none") => false,
             Some("core") => CORE_VARIABLES.contains(&name),

@@ -18,6 +18,8 @@ pub(in crate::transport) struct Environment {
     inherit: bool,
     /// Later entries win.
     variables: Vec<(OsString, OsString)>,
+    /// These are not inherited.
+    dropped: Vec<String>,
 }
 
 impl Environment {
@@ -25,6 +27,7 @@ impl Environment {
         let mut env = Self {
             inherit: !client.clear_env,
             variables: Vec::new(),
+            dropped: Vec::new(),
         };
         for name in client
             .overrides
@@ -65,11 +68,15 @@ impl Environment {
         self.variables.push((key.into(), value.into()));
     }
 
+    pub(in crate::transport) fn drop_inherited(&mut self, names: Vec<String>) {
+        self.dropped.extend(names);
+    }
+
     /// The value that the CLI will see, unless that is empty.
     pub(in crate::transport) fn get(&self, key: &str) -> Option<OsString> {
         let value = match self.variables.iter().rfind(|(name, _)| name == key) {
             Some((_, value)) => value.clone(),
-            None if self.inherit => env::var_os(key)?,
+            None if self.inherit && !self.dropped.iter().any(|it| it == key) => env::var_os(key)?,
             None => return None,
         };
         if value.is_empty() { None } else { Some(value) }
@@ -88,6 +95,7 @@ impl Environment {
     /// All the variables that the CLI will start with.
     pub(super) fn values(&self) -> BTreeMap<String, String> {
         let inherited = self.inherit.then(env::vars_os).into_iter().flatten();
+        let inherited = inherited.filter(|(name, _)| !self.dropped.iter().any(|it| name == &**it));
         let as_text = |text: OsString| {
             text.into_string()
                 .unwrap_or_else(|text| text.to_string_lossy().into_owned())
@@ -100,6 +108,9 @@ impl Environment {
     pub(in crate::transport) fn apply(&self, command: &mut Command) {
         if self.inherit {
             remove_git_places(command);
+            for name in &self.dropped {
+                command.env_remove(name);
+            }
         } else {
             command.env_clear();
         }

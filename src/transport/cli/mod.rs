@@ -15,6 +15,7 @@ mod permissions;
 mod programs;
 mod project;
 mod provider;
+mod redirection;
 mod settings;
 mod text;
 mod variables;
@@ -38,6 +39,8 @@ pub(super) use home::codex_home;
 pub(super) use home::user_home;
 #[cfg(feature = "app-server")]
 pub(crate) use permissions::Permissions;
+#[cfg(feature = "tasks")]
+pub(super) use redirection::Redirection;
 pub(super) use settings::Settings;
 #[cfg(feature = "cluster")]
 pub(super) use settings::add_options;

@@ -11,6 +11,7 @@ use super::home::codex_home;
 use super::known_secrets::known_secrets;
 use super::layers::{ConfigFlags, Layers};
 use super::provider;
+use super::redirection::Redirection;
 use super::variables::Variables;
 use crate::error::{Error, Result};
 use crate::options::{CodexOptions, RetryPolicy, ThreadOptions, TurnOptions};
@@ -23,13 +24,13 @@ pub(in crate::transport) struct Settings {
     pub(in crate::transport) layers: Layers,
     pub(in crate::transport) variables: Variables,
     pub(in crate::transport) secrets: Secrets,
-    /// The values that the agent's commands get in place of the CLI's. A hidden secret's is empty.
-    pub(in crate::transport) fixed_for_commands: BTreeMap<String, &'static str>,
+    /// The values that a check gets inside its sandbox, in place of the CLI's. A hidden secret's is empty.
+    pub(in crate::transport) fixed_for_commands: BTreeMap<String, String>,
 }
 
 impl Settings {
     /// `config` holds the entries that come before those of the options. It blocks while it reads the
-    /// CLI's files. Before a CLI is started with these settings, their secrets have to be protected.
+    /// CLI's files. Before a CLI is started with these settings, they have to be [protected](Self::protect).
     pub(in crate::transport) fn read(
         client: &CodexOptions,
         thread: &ThreadOptions,
@@ -68,11 +69,17 @@ impl Settings {
         Self::read(client, thread, &extra.config_flags(thread), config)
     }
 
-    /// Keeps them out of argv and from the agent's commands. The caller sees to it that the entries
-    /// under `private_roots` stay out of argv.
-    pub(in crate::transport) fn protect_secrets(&mut self, private_roots: &[&str]) -> Result<()> {
+    /// Keeps secrets out of argv and from the agent's commands, and keeps those commands from the user's
+    /// checkout if they run in a worktree. The caller sees to it that the entries under `private_roots`
+    /// stay out of argv.
+    pub(in crate::transport) fn protect(
+        &mut self,
+        thread: &ThreadOptions,
+        private_roots: &[&str],
+    ) -> Result<()> {
         let private_variables = self.keep_secrets_out_of_argv(private_roots)?;
-        self.keep_secrets_from_commands(&private_variables)
+        let redirection = Redirection::of(thread, &self.variables);
+        self.set_variables_of_commands(&private_variables, redirection)
     }
 
     /// The CLI would pass over a profile that does not exist, and so over the limits that it was to set.
@@ -123,12 +130,28 @@ impl Settings {
         Ok(private_variables)
     }
 
-    fn keep_secrets_from_commands(&mut self, private_variables: &[String]) -> Result<()> {
+    fn set_variables_of_commands(
+        &mut self,
+        private_variables: &[String],
+        redirection: Redirection,
+    ) -> Result<()> {
         let policy = Policy::of(&self.layers);
-        let env = self.variables.for_commands(&policy, private_variables);
+        let mut env = self.variables.for_commands(&policy, private_variables);
+        self.env.drop_inherited(redirection.dropped);
+        let mut inside_sandbox = BTreeMap::new();
+        let changed = redirection.changed.into_iter();
+        let changed = changed.filter(|(name, _)| policy.inherits(name));
+        for (name, value) in changed.chain(redirection.added) {
+            if !policy.set.contains(&name) && !env.fixed.contains_key(&name) {
+                let for_agent = redirection.without_worktree.get(&name).unwrap_or(&value);
+                env.fixed.insert(name.clone(), for_agent.clone());
+                inside_sandbox.insert(name, value);
+            }
+        }
         let present = self.variables.values.keys().map(String::as_str);
         env.add_to(&mut self.config, &policy, present)?;
         self.fixed_for_commands = env.fixed;
+        self.fixed_for_commands.extend(inside_sandbox);
         // A login shell would export them again from the user's profile.
         if !self.config.table().contains_key("allow_login_shell") {
             self.config.set("allow_login_shell", &false.into())?;

@@ -99,14 +99,16 @@ impl Variables {
             .chain(private.iter().filter(|name| !self.given.contains(*name)));
 
         let mut env = CommandEnv::default();
-        env.fixed.extend(hidden.map(|name| (name.clone(), "")));
+        env.fixed
+            .extend(hidden.map(|name| (name.clone(), String::new())));
         // Git refuses to run if its count includes a blank key, which may be a URL with a login.
         if env.fixed.keys().any(|it| it.starts_with("GIT_CONFIG_KEY_")) {
-            env.fixed.insert("GIT_CONFIG_COUNT".to_owned(), "");
+            env.fixed
+                .insert("GIT_CONFIG_COUNT".to_owned(), String::new());
         }
         for (name, value) in self.against_start_up_files() {
             if !self.given.contains(name) && !policy.set.contains(name) {
-                env.fixed.insert(name.to_owned(), value);
+                env.fixed.insert(name.to_owned(), value.to_owned());
             }
         }
         env.given = self.given.clone();

@@ -50,7 +50,7 @@ impl Invocation {
         let config_flags = extra.config_flags(thread);
         let mut settings = Settings::read(client, thread, &config_flags, config)?;
         settings.check_profile(&config_flags)?;
-        settings.protect_secrets(&[])?;
+        settings.protect(thread, &[])?;
         settings.leave_outages_to(turn)?;
         let blind_spots = BlindSpots::new(&settings, &extra, thread.is_ephemeral());
 

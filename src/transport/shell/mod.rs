@@ -7,7 +7,7 @@ mod writable;
 use std::path::Path;
 use std::process::Command;
 
-use super::cli::{Environment, Settings};
+use super::cli::{Environment, Redirection, Settings};
 use crate::error::Result;
 use crate::options::{CodexOptions, ThreadOptions};
 use crate::process::command_without_terminal;
@@ -32,7 +32,12 @@ pub(crate) struct Shell {
 impl Shell {
     /// It blocks.
     pub(crate) fn new(client: &CodexOptions, thread: &ThreadOptions) -> Result<Self> {
-        let settings = Settings::read_with_extra_args(client, thread)?;
+        let mut settings = Settings::read_with_extra_args(client, thread)?;
+        let redirection = Redirection::of(thread, &settings.variables);
+        settings.env.drop_inherited(redirection.dropped);
+        for (name, value) in redirection.changed.iter().chain(&redirection.added) {
+            settings.env.set(name, value);
+        }
         let model_keys = settings.variables.withheld_keys();
         Ok(Self {
             model_keys: model_keys.map(str::to_owned).collect(),

@@ -67,7 +67,7 @@ pub(crate) struct Sandbox {
     pub(crate) home: PathBuf,
     pub(crate) secrets: Secrets,
     env: Environment,
-    fixed_variables: BTreeMap<String, &'static str>,
+    fixed_variables: BTreeMap<String, String>,
     config_arguments: Vec<String>,
     profile: Option<String>,
     /// If the user has allowed login shells, the agent's commands have what this one's profile exports.
@@ -88,7 +88,7 @@ impl Sandbox {
         let mut flags = PermissionFlags::of(thread, &extra)?;
         let extra_config = std::mem::take(&mut flags.config);
         let mut settings = Settings::read(client, thread, &config_flags, extra_config)?;
-        settings.protect_secrets(&AGENTS_OWN_CONFIG)?;
+        settings.protect(thread, &AGENTS_OWN_CONFIG)?;
         settings.config.split_off(&AGENTS_OWN_CONFIG);
 
         let layers = &settings.layers;
@@ -186,7 +186,7 @@ impl Sandbox {
 
     fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
         let fixed = self.fixed_variables.iter();
-        let fixed = fixed.map(|(name, value)| (name.as_str(), *value));
+        let fixed = fixed.map(|(name, value)| (name.as_str(), value.as_str()));
         fixed.chain(TERMINAL_VARIABLES)
     }
 }
