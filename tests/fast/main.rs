@@ -16,6 +16,7 @@ mod crash;
 mod daemons;
 mod failure_lines;
 mod format_2;
+mod git_settings;
 mod groups;
 mod host;
 mod imports;

@@ -45,19 +45,6 @@ impl Checkout {
         };
         let root = place("--show-toplevel")?;
         let git_dir = place("--git-common-dir")?;
-
-        if git
-            .args(["var", "GIT_COMMITTER_IDENT"])
-            .run_blocking()
-            .is_err()
-            || git
-                .args(["var", "GIT_AUTHOR_IDENT"])
-                .run_blocking()
-                .is_err()
-        {
-            git = git.config("user.name=codex-supervisor");
-            git = git.config("user.email=codex-supervisor@localhost");
-        }
         Ok(Self { root, git_dir, git })
     }
 

@@ -108,7 +108,6 @@ impl Git {
         self
     }
 
-    #[cfg(feature = "cluster")]
     pub(crate) fn env(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
         self.env.push((name, value.into()));
         self

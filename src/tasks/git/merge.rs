@@ -5,6 +5,7 @@ use std::fmt;
 use super::branch::Branch;
 use super::change::Source;
 use super::command::{fields, text_of};
+use super::merge_rules::MergeRules;
 use super::object_id::ObjectId;
 use super::repository::Repository;
 use crate::{Error, ErrorKind, Result};
@@ -122,8 +123,8 @@ async fn merge_trees(
     ours: &ObjectId,
     theirs: &ObjectId,
 ) -> Result<Result<ObjectId, Conflict>> {
-    let git = repository.git.without_drivers(&repository.programs).await?;
-    let git = git.args([
+    let rules = MergeRules::of(repository, ours).await?;
+    let git = rules.git.args([
         "merge-tree",
         "--write-tree",
         "--name-only",

@@ -5,7 +5,9 @@ mod branch_state;
 mod change;
 mod checkout;
 mod command;
+mod identity;
 mod merge;
+mod merge_rules;
 mod object_id;
 #[cfg(feature = "cluster")]
 mod objects;

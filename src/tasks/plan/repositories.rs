@@ -31,7 +31,8 @@ impl Repositories {
         for group in group_by_root(tasks, options)? {
             let moved = |(index, _): &(usize, _)| earlier.moved_directories.get(index).cloned();
             let former_directory = group.iter().find_map(moved);
-            let checkout = find_checkout(&group[0].1, options)?;
+            let named_directory = options.directory_of(&tasks[group[0].0]);
+            let checkout = find_checkout(&group[0].1, options)?.with_identity_in(&named_directory);
             let wish = (options, is_new_base_asked_for);
             let base = choose_base(&checkout, former_directory.as_deref(), wish, earlier)?;
             found.add_checkout(checkout, base, group, options)?;
