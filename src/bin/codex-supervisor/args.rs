@@ -32,8 +32,9 @@ A task can also be a JSON line such as
   {\"name\": \"parser\", \"prompts\": [\"Review src/parser.rs.\", \"Fix what you found.\"]}
 with `name`, one of `prompt`, `prompts` and `prompt-file`, and optionally `working-directory`,
 `model`, `timeout`, `images`, `output-schema`, `sandbox`, `env`, `config`, `worktree`, `branch`,
-`setup`, `check`, `check-rounds`, `check-timeout`, `require-change`, `after`, `candidates` and
-`priority`. A table can have these as columns. A key wins over its flag.
+`setup`, `check`, `check-rounds`, `check-timeout`, `require-change`, `protect`, `scope`,
+`unprotect`, `setup-input`, `max-file-mib`, `max-new-files`, `after`, `candidates` and `priority`.
+A table can have these as columns. A JSON line can also have `fix` and `cache`. A key wins over its flag.
 
 Exit codes: 0 all completed, 1 some failed or were skipped or cancelled, 2 bad usage or input,
 3 budget reached, 4 tasks left unstarted after a drain or a fault that all would meet, 130 interrupted.";
@@ -274,6 +275,33 @@ pub(crate) struct RunArgs {
     /// Count a worktree in which no file has changed as a failed check
     #[arg(long, help_heading = "Branches and checks")]
     require_change: bool,
+    /// Keep this untracked build folder, such as `target`, for checks and for later tasks in the same
+    /// worktree; may be repeated
+    #[arg(long, value_name = "GLOB", help_heading = "Branches and checks")]
+    cache: Vec<String>,
+    /// Run the set-up again before the check, in the sandbox, if such a file has changed, as for a lock
+    /// file; may be repeated
+    #[arg(long, value_name = "GLOB", help_heading = "Branches and checks")]
+    setup_input: Vec<String>,
+
+    /// A shell command, such as a formatter, that runs in the sandbox before each commit
+    #[arg(long, value_name = "CMD", help_heading = "Commits")]
+    fix: Option<String>,
+    /// Fail a round in which such a file has changed; a template, and may be repeated
+    #[arg(long, value_name = "GLOB", help_heading = "Commits")]
+    protect: Vec<String>,
+    /// Fail a round in which any other file has changed; a template, and may be repeated
+    #[arg(long, value_name = "GLOB", help_heading = "Commits")]
+    scope: Vec<String>,
+    /// Let agents change such a script of the check, or delete such a test; a template, and may be repeated
+    #[arg(long, value_name = "GLOB", help_heading = "Commits")]
+    unprotect: Vec<String>,
+    /// The largest file that may be committed [default: 50]
+    #[arg(long, value_name = "MIB", help_heading = "Commits")]
+    max_file_mib: Option<u64>,
+    /// How many files one commit may add [default: 10000]
+    #[arg(long, value_name = "N", help_heading = "Commits")]
+    max_new_files: Option<usize>,
 
     #[command(flatten)]
     cluster: ClusterArgs,
@@ -316,6 +344,23 @@ impl RunArgs {
         }
         if let Some(template) = &self.check {
             reader = reader.check(template);
+        }
+        if let Some(template) = &self.fix {
+            reader = reader.fix(template);
+        }
+        reader = self.protect.iter().fold(reader, ListReader::protect);
+        reader = self.scope.iter().fold(reader, ListReader::scope);
+        reader = self.unprotect.iter().fold(reader, ListReader::unprotect);
+        reader = self.cache.iter().fold(reader, ListReader::cache);
+        reader = self
+            .setup_input
+            .iter()
+            .fold(reader, ListReader::setup_input);
+        if let Some(mib) = self.max_file_mib {
+            reader = reader.max_file_mib(mib);
+        }
+        if let Some(count) = self.max_new_files {
+            reader = reader.max_new_files(count);
         }
         if let Some(rounds) = self.check_rounds {
             reader = reader.check_rounds(rounds.get());

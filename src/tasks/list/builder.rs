@@ -122,13 +122,12 @@ impl<'a> ListBuilder<'a> {
             self.has_used_prompt_template || self.templates.prompt.is_none() || is_addition,
             "ListReader::prompt would not be used, as every task has its own: to add to those, put {{prompt}} in it"
         );
-        let defaults = self.defaults;
-        let needs_worktree =
-            defaults.branch.is_some() || defaults.setup.is_some() || defaults.requires_change;
-        ensure!(
-            !needs_worktree || is_addition || self.tasks.iter().any(|task| task.has_worktree()),
-            "ListReader::branch, ListReader::setup and ListReader::require_change need ListReader::worktree"
-        );
+        if let Some(setting) = self.defaults.first_for_worktrees() {
+            ensure!(
+                is_addition || self.tasks.iter().any(Task::has_worktree),
+                "{setting} needs ListReader::worktree"
+            );
+        }
         Ok(std::mem::take(&mut self.tasks))
     }
 
@@ -202,11 +201,37 @@ impl<'a> ListBuilder<'a> {
             (&mut keys.branch, &templates.branch, has_worktree),
             (&mut keys.setup, &templates.setup, has_worktree),
             (&mut keys.check, &templates.check, true),
+            (&mut keys.fix, &templates.fix, has_worktree),
         ] {
             if let (None, Some(template), true) = (&key, template, applies) {
                 *key = Some(self.expand(template, columns, Some(&task.name))?);
             }
         }
+        if !has_worktree {
+            return Ok(());
+        }
+        for (key, templates) in [
+            (&mut keys.protect, &templates.protect),
+            (&mut keys.scope, &templates.scope),
+            (&mut keys.unprotect, &templates.unprotect),
+        ] {
+            if key.is_none() && !templates.is_empty() {
+                let globs = templates
+                    .iter()
+                    .map(|it| self.expand(it, columns, Some(&task.name)));
+                *key = Some(globs.collect::<Result<_>>()?);
+            }
+        }
+        for (key, globs) in [
+            (&mut keys.cache, &defaults.cache),
+            (&mut keys.setup_input, &defaults.setup_input),
+        ] {
+            if key.is_none() && !globs.is_empty() {
+                *key = Some(globs.clone());
+            }
+        }
+        keys.max_file_mib = keys.max_file_mib.or(defaults.max_file_mib);
+        keys.max_new_files = keys.max_new_files.or(defaults.max_new_files);
         Ok(())
     }
 

@@ -19,10 +19,40 @@ pub(super) struct Defaults {
     pub(super) branch: Option<String>,
     pub(super) setup: Option<String>,
     pub(super) check: Option<String>,
+    pub(super) fix: Option<String>,
+    pub(super) protect: Vec<String>,
+    pub(super) scope: Vec<String>,
+    pub(super) unprotect: Vec<String>,
+    /// These two are plain globs, and no templates.
+    pub(super) cache: Vec<String>,
+    pub(super) setup_input: Vec<String>,
+    pub(super) max_file_mib: Option<u64>,
+    pub(super) max_new_files: Option<usize>,
     pub(super) has_worktree: bool,
     pub(super) requires_change: bool,
     pub(super) check_rounds: Option<u32>,
     pub(super) check_timeout: Option<Duration>,
+}
+
+impl Defaults {
+    /// The first setting that is given and that only a task with a worktree can use.
+    pub(super) fn first_for_worktrees(&self) -> Option<&'static str> {
+        let settings = [
+            ("ListReader::branch", self.branch.is_some()),
+            ("ListReader::setup", self.setup.is_some()),
+            ("ListReader::require_change", self.requires_change),
+            ("ListReader::fix", self.fix.is_some()),
+            ("ListReader::protect", !self.protect.is_empty()),
+            ("ListReader::scope", !self.scope.is_empty()),
+            ("ListReader::unprotect", !self.unprotect.is_empty()),
+            ("ListReader::cache", !self.cache.is_empty()),
+            ("ListReader::setup_input", !self.setup_input.is_empty()),
+        ];
+        settings
+            .into_iter()
+            .find(|(_, is_given)| *is_given)
+            .map(|(name, _)| name)
+    }
 }
 
 pub(super) struct Templates {
@@ -31,6 +61,10 @@ pub(super) struct Templates {
     pub(super) branch: Option<Template>,
     pub(super) setup: Option<Template>,
     pub(super) check: Option<Template>,
+    pub(super) fix: Option<Template>,
+    pub(super) protect: Vec<Template>,
+    pub(super) scope: Vec<Template>,
+    pub(super) unprotect: Vec<Template>,
 }
 
 impl Templates {
@@ -47,12 +81,20 @@ impl Templates {
                 .map(|it| Template::shell(setting, it))
                 .transpose()
         };
+        let globs = |setting, sources: &[String]| {
+            let parse = |source: &String| Template::glob(setting, source);
+            sources.iter().map(parse).collect::<Result<_>>()
+        };
         Ok(Self {
             prompt: text("ListReader::prompt", &defaults.prompt)?,
             name: text("ListReader::name", &defaults.name)?,
             branch: text("ListReader::branch", &defaults.branch)?,
             setup: shell("ListReader::setup", &defaults.setup)?,
             check: shell("ListReader::check", &defaults.check)?,
+            fix: shell("ListReader::fix", &defaults.fix)?,
+            protect: globs("ListReader::protect", &defaults.protect)?,
+            scope: globs("ListReader::scope", &defaults.scope)?,
+            unprotect: globs("ListReader::unprotect", &defaults.unprotect)?,
         })
     }
 
@@ -66,6 +108,16 @@ impl Templates {
         ]
         .into_iter()
         .flatten()
+        .chain(self.for_commits())
+    }
+
+    /// The templates of the keys that say what a commit may have.
+    pub(super) fn for_commits(&self) -> impl Iterator<Item = &Template> {
+        self.fix
+            .iter()
+            .chain(&self.protect)
+            .chain(&self.scope)
+            .chain(&self.unprotect)
     }
 
     pub(super) fn are_used(&self) -> bool {

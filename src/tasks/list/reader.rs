@@ -75,6 +75,54 @@ impl ListReader {
         self
     }
 
+    /// A template for [`Task::fix`]. Values are quoted for the shell.
+    pub fn fix(mut self, template: impl Into<String>) -> Self {
+        self.defaults.fix = Some(template.into());
+        self
+    }
+
+    /// One more template for [`Task::protect`]. A value in it is no pattern.
+    pub fn protect(mut self, template: impl Into<String>) -> Self {
+        self.defaults.protect.push(template.into());
+        self
+    }
+
+    /// One more template for [`Task::scope`]. A value in it is no pattern.
+    pub fn scope(mut self, template: impl Into<String>) -> Self {
+        self.defaults.scope.push(template.into());
+        self
+    }
+
+    /// One more template for [`Task::unprotect`]. A value in it is no pattern.
+    pub fn unprotect(mut self, template: impl Into<String>) -> Self {
+        self.defaults.unprotect.push(template.into());
+        self
+    }
+
+    /// See [`Task::cache`].
+    pub fn cache(mut self, glob: impl Into<String>) -> Self {
+        self.defaults.cache.push(glob.into());
+        self
+    }
+
+    /// See [`Task::setup_input`].
+    pub fn setup_input(mut self, glob: impl Into<String>) -> Self {
+        self.defaults.setup_input.push(glob.into());
+        self
+    }
+
+    /// See [`Task::max_file_mib`].
+    pub fn max_file_mib(mut self, mib: u64) -> Self {
+        self.defaults.max_file_mib = Some(mib);
+        self
+    }
+
+    /// See [`Task::max_new_files`].
+    pub fn max_new_files(mut self, count: usize) -> Self {
+        self.defaults.max_new_files = Some(count);
+        self
+    }
+
     /// See [`Task::worktree`].
     pub fn worktree(mut self, has_worktree: bool) -> Self {
         self.defaults.has_worktree = has_worktree;

@@ -48,6 +48,7 @@ impl Row {
         for (key, cell) in &*KEYS {
             if let Some(text) = columns.get(key)
                 && !text.is_empty()
+                && !matches!(cell, Cell::NoColumn)
                 && !is_only_data(key)
             {
                 let value =
@@ -66,7 +67,7 @@ impl Row {
 
 fn json_of_cell(cell: Cell, text: &str) -> Result<String> {
     let value = match cell {
-        Cell::Text => json!(text),
+        Cell::Text | Cell::NoColumn => json!(text),
         Cell::Switch => match text.to_lowercase().as_str() {
             "true" | "yes" | "1" => json!(true),
             "false" | "no" | "0" => json!(false),

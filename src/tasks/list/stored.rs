@@ -15,7 +15,7 @@ pub(crate) struct StoredReader {
     prompt: Option<String>,
     name: Option<String>,
     branch: Option<String>,
-    /// Of these two, only the placeholders are kept.
+    /// Of these two, only the placeholders are kept. The first has those of the guards too.
     setup: Option<String>,
     check: Option<String>,
     has_worktree: bool,
@@ -25,20 +25,24 @@ impl StoredReader {
     pub(crate) fn of(reader: &ListReader, secrets: &Secrets) -> Result<Self> {
         let defaults = &reader.defaults;
         let templates = Templates::parse(defaults)?;
-        let placeholders = |template: Template| {
-            let columns: String = template
-                .columns()
-                .map(|name| format!(" {{{name}}}"))
-                .collect();
-            format!("true{columns}")
+        let placeholders = |templates: Vec<&Template>| {
+            let columns = templates.iter().flat_map(|template| template.columns());
+            let columns: String = columns.map(|name| format!(" {{{name}}}")).collect();
+            (!templates.is_empty()).then(|| format!("true{columns}"))
         };
         Ok(Self {
             // Without the template, an added row has to bring a prompt of its own.
             prompt: defaults.prompt.clone().filter(|it| !secrets.are_in(it)),
             name: defaults.name.clone(),
             branch: defaults.branch.clone(),
-            setup: templates.setup.map(placeholders),
-            check: templates.check.map(placeholders),
+            setup: placeholders(
+                templates
+                    .setup
+                    .iter()
+                    .chain(templates.for_commits())
+                    .collect(),
+            ),
+            check: placeholders(templates.check.iter().collect()),
             has_worktree: defaults.has_worktree,
         })
     }

@@ -9,6 +9,7 @@ pub(super) struct Template {
     /// The setting that it belongs to, for messages.
     pub(super) setting: &'static str,
     parts: Vec<Part>,
+    is_glob: bool,
 }
 
 enum Part {
@@ -25,6 +26,14 @@ impl Template {
     /// Its values are quoted, and `${VAR}` is no placeholder.
     pub(super) fn shell(setting: &'static str, source: &str) -> Result<Self> {
         Self::parse(setting, source, Some(ShellScanner::default()))
+    }
+
+    /// A value in it stands for itself, even with `*` or `[` in it.
+    pub(super) fn glob(setting: &'static str, source: &str) -> Result<Self> {
+        Ok(Self {
+            is_glob: true,
+            ..Self::text(setting, source)?
+        })
     }
 
     fn parse(setting: &'static str, source: &str, mut shell: Option<ShellScanner>) -> Result<Self> {
@@ -68,7 +77,11 @@ impl Template {
             rest = &rest[length..];
         }
         parts.push(Part::Text(text));
-        Ok(Self { setting, parts })
+        Ok(Self {
+            setting,
+            parts,
+            is_glob: false,
+        })
     }
 
     pub(super) fn columns(&self) -> impl Iterator<Item = &str> {
@@ -91,6 +104,7 @@ impl Template {
                     let value = value_of(name).ok_or(name.as_str())?;
                     match quoting {
                         Some(quoting) => expanded += &quoting.quote(value),
+                        None if self.is_glob => expanded += &glob::Pattern::escape(value),
                         None => expanded += value,
                     }
                 }

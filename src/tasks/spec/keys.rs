@@ -16,6 +16,8 @@ pub(crate) enum Cell {
     Time,
     List,
     Json,
+    /// A column of that name is data, as tables often have one that means something else.
+    NoColumn,
 }
 
 /// Declares [`Keys`], [`RowKeys`] and [`CELLS`] from one table, so that they cannot differ.
@@ -81,6 +83,14 @@ declare_keys! {
         check_rounds: u32, in Count;
         check_timeout: Timeout, in Time;
         require_change: bool, in Switch;
+        protect: Vec<String>, in List;
+        scope: Vec<String>, in List;
+        unprotect: Vec<String>, in List;
+        fix: String, in NoColumn;
+        cache: Vec<String>, in NoColumn;
+        setup_input: Vec<String>, in List;
+        max_file_mib: u64, in Count;
+        max_new_files: usize, in Count;
         after: Vec<String>, in List;
         candidates: usize, in Count;
         priority: i32, in Count;

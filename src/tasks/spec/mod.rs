@@ -1,12 +1,14 @@
 //! What a task is: its keys, the graph of a list, and the names of branches.
 
 mod branch_name;
+mod globs;
 mod graph;
 mod keys;
 mod strict_mode;
 mod task;
 mod values;
 
+pub(super) use globs::{Globs, join_within};
 pub(super) use graph::Graph;
 #[cfg(feature = "cluster")]
 pub(super) use keys::Keys;

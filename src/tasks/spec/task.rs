@@ -13,6 +13,7 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use super::branch_name::make_valid;
+use super::globs::check_glob;
 use super::keys::Keys;
 use super::values::{SandboxName, SchemaText, Timeout};
 use crate::options::Overrides;
@@ -121,7 +122,7 @@ impl Task {
     }
 
     /// A shell command that prepares the worktree. **It has no sandbox**, so it runs on the base,
-    /// before any agent's commit is applied.
+    /// before any agent has been there. Tasks with the same set-up take turns at one worktree.
     pub fn setup(mut self, command: impl Into<String>) -> Self {
         self.keys.setup = Some(command.into());
         self
@@ -149,6 +150,66 @@ impl Task {
     /// Counts a worktree in which no file has changed as a failed check.
     pub fn require_change(mut self, is_required: bool) -> Self {
         self.keys.require_change = Some(is_required);
+        self
+    }
+
+    /// Fails a round in which a file that matches the glob has changed. It may be given more than once.
+    ///
+    /// A glob is relative to the working directory, and takes in all below a folder that it matches. One
+    /// with no `/` matches at any depth.
+    pub fn protect(mut self, glob: impl Into<String>) -> Self {
+        self.keys.protect.get_or_insert_default().push(glob.into());
+        self
+    }
+
+    /// Fails a round in which a file has changed that matches none of these globs. Here a plain name
+    /// stands for one file or folder only.
+    pub fn scope(mut self, glob: impl Into<String>) -> Self {
+        self.keys.scope.get_or_insert_default().push(glob.into());
+        self
+    }
+
+    /// Lets the agent change a script that the check runs, or delete a test, if that matches the glob.
+    pub fn unprotect(mut self, glob: impl Into<String>) -> Self {
+        self.keys
+            .unprotect
+            .get_or_insert_default()
+            .push(glob.into());
+        self
+    }
+
+    /// A shell command, such as a formatter, that runs in the task's sandbox before each commit.
+    pub fn fix(mut self, command: impl Into<String>) -> Self {
+        self.keys.fix = Some(command.into());
+        self
+    }
+
+    /// Keeps the untracked folders that match the glob, such as `target`, for the checks and the later
+    /// tasks in the same worktree. They are never committed.
+    pub fn cache(mut self, glob: impl Into<String>) -> Self {
+        self.keys.cache.get_or_insert_default().push(glob.into());
+        self
+    }
+
+    /// Has the set-up run again before the check, in the sandbox, if a file that matches the glob has
+    /// changed. That is so for lock files and for the dependencies of manifests in any case.
+    pub fn setup_input(mut self, glob: impl Into<String>) -> Self {
+        self.keys
+            .setup_input
+            .get_or_insert_default()
+            .push(glob.into());
+        self
+    }
+
+    /// The largest file that may be committed, in MiB. The default is 50.
+    pub fn max_file_mib(mut self, mib: u64) -> Self {
+        self.keys.max_file_mib = Some(mib);
+        self
+    }
+
+    /// How many files one commit may add. The default is 10,000.
+    pub fn max_new_files(mut self, count: usize) -> Self {
+        self.keys.max_new_files = Some(count);
         self
     }
 
@@ -236,11 +297,10 @@ impl Task {
 
     /// Whether one of these stands in its prompts or its commands.
     pub(crate) fn mentions(&self, secrets: &Secrets) -> bool {
-        let commands = self
-            .keys
-            .setup
-            .iter()
-            .chain(&self.keys.check)
+        let keys = &self.keys;
+        let commands = [&keys.setup, &keys.check, &keys.fix]
+            .into_iter()
+            .flatten()
             .map(String::as_str);
         let mut texts = self.inputs.iter().map(Input::prompt).chain(commands);
         texts.any(|text| secrets.are_in(text))
@@ -289,6 +349,7 @@ impl Task {
             ("branch", &self.keys.branch),
             ("setup", &self.keys.setup),
             ("check", &self.keys.check),
+            ("fix", &self.keys.fix),
         ] {
             let Some(text) = text else { continue };
             ensure!(
@@ -310,13 +371,32 @@ impl Task {
             "candidates must be from 1 to {MAX_CANDIDATES}"
         );
 
+        let keys = &self.keys;
+        let globs = [
+            ("protect", &keys.protect),
+            ("scope", &keys.scope),
+            ("unprotect", &keys.unprotect),
+            ("cache", &keys.cache),
+            ("setup-input", &keys.setup_input),
+        ];
+        for (key, globs) in globs {
+            for glob in globs.iter().flatten() {
+                check_glob(glob).with_context(|| format!("the {key} glob {glob:?}"))?;
+            }
+        }
+        let globs = globs.map(|(key, globs)| (key, globs.iter().flatten().next().is_some()));
+
         // In a shared folder, a set-up would run what other agents wrote, and a change could be theirs.
         for (key, is_used) in [
             ("branch", self.keys.branch.is_some()),
             ("setup", self.keys.setup.is_some()),
             ("require-change", self.requires_change()),
             ("candidates", self.candidate_count() > 1),
-        ] {
+            ("fix", keys.fix.is_some()),
+        ]
+        .into_iter()
+        .chain(globs)
+        {
             ensure!(
                 self.has_worktree() || !is_used,
                 "`{key}` needs a worktree: set Task::worktree, or the key `worktree`"
