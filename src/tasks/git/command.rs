@@ -17,7 +17,7 @@ use crate::{Error, ErrorKind, Result};
 const TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const MESSAGE_CHARS: usize = 1000;
 
-const CONFIG: [&str; 19] = [
+const CONFIG: [&str; 24] = [
     // These two name programs, often by a path inside the worktree.
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
@@ -27,7 +27,12 @@ const CONFIG: [&str; 19] = [
     "hook.pre-push.enabled=false",
     "hook.reference-transaction.enabled=false",
     // With any of these, a change could be missed or refused.
+    "core.checkStat=default",
+    "core.fileMode=true",
+    "core.ignoreCase=false",
     "core.ignoreStat=false",
+    "core.symlinks=true",
+    "core.trustctime=true",
     "core.safecrlf=false",
     "core.sparseCheckout=false",
     "core.splitIndex=false",
@@ -61,11 +66,9 @@ pub(crate) struct Git {
     /// What goes before the subcommand.
     flags: Vec<OsString>,
     arguments: Vec<OsString>,
-    env: Vec<(&'static str, OsString)>,
+    env: Vec<(String, OsString)>,
     input: Vec<u8>,
     pub(crate) timeout: Duration,
-    /// The config has a filter, which has been turned off.
-    pub(crate) skips_filters: bool,
 }
 
 impl Git {
@@ -83,8 +86,15 @@ impl Git {
             env: Vec::new(),
             input: Vec::new(),
             timeout: TIMEOUT,
-            skips_filters: false,
         })
+    }
+
+    /// Git as the user has it in another folder.
+    pub(crate) fn in_folder(&self, directory: &Path) -> Self {
+        Self {
+            directory: directory.to_owned(),
+            ..self.clone()
+        }
     }
 
     /// For commands that need no files.
@@ -108,8 +118,16 @@ impl Git {
         self
     }
 
-    pub(crate) fn env(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
-        self.env.push((name, value.into()));
+    /// As [`config`](Self::config), for a key that may have `=` in it.
+    pub(super) fn config_entry(mut self, key: &str, value: &OsStr) -> Self {
+        let variable = format!("CODEX_SUPERVISOR_ENTRY_{}", self.env.len());
+        self.flags
+            .push(format!("--config-env={key}={variable}").into());
+        self.env(&variable, value)
+    }
+
+    pub(crate) fn env(mut self, name: &str, value: impl Into<OsString>) -> Self {
+        self.env.push((name.to_owned(), value.into()));
         self
     }
 
@@ -140,7 +158,6 @@ impl Git {
             } else if key.starts_with(b"merge.") {
                 (key.to_vec(), FALSE_VARIABLE)
             } else {
-                git.skips_filters = true;
                 (key.to_vec(), BLANK_VARIABLE)
             };
             // Unlike `-c`, this flag takes a key with `=` in it.

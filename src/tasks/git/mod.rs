@@ -5,6 +5,7 @@ mod branch_state;
 mod change;
 mod checkout;
 mod command;
+mod filters;
 mod identity;
 mod merge;
 mod merge_rules;
@@ -16,12 +17,14 @@ mod queries;
 #[cfg(feature = "cluster")]
 mod remote;
 mod repository;
+mod tree_diff;
 
 pub(super) use branch::Branch;
 pub(super) use branch_state::{BranchReader, BranchState};
 pub(super) use change::{Change, Source};
 pub(super) use checkout::{Checkout, diff, tracked_paths};
 pub(super) use command::{Git, fields, git_error, io_error, text_of};
+pub(super) use filters::{Filters, LFS};
 pub(super) use merge::{merge, merge_sources, replay};
 pub(super) use object_id::ObjectId;
 #[cfg(feature = "cluster")]
@@ -31,3 +34,4 @@ pub(super) use queries::full_name;
 #[cfg(feature = "cluster")]
 pub(super) use remote::Remote;
 pub(super) use repository::Repository;
+pub(super) use tree_diff::{PathChange, TreeDiff, path_of, with_nuls};

@@ -44,6 +44,7 @@ impl Repository {
             git,
             programs,
             lock: Default::default(),
+            filters: Default::default(),
         })
     }
 

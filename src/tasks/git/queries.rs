@@ -23,8 +23,15 @@ pub(super) fn ask_is_ancestor(git: &Git, earlier: &ObjectId, later: &ObjectId) -
 
 /// Its output is for [`paths_in`].
 pub(super) fn ask_files_changed(git: &Git, from: &ObjectId, to: &ObjectId) -> Git {
-    git.args(["diff-tree", "-r", "-z", "--name-only", "--no-renames"])
-        .args([from, to])
+    git.args([
+        "diff-tree",
+        "-r",
+        "-z",
+        "--name-only",
+        "--no-renames",
+        "--ignore-submodules=none",
+    ])
+    .args([from, to])
 }
 
 pub(super) fn paths_in(output: &[u8]) -> Vec<String> {

@@ -1,12 +1,14 @@
 //! The commits of one repository.
 
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OnceCell};
 
 use super::checkout::Checkout;
 use super::command::Git;
+use super::filters::Filters;
 use super::object_id::ObjectId;
 use super::queries::{ask_files_changed, ask_has_object, ask_is_ancestor, paths_in};
 use crate::Result;
@@ -24,6 +26,7 @@ pub(crate) struct Repository {
     /// It is held to change a branch or the list of worktrees. Git reads that list without a lock,
     /// and fails at an entry that is half made or half removed.
     pub(crate) lock: Arc<Mutex<()>>,
+    pub(super) filters: Arc<OnceCell<Filters>>,
 }
 
 impl Repository {
@@ -40,12 +43,65 @@ impl Repository {
             git: checkout.git.in_git_dir(&checkout.git_dir),
             programs,
             lock,
+            filters: Arc::default(),
         }
     }
 
     /// How a [`Change`] names this repository.
     pub(crate) fn git_dir_as_text(&self) -> String {
         self.git_dir.to_string_lossy().into_owned()
+    }
+
+    /// The config is read once.
+    pub(crate) async fn filters(&self) -> Result<&Filters> {
+        self.filters
+            .get_or_try_init(|| Filters::read(&self.git, &self.programs))
+            .await
+    }
+
+    /// A file as it is stored in that commit, if the commit has it.
+    pub(crate) async fn read_file(
+        &self,
+        commit: &ObjectId,
+        path: &Path,
+    ) -> Result<Option<Vec<u8>>> {
+        let mut object = OsString::from(format!("{commit}:"));
+        object.push(path);
+        let look_up = self
+            .git
+            .args(["rev-parse", "--verify", "--quiet"])
+            .args([object]);
+        let Some(id) = look_up.try_run(&self.programs).await? else {
+            return Ok(None);
+        };
+        let read = self
+            .git
+            .args(["cat-file", "-p"])
+            .args([ObjectId::from_output(&id)?]);
+        read.run(&self.programs).await.map(Some)
+    }
+
+    /// The files of `from` that `to` lacks, each with its new name if it has been renamed.
+    pub(crate) async fn files_gone(
+        &self,
+        from: &ObjectId,
+        to: &ObjectId,
+    ) -> Result<Vec<(String, Option<String>)>> {
+        let flags = [
+            "-r",
+            "-z",
+            "--name-status",
+            "--find-renames",
+            "--diff-filter=DR",
+        ];
+        let git = self.git.args(["diff-tree"]).args(flags).args([from, to]);
+        let mut words = paths_in(&git.run(&self.programs).await?).into_iter();
+        let mut gone = Vec::new();
+        while let (Some(status), Some(path)) = (words.next(), words.next()) {
+            let new_name = status.starts_with('R').then(|| words.next());
+            gone.push((path, new_name.flatten()));
+        }
+        Ok(gone)
     }
 
     pub(crate) async fn has_commit(&self, commit: &ObjectId) -> Result<bool> {
