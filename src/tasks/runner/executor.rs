@@ -41,7 +41,7 @@ impl Executor {
             let dispatcher = Dispatcher::start(cluster, options, &site.repository, record, state);
             return dispatcher
                 .map(Self::Cluster)
-                .inspect_err(|_| worktrees.remove_folder());
+                .inspect_err(|_| worktrees.clear());
         }
         Ok(Self::Local)
     }

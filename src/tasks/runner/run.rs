@@ -139,7 +139,7 @@ impl Run {
     /// Cleans up once no task runs.
     pub(super) async fn close(&mut self) {
         self.executor.close(&self.shared).await;
-        self.worktrees.remove_folder();
+        self.worktrees.clear();
         self.is_closed = true;
         match &self.shared.store.journal {
             Some(journal) => journal.close().await,
@@ -308,7 +308,7 @@ impl Drop for Run {
         self.shared.store.events.close();
         if !self.is_closed && self.shared.store.journal.is_none() {
             self.worktrees.discard();
-            self.worktrees.remove_folder();
+            self.worktrees.clear();
         }
     }
 }

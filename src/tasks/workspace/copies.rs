@@ -1,41 +1,58 @@
 //! Keeps the copies of the user's project files out of a worktree's commits and its checks. It blocks.
 //!
-//! Each copy that Git would list as a change has its original in the worktree's Git folder, where a
-//! sandboxed agent cannot write.
+//! Each copy has its original in the worktree's store, where a sandboxed agent cannot write.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::folder::Folders;
-use super::litter::remove_all;
-use super::project_files::{copy_file, files_in, have_same_content, is_reached_without_links};
+use super::files::{copy_exactly, is_reached_without_links, remove_all};
+use super::project_files::{files_in, have_same_content};
+use super::slot::Slot;
+use crate::tasks::git::{fields, path_of, with_nuls};
 
 pub(super) struct Copies {
     worktree: PathBuf,
     originals: PathBuf,
+    list_of_removed: PathBuf,
+    /// The commit has these files, and the user's checkout does not.
+    removed: BTreeSet<PathBuf>,
 }
 
 impl Copies {
-    pub(super) fn in_worktree(folders: &Folders) -> Self {
-        Self {
-            worktree: folders.files.clone(),
-            originals: folders.git_dir.join("codex-supervisor-copies"),
-        }
+    pub(super) fn of(slot: &Slot) -> io::Result<Self> {
+        let list_of_removed = slot.store.join("removed-project-files");
+        let removed = match fs::read(&list_of_removed) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Vec::new(),
+            list => list?,
+        };
+        Ok(Self {
+            worktree: slot.files.clone(),
+            originals: slot.store.join("project-files"),
+            list_of_removed,
+            removed: fields(&removed).map(path_of).collect(),
+        })
     }
 
-    pub(super) fn exist(&self) -> bool {
-        self.originals.exists()
+    pub(super) fn has_removed(&self, path: &Path) -> bool {
+        self.removed.contains(path)
     }
 
     pub(super) fn original_of(&self, path: &Path) -> PathBuf {
         self.originals.join(path)
     }
 
-    pub(super) fn note(&self, path: &Path) -> io::Result<()> {
-        let original = self.original_of(path);
-        fs::create_dir_all(original.parent().unwrap_or(&self.originals))?;
-        fs::copy(self.worktree.join(path), original).map(drop)
+    /// Notes what the host has done at these paths, so that it is not taken for work.
+    pub(super) fn note(&mut self, paths: &BTreeSet<PathBuf>) -> io::Result<()> {
+        for path in paths {
+            let copy = self.worktree.join(path);
+            if copy.symlink_metadata().is_ok_and(|it| it.is_file()) {
+                copy_exactly(&copy, &self.original_of(path))?;
+            } else {
+                self.removed.insert(path.clone());
+            }
+        }
+        fs::write(&self.list_of_removed, with_nuls(&self.removed))
     }
 
     pub(super) fn paths(&self) -> io::Result<Vec<PathBuf>> {
@@ -66,18 +83,15 @@ impl Copies {
         fs::remove_file(self.original_of(path))
     }
 
-    pub(super) fn remove(&self, path: &Path) -> io::Result<()> {
-        if is_reached_without_links(&self.worktree, path) {
-            remove_all(&self.worktree.join(path))?;
-        }
-        Ok(())
-    }
-
-    pub(super) fn put_back(&self) -> io::Result<()> {
+    /// Removes the copies, as a reset is to follow.
+    pub(super) fn lift(self) -> io::Result<()> {
         for path in self.paths()? {
-            copy_file(&self.originals, &self.worktree, &path)?;
+            if is_reached_without_links(&self.worktree, &path) && self.is_untouched(&path) {
+                remove_all(&self.worktree.join(path))?;
+            }
         }
-        Ok(())
+        remove_all(&self.list_of_removed)?;
+        remove_all(&self.originals)
     }
 }
 

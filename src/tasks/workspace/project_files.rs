@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::litter::{Litter, remove_all};
+use super::files::{is_reached_without_links, remove_all};
 use crate::Result;
 use crate::tasks::git::Checkout;
 
@@ -62,18 +62,18 @@ impl ProjectFiles {
         !self.instructions.is_empty() || folders_above(subfolder).any(is_in_either)
     }
 
-    /// What the set-up has made stays as it is. Returns whether any file may have changed.
+    /// It changes only the paths for which `may_change` holds, and returns those that it has changed.
     pub(super) fn copy_to(
         &self,
         worktree: &Path,
         subfolder: &Path,
         changed: &ChangedFiles,
-        litter: &Litter,
-    ) -> io::Result<bool> {
-        let may_replace = |path: &PathBuf| !changed.keeps(path) && !litter.has(path);
+        may_change: impl Fn(&Path) -> bool,
+    ) -> io::Result<BTreeSet<PathBuf>> {
+        let may_replace = |path: &PathBuf| !changed.keeps(path) && may_change(path);
         let is_equal =
             |path: &PathBuf| have_same_content(&self.checkout.join(path), &worktree.join(path));
-        let mut has_changed = false;
+        let mut touched = BTreeSet::new();
         let mut files = Vec::new();
         for folder in folders_above(subfolder).filter(|folder| !self.is_codex_home(folder)) {
             let wanted = files_in(&self.checkout, &folder, |path| fs::metadata(path))?;
@@ -92,7 +92,7 @@ impl ProjectFiles {
             for path in present.iter().filter(|path| may_replace(path)) {
                 if is_reached_without_links(worktree, path) {
                     remove_all(&worktree.join(path))?;
-                    has_changed = true;
+                    touched.insert(path.clone());
                 }
             }
             files.extend(wanted);
@@ -103,9 +103,9 @@ impl ProjectFiles {
 
         for path in files.iter().filter(|it| may_replace(it) && !is_equal(it)) {
             copy_file(&self.checkout, worktree, path)?;
-            has_changed = true;
+            touched.insert(path.clone());
         }
-        Ok(has_changed)
+        Ok(touched)
     }
 
     fn is_codex_home(&self, folder: &Path) -> bool {
@@ -115,7 +115,7 @@ impl ProjectFiles {
 }
 
 /// Replaces whatever the worktree has at that path with the file that `source` has there, if any.
-pub(super) fn copy_file(source: &Path, worktree: &Path, path: &Path) -> io::Result<()> {
+fn copy_file(source: &Path, worktree: &Path, path: &Path) -> io::Result<()> {
     let (original, copy) = (source.join(path), worktree.join(path));
     if !original.is_file() || !is_reached_without_links(worktree, path) {
         return Ok(());
@@ -154,12 +154,6 @@ pub(super) fn files_in(
         }
     }
     Ok(files)
-}
-
-/// A link among its folders could lead out of the worktree, even into the user's checkout.
-pub(super) fn is_reached_without_links(worktree: &Path, path: &Path) -> bool {
-    let mut folders = path.ancestors().skip(1);
-    folders.all(|folder| !worktree.join(folder).is_symlink())
 }
 
 /// Links are followed. The lengths come first, as an agent's link may lead to a file of any size.

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 use super::checkouts::{FoundCheckout, Place, Repositories};
-use super::folder::WorktreeFolder;
 use super::placement::{LASTING_TEMP_FOLDER, UnfitFolders, users_state_folder};
+use super::pool::Pool;
 use super::project_files::ProjectFiles;
-use super::worktree::Worktree;
+use super::site::Site;
 use crate::tasks::git::Repository;
 use crate::tasks::host::Programs;
 use crate::tasks::spec::Task;
@@ -19,7 +19,7 @@ use crate::tasks::store::RunRecord;
 pub(crate) struct Worktrees {
     programs: Programs,
     /// It is made for the first task that has a worktree.
-    folder: Option<WorktreeFolder>,
+    pool: Option<Pool>,
     /// An earlier run has left worktrees where a sandbox may now write, and they have to be finished.
     is_folder_unfit: bool,
     repositories: Vec<Repository>,
@@ -30,33 +30,11 @@ pub(crate) struct Worktrees {
     places: BTreeMap<usize, Place>,
 }
 
-/// Where one task's worktrees come from, and where they go.
-pub(crate) struct Site {
-    pub(crate) repository: Repository,
-    pub(crate) folder: WorktreeFolder,
-    /// The task's working directory, from the repository's root.
-    pub(crate) subfolder: PathBuf,
-    pub(crate) project_files: Option<Arc<ProjectFiles>>,
-}
-
-impl Site {
-    pub(crate) fn worktree_for(&self, thread_name: &str, branch: Option<String>) -> Worktree {
-        Worktree::new(
-            self.repository.clone(),
-            &self.folder,
-            thread_name,
-            &self.subfolder,
-            branch,
-            self.project_files.clone(),
-        )
-    }
-}
-
 impl Worktrees {
     pub(crate) fn new(programs: Programs) -> Self {
         Self {
             programs,
-            folder: None,
+            pool: None,
             is_folder_unfit: false,
             repositories: Vec::new(),
             project_files: Vec::new(),
@@ -75,7 +53,7 @@ impl Worktrees {
         record: &mut RunRecord,
         state: Option<&Path>,
     ) -> Result<()> {
-        if let Some(folder) = &self.folder
+        if let Some(folder) = &self.pool
             && !self.is_folder_unfit
             && let Some(unfit) = found.unfit_folders.around(folder.path())
         {
@@ -84,7 +62,7 @@ impl Worktrees {
         if found.places.is_empty() {
             return Ok(());
         }
-        let folder = match self.folder.clone() {
+        let folder = match self.pool.clone() {
             Some(folder) => folder,
             None => create_folder(&found.unfit_folders, record, state)?,
         };
@@ -116,7 +94,7 @@ impl Worktrees {
                 self.lock.clone(),
             ));
         }
-        self.folder = Some(folder);
+        self.pool = Some(folder);
         Ok(())
     }
 
@@ -128,7 +106,13 @@ impl Worktrees {
         let place = self.places.get(&index)?;
         Some(Site {
             repository: self.repositories[place.checkout].clone(),
-            folder: self.folder.clone()?,
+            pool: self.pool.clone()?,
+            origin: self.project_files[place.checkout]
+                .checkout
+                .display()
+                .to_string(),
+            owner_prefix: String::new(),
+            has_own_repository: false,
             subfolder: place.subfolder.clone(),
             project_files: Some(self.project_files[place.checkout].clone()),
         })
@@ -142,25 +126,24 @@ impl Worktrees {
                  edits: list the task again, or use `git worktree remove --force`"
             )
         };
-        let Some(folder) = &self.folder else {
+        let Some(folder) = &self.pool else {
             return Vec::new();
         };
         let strays = folder.others_than(tasks.iter().flat_map(Task::thread_names));
         strays.into_iter().map(note).collect()
     }
 
-    /// Removes the worktrees that no later run could take up.
+    /// Removes the worktrees that no later run could take up. [`clear`](Self::clear) has to follow.
     pub(crate) fn discard(&self) {
-        if let Some(folder) = &self.folder {
-            for repository in &self.repositories {
-                folder.discard(&repository.git_dir);
-            }
+        if let Some(pool) = &self.pool {
+            pool.discard("");
         }
     }
 
-    pub(crate) fn remove_folder(&self) {
-        if let Some(folder) = &self.folder {
-            folder.remove_if_empty();
+    /// Removes the pool, but for the worktrees that tasks have kept. It blocks.
+    pub(crate) fn clear(&self) {
+        if let Some(pool) = &self.pool {
+            pool.clear(self.repositories.iter().map(|it| it.git_dir.as_path()));
         }
     }
 }
@@ -170,15 +153,15 @@ fn create_folder(
     unfit: &UnfitFolders,
     record: &mut RunRecord,
     state: Option<&Path>,
-) -> Result<WorktreeFolder> {
+) -> Result<Pool> {
     let new_id = || format!("{:08x}", fastrand::u32(..));
     let id = record.id.get_or_insert_with(new_id).clone();
     let in_state = state.map(|state| state.join("worktrees"));
     let recorded = record.worktree_folder.as_ref().map(PathBuf::from);
     if let Some(earlier) = recorded.or(in_state.clone())
-        && WorktreeFolder::has_worktrees(&earlier)
+        && Pool::has_worktrees(&earlier)
     {
-        return Ok(WorktreeFolder::create(&earlier, &id)?);
+        return Ok(Pool::open(&earlier, &id)?);
     }
 
     let in_users_state = users_state_folder().ok();
@@ -195,7 +178,7 @@ fn create_folder(
                 "it is in {folder:?}, which is a checkout or open to agents"
             )),
             None if !is_in_state && place.to_str().is_none() => Err("it is not UTF-8".to_owned()),
-            None => WorktreeFolder::create(&place, &id).map_err(|cause| cause.to_string()),
+            None => Pool::open(&place, &id).map_err(|cause| cause.to_string()),
         };
         match created {
             Ok(folder) => {

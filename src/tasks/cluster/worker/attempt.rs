@@ -12,7 +12,7 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::lease::Lease;
-use super::machine::Machine;
+use super::machine::{Machine, owner_prefix};
 use super::restore::{Restored, Setback, refusal, restore};
 use super::saver::Saver;
 use super::updates::Updates;
@@ -121,7 +121,7 @@ impl Attempt<'_> {
             Err(Setback::Fault(cause)) => AttemptEnd::Fault(cause),
         };
         if !matches!(end, AttemptEnd::Uncommitted(_))
-            && let Err(cause) = remove(&folder).await
+            && let Err(cause) = remove(self.machine, &folder).await
         {
             tracing::warn!("{cause:#}");
         }
@@ -139,7 +139,7 @@ impl Attempt<'_> {
     }
 
     async fn run_in(&self, folder: &Path) -> Result<AttemptEnd, Setback> {
-        remove(folder).await?;
+        remove(self.machine, folder).await?;
         let Some(restored) = self.unless_given_up(self.prepare(folder)).await else {
             return Ok(AttemptEnd::Stopped);
         };
@@ -262,8 +262,12 @@ impl Attempt<'_> {
     }
 }
 
-async fn remove(folder: &Path) -> anyhow::Result<()> {
-    let folder = folder.to_owned();
-    let remove = move || remove_all(&folder).with_context(|| format!("cannot remove {folder:?}"));
+/// Removes a task's folder, and any worktree that the task has not given back.
+async fn remove(machine: &Machine, folder: &Path) -> anyhow::Result<()> {
+    let (pool, folder) = (machine.pool.clone(), folder.to_owned());
+    let remove = move || {
+        pool.discard(&owner_prefix(&folder));
+        remove_all(&folder).with_context(|| format!("cannot remove {folder:?}"))
+    };
     tokio::task::spawn_blocking(remove).await?
 }

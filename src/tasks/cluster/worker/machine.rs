@@ -18,7 +18,7 @@ use crate::tasks::cluster::temporal::process_name;
 use crate::tasks::git::{ObjectId, Remote, Repository};
 use crate::tasks::host::{Programs, Scripts, Sessions};
 use crate::tasks::options::{Cluster, RunOptions};
-use crate::tasks::workspace::{UnfitFolders, remove_all};
+use crate::tasks::workspace::{Pool, UnfitFolders, remove_all};
 use crate::{Codex, Transport, tasks};
 
 pub(super) struct Machine {
@@ -30,6 +30,8 @@ pub(super) struct Machine {
     /// The worker is stopping, and hands its tasks back.
     pub(super) leaving: CancellationToken,
     pub(super) attempts: TaskTracker,
+    /// The worktrees outlast their tasks, so that the later tasks of a run find them warm.
+    pub(super) pool: Pool,
     folder: WorkerFolder,
     clients: Mutex<HashMap<Transport, WorkerClient>>,
     /// The clone, by each base that it is known to have.
@@ -75,6 +77,8 @@ impl Machine {
             programs,
             leaving: CancellationToken::new(),
             attempts: TaskTracker::new(),
+            pool: Pool::open(&folder.tasks().join("worktrees"), "worker")
+                .map_err(tasks::Error::refused)?,
             folder,
             clients: Mutex::new(HashMap::from([(Transport::Exec, client)])),
             clones: Default::default(),
@@ -165,6 +169,14 @@ impl Machine {
 
     pub(super) async fn shut_down(&self) {
         self.attempts.wait().await;
+        let pool = self.pool.clone();
+        let _ = self
+            .programs
+            .run_blocking(move || {
+                pool.clear([]);
+                Ok(())
+            })
+            .await;
         let clients = std::mem::take(&mut *self.clients.lock());
         for client in clients.into_values() {
             client.codex.shutdown().await;
@@ -181,4 +193,9 @@ fn start_client(options: &WorkerOptions, transport: Transport) -> crate::Result<
         codex,
         scripts: Arc::new(scripts),
     })
+}
+
+/// The names by which the pool knows the threads of the task with that folder begin with this.
+pub(super) fn owner_prefix(task_folder: &Path) -> String {
+    format!("{}/", task_folder.display())
 }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::machine::Machine;
+use super::machine::{Machine, owner_prefix};
 use crate::journal::{Journal, ThreadCopy};
 use crate::tasks::cluster::brief::Brief;
 use crate::tasks::cluster::messages::{Heartbeat, Request};
@@ -22,7 +22,7 @@ use crate::tasks::options::RunOptions;
 use crate::tasks::spec::{CheckedSchemas, Task};
 use crate::tasks::store::{EventHub, Store};
 use crate::tasks::work::{Job, OnWorker, RunShared, Stop};
-use crate::tasks::workspace::{Site, WorktreeFolder};
+use crate::tasks::workspace::{Site, Worktree};
 use crate::{GroupOptions, SandboxMode, ThreadOptions, Usage};
 
 /// Why a worker has not run a task to its end. Each text is a clause that gives the reason.
@@ -96,7 +96,10 @@ pub(super) async fn restore(
 
     let site = Site {
         repository: repository.clone(),
-        folder: WorktreeFolder::create(&folder.join("worktrees"), "worker")?,
+        pool: machine.pool.clone(),
+        origin: request.id.run.clone(),
+        owner_prefix: owner_prefix(folder),
+        has_own_repository: true,
         subfolder: brief.subfolder.clone(),
         project_files: None,
     };
@@ -247,7 +250,8 @@ async fn settle_in(
     if task.has_worktree() {
         return Ok(Some(site));
     }
-    let worktree = site.worktree_for(&task.name, None);
+    // No other task has this key, and the worktree goes with the task's folder.
+    let (worktree, _) = Worktree::take(&site, &task.name, task, site.owner_prefix.clone()).await?;
     worktree.create(&site.repository.base).await?;
     worktree.check_directory().map_err(refusal)?;
     options.thread.working_directory = Some(worktree.directory);

@@ -1,94 +1,139 @@
-//! The worktree of one task, or of one of its candidates.
+//! A worktree that one task, or one of its candidates, has from the pool.
 
+mod commit;
+mod create;
 mod overlay;
+mod reset;
 
 use std::collections::HashSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::{fs, io};
 
-use super::folder::{Folders, WorktreeFolder};
-use super::litter::{Litter, Work, remove_all};
-use super::project_files::ProjectFiles;
-use super::status::{Entry, status};
+use super::aside::Aside;
+use super::site::Site;
+use super::slot::Slot;
 use crate::Result;
 use crate::options::CopyOfCheckout;
 use crate::tasks::git::{
-    Branch, Change, Git, ObjectId, Repository, fields, full_name, git_error, io_error, text_of,
+    Branch, Git, ObjectId, Repository, fields, full_name, git_error, io_error, text_of, with_nuls,
 };
 use crate::tasks::host::Programs;
+use crate::tasks::spec::{Globs, Task};
 
-/// Another run on the same repository may be adding or removing a worktree just then.
-const ADD_ATTEMPTS: usize = 3;
+/// In a worktree's reflog, it parts the present task's entries from those of earlier ones.
+const NEW_OWNER: &str = "codex-supervisor: a task has taken the worktree";
 
-/// An agent's work as a commit, which no branch has yet.
+/// What a commit may say of itself.
+pub(crate) struct Message {
+    pub(crate) with_prompt: String,
+    /// A commit of a file that a filter may encrypt says only this, since the prompt may quote that file.
+    pub(crate) without_prompt: String,
+}
+
+/// An agent's edits as a commit, which no branch has yet.
 pub(crate) struct EditsCommit {
     /// It is the parent's id, if there was no work.
     pub(crate) id: ObjectId,
-    /// These were left out, perhaps because the agent has changed what is ignored.
+    pub(crate) message: String,
+    /// Whether it removes a file.
+    pub(crate) removes_files: bool,
+    /// Git ignores these new files, perhaps because the agent has changed what is ignored.
     pub(crate) hidden: Vec<PathBuf>,
-    /// These have a Git filter, which was not run.
-    pub(crate) unfiltered: Vec<PathBuf>,
+    /// Clauses on the edits that were held back, and are still in the worktree.
+    pub(crate) held_back: Vec<String>,
 }
 
 #[derive(Clone)]
 pub(crate) struct Worktree {
-    pub(crate) repository: Repository,
-    folders: Folders,
+    site: Site,
+    slot: Slot,
     /// Where the agent works: the same place as its working directory is in the user's checkout.
     pub(crate) directory: PathBuf,
     /// A candidate has none.
     branch: Option<String>,
-    /// A worker has no checkout of the user's to take them from.
-    project_files: Option<Arc<ProjectFiles>>,
+    caches: Globs,
+    /// It has the worktree's own index, which is the agent's to use.
     git: Git,
 }
 
 impl Worktree {
-    /// Nothing is created yet.
-    pub(crate) fn new(
-        repository: Repository,
-        folder: &WorktreeFolder,
-        thread_name: &str,
-        subfolder: &Path,
-        branch: Option<String>,
-        project_files: Option<Arc<ProjectFiles>>,
-    ) -> Self {
-        let folders = folder.folders_for(thread_name, &repository.git_dir);
+    /// The worktree that this thread has had since an earlier run, if it has one.
+    pub(crate) fn find(site: &Site, thread: &str, task: &Task) -> Option<Self> {
+        let slot = site
+            .pool
+            .find(&site.owner_for(thread), &site.repository.git_dir)?;
+        Some(Self::new(site, slot, task))
+    }
+
+    /// Takes a worktree with that key from the pool. Returns whether it has been set up already.
+    pub(crate) async fn take(
+        site: &Site,
+        thread: &str,
+        task: &Task,
+        key: String,
+    ) -> Result<(Self, bool)> {
+        let (pool, owner, git_dir) = (
+            site.pool.clone(),
+            site.owner_for(thread),
+            site.repository.git_dir.clone(),
+        );
+        let take = move || {
+            let lease = pool.take(&owner, &key, &git_dir);
+            lease.map_err(|cause| io_error("cannot take a worktree in", pool.path(), &cause))
+        };
+        let lease = site.repository.programs.run_blocking(take).await?;
+        if let Some(evicted) = lease.evicted {
+            // What is left of it goes when the run ends.
+            let _ = Self::new(site, evicted, task).remove().await;
+        }
+        Ok((Self::new(site, lease.slot, task), lease.is_warm))
+    }
+
+    fn new(site: &Site, slot: Slot, task: &Task) -> Self {
         Self {
-            git: repository
+            git: site
+                .repository
                 .plain_git
-                .in_worktree(&folders.git_dir, &folders.files),
-            directory: folders.files.iter().chain(subfolder).collect(),
-            repository,
-            folders,
-            branch,
-            project_files,
+                .in_worktree(&slot.git_dir, &slot.files),
+            directory: slot.files.iter().chain(&site.subfolder).collect(),
+            branch: task.branch_name().filter(|_| task.candidate_count() == 1),
+            caches: Globs::new(&task.keys.cache, &site.subfolder),
+            site: site.clone(),
+            slot,
         }
     }
 
     pub(crate) fn path(&self) -> &Path {
-        &self.folders.files
+        &self.slot.files
     }
 
-    fn subfolder(&self) -> &Path {
-        let subfolder = self.directory.strip_prefix(self.path());
-        subfolder.unwrap_or(&self.directory)
+    fn repository(&self) -> &Repository {
+        &self.site.repository
+    }
+
+    /// A worker has none.
+    fn users_checkout(&self) -> Option<&Path> {
+        Some(&self.site.project_files.as_ref()?.checkout)
     }
 
     /// What the CLI needs to know to trust it as it does the user's checkout.
     pub(crate) fn as_copy_of_checkout(&self) -> Option<CopyOfCheckout> {
-        let checkout = self.project_files.as_ref()?.checkout.clone();
+        let checkout = self.users_checkout()?.to_owned();
         Some(CopyOfCheckout {
-            is_first_checkout: self.repository.git_dir == checkout.join(".git"),
+            is_first_checkout: self.repository().git_dir == checkout.join(".git"),
             checkout,
             copy: self.path().to_owned(),
         })
     }
 
     pub(crate) fn is_whole(&self) -> bool {
-        self.folders.is_whole()
+        self.slot.is_whole()
+    }
+
+    /// It can only be committed and removed.
+    pub(crate) fn is_of_format_2(&self) -> bool {
+        self.slot.is_of_format_2()
     }
 
     /// Whether all of that commit's files are gone but for hidden ones, as after `rm -r *`.
@@ -99,16 +144,11 @@ impl Worktree {
             return Ok(false);
         }
         let list = self
-            .repository
+            .repository()
             .git
             .args(["ls-tree", "-z", "--name-only"])
             .args([commit]);
         Ok(fields(&list.run(self.programs()).await?).any(is_visible))
-    }
-
-    /// Whether any of it is on disk.
-    pub(crate) fn has_remains(&self) -> bool {
-        self.folders.git_dir.exists() || self.path().symlink_metadata().is_ok()
     }
 
     /// A link in the working directory's place would move the sandbox to where it points.
@@ -118,116 +158,35 @@ impl Worktree {
         {
             return Ok(());
         }
-        let subfolder = self.subfolder();
+        let subfolder = &self.site.subfolder;
         Err(git_error(format!(
             "the working directory {subfolder:?} is not a folder of the worktree, which has only what is committed"
         )))
     }
 
-    /// Makes it anew, with that commit's files and on no branch. It is not whole yet.
-    pub(crate) async fn create(&self, commit: &ObjectId) -> Result<()> {
-        let mut added = self.add(commit).await;
-        for _ in 1..ADD_ATTEMPTS {
-            if added.is_err() {
-                added = self.add(commit).await;
-            }
-        }
-        added?;
-        let git = self.git.without_drivers(self.programs()).await?;
-        git.args(["read-tree", "--reset", "-u"])
-            .args([commit])
-            .run(self.programs())
-            .await
-            .map(drop)
-    }
-
-    async fn add(&self, commit: &ObjectId) -> Result<()> {
-        self.remove().await?;
-        let git =
-            self.repository
-                .git
-                .args(["worktree", "add", "--no-checkout", "--detach", "--force"]);
-        let _lock = self.repository.lock.lock().await;
-        git.args([self.path()])
-            .args([commit])
-            .run(self.programs())
-            .await
-            .map(drop)
-    }
-
-    /// Makes it whole, if no set-up has run in it.
-    pub(crate) async fn finish(&self, change: &Change) -> Result<()> {
-        let note = |folders: &Folders| Ok(Litter::after_setup(&folders.files, &[]));
-        let litter = self.with_folders("cannot read", note).await?;
-        let litter = self.copy_project_files(litter, change).await?;
-        self.finish_with(litter).await
-    }
-
-    /// Notes what the set-up has made on the base, and only then brings in the tasks' work.
-    pub(crate) async fn finish_after_setup(&self, change: &Change) -> Result<()> {
-        let (base, tip) = (&change.base, &change.commit);
-        let git = self.git.without_drivers(self.programs()).await?;
-        let entries = status(&git, base, self.programs()).await?;
-        let note = move |folders: &Folders| Ok(Litter::after_setup(&folders.files, &entries));
-        let litter = self.with_folders("cannot read", note).await?;
-        git.args(["read-tree", "--reset", "-u"])
-            .args([base, tip])
-            .run(self.programs())
-            .await?;
-        self.detach_at(tip).await?;
-        let litter = self.copy_project_files(litter, change).await?;
-        self.finish_with(litter).await
-    }
-
-    async fn finish_with(&self, litter: Litter) -> Result<()> {
-        if let Some(branch) = &self.branch {
-            self.git
-                .args(["symbolic-ref", "HEAD", &full_name(branch)])
-                .run(self.programs())
-                .await?;
-        }
-        self.with_folders("cannot finish", move |folders| save(&litter, folders))
-            .await
-    }
-
-    /// Commits the agent's work on top of `parent`. It moves neither the branch nor `HEAD`.
-    pub(crate) async fn commit(&self, parent: &ObjectId, message: &str) -> Result<EditsCommit> {
-        let git = self.git.without_drivers(self.programs()).await?;
-        self.separate_edits_from_copies(&git, parent).await?;
-        let mut work = self.find_work(&git, parent).await?;
-        work.written = self.without_copies(work.written).await?;
-        let mut commit = parent.to_owned();
-        if !work.removed.is_empty() || !work.written.is_empty() {
-            self.run_on_paths(git.args(["update-index", "--force-remove"]), &work.removed)
-                .await?;
-            self.run_on_paths(
-                git.args(["update-index", "--add", "--replace"]),
-                &work.written,
-            )
-            .await?;
-            let tree =
-                ObjectId::from_output(&git.args(["write-tree"]).run(self.programs()).await?)?;
-            commit = self
-                .repository
-                .commit_tree(&tree, &[parent], message)
-                .await?;
-        }
-        let unfiltered = self.paths_with_filter(&git, &work.written).await?;
-        Ok(EditsCommit {
-            id: commit,
-            hidden: work.hidden,
-            unfiltered,
-        })
-    }
-
-    pub(crate) fn branch_name(&self) -> Option<&str> {
-        self.branch.as_deref()
-    }
-
     /// Its branch, whose moves then count as made in this worktree. A candidate has none.
     pub(crate) fn branch(&self) -> Option<Branch<'_>> {
         let name = self.branch.as_deref()?;
-        Some(Branch::new(&self.repository, name).moved_by(&self.git))
+        Some(Branch::new(self.repository(), name).moved_by(&self.git))
+    }
+
+    /// Has `HEAD` name its branch, or else that commit. Its files stay as they are.
+    async fn set_head(&self, commit: &ObjectId, message: &str) -> Result<()> {
+        let git = match &self.branch {
+            Some(branch) => {
+                self.git
+                    .args(["symbolic-ref", "-m", message, "HEAD", &full_name(branch)])
+            }
+            None => self.git.args([
+                "update-ref",
+                "--no-deref",
+                "-m",
+                message,
+                "HEAD",
+                commit.as_str(),
+            ]),
+        };
+        git.run(self.programs()).await.map(drop)
     }
 
     /// Puts it on that commit and on no branch. Its files stay as they are.
@@ -236,7 +195,7 @@ impl Worktree {
         git.args([commit]).run(self.programs()).await.map(drop)
     }
 
-    /// The commits that were made in it, as its reflog tells. Its files have had their work, unlike
+    /// The commits that were made in it for this task, as its reflog tells. Its files have had their work, unlike
     /// that of the commits at which its `HEAD` has only pointed.
     pub(crate) async fn commits_made_here(&self) -> Result<HashSet<ObjectId>> {
         const MAKERS: [&str; 6] = ["commit", "cherry-pick", "revert", "merge", "rebase", "am"];
@@ -254,142 +213,109 @@ impl Worktree {
             MAKERS.iter().any(|maker| message.starts_with(maker)) && !only_moves
         };
         let entries = output.lines().filter_map(|line| line.split_once(' '));
+        let entries = entries.take_while(|(_, message)| *message != NEW_OWNER);
         entries
             .filter(is_made)
             .map(|(id, _)| id.to_owned().try_into())
             .collect()
     }
 
-    async fn paths_with_filter(&self, git: &Git, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
-        if !git.skips_filters || paths.is_empty() {
-            return Ok(Vec::new());
+    /// Lets other tasks have it. One that is not whole is removed instead.
+    pub(crate) async fn give_back(&self, base: &ObjectId) -> Result<()> {
+        if !self.is_whole() || self.is_of_format_2() || self.detach_at(base).await.is_err() {
+            return self.remove().await;
         }
-        let git = git.args(["check-attr", "-z", "--stdin", "filter"]);
-        let output = git.input(with_nuls(paths)).run(self.programs()).await?;
-        // For each path in order, it prints the path, the attribute's name and its value.
-        let values = output.split(|&byte| byte == 0).skip(2).step_by(3);
-        let has_filter =
-            |(_, value): &(_, &[u8])| !matches!(*value, b"unspecified" | b"unset" | b"");
-        let found = paths.iter().zip(values).filter(has_filter);
-        Ok(found.map(|(path, _)| path.clone()).collect())
-    }
-
-    /// The files of that commit that a check has changed.
-    pub(crate) async fn changed_by_check(&self, commit: &ObjectId) -> Result<Vec<PathBuf>> {
-        let git = self.git.without_drivers(self.programs()).await?;
-        let entries = status(&git, commit, self.programs()).await?;
-        self.with_litter(entries, |litter, _, entries| {
-            Ok(litter.changed_files(entries))
+        let (pool, outlasts_repository) = (self.site.pool.clone(), self.site.has_own_repository);
+        self.with_slot("cannot give back", move |slot| {
+            Aside::discard(slot)?;
+            pool.give_back(slot.clone(), outlasts_repository)
         })
         .await
     }
 
-    async fn find_work(&self, git: &Git, parent: &ObjectId) -> Result<Work> {
-        loop {
-            let entries = status(git, parent, self.programs()).await?;
-            let work = self.with_litter(entries, |litter, root, entries| {
-                let work = litter.take_work(root, entries);
-                // Tools such as `cargo new` make a repository, and Git would commit none of its files.
-                for repository in &work.repositories {
-                    remove_all(&root.join(repository).join(".git"))?;
-                }
-                Ok(work)
-            });
-            let work = work.await?;
-            if work.repositories.is_empty() {
-                return Ok(work);
-            }
-        }
-    }
-
-    /// Takes back what a check has done since that commit, apart from ignored files.
-    pub(crate) async fn clear_after_check(&self, commit: &ObjectId) -> Result<()> {
-        let git = self.git.without_drivers(self.programs()).await?;
-        let entries = status(&git, commit, self.programs()).await?;
-        let changes_rules = entries.iter().any(Entry::is_changed_ignore_file);
-        self.clear(&git, entries).await?;
-        // A `.gitignore` of the check's has hidden its other files so far.
-        if changes_rules {
-            self.clear(&git, status(&git, commit, self.programs()).await?)
-                .await?;
-        }
-        self.put_copies_back().await
-    }
-
-    async fn clear(&self, git: &Git, entries: Vec<Entry>) -> Result<()> {
-        let changed = self.with_litter(entries, Litter::clear_after_check).await?;
-        self.run_on_paths(git.args(["checkout-index", "--force"]), &changed)
-            .await
-    }
-
-    /// Does nothing if there is none.
     pub(crate) async fn remove(&self) -> Result<()> {
-        if !self.has_remains() {
+        self.site.pool.forget(&self.slot);
+        self.with_slot("cannot remove", Slot::remove_files).await?;
+        let _lock = self.repository().lock.lock().await;
+        self.with_slot("cannot remove", Slot::remove_git_dir).await
+    }
+
+    /// Git with the host's own index, and with the filters for writing files.
+    async fn git_for_writing(&self) -> Result<Git> {
+        let filters = self.repository().filters().await?;
+        Ok(filters.for_writing(&self.with_own_index(), self.place_for_filters()))
+    }
+
+    /// Git with the host's own index, and with the filters for taking files in.
+    async fn git_for_reading(&self) -> Result<Git> {
+        let filters = self.repository().filters().await?;
+        Ok(filters.for_reading(&self.with_own_index(), self.place_for_filters()))
+    }
+
+    fn with_own_index(&self) -> Git {
+        self.git
+            .clone()
+            .env("GIT_INDEX_FILE", self.slot.index_file())
+    }
+
+    fn place_for_filters(&self) -> &Path {
+        self.users_checkout().unwrap_or(&self.repository().git_dir)
+    }
+
+    /// Has the host's index hold that commit. A note says which one it holds, until it is changed.
+    async fn load_index(&self, git: &Git, commit: &ObjectId) -> Result<()> {
+        if fs::read_to_string(self.index_note()).is_ok_and(|held| held == commit.as_str()) {
             return Ok(());
         }
-        self.with_folders("cannot remove", Folders::remove_files)
+        self.note_index(None)?;
+        git.args(["read-tree", "--reset"])
+            .args([commit])
+            .run(self.programs())
             .await?;
-        let _lock = self.repository.lock.lock().await;
-        self.with_folders("cannot remove", Folders::remove_git_dir)
-            .await
+        self.note_index(Some(commit))
     }
 
-    async fn run_on_paths(&self, git: Git, paths: &[PathBuf]) -> Result<()> {
-        if paths.is_empty() {
+    fn note_index(&self, commit: Option<&ObjectId>) -> Result<()> {
+        let note = self.index_note();
+        let written = fs::write(&note, commit.map_or("", ObjectId::as_str));
+        written.map_err(|cause| io_error("cannot write", &note, &cause))
+    }
+
+    fn index_note(&self) -> PathBuf {
+        self.slot.store.join("commit-in-index")
+    }
+
+    /// Runs a command that takes paths on its stdin, unless there are none.
+    async fn run_on_paths<'a>(
+        &self,
+        git: Git,
+        paths: impl IntoIterator<Item = &'a PathBuf>,
+    ) -> Result<()> {
+        let input = with_nuls(paths);
+        if input.is_empty() {
             return Ok(());
         }
         git.args(["-z", "--stdin"])
-            .input(with_nuls(paths))
+            .input(input)
             .run(self.programs())
             .await
             .map(drop)
     }
 
-    async fn with_litter<T: Send + 'static>(
-        &self,
-        entries: Vec<Entry>,
-        sort: fn(&mut Litter, &Path, Vec<Entry>) -> io::Result<T>,
-    ) -> Result<T> {
-        let work = move |folders: &Folders| {
-            let mut litter = serde_json::from_slice(&fs::read(folders.litter_file())?)?;
-            let sorted = sort(&mut litter, &folders.files, entries)?;
-            save(&litter, folders)?;
-            Ok(sorted)
-        };
-        self.with_folders("cannot sort the files of", work).await
-    }
-
-    async fn with_folders<T: Send + 'static>(
+    async fn with_slot<T: Send + 'static>(
         &self,
         action: &'static str,
-        work: impl FnOnce(&Folders) -> io::Result<T> + Send + 'static,
+        work: impl FnOnce(&Slot) -> io::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let folders = self.folders.clone();
+        let slot = self.slot.clone();
         let work = move || {
-            work(&folders).map_err(|cause| {
-                io_error(&format!("{action} the worktree"), &folders.files, &cause)
-            })
+            work(&slot)
+                .map_err(|cause| io_error(&format!("{action} the worktree"), &slot.files, &cause))
         };
         self.programs().run_blocking(work).await
     }
 
     fn programs(&self) -> &Programs {
-        &self.repository.programs
+        &self.repository().programs
     }
-}
-
-fn with_nuls(paths: &[PathBuf]) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    for path in paths {
-        bytes.extend(path.as_os_str().as_bytes());
-        bytes.push(0);
-    }
-    bytes
-}
-
-/// A crash leaves the old file or the new one, and never half of one.
-fn save(litter: &Litter, folders: &Folders) -> io::Result<()> {
-    let draft = folders.litter_file().with_extension("new");
-    fs::write(&draft, serde_json::to_vec(litter)?)?;
-    fs::rename(draft, folders.litter_file())
 }
