@@ -113,6 +113,8 @@ pub enum FailureReason {
     EditsRefused,
     /// A task's check was killed from outside, and so was its second run. Only a task's result has this.
     Killed,
+    /// After a failed round, the agent has said that the task cannot be done. Only a task's result has this.
+    GaveUp,
 }
 
 /// Who cancelled a turn. If several did, it is the first.

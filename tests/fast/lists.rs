@@ -192,7 +192,11 @@ fn a_bad_table_or_template_is_refused_with_its_cause() {
             &[],
             "`candidates` needs a worktree",
         ),
-        ("prompt\np\n", &["--setup", "true"], "need --worktree"),
+        (
+            "prompt\np\n",
+            &["--setup", "true"],
+            "--setup needs --worktree",
+        ),
     ];
     for (text, flags, told) in table {
         read("t.csv", text, flags).exits(2, told);

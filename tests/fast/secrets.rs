@@ -38,7 +38,7 @@ fn a_secret_that_only_argv_could_carry_is_refused_and_not_quoted() {
 
 #[test]
 fn a_secret_in_a_prompt_reaches_the_agent_and_is_neither_stored_nor_printed() {
-    let prompt = format!("Use {CANARY} and postgres.\n$ echo {CANARY} >>a.txt");
+    let prompt = format!("Use {CANARY} and postgres.\n$ echo {CANARY} | cksum >>a.txt");
     let project = Project::with_tasks([json!({"name": "t", "prompt": prompt})]);
     let with_secrets = |mut command: std::process::Command| -> Ran {
         command.env("DEPLOY_TOKEN", CANARY);

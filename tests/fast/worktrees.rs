@@ -160,19 +160,12 @@ fn what_the_check_saw_and_the_branch_lacks_is_a_warning() {
         ),
         checked("b", "echo >new", "echo fixed >a.txt"),
         checked("c", "echo '*.gen' >>.gitignore; echo >needed.gen", "true"),
-        checked(
-            "d",
-            "echo '*.key filter=crypt' >.gitattributes; echo >x.key",
-            "true",
-        ),
     ]);
-    project.sh("git config filter.crypt.clean false");
     let warnings = project.run(&[]).exits(0, "").column("warnings");
     assert_eq!(warnings[0], json!([]));
-    for (warnings, end) in
-        warnings[1..]
-            .iter()
-            .zip(["changes: a.txt", "files: needed.gen", "encryption: x.key"])
+    for (warnings, end) in warnings[1..]
+        .iter()
+        .zip(["changes: a.txt", "files: needed.gen"])
     {
         assert!(warnings[0].as_str().unwrap().ends_with(end), "{warnings}");
     }
@@ -209,9 +202,9 @@ fn with_worktrees_a_glob_skips_what_git_does_not_track() {
 }
 
 #[test]
-fn the_empty_folders_of_a_check_go_and_those_of_the_set_up_and_the_agent_stay() {
-    let check = "mkdir -p new/inner && mkdir out/new && rmdir kept && mkdir kept || exit 9
-        echo >out/log; [ -e fixed ] || ! echo '$ [ -d out ]; echo >fixed'";
+fn a_check_sees_the_empty_folders_of_the_set_up_alone_and_the_agent_gets_its_own_back() {
+    let check = "[ ! -e kept ] && [ ! -e new ] && mkdir -p new/inner && mkdir out/new || exit 9
+        echo >out/log; [ -e fixed ] || ! echo '$ [ -d out ]; [ -d kept ]; [ ! -e new ]; echo >fixed'";
     let project = Project::with_tasks([task("t", "mkdir kept")]);
     let ran = project
         .run(&["--setup", "mkdir out", "--check", check])
@@ -266,6 +259,7 @@ fn git_runs_nothing_that_an_agent_wrote_and_ignores_its_git_file() {
     ] {
         project.sh(&format!("git config {key} {value}"));
     }
+    project.sh("printf '#!/bin/sh\\ntouch ../users-tool-ran; cat' >tool; chmod +x tool");
     let before = project.sh("cksum .git/index; git rev-parse main");
 
     project
@@ -278,6 +272,7 @@ fn git_runs_nothing_that_an_agent_wrote_and_ignores_its_git_file() {
             .ends_with(" changed\n+later\n")
     );
     assert!(!project.rig.path("ran").exists());
+    assert!(project.rig.path("users-tool-ran").exists());
     assert_eq!(project.sh("cksum .git/index; git rev-parse main"), before);
     project.assert_nothing_is_left();
 }
@@ -287,14 +282,14 @@ fn a_set_up_runs_on_the_base_even_when_the_task_goes_on_from_an_agents_commit() 
     let mut second = task("second", "grep -q agent a.txt");
     second["after"] = json!(["first"]);
     let project = Project::with_tasks([task("first", "echo agent >a.txt"), second]);
-    let setup = r#"cat a.txt >>"$OUTSIDE/seen""#;
+    let setup = r#"cat *.txt >>"$OUTSIDE/seen""#;
     project
         .run(&["--setup", setup, "--check", "false", "--check-rounds", "1"])
         .exits(1, "");
     project
         .run(&["--setup", setup, "--check", "grep -q agent a.txt"])
         .exits(0, "2 completed");
-    assert_eq!(project.sh("cat ../seen"), "a\na\na");
+    assert_eq!(project.sh("cat ../seen"), "a\na");
 }
 
 #[test]

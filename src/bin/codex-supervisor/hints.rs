@@ -1,6 +1,5 @@
 //! Says in flags what the library's messages say in the names of its options.
 
-use codex_supervisor::ErrorKind;
 use codex_supervisor::tasks::TaskResult;
 
 /// Each phrase of the library's, and what a user of the command line is told in its place. Of two
@@ -22,6 +21,9 @@ const HINTS: &[(&str, &str)] = &[
     ("name no sandbox mode", "leave --sandbox out"),
     ("name no additional directory", "leave --add-dir out"),
     ("an additional directory", "--add-dir"),
+    ("the key max-file-mib", "--max-file-mib"),
+    ("the key max-new-files", "--max-new-files"),
+    ("the key unprotect", "--unprotect"),
     ("the network option", "--network"),
     ("cannot do token limits", "cannot enforce --task-budget"),
     ("another state folder", "another --state"),
@@ -48,6 +50,12 @@ const HINTS: &[(&str, &str)] = &[
     ),
     ("ThreadOptions::ephemeral", "--ephemeral"),
     ("ListReader::branch", "--branch"),
+    ("ListReader::cache", "--cache"),
+    ("ListReader::fix", "--fix"),
+    ("ListReader::protect", "--protect"),
+    ("ListReader::scope", "--scope"),
+    ("ListReader::setup_input", "--setup-input"),
+    ("ListReader::unprotect", "--unprotect"),
     ("ListReader::check", "--check"),
     ("ListReader::each", "--each"),
     ("ListReader::name", "--name"),
@@ -80,10 +88,7 @@ pub(crate) fn with_flags(message: &str) -> String {
 }
 
 pub(crate) fn result_with_flags(mut result: TaskResult) -> TaskResult {
-    // The error of a set-up quotes its output, and names no option.
-    let is_quotation = result.error_kind == Some(ErrorKind::SetupFailed);
-    let error = result.error.as_mut().filter(|_| !is_quotation);
-    for message in error.into_iter().chain(&mut result.warnings) {
+    for message in result.error.iter_mut().chain(&mut result.warnings) {
         *message = with_flags(message);
     }
     result

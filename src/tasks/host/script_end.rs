@@ -10,7 +10,7 @@ use super::excerpt::{Excerpt, last_bytes};
 use super::failure_signs::summary_of;
 use crate::process::Captured;
 use crate::secrets::Secrets;
-use crate::{Error, ErrorKind, FailureReason, Result};
+use crate::{Error, ErrorKind, FailureReason};
 
 /// How much of an output is kept.
 const OUTPUT_BYTES: usize = 8 * 1024;
@@ -112,17 +112,14 @@ impl ScriptEnd {
         })
     }
 
-    /// For a check that has been run again after a kill. An error fails the task, and no agent hears of it.
-    pub(crate) fn unless_killed_again(self) -> Result<Self> {
-        if !self.was_killed {
-            return Ok(self);
-        }
+    /// For a check that was run again after a kill, and killed again. It fails the task, and no agent hears of it.
+    pub(crate) fn error_for_second_kill(self) -> Error {
         let problem = self.problem.unwrap_or_default();
         let message = format!(
             "the check was killed from outside twice, perhaps for want of memory (it {problem}): \
              lower RunOptions::check_jobs, or find what kills it"
         );
-        Err(Error::new(ErrorKind::CheckFailed, message).with_reason(Some(FailureReason::Killed)))
+        Error::new(ErrorKind::CheckFailed, message).with_reason(Some(FailureReason::Killed))
     }
 }
 

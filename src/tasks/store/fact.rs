@@ -35,12 +35,16 @@ pub(crate) enum Fact {
     Placed(Change),
     /// Someone else has changed the task's files, or those of an earlier task were merged in.
     TookIn(Change),
+    /// These files have changed on its branch, and not by its agent.
+    OthersChanged(Vec<String>),
     BeganEditing,
     /// The prompts that were steered into a turn have been lost with its conversation.
     LostSteeredPrompts,
     Committed {
         change: Change,
         warnings: Vec<String>,
+        held_back: Vec<String>,
+        deleted_tests: Vec<String>,
     },
     /// A round has ended. The earlier ones no longer count if it is the first of a new series.
     Checked {
@@ -115,12 +119,21 @@ impl Fact {
                 progress.change = Some(change);
                 progress.first_counted_round = progress.rounds.len();
             }
+            Self::OthersChanged(files) => progress.files_of_others.extend(files),
             Self::BeganEditing => progress.has_edits = true,
             Self::LostSteeredPrompts => progress.resent_prompts = record.commands.sent_count(),
-            Self::Committed { change, warnings } => {
+            Self::Committed {
+                change,
+                warnings,
+                held_back,
+                deleted_tests,
+            } => {
                 progress.change = Some(change);
                 progress.warnings.extend(warnings);
-                progress.has_edits = false;
+                progress.warnings.dedup();
+                progress.has_edits = !held_back.is_empty();
+                progress.held_back = held_back;
+                progress.deleted_tests = deleted_tests;
             }
             Self::Checked {
                 round,
@@ -176,6 +189,7 @@ fn start_over(record: &mut TaskRecord, cause: Restart) {
         Restart::DeadConversation | Restart::RefusedEdits => {}
         Restart::LostEdits => {
             progress.has_edits = false;
+            progress.held_back.clear();
             progress.warnings.push(EDITS_WERE_LOST.to_owned());
         }
         Restart::LostCommit => progress.warnings.push(COMMIT_WAS_LOST.to_owned()),

@@ -1,10 +1,12 @@
 //! How far the host's own steps of a task have got. The journal keeps it beside the task's turns.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::timeline::Timeline;
 use crate::journal::Failure;
-use crate::tasks::git::Change;
+use crate::tasks::git::{Change, ObjectId};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
@@ -14,12 +16,21 @@ pub(crate) struct Progress {
     /// It is stored before the branch is made, so that a later run knows the branch for its own.
     pub(crate) branch: Option<String>,
     pub(crate) change: Option<Change>,
-    /// A turn has begun since the last commit. Otherwise, whatever else the worktree holds is litter.
+    /// A turn has begun since the last commit, or that has held edits back. Otherwise the worktree has no work.
     pub(crate) has_edits: bool,
     /// How a step other than a turn or a check has failed. It stands until the task is retried.
     pub(crate) failure: Option<Failure>,
     /// The warnings about its commits and its worktree.
     pub(crate) warnings: Vec<String>,
+    /// Clauses on the edits that the last commit has left out. They are still in the worktree.
+    #[serde(default)]
+    pub(crate) held_back: Vec<String>,
+    /// The tests that its work has deleted.
+    #[serde(default)]
+    pub(crate) deleted_tests: Vec<String>,
+    /// Someone else has changed these files on its branch, so no guard holds them against the agent.
+    #[serde(default)]
+    pub(crate) files_of_others: BTreeSet<String>,
     pub(crate) rounds: Vec<Round>,
     /// The rounds before this one no longer count against the limit, and decide nothing.
     pub(crate) first_counted_round: usize,
@@ -80,12 +91,17 @@ pub(crate) struct Round {
     pub(crate) prompts: usize,
     /// A hash of the check, which may hold a secret.
     pub(crate) check_hash: String,
+    /// The commit that it has judged. Format 2 does not say.
+    pub(crate) commit: Option<ObjectId>,
     pub(crate) exit_code: Option<i32>,
     pub(crate) output: String,
     /// Such as "failed with exit code 1". `None` if it passed.
     pub(crate) problem: Option<String>,
     /// Why its passing, or its failing, may say nothing about the branch.
     pub(crate) warning: Option<String>,
+    /// What the agent is told besides the check's output.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) hint: Option<String>,
     /// What the agent is to be told, if that is not the usual text on a failed command.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) instruction: Option<String>,

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::progress::{Progress, Round};
+use crate::secrets::shorten;
 use crate::tasks::host::summary_of;
 use crate::{ErrorKind, FailureReason, ThreadId, Usage};
 
@@ -158,6 +159,10 @@ impl TaskResult {
             self.branch.clone_from(&progress.branch);
             self.commit = Some(change.commit.to_string());
             self.files_changed = Some(change.files.clone());
+        }
+        if !progress.deleted_tests.is_empty() {
+            let names = shorten(&progress.deleted_tests.join(", "), 500);
+            self.warn(format!("the agent has deleted these tests: {names}"));
         }
         for warning in &progress.warnings {
             self.warn(warning.clone());

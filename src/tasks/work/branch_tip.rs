@@ -1,8 +1,10 @@
 //! Sets the tip of a task's branch while no worktree of the task is on it. After a turn, the tip is set
 //! by [`steps::commit`](super::steps::commit).
 
+use std::collections::BTreeSet;
+
 use crate::tasks::error::{StepError, StepResult};
-use crate::tasks::git::{Branch, ObjectId, Repository, git_error};
+use crate::tasks::git::{Branch, Change, ObjectId, Repository, git_error};
 use crate::tasks::store::{Fact, TaskStore};
 
 /// How often one run takes in a task's moved branch. A check that commits would else run for ever.
@@ -12,6 +14,19 @@ pub(super) fn keeps_moving() -> crate::Error {
     git_error(
         "the branch has moved during each run of its check, so no tip has passed: leave it alone meanwhile, and note that a check must not commit",
     )
+}
+
+/// Which of a moved branch's files are not as the task's own commit has them. If Git has pruned that,
+/// they all may be someone else's.
+pub(super) async fn files_of_others(
+    repository: &Repository,
+    own: &ObjectId,
+    moved: &Change,
+) -> Vec<String> {
+    let differing = repository.files_changed(own, &moved.commit).await;
+    let differing = differing.ok().map(BTreeSet::from_iter);
+    let is_others = |file: &&String| differing.as_ref().is_none_or(|all| all.contains(*file));
+    moved.files.iter().filter(is_others).cloned().collect()
 }
 
 /// Has the branch point at that commit, provided that it is still at `tip` and is not checked out.

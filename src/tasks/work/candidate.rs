@@ -13,7 +13,7 @@ use crate::tasks::error::StepResult;
 use crate::tasks::git::{Change, git_error};
 use crate::tasks::host::{Sandbox, Script, TaskFolder, known_secrets};
 use crate::tasks::store::{Fact, Phase, Progress, Round, TaskRecord, TaskResult, TaskStore};
-use crate::tasks::workspace::Worktree;
+use crate::tasks::workspace::{Site, Worktree};
 use crate::{Error, ThreadOptions};
 
 pub(super) struct Candidate<'a> {
@@ -41,6 +41,8 @@ pub(super) struct Notes {
     /// That conversation has had no sandbox at some time.
     pub(super) resumes_full_access: bool,
     pub(super) has_tried_sandbox: bool,
+    /// A command of the round in progress has been killed from outside once.
+    pub(super) has_killed_round: bool,
     /// How often this run has found the branch moved.
     pub(super) moves_of_branch: u32,
     /// How the latest turn of this run had failed in an earlier run.
@@ -64,16 +66,9 @@ impl<'a> Candidate<'a> {
         store.set_commands(job.commands.lock().clone());
         let record = store.record();
 
-        let branch = task.branch_name().filter(|_| task.candidate_count() == 1);
-        let worktree = job
-            .site
-            .as_ref()
-            .map(|site| site.worktree_for(name, branch));
-        let mut options = run.thread_options_for(task);
-        if let Some(worktree) = &worktree {
-            options = options.working_directory(&worktree.directory);
-            options.copy_of_checkout = worktree.as_copy_of_checkout().map(Arc::new);
-        }
+        let find = |site| Worktree::find(site, name, task);
+        let worktree = job.site.as_ref().and_then(find);
+        let options = run.thread_options_for(task);
         let situation = Situation {
             may_run: permission == Permission::Run,
             retries_failed: run.retry_failed,
@@ -83,7 +78,11 @@ impl<'a> Candidate<'a> {
                 .task_budget
                 .map(|all| all / task.candidate_count() as u64),
             after: job.sources.iter().map(|it| it.branch.clone()).collect(),
-            worktree: state_of(worktree.as_ref(), &record.progress),
+            worktree: match &job.site {
+                Some(_) => state_of(worktree.as_ref(), &record.progress),
+                None => WorktreeState::NotUsed,
+            },
+            is_worktree_outdated: worktree.as_ref().is_some_and(Worktree::is_of_format_2),
             ..Situation::default()
         };
         let notes = Notes {
@@ -91,19 +90,48 @@ impl<'a> Candidate<'a> {
             resumes_full_access: record.has_had_full_access(),
             ..Notes::default()
         };
-        Ok(Self {
+        let mut candidate = Self {
             job,
             stop,
             store,
             situation,
-            worktree,
+            worktree: None,
             options,
             result: TaskResult::pending(name),
             round: Round::default(),
             notes,
             phase: None,
             task_folder: task_folder_of(job),
-        })
+        };
+        if let Some(worktree) = worktree {
+            candidate.move_into(worktree);
+        }
+        Ok(candidate)
+    }
+
+    /// Has its agent and its scripts work in that worktree from now on.
+    pub(super) fn move_into(&mut self, worktree: Worktree) {
+        self.options.working_directory = Some(worktree.directory.clone());
+        self.options.copy_of_checkout = worktree.as_copy_of_checkout().map(Arc::new);
+        self.worktree = Some(worktree);
+    }
+
+    /// Where its worktrees come from. It fails for a task that has none.
+    pub(super) fn site(&self) -> crate::Result<&'a Site> {
+        let site = self.job.site.as_ref();
+        site.ok_or_else(|| git_error("the task has no repository"))
+    }
+
+    /// What it has committed. It fails for a task that has not got so far.
+    pub(super) fn change(&self) -> crate::Result<Change> {
+        let change = self.record().progress.change.clone();
+        change.ok_or_else(|| git_error("the task has no commit"))
+    }
+
+    /// The task's branch, unless this is only one of its candidates.
+    pub(super) fn branch_name(&self) -> Option<String> {
+        let task = &self.job.task;
+        task.branch_name().filter(|_| task.candidate_count() == 1)
     }
 
     pub(super) fn record(&self) -> &TaskRecord {
@@ -172,8 +200,7 @@ impl<'a> Candidate<'a> {
 
 fn state_of(worktree: Option<&Worktree>, progress: &Progress) -> WorktreeState {
     match worktree {
-        None => WorktreeState::NotUsed,
-        Some(worktree) if !worktree.has_remains() => WorktreeState::Absent,
+        None => WorktreeState::Absent,
         Some(worktree) if !worktree.is_whole() => WorktreeState::Broken,
         Some(_) if progress.has_edits && progress.failure.is_some() => WorktreeState::Kept,
         Some(_) => WorktreeState::Stale,

@@ -1,6 +1,7 @@
 //! What all tasks of a run share, and what one task is started with.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -128,4 +129,9 @@ pub(super) fn source_of(progress: &Progress) -> Option<Source> {
         commit: change.commit.clone(),
         base: change.base.clone(),
     })
+}
+
+pub(super) fn time_limit_of_setup(job: &Job) -> Duration {
+    let timeout = job.task.own_timeout().or(job.run.options.turn.timeout);
+    timeout.unwrap_or(Duration::MAX)
 }

@@ -28,7 +28,7 @@ pub(super) enum Step {
     FollowBranch,
     /// Brings in the work of tasks that were put in `after` once this one had begun.
     Merge,
-    /// Makes the worktree ready for a turn, or else for the gates.
+    /// Takes a worktree if need be, and resets it for a turn, or else for a gate that runs a command.
     Prepare {
         is_for_turn: bool,
     },
@@ -39,7 +39,7 @@ pub(super) enum Step {
     /// Fails the task if it could make none of its edits.
     JudgeRefusals,
     Verify(Gate),
-    /// Removes the worktree.
+    /// Gives the worktree back to the pool.
     Close,
 }
 
@@ -78,35 +78,46 @@ fn next_goal(task: &Task, record: &TaskRecord, now: &Situation) -> Next {
         .unwrap_or_else(|| for_gates(task, record, now))
 }
 
-/// The step itself, unless the worktree has to be committed, removed or prepared first.
+/// The step itself, unless the worktree has to be committed, closed or prepared first.
 fn first_step_towards(step: Step, record: &TaskRecord, now: &Situation) -> Step {
-    let needs_preparing = !matches!(now.worktree, WorktreeState::NotUsed | WorktreeState::Ready);
-    match step {
-        Step::Merge | Step::Save | Step::JudgeRefusals | Step::Verify(_)
-            if record.progress.has_edits =>
-        {
+    use WorktreeState::{Absent, Exact, NotUsed, Ready};
+
+    let has_edits = has_edits_to_commit(record, now);
+    let uses_worktree = match step {
+        Step::Turn(_) => true,
+        Step::Verify(gate) => gate.runs_command(),
+        _ => false,
+    };
+    match (step, now.worktree) {
+        (Step::Merge | Step::Save | Step::JudgeRefusals | Step::Verify(_), _) if has_edits => {
             Step::Commit
         }
         // A finished turn's edits are safe only in a commit.
-        Step::Turn(key) if record.progress.has_edits && record.turns.get(key).is_none() => {
-            Step::Commit
-        }
-        Step::Merge if now.worktree != WorktreeState::Absent => Step::Close,
-        Step::Turn(_) if needs_preparing => Step::Prepare { is_for_turn: true },
-        Step::Verify(_) if needs_preparing => Step::Prepare { is_for_turn: false },
-        step => step,
+        (Step::Turn(key), _) if has_edits && record.turns.get(key).is_none() => Step::Commit,
+        _ if uses_worktree && now.is_worktree_outdated && has_edits => Step::Commit,
+        _ if uses_worktree && now.is_worktree_outdated => Step::Close,
+        (Step::Merge, state) if state != Absent => Step::Close,
+        (Step::Turn(_), NotUsed | Ready) | (Step::Verify(_), NotUsed | Exact) => step,
+        _ if uses_worktree => Step::Prepare {
+            is_for_turn: matches!(step, Step::Turn(_)),
+        },
+        _ => step,
     }
 }
 
-/// A task ends only once its edits are committed and its worktree is gone. A worktree stays if
-/// removing it could destroy edits.
-fn tidy_up(record: &TaskRecord, now: &Situation, ending: Ending) -> Next {
-    use WorktreeState::{Absent, Broken, Kept, NotUsed, Ready, Stale};
+fn has_edits_to_commit(record: &TaskRecord, now: &Situation) -> bool {
+    let is_there = !matches!(now.worktree, WorktreeState::Absent | WorktreeState::Broken);
+    record.progress.has_edits && !now.has_committed && is_there
+}
 
-    match (now.worktree, record.progress.has_edits) {
-        (NotUsed | Absent | Kept, _) | (Broken, true) => Next::End(ending),
-        (Stale | Ready, true) => Next::Do(Step::Commit),
-        (Broken | Stale | Ready, false) => Next::Do(Step::Close),
+/// A task ends only once its edits are committed and its worktree is given back. A worktree stays if
+/// that could destroy edits.
+fn tidy_up(record: &TaskRecord, now: &Situation, ending: Ending) -> Next {
+    match now.worktree {
+        WorktreeState::NotUsed | WorktreeState::Absent | WorktreeState::Kept => Next::End(ending),
+        _ if has_edits_to_commit(record, now) => Next::Do(Step::Commit),
+        _ if record.progress.has_edits => Next::End(ending),
+        _ => Next::Do(Step::Close),
     }
 }
 
@@ -144,7 +155,9 @@ fn for_commands(record: &TaskRecord, now: &Situation) -> Option<Next> {
 fn for_repository(record: &TaskRecord, now: &Situation) -> Option<Next> {
     let progress = &record.progress;
     let change = progress.change.as_ref()?;
-    if progress.has_edits && matches!(now.worktree, WorktreeState::Absent | WorktreeState::Broken) {
+    let is_gone = matches!(now.worktree, WorktreeState::Absent | WorktreeState::Broken);
+    // The user may well remove a worktree that was kept for the sake of what was held back.
+    if progress.has_edits && is_gone && (progress.held_back.is_empty() || now.takes_up_failure) {
         return Some(Next::Do(Step::StartOver(Restart::LostEdits)));
     }
     if let Some(look) = look_at_branch(record, now) {
@@ -158,7 +171,8 @@ fn for_repository(record: &TaskRecord, now: &Situation) -> Option<Next> {
         });
     }
     let lacks_work = now.after.iter().any(|branch| !change.has_work_of(branch));
-    lacks_work.then_some(Next::Do(Step::Merge))
+    // A merge closes the worktree, so it waits while that has edits which were held back.
+    (lacks_work && progress.held_back.is_empty()).then_some(Next::Do(Step::Merge))
 }
 
 /// While there are edits, it is their commit that finds out whether the branch has moved.
@@ -191,7 +205,11 @@ fn for_prompts(task: &Task, record: &TaskRecord, now: &Situation) -> Option<Next
 fn for_prompt(origin: Origin, task: &Task, record: &TaskRecord, now: &Situation) -> Option<Next> {
     let mut key = TurnKey::from(origin);
     while let Some(answer) = now.answers.get(&key) {
-        let misfit = answer.misfit.as_ref()?;
+        // An agent that gives up need not keep to the schema.
+        let misfit = answer
+            .misfit
+            .as_ref()
+            .filter(|_| answer.reason_to_give_up.is_none() || now.takes_up_failure)?;
         // An ephemeral conversation cannot be asked again, so all that a retry can do is start over.
         if now.is_ephemeral && now.retries_failed && !answer.is_from_this_run {
             return Some(Next::Do(Step::StartOver(Restart::DeadConversation)));
@@ -255,11 +273,31 @@ fn for_feedback(task: &Task, record: &TaskRecord, now: &Situation) -> Option<Nex
 }
 
 fn for_gates(task: &Task, record: &TaskRecord, now: &Situation) -> Next {
-    let Some(gate) = Gate::all_of(task).nth(now.passed_gates) else {
+    if has_edits_to_commit(record, now) {
+        return Next::Do(Step::Commit);
+    }
+    let series = series_of_rounds(task, record);
+    let is_held_back = !record.progress.held_back.is_empty();
+    let is_due = Gate::are_asked_for(task) || is_held_back || !series.is_empty();
+    let Some(gate) = Gate::all_of(task).nth(now.passed_gates).filter(|_| is_due) else {
         return Next::End(Ending::Completed);
     };
     let verify = Next::Do(Step::Verify(gate));
-    let series = series_of_rounds(task, record);
+    if let Some(reason) = reason_to_give_up(series, record, now) {
+        let error = Error::new(
+            ErrorKind::CheckFailed,
+            format!("the agent has given up: {reason}"),
+        );
+        return fail(Failure::from(
+            &error.with_reason(Some(FailureReason::GaveUp)),
+        ));
+    }
+    // An ephemeral conversation can have no feedback.
+    let max_rounds = if now.is_ephemeral {
+        1
+    } else {
+        task.max_rounds() as usize
+    };
     // A round that has had its turn says nothing about the files as they are now.
     let Some(last) = series.last().filter(|round| round.feedback.is_none()) else {
         return verify;
@@ -267,7 +305,7 @@ fn for_gates(task: &Task, record: &TaskRecord, now: &Situation) -> Next {
     let round = record.progress.rounds.len();
     match &last.problem {
         None => Next::End(Ending::Completed),
-        Some(_) if series.len() < task.max_rounds() as usize => {
+        Some(_) if series.len() < max_rounds => {
             for_turn(Origin::Feedback { round }.into(), task, record, now)
         }
         Some(_) if now.takes_up_failure && !now.has_checked => verify,
@@ -279,6 +317,19 @@ fn for_gates(task: &Task, record: &TaskRecord, now: &Situation) -> Next {
             fail(Failure::from(&Error::new(ErrorKind::CheckFailed, message)))
         }
     }
+}
+
+/// What the agent has answered to the last round, if it has given up and that is not being retried.
+fn reason_to_give_up<'a>(
+    series: &[Round],
+    record: &TaskRecord,
+    now: &'a Situation,
+) -> Option<&'a str> {
+    series.last()?;
+    let round = record.progress.rounds.len();
+    let answer = now.answers.get(&Origin::Feedback { round }.into())?;
+    let stands = answer.is_from_this_run || !now.takes_up_failure;
+    answer.reason_to_give_up.as_deref().filter(|_| stands)
 }
 
 /// The latest rounds that count, and that are of the present check and the present prompts.

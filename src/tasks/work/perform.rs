@@ -6,7 +6,7 @@ use super::candidate::Candidate;
 use super::fault::{Circumstances, SharedFault, fault_of_script, shared_fault};
 use super::gates::Gate;
 use super::job::{TaskEnd, source_of};
-use super::next_step::{Next, Step, next_step};
+use super::next_step::{Next, Step, next_step, series_of_rounds};
 use super::sandbox::judge_refusals;
 use super::steps::branch::{follow_branch, merge_earlier_tasks};
 use super::steps::commit::commit;
@@ -170,7 +170,9 @@ fn result_of(candidate: &Candidate<'_>, ending: Ending, started: Instant) -> Tas
         result.duration_ms = Some(elapsed_ms.saturating_add(result.duration_ms.unwrap_or(0)));
     }
     result.set_change(&record.progress);
-    if Gate::all_of(&candidate.job.task).next().is_some() {
+    if Gate::are_asked_for(&candidate.job.task)
+        || !series_of_rounds(&candidate.job.task, record).is_empty()
+    {
         result.set_check(&record.progress);
     }
     record.write_counts_to(&mut result);

@@ -4,6 +4,7 @@ use jsonschema::Validator;
 use serde_json::Value;
 
 use crate::schema::without_fence;
+use crate::secrets::shorten;
 use crate::tasks::spec::Task;
 use crate::tasks::store::{Origin, Prompt, Round, TaskRecord, TurnKey};
 use crate::{Error, Input, Result, TurnOptions};
@@ -11,6 +12,9 @@ use crate::{Error, Input, Result, TurnOptions};
 /// Stored runs have this as a turn's prompt, so it cannot change.
 const ASK_AGAIN: &str =
     "Your last answer did not fit the output schema. Give it again so that it does.";
+
+const GIVE_UP: &str = "GIVE UP:";
+const REASON_CHARS: usize = 1000;
 
 /// The turn with that key. `options` are the run's.
 pub(crate) fn prompt_for(
@@ -60,16 +64,41 @@ fn may_be_last(key: TurnKey, task: &Task) -> bool {
 
 /// What the agent is told about a round that has failed.
 pub(super) fn feedback_on(round: &Round, task: &Task) -> String {
+    let way_out = format!(
+        "If the task cannot be done honestly, begin your answer with \"{GIVE_UP}\" and say why."
+    );
     if let Some(instruction) = &round.instruction {
-        return instruction.clone();
+        return format!("{instruction}\n\n{way_out}");
     }
     let problem = round.problem.as_deref().unwrap_or_default();
     let check = task.keys.check.as_deref().unwrap_or("(none)");
+    let hint = round.hint.as_ref().map(|hint| format!("{hint}\n\n"));
     format!(
-        "The check of your work {problem}. Fix the cause, without weakening the check, which will then run again.\n\n\
-         The check:\n{check}\n\nIts output:\n{}",
+        "The check of your work {problem}. Fix the cause, without weakening the check, which will then run again. {way_out}\n\n\
+         {}The check:\n{check}\n\nIts output:\n{}",
+        hint.unwrap_or_default(),
         round.output
     )
+}
+
+/// The reason, if that answer to a failed round gives up. With an output schema, the words begin a
+/// string in it.
+pub(super) fn giving_up_in(answer: &str, key: TurnKey) -> Option<String> {
+    if !matches!(key.origin, Origin::Feedback { .. }) {
+        return None;
+    }
+    let is_markup = |letter: char| letter.is_whitespace() || "*#>`\"".contains(letter);
+    let reason_in = |text: &str| {
+        let reason = text.trim_start_matches(is_markup).strip_prefix(GIVE_UP)?;
+        Some(shorten(reason.trim_matches(is_markup), REASON_CHARS))
+    };
+    if let Ok(Value::Object(members)) = serde_json::from_str(without_fence(answer)) {
+        return members
+            .values()
+            .filter_map(Value::as_str)
+            .find_map(reason_in);
+    }
+    reason_in(answer).or_else(|| reason_in(answer.trim_end().lines().last()?))
 }
 
 /// The answer as a value, or else why it does not fit. It is `None` if that turn has no schema.

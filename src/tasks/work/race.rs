@@ -3,7 +3,7 @@
 use futures_util::TryStreamExt;
 use futures_util::stream::FuturesUnordered;
 
-use super::branch_tip::{MAX_MOVES, advance_branch, keeps_moving};
+use super::branch_tip::{MAX_MOVES, advance_branch, files_of_others, keeps_moving};
 use super::candidate::Candidate;
 use super::job::{Job, Permission, TaskEnd, source_of};
 use super::perform::run_to_end;
@@ -13,7 +13,7 @@ use crate::tasks::git::{Branch, BranchState, Change, Repository};
 use crate::tasks::store::{
     Ending, Fact, Progress, TaskRecord, TaskResult, TaskStatus, TaskStore, show_branch,
 };
-use crate::tasks::workspace::Site;
+use crate::tasks::workspace::{Site, Worktree};
 
 /// Runs a task on this machine, whether it has one candidate or several.
 pub(crate) async fn run_here(job: &Job, permission: Permission) -> journal::Result<TaskEnd> {
@@ -88,6 +88,9 @@ impl Race<'_> {
         let winner = self.store.record().progress.winner;
         let (speaker, deliverer) = winner.map_or_else(|| best_losers(&results), |it| (it, it));
         let mut end = ends.swap_remove(speaker);
+        if let Some(winner) = winner {
+            self.discard_held_back_edits(&stores, winner).await;
+        }
         if end.taken_commands > self.store.record().progress.taken_commands {
             self.store.apply(Fact::TookUp(end.taken_commands)).await?;
         }
@@ -183,7 +186,11 @@ impl Race<'_> {
                 BranchState::Moved(moved)
                     if !is_pruned && goes_on_from(repository, own, published, moved).await? => {}
                 BranchState::Moved(_) if must_keep_own => self.has_straggler = true,
-                BranchState::Moved(moved) => candidate.apply(Fact::TookIn(moved.clone())).await?,
+                BranchState::Moved(moved) => {
+                    let files = files_of_others(repository, &published.commit, moved).await;
+                    candidate.apply(Fact::OthersChanged(files)).await?;
+                    candidate.apply(Fact::TookIn(moved.clone())).await?;
+                }
                 _ if is_pruned => candidate.apply(Fact::Placed(published.clone())).await?,
                 _ => {}
             }
@@ -220,6 +227,22 @@ impl Race<'_> {
         }
         ends.sort_by_key(|(position, _)| *position);
         Ok(ends.into_iter().map(|(_, end)| end).collect())
+    }
+
+    /// Nobody wants what was held back of a loser's work.
+    async fn discard_held_back_edits(&self, candidates: &[TaskStore], winner: usize) {
+        let Some(site) = &self.job.site else {
+            return;
+        };
+        for (position, record) in candidates.iter().map(TaskStore::record).enumerate() {
+            if position != winner
+                && !record.progress.held_back.is_empty()
+                && let Some(worktree) = Worktree::find(site, &record.name, &self.job.task)
+            {
+                // What is left of it goes when the run ends.
+                let _ = worktree.remove().await;
+            }
+        }
     }
 
     /// Has the task's branch point at that candidate's commit.

@@ -25,6 +25,10 @@ pub(super) struct Situation {
     /// This run has marked the task as busy.
     pub(super) is_at_work: bool,
     pub(super) worktree: WorktreeState,
+    /// An earlier release has made the worktree, so it can only be committed and removed.
+    pub(super) is_worktree_outdated: bool,
+    /// This run has made a commit, and has begun no turn since. Any edits that remain were held back.
+    pub(super) has_committed: bool,
     /// It is `None` whenever someone could have moved the branch since this run last looked.
     pub(super) branch: Option<BranchState>,
     /// What the completed turns of the present conversation came to.
@@ -52,7 +56,10 @@ pub(super) enum WorktreeState {
     Broken,
     /// It is whole, but may hold what a check has left, or lack a commit of someone else's.
     Stale,
+    /// It is as the agent needs it, or has left it.
     Ready,
+    /// It has the commit and what the set-up made, and nothing else.
+    Exact,
     /// It holds edits that could not be committed, so it must not be removed.
     Kept,
 }
@@ -62,13 +69,15 @@ pub(super) enum WorktreeState {
 pub(super) struct Answer {
     /// Why it does not fit the output schema.
     pub(super) misfit: Option<String>,
+    /// The reason that the agent gives, if it gives up.
+    pub(super) reason_to_give_up: Option<String>,
     pub(super) refused_edits: Option<RefusedEdits>,
     pub(super) is_from_this_run: bool,
 }
 
 impl Situation {
     pub(super) fn mark_worktree_stale(&mut self) {
-        if self.worktree == WorktreeState::Ready {
+        if matches!(self.worktree, WorktreeState::Ready | WorktreeState::Exact) {
             self.worktree = WorktreeState::Stale;
         }
     }

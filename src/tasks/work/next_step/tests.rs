@@ -7,13 +7,14 @@ use crate::tasks::git::{Change, ObjectId};
 use crate::tasks::store::{Fact, TaskCommand};
 use crate::tasks::work::situation::Answer;
 use Next::{Do, End};
-use WorktreeState::{Absent, Broken, Kept, Ready, Stale};
+use WorktreeState::{Absent, Broken, Exact, Kept, Ready, Stale};
 
 const FIRST: TurnKey = TurnKey {
     origin: Origin::Own(1),
     repeat: 0,
 };
 const FOR_TURN: Step = Step::Prepare { is_for_turn: true };
+const FIRST_GATE: Step = Step::Verify(Gate::HeldBack);
 const FOR_GATES: Step = Step::Prepare { is_for_turn: false };
 
 struct Case {
@@ -63,6 +64,11 @@ fn committed() -> Case {
     prepared().answered(FIRST)
 }
 
+/// That task once the gates that run no command have passed, and its worktree is reset for the check.
+fn at_check() -> Case {
+    committed().at_check()
+}
+
 fn failure(kind: ErrorKind) -> Failure {
     Failure::from(&Error::new(kind, "no"))
 }
@@ -93,6 +99,36 @@ impl Case {
 
     fn branch(self, state: Option<BranchState>) -> Self {
         self.now(|now| now.branch = state)
+    }
+
+    fn at_check(self) -> Self {
+        let gates_before = Gate::all_of(&self.task).count() - 1;
+        self.worktree(Exact)
+            .now(|now| now.passed_gates = gates_before)
+    }
+
+    /// Some of its edits could not be committed.
+    fn held_back(self) -> Self {
+        let change = self.record.progress.change.clone().unwrap();
+        let fact = Fact::Committed {
+            change,
+            warnings: Vec::new(),
+            held_back: vec!["a secret".into()],
+            deleted_tests: Vec::new(),
+        };
+        self.editing()
+            .fact(fact)
+            .now(|now| now.has_committed = true)
+    }
+
+    fn gave_up(self, is_from_this_run: bool) -> Self {
+        let answer = Answer {
+            reason_to_give_up: Some("no".into()),
+            is_from_this_run,
+            ..Answer::default()
+        };
+        self.with_feedback()
+            .answer(Origin::Feedback { round: 1 }.into(), answer)
     }
 
     fn editing(self) -> Self {
@@ -222,9 +258,13 @@ fn a_task_is_prepared_takes_its_turns_commits_passes_its_gates_and_closes() {
         ("edited", committed().editing(), Do(Step::Commit)),
         ("edited, with a prompt to go", committed().task(|task| task.then("more")).editing(), Do(Step::Commit)),
         ("killed in its turn", prepared().editing().with_turn(FIRST, TurnState::Interrupted, None), turn(Origin::Own(1))),
-        ("committed", committed(), Do(Step::Verify(Gate::Check))),
-        ("two gates", committed().task(|task| task.require_change(true)), Do(Step::Verify(Gate::RequireChange))),
-        ("one of them passed", committed().task(|task| task.require_change(true)).now(|now| now.passed_gates = 1), Do(Step::Verify(Gate::Check))),
+        ("committed", committed(), Do(FIRST_GATE)),
+        ("one gate passed", committed().now(|now| now.passed_gates = 1), Do(Step::Verify(Gate::Guards))),
+        ("that, with another gate", committed().task(|task| task.require_change(true)).now(|now| now.passed_gates = 1), Do(Step::Verify(Gate::RequireChange))),
+        ("as the agent has left it", at_check().worktree(Ready), Do(FOR_GATES)),
+        ("reset", at_check(), Do(Step::Verify(Gate::Check))),
+        ("made by format 2", at_check().now(|now| now.is_worktree_outdated = true), Do(Step::Close)),
+        ("that, with edits", prepared().editing().now(|now| now.is_worktree_outdated = true), Do(Step::Commit)),
         ("checked just now", committed().round(None).branch(None), Do(Step::FollowBranch)),
         ("passed", committed().round(None), Do(Step::Close)),
         ("closed", committed().round(None).worktree(Absent), End(Ending::Completed)),
@@ -236,16 +276,23 @@ fn a_task_is_prepared_takes_its_turns_commits_passes_its_gates_and_closes() {
 #[rustfmt::skip]
 fn a_failed_round_gets_a_turn_until_the_rounds_are_used_up() {
     let feedback = Origin::Feedback { round: 1 };
-    let used_up = fail(Failure::from(&Error::new(ErrorKind::CheckFailed, "the check failed, in round 2")));
+    let gave_up = Error::new(ErrorKind::CheckFailed, "the agent has given up: no").with_reason(Some(FailureReason::GaveUp));
+    let gave_up = fail(Failure::from(&gave_up));
+    let used_up = || fail(Failure::from(&Error::new(ErrorKind::CheckFailed, "the check failed, in round 2")));
     assert_table(vec![
         ("littered", committed().round(Some("failed")).worktree(Stale), Do(FOR_TURN)),
         ("failed once", committed().round(Some("failed")), turn(feedback)),
         ("killed in that turn", committed().with_feedback(), turn(feedback)),
-        ("had its turn", committed().with_feedback().answered(feedback), Do(Step::Verify(Gate::Check))),
-        ("failed twice", committed().used_up(), used_up),
-        ("retried", committed().used_up().retried(), Do(FOR_GATES)),
+        ("had its turn", committed().with_feedback().answered(feedback), Do(FIRST_GATE)),
+        ("failed twice", committed().used_up(), used_up()),
+        ("retried", committed().used_up().retried(), Do(FIRST_GATE)),
+        ("that, at its check", committed().used_up().retried().at_check().worktree(Absent), Do(FOR_GATES)),
+        ("held back", committed().held_back(), Do(FIRST_GATE)),
+        ("that, to the end", committed().held_back().used_up().worktree(Ready), used_up()),
+        ("given up", committed().gave_up(true).worktree(Absent), gave_up),
+        ("that, retried", committed().gave_up(false).retried(), Do(FIRST_GATE)),
         ("allowed more rounds", committed().used_up().task(|task| task.check_rounds(3)), Do(FOR_TURN)),
-        ("another check", committed().round(None).task(|task| task.check("new")), Do(Step::Verify(Gate::Check))),
+        ("another check", committed().round(None).task(|task| task.check("new")), Do(FIRST_GATE)),
     ]);
 }
 
@@ -305,9 +352,9 @@ fn the_record_is_held_against_the_repository() {
         ("half of them gone", committed().editing().worktree(Broken), Do(lost_edits)),
         ("those, looked up", committed().editing().worktree(Broken).looked_up(), End(Ending::Unfinished)),
         ("a later run", passed().branch(None), Do(Step::FollowBranch)),
-        ("moved", passed().taken_in(), Do(FOR_GATES)),
+        ("moved", passed().taken_in(), Do(FIRST_GATE)),
         ("moved, looked up", passed().taken_in().looked_up(), End(Ending::Unfinished)),
-        ("moved after a failure", committed().used_up().taken_in(), Do(FOR_GATES)),
+        ("moved after a failure", committed().used_up().taken_in(), Do(FIRST_GATE)),
         ("deleted", passed().branch(Some(BranchState::Gone)), End(Ending::Completed)),
         ("deleted and pruned", passed().branch(Some(BranchState::Lost)), End(Ending::for_lost_commit())),
         ("that, retried", passed().branch(Some(BranchState::Lost)).retried(), Do(Step::StartOver(Restart::LostCommit))),

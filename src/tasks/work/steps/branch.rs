@@ -3,18 +3,18 @@
 use crate::tasks::error::StepResult;
 use crate::tasks::git::{Branch, BranchState, Change, merge, merge_sources};
 use crate::tasks::store::{Fact, Phase};
-use crate::tasks::work::branch_tip::{MAX_MOVES, keeps_moving, move_free_branch};
+use crate::tasks::work::branch_tip::{MAX_MOVES, files_of_others, keeps_moving, move_free_branch};
 use crate::tasks::work::candidate::Candidate;
 
 pub(in crate::tasks::work) async fn follow_branch(candidate: &mut Candidate<'_>) -> StepResult {
-    let (worktree, stored) = candidate.worktree_and_change()?;
-    let Some(branch) = worktree.branch_name() else {
+    let (repository, stored) = (&candidate.site()?.repository, candidate.change()?);
+    let Some(branch) = candidate.branch_name() else {
         candidate.situation.branch = Some(BranchState::InPlace);
         return Ok(());
     };
     let change = Change {
         // The repository may have moved.
-        git_dir: worktree.repository.git_dir_as_text(),
+        git_dir: repository.git_dir_as_text(),
         after: Some(
             stored
                 .after
@@ -23,11 +23,12 @@ pub(in crate::tasks::work) async fn follow_branch(candidate: &mut Candidate<'_>)
         ),
         ..stored.clone()
     };
-    match Branch::new(&worktree.repository, branch)
-        .state(&change)
-        .await?
-    {
-        BranchState::Moved(change) => take_in(candidate, change).await,
+    match Branch::new(repository, &branch).state(&change).await? {
+        BranchState::Moved(change) => {
+            let files = files_of_others(repository, &stored.commit, &change).await;
+            candidate.apply(Fact::OthersChanged(files)).await?;
+            take_in(candidate, change).await
+        }
         state => {
             candidate.situation.branch = Some(state);
             if change == stored {
@@ -54,8 +55,7 @@ pub(in crate::tasks::work) async fn merge_earlier_tasks(
     candidate: &mut Candidate<'_>,
 ) -> StepResult {
     candidate.enter(Phase::Preparing).await?;
-    let (worktree, earlier) = candidate.worktree_and_change()?;
-    let repository = &worktree.repository;
+    let (repository, earlier) = (&candidate.site()?.repository, candidate.change()?);
     let sources = candidate.job.sources.iter();
     let sources: Vec<_> = sources
         .filter(|it| !earlier.has_work_of(&it.branch))
@@ -81,12 +81,12 @@ pub(in crate::tasks::work) async fn merge_earlier_tasks(
         return candidate.apply(Fact::Placed(change)).await;
     }
 
-    if let Some(name) = worktree.branch_name() {
+    if let Some(name) = candidate.branch_name() {
         let exists = candidate.situation.branch == Some(BranchState::InPlace);
         let tip = exists.then_some(&earlier.commit);
         move_free_branch(
             &mut candidate.store,
-            &Branch::new(repository, name),
+            &Branch::new(repository, &name),
             tip,
             &change.commit,
         )

@@ -1,18 +1,22 @@
 //! The step that commits an agent's edits, and moves the task's branch to them.
 
 use crate::secrets::shorten;
-use crate::tasks::error::StepResult;
+use crate::tasks::error::{StepError, StepResult};
 use crate::tasks::git::{Branch, BranchState, Change, ObjectId, Repository, git_error, replay};
 use crate::tasks::store::{Fact, Origin, Phase};
+use crate::tasks::work::branch_tip::files_of_others;
 use crate::tasks::work::candidate::Candidate;
-use crate::tasks::work::gates::warning_about;
+use crate::tasks::work::gates::test_files::tests_among;
+use crate::tasks::work::gates::verdict::warning_about;
 use crate::tasks::work::next_step::prompt_count;
 use crate::tasks::work::prompts::input_for;
 use crate::tasks::work::situation::WorktreeState;
-use crate::tasks::workspace::{EditsCommit, Worktree};
-use crate::{Error, Result};
+use crate::tasks::workspace::{EditsCommit, Limits, Message, Worktree};
+use crate::{Error, ErrorKind, Result};
 
 const SUBJECT_CHARS: usize = 200;
+const DEFAULT_MAX_FILE_MIB: u64 = 50;
+const DEFAULT_MAX_NEW_FILES: usize = 10_000;
 
 /// If it fails, the worktree is kept with the edits.
 pub(in crate::tasks::work) async fn commit(candidate: &mut Candidate<'_>) -> StepResult {
@@ -24,6 +28,7 @@ pub(in crate::tasks::work) async fn commit(candidate: &mut Candidate<'_>) -> Ste
     if candidate.situation.is_at_work {
         candidate.enter(Phase::Preparing).await?;
     }
+    let mut warnings = Vec::from_iter(run_fix(candidate, &worktree, &earlier).await?);
     let committed = commit_to_branch(candidate, &worktree, &earlier).await;
     let (commit, change) = committed.map_err(|cause| {
         let path = worktree.path();
@@ -32,25 +37,72 @@ pub(in crate::tasks::work) async fn commit(candidate: &mut Candidate<'_>) -> Ste
         ))
     })?;
 
+    let repository = &candidate.site()?.repository;
+    let had_deleted_tests = !candidate.record().progress.deleted_tests.is_empty();
+    let mut deleted_tests = Vec::new();
+    if commit.removes_files || had_deleted_tests {
+        deleted_tests = tests_among(repository.files_gone(&change.start, &change.commit).await?);
+    }
     let has_others_work = change.commit != commit.id;
-    candidate.situation.worktree = if has_others_work {
-        WorktreeState::Stale
-    } else {
-        earlier_state
+    if has_others_work {
+        let files = files_of_others(repository, &commit.id, &change).await;
+        candidate.apply(Fact::OthersChanged(files)).await?;
+    }
+    let hidden = "the agent has changed .gitignore, and the branch lacks these ignored files";
+    warnings.extend(warning_about(&commit.hidden, hidden));
+    let held_back = commit.held_back;
+    candidate
+        .apply(Fact::Committed {
+            change,
+            warnings,
+            held_back,
+            deleted_tests,
+        })
+        .await?;
+
+    let situation = &mut candidate.situation;
+    situation.has_committed = true;
+    situation.branch = Some(BranchState::InPlace);
+    situation.worktree = WorktreeState::Stale;
+    // This follows the record, since a manifest may be older than that and must not be newer.
+    if !worktree.is_of_format_2() {
+        worktree.note_commit(&earlier.base, &commit.id).await?;
+    }
+    if !has_others_work {
+        candidate.situation.worktree = earlier_state;
+    }
+    Ok(())
+}
+
+/// Runs the task's fix, unless there is nothing to fix or the task is being stopped. Returns a warning
+/// if that has failed, which the check is left to judge.
+async fn run_fix(
+    candidate: &mut Candidate<'_>,
+    worktree: &Worktree,
+    change: &Change,
+) -> StepResult<Option<String>> {
+    let (job, situation) = (candidate.job, &candidate.situation);
+    let goes_on =
+        situation.is_at_work && situation.failure.is_none() && !situation.is_worktree_outdated;
+    let Some(fix) = job.task.keys.fix.as_ref().filter(|_| goes_on) else {
+        return Ok(None);
     };
-    candidate.situation.branch = Some(BranchState::InPlace);
-    let warnings = [
-        warning_about(
-            &commit.hidden,
-            "the agent has changed .gitignore, and the branch lacks these ignored files",
-        ),
-        warning_about(
-            &commit.unfiltered,
-            "these are committed without their Git filter, such as LFS or encryption",
-        ),
-    ];
-    let warnings = warnings.into_iter().flatten().collect();
-    candidate.apply(Fact::Committed { change, warnings }).await
+    // The commit that follows reports what is wrong with the worktree.
+    if worktree.check_directory().is_err() || !worktree.has_work(change).await.unwrap_or(false) {
+        return Ok(None);
+    }
+    let outcome = async {
+        let _slot = candidate.begin_script(Phase::Preparing).await?;
+        let script = candidate.script(fix, job.task.check_time_limit());
+        StepResult::Ok(job.run.scripts.run_check(script).await?)
+    };
+    let failure = match outcome.await {
+        Ok(end) => end.failure_in_words(),
+        Err(StepError::Task(error)) if error.kind() == ErrorKind::Cancelled => None,
+        Err(StepError::Task(error)) => Some(format!("could not run: {error}")),
+        Err(error @ StepError::Journal(_)) => return Err(error),
+    };
+    Ok(failure.map(|failure| shorten(&format!("the fix {failure}"), 500)))
 }
 
 /// The record still says that there are edits. So a later run either finds them, if the worktree has
@@ -83,8 +135,17 @@ async fn commit_to_branch(
     earlier: &Change,
 ) -> Result<(EditsCommit, Change)> {
     let message = commit_message(candidate)?;
-    let commit = worktree.commit(&earlier.commit, &message).await?;
-    let repository = &worktree.repository;
+    let keys = &candidate.job.task.keys;
+    let limits = Limits {
+        max_file_mib: keys.max_file_mib.unwrap_or(DEFAULT_MAX_FILE_MIB),
+        max_new_files: keys.max_new_files.unwrap_or(DEFAULT_MAX_NEW_FILES),
+        secrets: candidate.secrets()?,
+    };
+    let commit = worktree.commit(earlier, message, limits).await?;
+    if worktree.is_of_format_2() && !commit.held_back.is_empty() {
+        return Err(git_error(commit.held_back.join("; ")));
+    }
+    let repository = &candidate.site()?.repository;
     let change = Change {
         git_dir: repository.git_dir_as_text(),
         files: repository.files_changed(&earlier.start, &commit.id).await?,
@@ -109,7 +170,7 @@ async fn commit_to_branch(
     let edits = Edits {
         parent: &earlier.commit,
         commit: &commit.id,
-        message: &message,
+        message: &commit.message,
     };
     join_moved_branch(candidate, worktree, &branch, &tip, edits).await?;
     match branch.state(earlier).await? {
@@ -145,7 +206,7 @@ async fn join_moved_branch(
         commit,
         message,
     } = edits;
-    let repository = &worktree.repository;
+    let repository = &candidate.site()?.repository;
     let added = repository.commits_between(parent, tip).await?;
     let made_here = worktree.commits_made_here().await?;
     let from_elsewhere = added.iter().find(|commit| !made_here.contains(commit));
@@ -189,7 +250,7 @@ async fn on_top_of_own_commits(
     repository.commit_tree(&tree, &parents, edits.message).await
 }
 
-fn commit_message(candidate: &Candidate<'_>) -> Result<String> {
+fn commit_message(candidate: &Candidate<'_>) -> Result<Message> {
     let (task, record) = (&candidate.job.task, candidate.record());
     let rounds = &record.progress.rounds;
     let subject = match rounds.last() {
@@ -205,6 +266,11 @@ fn commit_message(candidate: &Candidate<'_>) -> Result<String> {
         }
     };
     let subject = candidate.secrets()?.redacted(&subject);
-    let subject = shorten(&format!("{}: {subject}", task.name), SUBJECT_CHARS);
-    Ok(subject.replace(char::is_control, " "))
+    let line = |text: &str| {
+        shorten(&format!("{}: {text}", task.name), SUBJECT_CHARS).replace(char::is_control, " ")
+    };
+    Ok(Message {
+        with_prompt: line(&subject),
+        without_prompt: line("Commit the agent's edits"),
+    })
 }

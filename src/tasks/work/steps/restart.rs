@@ -1,6 +1,7 @@
 //! The steps by which a task goes on after a crash or a failure, or begins again.
 
 use super::commit::unknown_to_git;
+use super::worktree::close;
 use crate::tasks::error::StepResult;
 use crate::tasks::git::Branch;
 use crate::tasks::store::{Ending, Fact, Phase, Restart, TaskResult};
@@ -41,7 +42,9 @@ pub(in crate::tasks::work) async fn take_up(candidate: &mut Candidate<'_>) -> St
 pub(in crate::tasks::work) async fn redo(candidate: &mut Candidate<'_>) -> StepResult {
     candidate.enter(Phase::Preparing).await?;
     check_git_knows_edits(candidate)?;
-    remove_worktree(candidate).await?;
+    if candidate.worktree.is_some() {
+        close(candidate).await;
+    }
     if let Some(branch) = own_branch(candidate) {
         branch.check_can_be_set_back().await?;
     }
@@ -71,7 +74,9 @@ fn check_git_knows_edits(candidate: &Candidate<'_>) -> crate::Result<()> {
 async fn remove_worktree(candidate: &mut Candidate<'_>) -> StepResult {
     if let Some(worktree) = &candidate.worktree {
         worktree.remove().await?;
+        candidate.worktree = None;
         candidate.situation.worktree = WorktreeState::Absent;
+        candidate.situation.is_worktree_outdated = false;
     }
     Ok(())
 }
@@ -90,7 +95,7 @@ async fn leave_conversation(candidate: &mut Candidate<'_>, fact: Fact) -> StepRe
 
 /// The task's branch, once the task has claimed it.
 fn own_branch<'a>(candidate: &'a Candidate<'_>) -> Option<Branch<'a>> {
-    let repository = &candidate.worktree.as_ref()?.repository;
+    let repository = &candidate.job.site.as_ref()?.repository;
     Some(Branch::new(
         repository,
         candidate.record().progress.branch.as_ref()?,

@@ -9,7 +9,7 @@ use crate::tasks::host::stopped;
 use crate::tasks::store::{Fact, Origin, Phase, TaskSettings, TurnKey};
 use crate::tasks::work::candidate::Candidate;
 use crate::tasks::work::fault::{is_dead_thread, is_unmovable};
-use crate::tasks::work::prompts::{feedback_on, output_of, prompt_for};
+use crate::tasks::work::prompts::{feedback_on, giving_up_in, output_of, prompt_for};
 use crate::tasks::work::sandbox::{options_for_turn, try_sandbox};
 use crate::tasks::work::situation::Answer;
 use crate::{Error, Turn};
@@ -22,6 +22,7 @@ pub(in crate::tasks::work) async fn take_turn(
     let earlier = candidate.record().turns.get(key);
     candidate.notes.earlier_failure = earlier.and_then(|turn| turn.failure.clone());
     candidate.situation.passed_gates = 0;
+    candidate.situation.has_committed = false;
     write_feedback(candidate, key).await?;
     begin_editing(candidate).await?;
     try_sandbox(candidate).await?;
@@ -93,6 +94,7 @@ fn take_answer(
     };
     let answer = Answer {
         misfit,
+        reason_to_give_up: giving_up_in(turn.final_response(), key),
         refused_edits: turn.refused_edits(),
         is_from_this_run,
     };

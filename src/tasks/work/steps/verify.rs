@@ -5,7 +5,8 @@ use std::mem;
 use crate::tasks::error::StepResult;
 use crate::tasks::store::{Fact, Round};
 use crate::tasks::work::candidate::Candidate;
-use crate::tasks::work::gates::{Gate, Verdict};
+use crate::tasks::work::gates::Gate;
+use crate::tasks::work::gates::verdict::Verdict;
 use crate::tasks::work::job::STEP_TARGET;
 use crate::tasks::work::next_step::{prompt_count, series_of_rounds};
 
@@ -13,22 +14,33 @@ pub(in crate::tasks::work) async fn verify(
     candidate: &mut Candidate<'_>,
     gate: Gate,
 ) -> StepResult {
-    if let Some(worktree) = &candidate.worktree {
+    if let Some(worktree) = candidate.worktree.as_ref().filter(|_| gate.runs_command()) {
         worktree.check_directory()?;
     }
     if let Some(Verdict {
         end,
         warning,
+        hint,
         instruction,
     }) = gate.judge(candidate).await?
     {
-        // A gate that has something to say may have run a command, and left files behind.
-        candidate.situation.mark_worktree_stale();
+        if gate.runs_command() {
+            candidate.situation.mark_worktree_stale();
+        }
+        if end.was_killed {
+            // That says nothing of the commit, so the round begins again, on a worktree that is reset.
+            candidate.situation.passed_gates = 0;
+            return match mem::replace(&mut candidate.notes.has_killed_round, true) {
+                false => Ok(()),
+                true => Err(end.error_for_second_kill().into()),
+            };
+        }
         candidate.round = Round {
             exit_code: end.exit_code,
             output: end.output,
             problem: end.problem,
             warning,
+            hint,
             instruction,
             ..Round::default()
         };
@@ -41,6 +53,7 @@ pub(in crate::tasks::work) async fn verify(
 }
 
 async fn end_round(candidate: &mut Candidate<'_>) -> StepResult {
+    candidate.notes.has_killed_round = false;
     let situation = &mut candidate.situation;
     situation.passed_gates = 0;
     situation.has_checked = true;
@@ -50,6 +63,7 @@ async fn end_round(candidate: &mut Candidate<'_>) -> StepResult {
     let task = &candidate.job.task;
     let round = Round {
         prompts: prompt_count(task, candidate.record()),
+        commit: candidate.change().ok().map(|change| change.commit),
         check_hash: Gate::hash_of_terms(task),
         ..mem::take(&mut candidate.round)
     };

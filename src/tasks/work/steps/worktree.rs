@@ -1,19 +1,18 @@
-//! The steps that make a worktree ready, and that remove it.
+//! The steps that take a worktree and reset it, and that give it back.
 
-use std::time::Duration;
+use sha2::{Digest, Sha256};
 
 use crate::tasks::error::StepResult;
-use crate::tasks::git::{Branch, BranchState, Change, merge_sources};
+use crate::tasks::git::{Branch, BranchState, Change, ObjectId, Repository, merge_sources};
 use crate::tasks::host::{Client, stopped};
 use crate::tasks::store::{Fact, Phase};
 use crate::tasks::work::branch_tip::set_back_branch;
 use crate::tasks::work::candidate::Candidate;
-use crate::tasks::work::job::STEP_TARGET;
+use crate::tasks::work::job::{Job, STEP_TARGET, time_limit_of_setup};
 use crate::tasks::work::situation::WorktreeState;
-use crate::tasks::workspace::Worktree;
+use crate::tasks::workspace::{Site, Worktree};
 use crate::{Error, ErrorKind};
 
-/// Afterwards it holds the agent's work and what the set-up made, and no litter of a check's.
 pub(in crate::tasks::work) async fn prepare(
     candidate: &mut Candidate<'_>,
     is_for_turn: bool,
@@ -26,37 +25,87 @@ pub(in crate::tasks::work) async fn prepare(
         return Err(stopped().into());
     }
     candidate.enter(Phase::Preparing).await?;
-    match candidate.situation.worktree {
-        WorktreeState::Absent | WorktreeState::Broken => create(candidate).await?,
-        _ if candidate.record().progress.has_edits => {}
-        _ => {
-            let (worktree, change) = candidate.worktree_and_change()?;
-            worktree.clear_after_check(&change.commit).await?;
-        }
+    if matches!(
+        candidate.situation.worktree,
+        WorktreeState::Absent | WorktreeState::Broken
+    ) {
+        take_worktree(candidate).await?;
+        candidate.situation.worktree = WorktreeState::Ready;
+        return Ok(());
     }
-    candidate.situation.worktree = WorktreeState::Ready;
+
+    let (worktree, change) = candidate.worktree_and_change()?;
+    // A reset would drop the edits of a turn that was cut off, and those that were held back.
+    let has_edits = candidate.record().progress.has_edits;
+    if !has_edits {
+        // If the reset fails, the worktree is fit for no other task.
+        candidate.situation.worktree = WorktreeState::Broken;
+    }
+    candidate.situation.worktree = match (is_for_turn, has_edits) {
+        (true, true) => WorktreeState::Ready,
+        (true, false) => worktree
+            .reset_for_turn(&change)
+            .await
+            .map(|()| WorktreeState::Ready)?,
+        (false, _) => worktree
+            .reset_for_check(&change)
+            .await
+            .map(|()| WorktreeState::Exact)?,
+    };
     Ok(())
 }
 
-async fn create(candidate: &mut Candidate<'_>) -> StepResult {
-    let job = candidate.job;
-    let Some(worktree) = candidate.worktree.clone() else {
-        return Ok(());
-    };
+async fn take_worktree(candidate: &mut Candidate<'_>) -> StepResult {
+    let (job, site) = (candidate.job, candidate.site()?);
     // A leftover that is still on the branch would count as a checkout of it.
-    worktree.remove().await?;
-    let change = choose_commit(candidate, &worktree).await?;
+    if let Some(leftover) = candidate.worktree.take() {
+        leftover.remove().await?;
+    }
+    let change = choose_commit(candidate, &site.repository).await?;
+    let name = candidate.result.name.clone();
+    let key = key_of_worktree(job, site, &change.base);
+    let (worktree, is_warm) = Worktree::take(site, &name, &job.task, key).await?;
+    candidate.move_into(worktree.clone());
     candidate.situation.worktree = WorktreeState::Broken;
-    let Some(setup) = &job.task.keys.setup else {
-        worktree.create(&change.commit).await?;
-        return Ok(worktree.finish(&change).await?);
-    };
+    if !is_warm {
+        let unsealed = worktree.create(&change.base).await?;
+        if let Some(setup) = &job.task.keys.setup {
+            worktree.check_directory()?;
+            set_up(candidate, setup).await?;
+        }
+        worktree
+            .seal(unsealed, job.task.keys.setup.is_some())
+            .await?;
+    }
+    Ok(worktree.reset_for_new_owner(&name, &change).await?)
+}
 
-    worktree.create(&change.base).await?;
-    worktree.check_directory()?;
+/// Tasks can take turns at a worktree if its set-up would have done the same for each.
+fn key_of_worktree(job: &Job, site: &Site, base: &ObjectId) -> String {
+    let (keys, options) = (&job.task.keys, &job.run.options);
+    let thread = options.thread_options_for(&job.task);
+    let variables = [&options.codex.overrides, &thread.overrides].map(|it| (&it.env, &it.pass_env));
+    let setup = keys
+        .setup
+        .as_ref()
+        .map(|setup| (setup, &site.subfolder, variables));
+    let caches = keys
+        .cache
+        .as_ref()
+        .map(|caches| (caches, &site.subfolder, variables));
+    // The folder's name has the run's id, so that the hash does not give a short secret away.
+    let all = format!(
+        "{:?}",
+        (site.pool.path(), &site.origin, base, setup, caches)
+    );
+    format!("{:x}", Sha256::digest(all))
+}
+
+/// No agent has been in the worktree, so the set-up needs no sandbox.
+async fn set_up(candidate: &mut Candidate<'_>, setup: &str) -> StepResult {
+    let job = candidate.job;
     let _slot = candidate.begin_script(Phase::Preparing).await?;
-    let timeout = job.task.own_timeout().or(job.run.options.turn.timeout);
-    let script = candidate.script(setup, timeout.unwrap_or(Duration::MAX));
+    let script = candidate.script(setup, time_limit_of_setup(job));
     tracing::info!(target: STEP_TARGET, "{}: setting up", candidate.result.name);
     let end = job.run.scripts.run_setup(script).await?;
     if let Some(failure) = end.failure_in_words() {
@@ -64,15 +113,16 @@ async fn create(candidate: &mut Candidate<'_>) -> StepResult {
     }
     // A set-up takes long enough for someone to move the branch.
     candidate.situation.branch = None;
-    Ok(worktree.finish_after_setup(&change).await?)
+    Ok(())
 }
 
 /// Decides from which commit the worktree goes on, and sees to it that the branch is there.
-async fn choose_commit(candidate: &mut Candidate<'_>, worktree: &Worktree) -> StepResult<Change> {
-    let repository = &worktree.repository;
-    let branch = worktree
-        .branch_name()
-        .map(|name| Branch::new(repository, name));
+async fn choose_commit(
+    candidate: &mut Candidate<'_>,
+    repository: &Repository,
+) -> StepResult<Change> {
+    let name = candidate.branch_name();
+    let branch = name.as_ref().map(|name| Branch::new(repository, name));
     let earlier_state = candidate.situation.branch.replace(BranchState::InPlace);
     if let Some(change) = candidate.record().progress.change.clone() {
         match (&branch, earlier_state) {
@@ -107,10 +157,16 @@ async fn choose_commit(candidate: &mut Candidate<'_>, worktree: &Worktree) -> St
 }
 
 pub(in crate::tasks::work) async fn close(candidate: &mut Candidate<'_>) {
-    candidate.situation.worktree = WorktreeState::Absent;
-    if let Some(worktree) = &candidate.worktree
-        && let Err(cause) = worktree.remove().await
-    {
+    let state = std::mem::replace(&mut candidate.situation.worktree, WorktreeState::Absent);
+    candidate.situation.is_worktree_outdated = false;
+    let Some(worktree) = candidate.worktree.take() else {
+        return;
+    };
+    let closed = match &candidate.record().progress.change {
+        Some(change) if state != WorktreeState::Broken => worktree.give_back(&change.base).await,
+        _ => worktree.remove().await,
+    };
+    if let Err(cause) = closed {
         candidate.result.warn(cause.to_string());
     }
 }

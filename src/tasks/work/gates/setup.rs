@@ -1,0 +1,139 @@
+//! The gate that runs the set-up again, if the commit has changed what that would install.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::json;
+
+use super::install_inputs::{install_the_same, is_install_input};
+use super::scripts_of_check::words_of;
+use super::verdict::Verdict;
+use crate::tasks::error::StepResult;
+use crate::tasks::git::Change;
+use crate::tasks::host::ScriptEnd;
+use crate::tasks::spec::{Globs, Task, join_within};
+use crate::tasks::store::Phase;
+use crate::tasks::work::candidate::Candidate;
+use crate::tasks::work::job::{STEP_TARGET, time_limit_of_setup};
+use crate::tasks::workspace::Worktree;
+use crate::{Error, ErrorKind, Result};
+
+/// It is empty unless the task names inputs, so that it does not outdate the rounds of format 2.
+pub(super) fn terms_of_setup(task: &Task) -> Option<String> {
+    let keys = &task.keys;
+    let inputs = keys
+        .setup_input
+        .as_ref()
+        .map(|globs| json!(globs).to_string());
+    (keys.setup.is_some() && keys.check.is_some()).then(|| inputs.unwrap_or_default())
+}
+
+/// The set-up now reads the agent's files, so it runs as the check does, in the sandbox. It begins from
+/// nothing, as in a fresh clone, since installing over the old would keep what the commit has dropped.
+pub(super) async fn set_up_again(candidate: &mut Candidate<'_>) -> StepResult<Option<Verdict>> {
+    let (job, (worktree, change)) = (candidate.job, candidate.worktree_and_change()?);
+    let setup = job.task.keys.setup.as_deref().unwrap_or_default();
+    let Some(input) = changed_input(candidate, &worktree, &change).await? else {
+        return Ok(None);
+    };
+    let _slot = candidate.begin_script(Phase::Preparing).await?;
+    tracing::info!(target: STEP_TARGET, "{}: setting up again, as {input} has changed", candidate.result.name);
+    worktree.undo_setup().await?;
+    let script = candidate.script(setup, time_limit_of_setup(job));
+    let end = job.run.scripts.run_check(script).await?;
+    let Some(failure) = end.failure_in_words() else {
+        worktree.check_directory()?;
+        return Ok(None);
+    };
+
+    if end.was_killed {
+        return Ok(Some(Verdict {
+            end,
+            ..Verdict::default()
+        }));
+    }
+
+    let is_open = candidate
+        .sandbox()
+        .is_some_and(|it| it.has_network || it.permissions.is_full_access());
+    if !is_open || shows_refused_write(&end.output) {
+        let message = format!(
+            "{input} has changed, so the set-up had to run again, and in the sandbox. If it needs the network \
+             or a package cache, allow those with the network option and an additional directory. It {failure}"
+        );
+        return Err(Error::new(ErrorKind::SetupFailed, message).into());
+    }
+    let problem = end.problem.as_deref().unwrap_or_default();
+    let instruction = format!(
+        "You have changed {input}, so the project was set up anew, and that {problem}. Fix the cause.\n\n\
+         The set-up:\n{setup}\n\nIts output:\n{}",
+        end.output
+    );
+    let problem = Some(format!(
+        "could not run, as the set-up on the changed {input} {problem}"
+    ));
+    Ok(Some(Verdict {
+        end: ScriptEnd { problem, ..end },
+        instruction: Some(instruction),
+        ..Verdict::default()
+    }))
+}
+
+fn shows_refused_write(output: &str) -> bool {
+    let output = output.to_ascii_lowercase();
+    ["read-only file system", "erofs", "operation not permitted"]
+        .iter()
+        .any(|sign| output.contains(sign))
+}
+
+/// A file for whose sake the set-up would make something else of this commit than it made of the base.
+async fn changed_input(
+    candidate: &Candidate<'_>,
+    worktree: &Worktree,
+    change: &Change,
+) -> Result<Option<String>> {
+    let (site, keys) = (candidate.site()?, &candidate.job.task.keys);
+    let repository = &site.repository;
+    let files = repository
+        .files_changed(&change.base, &change.commit)
+        .await?;
+    let globs = Globs::new(&keys.setup_input, &site.subfolder);
+    let setup = keys.setup.as_deref().unwrap_or_default();
+    let named: Vec<_> = words_of(setup)
+        .filter_map(|word| join_within(&site.subfolder, &word))
+        .collect();
+    let copies = worktree.files_of_setup_named_as(&files).await?;
+
+    for file in files {
+        let path = Path::new(&file);
+        if globs.matches(path) || (named.iter().any(|it| it == path) && !is_install_input(&file)) {
+            return Ok(Some(file));
+        }
+        let mut namesakes: Vec<_> = copies.iter().collect();
+        namesakes.retain(|copy| copy.file_name() == path.file_name());
+        if !is_install_input(&file) && namesakes.is_empty() {
+            continue;
+        }
+        let old = repository
+            .read_file(&change.base, path)
+            .await?
+            .unwrap_or_default();
+        let differs = if is_install_input(&file) {
+            let new = repository
+                .read_file(&change.commit, path)
+                .await?
+                .unwrap_or_default();
+            !install_the_same(&file, &old, &new)
+        } else {
+            // The set-up has installed a copy of that very file, as `pip install .` does.
+            !old.is_empty()
+                && namesakes
+                    .iter()
+                    .any(|copy| copy.is_file() && fs::read(copy).is_ok_and(|it| it == old))
+        };
+        if differs {
+            return Ok(Some(file));
+        }
+    }
+    Ok(None)
+}
