@@ -134,3 +134,26 @@ fn included_files_are_copied_in_and_never_committed() {
     assert_eq!(project.changes_on("codex/t"), "A new");
     assert_eq!(project.sh("cat .env"), "mine");
 }
+
+#[test]
+fn an_encrypted_file_keeps_its_filter_through_a_move_or_a_change_of_attributes() {
+    let project = Project::with_tasks([
+        task("moved", "mv old.secret plain"),
+        task("bared", ": >.gitattributes"),
+    ]);
+    project.sh("git-crypt init; echo '*.secret filter=git-crypt' >.gitattributes; echo old-words >old.secret; git add .; git commit -qm crypt");
+    project.run(&[]).exits(1, "2 failed");
+    assert_eq!(
+        project.sh(&format!("{ALL_OBJECTS} | grep -ac -- -words || true")),
+        "0"
+    );
+}
+
+#[test]
+fn a_link_to_the_worktrees_own_place_fails_the_round() {
+    let project = Project::with_tasks([task("t", "ln -s $(pwd -P)/a.txt link")]);
+    project
+        .run(&["--check-rounds=1"])
+        .exits(1, "have to be relative: link");
+    assert_eq!(project.changes_on("codex/t"), "");
+}

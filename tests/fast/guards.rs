@@ -1,8 +1,9 @@
 //! What an agent may not change, and how it gives up.
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::project::Project;
+use crate::project::{PAUSE_ONCE, Project};
 use crate::worktrees::task;
 
 /// Its check `scripts/check` passes.
@@ -86,4 +87,33 @@ fn a_fix_runs_before_each_commit_and_only_on_work() {
     project.run(&["--fix", fix]).exits(0, "2 completed");
     assert_eq!(project.sh("git show codex/edit:new"), "neat");
     assert_eq!(project.changes_on("codex/idle"), "");
+}
+
+#[test]
+fn a_script_that_npm_runs_is_protected_and_a_scope_outside_the_repository_allows_nothing() {
+    let project = project_with([task("t", "echo exit 0 | tee scripts/ch*")]);
+    project.sh(r#"echo '{"scripts": {"test": "sh scripts/check.sh"}}' >package.json; git add .; git commit -qm npm"#);
+    project
+        .run(&["--check=npm test", "--check-rounds=1"])
+        .exits(1, "own script has changed: scripts/check.sh");
+    project
+        .run(&["--scope=../other", "--check-rounds=1"])
+        .exits(1, "outside the task's scope");
+}
+
+#[test]
+fn a_fix_that_was_cut_off_runs_again() {
+    let project = project_with([task("t", "echo ugly >new")]);
+    let flags = [
+        "--fix",
+        &format!("echo neat >half; ( {PAUSE_ONCE} ); mv half new")
+            .replace('{', "{{")
+            .replace('}', "}}"),
+    ];
+    let run = project.start_until_reached(&flags);
+    kill_process(Pid::from_child(&run), Signal::INT).unwrap();
+    run.wait_with_output().unwrap();
+    project.run(&flags).exits(0, "1 completed");
+    assert_eq!(project.changes_on("codex/t"), "A new");
+    assert_eq!(project.sh("git show codex/t:new"), "neat");
 }

@@ -123,3 +123,89 @@ fn a_killed_check_runs_again_on_a_worktree_that_has_been_reset() {
         .exits(0, "1 completed");
     assert!(project.rig.path("killed").exists());
 }
+
+#[test]
+fn a_task_fails_if_a_clones_set_up_would_undo_or_refuse_its_change() {
+    let npm = r#"echo true >build.sh; echo '{"name": "a", "scripts": {"prepare": "sh build.sh"}}' >package.json"#;
+    let python = "mkdir -p src/shop; touch src/shop/__init__.py";
+    let install = "mkdir -p build/site-packages; cp -r src/shop build/site-packages";
+    for (files, setup, edit, check) in [
+        (
+            "echo made >made",
+            "echo made | tee mad?",
+            "echo mine >made",
+            "grep mine made",
+        ),
+        (
+            "printf 'deps:\\n\\ttrue' >Makefile",
+            "make deps",
+            "sed -i s/true/false/ Makefile",
+            "true",
+        ),
+        (npm, "npm run prepare", "echo false >build.sh", "true"),
+        (
+            npm,
+            "grep '\"a\"' package.json",
+            "sed -i 's/\"a\"/\"b\"/' package.json",
+            "true",
+        ),
+        (
+            "echo '-r sub/b.txt' >requirements.txt",
+            "cat requirements.txt; grep b sub/*",
+            "echo c >sub/b.txt",
+            "true",
+        ),
+        (
+            python,
+            install,
+            "echo >src/shop/bad.py",
+            "! ls build/*/shop/bad.py",
+        ),
+    ] {
+        let project = Project::with_tasks([task("t", edit)]);
+        project.sh(&format!("{files}; git add .; git commit -qm more"));
+        let ran = project.run(&["--setup", setup, "--check", check, "--check-rounds=1"]);
+        assert_eq!(
+            ran.exits(1, "setting up again").column("status"),
+            ["failed"]
+        );
+    }
+}
+
+#[test]
+fn a_task_is_checked_again_if_its_set_up_has_changed() {
+    let project = Project::with_tasks([task("t", "echo >new")]);
+    let run = |setup| {
+        project.run(&[
+            "--setup",
+            setup,
+            "--check",
+            "[ -d build ]",
+            "--check-rounds=1",
+        ])
+    };
+    run("mkdir build").exits(0, "");
+    run("true").exits(1, "the check failed");
+}
+
+#[test]
+fn a_cache_hides_no_source_keeps_no_folder_and_sees_a_restored_file_as_new() {
+    let project = Project::with_tasks([
+        task(
+            "a",
+            "mkdir -p sub/out crate/target; touch sub/out/code crate/code crate/target/x; echo >>build/dep; mkdir out; touch out/built",
+        ),
+        task("b", "[ ! -e crate ]; [ build/dep -nt out/built ]"),
+    ]);
+    let flags = [
+        "--setup=mkdir build; touch build/dep",
+        "--cache=out",
+        "--cache=*/target",
+        "--jobs=1",
+    ];
+    project.run(&flags).exits(0, "2 completed");
+    assert_eq!(
+        project.changes_on("codex/a"),
+        "A crate/code, A sub/out/code"
+    );
+}

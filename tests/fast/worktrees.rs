@@ -216,7 +216,7 @@ fn a_check_sees_the_empty_folders_of_the_set_up_alone_and_the_agent_gets_its_own
 fn a_branch_holds_nothing_of_the_set_up_the_check_or_the_sandbox() {
     let edit = "echo work >work; echo work >>generated/taken; : >.gitignore; : >.codex; git init -q inner; echo >inner/file";
     let project = Project::with_tasks([task("t", edit)]);
-    let setup = "mkdir build generated; echo >build/x; echo >generated/left; echo >generated/taken; echo lock >>a.txt; rm sub/b.txt";
+    let setup = "mkdir -p build generated; echo >build/x; echo >generated/left; echo >generated/taken; echo lock >>a.txt; rm sub/b.txt";
     let check = "[ -e generated/left ] && [ ! -e litter ] && [ $(cat work) = work ] || exit 9
         mkdir litter; echo >litter/log; echo >hidden; echo hidden >.gitignore; echo check >>work; echo >>generated/left
         [ -e fixed ] || { echo '$ [ ! -e litter ]; echo >fixed'; exit 1; }";

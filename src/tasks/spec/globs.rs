@@ -8,18 +8,18 @@ use glob::{MatchOptions, Pattern};
 /// matches. One with no `/` matches at any depth, as in a `.gitignore`.
 #[derive(Clone, Default)]
 pub(crate) struct Globs {
-    patterns: Vec<Pattern>,
+    /// A pattern that leads out of the repository is `None`, and matches nothing.
+    patterns: Vec<Option<Pattern>>,
 }
 
 impl Globs {
-    /// `subfolder` is the working directory, from the repository's root. A bad pattern is left out, as
-    /// a task that has one is refused.
+    /// `subfolder` is the working directory, from the repository's root.
     pub(crate) fn new(texts: &Option<Vec<String>>, subfolder: &Path) -> Self {
         Self::parse(texts, subfolder, |text| !text.contains('/'))
     }
 
-    /// As [`new`](Self::new), but a plain name stands for one file only, so that it allows no more.
-    pub(crate) fn for_scope(texts: &Option<Vec<String>>, subfolder: &Path) -> Self {
+    /// As [`new`](Self::new), but a plain name stands for one path only. It is for globs that allow something.
+    pub(crate) fn anchored(texts: &Option<Vec<String>>, subfolder: &Path) -> Self {
         Self::parse(texts, subfolder, |text| {
             !text.contains('/') && text.contains('*')
         })
@@ -39,7 +39,7 @@ impl Globs {
             Pattern::new(&join_within(&path, text)?.to_string_lossy()).ok()
         };
         Self {
-            patterns: texts.iter().flatten().filter_map(pattern_of).collect(),
+            patterns: texts.iter().flatten().map(pattern_of).collect(),
         }
     }
 
@@ -57,6 +57,7 @@ impl Globs {
             let text = path.to_string_lossy();
             self.patterns
                 .iter()
+                .flatten()
                 .any(|pattern| pattern.matches_with(&text, options))
         };
         !self.is_empty() && path.as_ref().ancestors().any(matches)
@@ -69,6 +70,7 @@ pub(super) fn check_glob(text: &str) -> anyhow::Result<()> {
         !text.starts_with('/'),
         "it must be relative to the working directory"
     );
+    anyhow::ensure!(!text.starts_with('!'), "it cannot be negated");
     Pattern::new(text)?;
     Ok(())
 }
@@ -95,7 +97,7 @@ mod tests {
 
     #[test]
     fn a_glob_is_from_the_working_directory_and_takes_in_what_is_below_a_folder() {
-        for (glob, subfolder, path, as_usual, as_scope) in [
+        for (glob, subfolder, path, as_usual, as_anchored) in [
             ("target", "", "a/target/debug/x", true, false),
             ("target/", "", "target/x", true, true),
             ("*.md", "", "docs/a.md", true, true),
@@ -108,8 +110,8 @@ mod tests {
         ] {
             let (globs, subfolder) = (Some(vec![glob.to_owned()]), Path::new(subfolder));
             let matches =
-                [Globs::new, Globs::for_scope].map(|parse| parse(&globs, subfolder).matches(path));
-            assert_eq!(matches, [as_usual, as_scope], "{glob} {path}");
+                [Globs::new, Globs::anchored].map(|parse| parse(&globs, subfolder).matches(path));
+            assert_eq!(matches, [as_usual, as_anchored], "{glob} {path}");
         }
     }
 }

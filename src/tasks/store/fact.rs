@@ -38,6 +38,8 @@ pub(crate) enum Fact {
     /// These files have changed on its branch, and not by its agent.
     OthersChanged(Vec<String>),
     BeganEditing,
+    /// The agent has changed these files, so guards apply to them again even if others had changed them.
+    AgentChanged(Vec<String>),
     /// The prompts that were steered into a turn have been lost with its conversation.
     LostSteeredPrompts,
     Committed {
@@ -45,6 +47,7 @@ pub(crate) enum Fact {
         warnings: Vec<String>,
         held_back: Vec<String>,
         deleted_tests: Vec<String>,
+        lacks_fix: bool,
     },
     /// A round has ended. The earlier ones no longer count if it is the first of a new series.
     Checked {
@@ -120,6 +123,11 @@ impl Fact {
                 progress.first_counted_round = progress.rounds.len();
             }
             Self::OthersChanged(files) => progress.files_of_others.extend(files),
+            Self::AgentChanged(files) => {
+                for file in &files {
+                    progress.files_of_others.remove(file);
+                }
+            }
             Self::BeganEditing => progress.has_edits = true,
             Self::LostSteeredPrompts => progress.resent_prompts = record.commands.sent_count(),
             Self::Committed {
@@ -127,12 +135,14 @@ impl Fact {
                 warnings,
                 held_back,
                 deleted_tests,
+                lacks_fix,
             } => {
                 progress.change = Some(change);
                 progress.warnings.extend(warnings);
                 progress.warnings.dedup();
                 progress.has_edits = !held_back.is_empty();
                 progress.held_back = held_back;
+                progress.lacks_fix = lacks_fix;
                 progress.deleted_tests = deleted_tests;
             }
             Self::Checked {

@@ -22,6 +22,9 @@ pub(crate) struct Progress {
     pub(crate) failure: Option<Failure>,
     /// The warnings about its commits and its worktree.
     pub(crate) warnings: Vec<String>,
+    /// The last commit was made without the task's fix.
+    #[serde(default)]
+    pub(crate) lacks_fix: bool,
     /// Clauses on the edits that the last commit has left out. They are still in the worktree.
     #[serde(default)]
     pub(crate) held_back: Vec<String>,
@@ -99,6 +102,9 @@ pub(crate) struct Round {
     pub(crate) problem: Option<String>,
     /// Why its passing, or its failing, may say nothing about the branch.
     pub(crate) warning: Option<String>,
+    /// A round of format 2 has none, and counts for any set-up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) setup_hash: Option<String>,
     /// What the agent is told besides the check's output.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) hint: Option<String>,

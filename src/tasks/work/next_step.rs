@@ -34,6 +34,8 @@ pub(super) enum Step {
     },
     Turn(TurnKey),
     Commit,
+    /// Runs the task's fix on work that was committed without it, as when a run was stopped.
+    Fix,
     /// Waits until another worker could go on from the last turn.
     Save,
     /// Fails the task if it could make none of its edits.
@@ -84,7 +86,7 @@ fn first_step_towards(step: Step, record: &TaskRecord, now: &Situation) -> Step 
 
     let has_edits = has_edits_to_commit(record, now);
     let uses_worktree = match step {
-        Step::Turn(_) => true,
+        Step::Turn(_) | Step::Fix => true,
         Step::Verify(gate) => gate.runs_command(),
         _ => false,
     };
@@ -97,9 +99,9 @@ fn first_step_towards(step: Step, record: &TaskRecord, now: &Situation) -> Step 
         _ if uses_worktree && now.is_worktree_outdated && has_edits => Step::Commit,
         _ if uses_worktree && now.is_worktree_outdated => Step::Close,
         (Step::Merge, state) if state != Absent => Step::Close,
-        (Step::Turn(_), NotUsed | Ready) | (Step::Verify(_), NotUsed | Exact) => step,
+        (Step::Turn(_) | Step::Fix, NotUsed | Ready) | (Step::Verify(_), NotUsed | Exact) => step,
         _ if uses_worktree => Step::Prepare {
-            is_for_turn: matches!(step, Step::Turn(_)),
+            is_for_turn: matches!(step, Step::Turn(_) | Step::Fix),
         },
         _ => step,
     }
@@ -276,6 +278,9 @@ fn for_gates(task: &Task, record: &TaskRecord, now: &Situation) -> Next {
     if has_edits_to_commit(record, now) {
         return Next::Do(Step::Commit);
     }
+    if record.progress.lacks_fix && task.keys.fix.is_some() {
+        return Next::Do(Step::Fix);
+    }
     let series = series_of_rounds(task, record);
     let is_held_back = !record.progress.held_back.is_empty();
     let is_due = Gate::are_asked_for(task) || is_held_back || !series.is_empty();
@@ -335,7 +340,15 @@ fn reason_to_give_up<'a>(
 /// The latest rounds that count, and that are of the present check and the present prompts.
 pub(super) fn series_of_rounds<'a>(task: &Task, record: &'a TaskRecord) -> &'a [Round] {
     let (prompts, hash) = (prompt_count(task, record), Gate::hash_of_terms(task));
-    let is_of_another = |round: &Round| round.prompts != prompts || round.check_hash != hash;
+    let setup_hash = Gate::hash_of_setup(task);
+    let is_of_another = |round: &Round| {
+        round.prompts != prompts
+            || round.check_hash != hash
+            || round
+                .setup_hash
+                .as_ref()
+                .is_some_and(|it| *it != setup_hash)
+    };
     let rounds = record.progress.counted_rounds();
     rounds.rsplit(is_of_another).next().unwrap_or_default()
 }

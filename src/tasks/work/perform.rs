@@ -10,6 +10,7 @@ use super::next_step::{Next, Step, next_step, series_of_rounds};
 use super::sandbox::judge_refusals;
 use super::steps::branch::{follow_branch, merge_earlier_tasks};
 use super::steps::commit::commit;
+use super::steps::fix::fix;
 use super::steps::restart::{recover, redo, start_over, take_up};
 use super::steps::turn::{read_answers, save, take_turn};
 use super::steps::verify::verify;
@@ -56,6 +57,7 @@ async fn perform(step: Step, candidate: &mut Candidate<'_>) -> StepResult {
         Step::Prepare { is_for_turn } => prepare(candidate, is_for_turn).await?,
         Step::Turn(key) => take_turn(candidate, key).await?,
         Step::Commit => commit(candidate).await?,
+        Step::Fix => fix(candidate).await?,
         Step::Save => save(candidate).await?,
         Step::JudgeRefusals => judge_refusals(candidate)?,
         Step::Verify(gate) => verify(candidate, gate).await?,

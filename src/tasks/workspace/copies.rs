@@ -15,6 +15,7 @@ pub(super) struct Copies {
     worktree: PathBuf,
     originals: PathBuf,
     list_of_removed: PathBuf,
+    sign_of_copying: PathBuf,
     /// The commit has these files, and the user's checkout does not.
     removed: BTreeSet<PathBuf>,
 }
@@ -30,6 +31,7 @@ impl Copies {
             worktree: slot.files.clone(),
             originals: slot.store.join("project-files"),
             list_of_removed,
+            sign_of_copying: slot.store.join("copying"),
             removed: fields(&removed).map(path_of).collect(),
         })
     }
@@ -42,6 +44,15 @@ impl Copies {
         self.originals.join(path)
     }
 
+    /// Says that the host is about to copy. Until [`note`](Self::note), its copies look like an agent's files.
+    pub(super) fn begin(&self) -> io::Result<()> {
+        fs::write(&self.sign_of_copying, "")
+    }
+
+    pub(super) fn were_cut_off(&self) -> bool {
+        self.sign_of_copying.exists()
+    }
+
     /// Notes what the host has done at these paths, so that it is not taken for work.
     pub(super) fn note(&mut self, paths: &BTreeSet<PathBuf>) -> io::Result<()> {
         for path in paths {
@@ -52,7 +63,8 @@ impl Copies {
                 self.removed.insert(path.clone());
             }
         }
-        fs::write(&self.list_of_removed, with_nuls(&self.removed))
+        fs::write(&self.list_of_removed, with_nuls(&self.removed))?;
+        remove_all(&self.sign_of_copying)
     }
 
     pub(super) fn paths(&self) -> io::Result<Vec<PathBuf>> {
@@ -91,6 +103,7 @@ impl Copies {
             }
         }
         remove_all(&self.list_of_removed)?;
+        remove_all(&self.sign_of_copying)?;
         remove_all(&self.originals)
     }
 }

@@ -18,6 +18,7 @@ mod restore;
 mod scan;
 mod site;
 mod slot;
+mod traces;
 mod work;
 mod worktree;
 mod worktrees;

@@ -9,7 +9,7 @@ use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::aside::Aside;
-use super::files::{copy_exactly, is_reached_without_links, remove_all};
+use super::files::{copy_exactly, is_reached_without_links, remove_all, touch};
 use super::manifest::{Entry, Manifest, Setup, Stamp, entries_below, folders_of};
 use super::scan::{scan, walk};
 use super::slot::Slot;
@@ -36,6 +36,7 @@ pub(super) struct Restoration {
     touched: BTreeSet<PathBuf>,
     /// The files that Git has to write.
     pub(super) tracked: Vec<PathBuf>,
+    has_caches: bool,
 }
 
 impl Restoration {
@@ -84,6 +85,7 @@ impl Restoration {
             manifest,
             touched,
             tracked: Vec::new(),
+            has_caches: !caches.is_empty(),
         };
         restoration.restore(slot, &earlier)?;
         Ok(restoration)
@@ -108,7 +110,13 @@ impl Restoration {
             let entry = manifest.entry(path);
             let is_folder = file.symlink_metadata().is_ok_and(|it| it.is_dir());
             match (wanted_at(path, manifest, &new_folders), entry.stamp) {
-                (Wanted::Pristine, _) => copy_exactly(&slot.pristine(path), &file)?,
+                (Wanted::Pristine, _) => {
+                    copy_exactly(&slot.pristine(path), &file)?;
+                    // With its old time, a build would keep what it has made of the agent's version.
+                    if self.has_caches {
+                        touch(&file)?;
+                    }
+                }
                 (Wanted::Folder, Stamp::Folder { mode }) if is_folder => {
                     fs::set_permissions(&file, fs::Permissions::from_mode(mode))?;
                 }
@@ -142,7 +150,7 @@ impl Restoration {
                 && !self.manifest.is_tracked(path)
                 && !self.manifest.has_pristine_file(path)
             {
-                let _ = fs::remove_dir(slot.files.join(path));
+                self.remove_unless_in_use(slot, path)?;
             }
             self.manifest.restamp(&slot.files, path);
             if !is_reached {
@@ -159,6 +167,21 @@ impl Restoration {
             return Ok(());
         }
         save_stamps(&self.manifest, slot)
+    }
+
+    /// A folder is in use if the manifest knows anything in it. A cache alone does not keep it.
+    fn remove_unless_in_use(&self, slot: &Slot, folder: &Path) -> io::Result<()> {
+        let place = slot.files.join(folder);
+        if !place.symlink_metadata().is_ok_and(|it| it.is_dir()) {
+            return Ok(());
+        }
+        for entry in fs::read_dir(&place)? {
+            let path = folder.join(entry?.file_name());
+            if self.manifest.entry(&path).stamp != Stamp::Absent {
+                return Ok(());
+            }
+        }
+        remove_all(&place)
     }
 }
 

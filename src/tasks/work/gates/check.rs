@@ -20,7 +20,7 @@ const MIN_STEM_CHARS: usize = 3;
 pub(super) async fn run_check(candidate: &mut Candidate<'_>) -> StepResult<Option<Verdict>> {
     let job = candidate.job;
     let check = job.task.keys.check.as_deref().unwrap_or_default();
-    let _slot = candidate.begin_script(Phase::Check).await?;
+    let _permit = candidate.begin_script(Phase::Check).await?;
     tracing::info!(target: STEP_TARGET, "{}: checking", candidate.result.name);
     let script = candidate.script(check, job.task.check_time_limit());
     let end = job.run.scripts.run_check(script).await?;

@@ -5,12 +5,12 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::scripts_of_check::{package_scripts_behind, scripts_of};
+use super::scripts_of_check::{files_behind, package_scripts_behind, scripts_of};
 use super::test_files::tests_among;
 use super::verdict::Verdict;
 use crate::Result;
 use crate::tasks::error::StepResult;
-use crate::tasks::git::Change;
+use crate::tasks::git::{Change, ObjectId};
 use crate::tasks::spec::{Globs, Task};
 use crate::tasks::store::Round;
 use crate::tasks::work::candidate::Candidate;
@@ -30,7 +30,12 @@ pub(super) async fn refuse_held_back_edits(
         .as_ref()
         .filter(|_| candidate.job.worker.is_none());
     Ok(Some(Verdict {
-        warning: kept.map(|worktree| format!("they are kept in {:?}", worktree.path())),
+        warning: kept.map(|worktree| {
+            format!(
+                "the edits that were held back are kept in {:?}",
+                worktree.path()
+            )
+        }),
         ..Verdict::refusal(&reason, advice)
     }))
 }
@@ -63,7 +68,7 @@ pub(super) async fn apply_guards(candidate: &mut Candidate<'_>) -> StepResult<Op
         .filter(|file| !progress.files_of_others.contains(*file));
     let files: BTreeSet<_> = files.map(String::as_str).collect();
     let protect = Globs::new(&keys.protect, &site.subfolder);
-    let scope = Globs::for_scope(&keys.scope, &site.subfolder);
+    let scope = Globs::anchored(&keys.scope, &site.subfolder);
     let unprotect = Globs::new(&keys.unprotect, &site.subfolder);
 
     let mut scripts = changed_scripts(candidate, site, &change, &files).await?;
@@ -103,7 +108,9 @@ pub(super) async fn apply_guards(candidate: &mut Candidate<'_>) -> StepResult<Op
         "Put them back as they were, and do the task without changing them. `git show {start}:PATH` prints a file as it was when you began."
     );
     Ok(Some(Verdict {
-        warning: is_default.then(|| "the key unprotect allows that".to_owned()),
+        warning: is_default.then(|| {
+            "the key unprotect lets an agent change the check's script or delete a test".to_owned()
+        }),
         ..Verdict::refusal(&reasons.join("; "), &advice)
     }))
 }
@@ -116,28 +123,31 @@ async fn changed_scripts(
     files: &BTreeSet<&str>,
 ) -> Result<Vec<String>> {
     let check = candidate.job.task.keys.check.as_deref().unwrap_or_default();
-    let mut changed = Vec::new();
+    let mut scripts = Vec::new();
     for script in scripts_of(check, &site.subfolder) {
-        let file = script.file.to_string_lossy();
-        if !files.contains(&*file) {
+        let Some(name) = &script.package_script else {
+            scripts.push(script.file);
             continue;
-        }
-        if let Some(name) = &script.package_script {
-            let mut versions = Vec::new();
-            for commit in [&change.start, &change.commit] {
-                let manifest = site.repository.read_file(commit, &script.file).await?;
-                let manifest: Value =
-                    serde_json::from_slice(&manifest.unwrap_or_default()).unwrap_or_default();
-                versions.push(package_scripts_behind(name, &manifest));
-            }
-            if versions[0] == versions[1] {
-                continue;
+        };
+        let old = read_manifest(site, &change.start, &script.file).await?;
+        scripts.extend(files_behind(name, &old, &script.file));
+        if files.contains(&*script.file.to_string_lossy()) {
+            let new = read_manifest(site, &change.commit, &script.file).await?;
+            if package_scripts_behind(name, &old) != package_scripts_behind(name, &new) {
+                scripts.push(script.file);
             }
         }
-        changed.push(file.into_owned());
     }
-    changed.dedup();
-    Ok(changed)
+    let changed = files
+        .iter()
+        .filter(|file| scripts.iter().any(|it| it == Path::new(file)));
+    Ok(changed.map(|file| file.to_string()).collect())
+}
+
+/// A `package.json` that is missing or cannot be read has no scripts.
+async fn read_manifest(site: &Site, commit: &ObjectId, file: &Path) -> Result<Value> {
+    let text = site.repository.read_file(commit, file).await?;
+    Ok(serde_json::from_slice(&text.unwrap_or_default()).unwrap_or_default())
 }
 
 /// Whether a prompt of the user's has the file's name as a word of its own.

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 /// Any change to one of these does, and to any other `*.lock`.
-const LISTS: [&str; 16] = [
+const LISTS: [&str; 19] = [
     ".gitmodules",
     ".npmrc",
     ".yarnrc.yml",
@@ -16,15 +16,19 @@ const LISTS: [&str; 16] = [
     "go.sum",
     "go.work",
     "gradle.lockfile",
+    "libs.versions.toml",
     "packages.lock.json",
     "pnpm-lock.yaml",
     "pnpm-workspace.yaml",
     "requirements.in",
+    "settings.gradle",
+    "settings.gradle.kts",
 ];
 /// These are programs or free text, so every line counts but one that sets the project's own version.
-const SCRIPTS: [&str; 5] = [
+const SCRIPTS: [&str; 6] = [
     "build.gradle",
     "build.gradle.kts",
+    "gradle.properties",
     "mix.exs",
     "setup.cfg",
     "setup.py",
@@ -117,9 +121,9 @@ fn essence(form: Form, text: &str) -> Option<Value> {
         Form::Requirements => Some(lines().collect()),
         Form::Script => {
             let sets_version = |line: &str| {
-                line.split(['=', ':', ' '])
-                    .next()
-                    .is_some_and(|it| it.trim_matches('_').ends_with("version"))
+                line.split(['=', ':', ' ']).next().is_some_and(|it| {
+                    matches!(it, "version" | "__version__" | "@version") || it.ends_with(".version")
+                })
             };
             Some(lines().filter(|line| !sets_version(line)).collect())
         }
@@ -130,12 +134,17 @@ fn essence(form: Form, text: &str) -> Option<Value> {
                 .min();
             Some(json!(text[start?..]))
         }
-        Form::JsonManifest => Some(members_that_count(&serde_json::from_str(text).ok()?)),
+        Form::JsonManifest => {
+            let manifest = serde_json::from_str(text).ok()?;
+            Some(json!([members_that_count(&manifest), manifest["name"]]))
+        }
         Form::TomlManifest => {
             let manifest = from_toml()?;
             Some(json!([
                 members_that_count(&manifest),
-                manifest["project"]["scripts"]
+                manifest["project"]["scripts"],
+                manifest["project"]["name"],
+                manifest["package"]["name"]
             ]))
         }
         Form::NpmLock => {

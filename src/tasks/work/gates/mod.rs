@@ -1,6 +1,6 @@
 //! What a task's work has to pass. A round goes through the gates in order, until one fails.
 //!
-//! To add a gate, give it an entry in `gates!` and write its function. The loop commits the work and
+//! To add a gate, give it a variant and write its function. The loop commits the work and
 //! prepares the worktree first, stores the round, and gives the agent its feedback.
 
 mod check;
@@ -8,6 +8,7 @@ mod guards;
 mod install_inputs;
 mod scripts_of_check;
 mod setup;
+mod setup_inputs;
 pub(super) mod test_files;
 pub(super) mod verdict;
 
@@ -21,52 +22,52 @@ use guards::{apply_guards, refuse_held_back_edits, require_change, terms_of_guar
 use setup::{set_up_again, terms_of_setup};
 use verdict::Verdict;
 
-/// Declares [`Gate`]: the order of its variants, what a task asks of each, and the function of each.
-/// A gate `in_worktree` runs a command, and gets a worktree that has been reset.
-macro_rules! gates {
-    ($($gate:ident($terms:expr) $($in_worktree:ident)? => $function:ident,)+) => {
-        #[derive(Clone, Copy, Debug, PartialEq)]
-        pub(super) enum Gate {
-            $($gate,)+
-        }
-
-        impl Gate {
-            const ALL: &[Self] = &[$(Self::$gate,)+];
-
-            /// What the task asks of this gate, or `None` if it does not apply. If that changes, the
-            /// task's earlier rounds no longer count.
-            pub(super) fn terms(self, task: &Task) -> Option<String> {
-                let terms: fn(&Task) -> Option<String> = match self {
-                    $(Self::$gate => $terms,)+
-                };
-                terms(task)
-            }
-
-            pub(super) fn runs_command(self) -> bool {
-                match self {
-                    $(Self::$gate => stringify!($($in_worktree)?) == "in_worktree",)+
-                }
-            }
-
-            /// It is `None` if the commit has passed, and there is nothing to say of that.
-            pub(super) async fn judge(self, candidate: &mut Candidate<'_>) -> StepResult<Option<Verdict>> {
-                match self {
-                    $(Self::$gate => $function(candidate).await,)+
-                }
-            }
-        }
-    };
-}
-
-gates! {
-    HeldBack(|task| task.has_worktree().then(String::new)) => refuse_held_back_edits,
-    RequireChange(|task| task.requires_change().then(String::new)) => require_change,
-    Guards(terms_of_guards) => apply_guards,
-    Setup(terms_of_setup) in_worktree => set_up_again,
-    Check(|task| task.keys.check.clone()) in_worktree => run_check,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Gate {
+    HeldBack,
+    RequireChange,
+    Guards,
+    Setup,
+    Check,
 }
 
 impl Gate {
+    const ALL: [Self; 5] = [
+        Self::HeldBack,
+        Self::RequireChange,
+        Self::Guards,
+        Self::Setup,
+        Self::Check,
+    ];
+
+    /// What the task asks of this gate, or `None` if it does not apply. If that changes, the task's
+    /// earlier rounds no longer count.
+    pub(super) fn terms(self, task: &Task) -> Option<String> {
+        match self {
+            Self::HeldBack => task.has_worktree().then(String::new),
+            Self::RequireChange => task.requires_change().then(String::new),
+            Self::Guards => terms_of_guards(task),
+            Self::Setup => terms_of_setup(task),
+            Self::Check => task.keys.check.clone(),
+        }
+    }
+
+    /// Such a gate gets a worktree that has been reset.
+    pub(super) fn runs_command(self) -> bool {
+        matches!(self, Self::Setup | Self::Check)
+    }
+
+    /// There is no verdict if the commit has passed, and there is nothing to say of that.
+    pub(super) async fn judge(self, candidate: &mut Candidate<'_>) -> StepResult<Option<Verdict>> {
+        match self {
+            Self::HeldBack => refuse_held_back_edits(candidate).await,
+            Self::RequireChange => require_change(candidate).await,
+            Self::Guards => apply_guards(candidate).await,
+            Self::Setup => set_up_again(candidate).await,
+            Self::Check => run_check(candidate).await,
+        }
+    }
+
     /// The gates that apply to the task, in order.
     pub(super) fn all_of(task: &Task) -> impl Iterator<Item = Self> {
         Self::ALL
@@ -78,6 +79,16 @@ impl Gate {
     /// Whether the task is to have a round even if nothing was held back of its commit.
     pub(super) fn are_asked_for(task: &Task) -> bool {
         Self::all_of(task).any(|gate| gate != Self::HeldBack)
+    }
+
+    /// A hash of the set-up that the check depends on. It stands apart, since format 2 did not store it.
+    pub(super) fn hash_of_setup(task: &Task) -> String {
+        let setup = task
+            .keys
+            .setup
+            .as_ref()
+            .filter(|_| task.keys.check.is_some());
+        format!("{:.32x}", Sha256::digest(setup.map_or("", String::as_str)))
     }
 
     /// A hash of what the task asks of its gates. It is stored, so its form cannot change.

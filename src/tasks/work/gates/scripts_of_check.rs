@@ -122,6 +122,17 @@ pub(super) fn package_scripts_behind(name: &str, manifest: &Value) -> BTreeMap<S
     found
 }
 
+/// The files that those scripts run. `file` is the path of that `package.json`.
+pub(super) fn files_behind(name: &str, manifest: &Value, file: &Path) -> Vec<PathBuf> {
+    let folder = file.parent().unwrap_or(file);
+    let texts = package_scripts_behind(name, manifest).into_values();
+    let scripts = texts.flat_map(|text| scripts_of(&text, folder));
+    scripts
+        .filter(|it| it.package_script.is_none())
+        .map(|it| it.file)
+        .collect()
+}
+
 fn without_wrappers<'a>(words: &'a [&'a str]) -> &'a [&'a str] {
     let is_skipped = |word: &&str| {
         WRAPPERS.contains(word)

@@ -1,22 +1,16 @@
 //! The gate that runs the set-up again, if the commit has changed what that would install.
 
-use std::fs;
-use std::path::Path;
-
 use serde_json::json;
 
-use super::install_inputs::{install_the_same, is_install_input};
-use super::scripts_of_check::words_of;
+use super::setup_inputs::changed_input;
 use super::verdict::Verdict;
 use crate::tasks::error::StepResult;
-use crate::tasks::git::Change;
-use crate::tasks::host::ScriptEnd;
-use crate::tasks::spec::{Globs, Task, join_within};
+use crate::tasks::host::{ScriptEnd, shows_want_of_network};
+use crate::tasks::spec::Task;
 use crate::tasks::store::Phase;
 use crate::tasks::work::candidate::Candidate;
 use crate::tasks::work::job::{STEP_TARGET, time_limit_of_setup};
-use crate::tasks::workspace::Worktree;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind};
 
 /// It is empty unless the task names inputs, so that it does not outdate the rounds of format 2.
 pub(super) fn terms_of_setup(task: &Task) -> Option<String> {
@@ -36,7 +30,7 @@ pub(super) async fn set_up_again(candidate: &mut Candidate<'_>) -> StepResult<Op
     let Some(input) = changed_input(candidate, &worktree, &change).await? else {
         return Ok(None);
     };
-    let _slot = candidate.begin_script(Phase::Preparing).await?;
+    let _permit = candidate.begin_script(Phase::Preparing).await?;
     tracing::info!(target: STEP_TARGET, "{}: setting up again, as {input} has changed", candidate.result.name);
     worktree.undo_setup().await?;
     let script = candidate.script(setup, time_limit_of_setup(job));
@@ -53,13 +47,13 @@ pub(super) async fn set_up_again(candidate: &mut Candidate<'_>) -> StepResult<Op
         }));
     }
 
-    let is_open = candidate
+    let way = "If it needs the network or a package cache, allow those with the network option and an additional directory";
+    let has_network = candidate
         .sandbox()
         .is_some_and(|it| it.has_network || it.permissions.is_full_access());
-    if !is_open || shows_refused_write(&end.output) {
+    if (!has_network && shows_want_of_network(&end.output)) || shows_refused_write(&end.output) {
         let message = format!(
-            "{input} has changed, so the set-up had to run again, and in the sandbox. If it needs the network \
-             or a package cache, allow those with the network option and an additional directory. It {failure}"
+            "{input} has changed, so the set-up had to run again, and in the sandbox. {way}. It {failure}"
         );
         return Err(Error::new(ErrorKind::SetupFailed, message).into());
     }
@@ -75,6 +69,7 @@ pub(super) async fn set_up_again(candidate: &mut Candidate<'_>) -> StepResult<Op
     Ok(Some(Verdict {
         end: ScriptEnd { problem, ..end },
         instruction: Some(instruction),
+        warning: (!has_network).then(|| format!("the set-up ran in the sandbox. {way}")),
         ..Verdict::default()
     }))
 }
@@ -84,56 +79,4 @@ fn shows_refused_write(output: &str) -> bool {
     ["read-only file system", "erofs", "operation not permitted"]
         .iter()
         .any(|sign| output.contains(sign))
-}
-
-/// A file for whose sake the set-up would make something else of this commit than it made of the base.
-async fn changed_input(
-    candidate: &Candidate<'_>,
-    worktree: &Worktree,
-    change: &Change,
-) -> Result<Option<String>> {
-    let (site, keys) = (candidate.site()?, &candidate.job.task.keys);
-    let repository = &site.repository;
-    let files = repository
-        .files_changed(&change.base, &change.commit)
-        .await?;
-    let globs = Globs::new(&keys.setup_input, &site.subfolder);
-    let setup = keys.setup.as_deref().unwrap_or_default();
-    let named: Vec<_> = words_of(setup)
-        .filter_map(|word| join_within(&site.subfolder, &word))
-        .collect();
-    let copies = worktree.files_of_setup_named_as(&files).await?;
-
-    for file in files {
-        let path = Path::new(&file);
-        if globs.matches(path) || (named.iter().any(|it| it == path) && !is_install_input(&file)) {
-            return Ok(Some(file));
-        }
-        let mut namesakes: Vec<_> = copies.iter().collect();
-        namesakes.retain(|copy| copy.file_name() == path.file_name());
-        if !is_install_input(&file) && namesakes.is_empty() {
-            continue;
-        }
-        let old = repository
-            .read_file(&change.base, path)
-            .await?
-            .unwrap_or_default();
-        let differs = if is_install_input(&file) {
-            let new = repository
-                .read_file(&change.commit, path)
-                .await?
-                .unwrap_or_default();
-            !install_the_same(&file, &old, &new)
-        } else {
-            // The set-up has installed a copy of that very file, as `pip install .` does.
-            !old.is_empty()
-                && namesakes
-                    .iter()
-                    .any(|copy| copy.is_file() && fs::read(copy).is_ok_and(|it| it == old))
-        };
-        if differs {
-            return Ok(Some(file));
-        }
-    }
-    Ok(None)
 }

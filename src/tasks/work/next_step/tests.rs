@@ -115,6 +115,7 @@ impl Case {
             warnings: Vec::new(),
             held_back: vec!["a secret".into()],
             deleted_tests: Vec::new(),
+            lacks_fix: false,
         };
         self.editing()
             .fact(fact)
@@ -184,6 +185,7 @@ impl Case {
         let round = Round {
             prompts: prompt_count(&self.task, &self.record),
             check_hash: Gate::hash_of_terms(&self.task),
+            setup_hash: Some(Gate::hash_of_setup(&self.task)),
             problem: problem.map(str::to_owned),
             ..Round::default()
         };
@@ -259,6 +261,7 @@ fn a_task_is_prepared_takes_its_turns_commits_passes_its_gates_and_closes() {
         ("edited, with a prompt to go", committed().task(|task| task.then("more")).editing(), Do(Step::Commit)),
         ("killed in its turn", prepared().editing().with_turn(FIRST, TurnState::Interrupted, None), turn(Origin::Own(1))),
         ("committed", committed(), Do(FIRST_GATE)),
+        ("committed without its fix", { let mut case = committed().task(|task| task.fix("fmt")); case.record.progress.lacks_fix = true; case }, Do(Step::Fix)),
         ("one gate passed", committed().now(|now| now.passed_gates = 1), Do(Step::Verify(Gate::Guards))),
         ("that, with another gate", committed().task(|task| task.require_change(true)).now(|now| now.passed_gates = 1), Do(Step::Verify(Gate::RequireChange))),
         ("as the agent has left it", at_check().worktree(Ready), Do(FOR_GATES)),
@@ -292,6 +295,7 @@ fn a_failed_round_gets_a_turn_until_the_rounds_are_used_up() {
         ("given up", committed().gave_up(true).worktree(Absent), gave_up),
         ("that, retried", committed().gave_up(false).retried(), Do(FIRST_GATE)),
         ("allowed more rounds", committed().used_up().task(|task| task.check_rounds(3)), Do(FOR_TURN)),
+        ("another set-up", committed().round(None).task(|task| task.setup("new")), Do(FIRST_GATE)),
         ("another check", committed().round(None).task(|task| task.check("new")), Do(FIRST_GATE)),
     ]);
 }

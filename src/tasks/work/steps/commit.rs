@@ -1,7 +1,8 @@
 //! The step that commits an agent's edits, and moves the task's branch to them.
 
+use super::fix::{FixEnd, run_fix};
 use crate::secrets::shorten;
-use crate::tasks::error::{StepError, StepResult};
+use crate::tasks::error::StepResult;
 use crate::tasks::git::{Branch, BranchState, Change, ObjectId, Repository, git_error, replay};
 use crate::tasks::store::{Fact, Origin, Phase};
 use crate::tasks::work::branch_tip::files_of_others;
@@ -12,7 +13,7 @@ use crate::tasks::work::next_step::prompt_count;
 use crate::tasks::work::prompts::input_for;
 use crate::tasks::work::situation::WorktreeState;
 use crate::tasks::workspace::{EditsCommit, Limits, Message, Worktree};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 const SUBJECT_CHARS: usize = 200;
 const DEFAULT_MAX_FILE_MIB: u64 = 50;
@@ -28,7 +29,11 @@ pub(in crate::tasks::work) async fn commit(candidate: &mut Candidate<'_>) -> Ste
     if candidate.situation.is_at_work {
         candidate.enter(Phase::Preparing).await?;
     }
-    let mut warnings = Vec::from_iter(run_fix(candidate, &worktree, &earlier).await?);
+    let (mut warnings, lacks_fix) = match run_fix(candidate, &worktree, &earlier).await? {
+        FixEnd::Done => (Vec::new(), false),
+        FixEnd::Failed(warning) => (vec![warning], false),
+        FixEnd::PutOff => (Vec::new(), true),
+    };
     let committed = commit_to_branch(candidate, &worktree, &earlier).await;
     let (commit, change) = committed.map_err(|cause| {
         let path = worktree.path();
@@ -42,6 +47,12 @@ pub(in crate::tasks::work) async fn commit(candidate: &mut Candidate<'_>) -> Ste
     let mut deleted_tests = Vec::new();
     if commit.removes_files || had_deleted_tests {
         deleted_tests = tests_among(repository.files_gone(&change.start, &change.commit).await?);
+    }
+    if !candidate.record().progress.files_of_others.is_empty() {
+        let files = repository
+            .files_changed(&earlier.commit, &commit.id)
+            .await?;
+        candidate.apply(Fact::AgentChanged(files)).await?;
     }
     let has_others_work = change.commit != commit.id;
     if has_others_work {
@@ -57,6 +68,7 @@ pub(in crate::tasks::work) async fn commit(candidate: &mut Candidate<'_>) -> Ste
             warnings,
             held_back,
             deleted_tests,
+            lacks_fix,
         })
         .await?;
 
@@ -72,37 +84,6 @@ pub(in crate::tasks::work) async fn commit(candidate: &mut Candidate<'_>) -> Ste
         candidate.situation.worktree = earlier_state;
     }
     Ok(())
-}
-
-/// Runs the task's fix, unless there is nothing to fix or the task is being stopped. Returns a warning
-/// if that has failed, which the check is left to judge.
-async fn run_fix(
-    candidate: &mut Candidate<'_>,
-    worktree: &Worktree,
-    change: &Change,
-) -> StepResult<Option<String>> {
-    let (job, situation) = (candidate.job, &candidate.situation);
-    let goes_on =
-        situation.is_at_work && situation.failure.is_none() && !situation.is_worktree_outdated;
-    let Some(fix) = job.task.keys.fix.as_ref().filter(|_| goes_on) else {
-        return Ok(None);
-    };
-    // The commit that follows reports what is wrong with the worktree.
-    if worktree.check_directory().is_err() || !worktree.has_work(change).await.unwrap_or(false) {
-        return Ok(None);
-    }
-    let outcome = async {
-        let _slot = candidate.begin_script(Phase::Preparing).await?;
-        let script = candidate.script(fix, job.task.check_time_limit());
-        StepResult::Ok(job.run.scripts.run_check(script).await?)
-    };
-    let failure = match outcome.await {
-        Ok(end) => end.failure_in_words(),
-        Err(StepError::Task(error)) if error.kind() == ErrorKind::Cancelled => None,
-        Err(StepError::Task(error)) => Some(format!("could not run: {error}")),
-        Err(error @ StepError::Journal(_)) => return Err(error),
-    };
-    Ok(failure.map(|failure| shorten(&format!("the fix {failure}"), 500)))
 }
 
 /// The record still says that there are edits. So a later run either finds them, if the worktree has

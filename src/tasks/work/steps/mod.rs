@@ -2,6 +2,7 @@
 
 pub(super) mod branch;
 pub(super) mod commit;
+pub(super) mod fix;
 pub(super) mod restart;
 pub(super) mod turn;
 pub(super) mod verify;

@@ -64,6 +64,7 @@ async fn end_round(candidate: &mut Candidate<'_>) -> StepResult {
     let round = Round {
         prompts: prompt_count(task, candidate.record()),
         commit: candidate.change().ok().map(|change| change.commit),
+        setup_hash: Some(Gate::hash_of_setup(task)),
         check_hash: Gate::hash_of_terms(task),
         ..mem::take(&mut candidate.round)
     };

@@ -104,7 +104,7 @@ fn key_of_worktree(job: &Job, site: &Site, base: &ObjectId) -> String {
 /// No agent has been in the worktree, so the set-up needs no sandbox.
 async fn set_up(candidate: &mut Candidate<'_>, setup: &str) -> StepResult {
     let job = candidate.job;
-    let _slot = candidate.begin_script(Phase::Preparing).await?;
+    let _permit = candidate.begin_script(Phase::Preparing).await?;
     let script = candidate.script(setup, time_limit_of_setup(job));
     tracing::info!(target: STEP_TARGET, "{}: setting up", candidate.result.name);
     let end = job.run.scripts.run_setup(script).await?;

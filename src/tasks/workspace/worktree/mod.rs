@@ -2,6 +2,9 @@
 
 mod commit;
 mod create;
+mod filters;
+mod find_work;
+mod hold_back;
 mod overlay;
 mod reset;
 
@@ -50,7 +53,7 @@ pub(crate) struct Worktree {
     slot: Slot,
     /// Where the agent works: the same place as its working directory is in the user's checkout.
     pub(crate) directory: PathBuf,
-    /// A candidate has none.
+    /// A candidate's worktree is on no branch.
     branch: Option<String>,
     caches: Globs,
     /// It has the worktree's own index, which is the agent's to use.
@@ -98,7 +101,7 @@ impl Worktree {
                 .in_worktree(&slot.git_dir, &slot.files),
             directory: slot.files.iter().chain(&site.subfolder).collect(),
             branch: task.branch_name().filter(|_| task.candidate_count() == 1),
-            caches: Globs::new(&task.keys.cache, &site.subfolder),
+            caches: Globs::anchored(&task.keys.cache, &site.subfolder),
             site: site.clone(),
             slot,
         }
@@ -112,7 +115,7 @@ impl Worktree {
         &self.site.repository
     }
 
-    /// A worker has none.
+    /// A worker has no checkout of the user's.
     fn users_checkout(&self) -> Option<&Path> {
         Some(&self.site.project_files.as_ref()?.checkout)
     }
@@ -131,7 +134,7 @@ impl Worktree {
         self.slot.is_whole()
     }
 
-    /// It can only be committed and removed.
+    /// A worktree that an earlier release has made can only be committed and removed.
     pub(crate) fn is_of_format_2(&self) -> bool {
         self.slot.is_of_format_2()
     }

@@ -43,8 +43,10 @@ impl Worktree {
                 let is_the_setups = slot.pristine(path).symlink_metadata().is_ok();
                 !is_the_setups && (audience == Audience::Agent || path.ends_with(CONFIG_FILE))
             };
+            let mut copies = Copies::of(slot)?;
+            copies.begin()?;
             let touched = project_files.copy_to(&slot.files, &subfolder, &changed, may_change)?;
-            Copies::of(slot)?.note(&touched)
+            copies.note(&touched)
         })
         .await
     }

@@ -12,9 +12,10 @@ use crate::tasks::git::{Change, Git, TreeDiff, fields, full_name, path_of};
 use crate::tasks::workspace::aside::Aside;
 use crate::tasks::workspace::copies::Copies;
 use crate::tasks::workspace::files::{remove_all, write_whole};
-use crate::tasks::workspace::manifest::{Manifest, Setup};
+use crate::tasks::workspace::manifest::Manifest;
 use crate::tasks::workspace::restore::{Restoration, undo_setup};
 use crate::tasks::workspace::slot::Slot;
+use crate::tasks::workspace::traces::TracesOfSetup;
 use crate::tasks::workspace::work::Work;
 
 /// Git's record of a worktree needs these. All else in it is what an agent's Git has left, such as a
@@ -32,11 +33,18 @@ const LASTING_GIT_FILES: [&str; 10] = [
     "reftable",
 ];
 
+/// What becomes of the files that an agent has left outside its commit.
+#[derive(Clone, Copy)]
+enum Leftovers {
+    PutAside,
+    Removed,
+}
+
 impl Worktree {
     /// Makes it the present task's, with nothing of an earlier one's. It is then ready for a turn.
     pub(crate) async fn reset_for_new_owner(&self, thread: &str, change: &Change) -> Result<()> {
         self.with_slot("cannot reset", Aside::discard).await?;
-        self.reset(change, false).await?;
+        self.reset(change, Leftovers::Removed).await?;
         // Until now, a later run would have to take what is in it for another task's.
         let owner = self.site.owner_for(thread);
         self.with_slot("cannot take", move |slot| {
@@ -49,29 +57,29 @@ impl Worktree {
 
     /// The check is to judge the commit, so what the agent has left beside that is put aside.
     pub(crate) async fn reset_for_check(&self, change: &Change) -> Result<()> {
-        self.reset(change, true).await?;
+        self.reset(change, Leftovers::PutAside).await?;
         self.restore_head(change).await?;
         self.lay_project_files(change, Audience::Check).await
     }
 
     /// Takes back what a check has done, and gives the agent back what it had left beside its commit.
     pub(crate) async fn reset_for_turn(&self, change: &Change) -> Result<()> {
-        self.reset(change, true).await?;
+        self.reset(change, Leftovers::PutAside).await?;
         self.restore_head(change).await?;
         self.with_slot("cannot reset", Aside::put_back).await?;
         self.lay_project_files(change, Audience::Agent).await
     }
 
-    async fn reset(&self, change: &Change, keeps_agents_files: bool) -> Result<()> {
+    async fn reset(&self, change: &Change, leftovers: Leftovers) -> Result<()> {
         let diff = TreeDiff::between(self.repository(), &change.base, &change.commit).await?;
         let caches = self.caches.clone();
         let restoration = self.with_slot("cannot reset", move |slot| {
-            Copies::of(slot)?.lift()?;
-            let aside = if keeps_agents_files {
-                Aside::begin(slot)?
-            } else {
-                None
+            let copies = Copies::of(slot)?;
+            let aside = match leftovers {
+                Leftovers::PutAside if !copies.were_cut_off() => Aside::begin(slot)?,
+                _ => None,
             };
+            copies.lift()?;
             Restoration::begin(slot, diff, &caches, aside)
         });
         let restoration = restoration.await?;
@@ -115,22 +123,11 @@ impl Worktree {
             .await
     }
 
-    /// The pristine copies of the files that the set-up has made under one of these names.
-    pub(crate) async fn files_of_setup_named_as(&self, paths: &[String]) -> Result<Vec<PathBuf>> {
-        let names: BTreeSet<_> = paths
-            .iter()
-            .filter_map(|it| Some(PathBuf::from(it).file_name()?.to_owned()))
-            .collect();
-        self.with_slot("cannot read", move |slot| {
-            let manifest = Manifest::load(&slot.manifest_file())?;
-            let made = manifest
-                .entries()
-                .filter(|(_, entry)| entry.setup == Setup::Wrote && !entry.is_in_base);
-            let named =
-                made.filter(|(path, _)| path.file_name().is_some_and(|name| names.contains(name)));
-            Ok(named.map(|(path, _)| slot.pristine(path)).collect())
-        })
-        .await
+    /// What its set-up has made, as far as that bears on these files.
+    pub(crate) async fn traces_of_setup(&self, paths: &[String]) -> Result<TracesOfSetup> {
+        let paths: Vec<_> = paths.iter().map(PathBuf::from).collect();
+        self.with_slot("cannot read", move |slot| TracesOfSetup::find(slot, &paths))
+            .await
     }
 
     /// The files of the commit that a check has changed.
