@@ -209,3 +209,15 @@ fn a_cache_hides_no_source_keeps_no_folder_and_sees_a_restored_file_as_new() {
         "A crate/code, A sub/out/code"
     );
 }
+
+#[test]
+fn a_check_does_not_see_a_file_that_the_agent_has_only_stopped_tracking() {
+    let project = Project::with_tasks([task(
+        "t",
+        "echo a.txt >>.gitignore; git rm -q --cached a.txt",
+    )]);
+    project
+        .run(&["--check", "[ ! -e a.txt ]", "--check-rounds=1"])
+        .exits(0, "");
+    assert_eq!(project.changes_on("codex/t"), "M .gitignore, D a.txt");
+}

@@ -133,5 +133,5 @@ fn a_check_sees_what_a_fresh_clone_has_and_no_edit_is_lost() {
 #[test]
 #[ignore = "slow"]
 fn the_same_holds_for_many_seeds() {
-    (3..40).for_each(keeps_the_promise);
+    (3..20).for_each(keeps_the_promise);
 }

@@ -160,6 +160,9 @@ impl<'a> Candidate<'a> {
 
     /// Waits until a set-up or a check may run, and enters its phase.
     pub(super) async fn begin_script(&mut self, phase: Phase) -> StepResult<SemaphorePermit<'a>> {
+        if let Some(worktree) = &self.worktree {
+            worktree.expect_changes();
+        }
         let scripts = &self.job.run.scripts;
         if !scripts.has_free_slot() {
             self.enter(Phase::Waiting).await?;

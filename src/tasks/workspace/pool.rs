@@ -133,7 +133,10 @@ impl Pool {
         slots.owned.insert(owner.to_owned(), name.clone());
         drop(slots);
 
-        let slot = Slot::new(&self.path, &name, repository);
+        let mut slot = Slot::new(&self.path, &name, repository);
+        if let Some((_, idle)) = &warm {
+            slot.last_scan = idle.last_scan.clone();
+        }
         fs::create_dir_all(&slot.store)?;
         match &warm {
             Some((_, parked)) if parked.git_dir != slot.git_dir => {

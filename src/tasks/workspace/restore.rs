@@ -11,7 +11,7 @@ use std::time::{Duration, Instant, SystemTime};
 use super::aside::Aside;
 use super::files::{copy_exactly, is_reached_without_links, remove_all, touch};
 use super::manifest::{Entry, Manifest, Setup, Stamp, entries_below, folders_of};
-use super::scan::{scan, walk};
+use super::scan::{scan, scan_again, walk};
 use super::slot::Slot;
 use crate::tasks::git::{PathChange, TreeDiff};
 use crate::tasks::spec::Globs;
@@ -49,7 +49,11 @@ impl Restoration {
         mut aside: Option<Aside>,
     ) -> io::Result<Self> {
         let mut manifest = Manifest::load(&slot.manifest_file())?;
-        let found = scan(&slot.files, &manifest, caches)?;
+        let last_scan = slot.last_scan.lock().take();
+        let found = match last_scan {
+            Some(paths) => scan_again(&slot.files, &manifest, caches, &paths)?,
+            None => scan(&slot.files, &manifest, caches)?,
+        };
         let is_own_file =
             |path: &&PathBuf| !manifest.is_tracked(path) && !manifest.entry(path).stamp.is_folder();
         for path in found

@@ -1,8 +1,12 @@
 //! The folders of one worktree in a pool. It blocks.
 
+use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fs, io};
+
+use parking_lot::Mutex;
 
 use super::files::remove_all;
 
@@ -19,6 +23,9 @@ pub(super) struct Slot {
     pub(super) store: PathBuf,
     /// Git's record of it, inside the repository.
     pub(super) git_dir: PathBuf,
+    /// The paths that the last scan found to differ, as long as only the host has been in the worktree
+    /// since. The reset that follows a commit or a check then looks only at those.
+    pub(super) last_scan: Arc<Mutex<Option<BTreeSet<PathBuf>>>>,
 }
 
 impl Slot {
@@ -28,6 +35,7 @@ impl Slot {
             files: folder.join(name),
             store: folder.join(format!("{name}{STORE_SUFFIX}")),
             git_dir: repository.join("worktrees").join(name),
+            last_scan: Arc::default(),
         }
     }
 

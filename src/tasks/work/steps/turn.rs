@@ -141,6 +141,7 @@ async fn begin_editing(candidate: &mut Candidate<'_>) -> StepResult {
         return Err(stopped().into());
     }
     worktree.check_directory()?;
+    worktree.expect_changes();
     if !candidate.record().progress.has_edits {
         candidate.apply(Fact::BeganEditing).await?;
     }

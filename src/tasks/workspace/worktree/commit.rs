@@ -148,6 +148,10 @@ fn note_diff(slot: &Slot, manifest: &mut Manifest, diff: TreeDiff) {
         .chain(new.keys())
         .filter(|path| old.get(*path) != new.get(*path))
         .collect();
+    // A commit can also drop a file that is still there, as after `git rm --cached`.
+    if let Some(paths) = slot.last_scan.lock().as_mut() {
+        paths.extend(changed.iter().copied().cloned());
+    }
     // What was below a folder that is gone now is no longer missing.
     let was_folder =
         |path: &Path| changed.contains(&path.to_owned()) && manifest.entry(path).stamp.is_folder();

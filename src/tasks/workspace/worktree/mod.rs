@@ -130,6 +130,11 @@ impl Worktree {
         })
     }
 
+    /// It has to be called before an agent or a script runs in the worktree.
+    pub(crate) fn expect_changes(&self) {
+        self.slot.last_scan.lock().take();
+    }
+
     pub(crate) fn is_whole(&self) -> bool {
         self.slot.is_whole()
     }
