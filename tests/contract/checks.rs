@@ -5,7 +5,7 @@ use std::path::Path;
 
 use codex_supervisor::tasks::{RunOptions, Runner, Task, TaskResult, TaskStatus};
 use codex_supervisor::testing::Reply;
-use codex_supervisor::{SandboxMode, ThreadOptions};
+use codex_supervisor::{FailureReason, SandboxMode, ThreadOptions};
 
 use crate::rig::{Rig, lacks, obey};
 use crate::support::git::{create_repository, sh};
@@ -69,6 +69,23 @@ async fn a_sandboxed_agent_mends_its_work_and_the_branch_has_nothing_else() {
     if !lacks("way to leave config.toml unwritten", 169) {
         assert!(!rig.folder().join("home/config.toml").exists());
     }
+}
+
+#[tokio::test]
+async fn an_agent_that_gives_up_ends_its_rounds() {
+    let rig = Rig::with(|request| match request.prompt() {
+        prompt if prompt.contains("GIVE UP:") => Reply::say("GIVE UP: the test is wrong."),
+        _ => obey(request),
+    });
+    let task = Task::new("t", "say hi").worktree(true).check("false");
+    let result = run(&rig, task, sandbox(SandboxMode::WorkspaceWrite)).await;
+
+    assert_eq!(result.error_reason, Some(FailureReason::GaveUp));
+    assert_eq!(
+        result.error.unwrap(),
+        "the agent has given up: the test is wrong."
+    );
+    assert_eq!(result.check.map(|check| check.rounds), Some(1));
 }
 
 #[tokio::test]

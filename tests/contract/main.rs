@@ -22,6 +22,7 @@ mod rules;
 mod schemas;
 mod secrets;
 mod sharing;
+mod toolchains;
 mod totals;
 mod turns;
 mod warnings;
