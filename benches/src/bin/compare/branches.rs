@@ -11,36 +11,65 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::plan::{Metrics, scratch};
+use crate::real_cli::cpu_seconds_of_children;
 
 pub const PLAIN_GIT: &str = "git";
 
-const FILES: usize = 100;
-
-pub fn with_plain_git(count: usize) -> Metrics {
-    let folder = folder_with_repository();
-    let repository = folder.path().join("repository");
-    let worktree = folder.path().join("worktree");
-    let start = Instant::now();
-    for index in 0..count {
-        git(
-            &repository,
-            &format!("worktree add ../worktree -b codex/{index}"),
-        );
-        fs::write(worktree.join(format!("new-{index}")), index.to_string()).unwrap();
-        git(&worktree, "add --all");
-        git(&worktree, "commit --message work");
-        git(&repository, "worktree remove ../worktree");
-    }
-    millis_each(start, count)
+/// The size of a repository, and how many ignored files its set-up adds.
+#[derive(Clone, Copy)]
+pub struct Size {
+    files: usize,
+    installed_files: usize,
 }
 
-pub fn one_at_a_time(count: usize) -> Metrics {
-    run(count, 1, |_| Vec::new())
+pub const SMALL: Size = Size {
+    files: 100,
+    installed_files: 0,
+};
+pub const LARGE: Size = Size {
+    files: 20_000,
+    installed_files: 0,
+};
+pub const LARGE_WITH_SETUP: Size = Size {
+    files: 20_000,
+    installed_files: 30_000,
+};
+
+/// No package manager can install those files with less work.
+const SETUP: &str = r#"cp -r "$PACKAGES" installed"#;
+
+pub fn with_plain_git(count: usize, size: Size) -> Metrics {
+    let folder = folder_with(size);
+    let repository = folder.path().join("repository");
+    let worktree = folder.path().join("worktree");
+    measure(count, || {
+        for index in 0..count {
+            git(
+                &repository,
+                &format!("worktree add ../worktree -b codex/{index}"),
+            );
+            if size.installed_files > 0 {
+                let mut setup = command("sh", &worktree);
+                setup
+                    .args(["-c", SETUP])
+                    .env("PACKAGES", folder.path().join("packages"));
+                assert!(setup.status().unwrap().success());
+            }
+            fs::write(worktree.join(format!("new-{index}")), index.to_string()).unwrap();
+            git(&worktree, "add --all");
+            git(&worktree, "commit --message work");
+            git(&repository, "worktree remove ../worktree");
+        }
+    })
+}
+
+pub fn one_at_a_time(count: usize, size: Size) -> Metrics {
+    run(count, size, 1, |_| Vec::new())
 }
 
 /// In each ten tasks, eight come after the first, and the last merges two of those.
 pub fn with_dependencies(count: usize) -> Metrics {
-    run(count, 32, |index| match index % 10 {
+    run(count, SMALL, 32, |index| match index % 10 {
         0 => Vec::new(),
         9 => vec![index - 2, index - 1],
         place => vec![index - place],
@@ -48,8 +77,8 @@ pub fn with_dependencies(count: usize) -> Metrics {
 }
 
 /// It fails unless every task completes, so also at any lock error of Git's.
-fn run(count: usize, jobs: usize, dependencies: fn(usize) -> Vec<usize>) -> Metrics {
-    let folder = folder_with_repository();
+fn run(count: usize, size: Size, jobs: usize, dependencies: fn(usize) -> Vec<usize>) -> Metrics {
+    let folder = folder_with(size);
     let repository = folder.path().join("repository");
     let task = |index: usize| {
         let after: Vec<_> = dependencies(index).iter().map(usize::to_string).collect();
@@ -66,9 +95,12 @@ fn run(count: usize, jobs: usize, dependencies: fn(usize) -> Vec<usize>) -> Metr
         .arg(sibling("cheap-codex"));
     command.env(MODE, "edit 0").stderr(Stdio::null());
     command.stdout(File::create(folder.path().join("out")).unwrap());
-    let start = Instant::now();
-    assert!(command.status().unwrap().success());
-    let metrics = millis_each(start, count);
+    if size.installed_files > 0 {
+        command
+            .args(["--setup", SETUP])
+            .env("PACKAGES", folder.path().join("packages"));
+    }
+    let metrics = measure(count, || assert!(command.status().unwrap().success()));
 
     assert_eq!(
         git(&repository, "branch --no-merged main").lines().count(),
@@ -78,16 +110,22 @@ fn run(count: usize, jobs: usize, dependencies: fn(usize) -> Vec<usize>) -> Metr
     metrics
 }
 
-fn millis_each(start: Instant, count: usize) -> Metrics {
-    let millis = start.elapsed().as_secs_f64() * 1e3 / count as f64;
-    Metrics::from([("millis".into(), millis)])
+fn measure(count: usize, work: impl FnOnce()) -> Metrics {
+    let (start, cpu_before) = (Instant::now(), cpu_seconds_of_children());
+    work();
+    let millis_each = |seconds: f64| seconds * 1e3 / count as f64;
+    Metrics::from([
+        ("millis".into(), millis_each(start.elapsed().as_secs_f64())),
+        (
+            "cpu-millis".into(),
+            millis_each(cpu_seconds_of_children() - cpu_before),
+        ),
+    ])
 }
 
-pub fn folder_with_repository() -> TempDir {
-    let folder = scratch();
-    let repository = folder.path().join("repository");
-    for index in 0..FILES {
-        let package = repository.join(format!("package-{}", index % 10));
+fn write_files(folder: &Path, count: usize) {
+    for index in 0..count {
+        let package = folder.join(format!("package-{}", index / 10));
         fs::create_dir_all(&package).unwrap();
         fs::write(
             package.join(index.to_string()),
@@ -95,12 +133,22 @@ pub fn folder_with_repository() -> TempDir {
         )
         .unwrap();
     }
+}
+
+pub fn folder_with(size: Size) -> TempDir {
+    let folder = scratch();
+    let repository = folder.path().join("repository");
+    write_files(&repository, size.files);
+    write_files(&folder.path().join("packages"), size.installed_files);
+    fs::write(repository.join(".gitignore"), "/installed\n").unwrap();
     for arguments in [
         "init --initial-branch main",
         "config user.name bench",
         "config user.email bench@localhost",
         "add --all",
+        "config gc.auto 0",
         "commit --message first",
+        "gc",
     ] {
         git(&repository, arguments);
     }

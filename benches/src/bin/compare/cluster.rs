@@ -11,7 +11,7 @@ use std::time::Instant;
 use codex_supervisor_benches::servers::{Daemon, Servers};
 use codex_supervisor_benches::{MODE, sibling, wait_until};
 
-use crate::branches::{command, folder_with_repository, git};
+use crate::branches::{SMALL, command, folder_with, git};
 use crate::plan::Metrics;
 
 /// With more tasks a second than these make, it is the one machine's cores that are measured.
@@ -37,7 +37,7 @@ pub fn one_at_a_time() -> Metrics {
 }
 
 fn run(workers: usize, tasks: usize, wait_millis: u64, flags: &[&str]) -> Metrics {
-    let folder = folder_with_repository();
+    let folder = folder_with(SMALL);
     let folder = folder.path();
     let servers = Servers::start(folder, Ipv4Addr::LOCALHOST);
     let start_worker = |number| {

@@ -159,13 +159,28 @@ pub fn cases() -> Vec<Case> {
     add(
         "branches-serial",
         OURS,
-        Box::new(|| branches::one_at_a_time(200)),
+        Box::new(|| branches::one_at_a_time(200, branches::SMALL)),
     );
     add(
         "branches-serial",
         branches::PLAIN_GIT,
-        Box::new(|| branches::with_plain_git(200)),
+        Box::new(|| branches::with_plain_git(200, branches::SMALL)),
     );
+    for (workload, size) in [
+        ("warm-files", branches::LARGE),
+        ("warm-setup", branches::LARGE_WITH_SETUP),
+    ] {
+        add(
+            workload,
+            OURS,
+            Box::new(move || branches::one_at_a_time(50, size)),
+        );
+        add(
+            workload,
+            branches::PLAIN_GIT,
+            Box::new(move || branches::with_plain_git(5, size)),
+        );
+    }
     add(
         "branches-1000",
         OURS,

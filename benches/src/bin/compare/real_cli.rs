@@ -83,7 +83,7 @@ fn finish(mut child: Child) {
 }
 
 /// Fields 16 and 17 of `stat` are the times of reaped children, in hundredths of a second.
-fn cpu_seconds_of_children() -> f64 {
+pub fn cpu_seconds_of_children() -> f64 {
     let stat = fs::read_to_string("/proc/self/stat").unwrap();
     let (_, after_name) = stat.rsplit_once(") ").unwrap();
     let ticks = after_name.split(' ').skip(13).take(2);

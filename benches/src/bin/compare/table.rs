@@ -155,6 +155,18 @@ pub fn markdown(results: &Results) -> String {
         Some(("plain Git", plain_git)),
     );
     row("The same, ms over plain Git", with_branch - plain_git, None);
+    for (what, workload) in [
+        ("The same, CPU ms", "branches-serial"),
+        ("On 20,000 files, CPU ms", "warm-files"),
+        ("With a set-up of 30,000 more, CPU ms", "warm-setup"),
+    ] {
+        let plain_git = of(workload, branches::PLAIN_GIT, "cpu-millis");
+        row(
+            what,
+            ours(workload, "cpu-millis"),
+            Some(("plain Git", plain_git)),
+        );
+    }
     row(
         "Four workers, tasks a minute",
         ours("cluster-4", "per-minute"),
