@@ -18,6 +18,7 @@ const SUBMODULE_MODE: &str = "160000";
 pub(crate) struct PathChange {
     old_mode: String,
     new_mode: String,
+    old_id: String,
     pub(crate) new_id: String,
 }
 
@@ -67,6 +68,21 @@ impl TreeDiff {
         Ok(Self::parse(git.run(&repository.programs).await?))
     }
 
+    /// The input with which `git update-index -z --index-info` takes it back.
+    pub(crate) fn reversal(&self) -> Vec<u8> {
+        // What was added goes first, as it may stand where a file or a folder has to come back.
+        let (added, others): (Vec<_>, Vec<_>) = self
+            .paths
+            .iter()
+            .partition(|(_, it)| it.old_mode == NO_MODE);
+        let mut input = Vec::new();
+        for (path, change) in added.into_iter().chain(others) {
+            input.extend(format!("{} {}\t", change.old_mode, change.old_id).bytes());
+            input.extend(with_nuls([path]));
+        }
+        input
+    }
+
     /// Each path follows a field such as `:100644 100755 OLD NEW M`.
     pub(crate) fn parse(raw: Vec<u8>) -> Self {
         let mut paths = BTreeMap::new();
@@ -74,10 +90,11 @@ impl TreeDiff {
         for pair in all.chunks_exact(2) {
             let line = String::from_utf8_lossy(pair[0]);
             let words: Vec<_> = line.trim_start_matches(':').split(' ').collect();
-            if let [old_mode, new_mode, _, new_id, _] = words[..] {
+            if let [old_mode, new_mode, old_id, new_id, _] = words[..] {
                 let change = PathChange {
                     old_mode: old_mode.to_owned(),
                     new_mode: new_mode.to_owned(),
+                    old_id: old_id.to_owned(),
                     new_id: new_id.to_owned(),
                 };
                 paths.insert(path_of(pair[1]), change);

@@ -135,7 +135,7 @@ impl Pool {
 
         let mut slot = Slot::new(&self.path, &name, repository);
         if let Some((_, idle)) = &warm {
-            slot.last_scan = idle.last_scan.clone();
+            slot.recent = idle.recent.clone();
         }
         fs::create_dir_all(&slot.store)?;
         match &warm {

@@ -49,7 +49,7 @@ impl Restoration {
         mut aside: Option<Aside>,
     ) -> io::Result<Self> {
         let mut manifest = Manifest::load(&slot.manifest_file())?;
-        let last_scan = slot.last_scan.lock().take();
+        let last_scan = slot.recent.lock().scan.take();
         let found = match last_scan {
             Some(paths) => scan_again(&slot.files, &manifest, caches, &paths)?,
             None => scan(&slot.files, &manifest, caches)?,

@@ -9,6 +9,7 @@ use std::{fs, io};
 use parking_lot::Mutex;
 
 use super::files::remove_all;
+use crate::tasks::git::{ObjectId, TreeDiff};
 
 pub(super) const STORE_SUFFIX: &str = ".store";
 /// Git's record of a worktree of format 2 has this file, and the worktree has no store.
@@ -23,9 +24,17 @@ pub(super) struct Slot {
     pub(super) store: PathBuf,
     /// Git's record of it, inside the repository.
     pub(super) git_dir: PathBuf,
+    pub(super) recent: Arc<Mutex<Recent>>,
+}
+
+/// What the host has just found out about a worktree. It only spares work, so it is not stored.
+#[derive(Default)]
+pub(super) struct Recent {
     /// The paths that the last scan found to differ, as long as only the host has been in the worktree
     /// since. The reset that follows a commit or a check then looks only at those.
-    pub(super) last_scan: Arc<Mutex<Option<BTreeSet<PathBuf>>>>,
+    pub(super) scan: Option<BTreeSet<PathBuf>>,
+    /// The base, the last commit that was made here, and how the two differ.
+    pub(super) diff: Option<(ObjectId, ObjectId, TreeDiff)>,
 }
 
 impl Slot {
@@ -35,7 +44,7 @@ impl Slot {
             files: folder.join(name),
             store: folder.join(format!("{name}{STORE_SUFFIX}")),
             git_dir: repository.join("worktrees").join(name),
-            last_scan: Arc::default(),
+            recent: Arc::default(),
         }
     }
 

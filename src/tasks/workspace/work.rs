@@ -30,7 +30,7 @@ pub(super) struct Work {
 impl Work {
     pub(super) fn find(slot: &Slot, manifest: &Manifest, caches: &Globs) -> io::Result<Self> {
         let found = scan(&slot.files, manifest, caches)?;
-        *slot.last_scan.lock() = Some(found.paths());
+        slot.recent.lock().scan = Some(found.paths());
         let copies = Copies::of(slot)?;
         let mut work = Self::default();
         let missing = BTreeSet::from_iter(found.missing);

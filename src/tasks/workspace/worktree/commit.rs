@@ -75,6 +75,7 @@ impl Worktree {
     /// The next reset has Git write them anew, as it would in a fresh clone.
     pub(crate) async fn note_commit(&self, base: &ObjectId, commit: &ObjectId) -> Result<()> {
         let diff = TreeDiff::between(self.repository(), base, commit).await?;
+        self.slot.recent.lock().diff = Some((base.clone(), commit.clone(), diff.clone()));
         self.with_slot("cannot note a commit in", move |slot| {
             let mut manifest = Manifest::load(&slot.manifest_file())?;
             note_diff(slot, &mut manifest, diff);
@@ -149,7 +150,7 @@ fn note_diff(slot: &Slot, manifest: &mut Manifest, diff: TreeDiff) {
         .filter(|path| old.get(*path) != new.get(*path))
         .collect();
     // A commit can also drop a file that is still there, as after `git rm --cached`.
-    if let Some(paths) = slot.last_scan.lock().as_mut() {
+    if let Some(paths) = slot.recent.lock().scan.as_mut() {
         paths.extend(changed.iter().copied().cloned());
     }
     // What was below a folder that is gone now is no longer missing.

@@ -19,7 +19,8 @@ use super::slot::Slot;
 use crate::Result;
 use crate::options::CopyOfCheckout;
 use crate::tasks::git::{
-    Branch, Git, ObjectId, Repository, fields, full_name, git_error, io_error, text_of, with_nuls,
+    Branch, Git, ObjectId, Repository, TreeDiff, fields, full_name, git_error, io_error, text_of,
+    with_nuls,
 };
 use crate::tasks::host::Programs;
 use crate::tasks::spec::{Globs, Task};
@@ -132,7 +133,7 @@ impl Worktree {
 
     /// It has to be called before an agent or a script runs in the worktree.
     pub(crate) fn expect_changes(&self) {
-        self.slot.last_scan.lock().take();
+        self.slot.recent.lock().scan.take();
     }
 
     pub(crate) fn is_whole(&self) -> bool {
@@ -272,15 +273,26 @@ impl Worktree {
 
     /// Has the host's index hold that commit. A note says which one it holds, until it is changed.
     async fn load_index(&self, git: &Git, commit: &ObjectId) -> Result<()> {
-        if fs::read_to_string(self.index_note()).is_ok_and(|held| held == commit.as_str()) {
+        let held = fs::read_to_string(self.index_note()).unwrap_or_default();
+        if held == commit.as_str() {
             return Ok(());
         }
         self.note_index(None)?;
-        git.args(["read-tree", "--reset"])
-            .args([commit])
-            .run(self.programs())
-            .await?;
+        // On a large repository, it is much cheaper to undo a task's few changes than to read all anew.
+        let load = match self.recent_diff(commit, &held) {
+            Some(diff) => git
+                .args(["update-index", "-z", "--index-info"])
+                .input(diff.reversal()),
+            None => git.args(["read-tree", "--reset"]).args([commit]),
+        };
+        load.run(self.programs()).await?;
         self.note_index(Some(commit))
+    }
+
+    fn recent_diff(&self, from: &ObjectId, to: &str) -> Option<TreeDiff> {
+        let recent = self.slot.recent.lock();
+        let (base, commit, diff) = recent.diff.as_ref()?;
+        (base == from && commit.as_str() == to).then(|| diff.clone())
     }
 
     fn note_index(&self, commit: Option<&ObjectId>) -> Result<()> {

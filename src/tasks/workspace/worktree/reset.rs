@@ -71,7 +71,10 @@ impl Worktree {
     }
 
     async fn reset(&self, change: &Change, leftovers: Leftovers) -> Result<()> {
-        let diff = TreeDiff::between(self.repository(), &change.base, &change.commit).await?;
+        let diff = match self.recent_diff(&change.base, change.commit.as_str()) {
+            Some(diff) => diff,
+            None => TreeDiff::between(self.repository(), &change.base, &change.commit).await?,
+        };
         let caches = self.caches.clone();
         let restoration = self.with_slot("cannot reset", move |slot| {
             let copies = Copies::of(slot)?;
