@@ -48,6 +48,7 @@ fn a_secret_a_large_file_and_too_many_files_never_enter_the_repository() {
 }
 
 #[test]
+#[ignore = "needs Git LFS"]
 fn files_of_git_lfs_are_whole_in_a_worktree_and_pointers_on_the_branch() {
     let project = Project::with_tasks([task("t", "grep -q content old.bin; echo more >new.bin")]);
     project.sh("git lfs install --local; git lfs track '*.bin'; echo content >old.bin; git add .; git commit -qm lfs");
@@ -64,6 +65,7 @@ fn files_of_git_lfs_are_whole_in_a_worktree_and_pointers_on_the_branch() {
 }
 
 #[test]
+#[ignore = "needs git-crypt"]
 fn what_git_crypt_hides_is_in_no_object_and_no_message() {
     let project = Project::with_tasks([task(
         "t",
@@ -136,6 +138,7 @@ fn included_files_are_copied_in_and_never_committed() {
 }
 
 #[test]
+#[ignore = "needs git-crypt"]
 fn an_encrypted_file_keeps_its_filter_through_a_move_or_a_change_of_attributes() {
     let project = Project::with_tasks([
         task("moved", "mv old.secret plain"),

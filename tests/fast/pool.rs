@@ -125,6 +125,7 @@ fn a_killed_check_runs_again_on_a_worktree_that_has_been_reset() {
 }
 
 #[test]
+#[ignore = "needs make and npm"]
 fn a_task_fails_if_a_clones_set_up_would_undo_or_refuse_its_change() {
     let npm = r#"echo true >build.sh; echo '{"name": "a", "scripts": {"prepare": "sh build.sh"}}' >package.json"#;
     let python = "mkdir -p src/shop; touch src/shop/__init__.py";
