@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 #[cfg(feature = "app-server")]
-use tokio::sync::SetOnce;
+use tokio::sync::Notify;
 
 use crate::error::{Error, ErrorKind};
 use crate::outcome::Spend;
@@ -44,12 +44,12 @@ impl Overrun {
 }
 
 pub(crate) struct Account {
-    budget: Option<u64>,
+    budget: Mutex<Option<u64>>,
     spend: Mutex<Spend>,
     /// A group's account is within its client's, which is charged for all the same.
     client: Option<Arc<Account>>,
     #[cfg(feature = "app-server")]
-    exhausted: SetOnce<()>,
+    budget_reached: Notify,
 }
 
 impl Account {
@@ -59,11 +59,11 @@ impl Account {
             unmetered: 0,
         };
         Self {
-            budget,
+            budget: Mutex::new(budget),
             spend: Mutex::new(spend),
             client: None,
             #[cfg(feature = "app-server")]
-            exhausted: SetOnce::new(),
+            budget_reached: Notify::new(),
         }
     }
 
@@ -78,6 +78,20 @@ impl Account {
 
     pub(crate) fn spend(&self) -> Spend {
         *self.spend.lock()
+    }
+
+    pub(crate) fn set_budget(&self, budget: Option<u64>) {
+        *self.budget.lock() = budget;
+        #[cfg(feature = "app-server")]
+        self.wake_turns_if_exhausted();
+    }
+
+    /// Takes that usage for its own if it is the greater. The client's account is not charged.
+    pub(crate) fn raise_to(&self, usage: Usage) {
+        let mut spend = self.spend.lock();
+        if usage.total_tokens() > spend.usage.total_tokens() {
+            spend.usage = usage;
+        }
     }
 
     pub(crate) fn add(&self, spend: Spend) {
@@ -98,7 +112,7 @@ impl Account {
         } else {
             "the"
         };
-        Overrun::check(self.budget, used).map_err(|overrun| overrun.of(whose))
+        Overrun::check(*self.budget.lock(), used).map_err(|overrun| overrun.of(whose))
     }
 }
 
@@ -108,18 +122,30 @@ impl Account {
     pub(crate) fn charge(&self, usage: Usage) {
         for account in self.and_its_client() {
             account.spend.lock().usage += usage;
-            if account.check_own_budget().is_err() {
-                let _ = account.exhausted.set(());
-            }
+            account.wake_turns_if_exhausted();
         }
     }
 
-    /// Waits until a charge reaches its budget or its client's.
+    fn wake_turns_if_exhausted(&self) {
+        if self.check_own_budget().is_err() {
+            self.budget_reached.notify_waiters();
+        }
+    }
+
+    /// Waits until its budget or its client's is reached.
     pub(crate) async fn exhausted(&self) {
         let client = self.client.as_deref().unwrap_or(self);
-        tokio::select! {
-            _ = self.exhausted.wait() => {}
-            _ = client.exhausted.wait() => {}
+        loop {
+            // These come before the check, so that no charge in between is missed.
+            let own_reached = self.budget_reached.notified();
+            let clients_reached = client.budget_reached.notified();
+            if self.check().is_err() {
+                return;
+            }
+            tokio::select! {
+                () = own_reached => {}
+                () = clients_reached => {}
+            }
         }
     }
 }

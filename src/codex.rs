@@ -71,7 +71,7 @@ impl Codex {
     }
 
     /// The group of that name, for [`ThreadOptions::group`]. While one is alive, this returns it, and
-    /// the options that it was made with stand.
+    /// its limits stand: change those through the [`Group`].
     pub fn group(&self, name: impl AsRef<str>, options: GroupOptions) -> Group {
         Group::open(&self.client, name.as_ref(), &options)
     }
@@ -105,6 +105,11 @@ impl Codex {
     /// they are now too many. With 0, all others wait until it is raised again.
     pub fn set_max_running_turns(&self, limit: usize) {
         self.client.admission.set_max_running(limit);
+    }
+
+    /// As [`Group::set_token_budget`], for the client's [`token_budget`](CodexOptions::token_budget).
+    pub fn set_token_budget(&self, tokens: Option<u64>) {
+        self.client.groups.account().set_budget(tokens);
     }
 
     /// As [`TurnHandle::cancel`](crate::TurnHandle::cancel), for an id from a delivery or a snapshot.

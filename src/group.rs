@@ -49,7 +49,8 @@ impl GroupOptions {
     }
 
     /// What it has used before, as in an earlier process. This counts toward its own spend and
-    /// budget, and not toward the client's.
+    /// budget, and not toward the client's. A journal knows that by itself, and the greater of the
+    /// two counts.
     pub fn prior_usage(mut self, usage: Usage) -> Self {
         self.prior_usage = usage;
         self
@@ -68,25 +69,46 @@ pub(crate) struct GroupLimits {
 
 /// What the turns of a group share. Those that are in no group share one without a name.
 pub(crate) struct GroupShared {
+    pub(crate) id: GroupId,
     pub(crate) name: Option<Arc<str>>,
-    pub(crate) limits: GroupLimits,
+    /// Only admission changes them, so that its queue stays in step.
+    pub(crate) limits: Mutex<GroupLimits>,
     pub(crate) account: Arc<Account>,
     pub(crate) brake: Arc<Brake>,
 }
 
 impl GroupShared {
-    fn new(name: Option<Arc<str>>, options: &GroupOptions, account: Account) -> Arc<Self> {
+    fn new(name: Option<Arc<str>>, options: &GroupOptions, account: Arc<Account>) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        let limits = GroupLimits {
+            id,
+            max_running: options.max_running_turns.unwrap_or(usize::MAX),
+            max_waiting: options.max_waiting_turns.unwrap_or(usize::MAX),
+        };
         Arc::new(Self {
+            id,
             name,
-            limits: GroupLimits {
-                id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
-                max_running: options.max_running_turns.unwrap_or(usize::MAX),
-                max_waiting: options.max_waiting_turns.unwrap_or(usize::MAX),
-            },
-            account: Arc::new(account),
+            limits: Mutex::new(limits),
+            account,
             brake: Arc::default(),
         })
+    }
+
+    pub(crate) fn limits(&self) -> GroupLimits {
+        *self.limits.lock()
+    }
+
+    /// Fails if a new turn could not start in this group.
+    pub(crate) fn check_takes_turns(&self) -> Result<()> {
+        if let Some(name) = &self.name
+            && self.limits().max_running == 0
+        {
+            return Err(Error::invalid_input(format!(
+                "the group {name:?} has a max_running_turns of 0, so no turn could run"
+            )));
+        }
+        self.account.check().map_err(Overrun::to_error)
     }
 }
 
@@ -121,13 +143,16 @@ pub(crate) struct Groups {
     /// Its account is the client's own, which the others are charged to as well.
     unnamed: Arc<GroupShared>,
     named: Mutex<BTreeMap<Arc<str>, Weak<NamedGroup>>>,
+    /// Under a journal, a name's account outlasts its group.
+    kept_accounts: Mutex<Option<BTreeMap<Arc<str>, Arc<Account>>>>,
 }
 
 impl Groups {
     pub(crate) fn new(account: Account) -> Arc<Self> {
         Arc::new(Self {
-            unnamed: GroupShared::new(None, &GroupOptions::new(), account),
+            unnamed: GroupShared::new(None, &GroupOptions::new(), Arc::new(account)),
             named: Mutex::default(),
+            kept_accounts: Mutex::default(),
         })
     }
 
@@ -145,8 +170,9 @@ impl Groups {
             return group;
         }
         let name = Arc::<str>::from(name);
-        let account = Account::new(options.token_budget, options.prior_usage)
-            .within(self.unnamed.account.clone());
+        let account = self.account_for(&name);
+        account.set_budget(options.token_budget);
+        account.raise_to(options.prior_usage);
         let group = Arc::new(NamedGroup {
             name: name.clone(),
             shared: GroupShared::new(Some(name.clone()), options, account),
@@ -156,25 +182,26 @@ impl Groups {
         group
     }
 
-    /// The group that a turn is to run in, unless that can start none.
-    pub(crate) fn for_new_turn(&self, group: Option<&NamedGroup>) -> Result<Arc<GroupShared>> {
-        let shared = match group {
-            Some(group) if !ptr::eq(&*group.groups, self) => {
-                return Err(Error::invalid_input(format!(
-                    "the group {group:?} belongs to another Codex"
-                )));
-            }
-            Some(group) if group.shared.limits.max_running == 0 => {
-                let message = format!(
-                    "the group {group:?} has a max_running_turns of 0, so no turn could run"
-                );
-                return Err(Error::invalid_input(message));
-            }
-            Some(group) => &group.shared,
-            None => &self.unnamed,
+    fn account_for(&self, name: &Arc<str>) -> Arc<Account> {
+        let create = || {
+            let account = Account::new(None, Usage::default());
+            Arc::new(account.within(self.unnamed.account.clone()))
         };
-        shared.account.check().map_err(Overrun::to_error)?;
-        Ok(shared.clone())
+        match &mut *self.kept_accounts.lock() {
+            Some(accounts) => accounts.entry(name.clone()).or_insert_with(create).clone(),
+            None => create(),
+        }
+    }
+
+    /// The group of a thread whose options name that one.
+    pub(crate) fn of_thread(&self, group: Option<&NamedGroup>) -> Result<Arc<GroupShared>> {
+        match group {
+            Some(group) if !ptr::eq(&*group.groups, self) => Err(Error::invalid_input(format!(
+                "the group {group:?} belongs to another Codex"
+            ))),
+            Some(group) => Ok(group.shared.clone()),
+            None => Ok(self.unnamed.clone()),
+        }
     }
 }
 

@@ -22,6 +22,12 @@ pub(super) struct Place {
     position: Position,
 }
 
+impl Place {
+    pub(super) fn under(self, group: GroupLimits) -> Self {
+        Self { group, ..self }
+    }
+}
+
 /// A turn that came earlier has a smaller one.
 type Position = u64;
 
@@ -234,6 +240,12 @@ impl Queue {
             .values()
             .filter_map(|line| line.claim(max_running));
         self.claims = claims.collect();
+        self.fill_slots();
+    }
+
+    /// Turns that run keep their slots here too.
+    pub(super) fn set_limits(&mut self, group: GroupLimits) {
+        self.change_line(group, |line| line.limits = group);
         self.fill_slots();
     }
 

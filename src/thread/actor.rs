@@ -93,7 +93,7 @@ impl ThreadActor {
         let enter = || {
             turn.client
                 .admission
-                .enter(turn.group.limits, turn.options.priority)
+                .enter(&turn.group, turn.options.priority)
         };
         let queue_entry = queue_entry.unwrap_or_else(enter);
         let runner = TurnRunner::new(thread.clone(), ctx.address().recipient(), turn.clone());

@@ -113,7 +113,8 @@ impl Thread {
     ) -> Result<TurnHandle> {
         let client = &self.client;
         client.open_turns.check_not_shut_down()?;
-        let group = client.groups.for_new_turn(self.options.group.as_deref())?;
+        let group = client.groups.of_thread(self.options.group.as_deref())?;
+        group.check_takes_turns()?;
         self.shared.origin.check()?;
         check_turn_options(&options)?;
         let input = input.into().into_checked()?;

@@ -119,7 +119,7 @@ impl ThreadShared {
         let mut queue_entry = None;
         if *open_turn_count == 0 {
             let admission = &turn.client.admission;
-            queue_entry = Some(admission.try_enter(turn.group.limits, turn.options.priority)?);
+            queue_entry = Some(admission.try_enter(&turn.group, turn.options.priority)?);
         }
         turn.client.open_turns.insert(&turn.shared)?;
         *open_turn_count += 1;

@@ -94,7 +94,7 @@ impl OpenTurns {
     ) -> Option<Arc<crate::transport::Steering>> {
         let state = self.0.lock();
         let mut turns = state.turns.values();
-        let is_in_group = |id| group.is_none_or(|group| group.shared.limits.id == id);
+        let is_in_group = |id| group.is_none_or(|group| group.shared.id == id);
         turns
             .find(|turn| turn.label.as_deref() == Some(label) && is_in_group(turn.group_id))?
             .steering

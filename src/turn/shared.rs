@@ -79,7 +79,7 @@ impl TurnShared {
         Self {
             id: TurnId::next(),
             label,
-            group_id: group.limits.id,
+            group_id: group.id,
             group_name: group.name.clone(),
             #[cfg(feature = "app-server")]
             steering: prepared.steering(),

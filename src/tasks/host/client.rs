@@ -20,7 +20,9 @@ impl Client<'_> {
     /// Fails if a new turn with these options would be refused, as when a budget is reached.
     pub(crate) fn check_takes_turns(self, options: &ThreadOptions) -> Result<()> {
         let groups = &self.0.client.groups;
-        groups.for_new_turn(options.group.as_deref()).map(drop)
+        groups
+            .of_thread(options.group.as_deref())?
+            .check_takes_turns()
     }
 
     /// The means to steer the running turn with that label, if there is one and its transport can.
