@@ -77,11 +77,13 @@ impl Codex {
     }
 
     /// Sends an actor the deliveries of every thread from now on. An actor that stops is dropped.
+    #[track_caller]
     pub fn subscribe(&self, to: Recipient<Delivery>, when_slow: WhenSlow) -> Subscription {
         self.client.subscribers.add_actor(to, when_slow)
     }
 
     /// The deliveries of every thread from now on, as a stream.
+    #[track_caller]
     pub fn events(&self, when_slow: WhenSlow) -> Events {
         Events::new(
             &self.client.subscribers,

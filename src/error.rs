@@ -7,7 +7,7 @@ use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::Item;
+use crate::protocol::{Item, ThreadId, Usage};
 use crate::secrets::shorten;
 use crate::shortage::Shortage;
 
@@ -118,7 +118,8 @@ pub enum FailureReason {
 }
 
 /// Who cancelled a turn. If several did, it is the first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum CancelledBy {
     /// [`TurnHandle::cancel`](crate::TurnHandle::cancel) or [`Codex::cancel`](crate::Codex::cancel).
@@ -135,25 +136,37 @@ pub enum CancelledBy {
 /// Why a turn was refused or did not succeed. Cheap to clone.
 ///
 /// Its message is complete: it names the cause, and the secrets that the host knows are blanked out of it.
-#[derive(Clone, thiserror::Error)]
+///
+/// It serializes, and reads back, with kebab-case keys. That leaves out its exit status.
+#[derive(Clone, thiserror::Error, Serialize, Deserialize)]
 #[error("{}", .0.message)]
+#[serde(transparent)]
 pub struct Error(Arc<Details>);
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub(crate) struct Details {
     kind: ErrorKind,
     pub(crate) message: String,
     pub(crate) reason: Option<FailureReason>,
     cancelled_by: Option<CancelledBy>,
     pub(crate) stderr: Option<String>,
+    #[serde(skip)]
     pub(crate) exit_status: Option<ExitStatus>,
     pub(crate) partial_items: Vec<Item>,
     pub(crate) output: Option<String>,
     pub(crate) attempts: u32,
-    pub(crate) shortage: Option<Shortage>,
+    pub(crate) thread_id: Option<ThreadId>,
+    pub(crate) usage: Usage,
+    pub(crate) has_unknown_cost: bool,
     pub(crate) retry_after: Option<Duration>,
+    #[serde(skip)]
+    pub(crate) shortage: Option<Shortage>,
+    #[serde(skip)]
     pub(crate) is_at_start_up: bool,
+    #[serde(skip)]
     pub(crate) model_answered: bool,
+    #[serde(skip)]
     pub(crate) others_were_answered: bool,
 }
 
@@ -169,6 +182,9 @@ impl Error {
             partial_items: Vec::new(),
             output: None,
             attempts: 0,
+            thread_id: None,
+            usage: Usage::NONE,
+            has_unknown_cost: false,
             shortage: None,
             retry_after: None,
             is_at_start_up: false,
@@ -205,11 +221,6 @@ impl Error {
     /// What the machine was short of, if that kept the turn from starting.
     pub(crate) fn shortage(&self) -> Option<Shortage> {
         self.0.shortage
-    }
-
-    /// How long the service has asked to be left alone.
-    pub(crate) fn retry_after(&self) -> Option<Duration> {
-        self.0.retry_after
     }
 
     /// Whether the CLI never got as far as beginning the turn.
@@ -276,6 +287,7 @@ impl Error {
             stderr: None,
             partial_items: Vec::new(),
             output: None,
+            thread_id: self.0.thread_id.clone(),
             ..*self.0
         }))
     }
@@ -318,6 +330,27 @@ impl Error {
     /// How many attempts were begun: 0 if the turn never got a slot.
     pub fn attempts(&self) -> u32 {
         self.0.attempts
+    }
+
+    /// The thread of the turn, if the CLI had named it.
+    pub fn thread_id(&self) -> Option<&ThreadId> {
+        self.0.thread_id.as_ref()
+    }
+
+    /// The tokens that the turn is known to have used, over all its attempts.
+    pub fn usage(&self) -> Usage {
+        self.0.usage
+    }
+
+    /// Whether it may have used tokens that [`usage`](Self::usage) lacks. The `exec` transport tells
+    /// nothing of an attempt that does not complete.
+    pub fn has_unknown_cost(&self) -> bool {
+        self.0.has_unknown_cost
+    }
+
+    /// How long the service has asked to be left alone, if the CLI has passed that on.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.0.retry_after
     }
 }
 

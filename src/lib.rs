@@ -93,7 +93,7 @@ pub use options::{
 #[cfg(feature = "app-server")]
 pub use options::{ApprovalRequest, Decision, Tool, Transport};
 pub use outcome::{Spend, Turn, TurnId};
-pub use protocol::{Event, Item, ThreadId, Usage, item};
+pub use protocol::{Event, HistoryId, Item, ThreadId, Usage, item};
 pub use thread::{Group, Thread};
 pub use turn::{Snapshot, Stage, TurnHandle, TurnStatus};
 pub use warning::Warning;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::edits::{Edits, RefusedEdits};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::item::Phase;
-use crate::protocol::{Event, Item, ThreadId, Usage};
+use crate::protocol::{Event, HistoryId, Item, ThreadId, Usage};
 use crate::schema::without_fence;
 use crate::secrets::shorten;
 use crate::warning::Warning;
@@ -53,6 +53,8 @@ struct TurnFields {
     has_untold_usage: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     refused_edits: Option<RefusedEdits>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    history_id: Option<HistoryId>,
 }
 
 impl Turn {
@@ -77,6 +79,7 @@ impl Turn {
             items: Vec::new(),
             final_response: shorten(&self.0.final_response, max_chars),
             warnings: self.0.warnings.clone(),
+            history_id: self.0.history_id.clone(),
             ..*self.0
         })
     }
@@ -84,6 +87,12 @@ impl Turn {
     /// The thread that it ran on.
     pub fn thread_id(&self) -> Option<&ThreadId> {
         self.0.thread_id.as_ref()
+    }
+
+    /// Its place in the thread's history, at which the thread can be forked. `None` if the CLI has not
+    /// told.
+    pub fn history_id(&self) -> Option<&HistoryId> {
+        self.0.history_id.as_ref()
     }
 
     /// The completed items, over all attempts. Empty with
@@ -155,6 +164,9 @@ impl Turn {
             details.output = Some(self.final_response().to_owned());
             details.partial_items = self.items().to_vec();
             details.attempts = self.attempts();
+            details.thread_id = self.thread_id().cloned();
+            details.usage = self.usage().unwrap_or_default();
+            details.has_unknown_cost = self.has_unknown_cost();
             error
         })
     }
@@ -170,6 +182,7 @@ pub(crate) struct Transcript {
     warnings: Vec<Warning>,
     pub(crate) has_untold_usage: bool,
     pub(crate) edits: Edits,
+    pub(crate) history_id: Option<HistoryId>,
 }
 
 impl Transcript {
@@ -231,6 +244,7 @@ impl Transcript {
             warnings: self.warnings,
             has_untold_usage: self.has_untold_usage,
             refused_edits: self.edits.refused(),
+            history_id: self.history_id,
         })
     }
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::flow::{Backlog, FlowControl, WhenSlow, Window};
+use super::flow::{Backlog, FlowControl, Identity, WhenSlow, Window};
 use super::message::{Delivery, Payload};
 use crate::error::Error;
 use crate::outcome::{Turn, TurnId};
@@ -176,7 +176,7 @@ impl CallbackQueue {
         if callbacks.is_empty() {
             return None;
         }
-        let flow = FlowControl::new(WhenSlow::Wait);
+        let flow = FlowControl::new(WhenSlow::Wait, Identity::Callbacks);
         let window = flow.window.clone();
         let state = Mutex::new(State {
             flow,

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::future::poll_fn;
+use std::panic::Location;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -9,7 +10,7 @@ use std::task::{Context, Poll};
 use futures_core::Stream;
 use tokio::sync::mpsc;
 
-use super::flow::{FlowControl, WhenSlow, Window};
+use super::flow::{FlowControl, Identity, WhenSlow, Window};
 use super::message::Delivery;
 use super::subscribers::{Subscribers, Subscription};
 use crate::runtime::Closed;
@@ -29,9 +30,10 @@ pub struct Events {
 }
 
 impl Events {
+    #[track_caller]
     pub(crate) fn new(source: &Arc<Subscribers>, when_slow: WhenSlow, closed: Closed) -> Self {
         let (sender, queue) = mpsc::unbounded_channel();
-        let flow = FlowControl::new(when_slow);
+        let flow = FlowControl::new(when_slow, Identity::Stream(Location::caller()));
         let window = flow.window.clone();
         let subscription = source.add_stream(flow, sender);
         let shut_down = Box::pin(async move { *closed.wait().await });

@@ -4,11 +4,14 @@
 //! here.
 
 use std::collections::BTreeMap;
-use std::mem;
+use std::panic::Location;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+use std::{fmt, mem};
 
 use tokio::sync::Notify;
+use tracing::Span;
 
 use super::message::{Delivery, Load, Payload};
 use crate::outcome::TurnId;
@@ -20,6 +23,9 @@ const MAX_WHOLE_OUTCOME_BYTES: usize = 16 << 20;
 /// While less than this is, it gets them abridged.
 const MAX_OUTCOME_BYTES: usize = 64 << 20;
 
+/// A subscriber that holds a turn back for this long is named in a warning, once.
+const PATIENCE: Duration = Duration::from_secs(5);
+
 /// What happens once a subscriber is about 1 MiB of events, or 256 deliveries, behind.
 ///
 /// A turn that is being stopped waits for nobody, and counts what it skips.
@@ -27,6 +33,9 @@ const MAX_OUTCOME_BYTES: usize = 64 << 20;
 #[non_exhaustive]
 pub enum WhenSlow {
     /// Hold the turn back: its output is not read, so the CLI blocks. Nothing is lost.
+    ///
+    /// Such a subscriber must read on while it waits for a turn. [`TurnStatus::held_back_by`](crate::TurnStatus::held_back_by)
+    /// names one that does not, and after five seconds so does a warning.
     Wait,
     /// Skip events, and count them in [`Delivery::missed`]. Turns are not slowed.
     ///
@@ -34,6 +43,24 @@ pub enum WhenSlow {
     /// [abridged](Delivery::is_abridged). Once 64 MiB are unread, which takes tens of thousands of
     /// turns, they are only [counted](Delivery::missed_outcomes).
     Skip,
+}
+
+/// Who a subscriber is, for those who wonder why a turn waits.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Identity {
+    Actor(&'static Location<'static>),
+    Stream(&'static Location<'static>),
+    Callbacks,
+}
+
+impl fmt::Display for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Actor(place) => write!(f, "the actor that was subscribed at {place}"),
+            Self::Stream(place) => write!(f, "the stream that was opened at {place}"),
+            Self::Callbacks => f.write_str("its on_event callback"),
+        }
+    }
 }
 
 /// Decides what one subscriber gets.
@@ -46,10 +73,18 @@ pub(super) struct FlowControl {
 }
 
 impl FlowControl {
-    pub(super) fn new(when_slow: WhenSlow) -> Self {
+    pub(super) fn new(when_slow: WhenSlow, subscriber: Identity) -> Self {
+        let window = Window {
+            subscriber,
+            bytes: AtomicUsize::new(0),
+            outcome_bytes: AtomicUsize::new(0),
+            is_closed: AtomicBool::new(false),
+            has_been_blamed: AtomicBool::new(false),
+            changed: Notify::new(),
+        };
         Self {
             when_slow,
-            window: Arc::default(),
+            window: Arc::new(window),
             missed_events: BTreeMap::new(),
             missed_outcomes: 0,
         }
@@ -111,11 +146,14 @@ impl FlowControl {
 }
 
 /// How much has been sent to one subscriber that it has yet to handle.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Window {
+    subscriber: Identity,
     bytes: AtomicUsize,
     outcome_bytes: AtomicUsize,
     is_closed: AtomicBool,
+    /// A warning has named the subscriber.
+    has_been_blamed: AtomicBool,
     changed: Notify,
 }
 
@@ -179,9 +217,24 @@ impl Backlog {
         self.0.is_empty()
     }
 
-    pub(crate) async fn cleared(self) {
+    /// `waits_for` is told of each subscriber as the wait for it begins.
+    pub(crate) async fn cleared(self, span: &Span, waits_for: impl Fn(Identity)) {
         for window in self.0 {
-            window.wait_until(|| !window.is_full()).await;
+            waits_for(window.subscriber);
+            let has_room = || window.wait_until(|| !window.is_full());
+            if tokio::time::timeout(PATIENCE, has_room()).await.is_ok() {
+                continue;
+            }
+            if !window.has_been_blamed.swap(true, SeqCst) {
+                tracing::warn!(
+                    parent: span,
+                    "a turn is held back by {}, which has not read on for {PATIENCE:?}. If that waits \
+                     for the turn, as in an AtomicResponse, it waits for ever: use WhenSlow::Skip, or \
+                     wait elsewhere",
+                    window.subscriber
+                );
+            }
+            has_room().await;
         }
     }
 }
@@ -209,7 +262,7 @@ mod tests {
 
     #[test]
     fn outcomes_past_the_bound_are_counted_in_the_next_delivery() {
-        let mut flow = FlowControl::new(WhenSlow::Skip);
+        let mut flow = FlowControl::new(WhenSlow::Skip, Identity::Callbacks);
         let sent: Vec<_> = (0..70_000)
             .filter_map(|_| flow.delivery_for(&outcome(), &mut Backlog::default()))
             .collect();

@@ -1,6 +1,7 @@
 //! The actors and streams that listen to one thread, or to a whole client.
 
 use std::collections::BTreeMap;
+use std::panic::Location;
 use std::pin::pin;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -10,7 +11,7 @@ use actix::Recipient;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::mpsc;
 
-use super::flow::{Backlog, FlowControl, WINDOW_BYTES, WhenSlow, Window};
+use super::flow::{Backlog, FlowControl, Identity, WINDOW_BYTES, WhenSlow, Window};
 use super::message::{Delivery, Load, Payload};
 use crate::runtime::Runtime;
 
@@ -30,6 +31,7 @@ struct List {
 }
 
 impl Subscribers {
+    #[track_caller]
     pub(crate) fn add_actor(
         self: &Arc<Self>,
         actor: Recipient<Delivery>,
@@ -42,7 +44,8 @@ impl Subscribers {
             // once.
             next_receipt_after: fastrand::usize(..BYTES_PER_RECEIPT),
         };
-        self.add(FlowControl::new(when_slow), Sink::Actor(sink))
+        let flow = FlowControl::new(when_slow, Identity::Actor(Location::caller()));
+        self.add(flow, Sink::Actor(sink))
     }
 
     pub(super) fn add_stream(

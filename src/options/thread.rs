@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -5,6 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::overrides::{Hidden, Overrides};
+use super::turn::TurnOptions;
 use super::values::{ApprovalPolicy, ReasoningEffort, SandboxMode, WebSearchMode};
 #[cfg(feature = "app-server")]
 use super::{ApprovalRequest, Decision, Handler, Tool};
@@ -20,6 +22,7 @@ use crate::protocol::Usage;
 #[must_use]
 pub struct ThreadOptions {
     pub(crate) model: Option<String>,
+    pub(crate) instructions: Option<Hidden>,
     pub(crate) sandbox_mode: Option<SandboxMode>,
     pub(crate) working_directory: Option<PathBuf>,
     pub(crate) additional_directories: Vec<PathBuf>,
@@ -82,9 +85,32 @@ impl ThreadOptions {
         Self::default()
     }
 
+    /// These options, with what a turn's own replace.
+    pub(crate) fn for_turn(&self, turn: &TurnOptions) -> Cow<'_, Self> {
+        let mut options = Cow::Borrowed(self);
+        if let Some(model) = &turn.model {
+            options.to_mut().model = Some(model.clone());
+        }
+        if let Some(effort) = &turn.model_reasoning_effort {
+            options.to_mut().model_reasoning_effort = Some(effort.clone());
+        }
+        options
+    }
+
     /// The model.
     pub fn model(mut self, model: impl Into<String>) -> Self {
         self.model = Some(model.into());
+        self
+    }
+
+    /// The agent's role and standing orders, which outrank its prompts. This sets the config entry
+    /// `developer_instructions`.
+    ///
+    /// On an app-server, they replace those that a resumed or forked thread has had. The `exec` transport
+    /// cannot change them, so there a turn with other instructions than its thread's fails as
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput).
+    pub fn instructions(mut self, text: impl Into<String>) -> Self {
+        self.instructions = Some(Hidden(text.into()));
         self
     }
 
@@ -241,6 +267,9 @@ impl ThreadOptions {
 
     /// Whether processes that a *successful* turn leaves running, such as a dev server, are spared.
     /// They are then yours: neither a shutdown nor the host's death ends them.
+    ///
+    /// On Linux it needs [`DangerFullAccess`](SandboxMode::DangerFullAccess), because a sandbox ends
+    /// them with the turn. Under any other mode, turns are refused.
     pub fn keep_background_processes(mut self, keep: bool) -> Self {
         self.keep_background_processes = keep;
         self
@@ -290,7 +319,8 @@ impl ThreadOptions {
     }
 
     /// Adds a tool. The CLI fixes a thread's tools when it creates it, so to resume or fork one,
-    /// give the same tools again. A tool that the thread was created without is refused.
+    /// give the same tools again. A tool that the thread was created without, or with another schema, is
+    /// refused. The model keeps the description that it was first given.
     pub fn tool(mut self, tool: Tool) -> Self {
         self.tools.push(Arc::new(tool));
         self

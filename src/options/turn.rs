@@ -4,13 +4,15 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::retry::RetryPolicy;
-use super::values::CyberAccessProgram;
+use super::values::{CyberAccessProgram, ReasoningEffort};
 use crate::schema::OutputSchema;
 
 /// Settings for one turn.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct TurnOptions {
+    pub(crate) model: Option<String>,
+    pub(crate) model_reasoning_effort: Option<ReasoningEffort>,
     pub(crate) output_schema: Option<Arc<OutputSchema>>,
     pub(crate) cyber_access_program: Option<CyberAccessProgram>,
     pub(crate) keep_items: bool,
@@ -25,6 +27,8 @@ pub struct TurnOptions {
 impl Default for TurnOptions {
     fn default() -> Self {
         Self {
+            model: None,
+            model_reasoning_effort: None,
             output_schema: None,
             cyber_access_program: None,
             keep_items: true,
@@ -42,6 +46,18 @@ impl TurnOptions {
     /// No schema, no clocks and no retry.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Replaces the thread's model, for this turn only.
+    pub fn model(mut self, model: impl Into<String>) -> Self {
+        self.model = Some(model.into());
+        self
+    }
+
+    /// Replaces the thread's effort, for this turn only.
+    pub fn model_reasoning_effort(mut self, effort: impl Into<ReasoningEffort>) -> Self {
+        self.model_reasoning_effort = Some(effort.into());
+        self
     }
 
     /// Asks for an answer that fits this JSON Schema, which must be an object. Read the answer with

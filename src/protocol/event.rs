@@ -1,8 +1,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::ids::ThreadId;
 use super::item::{DeltaKind, Item};
-use super::thread_id::ThreadId;
 use super::usage::Usage;
 
 /// One thing that happened during a turn.

@@ -192,6 +192,7 @@ impl Publisher {
             .count_outcome(&self.turn.shared, &outcome);
         #[cfg(feature = "metrics")]
         self.turn.shared.record_end(&outcome);
+        self.turn.record_in_span(&outcome);
         let error = outcome.as_ref().err().map(|error| error.kind());
         tracing::debug!(parent: &self.turn.span, ?error, "turn ended");
         self.deliver(&Arc::new(Payload {

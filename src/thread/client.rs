@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use serde_json::json;
 use tracing::Span;
 
 use crate::brake::Probe;
@@ -59,6 +60,8 @@ pub(super) struct AcceptedTurn {
     pub(super) shared: Arc<TurnShared>,
     pub(super) input: Arc<Input>,
     pub(super) prepared: PreparedTurn,
+    /// The model that the options name.
+    pub(super) model: Option<String>,
     pub(super) is_ephemeral: bool,
     pub(super) keep_background_processes: bool,
     pub(super) options: TurnOptions,
@@ -69,6 +72,21 @@ pub(super) struct AcceptedTurn {
 }
 
 impl AcceptedTurn {
+    pub(super) fn record_in_span(&self, outcome: &Result<Turn>) {
+        if self.span.is_disabled() {
+            return;
+        }
+        let (name, usage) = match outcome {
+            Ok(turn) => ("completed".into(), turn.usage()),
+            Err(error) => (json!(error.kind()), Some(error.usage())),
+        };
+        self.span.record("outcome", name.as_str());
+        if let Some(usage) = usage {
+            self.span.record("input_tokens", usage.input_tokens);
+            self.span.record("output_tokens", usage.output_tokens);
+        }
+    }
+
     /// Gives the outcome to the turn's handles.
     pub(super) fn resolve(&self, outcome: Result<Turn>) {
         self.shared.resolve(outcome);

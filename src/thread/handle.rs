@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use actix::Recipient;
 use parking_lot::Mutex;
+use tracing::field::Empty;
 
 use super::actor::ThreadActor;
 use super::client::{AcceptedTurn, ClientShared};
@@ -118,7 +119,8 @@ impl Thread {
         self.shared.origin.check()?;
         check_turn_options(&options)?;
         let input = input.into().into_checked()?;
-        let prepared = PreparedTurn::new(&client.options, &self.options, &options)?;
+        let thread_options = self.options.for_turn(&options);
+        let prepared = PreparedTurn::new(&client.options, &thread_options, &options)?;
 
         let thread_id = self.id();
         let turn = Arc::new(TurnShared::new(
@@ -133,6 +135,10 @@ impl Thread {
             thread = thread_id.as_ref().map(ThreadId::as_str),
             label = turn.label.as_deref(),
             group = group.name.as_deref(),
+            model = thread_options.model.as_deref(),
+            outcome = Empty,
+            input_tokens = Empty,
+            output_tokens = Empty,
         );
         let on_panic = {
             let turn = turn.clone();
@@ -145,6 +151,7 @@ impl Thread {
             shared: turn.clone(),
             input: Arc::new(input),
             prepared,
+            model: thread_options.model.clone(),
             is_ephemeral: self.options.is_ephemeral(),
             keep_background_processes: self.options.keep_background_processes,
             options,
@@ -158,11 +165,13 @@ impl Thread {
 
     /// Sends an actor the deliveries of this thread's turns from now on. An actor that stops is
     /// dropped.
+    #[track_caller]
     pub fn subscribe(&self, to: Recipient<Delivery>, when_slow: WhenSlow) -> Subscription {
         self.shared.subscribers.add_actor(to, when_slow)
     }
 
     /// The deliveries of this thread's turns from now on, as a stream.
+    #[track_caller]
     pub fn events(&self, when_slow: WhenSlow) -> Events {
         Events::new(
             &self.shared.subscribers,

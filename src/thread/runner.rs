@@ -14,7 +14,7 @@ use super::shared::ThreadShared;
 use crate::error::{Error, FailureReason, Result};
 use crate::input::Input;
 use crate::options::RetryPolicy;
-use crate::outcome::{Transcript, Turn};
+use crate::outcome::{Spend, Transcript, Turn};
 use crate::protocol::Usage;
 use crate::resume;
 use crate::runtime::QueueEntry;
@@ -44,8 +44,7 @@ pub(super) struct TurnRunner {
     /// It starts with the first attempt.
     timeout: Option<Timeout>,
     prompt_arrived: bool,
-    /// The sum over the attempts whose cost is known.
-    usage: Usage,
+    spend: Spend,
     /// The tokens of an earlier turn are unreported, and would pass for this one's.
     usage_is_mixed: bool,
     last_failure: Option<Error>,
@@ -70,7 +69,7 @@ impl TurnRunner {
             inferred_shortages: 0,
             timeout: None,
             prompt_arrived: false,
-            usage: Usage::default(),
+            spend: Spend::default(),
             usage_is_mixed: false,
             last_failure: None,
             transcript: Transcript::default(),
@@ -280,7 +279,11 @@ impl TurnRunner {
             self.usage_is_mixed = report.end.cost.follows_unknown;
         }
         self.thread.attempt_ended(&report.end);
-        self.usage += report.end.cost.spend().usage;
+        self.spend.add(report.end.cost.spend());
+        self.transcript.history_id = report.end.history_id.clone();
+        if let (None, Some(model)) = (&turn.model, &report.end.model) {
+            turn.span.record("model", model.as_str());
+        }
         self.transcript.has_untold_usage |= report.end.cost.has_untold_usage;
         self.transcript.edits.add(report.end.edits);
         turn.group.account.add(report.end.cost.uncharged());
@@ -409,7 +412,7 @@ impl TurnRunner {
     /// If the last attempt's cost is known, it includes that of earlier ones whose cost was not.
     fn into_turn(self, last_cost: Cost, thread_usage: Usage) -> Turn {
         let is_known = last_cost.usage.is_some() && !self.usage_is_mixed;
-        let usage = is_known.then_some(self.usage);
+        let usage = is_known.then_some(self.spend.usage);
         self.transcript
             .into_turn(self.thread.id(), usage, thread_usage, self.attempts)
     }
@@ -418,6 +421,9 @@ impl TurnRunner {
         let details = error.details_mut();
         details.partial_items = self.transcript.items;
         details.attempts = self.attempts;
+        details.thread_id = self.thread.id();
+        details.usage = self.spend.usage;
+        details.has_unknown_cost = self.spend.unmetered > 0;
         details.others_were_answered = self.failures.others_were_answered;
         error
     }

@@ -12,7 +12,7 @@ use crate::edits::Edits;
 use crate::error::{Error, FailureReason, Result};
 use crate::input::Input;
 use crate::outcome::Spend;
-use crate::protocol::{Event, ThreadId, Usage};
+use crate::protocol::{Event, HistoryId, ThreadId, Usage};
 #[cfg(feature = "app-server")]
 use crate::thread_pool::ThreadPool;
 use crate::warning::Warning;
@@ -106,6 +106,9 @@ pub(crate) struct AttemptEnd {
     pub(crate) thread_is_saved: bool,
     pub(crate) cost: Cost,
     pub(crate) edits: Edits,
+    /// The model that was asked, if the CLI has told.
+    pub(crate) model: Option<String>,
+    pub(crate) history_id: Option<HistoryId>,
     /// This and `exit_status` are only passed on to the user, in the turn's error.
     pub(crate) stderr: Option<String>,
     pub(crate) exit_status: Option<ExitStatus>,

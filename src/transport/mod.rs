@@ -17,6 +17,7 @@ mod instructions;
 pub(crate) mod portable;
 mod rollout;
 mod running_total;
+mod saved_instructions;
 #[cfg(feature = "tasks")]
 mod sessions;
 #[cfg(feature = "tasks")]

@@ -1,7 +1,7 @@
 //! Facts that the CLI tells only to its rollout, the file in which it saves a thread. These reads block.
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -20,7 +20,8 @@ const REFUSALS: [(&str, Warning); 3] = [
 
 /// A line names its type within this many bytes, so that most lines need not be parsed.
 const HEAD_BYTES: usize = 160;
-const TYPES_OF_INTEREST: [&str; 6] = [
+const TYPES_OF_INTEREST: [&str; 7] = [
+    "\"turn_context\"",
     "\"function_call\"",
     "\"task_started\"",
     "\"token_usage_record\"",
@@ -35,6 +36,7 @@ const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 #[derive(Default)]
 pub(super) struct SavedTurn {
     pub(super) id: String,
+    pub(super) model: Option<String>,
     pub(super) compactions: Vec<CompactionCost>,
     /// The kinds of refusal that the model was told of.
     pub(super) refusals: Vec<Warning>,
@@ -64,7 +66,7 @@ impl SavedTurn {
         let mut turn = Self::default();
         let mut response = None;
         let mut total = Value::Null;
-        for line in lines(path).filter(|line| is_of_interest(line)) {
+        for line in lines_up_to(path, u64::MAX).filter(|line| head_has(line, &TYPES_OF_INTEREST)) {
             let entry: Value = serde_json::from_slice(&line).unwrap_or_default();
             let payload = &entry["payload"];
             match payload["type"].as_str().or(entry["type"].as_str()) {
@@ -73,6 +75,7 @@ impl SavedTurn {
                     turn.id = payload["turn_id"].as_str().unwrap_or_default().to_owned();
                     response = None;
                 }
+                Some("turn_context") => turn.model = payload["model"].as_str().map(Into::into),
                 Some("token_usage_record") => {
                     response = Some(Response {
                         id: payload["response_id"].clone(),
@@ -122,23 +125,23 @@ fn cost_of(compaction: &Value, latest: Option<Response>) -> CompactionCost {
     }
 }
 
-fn is_of_interest(line: &[u8]) -> bool {
+pub(super) fn head_has(line: &[u8], types: &[&str]) -> bool {
     let head = String::from_utf8_lossy(&line[..line.len().min(HEAD_BYTES)]);
-    TYPES_OF_INTEREST.iter().any(|name| head.contains(name))
+    types.iter().any(|name| head.contains(name))
 }
 
-fn lines(path: &Path) -> impl Iterator<Item = Vec<u8>> + use<> {
-    let file = File::open(path).into_iter();
-    file.flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok))
+/// The lines in that many of the file's first bytes.
+pub(super) fn lines_up_to(path: &Path, length: u64) -> impl Iterator<Item = Vec<u8>> + use<> {
+    let file = File::open(path).map(|file| BufReader::new(file.take(length)));
+    file.into_iter()
+        .flat_map(|file| file.split(b'\n').map_while(Result::ok))
 }
 
-/// The tools that the thread was created with. `None` if the file is not as expected.
-#[cfg(feature = "app-server")]
-pub(super) fn tool_names(path: &Path) -> Option<Vec<Value>> {
-    let first_line: Value = serde_json::from_slice(&lines(path).next()?).ok()?;
-    let tools = first_line.get("payload")?["dynamic_tools"].as_array();
-    let names = tools.into_iter().flatten().map(|tool| tool["name"].clone());
-    Some(names.collect())
+/// What the thread was created with. `None` if the file is not as expected.
+pub(super) fn header(path: &Path) -> Option<Value> {
+    let first_line = lines_up_to(path, u64::MAX).next()?;
+    let mut entry: Value = serde_json::from_slice(&first_line).ok()?;
+    Some(entry.get_mut("payload")?.take())
 }
 
 /// The refusal that an item of the model's history tells of, if it is a call's output.

@@ -206,10 +206,14 @@ impl RunningAttempt {
         if backlog.is_empty() || self.state.borrow().is_stopping() {
             return;
         }
+        let Observers { turn, span, .. } = &self.observers;
+        let note = |subscriber| turn.status().held_back_by = Some(subscriber);
         tokio::select! {
-            () = backlog.cleared() => {}
+            // The box keeps a turn that never waits small.
+            () = Box::pin(backlog.cleared(span, note)) => {}
             () = self.began_stopping.notified() => {}
         }
+        turn.status().held_back_by = None;
     }
 
     /// Never returns. A deadline that moves later keeps its timer, which then finds nothing to do.

@@ -9,6 +9,7 @@ use tokio::sync::SetOnce;
 
 use super::decide::StopReason;
 use super::snapshot::{Stage, TurnStatus};
+use crate::delivery::Identity;
 use crate::error::Result;
 use crate::group::{GroupId, GroupShared};
 use crate::outcome::{Turn, TurnId};
@@ -50,6 +51,7 @@ pub(crate) struct LiveStatus {
     pub(crate) thread_id: Option<ThreadId>,
     pub(crate) process_id: Option<u32>,
     pub(crate) last_event: Option<Instant>,
+    pub(crate) held_back_by: Option<Identity>,
     #[cfg(feature = "metrics")]
     began_at: Option<Instant>,
     /// The outcome is final, though callbacks may still be handling it.
@@ -71,6 +73,7 @@ impl TurnShared {
             thread_id,
             process_id: None,
             last_event: None,
+            held_back_by: None,
             #[cfg(feature = "metrics")]
             began_at: None,
             has_ended: false,
@@ -128,6 +131,7 @@ impl TurnShared {
             process_id: status.process_id,
             age: self.asked_at.elapsed(),
             since_last_event: status.last_event.as_ref().map(Instant::elapsed),
+            held_back_by: status.held_back_by.map(|it| it.to_string()),
         })
     }
 

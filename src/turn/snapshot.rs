@@ -47,6 +47,9 @@ pub struct TurnStatus {
     pub age: Duration,
     /// The time since its last event, if it has had one.
     pub since_last_event: Option<Duration>,
+    /// The subscriber that it waits for, in words, if one is too far behind to take more.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_back_by: Option<String>,
 }
 
 /// What a turn is doing.

@@ -41,7 +41,13 @@ fn assert_end_with_their_turn(kinds: &[&str]) {
 fn assert_end_with_their_host_unless_spared(test: &str, kinds: &[&str]) {
     if let Some(folder) = host::folder() {
         let codex = Codex::new(CodexOptions::new().codex_path(fake())).unwrap();
-        let keeping = || codex.start_thread(ThreadOptions::new().keep_background_processes(true));
+        let keeping = || {
+            codex.start_thread(
+                ThreadOptions::new()
+                    .sandbox_mode(codex_supervisor::SandboxMode::DangerFullAccess)
+                    .keep_background_processes(true),
+            )
+        };
         run(
             &keeping(),
             starting(kinds, &folder.join("spared"))

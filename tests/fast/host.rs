@@ -60,7 +60,11 @@ fn doomed_host(test: &str, folder: &Path) -> Child {
         )
         .unwrap();
         let codex = Codex::new(CodexOptions::new().codex_path(fake()).env(TAG, &folder)).unwrap();
-        let keeping = || ThreadOptions::new().keep_background_processes(true);
+        let keeping = || {
+            ThreadOptions::new()
+                .sandbox_mode(codex_supervisor::SandboxMode::DangerFullAccess)
+                .keep_background_processes(true)
+        };
         let earlier = codex.start_thread(keeping().env(TAG, folder.join("kept")));
         run(
             &earlier,

@@ -289,7 +289,11 @@ fn a_sweep_spares_a_bystander_a_neighbouring_turn_and_another_client() {
 #[tokio::test]
 async fn background_processes_are_kept_only_after_a_success() {
     let rig = Rig::new().on_thread(|codex| {
-        codex.start_thread(ThreadOptions::new().keep_background_processes(true))
+        codex.start_thread(
+            ThreadOptions::new()
+                .sandbox_mode(codex_supervisor::SandboxMode::DangerFullAccess)
+                .keep_background_processes(true),
+        )
     });
     rig.play(with_descendants().fail("no")).unwrap_err();
 
@@ -305,7 +309,11 @@ async fn background_processes_are_kept_only_after_a_success() {
 #[test]
 fn background_processes_are_not_kept_if_the_success_is_overruled() {
     let rig = Rig::new().on_thread(|codex| {
-        codex.start_thread(ThreadOptions::new().keep_background_processes(true))
+        codex.start_thread(
+            ThreadOptions::new()
+                .sandbox_mode(codex_supervisor::SandboxMode::DangerFullAccess)
+                .keep_background_processes(true),
+        )
     });
     for kind in [ErrorKind::Cancelled, ErrorKind::CallbackPanicked] {
         let ((reached, has_reached), (release, released)) =

@@ -13,7 +13,7 @@ use std::mem;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
-use super::thread_id::ThreadId;
+use super::ids::ThreadId;
 use macros::{item, items, record};
 pub use names::{ChangeKind, CollabTool, DeltaKind, Phase, SearchKind, Status};
 pub use parts::{AgentState, Change, McpError, McpResult, SearchAction, Todo};

@@ -142,7 +142,7 @@ impl Attempt {
     }
 
     async fn start_turn(&mut self, thread: &mut LoadedThread) -> Result<()> {
-        self.turn.thread_opened(&thread.id);
+        self.turn.thread_opened(thread);
         let permissions = mem::take(&mut thread.permissions);
         let params = TurnParams {
             thread_id: &thread.id,

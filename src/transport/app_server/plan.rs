@@ -107,6 +107,9 @@ impl Plan {
     ) -> Result<Self> {
         let flags = ConfigFlags::default();
         let mut settings = Settings::read(client, thread, &flags, Config::default())?;
+        if thread.keep_background_processes {
+            settings.check_can_keep_processes(thread.sandbox_mode, &flags)?;
+        }
         settings.protect(thread, &THREAD_CONFIG)?;
         settings.leave_outages_to(turn)?;
         let thread_config = settings.config.split_off(&THREAD_CONFIG);

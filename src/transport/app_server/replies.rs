@@ -17,6 +17,7 @@ pub(super) struct Initialized {
 #[derive(Deserialize)]
 pub(super) struct ThreadOpened {
     pub(super) thread: ServerThread,
+    pub(super) model: Option<String>,
 }
 
 #[derive(Deserialize)]

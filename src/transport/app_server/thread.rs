@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::config::{ThreadConfig, TurnPermissions};
 use super::inbox::{Inbox, Incoming};
@@ -19,7 +19,9 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::process::Subtree;
 use crate::protocol::ThreadId;
 use crate::transport::attempt::ThreadTarget;
+use crate::transport::cli::{INSTRUCTIONS, codex_home};
 use crate::transport::rollout;
+use crate::transport::saved_instructions::{self, Told};
 
 /// Dropping it only stops its messages. On a shared server it has to be unloaded.
 pub(super) struct LoadedThread {
@@ -32,6 +34,7 @@ pub(super) struct LoadedThread {
     pub(super) permissions: TurnPermissions,
     /// The file in which the CLI saves the thread, unless it is ephemeral.
     pub(super) rollout: Option<PathBuf>,
+    pub(super) model: Option<String>,
     /// Its commands and those of its sub-agents, on a shared server.
     subtree: Option<Subtree>,
 }
@@ -57,6 +60,8 @@ impl LoadedThread {
         };
 
         let opening = config.opening(target)?;
+        let layers = config.layers;
+        let instructions = layers.setting(&[INSTRUCTIONS]).and_then(|it| it.as_str());
         let (result, inbox) = server.open_thread(opening.method, &opening.params).await?;
         let Ok(opened) = ThreadOpened::deserialize(result) else {
             let message = format!("codex answered {} without a thread", opening.method);
@@ -74,11 +79,12 @@ impl LoadedThread {
             meter,
             permissions: opening.first_turn,
             rollout: opened.thread.path,
+            model: opened.model,
             subtree,
         };
 
-        if *target != ThreadTarget::New
-            && let Err(error) = thread.check_tools().await
+        if let ThreadTarget::Resume(source) | ThreadTarget::Fork(source) = target
+            && let Err(error) = thread.take_up(source, instructions).await
         {
             thread.unload().await;
             return Err(error);
@@ -86,26 +92,44 @@ impl LoadedThread {
         Ok(thread)
     }
 
-    /// A server would leave out a tool that the thread was created without, and say nothing.
-    async fn check_tools(&self) -> Result<()> {
-        let Some(path) = self.rollout.clone() else {
-            return Ok(());
-        };
-        if self.settings.tools.is_empty() {
-            return Ok(());
+    /// A server would go on with the tools and the instructions of the saved thread, and say nothing.
+    async fn take_up(&self, source: &ThreadId, instructions: Option<&str>) -> Result<()> {
+        let home = codex_home(&self.server.settings.env).unwrap_or_default();
+        let sessions = home.join("sessions");
+        if !self.settings.tools.is_empty() {
+            self.check_tools(sessions.clone(), source.clone()).await?;
         }
-        let read = move || Ok(rollout::tool_names(&path));
-        let Some(known) = self.server.cli.run_blocking(read).await? else {
-            return Ok(());
-        };
-        let mut wanted = self.settings.tools.iter().map(|tool| &tool["name"]);
-        match wanted.find(|name| !known.contains(name)) {
-            Some(name) => Err(Error::invalid_input(format!(
-                "the thread was created without the tool {name}, and codex cannot add one: \
-                 start a new thread"
-            ))),
+        match instructions.filter(|text| !text.trim().is_empty()) {
+            Some(text) => self.give_instructions(sessions, text).await,
             None => Ok(()),
         }
+    }
+
+    async fn check_tools(&self, sessions: PathBuf, source: ThreadId) -> Result<()> {
+        let own_rollout = self.rollout.clone();
+        let read = move || {
+            let path = own_rollout.or_else(|| rollout::find(&sessions, &source));
+            Ok(path.and_then(|path| rollout::header(&path)))
+        };
+        let Some(header) = self.server.cli.run_blocking(read).await? else {
+            return Ok(());
+        };
+        let saved = header["dynamic_tools"].as_array();
+        check_tools(&self.settings.tools, saved.map_or(&[], Vec::as_slice))
+    }
+
+    async fn give_instructions(&self, sessions: PathBuf, instructions: &str) -> Result<()> {
+        let (id, wanted) = (self.id.clone(), instructions.to_owned());
+        let read = move || Ok(saved_instructions::told(&sessions, &id, &wanted));
+        if let Some(Told::These | Told::Nothing) = self.server.cli.run_blocking(read).await? {
+            return Ok(());
+        }
+        let text = saved_instructions::replacement(instructions);
+        let content = json!([{"type": "input_text", "text": text}]);
+        let message = json!({"type": "message", "role": "developer", "content": content});
+        let params = json!({"threadId": self.id, "items": [message]});
+        self.server.call("thread/inject_items", &params).await?;
+        Ok(())
     }
 
     pub(super) fn has_sub_agents(&self) -> bool {
@@ -181,6 +205,24 @@ impl LoadedThread {
             }
         }
     }
+}
+
+/// The CLI fixes a thread's tools when it creates it. A new description changes no call, so it is no
+/// reason to give a conversation up.
+fn check_tools(wanted: &[Value], saved: &[Value]) -> Result<()> {
+    for tool in wanted {
+        let name = &tool["name"];
+        let problem = match saved.iter().find(|it| it["name"] == *name) {
+            None => format!("without the tool {name}, and codex cannot add one"),
+            Some(it) if it["inputSchema"] != tool["inputSchema"] => {
+                format!("with another schema for the tool {name}, and codex cannot change it")
+            }
+            Some(_) => continue,
+        };
+        let message = format!("the thread was created {problem}: start a new thread");
+        return Err(Error::invalid_input(message));
+    }
+    Ok(())
 }
 
 impl Drop for LoadedThread {

@@ -22,7 +22,7 @@ use super::wire::Address;
 use crate::budget::{Account, Overrun};
 use crate::error::{Error, ErrorKind};
 use crate::protocol::item::Phase;
-use crate::protocol::{Event, ThreadId, Usage};
+use crate::protocol::{Event, HistoryId, ThreadId, Usage};
 use crate::thread_pool::ThreadPool;
 use crate::transport::attempt::{AttemptEnd, Cost};
 use crate::transport::facts::Facts;
@@ -50,6 +50,7 @@ pub(super) struct LiveTurn {
     facts: Facts,
     /// Empty until the server has named the turn.
     id: String,
+    model: Option<String>,
     has_prompt: bool,
     has_ended: bool,
     /// The model may be at a response. If that is cut off, it can be billed and is never reported.
@@ -91,6 +92,7 @@ impl LiveTurn {
             translator: Translator::default(),
             facts: Facts::default(),
             id: String::new(),
+            model: None,
             has_prompt: false,
             has_ended: false,
             may_be_responding: false,
@@ -108,9 +110,10 @@ impl LiveTurn {
         }
     }
 
-    pub(super) fn thread_opened(&mut self, id: &ThreadId) {
+    pub(super) fn thread_opened(&mut self, thread: &LoadedThread) {
+        self.model.clone_from(&thread.model);
         self.emit(Event::ThreadStarted {
-            thread_id: id.clone(),
+            thread_id: thread.id.clone(),
         });
         let warnings = self.server.router().take_config_warnings();
         for params in warnings {
@@ -490,6 +493,8 @@ impl LiveTurn {
             unclean_exit: error.map(|error| error.redacted(secrets)),
             stderr: server_end.and_then(|end| Some(secrets.redacted(end.stderr.as_ref()?))),
             exit_status: server_end.and_then(|end| end.exit_status),
+            model: self.model.take(),
+            history_id: Some(HistoryId::new(&self.id)),
             ..self.facts.end(cost)
         };
         if let Some(fault) = self.fault.take() {

@@ -7,7 +7,7 @@ use super::config::Config;
 use super::layers::ConfigFlags;
 use super::text::check_text;
 use crate::error::{Error, Result};
-use crate::options::ThreadOptions;
+use crate::options::{SandboxMode, ThreadOptions};
 use crate::secrets::shorten;
 
 /// How much of a flag's name an error quotes.
@@ -64,6 +64,22 @@ impl ExtraArgs {
             }
         }
         flags
+    }
+
+    /// The mode that the flags or else the options name, if any do.
+    pub(in crate::transport) fn sandbox_mode(&self, thread: &ThreadOptions) -> Option<SandboxMode> {
+        let mut mode = thread.sandbox_mode;
+        for flag in &self.flags {
+            match flag.name.as_str() {
+                "-s" | "--sandbox" => mode = flag.value.as_deref().and_then(SandboxMode::named),
+                "--approve-for-me" | "--full-auto" => mode = Some(SandboxMode::WorkspaceWrite),
+                "--dangerously-bypass-approvals-and-sandbox" | "--yolo" => {
+                    mode = Some(SandboxMode::DangerFullAccess);
+                }
+                _ => {}
+            }
+        }
+        mode
     }
 
     /// Returns the arguments to pass as they are, and a config that knows of their entries. An entry

@@ -9,7 +9,6 @@ mod extra_args;
 mod home;
 mod known_secrets;
 mod layers;
-#[cfg(feature = "app-server")]
 mod permissions;
 #[cfg(feature = "app-server")]
 mod programs;
@@ -41,9 +40,9 @@ pub(super) use home::user_home;
 pub(crate) use permissions::Permissions;
 #[cfg(feature = "tasks")]
 pub(super) use redirection::Redirection;
-pub(super) use settings::Settings;
 #[cfg(feature = "cluster")]
 pub(super) use settings::add_options;
+pub(super) use settings::{INSTRUCTIONS, Settings};
 pub(super) use text::check_text;
 #[cfg(feature = "app-server")]
 pub(super) use {

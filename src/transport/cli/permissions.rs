@@ -1,15 +1,17 @@
 //! Which permissions the CLI gives a new thread.
 
+#[cfg(feature = "app-server")]
 use std::path::Path;
 
 use toml::{Table, Value};
 
-use super::home::read_file;
-use super::layers::{Layers, value_at};
-use super::project::Project;
+use super::layers::Layers;
+#[cfg(feature = "app-server")]
+use super::{home::read_file, layers::value_at, project::Project};
 use crate::options::SandboxMode;
 
 /// An administrator's limits. The CLI applies them to whatever is asked for.
+#[cfg(feature = "app-server")]
 const REQUIREMENTS: &str = "/etc/codex/requirements.toml";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -31,6 +33,7 @@ impl Permissions {
     }
 
     /// What a thread in that folder gets if nothing is asked for. It blocks.
+    #[cfg(feature = "app-server")]
     pub(in crate::transport) fn by_default(layers: &Layers, directory: &Path) -> Self {
         if let Some(name) = administrators_default() {
             return Self::Profile(name);
@@ -39,6 +42,13 @@ impl Permissions {
             Self::Mode(SandboxMode::WorkspaceWrite)
         } else {
             Self::Mode(SandboxMode::ReadOnly)
+        }
+    }
+
+    pub(crate) fn is_full_access(&self) -> bool {
+        match self {
+            Self::Mode(mode) => *mode == SandboxMode::DangerFullAccess,
+            Self::Profile(name) => name == ":danger-full-access",
         }
     }
 
@@ -61,13 +71,6 @@ impl Permissions {
         match self {
             Self::Mode(mode) => *mode == SandboxMode::ReadOnly,
             Self::Profile(name) => name == ":read-only",
-        }
-    }
-
-    pub(crate) fn is_full_access(&self) -> bool {
-        match self {
-            Self::Mode(mode) => *mode == SandboxMode::DangerFullAccess,
-            Self::Profile(name) => name == ":danger-full-access",
         }
     }
 
@@ -94,10 +97,12 @@ impl Permissions {
     }
 }
 
+#[cfg(feature = "app-server")]
 fn requirements() -> Option<Table> {
     read_file(Path::new(REQUIREMENTS))?.parse().ok()
 }
 
+#[cfg(feature = "app-server")]
 fn administrators_default() -> Option<String> {
     let requirements = requirements()?;
     if let Some(Value::String(name)) = requirements.get("default_permissions") {

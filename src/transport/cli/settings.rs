@@ -10,12 +10,16 @@ use super::env::Environment;
 use super::home::codex_home;
 use super::known_secrets::known_secrets;
 use super::layers::{ConfigFlags, Layers};
+use super::permissions::Permissions;
 use super::provider;
 use super::redirection::Redirection;
 use super::variables::Variables;
 use crate::error::{Error, Result};
-use crate::options::{CodexOptions, RetryPolicy, ThreadOptions, TurnOptions};
+use crate::options::{CodexOptions, RetryPolicy, SandboxMode, ThreadOptions, TurnOptions};
 use crate::secrets::{Secrets, is_secret};
+
+/// The config entry of [`ThreadOptions::instructions`].
+pub(in crate::transport) const INSTRUCTIONS: &str = "developer_instructions";
 
 pub(in crate::transport) struct Settings {
     pub(in crate::transport) env: Environment,
@@ -100,6 +104,24 @@ impl Settings {
         )))
     }
 
+    /// On Linux, the CLI's sandbox ends all that a command has started together with the CLI. `mode` is
+    /// the one that the options name.
+    pub(in crate::transport) fn check_can_keep_processes(
+        &self,
+        mode: Option<SandboxMode>,
+        flags: &ConfigFlags<'_>,
+    ) -> Result<()> {
+        let configured = || Permissions::configured(&self.layers, flags.profile);
+        let permissions = mode.map(Permissions::Mode).or_else(configured);
+        if !cfg!(target_os = "linux") || permissions.is_some_and(|it| it.is_full_access()) {
+            return Ok(());
+        }
+        Err(Error::invalid_input(
+            "keep_background_processes cannot work in a sandbox, which ends them with the turn: \
+             use the sandbox mode danger-full-access, or start them yourself",
+        ))
+    }
+
     /// The CLI would reconnect to an absent server for ever. If a retry policy waits out outages, the
     /// CLI is to give up instead, so that all turns wait together and for no longer than that allows.
     pub(in crate::transport) fn leave_outages_to(&mut self, turn: &TurnOptions) -> Result<()> {
@@ -169,6 +191,9 @@ pub(in crate::transport) fn add_options(
     config.extend(&thread.overrides)?;
     if let Some(url) = &client.base_url {
         config.set("openai_base_url", &url.0.as_str().into())?;
+    }
+    if let Some(instructions) = &thread.instructions {
+        config.set(INSTRUCTIONS, &instructions.0.as_str().into())?;
     }
     if let Some(effort) = &thread.model_reasoning_effort {
         config.set("model_reasoning_effort", &effort.as_str().into())?;

@@ -10,13 +10,16 @@ use std::process::Command;
 use std::sync::Arc;
 
 use super::unreported::BlindSpots;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::input::absolute;
 use crate::options::{CodexOptions, PriorUsage, ThreadOptions, TurnOptions};
 use crate::schema::OutputSchema;
 use crate::secrets::Secrets;
 use crate::transport::attempt::ThreadTarget;
-use crate::transport::cli::{Environment, ExtraArgs, Settings, check_text};
+use crate::transport::cli::{
+    Environment, ExtraArgs, INSTRUCTIONS, Settings, check_text, codex_home,
+};
+use crate::transport::saved_instructions::{Told, told};
 
 /// What all attempts of a turn have in common.
 pub(crate) struct Invocation {
@@ -25,6 +28,8 @@ pub(crate) struct Invocation {
     /// This flag is only for an attempt that creates the thread.
     thread_source: Option<OsString>,
     env: Environment,
+    /// Those that the options name. A change in the user's own config is no reason to refuse a turn.
+    instructions: Option<String>,
     pub(super) secrets: Secrets,
     pub(super) blind_spots: BlindSpots,
     pub(super) output_schema: Option<Arc<OutputSchema>>,
@@ -50,9 +55,15 @@ impl Invocation {
         let config_flags = extra.config_flags(thread);
         let mut settings = Settings::read(client, thread, &config_flags, config)?;
         settings.check_profile(&config_flags)?;
+        if thread.keep_background_processes {
+            settings.check_can_keep_processes(extra.sandbox_mode(thread), &config_flags)?;
+        }
         settings.protect(thread, &[])?;
         settings.leave_outages_to(turn)?;
         let blind_spots = BlindSpots::new(&settings, &extra, thread.is_ephemeral());
+
+        let instructions = settings.config.table().get(INSTRUCTIONS);
+        let instructions = instructions.and_then(|it| it.as_str()).map(str::to_owned);
 
         let mut flags = Vec::new();
         for argument in settings.config.into_arguments() {
@@ -97,6 +108,7 @@ impl Invocation {
             extra_args,
             flags,
             thread_source,
+            instructions: instructions.filter(|text| !text.trim().is_empty()),
             blind_spots,
             secrets: settings.secrets,
             env: settings.env,
@@ -104,6 +116,21 @@ impl Invocation {
             working_directory: thread.working_directory.clone(),
             prior_usage: thread.prior_usage,
         })
+    }
+
+    /// The CLI would go on with the instructions that a saved thread has, and say nothing. It blocks.
+    pub(super) fn check_instructions(&self, target: &ThreadTarget) -> Result<()> {
+        if let ThreadTarget::Resume(id) | ThreadTarget::Fork(id) = target
+            && let Some(instructions) = &self.instructions
+            && let Some(home) = codex_home(&self.env)
+            && told(&home.join("sessions"), id, instructions) == Some(Told::Others)
+        {
+            return Err(Error::invalid_input(
+                "the thread has other instructions, and the exec transport cannot change them: \
+                 use Transport::AppServer or SharedAppServer, or start a new thread",
+            ));
+        }
+        Ok(())
     }
 
     pub(super) fn apply(&self, command: &mut Command, target: &ThreadTarget, files: &Files) {

@@ -70,6 +70,7 @@ fn spawn(
 ) -> Result<(ProcessTree, ChildPipes)> {
     // An image may have changed while the turn waited, and the CLI would drop it without a word.
     request.input.check_images()?;
+    invocation.check_instructions(&request.target)?;
 
     let cannot_write = |cause| cli.cannot_write(&cause);
     let mut tree = cli

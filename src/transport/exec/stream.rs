@@ -9,7 +9,7 @@ use super::unreported::Unreported;
 use super::usage::{Measurement, UsageReport};
 use super::wire::{BadLine, Decoder};
 use crate::error::{Error, ErrorKind, FailureReason};
-use crate::protocol::{Event, ThreadId};
+use crate::protocol::{Event, HistoryId, ThreadId};
 use crate::transport::attempt::{AttemptEnd, Batch};
 use crate::transport::cli::SKIP_LAUNCHER_OUTPUT;
 use crate::transport::cli::exit::{self, StderrTail};
@@ -110,7 +110,11 @@ impl EventStream {
             .events(blind_spots, saved, self.facts.completed);
         batch.events.extend(events);
         self.observe(batch, first_new, None);
-        batch.end = Some(Box::new(self.end(status)));
+        batch.end = Some(Box::new(AttemptEnd {
+            model: saved.and_then(|turn| turn.model.clone()),
+            history_id: saved.map(|turn| HistoryId::new(&turn.id)),
+            ..self.end(status)
+        }));
     }
 
     /// Takes note of the batch's events from `first_new` on, and of the bad line that followed

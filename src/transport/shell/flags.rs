@@ -33,7 +33,7 @@ impl PermissionFlags {
     pub(super) fn of(thread: &ThreadOptions, extra: &ExtraArgs) -> Result<Self> {
         let added_folders = thread.additional_directories.iter().map(|it| absolute(it));
         let mut flags = Self {
-            mode: thread.sandbox_mode,
+            mode: extra.sandbox_mode(thread),
             added_folders: added_folders.collect::<Result<_>>()?,
             config: Config::default(),
             without_equal: None,
@@ -53,11 +53,6 @@ impl PermissionFlags {
             "-c" | "--config" => self.config.push_entry(value)?,
             "--enable" => self.config.push_entry(&format!("features.{value}=true"))?,
             "--disable" => self.config.push_entry(&format!("features.{value}=false"))?,
-            "-s" | "--sandbox" => self.mode = SandboxMode::named(value),
-            "--approve-for-me" | "--full-auto" => self.mode = Some(SandboxMode::WorkspaceWrite),
-            "--dangerously-bypass-approvals-and-sandbox" | "--yolo" => {
-                self.mode = Some(SandboxMode::DangerFullAccess);
-            }
             // The CLI takes a relative path here to start at the working directory.
             "--add-dir" => {
                 let folder = absolute(&thread.directory().join(value))?;

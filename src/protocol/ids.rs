@@ -59,3 +59,21 @@ impl From<&ThreadId> for ThreadId {
         id.clone()
     }
 }
+
+/// The CLI's name for one turn in a thread's history. Unlike a [`TurnId`](crate::TurnId), it means the
+/// same in every process.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct HistoryId(Arc<str>);
+
+impl HistoryId {
+    /// The id with this text.
+    pub fn new(id: &str) -> Self {
+        Self(id.into())
+    }
+
+    /// The id as text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
