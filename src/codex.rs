@@ -11,7 +11,7 @@ use crate::outcome::{Spend, TurnId};
 use crate::protocol::ThreadId;
 use crate::thread::{ClientShared, Group, Thread, ThreadRegistry};
 use crate::transport::ThreadTarget;
-use crate::turn::Snapshot;
+use crate::turn::{Snapshot, TurnHandle};
 
 /// The client. It owns a few background threads and a watchdog process, so make one and clone it.
 ///
@@ -70,6 +70,19 @@ impl Codex {
         )
     }
 
+    /// As [`fork_thread`](Self::fork_thread), from the history up to and with that
+    /// [turn](crate::Turn::history_id). It needs an app-server [transport](CodexOptions::transport).
+    #[cfg(feature = "app-server")]
+    pub fn fork_thread_at(
+        &self,
+        id: impl Into<ThreadId>,
+        turn: &crate::HistoryId,
+        mut options: ThreadOptions,
+    ) -> Thread {
+        options.fork_at = Some(turn.clone());
+        self.fork_thread(id, options)
+    }
+
     /// The group of that name, for [`ThreadOptions::group`]. While one is alive, this returns it, and
     /// its limits stand: change those through the [`Group`].
     pub fn group(&self, name: impl AsRef<str>, options: GroupOptions) -> Group {
@@ -114,7 +127,13 @@ impl Codex {
         self.client.groups.account().set_budget(tokens);
     }
 
-    /// As [`TurnHandle::cancel`](crate::TurnHandle::cancel), for an id from a delivery or a snapshot.
+    /// A handle on the turn with an id from a delivery, a snapshot or a handler's context, unless it has
+    /// ended. Dropping this handle cancels nothing.
+    pub fn turn(&self, id: TurnId) -> Option<TurnHandle> {
+        self.client.open_turns.get(id).map(TurnHandle::detached)
+    }
+
+    /// As [`TurnHandle::cancel`], for an id from a delivery or a snapshot.
     /// Returns false if this `Codex` has no such turn, or it has ended.
     pub fn cancel(&self, turn: TurnId) -> bool {
         self.client.open_turns.cancel(turn)

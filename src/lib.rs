@@ -76,11 +76,14 @@ mod warning;
 
 #[cfg(feature = "journal")]
 pub mod journal;
+pub mod message;
 #[cfg(feature = "tasks")]
 pub mod tasks;
 #[cfg(feature = "testing")]
 pub mod testing;
 
+/// The version of actix that this crate's messages and recipients are of.
+pub use actix;
 pub use codex::Codex;
 pub use delivery::{Callbacks, Delivery, Events, Subscription, WhenSlow};
 pub use error::{CancelledBy, Error, ErrorKind, FailureReason, Result};
@@ -91,9 +94,12 @@ pub use options::{
     ThreadOptions, TurnOptions, WebSearchMode,
 };
 #[cfg(feature = "app-server")]
-pub use options::{ApprovalRequest, Decision, Tool, Transport};
+pub use options::{CallContext, Tool, Transport};
 pub use outcome::{Spend, Turn, TurnId};
-pub use protocol::{Event, HistoryId, Item, ThreadId, Usage, item};
+pub use protocol::{
+    ApprovalRequest, Choice, ContextUsage, Decision, Event, HistoryId, Item, PendingApproval,
+    Question, ThreadId, Usage, item,
+};
 pub use thread::{Group, Thread};
 pub use turn::{Snapshot, Stage, TurnHandle, TurnStatus};
 pub use warning::Warning;

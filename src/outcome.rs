@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::edits::{Edits, RefusedEdits};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::item::Phase;
-use crate::protocol::{Event, HistoryId, Item, ThreadId, Usage};
+use crate::protocol::{ContextUsage, Event, HistoryId, Item, ThreadId, Usage};
 use crate::schema::without_fence;
 use crate::secrets::shorten;
 use crate::warning::Warning;
@@ -55,6 +55,10 @@ struct TurnFields {
     refused_edits: Option<RefusedEdits>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     history_id: Option<HistoryId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    context: Option<ContextUsage>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    diff: String,
 }
 
 impl Turn {
@@ -80,6 +84,7 @@ impl Turn {
             final_response: shorten(&self.0.final_response, max_chars),
             warnings: self.0.warnings.clone(),
             history_id: self.0.history_id.clone(),
+            diff: String::new(),
             ..*self.0
         })
     }
@@ -139,6 +144,18 @@ impl Turn {
         self.0.thread_usage
     }
 
+    /// How full the thread's context is after it. Only an app-server transport tells.
+    pub fn context(&self) -> Option<ContextUsage> {
+        self.0.context
+    }
+
+    /// What its patches have changed, as a unified diff, one attempt after another. The CLI leaves out
+    /// what commands have changed. It is empty on the `exec` transport, and with
+    /// [`keep_items(false)`](crate::TurnOptions::keep_items).
+    pub fn diff(&self) -> &str {
+        &self.0.diff
+    }
+
     /// How many attempts it took: 1 without a retry.
     pub fn attempts(&self) -> u32 {
         self.0.attempts
@@ -183,13 +200,21 @@ pub(crate) struct Transcript {
     pub(crate) has_untold_usage: bool,
     pub(crate) edits: Edits,
     pub(crate) history_id: Option<HistoryId>,
+    context: Option<ContextUsage>,
+    diff: String,
 }
 
 impl Transcript {
     pub(crate) fn record(&mut self, event: &Event, keep_items: bool) {
-        let Event::ItemCompleted { item } = event else {
-            return;
-        };
+        match event {
+            Event::ItemCompleted { item } => self.record_item(item, keep_items),
+            Event::UsageUpdated { context, .. } => self.context = *context,
+            Event::TurnDiff { diff } if keep_items => self.diff.push_str(diff),
+            _ => {}
+        }
+    }
+
+    fn record_item(&mut self, item: &Item, keep_items: bool) {
         if let Item::AgentMessage(message) = item
             && !message.text.trim().is_empty()
         {
@@ -206,6 +231,8 @@ impl Transcript {
         self.items.append(&mut attempt.items);
         self.final_response = attempt.final_response;
         self.has_answer = attempt.has_answer;
+        self.context = attempt.context.or(self.context);
+        self.diff.push_str(&attempt.diff);
         self.add_warnings(&attempt.warnings);
     }
 
@@ -214,6 +241,11 @@ impl Transcript {
     pub(crate) fn forget_answer(&mut self) {
         self.final_response.clear();
         self.has_answer = false;
+    }
+
+    /// The turn has asked for no answer, so it is not warned of for giving none.
+    pub(crate) fn excuse_from_answer(&mut self) {
+        self.has_answer = true;
     }
 
     pub(crate) fn add_warnings(&mut self, warnings: &[Warning]) {
@@ -245,6 +277,8 @@ impl Transcript {
             has_untold_usage: self.has_untold_usage,
             refused_edits: self.edits.refused(),
             history_id: self.history_id,
+            context: self.context,
+            diff: self.diff,
         })
     }
 }

@@ -3,7 +3,7 @@
 use crate::error::{Error, ErrorKind};
 use crate::input::Input;
 use crate::options::TurnOptions;
-use crate::protocol::Event;
+use crate::protocol::{Event, Item};
 
 /// How far an attempt got. That of a whole attempt is the greatest that any of its events shows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,7 +24,7 @@ impl Milestone {
         match event {
             Event::TurnStarted => Self::TurnStarted,
             Event::TurnCompleted { .. } | Event::TurnFailed { .. } => Self::TurnEnded,
-            _ if event.item().is_some() && event.notice().is_none() => Self::ModelAnswered,
+            _ if event.item().is_some_and(Item::is_the_models) => Self::ModelAnswered,
             _ => Self::NotStarted,
         }
     }
@@ -67,7 +67,7 @@ mod tests {
     use super::Milestone::{ModelAnswered, NotStarted, TurnEnded, TurnStarted};
     use super::*;
     use crate::options::RetryPolicy;
-    use crate::protocol::{Item, Usage};
+    use crate::protocol::Usage;
 
     #[test]
     fn only_the_models_own_items_show_that_it_has_answered() {

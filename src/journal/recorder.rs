@@ -113,7 +113,7 @@ impl EventRecorder {
                 effects.marks_continued = self.is_continued;
             }
             Event::TurnCompleted { usage } => effects.thread_usage = Some(*usage),
-            Event::UsageUpdated { usage } => {
+            Event::UsageUpdated { usage, .. } => {
                 effects.added_usage = usage.checked_sub(self.usage);
                 self.usage = *usage;
             }

@@ -44,7 +44,7 @@ impl TurnRequest {
         Ok(Self {
             thread: thread.to_owned(),
             key: key.to_owned(),
-            prompt: input.prompt().to_owned(),
+            prompt: input.all_text(),
             images,
             schema: options.get_output_schema().cloned(),
             keep_items: options.get_keep_items(),

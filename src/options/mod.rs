@@ -1,10 +1,12 @@
 //! Settings for a client, a thread and a turn.
 
-#[cfg(feature = "app-server")]
-mod approval;
 mod client;
 #[cfg(feature = "app-server")]
+mod context;
+#[cfg(feature = "app-server")]
 mod handler;
+#[cfg(feature = "app-server")]
+mod live;
 mod overrides;
 mod retry;
 mod thread;
@@ -16,8 +18,6 @@ mod turn;
 mod values;
 
 pub use client::CodexOptions;
-#[cfg(feature = "app-server")]
-pub(crate) use handler::Handler;
 #[cfg(feature = "cluster")]
 pub(crate) use overrides::Hidden;
 pub(crate) use overrides::Overrides;
@@ -28,7 +28,10 @@ pub use turn::TurnOptions;
 pub use values::{ApprovalPolicy, CyberAccessProgram, ReasoningEffort, SandboxMode, WebSearchMode};
 #[cfg(feature = "app-server")]
 pub use {
-    approval::{ApprovalRequest, Decision},
-    tool::Tool,
+    context::CallContext,
+    live::Approve,
+    tool::{CallTool, Tool},
     transport::Transport,
 };
+#[cfg(feature = "app-server")]
+pub(crate) use {handler::Handler, tool::UNAVAILABLE};

@@ -9,9 +9,11 @@ use super::overrides::{Hidden, Overrides};
 use super::turn::TurnOptions;
 use super::values::{ApprovalPolicy, ReasoningEffort, SandboxMode, WebSearchMode};
 #[cfg(feature = "app-server")]
-use super::{ApprovalRequest, Decision, Handler, Tool};
+use super::{handler::Handler, tool::Tool};
 use crate::group::NamedGroup;
 use crate::protocol::Usage;
+#[cfg(feature = "app-server")]
+use crate::protocol::{ApprovalRequest, Decision, HistoryId, Question};
 
 /// Settings for a [`Thread`](crate::Thread). All are sent on every turn, because the CLI forgets
 /// some on resume.
@@ -48,7 +50,12 @@ pub struct ThreadOptions {
     #[cfg(feature = "app-server")]
     pub(crate) on_approval: Option<Handler<ApprovalRequest, Decision>>,
     #[cfg(feature = "app-server")]
+    pub(crate) on_question: Option<Handler<Question, Option<String>>>,
+    #[cfg(feature = "app-server")]
     pub(crate) tools: Vec<Arc<Tool>>,
+    /// The last turn that a fork takes from its source, if not the latest.
+    #[cfg(feature = "app-server")]
+    pub(crate) fork_at: Option<HistoryId>,
 }
 
 /// The total that a resumed or forked thread starts from.
@@ -283,46 +290,6 @@ impl ThreadOptions {
             total: usage,
             is_current: true,
         });
-        self
-    }
-}
-
-/// These need an app-server [transport](crate::CodexOptions::transport).
-///
-/// Their functions run on background threads in the context of a Tokio runtime, and several may run
-/// at once. The turn's stall clock stands still meanwhile, and if the turn is stopped their futures
-/// are dropped.
-#[cfg(feature = "app-server")]
-impl ThreadOptions {
-    /// Decides what the agent asks to be allowed. Without it, or if it panics, the answer is no.
-    ///
-    /// It makes [`OnRequest`](ApprovalPolicy::OnRequest) the approval policy, unless another is
-    /// set, here or in the user's `config.toml`. It is not called under the policy `never`, or if the
-    /// config has an `approvals_reviewer` decide.
-    ///
-    /// ```
-    /// # use codex_supervisor::{ApprovalRequest, Decision, ThreadOptions};
-    /// let options = ThreadOptions::new().on_approval(|request| async move {
-    ///     match request {
-    ///         ApprovalRequest::McpCall { server, .. } if server == "tracker" => Decision::Accept,
-    ///         _ => Decision::Decline,
-    ///     }
-    /// });
-    /// ```
-    pub fn on_approval<F, Fut>(mut self, f: F) -> Self
-    where
-        F: Fn(ApprovalRequest) -> Fut + Send + Sync + 'static,
-        Fut: Future<Output = Decision> + Send + 'static,
-    {
-        self.on_approval = Some(Handler::new(f));
-        self
-    }
-
-    /// Adds a tool. The CLI fixes a thread's tools when it creates it, so to resume or fork one,
-    /// give the same tools again. A tool that the thread was created without, or with another schema, is
-    /// refused. The model keeps the description that it was first given.
-    pub fn tool(mut self, tool: Tool) -> Self {
-        self.tools.push(Arc::new(tool));
         self
     }
 }

@@ -1,5 +1,8 @@
+use actix::{Message, Recipient};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::context::CallContext;
 use super::handler::Handler;
 
 /// A function of yours that the agent can call. See
@@ -41,6 +44,20 @@ impl Tool {
         F: Fn(Value) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<String, String>> + Send + 'static,
     {
+        Self::with_context(name, description, schema, move |arguments, _| f(arguments))
+    }
+
+    /// As [`new`](Self::new), for a function that needs to know who calls.
+    pub fn with_context<F, Fut>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        schema: Value,
+        f: F,
+    ) -> Self
+    where
+        F: Fn(Value, CallContext) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<String, String>> + Send + 'static,
+    {
         Self {
             name: name.into(),
             description: description.into(),
@@ -48,4 +65,62 @@ impl Tool {
             handler: Handler::new(f),
         }
     }
+
+    /// As [`new`](Self::new), with an actor to answer. Once that has stopped, calls fail.
+    pub fn from_actor(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        schema: Value,
+        actor: Recipient<CallTool>,
+    ) -> Self {
+        let name = name.into();
+        Self::with_context(
+            name.clone(),
+            description,
+            schema,
+            move |arguments, context| {
+                let answer = actor.send(CallTool::new(&name, arguments, context));
+                async move { answer.await.unwrap_or_else(|_| Err(UNAVAILABLE.to_owned())) }
+            },
+        )
+    }
+
+    /// Calls it as an agent would, for its tests.
+    ///
+    /// # Errors
+    ///
+    /// The text that the agent would read if the call fails.
+    pub async fn call(&self, arguments: Value, context: CallContext) -> Result<String, String> {
+        self.handler.clone().call(arguments, context).await
+    }
+}
+
+/// What the agent is told if nobody is there to answer its call.
+pub(crate) const UNAVAILABLE: &str = "The tool is not available.";
+
+/// Asks an [actor that is a tool](Tool::from_actor) for its answer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CallTool {
+    /// The tool's name. One actor can be several tools.
+    pub tool: String,
+    /// The arguments, as they came.
+    pub arguments: Value,
+    /// Who calls.
+    pub context: CallContext,
+}
+
+impl CallTool {
+    /// The message, as a turn would send it.
+    pub fn new(tool: impl Into<String>, arguments: Value, context: CallContext) -> Self {
+        Self {
+            tool: tool.into(),
+            arguments,
+            context,
+        }
+    }
+}
+
+impl Message for CallTool {
+    type Result = Result<String, String>;
 }

@@ -22,7 +22,6 @@ impl SandboxMode {
         }
     }
 
-    #[cfg(feature = "app-server")]
     pub(crate) fn named(name: &str) -> Option<Self> {
         let modes = [Self::ReadOnly, Self::WorkspaceWrite, Self::DangerFullAccess];
         modes.into_iter().find(|mode| mode.as_str() == name)

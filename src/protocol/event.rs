@@ -1,9 +1,11 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::approval::{Decision, PendingApproval};
 use super::ids::ThreadId;
 use super::item::{DeltaKind, Item};
-use super::usage::Usage;
+use super::question::Question;
+use super::usage::{ContextUsage, Usage};
 
 /// One thing that happened during a turn.
 ///
@@ -64,12 +66,41 @@ pub enum Event {
     UsageUpdated {
         /// What this turn has used so far, over all its attempts and with its extra usage.
         usage: Usage,
+        /// How full the context is now.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        context: Option<ContextUsage>,
     },
     /// The turn has used tokens that its thread's total leaves out, as a sub-agent or a compaction does.
     #[non_exhaustive]
     ExtraUsage {
         /// `None` if the CLI does not tell how many.
         usage: Option<Usage>,
+    },
+    /// The agent waits for a decision. Only an app-server transport sends this and the next three.
+    #[non_exhaustive]
+    ApprovalRequested {
+        /// The request and its id.
+        approval: Box<PendingApproval>,
+    },
+    /// A request has been decided. One that is still pending when its attempt ends gets no such event.
+    #[non_exhaustive]
+    ApprovalDecided {
+        /// See [`PendingApproval::id`].
+        approval_id: String,
+        /// What the agent is told.
+        decision: Decision,
+    },
+    /// The agent has asked its user something.
+    #[non_exhaustive]
+    QuestionAsked {
+        /// The question.
+        question: Question,
+    },
+    /// The attempt is about to end, and its patches have changed files.
+    #[non_exhaustive]
+    TurnDiff {
+        /// All of them as one unified diff. The CLI leaves out what commands have changed.
+        diff: String,
     },
     /// The model is done. The turn succeeds once the CLI has exited cleanly too.
     TurnCompleted {
@@ -87,7 +118,8 @@ pub enum Event {
         /// The notice.
         message: String,
     },
-    /// An event of a type that this version does not know.
+    /// An event of a type that this version does not know. From an app-server, it is a notification or
+    /// a refused request about the turn, with its `method` and `params`.
     #[serde(rename = "unknown-event")]
     Unknown {
         /// The line as it came.
@@ -108,13 +140,13 @@ impl Event {
 
     /// Whether the model has just sent it. A command can end long after the model's last word.
     pub(crate) fn comes_from_model(&self) -> bool {
-        matches!(
-            self,
-            Self::ItemStarted { .. }
-                | Self::ItemCompleted {
-                    item: Item::AgentMessage(_) | Item::Reasoning(_)
-                }
-        )
+        match self {
+            Self::ItemStarted { item } => item.is_the_models(),
+            Self::ItemCompleted { item } => {
+                matches!(item, Item::AgentMessage(_) | Item::Reasoning(_))
+            }
+            _ => false,
+        }
     }
 
     /// The text of a complaint of the CLI's, which is neither progress nor the turn's end.

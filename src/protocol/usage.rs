@@ -90,3 +90,14 @@ impl Sum for Usage {
         parts.fold(Self::default(), Add::add)
     }
 }
+
+/// How full the model's context is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct ContextUsage {
+    /// The tokens that the conversation takes up now.
+    pub tokens: u64,
+    /// How many fit, if the CLI knows that for the model.
+    pub window: Option<u64>,
+}

@@ -4,8 +4,8 @@ use std::mem;
 
 use serde_json::Value;
 
-use super::Secrets;
-use crate::protocol::{Event, Item};
+use super::{BLANK, Secrets};
+use crate::protocol::{ApprovalRequest, Event, Item, Question};
 
 impl Secrets {
     pub(crate) fn redact_event(&self, event: &mut Event) {
@@ -18,9 +18,13 @@ impl Secrets {
             | Event::ItemCompleted { item } => self.redact_item(item),
             Event::ItemDelta { text, .. }
             | Event::Error { message: text }
+            | Event::TurnDiff { diff: text }
             | Event::TurnFailed { message: text } => self.redact(text),
             Event::Unknown { raw } => self.redact_json(raw),
+            Event::ApprovalRequested { approval } => self.redact_request(&mut approval.request),
+            Event::QuestionAsked { question } => self.redact_question(question),
             Event::ThreadStarted { .. }
+            | Event::ApprovalDecided { .. }
             | Event::TurnStarted
             | Event::UsageUpdated { .. }
             | Event::ExtraUsage { .. }
@@ -28,7 +32,23 @@ impl Secrets {
         }
     }
 
-    fn redact_item(&self, item: &mut Item) {
+    pub(crate) fn redact_request(&self, request: &mut ApprovalRequest) {
+        let mut raw = serde_json::to_value(&request).unwrap_or_default();
+        self.redact_json(&mut raw);
+        // If a secret was the very name of a field, the request can no longer be shown.
+        *request = serde::Deserialize::deserialize(raw).unwrap_or(ApprovalRequest::command(BLANK));
+    }
+
+    fn redact_question(&self, question: &mut Question) {
+        self.redact(&mut question.header);
+        self.redact(&mut question.text);
+        for choice in &mut question.choices {
+            self.redact(&mut choice.label);
+            self.redact(&mut choice.description);
+        }
+    }
+
+    pub(crate) fn redact_item(&self, item: &mut Item) {
         // These make up nearly all of a turn's output, so their texts are searched where they are.
         match item {
             Item::AgentMessage(it) if it.extra.is_empty() => self.redact(&mut it.text),

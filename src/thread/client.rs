@@ -17,6 +17,11 @@ use crate::outcome::Turn;
 use crate::runtime::{Admission, Runtime};
 use crate::transport::{Connector, PreparedTurn};
 use crate::turn::{OpenTurns, TurnShared};
+#[cfg(feature = "app-server")]
+use crate::{
+    runtime::QueueEntry,
+    transport::{Links, SessionGrants},
+};
 
 pub(crate) struct ClientShared {
     pub(crate) options: CodexOptions,
@@ -66,12 +71,30 @@ pub(super) struct AcceptedTurn {
     pub(super) keep_background_processes: bool,
     pub(super) options: TurnOptions,
     pub(super) callbacks: Option<Arc<CallbackQueue>>,
+    #[cfg(feature = "app-server")]
+    pub(super) session_grants: Arc<SessionGrants>,
     pub(super) span: Span,
     /// It is held while the turn is the one that tries the service during an outage.
     pub(super) probe: Mutex<Option<Probe>>,
 }
 
 impl AcceptedTurn {
+    #[cfg(feature = "app-server")]
+    pub(super) fn links(&self, queue_entry: &Arc<QueueEntry>) -> Arc<Links> {
+        Arc::new(Links {
+            turn_id: self.shared.id,
+            label: self.shared.label.clone(),
+            group: self.shared.group_name.clone(),
+            key: self.shared.key.clone(),
+            span: self.span.clone(),
+            controls: self.shared.controls.clone(),
+            session_grants: self.session_grants.clone(),
+            account: self.group.account.clone(),
+            queue_entry: queue_entry.clone(),
+            callback_pool: self.client.runtime.callback_pool().clone(),
+        })
+    }
+
     pub(super) fn record_in_span(&self, outcome: &Result<Turn>) {
         if self.span.is_disabled() {
             return;

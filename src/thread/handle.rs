@@ -121,13 +121,22 @@ impl Thread {
         let input = input.into().into_checked()?;
         let thread_options = self.options.for_turn(&options);
         let prepared = PreparedTurn::new(&client.options, &thread_options, &options)?;
+        #[cfg(feature = "app-server")]
+        prepared.check_input(&input)?;
+
+        if input.is_compaction && self.shared.target() == ThreadTarget::New {
+            return Err(Error::invalid_input(
+                "the thread has had no turn, so there is nothing to compact",
+            ));
+        }
 
         let thread_id = self.id();
         let turn = Arc::new(TurnShared::new(
             thread_id.clone(),
             self.options.label.clone(),
+            None,
             &group,
-            &prepared,
+            &client.options,
         ));
         let span = tracing::info_span!(
             "turn",
@@ -156,11 +165,24 @@ impl Thread {
             keep_background_processes: self.options.keep_background_processes,
             options,
             callbacks: CallbackQueue::new(callbacks, client.runtime.callback_pool(), on_panic),
+            #[cfg(feature = "app-server")]
+            session_grants: self.shared.session_grants.clone(),
             span,
             probe: Mutex::new(None),
         });
         self.shared.submit(accepted, self.options.queue_turns)?;
         Ok(TurnHandle::new(turn))
+    }
+
+    /// Has the CLI replace the older part of the conversation with a summary, as it does by itself when
+    /// the [context](Turn::context) is nearly full. This is a turn, with a slot and a cost but no answer.
+    ///
+    /// # Errors
+    ///
+    /// As [`run`](Self::run). It needs an app-server [transport](crate::CodexOptions::transport).
+    #[cfg(feature = "app-server")]
+    pub async fn compact(&self) -> Result<Turn> {
+        self.run(Input::compaction()).await
     }
 
     /// Sends an actor the deliveries of this thread's turns from now on. An actor that stops is

@@ -78,7 +78,7 @@ impl TurnRunner {
     }
 
     pub(super) async fn run(mut self: Box<Self>, queue_entry: QueueEntry) -> Result<Turn> {
-        let mut report = match self.make_attempts(queue_entry).await {
+        let mut report = match self.make_attempts(Arc::new(queue_entry)).await {
             Ok(report) => report,
             Err(reason) => Box::new(AttemptReport::stopped_waiting(
                 reason,
@@ -107,7 +107,7 @@ impl TurnRunner {
     /// Returns the report of the last attempt, or why the turn was stopped while it waited.
     async fn make_attempts(
         &mut self,
-        queue_entry: QueueEntry,
+        queue_entry: Arc<QueueEntry>,
     ) -> Result<Box<AttemptReport>, StopReason> {
         loop {
             let brake = &self.turn.group.brake;
@@ -116,7 +116,7 @@ impl TurnRunner {
                 .await?;
             self.begin_attempt()?;
             *self.turn.probe.lock() = probe;
-            let report = self.make_attempt(queue_entry.has_run_alone()).await;
+            let report = self.make_attempt(&queue_entry).await;
             let probe = self.turn.probe.lock().take();
             let Err(error) = decide_outcome(&report) else {
                 if let Some(probe) = probe {
@@ -200,13 +200,13 @@ impl TurnRunner {
     }
 
     /// If the thread turns out never to have been saved, the same attempt starts it afresh.
-    async fn make_attempt(&mut self, is_alone: bool) -> Box<AttemptReport> {
+    async fn make_attempt(&mut self, queue_entry: &Arc<QueueEntry>) -> Box<AttemptReport> {
         if self.thread.is_ephemeral(&self.turn) {
             self.start_afresh();
         }
         loop {
             let had_id = self.thread.id().is_some();
-            let mut report = self.run_turn_actor(is_alone).await;
+            let mut report = self.run_turn_actor(queue_entry).await;
             if let Err(error) = decide_outcome(&report)
                 && had_id
                 && resume::must_start_afresh(&error, self.thread.is_saved())
@@ -231,7 +231,7 @@ impl TurnRunner {
         self.prompt_arrived = false;
     }
 
-    async fn run_turn_actor(&mut self, is_alone: bool) -> Box<AttemptReport> {
+    async fn run_turn_actor(&mut self, queue_entry: &Arc<QueueEntry>) -> Box<AttemptReport> {
         let turn = self.turn.clone();
         let target = self.thread.target();
         let begins_this_turns_usage =
@@ -242,11 +242,9 @@ impl TurnRunner {
             meter: self.thread.meter.clone(),
             source_meter: self.thread.source_meter(),
             keep_background_processes: turn.keep_background_processes,
-            is_alone,
+            is_alone: queue_entry.has_run_alone(),
             #[cfg(feature = "app-server")]
-            account: turn.group.account.clone(),
-            #[cfg(feature = "app-server")]
-            callback_pool: turn.client.runtime.callback_pool().clone(),
+            links: turn.links(queue_entry),
         };
         let limits = Limits {
             timeout: self.timeout,
@@ -410,7 +408,10 @@ impl TurnRunner {
     }
 
     /// If the last attempt's cost is known, it includes that of earlier ones whose cost was not.
-    fn into_turn(self, last_cost: Cost, thread_usage: Usage) -> Turn {
+    fn into_turn(mut self, last_cost: Cost, thread_usage: Usage) -> Turn {
+        if self.turn.input.is_compaction {
+            self.transcript.excuse_from_answer();
+        }
         let is_known = last_cost.usage.is_some() && !self.usage_is_mixed;
         let usage = is_known.then_some(self.spend.usage);
         self.transcript

@@ -34,6 +34,8 @@ pub(super) struct ThreadShared {
     /// How the thread was asked for: as a new one, a resumed one or a fork.
     pub(super) origin: ThreadTarget,
     pub(super) subscribers: Arc<Subscribers>,
+    #[cfg(feature = "app-server")]
+    pub(super) session_grants: Arc<crate::transport::SessionGrants>,
     pub(super) meter: Arc<UsageMeter>,
     state: Mutex<State>,
     open_turn_count: Mutex<usize>,
@@ -69,6 +71,8 @@ impl ThreadShared {
             registry: registry.clone(),
             origin,
             subscribers: Arc::default(),
+            #[cfg(feature = "app-server")]
+            session_grants: Arc::default(),
             meter: Arc::default(),
             state: Mutex::new(state),
             open_turn_count: Mutex::new(0),

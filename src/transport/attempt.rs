@@ -5,16 +5,14 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
-use super::running_total::UsageMeter;
 #[cfg(feature = "app-server")]
-use crate::budget::Account;
+use super::app_server::Links;
+use super::running_total::UsageMeter;
 use crate::edits::Edits;
 use crate::error::{Error, FailureReason, Result};
 use crate::input::Input;
 use crate::outcome::Spend;
 use crate::protocol::{Event, HistoryId, ThreadId, Usage};
-#[cfg(feature = "app-server")]
-use crate::thread_pool::ThreadPool;
 use crate::warning::Warning;
 
 /// Linux takes no longer argument.
@@ -57,12 +55,8 @@ pub(crate) struct AttemptRequest {
     /// No other turn is running, so there is none to wait for if descriptors are short.
     pub(crate) is_alone: bool,
     pub(crate) keep_background_processes: bool,
-    /// It is charged as the attempt runs.
     #[cfg(feature = "app-server")]
-    pub(crate) account: Arc<Account>,
-    /// Where approval handlers and tools run.
-    #[cfg(feature = "app-server")]
-    pub(crate) callback_pool: Arc<ThreadPool>,
+    pub(crate) links: Arc<Links>,
 }
 
 /// The transport drops it once an attempt's processes and files are gone.
@@ -77,7 +71,7 @@ pub(crate) struct Batch {
     /// How many events the transport has dropped before these, because they were not read in time.
     pub(crate) skipped: u64,
     pub(crate) warnings: Vec<Warning>,
-    /// From here on, the agent waits for an approval handler or a tool of the user's.
+    /// From here on, the agent waits for a handler or a tool of the user's.
     pub(crate) waits_for_handler: bool,
     /// Why the attempt has to be stopped, such as a line that is not an event. No events follow.
     pub(crate) fault: Option<Error>,

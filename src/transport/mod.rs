@@ -35,7 +35,7 @@ use crate::process::{ProcessTree, Watchdog};
 use cli::Cli;
 
 #[cfg(feature = "app-server")]
-pub(crate) use app_server::Steering;
+pub(crate) use app_server::{Controls, Links, SessionGrants};
 pub(crate) use attempt::{
     AttemptEnd, AttemptRequest, Batch, CleanupGuard, Cost, Notice, ThreadTarget,
 };
@@ -165,11 +165,12 @@ impl PreparedTurn {
         Ok(Self::Exec(Arc::new(invocation)))
     }
 
+    /// Refuses input that the transport would have to ignore.
     #[cfg(feature = "app-server")]
-    pub(crate) fn steering(&self) -> Option<Arc<Steering>> {
+    pub(crate) fn check_input(&self, input: &crate::Input) -> Result<()> {
         match self {
-            Self::Exec(_) => None,
-            Self::AppServer(plan) => Some(plan.steering.clone()),
+            Self::Exec(_) => app_server::check_input_for_exec(input),
+            Self::AppServer(_) => Ok(()),
         }
     }
 }

@@ -169,8 +169,9 @@ impl StallClock {
 }
 
 fn is_call(item: &Item) -> bool {
-    !matches!(
+    let is_text = matches!(
         item,
-        Item::AgentMessage(_) | Item::Reasoning(_) | Item::TodoList(_) | Item::Error(_)
-    )
+        Item::AgentMessage(_) | Item::Reasoning(_) | Item::TodoList(_)
+    );
+    item.is_the_models() && !is_text
 }

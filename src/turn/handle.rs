@@ -44,6 +44,14 @@ impl TurnHandle {
         }))
     }
 
+    /// A handle whose drop cancels nothing, for someone who has not asked for the turn.
+    pub(crate) fn detached(shared: Arc<TurnShared>) -> Self {
+        Self(Arc::new(CancelOnDrop {
+            shared,
+            is_detached: AtomicBool::new(true),
+        }))
+    }
+
     /// The turn's id, as in its deliveries.
     pub fn id(&self) -> TurnId {
         self.0.shared.id
@@ -83,10 +91,27 @@ impl TurnHandle {
     /// the transport is `Exec`.
     #[cfg(feature = "app-server")]
     pub async fn steer(&self, input: impl Into<crate::Input>) -> Result<()> {
-        match &self.0.shared.steering {
-            Some(steering) => steering.steer(input.into()).await,
-            None => Err(Error::needs_app_server("steering")),
+        if !self.0.shared.can_be_steered {
+            return Err(Error::needs_app_server("steering"));
         }
+        self.0.shared.controls.steering.steer(input.into()).await
+    }
+
+    /// The requests that the turn waits to have decided, oldest first.
+    #[cfg(feature = "app-server")]
+    pub fn pending_approvals(&self) -> Vec<crate::PendingApproval> {
+        self.0.shared.controls.approvals.pending()
+    }
+
+    /// Decides the request with that [id](crate::PendingApproval::id), in place of the thread's handler.
+    /// Returns false if it is not pending. See [`hold_approvals`](crate::ThreadOptions::hold_approvals).
+    #[cfg(feature = "app-server")]
+    pub fn decide(&self, approval_id: &str, decision: crate::Decision) -> bool {
+        self.0
+            .shared
+            .controls
+            .approvals
+            .decide(approval_id, decision)
     }
 
     /// Blocks the calling thread until the turn ends. For code without an async runtime.

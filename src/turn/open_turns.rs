@@ -65,7 +65,8 @@ impl OpenTurns {
     pub(crate) fn snapshot(&self, spend: Spend) -> Snapshot {
         let state = self.0.lock();
         let turns = state.turns.values().filter_map(|turn| turn.describe());
-        let (running, waiting) = turns.partition(|turn| turn.stage == Stage::Running);
+        let (waiting, running) =
+            turns.partition(|turn| matches!(turn.stage, Stage::Waiting | Stage::Backoff));
         Snapshot {
             running,
             waiting,
@@ -73,6 +74,13 @@ impl OpenTurns {
             failed: state.failed.clone(),
             spend,
         }
+    }
+
+    /// `None` once the turn has ended.
+    pub(crate) fn get(&self, id: TurnId) -> Option<Arc<TurnShared>> {
+        let turn = self.0.lock().turns.get(&id).cloned()?;
+        let has_ended = turn.status().has_ended;
+        (!has_ended).then_some(turn)
     }
 
     /// Returns whether the turn had yet to end.
@@ -85,20 +93,19 @@ impl OpenTurns {
         !has_ended
     }
 
-    /// The means to steer the group's open turn that has this label, if its transport can.
+    /// The group's open turn that has this label, if its transport can steer it.
     #[cfg(feature = "tasks")]
-    pub(crate) fn steering_of(
+    pub(crate) fn find_to_steer(
         &self,
         label: &str,
         group: Option<&crate::group::NamedGroup>,
-    ) -> Option<Arc<crate::transport::Steering>> {
+    ) -> Option<Arc<TurnShared>> {
         let state = self.0.lock();
-        let mut turns = state.turns.values();
+        let mut turns = state.turns.values().filter(|turn| turn.can_be_steered);
         let is_in_group = |id| group.is_none_or(|group| group.shared.id == id);
         turns
-            .find(|turn| turn.label.as_deref() == Some(label) && is_in_group(turn.group_id))?
-            .steering
-            .clone()
+            .find(|turn| turn.label.as_deref() == Some(label) && is_in_group(turn.group_id))
+            .cloned()
     }
 
     pub(crate) fn cancel_group(&self, group: GroupId) {

@@ -12,11 +12,11 @@ use super::snapshot::{Stage, TurnStatus};
 use crate::delivery::Identity;
 use crate::error::Result;
 use crate::group::{GroupId, GroupShared};
+use crate::options::CodexOptions;
 use crate::outcome::{Turn, TurnId};
 use crate::protocol::ThreadId;
-use crate::transport::PreparedTurn;
 #[cfg(feature = "app-server")]
-use crate::transport::Steering;
+use crate::transport::Controls;
 
 /// Asks whichever actor has the turn to end it.
 pub(crate) struct Cancel {
@@ -31,11 +31,14 @@ impl Message for Cancel {
 pub(crate) struct TurnShared {
     pub(crate) id: TurnId,
     pub(crate) label: Option<Arc<str>>,
+    /// Its key, if it is in a journal.
+    pub(crate) key: Option<Arc<str>>,
     pub(super) group_id: GroupId,
-    group_name: Option<Arc<str>>,
-    /// `None` if the transport cannot steer.
+    pub(crate) group_name: Option<Arc<str>>,
     #[cfg(feature = "app-server")]
-    pub(super) steering: Option<Arc<Steering>>,
+    pub(crate) controls: Arc<Controls>,
+    #[cfg(feature = "app-server")]
+    pub(super) can_be_steered: bool,
     asked_at: Instant,
     status: Mutex<LiveStatus>,
     cancel_reason: SetOnce<Box<StopReason>>,
@@ -64,8 +67,9 @@ impl TurnShared {
     pub(crate) fn new(
         thread_id: Option<ThreadId>,
         label: Option<Arc<str>>,
+        key: Option<Arc<str>>,
         group: &GroupShared,
-        #[cfg_attr(not(feature = "app-server"), expect(unused_variables))] prepared: &PreparedTurn,
+        #[cfg_attr(not(feature = "app-server"), expect(unused_variables))] client: &CodexOptions,
     ) -> Self {
         let status = LiveStatus {
             stage: Stage::Waiting,
@@ -82,10 +86,13 @@ impl TurnShared {
         Self {
             id: TurnId::next(),
             label,
+            key,
             group_id: group.id,
             group_name: group.name.clone(),
             #[cfg(feature = "app-server")]
-            steering: prepared.steering(),
+            controls: Arc::default(),
+            #[cfg(feature = "app-server")]
+            can_be_steered: client.transport != crate::Transport::Exec,
             asked_at: Instant::now(),
             status: Mutex::new(status),
             cancel_reason: SetOnce::new(),
@@ -121,7 +128,7 @@ impl TurnShared {
         if status.has_ended {
             return None;
         }
-        Some(TurnStatus {
+        let description = TurnStatus {
             turn_id: self.id,
             thread_id: status.thread_id.clone(),
             label: self.label.as_deref().map(str::to_owned),
@@ -132,7 +139,27 @@ impl TurnShared {
             age: self.asked_at.elapsed(),
             since_last_event: status.last_event.as_ref().map(Instant::elapsed),
             held_back_by: status.held_back_by.map(|it| it.to_string()),
-        })
+            key: self.key.as_deref().map(str::to_owned),
+            approvals: Vec::new(),
+        };
+        #[cfg(feature = "app-server")]
+        let description = self.with_handlers(description);
+        Some(description)
+    }
+
+    #[cfg(feature = "app-server")]
+    fn with_handlers(&self, mut description: TurnStatus) -> TurnStatus {
+        description.approvals = self.controls.approvals.pending();
+        if !description.approvals.is_empty() {
+            description.stage = Stage::AwaitingApproval;
+        } else if self
+            .controls
+            .waits_for_handler
+            .load(std::sync::atomic::Ordering::Relaxed)
+        {
+            description.stage = Stage::AwaitingHandler;
+        }
+        description
     }
 
     /// Records the reason, and sends `Cancel` to the actor that has the turn. Only the first call
@@ -174,9 +201,7 @@ impl TurnShared {
     /// Fails the corrections that the agent has not had, and all later ones.
     #[cfg(feature = "app-server")]
     pub(crate) fn end_steering(&self) {
-        if let Some(steering) = &self.steering {
-            steering.close();
-        }
+        self.controls.steering.close();
     }
 
     /// Gives the outcome to the turn's handles. Only the first call counts.

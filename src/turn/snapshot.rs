@@ -5,16 +5,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::ErrorKind;
 use crate::outcome::{Spend, TurnId};
-use crate::protocol::ThreadId;
+use crate::protocol::{PendingApproval, ThreadId};
 
 /// What a [`Codex`](crate::Codex) is doing and has done. Serializes with kebab-case keys.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct Snapshot {
-    /// The turns that have a slot, oldest first.
+    /// The turns that have an attempt under way, oldest first. One that waits for a handler may have lent its slot.
     pub running: Vec<TurnStatus>,
-    /// The turns that have none, oldest first.
+    /// The turns that wait to begin or to be retried, oldest first.
     pub waiting: Vec<TurnStatus>,
     /// How many turns succeeded.
     pub completed: u64,
@@ -37,6 +37,9 @@ pub struct TurnStatus {
     pub label: Option<String>,
     /// The name of its [group](crate::Group), if it is in one.
     pub group: Option<String>,
+    /// Its key, if it is in a journal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
     /// What it is doing.
     pub stage: Stage,
     /// The latest attempt, from 1; 0 before the first.
@@ -50,6 +53,9 @@ pub struct TurnStatus {
     /// The subscriber that it waits for, in words, if one is too far behind to take more.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub held_back_by: Option<String>,
+    /// The requests that it waits to have decided, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub approvals: Vec<PendingApproval>,
 }
 
 /// What a turn is doing.
@@ -63,4 +69,8 @@ pub enum Stage {
     Running,
     /// It waits to be retried.
     Backoff,
+    /// It waits for a decision on one of its [`approvals`](TurnStatus::approvals).
+    AwaitingApproval,
+    /// It waits for a tool of yours or for an answer to a question, or for a slot to go on with after that.
+    AwaitingHandler,
 }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use super::strict::inlined_schema_for;
-use crate::Tool;
+use crate::{CallContext, Tool};
 
 impl Tool {
     /// As [`new`](Self::new), for arguments that are a struct `T`. Needs the `schemars` feature.
@@ -28,9 +28,23 @@ impl Tool {
         F: Fn(T) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<String, String>> + Send + 'static,
     {
+        Self::typed_with_context(name, description, move |arguments, _| f(arguments))
+    }
+
+    /// As [`typed`](Self::typed), for a function that needs to know who calls.
+    pub fn typed_with_context<T, F, Fut>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        f: F,
+    ) -> Self
+    where
+        T: DeserializeOwned + JsonSchema,
+        F: Fn(T, CallContext) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<String, String>> + Send + 'static,
+    {
         let schema = inlined_schema_for::<T>();
-        Self::new(name, description, schema, move |arguments| {
-            let call = serde_json::from_value(arguments).map(&f);
+        Self::with_context(name, description, schema, move |arguments, context| {
+            let call = serde_json::from_value(arguments).map(|arguments| f(arguments, context));
             async move {
                 match call {
                     Ok(call) => call.await,

@@ -9,6 +9,7 @@ mod parts;
 
 use std::collections::BTreeMap;
 use std::mem;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
@@ -38,11 +39,25 @@ items! {
     "todo_list" => TodoList(TodoList),
     /// A call that starts, awaits or closes a sub-agent.
     "collab_tool_call" => CollabToolCall(Box<CollabToolCall>),
+    /// The CLI shortens the conversation. Only an app-server transport has this and the next two.
+    "context_compaction" => Compaction(Compaction),
+    /// The agent looks at an image.
+    "image_view" => ImageView(ImageView),
+    /// A correction has reached the agent.
+    "correction" => Correction(Correction),
     /// A warning. The turn goes on.
     "error" => Error(ErrorItem),
 }
 
 impl Item {
+    /// Whether the model has brought it about, and not the CLI or the user.
+    pub(crate) fn is_the_models(&self) -> bool {
+        !matches!(
+            self,
+            Self::Compaction(_) | Self::Correction(_) | Self::Error(_)
+        )
+    }
+
     /// CLIs up to 0.169 write a search's call id as a second `id`.
     fn with_second_id(mut self, second_id: String) -> Self {
         if let Self::WebSearch(search) = &mut self
@@ -172,6 +187,27 @@ item! {
         pub agents_states: BTreeMap<String, AgentState>,
         /// How far it got.
         pub status: Status,
+    }
+}
+
+item! {
+    /// The CLI replaces the older part of the conversation with a summary.
+    pub struct Compaction {}
+}
+
+item! {
+    /// The agent looks at an image.
+    pub struct ImageView {
+        /// The image's file.
+        pub path: PathBuf,
+    }
+}
+
+item! {
+    /// A correction that the turn was steered with has reached the agent.
+    pub struct Correction {
+        /// Its prompt.
+        pub text: String,
     }
 }
 

@@ -1,16 +1,14 @@
 //! The one seam between tasks and the client's private parts. Outside `host`, a task knows the client
 //! only by its public API and by what this file offers.
 
-use std::sync::Arc;
-
 pub(crate) use crate::process::{Captured, command_without_terminal, remove_git_places};
 #[cfg(feature = "cluster")]
 pub(crate) use crate::transport::portable::config_entries;
 pub(crate) use crate::transport::{
-    InstructionSources, Permissions, PreparedTurn, Sandbox, Sessions, Steering,
-    is_about_connection, known_secrets, writable_folders,
+    InstructionSources, Permissions, PreparedTurn, Sandbox, Sessions, is_about_connection,
+    known_secrets, writable_folders,
 };
-use crate::{Codex, Result, ThreadOptions};
+use crate::{Codex, Result, ThreadOptions, TurnHandle};
 
 /// What a run needs of its client besides turns.
 #[derive(Clone, Copy)]
@@ -25,10 +23,11 @@ impl Client<'_> {
             .check_takes_turns()
     }
 
-    /// The means to steer the running turn with that label, if there is one and its transport can.
-    pub(crate) fn steering_of(self, label: &str, options: &ThreadOptions) -> Option<Arc<Steering>> {
+    /// The running turn with that label, if there is one and its transport can steer it.
+    pub(crate) fn turn_to_steer(self, label: &str, options: &ThreadOptions) -> Option<TurnHandle> {
         let open_turns = &self.0.client.open_turns;
-        open_turns.steering_of(label, options.group.as_deref())
+        let turn = open_turns.find_to_steer(label, options.group.as_deref())?;
+        Some(TurnHandle::detached(turn))
     }
 
     /// Cancels all turns and refuses new ones. The host can still run its own programs afterwards.

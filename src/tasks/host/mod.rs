@@ -9,7 +9,7 @@ mod script_end;
 mod scripts;
 
 pub(super) use client::{
-    Captured, Client, InstructionSources, Permissions, PreparedTurn, Sandbox, Sessions, Steering,
+    Captured, Client, InstructionSources, Permissions, PreparedTurn, Sandbox, Sessions,
     command_without_terminal, is_about_connection, known_secrets, remove_git_places,
     writable_folders,
 };

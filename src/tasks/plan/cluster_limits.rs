@@ -46,6 +46,7 @@ pub(crate) fn check_cluster_options(cluster: &Cluster, options: &RunOptions) -> 
         ),
         ("a tool", !thread.tools.is_empty()),
         ("on_approval", thread.on_approval.is_some()),
+        ("on_question", thread.on_question.is_some()),
         ("a group", thread.group.is_some()),
         (
             "keep_background_processes",
@@ -65,6 +66,11 @@ pub(crate) fn check_cluster_task(task: &Task, options: &RunOptions) -> Result<()
     ensure!(
         task.has_worktree() || matches!(thread.sandbox_mode, None | Some(SandboxMode::ReadOnly)),
         "it may edit files, and without a worktree the edits would stay on a worker: set Task::worktree"
+    );
+
+    ensure!(
+        task.inputs.iter().all(|input| input.untrusted.is_empty()),
+        "it has untrusted input, which cannot be sent to a worker"
     );
 
     if let Some(name) = name_of_a_secret(&SentOverrides::of(&options.codex, &thread)?) {

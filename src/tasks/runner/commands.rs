@@ -163,7 +163,7 @@ impl Run {
     /// they get it as a turn.
     fn steer(&mut self, index: usize, id: u64, prompt: &str) -> bool {
         let entry = &self.entries[index];
-        let steering = self.shared.steering_of(&entry.task.name);
+        let steering = self.shared.turn_to_steer(&entry.task.name);
         let (Some(running), Some(steering)) = (self.running.get_mut(&index), steering) else {
             return false;
         };
@@ -172,7 +172,7 @@ impl Run {
         }
         running.steering += 1;
         entry.commands.lock().begin_steering(id);
-        let input = prompt.into();
+        let input = crate::Input::from(prompt);
         self.errands.push(Box::pin(async move {
             let has_arrived = steering.steer(input).await.is_ok();
             Ok(Done::Steered {

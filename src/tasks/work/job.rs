@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::fault::SharedFault;
 use crate::tasks::git::Source;
-use crate::tasks::host::{Client, Scripts, Steering};
+use crate::tasks::host::{Client, Scripts};
 use crate::tasks::options::RunOptions;
 use crate::tasks::spec::Task;
 use crate::tasks::store::{Commands, Progress, Store, TakenCommands, TaskResult};
@@ -27,9 +27,9 @@ pub(crate) struct RunShared {
 }
 
 impl RunShared {
-    /// The means to steer a thread's running turn, if it has one and its transport can.
-    pub(crate) fn steering_of(&self, name: &str) -> Option<Arc<Steering>> {
-        Client(&self.store.codex).steering_of(name, &self.options.thread)
+    /// A thread's running turn, if it has one and its transport can steer it.
+    pub(crate) fn turn_to_steer(&self, name: &str) -> Option<crate::TurnHandle> {
+        Client(&self.store.codex).turn_to_steer(name, &self.options.thread)
     }
 }
 

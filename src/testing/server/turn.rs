@@ -128,7 +128,8 @@ impl Turn {
             LiveStep::CallTool(tool, arguments) => {
                 let mut item = json!({"type": "dynamicToolCall", "id": id, "tool": tool, "arguments": arguments});
                 self.send_item("item/started", &mut item, "inProgress")?;
-                let reply = self.request("item/tool/call", item.clone())?;
+                let params = json!({"callId": id, "tool": tool, "arguments": arguments});
+                let reply = self.request("item/tool/call", params)?;
                 item["contentItems"] = reply["contentItems"].clone();
                 let status = if reply["success"] == true {
                     "completed"
@@ -200,8 +201,14 @@ impl Turn {
         self.send(method, json!({"item": item}))
     }
 
-    fn send_user_message(&mut self, client_id: &Value) -> io::Result<()> {
-        let item = json!({"type": "userMessage", "clientId": client_id});
+    fn send_user_message(&mut self, params: &Value) -> io::Result<()> {
+        let client_id = &params["clientUserMessageId"];
+        let item = json!({
+            "type": "userMessage",
+            "id": client_id.as_str().unwrap_or("prompt"),
+            "clientId": client_id,
+            "content": params["input"].as_array().cloned().unwrap_or_default(),
+        });
         self.send("item/completed", json!({"item": item}))
     }
 
@@ -228,7 +235,7 @@ impl Turn {
             Ok(Signal::Correction(params)) => {
                 self.call.corrections.push(text_of(&params));
                 self.records.save_call(&self.id, &self.call)?;
-                self.send_user_message(&params["clientUserMessageId"])
+                self.send_user_message(&params)
             }
             Ok(Signal::Reply(result)) => {
                 self.reply = Some(result);

@@ -15,6 +15,7 @@ pub(super) fn text_of(params: &Value) -> String {
 pub(super) fn token_usage(responses: u64) -> Value {
     let counts = |responses| {
         json!({
+            "totalTokens": 110 * responses,
             "inputTokens": 100 * responses,
             "cachedInputTokens": 0,
             "outputTokens": 10 * responses,

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::idle;
 use super::inbox::Incoming;
+use super::links::Controls;
 use super::plan::{Plan, ThreadSettings};
 use super::pool::Seat;
 use super::replies::TurnAccepted;
@@ -18,6 +19,7 @@ use super::rules::RulesChecker;
 use super::server::Server;
 use super::thread::LoadedThread;
 use super::turn::LiveTurn;
+use super::wire::InputParams;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::ThreadId;
 use crate::transport::attempt::{CleanupGuard, ThreadTarget};
@@ -40,7 +42,8 @@ pub(super) struct Attempt {
     pub(super) rules: Arc<RulesChecker>,
     pub(super) place: Place,
     pub(super) target: ThreadTarget,
-    pub(super) input: Value,
+    pub(super) input: InputParams,
+    pub(super) controls: Arc<Controls>,
     pub(super) stop_request: watch::Receiver<bool>,
     pub(super) turn: LiveTurn,
 }
@@ -49,7 +52,8 @@ pub(super) struct Attempt {
 #[serde(rename_all = "camelCase")]
 struct TurnParams<'a> {
     thread_id: &'a ThreadId,
-    input: Value,
+    #[serde(flatten)]
+    input: InputParams,
     output_schema: Option<&'a RawValue>,
     cyber_access_program: Option<&'a str>,
     sandbox_policy: Option<Value>,
@@ -117,7 +121,7 @@ impl Attempt {
 
     async fn run_turn(&mut self, thread: &mut LoadedThread) -> Result<()> {
         self.start_turn(thread).await?;
-        let steering = self.plan.steering.clone();
+        let controls = self.controls.clone();
         let mut last_correction = 0;
         while !self.turn.has_ended() && !self.turn.must_stop() {
             let can_steer = self.turn.can_steer();
@@ -125,7 +129,7 @@ impl Attempt {
                 biased;
                 () = stopped(&mut self.stop_request) => break,
                 () = self.turn.wait_for_budget_or_handlers() => {}
-                (number, input) = steering.next_after(last_correction), if can_steer => {
+                (number, input) = controls.steering.next_after(last_correction), if can_steer => {
                     self.turn.steer(&thread.id, number, input);
                     last_correction = number;
                 }
@@ -143,6 +147,15 @@ impl Attempt {
 
     async fn start_turn(&mut self, thread: &mut LoadedThread) -> Result<()> {
         self.turn.thread_opened(thread);
+        if self.turn.is_compaction() {
+            // The reply does not name the turn, so that is left to `turn/started`.
+            let params = json!({"threadId": thread.id});
+            return self
+                .server
+                .call("thread/compact/start", &params)
+                .await
+                .map(drop);
+        }
         let permissions = mem::take(&mut thread.permissions);
         let params = TurnParams {
             thread_id: &thread.id,

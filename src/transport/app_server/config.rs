@@ -75,6 +75,9 @@ impl ThreadConfig<'_> {
                     Permissions::Mode(mode) => params["sandbox"] = mode.as_str().into(),
                     Permissions::Profile(name) => params["permissions"] = name.into(),
                 }
+                if let Some(turn) = &settings.fork_at {
+                    params["lastTurnId"] = turn.as_str().into();
+                }
                 "thread/fork"
             }
             ThreadTarget::New => {
@@ -119,6 +122,9 @@ impl ThreadConfig<'_> {
 
     fn config(&self) -> Result<Value> {
         let mut config = self.settings.config.clone();
+        if self.settings.takes_questions {
+            config["features.default_mode_request_user_input"] = true.into();
+        }
         let Some((name, value)) = &self.subtree_variable else {
             return Ok(config);
         };

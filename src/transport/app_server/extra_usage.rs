@@ -33,13 +33,13 @@ impl ExtraMeter {
     pub(super) fn observe(&mut self, notification: &Notification) -> Option<Extra> {
         self.note_new_sub_agents(notification);
         match (notification, notification.item()) {
-            (Notification::ItemStarted(_), Some(ServerItem::ContextCompaction)) => {
+            (Notification::ItemStarted(_), Some(ServerItem::ContextCompaction { .. })) => {
                 self.open_compaction = Some(CompactionCost::Unknown);
             }
             (Notification::RawResponseCompleted(response), _) => {
                 *self.open_compaction.as_mut()? = CompactionCost::Extra(response.usage?.into());
             }
-            (Notification::ItemCompleted(_), Some(ServerItem::ContextCompaction)) => {
+            (Notification::ItemCompleted(_), Some(ServerItem::ContextCompaction { .. })) => {
                 return self.close_compaction();
             }
             // It has arrived without waiting for a response to end.
@@ -88,7 +88,7 @@ impl ExtraMeter {
                 return (usage != Usage::default()).then_some(Extra::Told(usage));
             }
             (Notification::ReviewCompleted(_), _)
-            | (Notification::ItemCompleted(_), Some(ServerItem::ContextCompaction)) => {
+            | (Notification::ItemCompleted(_), Some(ServerItem::ContextCompaction { .. })) => {
                 return Some(Extra::Untold);
             }
             _ => {}

@@ -1,44 +1,45 @@
-//! Answers a server's requests with the user's approval handler and tools.
+//! Answers a server's requests with the user's tools, approval handler and answers to questions.
 
 use std::collections::HashMap;
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures_util::FutureExt;
-use serde_json::{Value, json};
-use tokio::sync::watch;
+use serde_json::{Map, Value, json};
 
+use super::approval_request::Asked;
+use super::calls::Calls;
 use super::items::{Change, ServerItem};
+use super::links::Links;
 use super::notifications::Notification;
 use super::plan::Plan;
-use super::requests::{CommandApproval, McpQuestion, PatchApproval, Request, ToolCall};
+use super::requests::{Questions, Request, ToolCall};
 use super::server::Server;
 use super::wire;
-use crate::options::{ApprovalRequest, Decision};
-use crate::thread_pool::ThreadPool;
+use crate::options::{CallContext, UNAVAILABLE};
+use crate::protocol::{Decision, Event, PendingApproval, ThreadId};
 
-/// How long a handler that blocks is waited for once its turn is over.
-const DROP_GRACE: Duration = Duration::from_secs(1);
+/// A line for the server, and what subscribers are told of it.
+struct Answer {
+    line: String,
+    event: Option<Event>,
+}
 
-/// The handlers of one attempt. Dropping it has their futures dropped.
+/// The handlers of one attempt.
 pub(super) struct Handlers {
     plan: Arc<Plan>,
     server: Arc<Server>,
-    pool: Arc<ThreadPool>,
-    /// Each running handler has a receiver.
-    cancel: watch::Sender<bool>,
+    links: Arc<Links>,
+    calls: Calls<Answer>,
     /// The changes of each open patch, which its request for approval does not repeat.
     open_patches: HashMap<String, Vec<Change>>,
 }
 
 impl Handlers {
-    pub(super) fn new(plan: Arc<Plan>, server: Arc<Server>, pool: Arc<ThreadPool>) -> Self {
+    pub(super) fn new(plan: Arc<Plan>, server: Arc<Server>, links: Arc<Links>) -> Self {
         Self {
             plan,
             server,
-            pool,
-            cancel: watch::Sender::new(false),
+            calls: Calls::new(links.clone()),
+            links,
             open_patches: HashMap::new(),
         }
     }
@@ -55,171 +56,182 @@ impl Handlers {
         }
     }
 
-    /// Every request gets an answer, because the turn would wait for ever without one.
-    pub(super) fn answer(&self, id: Value, request: Request) {
-        match request {
-            Request::ToolCall(call) => self.call_tool(id, call),
-            Request::CommandApproval(approval) => {
-                self.ask(id, "decision", command_request(approval));
+    /// Every request gets an answer, because the turn would wait for ever without one. Returns the
+    /// events that tell of the request.
+    pub(super) fn take(&mut self, id: Value, request: Request, thread: &ThreadId) -> Vec<Event> {
+        let asked = match request {
+            Request::ToolCall(call) => {
+                self.call_tool(id, call, thread);
+                return Vec::new();
             }
+            Request::Questions(questions) => return self.ask(id, questions, thread),
+            Request::McpQuestion(raw) => {
+                self.send(wire::reply(&id, &json!({"action": "cancel"})));
+                return vec![Event::Unknown { raw }];
+            }
+            Request::Unknown(raw) => {
+                self.refuse(&id);
+                return vec![Event::Unknown { raw }];
+            }
+            Request::CommandApproval(approval) => Asked::for_command(approval),
             Request::PatchApproval(approval) => {
-                self.ask(id, "decision", self.patch_request(approval));
+                let changes = self.open_patches.get(&approval.item_id);
+                Asked::for_patch(approval, changes.map_or(&[], Vec::as_slice))
             }
-            Request::McpQuestion(question) => match mcp_request(question) {
-                Some(request) => self.ask(id, "action", request),
-                None => self.reply(&id, &json!({"action": "cancel"})),
-            },
-            Request::MorePermissions => self.reply(&id, &json!({"permissions": {}})),
-            Request::Unknown => self.refuse(&id),
-        }
+            Request::McpApproval(approval) => Asked::for_mcp_call(&approval),
+            Request::PermissionsApproval(approval) => Asked::for_permissions(approval),
+        };
+        vec![self.seek_approval(id, asked, thread)]
     }
 
     pub(super) fn refuse(&self, id: &Value) {
-        self.server.router().send(wire::refusal(id));
+        self.send(wire::refusal(id));
     }
 
-    fn reply(&self, id: &Value, result: &Value) {
-        self.server.router().send(wire::reply(id, result));
+    fn send(&self, line: String) {
+        self.server.router().send(line);
     }
 
-    /// `field` is where the reply has the decision.
-    fn ask(&self, id: Value, field: &'static str, request: ApprovalRequest) {
-        let result = move |decision| match decision {
-            Decision::Accept => json!({field: "accept"}),
-            Decision::Decline => json!({field: "decline"}),
-        };
-        match self.plan.on_approval.clone() {
-            Some(handler) => {
-                let work = handler.call(request).map(result);
-                self.run(id, work, result(Decision::Decline));
-            }
-            // This fails the item, which is what `exec` does.
-            None => self.refuse(&id),
+    fn context(&self, thread: &ThreadId, call_id: &str) -> CallContext {
+        let as_text = |name: &Option<Arc<str>>| name.as_deref().map(str::to_owned);
+        CallContext {
+            thread_id: thread.clone(),
+            turn_id: self.links.turn_id,
+            call_id: call_id.to_owned(),
+            label: as_text(&self.links.label),
+            group: as_text(&self.links.group),
+            key: as_text(&self.links.key),
         }
     }
 
-    fn call_tool(&self, id: Value, call: ToolCall) {
+    fn call_tool(&mut self, id: Value, call: ToolCall, thread: &ThreadId) {
         let mut tools = self.plan.tools.iter();
-        match tools.find(|tool| tool.name == call.tool) {
-            Some(tool) => {
-                let work = tool.handler.clone().call(call.arguments);
-                let after_panic = tool_result(Err("The tool has crashed.".to_owned()));
-                self.run(id, work.map(tool_result), after_panic);
+        let Some(tool) = tools.find(|tool| tool.name == call.tool) else {
+            return self.send(wire::reply(&id, &tool_result(Err(UNAVAILABLE.to_owned()))));
+        };
+        let context = self.context(thread, &call.call_id);
+        let outcome = self
+            .calls
+            .spawn(tool.handler.clone().call(call.arguments, context));
+        self.calls.add(async move {
+            let crashed = |_| Err("The tool has crashed.".to_owned());
+            let result = tool_result(outcome.await.unwrap_or_else(crashed));
+            Answer {
+                line: wire::reply(&id, &result),
+                event: None,
             }
-            None => self.reply(
-                &id,
-                &tool_result(Err("The tool is not available.".to_owned())),
-            ),
+        });
+    }
+
+    fn ask(&mut self, id: Value, asked: Questions, thread: &ThreadId) -> Vec<Event> {
+        let context = self.context(thread, &asked.item_id);
+        let questions = asked.by_id();
+        let events = questions.iter().map(|(_, question)| Event::QuestionAsked {
+            question: question.clone(),
+        });
+        let events = events.collect();
+        let Some(handler) = self.plan.on_question.clone() else {
+            self.refuse(&id);
+            return events;
+        };
+        let answers = self.calls.spawn(async move {
+            let mut answers = Map::new();
+            for (name, question) in questions {
+                if let Some(answer) = handler.clone().call(question, context.clone()).await {
+                    answers.insert(name, json!({"answers": [answer]}));
+                }
+            }
+            answers
+        });
+        self.calls.add(async move {
+            let result = json!({"answers": answers.await.unwrap_or_default()});
+            Answer {
+                line: wire::reply(&id, &result),
+                event: None,
+            }
+        });
+        events
+    }
+
+    /// The handler and the turn's handles may both decide, and the first one counts.
+    fn seek_approval(&mut self, id: Value, asked: Asked, thread: &ThreadId) -> Event {
+        let mut approval = PendingApproval {
+            id: format!("{:016x}", fastrand::u64(..)),
+            request: asked.request.clone(),
+        };
+        self.plan.secrets.redact_request(&mut approval.request);
+        let approval_id = approval.id.clone();
+        let grants = self.links.session_grants.clone();
+
+        match self.plan.on_approval.clone() {
+            None => {
+                let answer = decided(approval_id, Decision::Decline, asked.refusal(&id));
+                self.calls.add(async move { answer });
+            }
+            Some(_) if grants.cover(&asked.grants) => {
+                let decision = Decision::AcceptForSession;
+                let answer = decided(approval_id, decision, asked.reply(&id, decision));
+                self.calls.add(async move { answer });
+            }
+            Some(handler) => {
+                let by_handle = self.links.controls.approvals.add(approval.clone());
+                let context = self.context(thread, &approval_id);
+                let by_handler = self
+                    .calls
+                    .spawn(handler.call(asked.request.clone(), context));
+                self.calls.add(async move {
+                    let decision = tokio::select! {
+                        biased;
+                        decision = by_handle => decision,
+                        decision = by_handler => decision,
+                    };
+                    let decision = decision.unwrap_or(Decision::Decline);
+                    let line = asked.reply(&id, decision);
+                    if decision == Decision::AcceptForSession {
+                        grants.add(asked.grants);
+                    }
+                    decided(approval_id, decision, line)
+                });
+            }
+        }
+        Event::ApprovalRequested {
+            approval: Box::new(approval),
         }
     }
 
-    /// Polls and drops the user's future on the pool, where it may block. It takes no thread while
-    /// it waits.
-    fn run(
-        &self,
-        id: Value,
-        work: impl Future<Output = Value> + Send + 'static,
-        after_panic: Value,
-    ) {
-        let server = self.server.clone();
-        let mut cancel = self.cancel.subscribe();
-        let task = async move {
-            let unless_cancelled = async {
-                tokio::select! {
-                    biased;
-                    _ = cancel.wait_for(|&is_cancelled| is_cancelled) => None,
-                    result = work => Some(result),
-                }
-            };
-            let result = match AssertUnwindSafe(unless_cancelled).catch_unwind().await {
-                Ok(Some(result)) => result,
-                Ok(None) => return,
-                Err(_) => {
-                    tracing::warn!("an approval handler or a tool panicked");
-                    after_panic
-                }
-            };
-            server.router().send(wire::reply(&id, &result));
-        };
-        let pool = self.pool.clone();
-        let schedule = move |runnable: async_task::Runnable| {
-            pool.run(move || {
-                runnable.run();
-            });
-        };
-        let (runnable, task) = async_task::spawn(task, schedule);
-        task.detach();
-        runnable.schedule();
+    /// Waits for answers, sends them, and returns the events that tell of them. It is cancel safe.
+    pub(super) async fn send_next_answers(&mut self) -> Vec<Event> {
+        let mut events = Vec::new();
+        for answer in self.calls.next_answers().await {
+            self.send(answer.line);
+            events.extend(answer.event);
+        }
+        events
     }
 
-    pub(super) fn are_running(&self) -> bool {
-        !self.cancel.is_closed()
+    pub(super) fn are_awaited(&self) -> bool {
+        self.calls.are_awaited()
     }
 
-    /// Waits until none is running.
-    pub(super) async fn idle(&self) {
-        self.cancel.closed().await;
-    }
-
-    pub(super) fn cancel(&self) {
-        self.cancel.send_replace(true);
+    pub(super) fn cancel(&mut self) {
+        self.calls.cancel();
     }
 
     /// Cancels them, and waits until their futures have been dropped.
-    pub(super) async fn finish(&self) {
-        self.cancel();
-        let _ = tokio::time::timeout(DROP_GRACE, self.idle()).await;
-    }
-
-    fn patch_request(&self, approval: PatchApproval) -> ApprovalRequest {
-        let mut paths = Vec::new();
-        let mut diff = String::new();
-        for change in self
-            .open_patches
-            .get(&approval.item_id)
-            .into_iter()
-            .flatten()
-        {
-            let path = change.path.display();
-            diff += &format!("{path}\n{}\n", change.diff.trim_end_matches('\n'));
-            paths.push(change.path.clone());
-            paths.extend(change.action.move_path.clone());
-        }
-        ApprovalRequest::Patch {
-            item_id: approval.item_id,
-            paths,
-            diff,
-            reason: approval.reason,
-        }
+    pub(super) async fn finish(&mut self) {
+        self.calls.finish().await;
     }
 }
 
-fn command_request(approval: CommandApproval) -> ApprovalRequest {
-    let mut reason = approval.reason;
-    if reason.is_none()
-        && let Some(access) = approval.network_approval_context
-    {
-        reason = Some(format!("It wants to reach {}.", access.host));
+fn decided(approval_id: String, decision: Decision, line: String) -> Answer {
+    let event = Event::ApprovalDecided {
+        approval_id,
+        decision,
+    };
+    Answer {
+        line,
+        event: Some(event),
     }
-    ApprovalRequest::Command {
-        item_id: approval.item_id,
-        command: approval.command.unwrap_or_default(),
-        working_directory: approval.cwd,
-        reason,
-    }
-}
-
-/// `None` if an MCP server is asking the user a question of its own.
-fn mcp_request(question: McpQuestion) -> Option<ApprovalRequest> {
-    let details = &question.meta;
-    if details["codex_approval_kind"] != "mcp_tool_call" {
-        return None;
-    }
-    Some(ApprovalRequest::McpCall {
-        server: question.server_name,
-        tool: details["tool_name"].as_str().unwrap_or_default().to_owned(),
-        arguments: details["tool_params"].clone(),
-    })
 }
 
 fn tool_result(outcome: Result<String, String>) -> Value {

@@ -25,13 +25,32 @@ pub(super) enum ServerItem {
     WebSearch(WebSearch),
     CollabAgentToolCall(CollabAgentToolCall),
     SubAgentActivity(SubAgentActivity),
-    ContextCompaction,
-    /// An item whose type this version does not know or has no use for.
+    ContextCompaction {
+        id: String,
+    },
+    ImageView {
+        id: String,
+        path: PathBuf,
+    },
+    /// An untrusted text that a turn was started with.
+    FunctionCallOutput,
+    /// An item that has no normalized form, as it came.
+    #[serde(skip)]
+    Raw(Value),
+    /// An item whose type this version does not know, until it is read again as `Raw`.
     #[serde(other)]
     Unknown,
 }
 
 impl ServerItem {
+    /// Whether it has no normalized form, and so has to be passed on as it came.
+    pub(super) fn must_be_raw(&self) -> bool {
+        match self {
+            Self::SubAgentActivity(activity) => activity.kind != ActivityKind::Started,
+            other => matches!(other, Self::Unknown),
+        }
+    }
+
     /// The threads of the sub-agents whose start the item tells of.
     pub(super) fn new_sub_agents(&self) -> &[ThreadId] {
         match self {
@@ -49,8 +68,35 @@ impl ServerItem {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct UserMessage {
+    pub(super) id: String,
     /// The id that this crate has given to the message, if it is a correction.
-    pub(super) client_id: Option<String>,
+    client_id: Option<String>,
+    content: Vec<MessagePart>,
+}
+
+#[derive(Deserialize)]
+struct MessagePart {
+    /// An image has none.
+    text: Option<String>,
+}
+
+const CORRECTION_ID_PREFIX: &str = "correction-";
+
+/// The id to give the message of the correction with that number.
+pub(super) fn correction_id(number: u64) -> String {
+    format!("{CORRECTION_ID_PREFIX}{number}")
+}
+
+impl UserMessage {
+    pub(super) fn correction_number(&self) -> Option<u64> {
+        let id = self.client_id.as_deref()?;
+        id.strip_prefix(CORRECTION_ID_PREFIX)?.parse().ok()
+    }
+
+    pub(super) fn text(&self) -> String {
+        let texts = self.content.iter().filter_map(|part| part.text.as_deref());
+        Vec::from_iter(texts).join("\n\n")
+    }
 }
 
 #[derive(Deserialize)]

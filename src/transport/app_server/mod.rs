@@ -5,9 +5,12 @@
 //! a task that opens a thread, follows the turn in that inbox, and cleans up. It never waits for a
 //! subscriber, so budgets and approvals work however slowly its [`Output`] is read.
 
+mod approval_request;
+mod approvals;
 #[cfg(feature = "tasks")]
 mod ask;
 mod attempt;
+mod calls;
 mod config;
 mod extra_usage;
 mod handlers;
@@ -15,6 +18,7 @@ mod idle;
 mod inbox;
 mod items;
 mod layers;
+mod links;
 mod notifications;
 mod output;
 mod plan;
@@ -48,12 +52,13 @@ use rules::RulesChecker;
 use server::{Server, Tenancy};
 use turn::LiveTurn;
 
+pub(crate) use approvals::SessionGrants;
 #[cfg(feature = "tasks")]
 pub(super) use ask::ask_permissions;
+pub(crate) use links::{Controls, Links};
 pub(crate) use output::Output;
 pub(crate) use plan::Plan;
-pub(crate) use steering::Steering;
-pub(super) use support::check_support;
+pub(super) use support::{check_input_for_exec, check_support};
 
 /// What the attempts of one client share.
 pub(super) struct Client {
@@ -81,7 +86,7 @@ impl Client {
         cleanup_guard: CleanupGuard,
     ) -> Result<(Output, Control)> {
         plan.budget
-            .check(&request.account)
+            .check(&request.links.account)
             .map_err(Overrun::to_error)?;
         let checks = {
             let plan = plan.clone();
@@ -98,13 +103,8 @@ impl Client {
         let process_id = server.process_id().await?;
         let (outbox, output) = output::channel();
         let (stop, stop_request) = watch::channel(false);
-        let turn = LiveTurn::new(
-            plan,
-            &server,
-            &request.account,
-            request.callback_pool,
-            outbox,
-        );
+        let is_compaction = request.input.is_compaction;
+        let turn = LiveTurn::new(plan, &server, &request.links, outbox, is_compaction);
         let attempt = Attempt {
             plan: plan.clone(),
             server: server.clone(),
@@ -112,6 +112,7 @@ impl Client {
             place,
             target: request.target,
             input,
+            controls: request.links.controls.clone(),
             stop_request,
             turn,
         };

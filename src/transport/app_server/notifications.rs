@@ -8,11 +8,35 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::items::ServerItem;
+use super::wire::raw_message;
 use crate::protocol::item::DeltaKind;
-use crate::protocol::{ThreadId, Usage};
+use crate::protocol::{ContextUsage, ThreadId, Usage};
 
 /// The method of the last notification of a turn.
 pub(super) const TURN_COMPLETED: &str = "turn/completed";
+
+/// These only repeat what a turn's items tell, or what the server has been asked to do. They give no event.
+const ROUTINE: [&str; 19] = [
+    "hook/completed",
+    "hook/started",
+    "item/autoApprovalReview/started",
+    "item/commandExecution/terminalInteraction",
+    "item/fileChange/outputDelta",
+    "item/fileChange/patchUpdated",
+    "item/plan/delta",
+    "item/reasoning/summaryPartAdded",
+    "item/reasoning/textDelta",
+    "mcpServer/startupStatus/updated",
+    "serverRequest/resolved",
+    "thread/closed",
+    "thread/compacted",
+    "thread/goal/cleared",
+    "thread/name/updated",
+    "thread/readState/changed",
+    "thread/settings/updated",
+    "thread/started",
+    "thread/status/changed",
+];
 
 pub(super) enum Notification {
     TurnStarted(TurnChange),
@@ -32,8 +56,10 @@ pub(super) enum Notification {
     ModelRerouted(Rerouting),
     RawItemCompleted(RawItem),
     RawResponseCompleted(RawResponse),
-    /// A notification whose method this version does not know or has no use for.
-    Unknown,
+    DiffUpdated(DiffUpdate),
+    /// One of the [`ROUTINE`] methods.
+    Routine,
+    Unknown(Unknown),
 }
 
 impl Notification {
@@ -45,8 +71,8 @@ impl Notification {
         match method {
             "turn/started" => from_str(json).map(Self::TurnStarted),
             TURN_COMPLETED => from_str(json).map(Self::TurnCompleted),
-            "item/started" => from_str(json).map(Self::ItemStarted),
-            "item/completed" => from_str(json).map(Self::ItemCompleted),
+            "item/started" => ItemChange::read(json).map(Self::ItemStarted),
+            "item/completed" => ItemChange::read(json).map(Self::ItemCompleted),
             "item/agentMessage/delta" => delta(DeltaKind::Message),
             "item/reasoning/summaryTextDelta" => delta(DeltaKind::Reasoning),
             "item/commandExecution/outputDelta" => delta(DeltaKind::CommandOutput),
@@ -60,7 +86,9 @@ impl Notification {
             "model/rerouted" => from_str(json).map(Self::ModelRerouted),
             "rawResponseItem/completed" => from_str(json).map(Self::RawItemCompleted),
             "rawResponse/completed" => from_str(json).map(Self::RawResponseCompleted),
-            _ => Ok(Self::Unknown),
+            "turn/diff/updated" => from_str(json).map(Self::DiffUpdated),
+            _ if ROUTINE.contains(&method) => Ok(Self::Routine),
+            _ => Ok(Self::Unknown(Unknown::new(raw_message(method, params)))),
         }
     }
 
@@ -78,7 +106,11 @@ impl Notification {
             Self::RawItemCompleted(it) => (&it.thread_id, &it.turn_id),
             Self::RawResponseCompleted(it) => (&it.thread_id, &it.turn_id),
             Self::Warning(it) | Self::ReviewerWarning(it) => return (it.thread_id.as_ref(), None),
-            Self::Deprecation(_) | Self::Unknown => return (None, None),
+            Self::DiffUpdated(it) => (&it.thread_id, &it.turn_id),
+            Self::Unknown(it) => {
+                return (it.thread_id.as_ref(), it.raw["params"]["turnId"].as_str());
+            }
+            Self::Deprecation(_) | Self::Routine => return (None, None),
         };
         (Some(thread_id), Some(turn_id))
     }
@@ -134,6 +166,43 @@ pub(super) struct ItemChange {
     pub(super) item: ServerItem,
 }
 
+impl ItemChange {
+    /// Only a rare item is read twice, so the common ones pay nothing for that.
+    fn read(json: &str) -> serde_json::Result<Self> {
+        let mut change: Self = serde_json::from_str(json)?;
+        if change.item.must_be_raw() {
+            let mut params: Value = serde_json::from_str(json)?;
+            change.item =
+                ServerItem::Raw(params.get_mut("item").map(Value::take).unwrap_or_default());
+        }
+        Ok(change)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct DiffUpdate {
+    thread_id: ThreadId,
+    turn_id: String,
+    pub(super) diff: String,
+}
+
+/// A notification whose method this version does not know.
+pub(super) struct Unknown {
+    /// `None` if it is about the server or the account.
+    pub(super) thread_id: Option<ThreadId>,
+    pub(super) raw: Value,
+}
+
+impl Unknown {
+    fn new(raw: Value) -> Self {
+        Self {
+            thread_id: raw["params"]["threadId"].as_str().map(ThreadId::from),
+            raw,
+        }
+    }
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Delta {
@@ -174,14 +243,27 @@ pub(super) struct UsageUpdate {
 }
 
 #[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct TokenUsage {
     pub(super) total: TokenCounts,
     pub(super) last: TokenCounts,
+    model_context_window: Option<u64>,
+}
+
+impl TokenUsage {
+    /// The latest response has read the whole conversation. After a compaction, the CLI estimates its size.
+    pub(super) fn context(&self) -> ContextUsage {
+        ContextUsage {
+            tokens: self.last.total_tokens,
+            window: self.model_context_window,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct TokenCounts {
+    total_tokens: u64,
     input_tokens: u64,
     cached_input_tokens: u64,
     #[serde(default)]

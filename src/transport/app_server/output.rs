@@ -56,10 +56,6 @@ impl Outbox {
         self.next.batch.bytes >= MAX_BATCH_BYTES
     }
 
-    pub(super) fn waits_for_handler(&self) -> bool {
-        self.waits_for_handler
-    }
-
     /// Sends the batch, unless it has no news.
     pub(super) fn flush(&mut self, waits_for_handler: bool) {
         let batch = &mut self.next.batch;

@@ -8,15 +8,13 @@ use std::sync::Arc;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::steering::Steering;
 use super::usage::TurnBudget;
 use super::wire;
 use crate::error::{Error, ErrorKind, Result};
-use crate::input::absolute;
+use crate::input::{MAX_TOOL_NAME_BYTES, absolute, is_tool_name};
 use crate::names::camel_case;
-use crate::options::{
-    ApprovalRequest, CodexOptions, Decision, Handler, SandboxMode, ThreadOptions, Tool, TurnOptions,
-};
+use crate::options::{CodexOptions, Handler, SandboxMode, ThreadOptions, Tool, TurnOptions};
+use crate::protocol::{ApprovalRequest, Decision, HistoryId, Question};
 use crate::schema::OutputSchema;
 use crate::secrets::{Secrets, shorten};
 use crate::transport::cli::{API_KEY, Config, ConfigFlags, Environment, Settings, is_checkout};
@@ -47,9 +45,6 @@ const THREAD_CONFIG: [&str; 21] = [
     "web_search",
 ];
 
-/// The API's limit.
-const MAX_TOOL_NAME_BYTES: usize = 64;
-
 /// What all attempts of a turn have in common.
 pub(crate) struct Plan {
     pub(super) server: Arc<ServerSettings>,
@@ -57,10 +52,10 @@ pub(crate) struct Plan {
     pub(super) output_schema: Option<Box<RawValue>>,
     pub(super) cyber_access_program: Option<String>,
     pub(super) on_approval: Option<Handler<ApprovalRequest, Decision>>,
+    pub(super) on_question: Option<Handler<Question, Option<String>>>,
     pub(super) tools: Vec<Arc<Tool>>,
     pub(super) budget: TurnBudget,
     pub(super) secrets: Secrets,
-    pub(in crate::transport) steering: Arc<Steering>,
     skip_git_repo_check: bool,
 }
 
@@ -96,6 +91,8 @@ pub(super) struct ThreadSettings {
     pub(super) thread_source: Option<String>,
     pub(super) is_ephemeral: bool,
     pub(super) has_approval_handler: bool,
+    pub(super) takes_questions: bool,
+    pub(super) fork_at: Option<HistoryId>,
     pub(super) tools: Vec<Value>,
 }
 
@@ -123,9 +120,9 @@ impl Plan {
                 .as_ref()
                 .map(|program| camel_case(program.as_str())),
             on_approval: thread.on_approval.clone(),
+            on_question: thread.on_question.clone(),
             tools: thread.tools.clone(),
             budget: TurnBudget::new(turn.token_limit),
-            steering: Arc::default(),
             skip_git_repo_check: thread.skip_git_repo_check,
         })
     }
@@ -203,6 +200,8 @@ impl ThreadSettings {
             thread_source: options.thread_source.clone(),
             is_ephemeral: options.ephemeral,
             has_approval_handler: options.on_approval.is_some(),
+            takes_questions: options.on_question.is_some(),
+            fork_at: options.fork_at.clone(),
             tools: describe_tools(&options.tools)?,
         })
     }
@@ -241,8 +240,7 @@ fn describe_tools(tools: &[Arc<Tool>]) -> Result<Vec<Value>> {
     let mut descriptions = Vec::new();
     for tool in tools {
         let name = shorten(&tool.name, MAX_TOOL_NAME_BYTES);
-        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
-        if !(1..=MAX_TOOL_NAME_BYTES).contains(&tool.name.len()) || !name.bytes().all(is_allowed) {
+        if !is_tool_name(&tool.name) {
             return Err(Error::invalid_input(format!(
                 "the tool name {name:?} must have 1 to {MAX_TOOL_NAME_BYTES} ASCII letters, \
                  digits, `_` and `-`"

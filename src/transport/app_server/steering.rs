@@ -7,10 +7,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use serde_json::Value;
 use tokio::sync::{Notify, oneshot};
 
-use super::wire;
+use super::wire::{self, InputParams};
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::Input;
 
@@ -29,13 +28,18 @@ struct State {
 }
 
 struct Correction {
-    input: Arc<Value>,
+    input: Arc<InputParams>,
     outcome: oneshot::Sender<Result<()>>,
 }
 
 impl Steering {
     pub(crate) async fn steer(&self, input: Input) -> Result<()> {
         let input = Arc::new(wire::input(&input.into_checked()?)?);
+        if input.input.is_empty() {
+            return Err(Error::invalid_input(
+                "a correction needs a prompt beside its untrusted text",
+            ));
+        }
         let (outcome, settled) = oneshot::channel();
         self.add(Correction { input, outcome });
         settled.await.unwrap_or_else(|_| {
@@ -56,7 +60,7 @@ impl Steering {
     }
 
     /// Waits for the first correction after this number that is still wanted. Cancel safe.
-    pub(super) async fn next_after(&self, number: u64) -> (u64, Arc<Value>) {
+    pub(super) async fn next_after(&self, number: u64) -> (u64, Arc<InputParams>) {
         loop {
             {
                 let waiting = &mut self.state.lock().waiting;

@@ -1,6 +1,7 @@
 //! Which options each transport supports.
 
 use crate::error::{Error, Result};
+use crate::input::Input;
 use crate::options::{CodexOptions, ThreadOptions, Transport, TurnOptions};
 
 /// Refuses an option that the client's transport would have to ignore.
@@ -19,11 +20,24 @@ pub(in crate::transport) fn check_support(
     }
 }
 
+pub(in crate::transport) fn check_input_for_exec(input: &Input) -> Result<()> {
+    let used = [
+        ("untrusted input", !input.untrusted.is_empty()),
+        ("compaction on request", input.is_compaction),
+    ];
+    match first_in_use(&used) {
+        Some(what) => Err(Error::needs_app_server(what)),
+        None => Ok(()),
+    }
+}
+
 fn check_for_exec(thread: &ThreadOptions, turn: &TurnOptions) -> Result<()> {
     let used = [
         ("token limits", turn.token_limit.is_some()),
         ("approvals", thread.on_approval.is_some()),
+        ("questions", thread.on_question.is_some()),
         ("tools", !thread.tools.is_empty()),
+        ("a fork at a turn", thread.fork_at.is_some()),
     ];
     match first_in_use(&used) {
         Some(what) => Err(Error::needs_app_server(what)),

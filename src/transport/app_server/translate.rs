@@ -1,15 +1,16 @@
 //! Turns a server's notifications into the events that `exec` gives for the same turn, and deltas.
 
 use std::collections::BTreeMap;
+use std::mem;
 
 use serde_json::Map;
 
 use super::items::{self, ActivityKind, ServerItem, SubAgentActivity, ToolOutput};
 use super::notifications::{ItemChange, Notification, PlanStep, StepStatus, Summary, TurnError};
 use crate::protocol::item::{
-    AgentMessage, AgentState, Change, CollabTool, CollabToolCall, CommandExecution, ErrorItem,
-    FileChange, McpError, McpResult, McpToolCall, Reasoning, SearchAction, SearchKind, Status,
-    Todo, TodoList, ToolCall, WebSearch,
+    AgentMessage, AgentState, Change, CollabTool, CollabToolCall, CommandExecution, Compaction,
+    Correction, ErrorItem, FileChange, ImageView, McpError, McpResult, McpToolCall, Reasoning,
+    SearchAction, SearchKind, Status, Todo, TodoList, ToolCall, UnknownItem, WebSearch,
 };
 use crate::protocol::{Event, Item, ThreadId};
 
@@ -17,6 +18,8 @@ use crate::protocol::{Event, Item, ThreadId};
 pub(super) struct Translator {
     /// The agent's plan is an item that stays open until the turn ends.
     plan: Option<TodoList>,
+    /// Each diff repeats the one before it, so only the last becomes an event.
+    diff: String,
     notices: u64,
 }
 
@@ -46,12 +49,20 @@ impl Translator {
                 "model rerouted: {} -> {} ({})",
                 rerouting.from_model, rerouting.to_model, rerouting.reason
             )),
+            Notification::Unknown(unknown) if unknown.thread_id.is_some() => {
+                Event::Unknown { raw: unknown.raw }
+            }
+            Notification::DiffUpdated(update) => {
+                self.diff = update.diff;
+                return Vec::new();
+            }
             Notification::TurnCompleted(_)
             | Notification::UsageUpdated(_)
             | Notification::ReviewCompleted(_)
             | Notification::RawItemCompleted(_)
             | Notification::RawResponseCompleted(_)
-            | Notification::Unknown => return Vec::new(),
+            | Notification::Routine
+            | Notification::Unknown(_) => return Vec::new(),
         };
         vec![event]
     }
@@ -75,9 +86,18 @@ impl Translator {
         }
     }
 
-    pub(super) fn complete_plan(&mut self) -> Option<Event> {
-        let item = Item::TodoList(self.plan.take()?);
-        Some(Event::ItemCompleted { item })
+    /// The events that come just before the turn's end.
+    pub(super) fn finish(&mut self) -> Vec<Event> {
+        let mut events = Vec::new();
+        if let Some(plan) = self.plan.take() {
+            let item = Item::TodoList(plan);
+            events.push(Event::ItemCompleted { item });
+        }
+        if !self.diff.is_empty() {
+            let diff = mem::take(&mut self.diff);
+            events.push(Event::TurnDiff { diff });
+        }
+        events
     }
 
     fn notice(&mut self, message: String) -> Event {
@@ -106,7 +126,7 @@ pub(super) fn config_warning(warning: &Summary) -> Option<Event> {
 
 fn started(change: ItemChange) -> Vec<Event> {
     match item(change.item) {
-        None | Some(Item::AgentMessage(_) | Item::Reasoning(_)) => Vec::new(),
+        None | Some(Item::AgentMessage(_) | Item::Reasoning(_) | Item::Correction(_)) => Vec::new(),
         Some(item) => vec![Event::ItemStarted { item }],
     }
 }
@@ -131,8 +151,8 @@ fn completed(change: ItemChange) -> Vec<Event> {
     }
 }
 
-/// The item as `exec` gives it. `None` for one that `exec` leaves out.
-fn item(item: ServerItem) -> Option<Item> {
+/// The item as `exec` gives it, if that has it. `None` for the turn's own input, and for the start of a sub-agent.
+pub(super) fn item(item: ServerItem) -> Option<Item> {
     let extra = Map::new();
     Some(match item {
         ServerItem::AgentMessage(message) => Item::AgentMessage(AgentMessage {
@@ -195,9 +215,19 @@ fn item(item: ServerItem) -> Option<Item> {
             status: call.status,
             extra,
         })),
+        ServerItem::ContextCompaction { id } => Item::Compaction(Compaction { id, extra }),
+        ServerItem::ImageView { id, path } => Item::ImageView(ImageView { id, path, extra }),
+        ServerItem::UserMessage(message) if message.correction_number().is_some() => {
+            Item::Correction(Correction {
+                text: message.text(),
+                id: message.id,
+                extra,
+            })
+        }
+        ServerItem::Raw(raw) => Item::Unknown(UnknownItem { raw }),
         ServerItem::UserMessage(_)
+        | ServerItem::FunctionCallOutput
         | ServerItem::SubAgentActivity(_)
-        | ServerItem::ContextCompaction
         | ServerItem::Unknown => return None,
     })
 }

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::extra_usage::{Extra, ExtraMeter};
 use super::handlers::Handlers;
 use super::inbox::{Incoming, Message, OVERFLOW_BYTES};
-use super::items::ServerItem;
+use super::items::{ServerItem, correction_id};
+use super::links::Links;
 use super::notifications::{Notification, ServerTurn, TURN_COMPLETED, TurnError, TurnStatus};
 use super::output::Outbox;
 use super::plan::Plan;
@@ -18,19 +18,15 @@ use super::server::{Server, ServerEnd};
 use super::thread::LoadedThread;
 use super::translate::{Translator, config_warning, error_message};
 use super::usage::Meter;
-use super::wire::Address;
-use crate::budget::{Account, Overrun};
+use super::wire::{Address, InputParams};
+use crate::budget::Overrun;
 use crate::error::{Error, ErrorKind};
 use crate::protocol::item::Phase;
-use crate::protocol::{Event, HistoryId, ThreadId, Usage};
-use crate::thread_pool::ThreadPool;
+use crate::protocol::{ContextUsage, Event, HistoryId, ThreadId, Usage};
 use crate::transport::attempt::{AttemptEnd, Cost};
 use crate::transport::facts::Facts;
 use crate::transport::rollout::SavedTurn;
 use crate::warning::Warning;
-
-/// The id of a correction's message is this and its number.
-const CORRECTION_ID_PREFIX: &str = "correction-";
 
 /// What the model did last. After an answer and its usage, a turn is about to complete.
 #[derive(Clone, Copy, PartialEq)]
@@ -43,7 +39,9 @@ enum Latest {
 pub(super) struct LiveTurn {
     plan: Arc<Plan>,
     server: Arc<Server>,
-    account: Arc<Account>,
+    links: Arc<Links>,
+    /// The turn only compacts the thread.
+    is_compaction: bool,
     outbox: Outbox,
     handlers: Handlers,
     translator: Translator,
@@ -59,6 +57,7 @@ pub(super) struct LiveTurn {
     has_lost_notification: bool,
     /// What the thread's own total has grown by.
     usage: Usage,
+    context: Option<ContextUsage>,
     responses: u32,
     extra_usage: ExtraMeter,
     overrun: Option<Overrun>,
@@ -79,16 +78,17 @@ impl LiveTurn {
     pub(super) fn new(
         plan: &Arc<Plan>,
         server: &Arc<Server>,
-        account: &Arc<Account>,
-        callback_pool: Arc<ThreadPool>,
+        links: &Arc<Links>,
         outbox: Outbox,
+        is_compaction: bool,
     ) -> Self {
         Self {
             plan: plan.clone(),
             server: server.clone(),
-            account: account.clone(),
+            links: links.clone(),
+            is_compaction,
             outbox,
-            handlers: Handlers::new(plan.clone(), server.clone(), callback_pool),
+            handlers: Handlers::new(plan.clone(), server.clone(), links.clone()),
             translator: Translator::default(),
             facts: Facts::default(),
             id: String::new(),
@@ -98,6 +98,7 @@ impl LiveTurn {
             may_be_responding: false,
             has_lost_notification: false,
             usage: Usage::default(),
+            context: None,
             responses: 0,
             extra_usage: ExtraMeter::default(),
             overrun: None,
@@ -135,6 +136,10 @@ impl LiveTurn {
         id.clone_into(&mut self.id);
     }
 
+    pub(super) fn is_compaction(&self) -> bool {
+        self.is_compaction
+    }
+
     pub(super) fn has_ended(&self) -> bool {
         self.has_ended
     }
@@ -153,34 +158,33 @@ impl LiveTurn {
         self.has_prompt
     }
 
-    pub(super) fn steer(&mut self, thread: &ThreadId, number: u64, input: Arc<Value>) {
+    pub(super) fn steer(&mut self, thread: &ThreadId, number: u64, input: Arc<InputParams>) {
         self.extra_usage.observe_correction();
-        let params = json!({
-            "threadId": thread,
-            "expectedTurnId": self.id,
-            "clientUserMessageId": format!("{CORRECTION_ID_PREFIX}{number}"),
-            "input": input,
-        });
+        let mut params = json!(input);
+        params["threadId"] = thread.as_str().into();
+        params["expectedTurnId"] = self.id.as_str().into();
+        params["clientUserMessageId"] = correction_id(number).into();
         let server = self.server.clone();
-        let steering = self.plan.steering.clone();
+        let controls = self.links.controls.clone();
         actix::spawn(async move {
             // If the attempt is over, the correction waits for a retry or the turn's end.
             if let Err(error) = server.call("turn/steer", &params).await
                 && !error.to_string().contains("active turn")
                 && server.end().is_none()
             {
-                steering.settle(number, Err(error));
+                controls.steering.settle(number, Err(error));
             }
         });
     }
 
-    /// Waits until another turn has used up the budget, or the handlers have all answered. Cancel
-    /// safe.
+    /// Waits until the budget is used up elsewhere, or handlers have answered. It is cancel safe.
     pub(super) async fn wait_for_budget_or_handlers(&mut self) {
         tokio::select! {
-            () = self.account.exhausted(), if self.overrun.is_none() => self.check_budget(),
-            () = self.handlers.idle(), if self.outbox.waits_for_handler() => self.flush(),
-            else => std::future::pending().await,
+            () = self.links.account.exhausted(), if self.overrun.is_none() => self.check_budget(),
+            events = self.handlers.send_next_answers() => {
+                self.emit_all(events);
+                self.flush();
+            }
         }
     }
 
@@ -221,26 +225,10 @@ impl LiveTurn {
         if message.unread.bytes > max_bytes {
             self.reject(method, &format!("it is longer than {max_bytes} bytes"));
         }
-        if let Some(id) = message.id {
-            return self.take_request(id, method, &message.params);
-        }
-        let notification = match Notification::read(method, &message.params) {
-            Ok(notification) => notification,
-            Err(cause) => return self.reject_notification(&message, &cause, &thread.id),
-        };
-        self.handlers.observe(&notification);
-
         let events_before = self.outbox.batch().events.len();
-        match notification.subject() {
-            (Some(sub_agent), _) if *sub_agent != thread.id => {
-                // As with `exec`, a sub-agent's items are not the turn's.
-                let extra = self.extra_usage.observe_sub_agent(sub_agent, &notification);
-                self.charge_extra(extra);
-            }
-            (_, turn_id) => {
-                let is_older_turns = turn_id.is_some_and(|id| id != self.id);
-                self.take_notification(notification, is_older_turns, &mut thread.meter);
-            }
+        match message.id.clone() {
+            Some(id) => self.take_request(id, &message, &thread.id),
+            None => self.take_any_notification(&message, thread),
         }
         if self.outbox.batch().events.len() > events_before {
             self.outbox.hold(message.unread);
@@ -250,14 +238,40 @@ impl LiveTurn {
         }
     }
 
-    fn take_request(&mut self, id: Value, method: &str, params: &RawValue) {
-        match Request::read(method, params) {
-            Ok(request) => self.handlers.answer(id, request),
+    fn take_request(&mut self, id: Value, message: &Message, thread: &ThreadId) {
+        match Request::read(&message.method, &message.params) {
+            // The user's code must not begin to act for a turn that is being stopped.
+            Ok(_) if self.is_being_stopped => self.handlers.refuse(&id),
+            Ok(request) => {
+                let events = self.handlers.take(id, request, thread);
+                self.emit_all(events);
+            }
             Err(cause) => {
                 self.handlers.refuse(&id);
-                self.reject(method, &cause.to_string());
+                self.reject(&message.method, &cause.to_string());
             }
         }
+    }
+
+    /// The notification may be about this turn, an older one or a sub-agent.
+    fn take_any_notification(&mut self, message: &Message, thread: &mut LoadedThread) {
+        let notification = match Notification::read(&message.method, &message.params) {
+            Ok(notification) => notification,
+            Err(cause) => return self.reject_notification(message, &cause, &thread.id),
+        };
+        self.handlers.observe(&notification);
+
+        let (thread_id, turn_id) = notification.subject();
+        if let Some(sub_agent) = thread_id.filter(|id| **id != thread.id) {
+            // As with `exec`, a sub-agent's items are not the turn's.
+            let extra = self.extra_usage.observe_sub_agent(sub_agent, &notification);
+            return self.charge_extra(extra);
+        }
+        if self.id.is_empty() && matches!(notification, Notification::TurnStarted(_)) {
+            self.set_id(turn_id.unwrap_or_default());
+        }
+        let is_older_turns = turn_id.is_some_and(|id| id != self.id);
+        self.take_notification(notification, is_older_turns, &mut thread.meter);
     }
 
     fn reject_notification(
@@ -297,6 +311,7 @@ impl LiveTurn {
             Notification::UsageUpdated(update) => {
                 let model_answered = self.facts.progress.prompt_arrived();
                 let usage = meter.observe(update.token_usage.into(), model_answered);
+                self.context = Some(update.token_usage.context());
                 if !is_older_turns && usage != Usage::default() {
                     self.charge(usage);
                 }
@@ -306,9 +321,8 @@ impl LiveTurn {
             Notification::TurnCompleted(change) => self.complete(change.turn, meter.total()),
             _ => {
                 self.observe(&notification);
-                for event in self.translator.events(notification) {
-                    self.emit(event);
-                }
+                let events = self.translator.events(notification);
+                self.emit_all(events);
             }
         }
     }
@@ -342,12 +356,15 @@ impl LiveTurn {
         );
         let awaits_call = !is_completed && !is_text;
         self.may_be_responding = !awaits_call;
-        if let ServerItem::UserMessage(message) = item {
-            self.has_prompt |= is_completed;
-            let id = message.client_id.as_deref().unwrap_or_default();
-            if let Some(Ok(number)) = id.strip_prefix(CORRECTION_ID_PREFIX).map(str::parse) {
-                self.plan.steering.settle(number, Ok(()));
-            }
+        let is_input = matches!(
+            item,
+            ServerItem::UserMessage(_) | ServerItem::FunctionCallOutput
+        );
+        self.has_prompt |= is_input && is_completed;
+        if let ServerItem::UserMessage(message) = item
+            && let Some(number) = message.correction_number()
+        {
+            self.links.controls.steering.settle(number, Ok(()));
         }
     }
 
@@ -375,24 +392,28 @@ impl LiveTurn {
     }
 
     fn charge_budgets(&mut self, usage: Usage) {
-        let so_far = self.plan.budget.charge(&self.account, usage);
-        self.emit(Event::UsageUpdated { usage: so_far });
+        let so_far = self.plan.budget.charge(&self.links.account, usage);
+        self.emit(Event::UsageUpdated {
+            usage: so_far,
+            context: self.context,
+        });
         self.check_budget();
     }
 
     fn check_budget(&mut self) {
-        self.overrun = self.plan.budget.check(&self.account).err();
+        self.overrun = self.plan.budget.check(&self.links.account).err();
     }
 
     fn complete(&mut self, turn: ServerTurn, total: Usage) {
         self.has_ended = true;
         self.may_be_responding &= turn.status == TurnStatus::Interrupted;
-        if let Some(event) = self.translator.complete_plan() {
-            self.emit(event);
-        }
+        let last_events = self.translator.finish();
+        self.emit_all(last_events);
         if turn.status == TurnStatus::Completed {
             // As with `exec`, a total of zero says that the model was not asked.
-            let was_asked = self.usage != Usage::default() || self.facts.progress.prompt_arrived();
+            let was_asked = self.usage != Usage::default()
+                || self.facts.progress.prompt_arrived()
+                || self.is_compaction;
             let usage = if was_asked { total } else { Usage::default() };
             self.emit(Event::TurnCompleted { usage });
         } else if turn.status == TurnStatus::Failed || !self.is_being_stopped {
@@ -426,10 +447,16 @@ impl LiveTurn {
         }
     }
 
+    fn emit_all(&mut self, events: Vec<Event>) {
+        for event in events {
+            self.emit(event);
+        }
+    }
+
     pub(super) fn flush(&mut self) {
         let warnings = self.facts.findings.take_new_warnings();
         self.outbox.batch().warnings.extend(warnings);
-        self.outbox.flush(self.handlers.are_running());
+        self.outbox.flush(self.handlers.are_awaited());
     }
 
     /// Charges a compaction whose cost only the rollout tells, in time to stop the turn for it.

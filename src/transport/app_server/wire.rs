@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::support::needs_exec;
 use crate::error::Result;
@@ -87,9 +87,10 @@ impl Address {
 }
 
 pub(super) fn call(id: u64, method: &str, params: &impl Serialize) -> serde_json::Result<String> {
+    let method = serde_json::to_string(method)?;
     let params = serde_json::to_string(params)?;
     Ok(format!(
-        r#"{{"id":{id},"method":"{method}","params":{params}}}"#
+        r#"{{"id":{id},"method":{method},"params":{params}}}"#
     ))
 }
 
@@ -102,16 +103,51 @@ pub(super) fn refusal(id: &Value) -> String {
     json!({"id": id, "error": error}).to_string()
 }
 
-/// A prompt or a correction, put together as `exec` does it.
-pub(super) fn input(input: &Input) -> Result<Value> {
-    let mut parts = Vec::new();
+/// A message as subscribers get it. Params that are nested too deeply to be read are given as text.
+pub(super) fn raw_message(method: &str, params: &RawValue) -> Value {
+    json!({"method": method, "params": raw_params(params)})
+}
+
+pub(super) fn raw_params(params: &RawValue) -> Value {
+    serde_json::from_str(params.get()).unwrap_or_else(|_| params.get().into())
+}
+
+/// The params of `turn/start` or `turn/steer` that hold a prompt or a correction.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct InputParams {
+    pub(super) input: Vec<Value>,
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    additional_context: Map<String, Value>,
+    /// A server takes an untrusted text in this form if there is no prompt, and only then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_output: Option<Value>,
+}
+
+/// The prompt and the images are put together as `exec` does it.
+pub(super) fn input(input: &Input) -> Result<InputParams> {
+    let mut params = InputParams::default();
     for image in input.images() {
-        parts.push(json!({"type": "localImage", "path": path(image)?}));
+        params
+            .input
+            .push(json!({"type": "localImage", "path": path(image)?}));
     }
     let prompt = input.prompt();
     let text = prompt.strip_prefix('\u{feff}').unwrap_or(prompt);
-    parts.push(json!({"type": "text", "text": text}));
-    Ok(parts.into())
+    let mut untrusted = input.untrusted.iter();
+    if !text.trim().is_empty() {
+        params.input.push(json!({"type": "text", "text": text}));
+    } else if let Some(last) = untrusted.next_back() {
+        params.tool_output = Some(json!({"name": last.source, "output": last.text}));
+    }
+    // A server passes over an entry that it has had before under the same key.
+    let batch = fastrand::u32(..);
+    for (position, part) in untrusted.enumerate() {
+        let key = format!("text_{batch:08x}_{position:04}");
+        let entry = json!({"kind": "untrusted", "name": part.source, "value": part.text});
+        params.additional_context.insert(key, entry);
+    }
+    Ok(params)
 }
 
 pub(super) fn path(path: &Path) -> Result<&str> {

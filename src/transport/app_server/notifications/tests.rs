@@ -17,6 +17,7 @@ fn in_turn(mut params: Value) -> Value {
 fn least_notifications() -> Vec<(&'static str, Value)> {
     let counts = json!({
         "inputTokens": 4, "cachedInputTokens": 3, "outputTokens": 2, "reasoningOutputTokens": 1,
+        "totalTokens": 6,
     });
     let delta = json!({"itemId": "a", "delta": "text"});
     let about_a_turn = [
@@ -39,6 +40,7 @@ fn least_notifications() -> Vec<(&'static str, Value)> {
         ),
         ("rawResponseItem/completed", json!({"item": {}})),
         ("rawResponse/completed", json!({})),
+        ("turn/diff/updated", json!({"diff": ""})),
     ];
     let turn = json!({"threadId": "thread", "turn": {"id": "turn", "status": "completed"}});
     let mut notifications = vec![
@@ -60,7 +62,7 @@ fn least_notifications() -> Vec<(&'static str, Value)> {
 fn least_items() -> Vec<Value> {
     let change = json!({"path": "/a", "kind": {"type": "add"}, "diff": "text"});
     vec![
-        json!({"type": "userMessage"}),
+        json!({"type": "userMessage", "id": "a", "content": []}),
         json!({"type": "agentMessage", "id": "a", "text": "Done."}),
         json!({"type": "reasoning", "id": "a"}),
         json!({"type": "commandExecution", "id": "a", "command": "ls", "status": "inProgress"}),
@@ -78,7 +80,8 @@ fn least_items() -> Vec<Value> {
             "receiverThreadIds": [], "agentsStates": {}, "status": "interrupted",
         }),
         json!({"type": "subAgentActivity", "id": "a", "kind": "started", "agentThreadId": "b"}),
-        json!({"type": "contextCompaction"}),
+        json!({"type": "contextCompaction", "id": "a"}),
+        json!({"type": "imageView", "id": "a", "path": "/a"}),
     ]
 }
 
@@ -118,20 +121,23 @@ fn optional_fields_may_be_absent_and_new_fields_may_be_anywhere() {
             params.pointer_mut(&pointer).unwrap()["novel"] = json!([{"a": 1}]);
         }
         let notification = read(method, &params).unwrap();
-        assert!(!matches!(notification, Notification::Unknown), "{method}");
+        assert!(
+            !matches!(notification, Notification::Unknown(_)),
+            "{method}"
+        );
         let item = notification.item();
-        assert!(!matches!(item, Some(ServerItem::Unknown)), "{params}");
+        assert!(!matches!(item, Some(ServerItem::Raw(_))), "{params}");
     }
 }
 
 #[test]
 fn unknown_methods_item_types_and_statuses_are_no_errors() {
     let notification = read("thread/novel", &json!("any params")).unwrap();
-    assert!(matches!(notification, Notification::Unknown));
+    assert!(matches!(notification, Notification::Unknown(_)));
 
     let params = in_turn(json!({"item": {"type": "novel", "text": 1}}));
     let notification = read("item/completed", &params).unwrap();
-    assert!(matches!(notification.item(), Some(ServerItem::Unknown)));
+    assert!(matches!(notification.item(), Some(ServerItem::Raw(raw)) if *raw == params["item"]));
 
     for (method, mut params) in least_notifications() {
         for (pointer, name) in fields_of(&params, "") {

@@ -10,30 +10,10 @@ use crate::transport::app_server::replies::Initialized;
 /// The oldest version that is tested. Older ones ignore options that keep threads apart.
 const OLDEST_VERSION: [u64; 3] = [0, 169, 0];
 
-/// These come with every turn, and would only be thrown away.
-const UNWANTED_NOTIFICATIONS: [&str; 13] = [
-    "account/rateLimits/updated",
-    "hook/completed",
-    "hook/started",
-    "item/fileChange/outputDelta",
-    "item/fileChange/patchUpdated",
-    "item/plan/delta",
-    "item/reasoning/summaryPartAdded",
-    "item/reasoning/textDelta",
-    "serverRequest/resolved",
-    "thread/readState/changed",
-    "thread/started",
-    "thread/status/changed",
-    "turn/diff/updated",
-];
-
 pub(super) async fn shake_hands(server: &Server) -> Result<()> {
     let params = json!({
         "clientInfo": {"name": "codex_sdk_rust", "version": env!("CARGO_PKG_VERSION")},
-        "capabilities": {
-            "experimentalApi": true,
-            "optOutNotificationMethods": UNWANTED_NOTIFICATIONS,
-        },
+        "capabilities": {"experimentalApi": true},
     });
     let result = server.call("initialize", &params).await?;
     let initialized = Initialized::deserialize(result).map_err(|cause| {
