@@ -21,7 +21,7 @@ use crate::turn::{Snapshot, TurnHandle};
 #[derive(Clone)]
 pub struct Codex {
     pub(crate) client: Arc<ClientShared>,
-    threads: Arc<ThreadRegistry>,
+    pub(crate) threads: Arc<ThreadRegistry>,
 }
 
 impl Codex {

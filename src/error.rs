@@ -78,6 +78,8 @@ pub enum ErrorKind {
     NewerJournalFormat,
     /// The journal is missing or damaged, or cannot be written.
     JournalStorage,
+    /// The CLI has refused a request that is no turn, such as one to delete a thread.
+    RequestRefused,
 }
 
 /// Why a turn failed, as far as the CLI's error code or message tells.
@@ -250,6 +252,14 @@ impl Error {
         Self::invalid_input(format!(
             "the exec transport cannot do {what}: use Transport::AppServer or SharedAppServer"
         ))
+    }
+
+    #[cfg(feature = "app-server")]
+    pub(crate) fn thread_is_in_use() -> Self {
+        Self::new(
+            ErrorKind::Busy,
+            "the thread is busy with a turn: wait for that, or cancel it",
+        )
     }
 
     pub(crate) fn invalid_input(message: impl Into<String>) -> Self {

@@ -57,10 +57,14 @@ mod input;
 mod metrics;
 #[cfg(any(feature = "app-server", feature = "testing"))]
 mod names;
+#[cfg(feature = "app-server")]
+mod notifications;
 mod options;
 mod outcome;
 mod process;
 mod protocol;
+#[cfg(feature = "app-server")]
+mod requests;
 mod resume;
 mod runtime;
 mod schema;
@@ -74,6 +78,10 @@ mod turn;
 mod typed;
 mod warning;
 
+#[cfg(feature = "app-server")]
+pub mod account;
+#[cfg(feature = "app-server")]
+pub mod history;
 #[cfg(feature = "journal")]
 pub mod journal;
 pub mod message;
@@ -89,6 +97,8 @@ pub use delivery::{Callbacks, Delivery, Events, Subscription, WhenSlow};
 pub use error::{CancelledBy, Error, ErrorKind, FailureReason, Result};
 pub use group::GroupOptions;
 pub use input::{Input, UserInput};
+#[cfg(feature = "app-server")]
+pub use notifications::{Notification, Notifications};
 pub use options::{
     ApprovalPolicy, CodexOptions, CyberAccessProgram, ReasoningEffort, RetryPolicy, SandboxMode,
     ThreadOptions, TurnOptions, WebSearchMode,

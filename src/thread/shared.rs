@@ -191,6 +191,13 @@ impl ThreadRegistry {
         self.0.lock().get(id)?.upgrade()
     }
 
+    /// Whether the thread with that id has a turn that has not ended.
+    #[cfg(feature = "app-server")]
+    pub(crate) fn is_busy(&self, id: &ThreadId) -> bool {
+        self.get(id)
+            .is_some_and(|thread| *thread.open_turn_count.lock() > 0)
+    }
+
     pub(super) fn get_or_insert(
         &self,
         id: &ThreadId,

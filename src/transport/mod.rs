@@ -35,7 +35,7 @@ use crate::process::{ProcessTree, Watchdog};
 use cli::Cli;
 
 #[cfg(feature = "app-server")]
-pub(crate) use app_server::{Controls, Links, SessionGrants};
+pub(crate) use app_server::{Controls, Links, Requester, SessionGrants};
 pub(crate) use attempt::{
     AttemptEnd, AttemptRequest, Batch, CleanupGuard, Cost, Notice, ThreadTarget,
 };
@@ -101,6 +101,18 @@ impl Connector {
                 Ok((Output::AppServer(output), Control::AppServer(control)))
             }
         }
+    }
+}
+
+#[cfg(feature = "app-server")]
+impl Connector {
+    /// Must run on an arbiter.
+    pub(crate) fn requester(&self, options: &CodexOptions) -> Result<Requester> {
+        self.app_servers.requester(options)
+    }
+
+    pub(crate) fn notifications(&self) -> crate::notifications::Notifications {
+        self.app_servers.notifications()
     }
 }
 

@@ -33,7 +33,7 @@ pub(in crate::transport) async fn ask_permissions(
         cleanup_guard,
         may_be_spared: false,
     };
-    let server = Server::start(cli, &plan.server, tenancy, true);
+    let server = Server::start(cli, &Arc::default(), &plan.server, tenancy, true);
     let directory = &plan.thread.working_directory;
     let config = match server.ready().await {
         Ok(()) => ServerConfig::read(&server, directory).await,

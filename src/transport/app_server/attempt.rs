@@ -146,6 +146,8 @@ impl Attempt {
     }
 
     async fn start_turn(&mut self, thread: &mut LoadedThread) -> Result<()> {
+        let switchboard = &self.server.switchboard;
+        switchboard.add_thread(&thread.id, &self.server, &self.plan.secrets);
         self.turn.thread_opened(thread);
         if self.turn.is_compaction() {
             // The reply does not name the turn, so that is left to `turn/started`.

@@ -23,14 +23,17 @@ mod notifications;
 mod output;
 mod plan;
 mod pool;
+mod queries;
 mod reasons;
 mod replies;
+mod requester;
 mod requests;
 mod router;
 mod rules;
 mod server;
 mod steering;
 mod support;
+mod switchboard;
 mod thread;
 mod translate;
 mod turn;
@@ -44,12 +47,14 @@ use tokio::sync::watch;
 use super::attempt::{AttemptRequest, CleanupGuard, ThreadTarget};
 use super::cli::Cli;
 use crate::budget::Overrun;
-use crate::error::Result;
-use crate::options::{CodexOptions, Transport};
+use crate::error::{Error, Result};
+use crate::notifications::Notifications;
+use crate::options::{CodexOptions, ThreadOptions, Transport, TurnOptions};
 use attempt::{Attempt, Place};
 use pool::Pool;
 use rules::RulesChecker;
 use server::{Server, Tenancy};
+use switchboard::Switchboard;
 use turn::LiveTurn;
 
 pub(crate) use approvals::SessionGrants;
@@ -58,24 +63,47 @@ pub(super) use ask::ask_permissions;
 pub(crate) use links::{Controls, Links};
 pub(crate) use output::Output;
 pub(crate) use plan::Plan;
+pub(crate) use requester::Requester;
 pub(super) use support::{check_input_for_exec, check_support};
 
 /// What the attempts of one client share.
 pub(super) struct Client {
     cli: Arc<Cli>,
-    /// `None` if each attempt has a server of its own.
-    pool: Option<Pool>,
+    switchboard: Arc<Switchboard>,
+    /// The user's requests go to it on either transport.
+    pool: Pool,
+    /// Otherwise each attempt has a server of its own.
+    turns_share_servers: bool,
     rules: Arc<RulesChecker>,
 }
 
 impl Client {
     pub(super) fn new(cli: &Arc<Cli>, options: &CodexOptions) -> Self {
-        let is_shared = options.transport == Transport::SharedAppServer;
+        let switchboard = Arc::<Switchboard>::default();
         Self {
             cli: cli.clone(),
-            pool: is_shared.then(|| Pool::new(cli.clone(), options.threads_per_server)),
+            pool: Pool::new(cli.clone(), switchboard.clone(), options.threads_per_server),
+            switchboard,
+            turns_share_servers: options.transport == Transport::SharedAppServer,
             rules: Arc::default(),
         }
+    }
+
+    /// Must run on an arbiter.
+    pub(super) fn requester(&self, options: &CodexOptions) -> Result<Requester> {
+        if options.transport == Transport::Exec {
+            return Err(Error::needs_app_server("requests other than turns"));
+        }
+        let plan = Plan::new(options, &ThreadOptions::new(), &TurnOptions::new())?;
+        Ok(Requester {
+            seat: self.pool.take_seat(&plan.server, None, false),
+            switchboard: self.switchboard.clone(),
+            secrets: plan.secrets,
+        })
+    }
+
+    pub(super) fn notifications(&self) -> Notifications {
+        self.switchboard.listeners.add()
     }
 
     /// Returns once the server's process exists. Must run on an arbiter.
@@ -131,19 +159,27 @@ impl Client {
         request: &AttemptRequest,
         cleanup_guard: CleanupGuard,
     ) -> (Arc<Server>, Place) {
-        let Some(pool) = &self.pool else {
+        if !self.turns_share_servers {
             let tenancy = Tenancy::Own {
                 cleanup_guard,
                 may_be_spared: request.keep_background_processes,
             };
-            let server = Server::start(&self.cli, &plan.server, tenancy, request.is_alone);
+            let server = Server::start(
+                &self.cli,
+                &self.switchboard,
+                &plan.server,
+                tenancy,
+                request.is_alone,
+            );
             return (server, Place::Own);
-        };
+        }
         let preferred = match &request.target {
             ThreadTarget::Resume(id) => idle::server_of(id),
             ThreadTarget::New | ThreadTarget::Fork(_) => None,
         };
-        let seat = pool.take_seat(&plan.server, preferred.as_ref(), request.is_alone);
+        let seat = self
+            .pool
+            .take_seat(&plan.server, preferred.as_ref(), request.is_alone);
         let server = seat.server().clone();
         let place = Place::Shared {
             _seat: seat,
@@ -153,9 +189,8 @@ impl Client {
     }
 
     pub(super) async fn shut_down(&self) {
-        if let Some(pool) = &self.pool {
-            pool.shut_down().await;
-        }
+        self.pool.shut_down().await;
+        self.switchboard.listeners.close();
     }
 }
 

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 
 use super::plan::ServerSettings;
 use super::server::{Server, Tenancy};
+use super::switchboard::Switchboard;
 use crate::transport::cli::Cli;
 
 /// A server returns memory slowly, and daemons that no turn could be blamed for end only with it.
@@ -18,6 +19,7 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct Pool {
     cli: Arc<Cli>,
+    switchboard: Arc<Switchboard>,
     seats_per_server: usize,
     members: Mutex<Vec<Arc<Member>>>,
 }
@@ -34,14 +36,19 @@ struct Occupancy {
     idle_checks: u8,
 }
 
-/// The right to run one attempt on a server, which stays up until it is dropped.
+/// The right to run one attempt, or make requests, on a server, which stays up until it is dropped.
 pub(super) struct Seat(Arc<Member>);
 
 impl Pool {
-    pub(super) fn new(cli: Arc<Cli>, seats_per_server: usize) -> Self {
+    pub(super) fn new(
+        cli: Arc<Cli>,
+        switchboard: Arc<Switchboard>,
+        seats_per_server: usize,
+    ) -> Self {
         Self {
             cli,
-            seats_per_server,
+            switchboard,
+            seats_per_server: seats_per_server.max(1),
             members: Mutex::default(),
         }
     }
@@ -70,7 +77,13 @@ impl Pool {
         }
 
         let member = Arc::new(Member {
-            server: Server::start(&self.cli, settings, Tenancy::Shared, is_only_child),
+            server: Server::start(
+                &self.cli,
+                &self.switchboard,
+                settings,
+                Tenancy::Shared,
+                is_only_child,
+            ),
             occupancy: Mutex::default(),
         });
         member.occupancy.lock().take_seat(self.seats_per_server);

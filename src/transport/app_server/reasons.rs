@@ -54,6 +54,19 @@ pub(super) fn refused(method: &str, refusal: Refusal, secrets: &Secrets) -> Erro
     Error::new(ErrorKind::Exit, message).with_reason(reason_for_start_up(&cause))
 }
 
+/// The error for a request of the user's own.
+pub(super) fn refused_request(method: &str, refusal: Refusal, secrets: &Secrets) -> Error {
+    // A server looks for a thread that it is to read in its files too, whatever these words say.
+    let is_missing = refusal.message.starts_with("thread not loaded") && method == "thread/read";
+    let error = refused(method, refusal, secrets);
+    let kind = if is_missing || error.kind() == ErrorKind::ThreadNotFound {
+        ErrorKind::ThreadNotFound
+    } else {
+        ErrorKind::RequestRefused
+    };
+    Error::new(kind, error.to_string()).with_reason(error.reason())
+}
+
 /// The error for the turns of a server that we have killed.
 pub(super) fn lost(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Exit, message).with_reason(Some(FailureReason::ServerLost))

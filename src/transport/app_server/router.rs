@@ -147,10 +147,15 @@ impl Router {
     /// A notice that names no thread can be passed on only if there is just one.
     fn owner_of(&self, thread: Option<&ThreadId>) -> Option<ThreadId> {
         match thread {
-            Some(thread) => Some(self.owners.get(thread).unwrap_or(thread).clone()),
+            Some(thread) => Some(self.owner_of_thread(thread)),
             None if self.routes.len() == 1 => self.routes.keys().next().cloned(),
             None => None,
         }
+    }
+
+    /// The thread itself, unless it is a sub-agent's.
+    pub(super) fn owner_of_thread(&self, thread: &ThreadId) -> ThreadId {
+        self.owners.get(thread).unwrap_or(thread).clone()
     }
 
     pub(super) fn take_config_warnings(&mut self) -> Vec<Box<RawValue>> {

@@ -228,5 +228,8 @@ fn check_tools(wanted: &[Value], saved: &[Value]) -> Result<()> {
 impl Drop for LoadedThread {
     fn drop(&mut self) {
         self.server.router().remove_route(&self.id);
+        self.server
+            .switchboard
+            .remove_thread(&self.id, &self.server);
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::mem;
 
-use serde_json::Map;
+use serde_json::{Map, Value};
 
 use super::items::{self, ActivityKind, ServerItem, SubAgentActivity, ToolOutput};
 use super::notifications::{ItemChange, Notification, PlanStep, StepStatus, Summary, TurnError};
@@ -218,18 +218,26 @@ pub(super) fn item(item: ServerItem) -> Option<Item> {
         ServerItem::ContextCompaction { id } => Item::Compaction(Compaction { id, extra }),
         ServerItem::ImageView { id, path } => Item::ImageView(ImageView { id, path, extra }),
         ServerItem::UserMessage(message) if message.correction_number().is_some() => {
-            Item::Correction(Correction {
-                text: message.text(),
-                id: message.id,
-                extra,
-            })
+            correction(message)
         }
-        ServerItem::Raw(raw) => Item::Unknown(UnknownItem { raw }),
+        ServerItem::Raw(raw) => unknown(raw),
         ServerItem::UserMessage(_)
         | ServerItem::FunctionCallOutput
         | ServerItem::SubAgentActivity(_)
         | ServerItem::Unknown => return None,
     })
+}
+
+pub(super) fn correction(message: items::UserMessage) -> Item {
+    Item::Correction(Correction {
+        text: message.text(),
+        id: message.id,
+        extra: Map::new(),
+    })
+}
+
+pub(super) fn unknown(raw: Value) -> Item {
+    Item::Unknown(UnknownItem { raw })
 }
 
 fn spawn_call(sender: &ThreadId, activity: &SubAgentActivity, status: Status) -> Item {
@@ -309,7 +317,7 @@ fn with_details(message: &str, details: Option<&str>) -> String {
 #[cfg(test)]
 mod tests {
     use serde::Deserialize;
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
 

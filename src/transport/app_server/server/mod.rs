@@ -12,6 +12,7 @@ use std::time::Duration;
 use actix::{Addr, AsyncContext, Context};
 use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::sync::{SetOnce, mpsc};
 
@@ -19,8 +20,9 @@ use super::inbox::{Gauge, Inbox, Route};
 use super::plan::ServerSettings;
 use super::reasons;
 use super::replies::Unsubscription;
-use super::router::Router;
-use super::wire::OVERLOADED;
+use super::router::{Reply, Router};
+use super::switchboard::Switchboard;
+use super::wire::{Envelope, OVERLOADED};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::ThreadId;
 use crate::transport::attempt::CleanupGuard;
@@ -48,6 +50,7 @@ pub(super) enum Tenancy {
 pub(super) struct Server {
     pub(super) cli: Arc<Cli>,
     pub(super) settings: Arc<ServerSettings>,
+    pub(super) switchboard: Arc<Switchboard>,
     actor: Addr<ServerActor>,
     router: Mutex<Router>,
     /// Only a server that is an attempt's own has one, which holds it back.
@@ -70,6 +73,7 @@ impl Server {
     /// an arbiter.
     pub(super) fn start(
         cli: &Arc<Cli>,
+        switchboard: &Arc<Switchboard>,
         settings: &Arc<ServerSettings>,
         tenancy: Tenancy,
         is_only_child: bool,
@@ -80,6 +84,7 @@ impl Server {
         let server = Arc::new(Self {
             cli: cli.clone(),
             settings: settings.clone(),
+            switchboard: switchboard.clone(),
             actor: ctx.address(),
             router: Mutex::new(Router::new(sender)),
             gauge: is_own.then(Gauge::default),
@@ -98,6 +103,14 @@ impl Server {
 
     pub(super) fn router(&self) -> MutexGuard<'_, Router> {
         self.router.lock()
+    }
+
+    fn receive(&self, envelope: Envelope<'_>) {
+        if let (Some(method), None) = (&envelope.method, &envelope.id) {
+            let params = envelope.params.unwrap_or(RawValue::NULL);
+            self.switchboard.announce(method, params, self);
+        }
+        self.router().receive(envelope);
     }
 
     /// Waits for the spawn.
@@ -147,8 +160,19 @@ impl Server {
         &self,
         method: &str,
         params: &impl Serialize,
-        mut new_route: impl FnMut() -> Option<Route>,
+        new_route: impl FnMut() -> Option<Route>,
     ) -> Result<Value> {
+        let reply = self.try_call(method, params, new_route).await?;
+        reply.map_err(|refusal| reasons::refused(method, refusal, &self.settings.secrets))
+    }
+
+    /// The outer error means that there is no reply.
+    pub(super) async fn try_call(
+        &self,
+        method: &str,
+        params: &impl Serialize,
+        mut new_route: impl FnMut() -> Option<Route>,
+    ) -> Result<Reply> {
         let mut retries = 0;
         loop {
             let sent = self.router().call(method, params, new_route());
@@ -159,7 +183,7 @@ impl Server {
                 )
             })?;
             let refusal = match reply.await {
-                Ok(Ok(result)) => return Ok(result),
+                Ok(Ok(result)) => return Ok(Ok(result)),
                 Ok(Err(refusal)) => refusal,
                 Err(_) => return Err(self.ended().await.error.clone()),
             };
@@ -167,7 +191,7 @@ impl Server {
             let may_pass =
                 refusal.code == OVERLOADED || refusal.message.contains("is closing; retry");
             if !may_pass || retries == MAX_RETRIES {
-                return Err(reasons::refused(method, refusal, &self.settings.secrets));
+                return Ok(Err(refusal));
             }
             retries += 1;
             tokio::time::sleep(RETRY_PAUSE).await;

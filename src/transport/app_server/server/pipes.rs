@@ -151,7 +151,7 @@ impl<'a> Reader<'a> {
         }
         self.may_be_launchers = false;
         match serde_json::from_str::<Envelope<'_>>(line) {
-            Ok(envelope) => self.server.router().receive(envelope),
+            Ok(envelope) => self.server.receive(envelope),
             Err(_) => {
                 let head = self.server.settings.secrets.excerpt(line);
                 let advice = if is_banner { SKIP_LAUNCHER_OUTPUT } else { "" };
