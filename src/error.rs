@@ -69,8 +69,8 @@ pub enum ErrorKind {
     MergeConflict,
     /// A task's worktree or branch could not be made or committed.
     Git,
-    /// A journal has another question under that key. Only the errors of `journal` and `tasks` have
-    /// this and the next three.
+    /// A journal has another question under that key. Only the errors of `journal` and `tasks`, and the
+    /// outcomes of their turns, have this and the next three.
     JournalConflict,
     /// Another writer has the journal open.
     JournalLocked,
@@ -247,7 +247,6 @@ impl Error {
         Self::invalid_input("an ephemeral thread cannot be resumed, so it takes only one turn")
     }
 
-    #[cfg(feature = "app-server")]
     pub(crate) fn needs_app_server(what: &str) -> Self {
         Self::invalid_input(format!(
             "the exec transport cannot do {what}: use Transport::AppServer or SharedAppServer"
@@ -288,6 +287,12 @@ impl Error {
 
     pub(crate) fn text_bytes(&self) -> usize {
         self.0.message.len() + self.stderr().unwrap_or_default().len()
+    }
+
+    /// A copy without what the turn's events have too, and without the CLI's logs.
+    #[cfg(feature = "journal")]
+    pub(crate) fn to_stored(&self) -> Self {
+        self.abridged(usize::MAX)
     }
 
     /// A copy with no items or stderr, and the start of the message.

@@ -182,6 +182,15 @@ impl Groups {
         group
     }
 
+    /// From now on a group's spend outlasts its handles, and these have used that much before.
+    #[cfg(feature = "journal")]
+    pub(crate) fn keep_accounts(&self, earlier: Vec<(String, Usage)>) {
+        self.kept_accounts.lock().get_or_insert_default();
+        for (name, usage) in earlier {
+            self.account_for(&name.into()).raise_to(usage);
+        }
+    }
+
     fn account_for(&self, name: &Arc<str>) -> Arc<Account> {
         let create = || {
             let account = Account::new(None, Usage::default());

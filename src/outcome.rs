@@ -16,14 +16,32 @@ use crate::secrets::shorten;
 use crate::warning::Warning;
 
 /// Names a turn, over all its attempts. Unique within the process; a later turn has a greater id.
+/// Once a journal is open, no new turn gets an id that is stored in it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct TurnId(u64);
 
+static NEXT_TURN_ID: AtomicU64 = AtomicU64::new(1);
+
 impl TurnId {
     pub(crate) fn next() -> Self {
-        static NEXT: AtomicU64 = AtomicU64::new(1);
-        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+        Self(NEXT_TURN_ID.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+#[cfg(feature = "journal")]
+impl TurnId {
+    pub(crate) fn from_stored(number: i64) -> Self {
+        Self(number.cast_unsigned())
+    }
+
+    pub(crate) fn to_stored(self) -> i64 {
+        self.0.cast_signed()
+    }
+
+    /// Keeps this id, and those before it, from being given to a turn of this process.
+    pub(crate) fn reserve(self) {
+        NEXT_TURN_ID.fetch_max(self.0.saturating_add(1), Ordering::Relaxed);
     }
 }
 

@@ -15,13 +15,12 @@ use crate::error::Error;
 use crate::outcome::{Turn, TurnId};
 use crate::protocol::Event;
 use crate::thread_pool::ThreadPool;
-use crate::warning::Warning;
 
 /// After this long, a turn's callbacks leave their thread to those of other turns that wait for
 /// one.
 const TIME_SLICE: Duration = Duration::from_millis(10);
 
-type OnEach<T> = Option<Box<dyn FnMut(&T) + Send>>;
+type OnEvent = Option<Box<dyn FnMut(&Event) + Send>>;
 type Once<T> = Option<Box<dyn FnOnce(&T) + Send>>;
 
 /// What to call during a turn: `on_event` for every event in order, then one of `on_complete` and
@@ -37,8 +36,7 @@ type Once<T> = Option<Box<dyn FnOnce(&T) + Send>>;
 #[derive(Default)]
 #[must_use]
 pub struct Callbacks {
-    on_event: OnEach<Event>,
-    on_warning: OnEach<Warning>,
+    on_event: OnEvent,
     on_complete: Once<Turn>,
     on_error: Once<Error>,
 }
@@ -65,21 +63,6 @@ impl Callbacks {
     pub fn on_error(mut self, f: impl FnOnce(&Error) + Send + 'static) -> Self {
         self.on_error = Some(Box::new(f));
         self
-    }
-
-    /// Called for each warning as it is found, before the events that came with it.
-    #[cfg(feature = "journal")]
-    pub(crate) fn on_warning(mut self, f: impl FnMut(&Warning) + Send + 'static) -> Self {
-        self.on_warning = Some(Box::new(f));
-        self
-    }
-
-    fn call_for_warnings(&mut self, warnings: &[Warning]) {
-        if let Some(on_warning) = &mut self.on_warning {
-            for warning in warnings {
-                on_warning(warning);
-            }
-        }
     }
 
     fn is_empty(&self) -> bool {
@@ -112,7 +95,6 @@ impl Callbacks {
             on_event,
             on_complete,
             on_error,
-            ..
         } = std::mem::take(self);
         let panicked = run_guarded(move || {
             let _on_event = on_event;
@@ -214,9 +196,6 @@ impl CallbackQueue {
             };
             drop(state);
 
-            if handled_before == 0 {
-                callbacks.call_for_warnings(delivery.warnings());
-            }
             let events = &delivery.events()[handled_before..];
             if let Some(outcome) = delivery.outcome() {
                 callbacks.call_for_outcome(delivery.turn_id(), outcome);

@@ -51,6 +51,8 @@ pub(crate) enum Identity {
     Actor(&'static Location<'static>),
     Stream(&'static Location<'static>),
     Callbacks,
+    #[cfg(feature = "journal")]
+    Journal,
 }
 
 impl fmt::Display for Identity {
@@ -59,6 +61,8 @@ impl fmt::Display for Identity {
             Self::Actor(place) => write!(f, "the actor that was subscribed at {place}"),
             Self::Stream(place) => write!(f, "the stream that was opened at {place}"),
             Self::Callbacks => f.write_str("its on_event callback"),
+            #[cfg(feature = "journal")]
+            Self::Journal => f.write_str("the journal"),
         }
     }
 }
@@ -246,17 +250,8 @@ mod tests {
 
     fn outcome() -> Arc<Payload> {
         Arc::new(Payload {
-            skipped: 0,
-            turn_id: TurnId::next(),
-            thread_id: None,
-            label: None,
-            attempt: 1,
-            events: Vec::new(),
-            bytes: 0,
-            warnings: Vec::new(),
             outcome: Some(Err(Error::new(ErrorKind::Exit, "no"))),
-            is_abridged: false,
-            is_stopping: false,
+            ..Payload::empty(TurnId::next())
         })
     }
 

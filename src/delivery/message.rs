@@ -18,11 +18,15 @@ const OUTCOME_OVERHEAD: usize = 1 << 10;
 ///
 /// A turn's deliveries arrive in order, and the last one, and only that, has an
 /// [`outcome`](Self::outcome).
+///
+/// It serializes, and reads back, as an object with a kebab-case key for each of its methods. The
+/// outcome is `{"completed": turn}` or `{"failed": error}`.
 #[derive(Clone, Debug)]
 pub struct Delivery {
-    payload: Arc<Payload>,
-    missed: u64,
-    missed_outcomes: u64,
+    pub(super) payload: Arc<Payload>,
+    pub(super) missed: u64,
+    pub(super) missed_outcomes: u64,
+    pub(super) sequence: Option<u64>,
 }
 
 /// The part of a delivery that all subscribers share.
@@ -31,6 +35,8 @@ pub(crate) struct Payload {
     pub(crate) turn_id: TurnId,
     pub(crate) thread_id: Option<ThreadId>,
     pub(crate) label: Option<Arc<str>>,
+    pub(crate) group: Option<Arc<str>>,
+    pub(crate) key: Option<Arc<str>>,
     pub(crate) attempt: u32,
     pub(crate) events: Vec<Event>,
     /// The length of the events' lines, or for an outcome that of the lines that its items came in.
@@ -46,6 +52,25 @@ pub(crate) struct Payload {
 }
 
 impl Payload {
+    /// A payload of that turn with nothing else in it.
+    pub(crate) fn empty(turn_id: TurnId) -> Self {
+        Self {
+            turn_id,
+            thread_id: None,
+            label: None,
+            group: None,
+            key: None,
+            attempt: 0,
+            events: Vec::new(),
+            bytes: 0,
+            skipped: 0,
+            warnings: Vec::new(),
+            outcome: None,
+            is_abridged: false,
+            is_stopping: false,
+        }
+    }
+
     pub(super) fn load(&self) -> Load {
         let text_bytes = match &self.outcome {
             None => return Load::of_events(self.bytes),
@@ -64,6 +89,8 @@ impl Payload {
         Self {
             thread_id: self.thread_id.clone(),
             label: self.label.clone(),
+            group: self.group.clone(),
+            key: self.key.clone(),
             events: Vec::new(),
             bytes: 0,
             warnings: Vec::new(),
@@ -113,6 +140,16 @@ impl Delivery {
             payload,
             missed,
             missed_outcomes,
+            sequence: None,
+        }
+    }
+
+    /// The delivery that a journal has under that number, if `previous` was the last one before it.
+    #[cfg(feature = "journal")]
+    pub(crate) fn stored(payload: Payload, sequence: u64, previous: u64) -> Self {
+        Self {
+            sequence: Some(sequence),
+            ..Self::new(Arc::new(payload), sequence - previous - 1, 0)
         }
     }
 
@@ -120,7 +157,8 @@ impl Delivery {
         self.payload.load()
     }
 
-    pub(super) fn warnings(&self) -> &[Warning] {
+    #[cfg(feature = "journal")]
+    pub(crate) fn warnings(&self) -> &[Warning] {
         &self.payload.warnings
     }
 
@@ -139,6 +177,22 @@ impl Delivery {
         self.payload.label.as_deref()
     }
 
+    /// The name of the thread's [group](crate::Group), if it is in one.
+    pub fn group(&self) -> Option<&str> {
+        self.payload.group.as_deref()
+    }
+
+    /// The turn's key, if it is in a journal.
+    pub fn key(&self) -> Option<&str> {
+        self.payload.key.as_deref()
+    }
+
+    /// Its number in a journal, which counts from 1 over all threads and all processes. Only a delivery
+    /// from `Journal::deliveries` has one, because only there can a reader go on from it.
+    pub fn sequence(&self) -> Option<u64> {
+        self.sequence
+    }
+
     /// The attempt, from 1; 0 with the outcome of a turn that never got a slot.
     pub fn attempt(&self) -> u32 {
         self.payload.attempt
@@ -151,6 +205,9 @@ impl Delivery {
 
     /// How many events of this turn the subscriber skipped just before these; see
     /// [`WhenSlow`](crate::WhenSlow). It includes the deltas that a shared server's turn has dropped.
+    ///
+    /// With a [`sequence`](Self::sequence), it is how many deliveries of any turn the journal no longer
+    /// has just before this one.
     pub fn missed(&self) -> u64 {
         self.missed
     }

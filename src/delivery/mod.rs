@@ -3,7 +3,10 @@
 mod callbacks;
 mod events;
 mod flow;
+mod json;
 mod message;
+#[cfg(feature = "journal")]
+mod recording;
 mod subscribers;
 
 pub use callbacks::Callbacks;
@@ -13,5 +16,7 @@ pub use flow::WhenSlow;
 pub(crate) use flow::{Backlog, Identity};
 pub use message::Delivery;
 pub(crate) use message::Payload;
+#[cfg(feature = "journal")]
+pub(crate) use recording::{Recorder, Recording, Unwritten};
 pub(crate) use subscribers::Subscribers;
 pub use subscribers::Subscription;

@@ -71,6 +71,14 @@ impl Error {
         }
     }
 
+    /// The error as the outcome of a turn, with the same kind and message.
+    pub(super) fn into_outcome(self) -> crate::Error {
+        match self {
+            Self::Codex(error) => error,
+            own => crate::Error::new(own.kind(), own.to_string()),
+        }
+    }
+
     /// The error for what is stored under a name, if that makes no sense.
     pub(crate) fn unreadable(folder: &Path, name: &str, cause: impl fmt::Display) -> Self {
         Self::storage(

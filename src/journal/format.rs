@@ -20,19 +20,21 @@ const EMPTY: i32 = 0;
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"cdxj");
 /// How long a writer waits for another program, such as a backup tool, to release SQLite's lock.
 const LOCK_PATIENCE: Duration = Duration::from_secs(30);
+/// A larger file is not read whole when it is opened. SQLite reports damage in it once it comes to that.
+const MAX_CHECKED_BYTES: i64 = 1 << 20;
 
 pub(super) fn open_to_write(folder: &Path) -> Result<Connection> {
     let failed = |cause| Error::storage(folder, cause);
     let db = connect(folder, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     db.busy_timeout(LOCK_PATIENCE).map_err(failed)?;
     let version = version_of(&db, folder)?;
-    // Check for damage before the first write, which could make it worse.
-    let verdict: String = db
-        .query_row("PRAGMA quick_check(1)", [], |row| row.get(0))
-        .map_err(failed)?;
-    if verdict != "ok" {
-        let damage = verdict.replace('\n', " ");
-        return Err(Error::storage(folder, format!("it is damaged ({damage})")));
+    // Damage is looked for before the first write, which could make it worse.
+    if version != VERSION || size_of(&db).map_err(failed)? <= MAX_CHECKED_BYTES {
+        check_for_damage(&db, folder)?;
+    }
+    if version == EMPTY {
+        db.pragma_update(None, "auto_vacuum", "INCREMENTAL")
+            .map_err(failed)?;
     }
     db.pragma_update(None, "journal_mode", "WAL")
         .map_err(failed)?;
@@ -51,6 +53,39 @@ pub(super) fn open_to_write(folder: &Path) -> Result<Connection> {
     db.execute_batch(&format!("BEGIN IMMEDIATE; {changes} {stamp} COMMIT;"))
         .map_err(failed)?;
     Ok(db)
+}
+
+fn size_of(db: &Connection) -> rusqlite::Result<i64> {
+    let sql = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
+    db.query_row(sql, [], |row| row.get(0))
+}
+
+fn check_for_damage(db: &Connection, folder: &Path) -> Result<()> {
+    let verdict = db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0));
+    match verdict
+        .map_err(|cause| Error::storage(folder, cause))?
+        .as_str()
+    {
+        "ok" => Ok(()),
+        damage => {
+            let damage = damage.replace('\n', " ");
+            Err(Error::storage(folder, format!("it is damaged ({damage})")))
+        }
+    }
+}
+
+/// Gives the space of deleted rows back to the file system. It cannot be part of a transaction.
+pub(super) fn shrink(db: &Connection) -> rusqlite::Result<()> {
+    const INCREMENTAL: i64 = 2;
+    if db.pragma_query_value(None, "auto_vacuum", |row| row.get::<_, i64>(0))? != INCREMENTAL {
+        // A file of an earlier format has to be written anew once, before it can shrink in steps.
+        db.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")?;
+    }
+    // No turn may wait for a reader. If one is in the way, a later checkpoint does the work.
+    db.busy_timeout(Duration::ZERO)?;
+    let checkpoint = db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()));
+    db.busy_timeout(LOCK_PATIENCE)?;
+    checkpoint
 }
 
 /// It fails if that cannot be told, as in a folder that may not be entered.

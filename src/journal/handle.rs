@@ -1,9 +1,15 @@
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
+use rusqlite::Connection;
+use tokio::sync::watch;
+
+use super::deliveries::Deliveries;
 use super::error::{Error, Result};
-use super::thread::{NamedThread, Shared};
+use super::shared::Shared;
+use super::thread::NamedThread;
 use super::writer::Writer;
 use super::{folder, format, store};
 use crate::{Codex, CodexOptions, ThreadOptions, Usage};
@@ -18,39 +24,45 @@ pub struct Journal(Arc<Shared>);
 impl Journal {
     /// Opens the journal in `folder`, or creates both, and starts a client. What earlier runs used
     /// replaces the options' [`prior_usage`](CodexOptions::prior_usage), so a budget covers them
-    /// all.
+    /// all. So does the budget of a [group](Codex::group), which the journal knows by its name.
     ///
-    /// It blocks while it checks the whole file for damage.
+    /// It blocks, for a time that does not grow with the journal unless that has to be migrated.
     ///
     /// # Errors
     ///
     /// [`Error::Locked`], [`Error::NewerFormat`], [`Error::Storage`], or [`Error::Codex`] as from
     /// [`Codex::new`].
     pub fn open(folder: impl AsRef<Path>, options: CodexOptions) -> Result<Self> {
-        Self::open_with(folder.as_ref(), |prior_usage| {
-            Codex::new(options.prior_usage(prior_usage))
+        Self::open_with(folder.as_ref(), |earlier| {
+            let codex = Codex::new(options.prior_usage(earlier.total))?;
+            codex.client.groups.keep_accounts(earlier.by_group);
+            Ok(codex)
         })
     }
 
-    /// `client` is given what earlier runs have used.
     pub(crate) fn open_with(
         folder: &Path,
-        client: impl FnOnce(Usage) -> crate::Result<Codex>,
+        client: impl FnOnce(EarlierUsage) -> crate::Result<Codex>,
     ) -> Result<Self> {
         let lock = folder::lock(folder)?;
         let db = format::open_to_write(folder)?;
         let failed = |cause| Error::storage(folder, cause);
+        db.execute_batch("BEGIN IMMEDIATE").map_err(failed)?;
         store::interrupt_running(&db).map_err(failed)?;
-        let mut prior_usage = Usage::default();
-        for (name, usage) in store::usages(&db).map_err(failed)? {
-            prior_usage += usage.map_err(|cause| Error::unreadable(folder, &name, cause))?;
-        }
-        let codex = client(prior_usage)?;
+        store::end_open_submissions(&db).map_err(failed)?;
+        store::last_turn_id(&db).map_err(failed)?.reserve();
+        let earlier = EarlierUsage {
+            total: total_usage(&db, folder)?,
+            by_group: store::group_usages(&db).map_err(failed)?,
+        };
+        db.execute_batch("COMMIT").map_err(failed)?;
+        let codex = client(earlier)?;
         let writer = Writer::start(folder, db, lock)?;
         Ok(Self(Arc::new(Shared {
             codex,
             writer,
-            name_locks: Default::default(),
+            names: Default::default(),
+            news: watch::Sender::new(false),
         })))
     }
 
@@ -62,6 +74,56 @@ impl Journal {
     /// The thread with that name, new or not. Options are not stored: pass them on every run.
     pub fn thread(&self, name: impl Into<String>, options: ThreadOptions) -> NamedThread {
         NamedThread::new(self.0.clone(), name.into(), options)
+    }
+
+    /// The names of its threads, in the order in which they were first used.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`].
+    pub async fn names(&self) -> Result<Vec<String>> {
+        self.0.writer.query(store::names).await
+    }
+
+    /// The deliveries whose [`sequence`](crate::Delivery::sequence) is above that number: first those that
+    /// are stored, and then each new one once it is on disk. Give 0 for all, or the last number that a
+    /// client has had to go on with no gap and no repeat, also in another process.
+    ///
+    /// Each has one event or an outcome. A turn whose host has died gets the outcome `Cancelled`, and a new
+    /// id when it is continued. Deltas are not stored, so take those from [`Codex::events`].
+    pub fn deliveries(&self, after: u64) -> Deliveries {
+        Deliveries::new(&self.0, after)
+    }
+
+    /// Removes the turns that ended at least that long ago, with their deliveries, and gives their space
+    /// back. Returns how many. Other turns go on meanwhile.
+    ///
+    /// **A key that has been pruned runs again if it is asked for**, so keep turns for as long as your
+    /// program may repeat them. Threads keep their conversations, notes and usage until they are
+    /// [deleted](NamedThread::delete). The turns of tasks are never pruned.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`].
+    pub async fn prune(&self, age: Duration) -> Result<usize> {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let ended_by = now.saturating_sub(age).as_secs_f64();
+        let mut pruned = 0;
+        loop {
+            match self
+                .0
+                .writer
+                .query(move |db| store::prune_some(db, ended_by))
+                .await?
+            {
+                0 => break,
+                some => pruned += some,
+            }
+        }
+        if pruned > 0 {
+            self.0.writer.shrink().wait().await?;
+        }
+        Ok(pruned)
     }
 
     /// Edits are written in the order of these calls, whenever their futures are polled.
@@ -83,8 +145,29 @@ impl Journal {
 
     /// Leaves the client running, for one that other journals share.
     pub(crate) async fn close_folder(&self) {
+        self.0.news.send_replace(true);
         self.0.writer.close().await;
     }
+}
+
+/// What earlier runs have used.
+pub(crate) struct EarlierUsage {
+    total: Usage,
+    by_group: Vec<(String, Usage)>,
+}
+
+/// It adds up all threads if the journal is new, or has just been migrated.
+fn total_usage(db: &Connection, folder: &Path) -> Result<Usage> {
+    let failed = |cause| Error::storage(folder, cause);
+    if let Some(total) = store::total_usage(db).map_err(failed)? {
+        return Ok(total);
+    }
+    let mut total = Usage::default();
+    for (name, usage) in store::usages(db).map_err(failed)? {
+        total += usage.map_err(|cause| Error::unreadable(folder, &name, cause))?;
+    }
+    store::set_total_usage(db, total).map_err(failed)?;
+    Ok(total)
 }
 
 impl fmt::Debug for Journal {

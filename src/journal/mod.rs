@@ -20,21 +20,27 @@
 //! **An interrupted turn's side effects may repeat.** The agent is asked to continue, but a command
 //! that was cut off, or whose result it never saw, may run again.
 
+mod deliveries;
 #[cfg(feature = "tasks")]
 mod edit;
 mod error;
 mod folder;
+#[cfg(feature = "tasks")]
+mod for_tasks;
 mod format;
 mod handle;
-mod name_lock;
+mod names;
 mod reader;
 mod record;
 mod recorder;
 mod request;
+mod shared;
 mod store;
 mod thread;
+mod turn;
 mod writer;
 
+pub use deliveries::Deliveries;
 pub use error::{Difference, Error, Result};
 pub use handle::Journal;
 pub use reader::Reader;

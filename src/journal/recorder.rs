@@ -1,109 +1,167 @@
-//! The callbacks that write a running turn down. They wait for the disk on the callback pool, not
-//! on an arbiter.
+//! Writes a running turn down.
 
+use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
-use serde_json::json;
-use tokio::sync::oneshot;
+use rusqlite::Connection;
 
 use super::error::Result;
-use super::name_lock::NameLock;
-use super::record::Failure;
-use super::store::{self, Effects, Start};
+use super::names::NameLock;
+use super::record::{Failure, Source};
+use super::store::{self, Effects, Start, Submission};
 use super::writer::{Durability, Observer, Writer};
+use crate::delivery::{Recorder, Unwritten};
 use crate::resume::Milestone;
-use crate::{Callbacks, ErrorKind, Event, Thread, Turn, Usage};
+use crate::{Delivery, ErrorKind, Event, Turn, Usage};
 
-/// How far a turn's events may run ahead of the disk.
-const MAX_UNWRITTEN_BYTES: usize = 64 << 10;
+/// Where a turn came from, or the journal's own error. A turn's outcome has no room for either.
+pub(super) type Provenance = Arc<Mutex<Result<Source>>>;
 
-/// Returns the callbacks for a turn, and a receiver that gets its outcome once that is stored.
-pub(super) fn callbacks(
-    writer: &Writer,
-    start: &Start,
-    thread: &Thread,
-    name_lock: Arc<NameLock>,
-    observer: Option<Observer>,
-) -> (Callbacks, oneshot::Receiver<Result<Turn>>) {
-    let mut events = EventRecorder {
-        writer: writer.clone(),
-        turn_row: start.turn_row,
-        is_continued: start.is_continued,
-        milestone: Milestone::NotStarted,
-        usage: Usage::default(),
-        unwritten_bytes: 0,
-        observer,
-    };
-    let (sender, stored) = oneshot::channel();
-    let outcome = OutcomeRecorder {
-        writer: writer.clone(),
-        turn_row: start.turn_row,
-        thread: thread.clone(),
-        unmetered_before: (!start.is_continued).then(|| thread.spend().unmetered),
-        name_lock,
-        sender,
-    };
-
-    // Only one of the two callbacks is called, and that one takes the recorder.
-    let for_success = Arc::new(Mutex::new(Some(outcome)));
-    let for_error = for_success.clone();
-    let warning_writer = writer.clone();
-    let turn_row = start.turn_row;
-    let callbacks = Callbacks::new()
-        .on_warning(move |warning| {
-            let warning = warning.clone();
-            warning_writer.submit(Durability::Written, move |db| {
-                store::add_warning(db, turn_row, &warning)
-            });
-        })
-        .on_event(move |event| events.record(event))
-        .on_complete(move |turn| {
-            if let Some(recorder) = for_success.lock().take() {
-                recorder.record(Ok(turn));
-            }
-        })
-        .on_error(move |error| {
-            if let Some(recorder) = for_error.lock().take() {
-                recorder.record(Err(error));
-            }
-        });
-    (callbacks, stored)
+/// Dropping it puts a turn that has stored no outcome back as it was, and then frees the thread's name.
+pub(super) struct TurnRecorder {
+    writer: Writer,
+    submission: Arc<Submission>,
+    turn_row: i64,
+    is_continued: bool,
+    progress: Mutex<Progress>,
+    has_outcome: AtomicBool,
+    observer: Observer,
+    provenance: Provenance,
+    _name_lock: NameLock,
 }
 
-struct EventRecorder {
-    writer: Writer,
-    turn_row: i64,
+/// What the turn's events have shown so far.
+struct Progress {
     is_continued: bool,
     /// How far the present attempt has got.
     milestone: Milestone,
     /// What the turn has used, as far as its transport tells that before the end.
     usage: Usage,
-    unwritten_bytes: usize,
-    observer: Option<Observer>,
 }
 
-impl EventRecorder {
-    fn record(&mut self, event: &Event) {
-        // The completed item has the same text.
-        if matches!(event, Event::ItemDelta { .. }) {
-            return;
-        }
-        let turn_row = self.turn_row;
-        let effects = self.effects_of(event);
-        let json = json!(event).to_string();
-        self.unwritten_bytes += json.len();
-        let write = move |db: &_| store::add_event(db, turn_row, &json, effects);
-        let receipt =
-            self.writer
-                .submit_and_tell(Durability::Written, write, self.observer.clone());
-        if self.unwritten_bytes > MAX_UNWRITTEN_BYTES {
-            self.unwritten_bytes = 0;
-            // A failure is permanent, so storing the outcome will report it.
-            let _ = receipt.wait_blocking();
+impl TurnRecorder {
+    pub(super) fn new(
+        writer: Writer,
+        submission: Arc<Submission>,
+        start: &Start,
+        observer: Observer,
+        provenance: Provenance,
+        name_lock: NameLock,
+    ) -> Self {
+        let progress = Progress {
+            is_continued: start.is_continued,
+            milestone: Milestone::NotStarted,
+            usage: Usage::default(),
+        };
+        Self {
+            writer,
+            submission,
+            turn_row: start.turn_row,
+            is_continued: start.is_continued,
+            progress: Mutex::new(progress),
+            has_outcome: AtomicBool::new(false),
+            observer,
+            provenance,
+            _name_lock: name_lock,
         }
     }
+}
 
+impl Recorder for TurnRecorder {
+    fn record(&self, delivery: Delivery, unwritten: Unwritten) {
+        // The completed item has the same text as its deltas.
+        let is_kept = |event: &&Event| !matches!(event, Event::ItemDelta { .. });
+        let mut progress = self.progress.lock();
+        let events = delivery.events().iter().filter(is_kept);
+        let effects: Vec<_> = events.map(|event| progress.effects_of(event)).collect();
+        if effects.is_empty() && delivery.warnings().is_empty() {
+            return;
+        }
+
+        let (submission, turn_row) = (self.submission.clone(), self.turn_row);
+        let write = move |db: &Connection| {
+            let _unwritten = unwritten;
+            let attempt = delivery.attempt();
+            store::note_submission(db, &submission, turn_row, delivery.thread_id(), attempt)?;
+            for warning in delivery.warnings() {
+                store::add_warning(db, turn_row, warning)?;
+            }
+            for (event, effects) in delivery.events().iter().filter(is_kept).zip(effects) {
+                store::add_event(db, &submission, turn_row, attempt, event, effects)?;
+            }
+            Ok(())
+        };
+        // A failure is permanent, so storing the outcome will report it.
+        self.writer
+            .submit_and_tell(Durability::Written, write, Some(self.observer.clone()));
+    }
+
+    fn finish(
+        &self,
+        outcome: crate::Result<Turn>,
+    ) -> Pin<Box<dyn Future<Output = crate::Result<Turn>> + Send>> {
+        if outcome.as_ref().is_err_and(|error| error.attempts() == 0) {
+            return Box::pin(async { outcome });
+        }
+        self.has_outcome.store(true, Ordering::Relaxed);
+        let (submission, turn_row) = (self.submission.clone(), self.turn_row);
+        let is_continued = self.is_continued;
+        let write =
+            move |db: &Connection| store_outcome(db, &submission, turn_row, is_continued, outcome);
+        let receipt =
+            self.writer
+                .submit_and_tell(Durability::Synced, write, Some(self.observer.clone()));
+        let provenance = self.provenance.clone();
+        Box::pin(async move {
+            receipt.wait().await.unwrap_or_else(|error| {
+                *provenance.lock() = Err(error.clone());
+                Err(error.into_outcome())
+            })
+        })
+    }
+}
+
+impl Drop for TurnRecorder {
+    fn drop(&mut self) {
+        if !*self.has_outcome.get_mut() {
+            let submission = self.submission.clone();
+            let withdraw =
+                move |db: &Connection| store::withdraw(db, &submission.name, &submission.key);
+            self.writer.submit(Durability::Written, withdraw);
+        }
+    }
+}
+
+/// Returns the outcome as it is stored.
+fn store_outcome(
+    db: &Connection,
+    submission: &Submission,
+    turn_row: i64,
+    is_continued: bool,
+    outcome: crate::Result<Turn>,
+) -> rusqlite::Result<crate::Result<Turn>> {
+    let (thread_id, attempts) = match &outcome {
+        Ok(turn) => (turn.thread_id(), turn.attempts()),
+        Err(error) => (error.thread_id(), error.attempts()),
+    };
+    store::note_submission(db, submission, turn_row, thread_id, attempts)?;
+    store::end_submission(db, submission.turn_id, outcome.as_ref().err())?;
+    let error = match outcome {
+        Ok(turn) => return store::complete(db, turn_row, turn).map(Ok),
+        Err(error) => error,
+    };
+    // The error knows nothing of the attempts that an earlier run has made.
+    if !is_continued && !error.has_unknown_cost() {
+        store::mark_reported(db, turn_row)?;
+    }
+    let failure = (error.kind() != ErrorKind::Cancelled).then(|| Failure::from(&error));
+    store::record_failure(db, turn_row, attempts, failure.as_ref())?;
+    Ok(Err(error))
+}
+
+impl Progress {
     fn effects_of(&mut self, event: &Event) -> Effects {
         let mut effects = Effects::default();
         match event {
@@ -131,60 +189,5 @@ impl EventRecorder {
             effects.new_milestone = Some(milestone);
         }
         effects
-    }
-}
-
-struct OutcomeRecorder {
-    writer: Writer,
-    turn_row: i64,
-    thread: Thread,
-    /// `None` if an earlier run has had attempts at the turn, of which the thread knows nothing.
-    unmetered_before: Option<u64>,
-    /// It is held until the outcome is stored, even if nobody waits for that any more.
-    name_lock: Arc<NameLock>,
-    sender: oneshot::Sender<Result<Turn>>,
-}
-
-impl OutcomeRecorder {
-    fn record(self, outcome: Result<&Turn, &crate::Error>) {
-        let stored = match outcome {
-            Ok(turn) => self.store_success(turn.clone()),
-            Err(error) => self.store_failure(error),
-        };
-        drop(self.name_lock);
-        let _ = self.sender.send(stored);
-    }
-
-    fn store_success(&self, result: Turn) -> Result<Turn> {
-        let turn_row = self.turn_row;
-        let receipt = self.writer.submit(Durability::Synced, move |db| {
-            store::complete(db, turn_row, result)
-        });
-        receipt.wait_blocking()
-    }
-
-    /// Returns the turn's own error, unless storing it failed.
-    fn store_failure(&self, error: &crate::Error) -> Result<Turn> {
-        let turn_row = self.turn_row;
-        let attempts = error.attempts();
-        if attempts == 0 {
-            // This is done now, because the journal may be closed before the lock is dropped.
-            self.name_lock.withdraw();
-            return Err(error.clone().into());
-        }
-
-        let failure = match error.kind() {
-            ErrorKind::Cancelled => None,
-            _ => Some(Failure::from(error)),
-        };
-        let is_metered = self.unmetered_before == Some(self.thread.spend().unmetered);
-        let receipt = self.writer.submit(Durability::Synced, move |db| {
-            if is_metered {
-                store::mark_reported(db, turn_row)?;
-            }
-            store::record_failure(db, turn_row, attempts, failure.as_ref())
-        });
-        receipt.wait_blocking()?;
-        Err(error.clone().into())
     }
 }

@@ -24,7 +24,11 @@ CREATE TABLE threads (
     -- JSON: the row of a task that came by `add`.
     added         TEXT,
     -- JSON: whether a task is with a worker on another machine.
-    assignment    TEXT
+    assignment    TEXT,
+    -- JSON: the conversation that it is a fork of.
+    fork          TEXT,
+    -- JSON: the part of `usage` that it has from there.
+    inherited     TEXT
 ) STRICT;
 
 CREATE TABLE turns (
@@ -53,14 +57,20 @@ CREATE TABLE turns (
     warnings    TEXT,
     -- The SHA-256 of the prompt as it was given, if secrets are blanked in `prompt`.
     prompt_hash TEXT,
+    -- When it last began or ended, in seconds since 1970.
+    changed_at  REAL,
     UNIQUE (thread, key)
 ) STRICT;
 
 CREATE TABLE events (
-    id    INTEGER PRIMARY KEY,
-    turn  INTEGER NOT NULL REFERENCES turns,
+    -- Its number among the deliveries.
+    id      INTEGER PRIMARY KEY,
+    turn    INTEGER NOT NULL REFERENCES turns,
     -- JSON.
-    event TEXT NOT NULL
+    event   TEXT NOT NULL,
+    -- Its submission and its attempt, unless it comes from an earlier format or from a worker.
+    turn_id INTEGER,
+    attempt INTEGER
 ) STRICT;
 
 -- The CLI's file for a thread that ran on a worker, with which another can resume it.
@@ -77,5 +87,43 @@ CREATE TABLE run (
     record TEXT NOT NULL
 ) STRICT;
 
+-- One row for each time that a turn was given to a client. With its events, it makes the turn's deliveries.
+CREATE TABLE submissions (
+    turn_id    INTEGER PRIMARY KEY,
+    turn       INTEGER NOT NULL REFERENCES turns ON DELETE CASCADE,
+    -- These two stay as they were when their thread starts over or is deleted.
+    name       TEXT NOT NULL,
+    key        TEXT NOT NULL,
+    group_name TEXT,
+    thread_id  TEXT,
+    attempts   INTEGER NOT NULL DEFAULT 0,
+    -- The number of its outcome among the deliveries, once it has one.
+    sequence   INTEGER UNIQUE,
+    -- JSON: the Error, if it did not complete.
+    error      TEXT
+) STRICT;
+
+-- What the turns of each group have used.
+CREATE TABLE groups (
+    name  TEXT PRIMARY KEY,
+    -- JSON.
+    usage TEXT NOT NULL
+) STRICT;
+
+-- One row, with what has to outlast pruning and must be known without reading everything.
+CREATE TABLE totals (
+    id              INTEGER PRIMARY KEY CHECK (id = 1),
+    -- JSON: what all threads have used. The first writer adds it up.
+    usage           TEXT,
+    last_sequence   INTEGER NOT NULL,
+    -- The deliveries up to this one would survive a loss of power.
+    synced_sequence INTEGER NOT NULL DEFAULT 0,
+    last_turn_id    INTEGER NOT NULL DEFAULT 0
+) STRICT;
+INSERT INTO totals (id, last_sequence) SELECT 1, coalesce(max(id), 0) FROM events;
+
+CREATE INDEX submissions_by_turn ON submissions (turn);
+CREATE INDEX running_turns ON turns (thread) WHERE state = 'running';
+CREATE INDEX turns_by_age ON turns (changed_at);
 CREATE INDEX events_by_turn ON events (turn);
 CREATE INDEX unreported_turns ON turns (thread) WHERE unreported;

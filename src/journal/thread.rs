@@ -1,48 +1,57 @@
+//! The user's handle on a thread that a journal knows by name.
+
 use std::fmt;
 use std::sync::Arc;
 
+use actix::{Addr, Recipient};
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::error::{Error, Result};
-use super::name_lock::{NameLock, NameLocks};
-#[cfg(feature = "tasks")]
-use super::record::Conversation;
+use super::names::Name;
 use super::record::{Source, ThreadRecord, TurnRecord};
-use super::recorder;
+use super::recorder::Provenance;
 use super::request::TurnRequest;
-#[cfg(feature = "cluster")]
-use super::store::copy::{self, ThreadCopy};
-use super::store::{self, Begun, Start};
-use super::writer::{Durability, Observer, Writer};
+use super::shared::Shared;
+use super::store::{self, ForkRequest};
+use super::turn::AskedTurn;
+use super::writer::{Durability, Observer};
+use crate::message::{Run, ThreadMailbox};
+use crate::thread::NewTurn;
+use crate::thread::mailbox::TakesTurns;
 use crate::transport::known_secrets;
-use crate::{Codex, Input, ThreadOptions, Turn, TurnOptions, resume};
-
-/// What all threads of a journal share.
-pub(super) struct Shared {
-    pub(super) codex: Codex,
-    pub(super) writer: Writer,
-    pub(super) name_locks: NameLocks,
-}
+use crate::{
+    Callbacks, Delivery, Events, Input, Subscription, ThreadId, ThreadOptions, Turn, TurnHandle,
+    TurnOptions, WhenSlow,
+};
 
 /// A thread that a [`Journal`](super::Journal) knows by name. Its deliveries carry the name as
 /// their label.
+///
+/// Clones, and other handles on the same name, share the order of its turns and its subscribers. Dropping
+/// it cancels nothing.
 #[derive(Clone)]
 pub struct NamedThread {
-    shared: Arc<Shared>,
-    name: String,
+    pub(super) shared: Arc<Shared>,
+    pub(super) name: Arc<Name>,
     options: ThreadOptions,
-    /// It is told of each event that has been stored.
-    observer: Option<Observer>,
+    /// It is told whenever events have been stored.
+    pub(super) observer: Option<Observer>,
 }
 
 impl NamedThread {
     pub(super) fn new(shared: Arc<Shared>, name: String, options: ThreadOptions) -> Self {
         Self {
-            shared,
             options: options.label(&name),
-            name,
+            name: shared.names.get(name),
+            shared,
             observer: None,
         }
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name.text
     }
 
     /// Returns the stored turn with this key if there is one, and otherwise runs it and stores it.
@@ -66,87 +75,186 @@ impl NamedThread {
         input: impl Into<Input>,
         options: TurnOptions,
     ) -> Result<(Turn, Source)> {
-        let input = input.into();
-        let request = TurnRequest::new(&self.name, key, &input, &options)?;
-        let secrets = known_secrets(&self.shared.codex.client.options, &self.options)?;
-        let name_lock = Arc::new(
-            self.shared
-                .name_locks
-                .take(&self.name, key, &self.shared.writer)
-                .await,
-        );
-        loop {
-            let (asked, secrets) = (request.clone(), secrets.clone());
-            let start = match self
-                .query(move |db| store::begin(db, &asked, &secrets))
-                .await??
-            {
-                Begun::Finished(turn) => return Ok((turn, Source::Stored)),
-                Begun::Open(start) => start,
-            };
-            if start.thread_id.is_some() && self.options.is_ephemeral() {
-                if start.has_other_turns {
-                    return Err(crate::Error::ephemeral_thread_is_used().into());
-                }
-                self.forget_thread_id().await?;
-                continue;
-            }
-            let outcome = self
-                .run_from(&start, &input, &options, name_lock.clone())
-                .await;
-            if let Err(Error::Codex(error)) = &outcome
-                && start.thread_id.is_some()
-                && resume::must_start_afresh(error, start.thread_is_saved)
-            {
-                self.forget_thread_id().await?;
-                continue;
-            }
-            let source = if start.is_continued {
-                Source::Continued
-            } else {
-                Source::Ran
-            };
-            return Ok((outcome?, source));
-        }
+        let (handle, provenance) = self.start(key, input.into(), options, Callbacks::new())?;
+        let outcome = handle.await;
+        let source = provenance.lock().clone()?;
+        Ok((outcome?, source))
     }
 
-    async fn forget_thread_id(&self) -> Result<()> {
-        let name = self.name.clone();
-        self.query(move |db| store::forget_thread_id(db, &name))
+    /// As [`run`](Self::run), but it returns at once with a handle to steer, cancel or await the turn. It
+    /// needs no async runtime.
+    ///
+    /// The outcome is on disk before a callback, a subscriber or the handle has it. A turn that is stored
+    /// gives no events and no deliveries: only `on_complete` and the handle get it. In the same way, only
+    /// `on_error` and the handle hear of a conflict, or of a refusal such as that of a budget.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Codex`] if the input or the thread's options cannot be used. Every later failure is the
+    /// turn's outcome, with the [kind](Error::kind) and the message of the error that `run` would give.
+    pub fn run_streamed(
+        &self,
+        key: &str,
+        input: impl Into<Input>,
+        options: TurnOptions,
+        callbacks: Callbacks,
+    ) -> Result<TurnHandle> {
+        let (handle, _) = self.start(key, input.into(), options, callbacks)?;
+        Ok(handle)
+    }
+
+    fn start(
+        &self,
+        key: &str,
+        input: Input,
+        options: TurnOptions,
+        callbacks: Callbacks,
+    ) -> Result<(TurnHandle, Provenance)> {
+        let client = &self.shared.codex.client;
+        let request = TurnRequest::new(self.name(), key, &input, &options)?;
+        let secrets = known_secrets(&client.options, &self.options)?;
+        let turn = NewTurn::new(client, &self.options, &options, Some(key), callbacks)?;
+        // After a shutdown this fails. A stored turn is returned even then, and the thread refuses any other.
+        let _ = client.open_turns.insert(&turn.shared);
+        let handle = TurnHandle::new(turn.shared.clone());
+        let provenance = Arc::new(Mutex::new(Ok(Source::Ran)));
+        let asked = AskedTurn {
+            shared: self.shared.clone(),
+            name: self.name.clone(),
+            turn,
+            request,
+            input,
+            thread_options: self.options.clone(),
+            options,
+            secrets,
+            observer: self.shared.announcer(self.observer.clone()),
+            provenance: provenance.clone(),
+        };
+        let name_lock = self.name.join_queue(Some(handle.id()));
+        client.runtime.next_arbiter().spawn(asked.run(name_lock));
+        Ok((handle, provenance))
+    }
+
+    /// As [`Thread::compact`](crate::Thread::compact). The key keeps it from being done twice.
+    ///
+    /// # Errors
+    ///
+    /// As [`run`](Self::run).
+    #[cfg(feature = "app-server")]
+    pub async fn compact(&self, key: &str) -> Result<(Turn, Source)> {
+        self.run(key, Input::compaction(), TurnOptions::new()).await
+    }
+
+    /// As [`Thread::current_turn`](crate::Thread::current_turn).
+    pub fn current_turn(&self) -> Option<TurnHandle> {
+        self.name.find_turn(|id| self.shared.codex.turn(id))
+    }
+
+    /// As [`Thread::address`](crate::Thread::address). Each [`Run`] needs a [key](Run::key).
+    pub fn address(&self) -> Addr<ThreadMailbox> {
+        ThreadMailbox::start(self.clone(), &self.shared.codex.client.runtime)
+    }
+
+    /// As [`Thread::subscribe`](crate::Thread::subscribe), for as long as there is a handle on the name.
+    #[track_caller]
+    pub fn subscribe(&self, to: Recipient<Delivery>, when_slow: WhenSlow) -> Subscription {
+        self.name.session.subscribers.add_actor(to, when_slow)
+    }
+
+    /// As [`Thread::events`](crate::Thread::events). See [`Journal::deliveries`](super::Journal::deliveries)
+    /// for a stream that can be taken up again.
+    #[track_caller]
+    pub fn events(&self, when_slow: WhenSlow) -> Events {
+        let closed = self.shared.codex.client.runtime.closed().clone();
+        Events::new(&self.name.session.subscribers, when_slow, closed)
+    }
+
+    /// A thread under a new name that begins from this one's conversation, and is not charged for that.
+    /// Asked again with the same name, as after a restart, it gives the same fork.
+    ///
+    /// On an app-server, the fork has the history up to the turn that has completed last by now. On
+    /// `exec`, it has all that there is when its own first turn begins.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Codex`] with `InvalidInput` if this thread has had no turn, or the name is another
+    /// thread's. [`Error::Storage`].
+    pub async fn fork(&self, name: impl Into<String>, options: ThreadOptions) -> Result<Self> {
+        self.add_fork(None, name.into(), options).await
+    }
+
+    /// As [`fork`](Self::fork), from the history up to and with the completed turn that has this key. It
+    /// needs an app-server [transport](crate::CodexOptions::transport).
+    ///
+    /// # Errors
+    ///
+    /// As `fork`, also if there is no such turn.
+    #[cfg(feature = "app-server")]
+    pub async fn fork_at(
+        &self,
+        key: &str,
+        name: impl Into<String>,
+        options: ThreadOptions,
+    ) -> Result<Self> {
+        if !self.shared.codex.client.options.has_app_server() {
+            return Err(crate::Error::needs_app_server("a fork at a turn").into());
+        }
+        self.add_fork(Some(key.to_owned()), name.into(), options)
             .await
     }
 
-    async fn run_from(
+    async fn add_fork(
         &self,
-        start: &Start,
-        input: &Input,
-        options: &TurnOptions,
-        name_lock: Arc<NameLock>,
-    ) -> Result<Turn> {
-        let codex = &self.shared.codex;
-        let mut thread_options = self.options.clone();
-        let thread = match &start.thread_id {
-            Some(id) => {
-                thread_options.prior_usage = Some(start.prior_usage);
-                codex.resume_thread(id, thread_options)
-            }
-            None => codex.start_thread(thread_options),
+        key: Option<String>,
+        name: String,
+        options: ThreadOptions,
+    ) -> Result<Self> {
+        let request = ForkRequest {
+            source: self.name().to_owned(),
+            key,
+            name: name.clone(),
+            can_pin: self.shared.codex.client.options.has_app_server(),
         };
-        let input =
-            resume::continuation(start.prompt_arrived, options).unwrap_or_else(|| input.clone());
-        let (callbacks, stored) = recorder::callbacks(
-            &self.shared.writer,
-            start,
-            &thread,
-            name_lock,
-            self.observer.clone(),
-        );
-        let handle = thread.run_streamed(input, options.clone(), callbacks)?;
-        match stored.await {
-            Ok(outcome) => outcome,
-            // The callbacks were dropped uncalled, as when the thread's actor has crashed.
-            Err(_) => Ok(handle.await?),
-        }
+        let add = move |db: &_| store::add_fork(db, &request);
+        self.shared.writer.query(add).await?.map_err(Error::Codex)?;
+        Ok(Self::new(self.shared.clone(), name, options))
+    }
+
+    /// Waits for the turns that have been asked for, and then forgets all turns and the conversation. Each
+    /// key runs anew, and a fork begins again where it was forked. The note and the usage stay.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`].
+    pub async fn start_over(&self) -> Result<()> {
+        self.forget(store::forget_turns).await
+    }
+
+    /// As [`start_over`](Self::start_over), but nothing is left under the name. What it has used still
+    /// counts toward the budgets, and its deliveries stay until they are [pruned](super::Journal::prune).
+    ///
+    /// Returns the id of its conversation, which stays in the CLI's home until you delete it there too.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`].
+    pub async fn delete(&self) -> Result<Option<ThreadId>> {
+        self.forget(store::delete_thread).await
+    }
+
+    async fn forget<T: Send + 'static>(
+        &self,
+        forget: fn(&rusqlite::Connection, &str) -> rusqlite::Result<T>,
+    ) -> Result<T> {
+        let _lock = self.name.lock().await;
+        #[cfg(feature = "app-server")]
+        self.name.session.grants.clear();
+        let name = self.name().to_owned();
+        let receipt = self
+            .shared
+            .writer
+            .submit(Durability::Synced, move |db| forget(db, &name));
+        receipt.wait().await
     }
 
     /// What is known of the turn that [`run`](Self::run) would be asked for. It runs and changes
@@ -161,8 +269,11 @@ impl NamedThread {
         input: &Input,
         options: &TurnOptions,
     ) -> Result<Option<TurnRecord>> {
-        let request = TurnRequest::new(&self.name, key, input, options)?;
-        self.query(move |db| store::look_up(db, &request)).await?
+        let request = TurnRequest::new(self.name(), key, input, options)?;
+        self.shared
+            .writer
+            .query(move |db| store::look_up(db, &request))
+            .await?
     }
 
     /// What the journal holds under this name, if anything.
@@ -171,8 +282,11 @@ impl NamedThread {
     ///
     /// [`Error::Storage`].
     pub async fn record(&self) -> Result<Option<ThreadRecord>> {
-        let name = self.name.clone();
-        self.query(move |db| store::thread(db, &name)).await
+        let name = self.name().to_owned();
+        self.shared
+            .writer
+            .query(move |db| store::thread(db, &name))
+            .await
     }
 
     /// Stores a value of your own under the name, such as a verdict, for [readers](super::Reader)
@@ -182,123 +296,34 @@ impl NamedThread {
     ///
     /// [`Error::Storage`].
     pub async fn set_note(&self, note: Value) -> Result<()> {
-        let name = self.name.clone();
-        self.query(move |db| store::set_note(db, &name, &note))
-            .await
-    }
-
-    async fn query<T: Send + 'static>(
-        &self,
-        query: impl FnOnce(&rusqlite::Connection) -> rusqlite::Result<T> + Send + 'static,
-    ) -> Result<T> {
+        let name = self.name().to_owned();
         self.shared
             .writer
-            .submit(Durability::Written, query)
-            .wait()
+            .query(move |db| store::set_note(db, &name, &note))
             .await
     }
 }
 
-/// What a task needs besides its turns.
-#[cfg(feature = "tasks")]
-impl NamedThread {
-    /// Stores how a task is run. It is read back in its [`ThreadRecord`].
-    pub(crate) async fn set_settings(&self, settings: Value) -> Result<()> {
-        let name = self.name.clone();
-        self.query(move |db| store::set_settings(db, &name, &settings))
-            .await
+impl TakesTurns for NamedThread {
+    fn start(&self, run: Run) -> crate::Result<TurnHandle> {
+        let Some(key) = run.key else {
+            return Err(crate::Error::invalid_input(
+                "a journal's thread needs a key for each Run",
+            ));
+        };
+        let started = self.run_streamed(&key, run.input, run.options, Callbacks::new());
+        started.map_err(Error::into_outcome)
     }
 
-    /// Stores how far a task's own steps have got. It is read back in its [`ThreadRecord`].
-    pub(crate) async fn set_progress(&self, progress: Value) -> Result<()> {
-        let name = self.name.clone();
-        self.query(move |db| store::set_progress(db, &name, &progress))
-            .await
-    }
-
-    /// The CLI's file for the thread, if a worker has sent one.
-    pub(crate) async fn conversation(&self) -> Result<Option<Conversation>> {
-        let name = self.name.clone();
-        self.query(move |db| store::conversation(db, &name)).await
-    }
-
-    /// Waits until a turn whose future was dropped has ended, and is stored.
-    pub(crate) async fn wait_until_idle(&self) {
-        let shared = &self.shared;
-        shared.name_locks.take(&self.name, "", &shared.writer).await;
-    }
-
-    /// Makes all its turns run again, on a new thread. What they have cost still counts. The progress
-    /// is stored in the same transaction, so that no crash can part the two.
-    pub(crate) async fn start_over(&self, progress: Value) -> Result<()> {
-        let name = self.name.clone();
-        self.query(move |db| {
-            store::start_over(db, &name)?;
-            store::set_progress(db, &name, &progress)
-        })
-        .await
-    }
-
-    /// The result of the turn with that key, if it has completed.
-    pub(crate) async fn completed_turn(&self, key: String) -> Result<Option<Turn>> {
-        let name = self.name.clone();
-        let found = self
-            .query(move |db| Ok(store::result(db, &name, &key)))
-            .await?;
-        found.map_err(|cause| Error::unreadable(self.folder(), &self.name, cause))
-    }
-
-    /// Has the observer called, on the writer's thread, whenever readers can see another event.
-    pub(crate) fn on_event_stored(mut self, observer: impl Fn() + Send + Sync + 'static) -> Self {
-        self.observer = Some(Arc::new(observer));
-        self
-    }
-
-    pub(crate) fn folder(&self) -> &std::path::Path {
-        self.shared.writer.folder()
-    }
-}
-
-/// What it takes to move a thread between a run's journal and a worker's.
-#[cfg(feature = "cluster")]
-impl NamedThread {
-    pub(crate) async fn export(&self) -> Result<Option<ThreadCopy>> {
-        let name = self.name.clone();
-        self.query(move |db| copy::export(db, &name)).await
-    }
-
-    /// Returns what the thread has used since the copy that this one replaces.
-    pub(crate) async fn import(&self, thread: ThreadCopy) -> Result<crate::Usage> {
-        let name = self.name.clone();
-        self.query(move |db| copy::import(db, &name, &thread)).await
-    }
-
-    pub(crate) async fn set_conversation(&self, conversation: Option<Conversation>) -> Result<()> {
-        let name = self.name.clone();
-        self.query(move |db| copy::set_conversation(db, &name, conversation.as_ref()))
-            .await
-    }
-
-    /// Records a turn that an imported copy has as running as interrupted.
-    pub(crate) async fn interrupt_running(&self) -> Result<()> {
-        let name = self.name.clone();
-        self.query(move |db| copy::interrupt_running(db, &name))
-            .await
-    }
-
-    /// Once it returns, this and all earlier writes survive a loss of power.
-    pub(crate) async fn set_assignment(&self, assignment: Value) -> Result<()> {
-        let name = self.name.clone();
-        let write = move |db: &_| copy::set_assignment(db, &name, &assignment);
-        let receipt = self.shared.writer.submit(Durability::Synced, write);
-        receipt.wait().await
+    fn current_turn(&self) -> Option<TurnHandle> {
+        self.current_turn()
     }
 }
 
 impl fmt::Debug for NamedThread {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("NamedThread")
-            .field("name", &self.name)
+            .field("name", &self.name())
             .finish_non_exhaustive()
     }
 }

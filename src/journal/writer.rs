@@ -10,6 +10,7 @@ use tokio::sync::oneshot;
 
 use super::error::{Error, Result};
 use super::folder::DatabaseFile;
+use super::format;
 
 const MAX_BATCH: usize = 1024;
 const MOVED_OR_DELETED: &str = "it was moved or deleted while it was in use. If it was moved, \
@@ -35,6 +36,8 @@ type Work = Box<dyn FnOnce(Result<&Connection>) -> (Result<()>, Confirm) + Send>
 
 enum Request {
     Work(Durability, Work),
+    /// Gives free space back once the transaction has ended.
+    Shrink(oneshot::Sender<Result<()>>),
     /// Ends the thread, which drops the sender once it has released the lock.
     Close(oneshot::Sender<()>),
 }
@@ -75,7 +78,6 @@ impl Writer {
         })
     }
 
-    #[cfg(feature = "tasks")]
     pub(super) fn folder(&self) -> &Path {
         &self.folder
     }
@@ -126,6 +128,23 @@ impl Writer {
         }
     }
 
+    /// Runs a query that need only survive the death of the process, and waits for its result.
+    pub(super) async fn query<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.submit(Durability::Written, query).wait().await
+    }
+
+    pub(super) fn shrink(&self) -> Receipt<()> {
+        let (sender, result) = oneshot::channel();
+        let _ = self.requests.send(Request::Shrink(sender));
+        Receipt {
+            result,
+            folder: self.folder.clone(),
+        }
+    }
+
     /// Returns once earlier work is done and the lock is free.
     pub(super) async fn close(&self) {
         let (waiter, closed) = oneshot::channel();
@@ -137,13 +156,6 @@ impl Writer {
 impl<T> Receipt<T> {
     pub(super) async fn wait(self) -> Result<T> {
         match self.result.await {
-            Ok(result) => result,
-            Err(_) => Err(closed_error(&self.folder)),
-        }
-    }
-
-    pub(super) fn wait_blocking(self) -> Result<T> {
-        match self.result.blocking_recv() {
             Ok(result) => result,
             Err(_) => Err(closed_error(&self.folder)),
         }
@@ -181,6 +193,7 @@ fn serve(
         }
 
         let mut confirms = Vec::new();
+        let mut shrink_waiters = Vec::new();
         for request in batch {
             match request {
                 Request::Work(_, work) => {
@@ -192,6 +205,7 @@ fn serve(
                     status = new_status;
                     confirms.push(confirm);
                 }
+                Request::Shrink(waiter) => shrink_waiters.push(waiter),
                 Request::Close(waiter) => close_waiters.push(waiter),
             }
         }
@@ -201,6 +215,11 @@ fn serve(
         }
         for confirm in confirms {
             confirm(status.clone());
+        }
+        for waiter in shrink_waiters {
+            // A failure here loses nothing, so writing goes on.
+            let shrink = |()| format::shrink(&db).map_err(|cause| Error::storage(folder, cause));
+            let _ = waiter.send(status.clone().and_then(shrink));
         }
         if !close_waiters.is_empty() {
             break;

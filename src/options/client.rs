@@ -60,6 +60,14 @@ impl Default for CodexOptions {
 }
 
 impl CodexOptions {
+    #[cfg(any(feature = "app-server", feature = "journal"))]
+    pub(crate) fn has_app_server(&self) -> bool {
+        #[cfg(feature = "app-server")]
+        return self.transport != Transport::Exec;
+        #[cfg(not(feature = "app-server"))]
+        false
+    }
+
     /// The defaults: `codex` from `PATH`, with the user's own login and config.
     pub fn new() -> Self {
         Self::default()

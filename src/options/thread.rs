@@ -11,9 +11,9 @@ use super::values::{ApprovalPolicy, ReasoningEffort, SandboxMode, WebSearchMode}
 #[cfg(feature = "app-server")]
 use super::{handler::Handler, tool::Tool};
 use crate::group::NamedGroup;
-use crate::protocol::Usage;
 #[cfg(feature = "app-server")]
-use crate::protocol::{ApprovalRequest, Decision, HistoryId, Question};
+use crate::protocol::{ApprovalRequest, Decision, Question};
+use crate::protocol::{HistoryId, Usage};
 
 /// Settings for a [`Thread`](crate::Thread). All are sent on every turn, because the CLI forgets
 /// some on resume.
@@ -54,7 +54,6 @@ pub struct ThreadOptions {
     #[cfg(feature = "app-server")]
     pub(crate) tools: Vec<Arc<Tool>>,
     /// The last turn that a fork takes from its source, if not the latest.
-    #[cfg(feature = "app-server")]
     pub(crate) fork_at: Option<HistoryId>,
 }
 

@@ -54,6 +54,11 @@ impl Usage {
         (difference + earlier == self).then_some(difference)
     }
 
+    #[cfg(feature = "journal")]
+    pub(crate) fn saturating_sub(self, other: Self) -> Self {
+        self.combine(other, u64::saturating_sub)
+    }
+
     fn combine(self, other: Self, op: fn(u64, u64) -> u64) -> Self {
         Self {
             input_tokens: op(self.input_tokens, other.input_tokens),

@@ -8,10 +8,11 @@ use actix::{
     Actor, ActorFutureExt, AsyncContext, Context, Handler, MessageResult, Recipient, WrapFuture,
 };
 
-use super::client::AcceptedTurn;
-use super::runner::{CALLBACK_GRACE, TurnRunner};
+use super::accepted_turn::AcceptedTurn;
+use super::new_turn::wait_for_last_callback;
+use super::runner::TurnRunner;
 use super::shared::{Submit, ThreadShared};
-use crate::delivery::{Backlog, Payload};
+use crate::delivery::{Backlog, Payload, Subscribers};
 use crate::error::Result;
 use crate::outcome::{Turn, TurnId};
 use crate::protocol::Event;
@@ -161,7 +162,12 @@ impl Publisher {
             is_stopping: batch.is_stopping,
             ..self.empty_payload()
         });
-        let backlog = self.deliver(&payload);
+        let mut backlog = Backlog::default();
+        #[cfg(feature = "journal")]
+        if let Some(recording) = &*self.turn.recording.lock() {
+            recording.deliver(&payload, &mut backlog);
+        }
+        self.deliver(&payload, &mut backlog);
         self.keep_until_read(payload);
         backlog
     }
@@ -184,7 +190,7 @@ impl Publisher {
 
     fn publish_outcome(self, outcome: Result<Turn>) {
         // The thread is freed first, so that whoever hears of the outcome may start the next turn.
-        self.thread.turn_ended();
+        self.thread.turn_ended(self.turn.shared.id);
         self.turn.named_group.lock().take();
         self.turn
             .client
@@ -195,64 +201,53 @@ impl Publisher {
         self.turn.record_in_span(&outcome);
         let error = outcome.as_ref().err().map(|error| error.kind());
         tracing::debug!(parent: &self.turn.span, ?error, "turn ended");
-        self.deliver(&Arc::new(Payload {
+        let payload = Arc::new(Payload {
             outcome: Some(outcome.clone()),
             bytes: self.item_bytes,
             ..self.empty_payload()
-        }));
+        });
+        self.deliver(&payload, &mut Backlog::default());
+        // The next turn of a journal's name may run on another arbiter, and must not be heard of first.
+        #[cfg(feature = "journal")]
+        self.turn.recording.lock().take();
 
         let turn = self.turn;
         let Some(callbacks) = turn.callbacks.clone() else {
-            turn.resolve(outcome);
-            return;
+            return turn.client.open_turns.resolve(&turn.shared, outcome);
         };
-        // The handles get the outcome once the last callback has returned.
         actix::spawn(async move {
-            let grace_after_a_cancel = async {
-                turn.shared.cancelled().await;
-                tokio::time::sleep(CALLBACK_GRACE).await;
-            };
-            tokio::select! {
-                () = callbacks.caught_up() => {}
-                () = grace_after_a_cancel => {}
-            }
-            turn.resolve(outcome);
+            wait_for_last_callback(&turn.shared, &callbacks).await;
+            turn.client.open_turns.resolve(&turn.shared, outcome);
         });
     }
 
     fn empty_payload(&self) -> Payload {
-        let attempt = self.turn.shared.status().attempt;
+        let turn = &self.turn.shared;
+        let attempt = turn.status().attempt;
         Payload {
-            turn_id: self.turn.shared.id,
             thread_id: self.thread.id(),
-            label: self.turn.shared.label.clone(),
+            label: turn.label.clone(),
+            group: turn.group_name.clone(),
+            key: turn.key.clone(),
             attempt,
-            events: Vec::new(),
-            bytes: 0,
-            skipped: 0,
-            warnings: Vec::new(),
-            outcome: None,
-            is_abridged: false,
-            is_stopping: false,
+            ..Payload::empty(turn.id)
         }
     }
 
-    fn deliver(&self, payload: &Arc<Payload>) -> Backlog {
-        let client = &self.turn.client;
-        let mut backlog = Backlog::default();
-        if let Some(callbacks) = &self.turn.callbacks {
-            callbacks.deliver(payload, &mut backlog);
-        }
+    fn deliver(&self, payload: &Arc<Payload>, backlog: &mut Backlog) {
         // Subscribers get warnings only in the outcome, so one that comes alone is not for them.
         if payload.events.is_empty() && payload.outcome.is_none() {
-            return backlog;
+            return;
         }
-        self.thread
-            .subscribers
-            .broadcast(payload, &mut backlog, &client.runtime);
-        client
-            .subscribers
-            .broadcast(payload, &mut backlog, &client.runtime);
-        backlog
+        if let Some(callbacks) = &self.turn.callbacks {
+            callbacks.deliver(payload, backlog);
+        }
+        let client = &self.turn.client;
+        let mut broadcast = |to: &Subscribers| to.broadcast(payload, backlog, &client.runtime);
+        broadcast(&self.turn.session.subscribers);
+        if !Arc::ptr_eq(&self.turn.session, &self.thread.session) {
+            broadcast(&self.thread.session.subscribers);
+        }
+        broadcast(&client.subscribers);
     }
 }

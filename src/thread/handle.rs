@@ -1,21 +1,24 @@
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
-use actix::Recipient;
+use actix::{Addr, Recipient};
 use parking_lot::Mutex;
-use tracing::field::Empty;
 
+use super::accepted_turn::AcceptedTurn;
 use super::actor::ThreadActor;
-use super::client::{AcceptedTurn, ClientShared};
+use super::client::ClientShared;
+use super::mailbox::{Run, TakesTurns, ThreadMailbox};
+use super::new_turn::NewTurn;
 use super::shared::{ThreadRegistry, ThreadShared};
-use crate::delivery::{CallbackQueue, Callbacks, Delivery, Events, Subscription, WhenSlow};
+use crate::delivery::{Callbacks, Delivery, Events, Subscription, WhenSlow};
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::Input;
 use crate::options::{ThreadOptions, TurnOptions};
 use crate::outcome::{Spend, Turn};
 use crate::protocol::ThreadId;
 use crate::transport::{PreparedTurn, ThreadTarget};
-use crate::turn::{StopReason, TurnHandle, TurnShared};
+use crate::turn::TurnHandle;
 
 /// A conversation with an agent, which runs one turn at a time.
 ///
@@ -112,66 +115,66 @@ impl Thread {
         options: TurnOptions,
         callbacks: Callbacks,
     ) -> Result<TurnHandle> {
-        let client = &self.client;
-        client.open_turns.check_not_shut_down()?;
-        let group = client.groups.of_thread(self.options.group.as_deref())?;
-        group.check_takes_turns()?;
+        let turn = NewTurn::new(&self.client, &self.options, &options, None, callbacks)?;
+        let handle = TurnHandle::new(turn.shared.clone());
+        let accepted = self.accept(turn, input.into(), options)?;
+        self.shared
+            .submit(Arc::new(accepted), self.options.queue_turns)?;
+        Ok(handle)
+    }
+
+    fn accept(&self, turn: NewTurn, input: Input, options: TurnOptions) -> Result<AcceptedTurn> {
+        self.client.open_turns.check_not_shut_down()?;
+        turn.group.check_takes_turns()?;
         self.shared.origin.check()?;
         check_turn_options(&options)?;
-        let input = input.into().into_checked()?;
+        let input = input.into_checked()?;
         let thread_options = self.options.for_turn(&options);
-        let prepared = PreparedTurn::new(&client.options, &thread_options, &options)?;
+        let prepared = PreparedTurn::new(&self.client.options, &thread_options, &options)?;
         #[cfg(feature = "app-server")]
         prepared.check_input(&input)?;
-
         if input.is_compaction && self.shared.target() == ThreadTarget::New {
             return Err(Error::invalid_input(
                 "the thread has had no turn, so there is nothing to compact",
             ));
         }
 
-        let thread_id = self.id();
-        let turn = Arc::new(TurnShared::new(
-            thread_id.clone(),
-            self.options.label.clone(),
-            None,
-            &group,
-            &client.options,
-        ));
-        let span = tracing::info_span!(
-            "turn",
-            id = %turn.id,
-            thread = thread_id.as_ref().map(ThreadId::as_str),
-            label = turn.label.as_deref(),
-            group = group.name.as_deref(),
-            model = thread_options.model.as_deref(),
-            outcome = Empty,
-            input_tokens = Empty,
-            output_tokens = Empty,
-        );
-        let on_panic = {
-            let turn = turn.clone();
-            move || turn.cancel(StopReason::CallbackPanicked)
-        };
-        let accepted = Arc::new(AcceptedTurn {
-            client: client.clone(),
-            group,
+        if let Some(id) = self.id() {
+            turn.span.record("thread", id.as_str());
+            turn.shared.status().thread_id = Some(id);
+        }
+        Ok(AcceptedTurn {
+            client: turn.client,
+            group: turn.group,
+            shared: turn.shared,
+            callbacks: turn.callbacks,
+            span: turn.span,
             named_group: Mutex::new(self.options.group.clone()),
-            shared: turn.clone(),
+            #[cfg(feature = "journal")]
+            recording: Mutex::new(None),
+            session: self.shared.session.clone(),
             input: Arc::new(input),
             prepared,
-            model: thread_options.model.clone(),
+            names_model: thread_options.model.is_some(),
             is_ephemeral: self.options.is_ephemeral(),
             keep_background_processes: self.options.keep_background_processes,
             options,
-            callbacks: CallbackQueue::new(callbacks, client.runtime.callback_pool(), on_panic),
-            #[cfg(feature = "app-server")]
-            session_grants: self.shared.session_grants.clone(),
-            span,
             probe: Mutex::new(None),
-        });
-        self.shared.submit(accepted, self.options.queue_turns)?;
-        Ok(TurnHandle::new(turn))
+            is_submitted: AtomicBool::new(false),
+        })
+    }
+
+    /// A handle on the turn that it runs or is about to, if there is one. Dropping this handle cancels
+    /// nothing.
+    pub fn current_turn(&self) -> Option<TurnHandle> {
+        let turn = self.client.open_turns.get(self.shared.current_turn()?)?;
+        Some(TurnHandle::detached(turn))
+    }
+
+    /// An address that takes the [messages](crate::message) `Run`, `Steer` and `Cancel` for this thread.
+    /// Each call starts an actor, so keep the address, and clone it or make [`Recipient`]s of it.
+    pub fn address(&self) -> Addr<ThreadMailbox> {
+        ThreadMailbox::start(self.clone(), &self.client.runtime)
     }
 
     /// Has the CLI replace the older part of the conversation with a summary, as it does by itself when
@@ -189,17 +192,67 @@ impl Thread {
     /// dropped.
     #[track_caller]
     pub fn subscribe(&self, to: Recipient<Delivery>, when_slow: WhenSlow) -> Subscription {
-        self.shared.subscribers.add_actor(to, when_slow)
+        self.shared.session.subscribers.add_actor(to, when_slow)
     }
 
     /// The deliveries of this thread's turns from now on, as a stream.
     #[track_caller]
     pub fn events(&self, when_slow: WhenSlow) -> Events {
         Events::new(
-            &self.shared.subscribers,
+            &self.shared.session.subscribers,
             when_slow,
             self.client.runtime.closed().clone(),
         )
+    }
+}
+
+impl TakesTurns for Thread {
+    fn start(&self, run: Run) -> Result<TurnHandle> {
+        if run.key.is_some() {
+            return Err(Error::invalid_input(
+                "only a journal's thread takes a Run with a key",
+            ));
+        }
+        self.run_streamed(run.input, run.options, Callbacks::new())
+    }
+
+    fn current_turn(&self) -> Option<TurnHandle> {
+        self.current_turn()
+    }
+}
+
+/// What a journal needs of a thread.
+#[cfg(feature = "journal")]
+impl Thread {
+    /// Opens the thread with an id that the CLI may never have saved. If it has not, the thread starts
+    /// from its origin again.
+    pub(crate) fn open_unsaved(
+        client: &Arc<ClientShared>,
+        registry: &Arc<ThreadRegistry>,
+        id: &ThreadId,
+        origin: ThreadTarget,
+        options: ThreadOptions,
+    ) -> Self {
+        let new = Self::open(client, registry, origin, options);
+        new.shared.assume_id(id);
+        let shared = registry.get_or_insert(id, || new.shared.clone());
+        Self { shared, ..new }
+    }
+
+    /// As [`run_streamed`](Self::run_streamed). It blocks while it reads the CLI's config.
+    pub(crate) fn run_recorded(
+        &self,
+        turn: NewTurn,
+        input: Input,
+        options: TurnOptions,
+        session: Arc<super::Session>,
+        recording: crate::delivery::Recording,
+    ) -> Result<()> {
+        let mut accepted = self.accept(turn, input, options)?;
+        accepted.session = session;
+        accepted.recording = Mutex::new(Some(recording));
+        self.shared
+            .submit(Arc::new(accepted), self.options.queue_turns)
     }
 }
 

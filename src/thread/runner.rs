@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 
 use actix::Recipient;
 
-use super::client::AcceptedTurn;
+use super::accepted_turn::AcceptedTurn;
 use super::failures::Failures;
+use super::new_turn::CALLBACK_GRACE;
 use super::shared::ThreadShared;
 use crate::error::{Error, FailureReason, Result};
 use crate::input::Input;
@@ -25,8 +26,6 @@ use crate::turn::{
     StopReason, Timeout, TurnActor, decide_outcome, sleep_past,
 };
 
-/// How long callbacks that block are waited for, after a cancel or a timeout.
-pub(super) const CALLBACK_GRACE: Duration = Duration::from_secs(1);
 /// A shortage that is only inferred from how the CLI failed may be some other fault, so a turn
 /// waits out no more than this many.
 const MAX_INFERRED_SHORTAGES: u8 = 5;
@@ -98,10 +97,15 @@ impl TurnRunner {
             Some(processes) => processes.kill().await,
             None => {}
         }
-        match outcome {
+        #[cfg(feature = "journal")]
+        let turn = self.turn.clone();
+        let outcome = match outcome {
             Ok(thread_usage) => Ok(self.into_turn(report.end.cost, thread_usage)),
             Err(error) => Err(self.into_error(error)),
-        }
+        };
+        #[cfg(feature = "journal")]
+        let outcome = turn.store(outcome).await;
+        outcome
     }
 
     /// Returns the report of the last attempt, or why the turn was stopped while it waited.
@@ -279,7 +283,9 @@ impl TurnRunner {
         self.thread.attempt_ended(&report.end);
         self.spend.add(report.end.cost.spend());
         self.transcript.history_id = report.end.history_id.clone();
-        if let (None, Some(model)) = (&turn.model, &report.end.model) {
+        if !turn.names_model
+            && let Some(model) = &report.end.model
+        {
             turn.span.record("model", model.as_str());
         }
         self.transcript.has_untold_usage |= report.end.cost.has_untold_usage;

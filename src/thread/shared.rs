@@ -1,16 +1,17 @@
 //! What every handle on one thread id shares, and the registry in which they find it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ptr;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
 use actix::{Message, Recipient};
 use parking_lot::Mutex;
 
-use super::client::AcceptedTurn;
-use crate::delivery::Subscribers;
+use super::accepted_turn::AcceptedTurn;
+use super::session::Session;
 use crate::error::{Error, ErrorKind, Result};
-use crate::outcome::Spend;
+use crate::outcome::{Spend, TurnId};
 use crate::protocol::ThreadId;
 use crate::runtime::QueueEntry;
 use crate::transport::{AttemptEnd, ThreadTarget, UsageMeter};
@@ -33,12 +34,10 @@ pub(super) struct ThreadShared {
     registry: Arc<ThreadRegistry>,
     /// How the thread was asked for: as a new one, a resumed one or a fork.
     pub(super) origin: ThreadTarget,
-    pub(super) subscribers: Arc<Subscribers>,
-    #[cfg(feature = "app-server")]
-    pub(super) session_grants: Arc<crate::transport::SessionGrants>,
+    pub(super) session: Arc<Session>,
     pub(super) meter: Arc<UsageMeter>,
     state: Mutex<State>,
-    open_turn_count: Mutex<usize>,
+    open_turns: Mutex<BTreeSet<TurnId>>,
 }
 
 #[derive(Default)]
@@ -70,12 +69,10 @@ impl ThreadShared {
             actor,
             registry: registry.clone(),
             origin,
-            subscribers: Arc::default(),
-            #[cfg(feature = "app-server")]
-            session_grants: Arc::default(),
+            session: Arc::default(),
             meter: Arc::default(),
             state: Mutex::new(state),
-            open_turn_count: Mutex::new(0),
+            open_turns: Mutex::default(),
         })
     }
 
@@ -110,23 +107,24 @@ impl ThreadShared {
         turn: Arc<AcceptedTurn>,
         queue_turns: usize,
     ) -> Result<()> {
-        let mut open_turn_count = self.open_turn_count.lock();
-        if *open_turn_count > queue_turns {
+        let mut open_turns = self.open_turns.lock();
+        if open_turns.len() > queue_turns {
             let message = "the thread is busy with another turn: \
                            wait for it, or raise ThreadOptions::queue_turns";
             return Err(Error::new(ErrorKind::Busy, message));
         }
-        let is_used = *open_turn_count > 0 || self.id().is_some();
+        let is_used = !open_turns.is_empty() || self.id().is_some();
         if is_used && self.is_ephemeral(&turn) {
             return Err(Error::ephemeral_thread_is_used());
         }
         let mut queue_entry = None;
-        if *open_turn_count == 0 {
+        if open_turns.is_empty() {
             let admission = &turn.client.admission;
             queue_entry = Some(admission.try_enter(&turn.group, turn.options.priority)?);
         }
         turn.client.open_turns.insert(&turn.shared)?;
-        *open_turn_count += 1;
+        open_turns.insert(turn.shared.id);
+        turn.is_submitted.store(true, Ordering::Relaxed);
         self.actor.do_send(Submit {
             thread: self.clone(),
             turn,
@@ -140,8 +138,18 @@ impl ThreadShared {
         turn.is_ephemeral && !matches!(self.origin, ThreadTarget::Resume(_))
     }
 
-    pub(super) fn turn_ended(&self) {
-        *self.open_turn_count.lock() -= 1;
+    pub(super) fn turn_ended(&self, turn: TurnId) {
+        self.open_turns.lock().remove(&turn);
+    }
+
+    pub(super) fn current_turn(&self) -> Option<TurnId> {
+        self.open_turns.lock().first().copied()
+    }
+
+    /// Takes an id that an earlier process was told, and that the CLI may never have saved.
+    #[cfg(feature = "journal")]
+    pub(super) fn assume_id(&self, id: &ThreadId) {
+        self.state.lock().id = Some(id.clone());
     }
 
     /// Takes the id that the CLI has announced, unless the thread has one.
@@ -195,7 +203,7 @@ impl ThreadRegistry {
     #[cfg(feature = "app-server")]
     pub(crate) fn is_busy(&self, id: &ThreadId) -> bool {
         self.get(id)
-            .is_some_and(|thread| *thread.open_turn_count.lock() > 0)
+            .is_some_and(|thread| thread.current_turn().is_some())
     }
 
     pub(super) fn get_or_insert(

@@ -58,8 +58,10 @@ impl OpenTurns {
         }
     }
 
-    pub(crate) fn remove(&self, turn: TurnId) {
-        self.0.lock().turns.remove(&turn);
+    /// Gives the outcome to the turn's handles.
+    pub(crate) fn resolve(&self, turn: &TurnShared, outcome: Result<Turn>) {
+        turn.resolve(outcome);
+        self.0.lock().turns.remove(&turn.id);
     }
 
     pub(crate) fn snapshot(&self, spend: Spend) -> Snapshot {

@@ -65,7 +65,6 @@ pub(crate) struct LiveStatus {
 
 impl TurnShared {
     pub(crate) fn new(
-        thread_id: Option<ThreadId>,
         label: Option<Arc<str>>,
         key: Option<Arc<str>>,
         group: &GroupShared,
@@ -74,7 +73,7 @@ impl TurnShared {
         let status = LiveStatus {
             stage: Stage::Waiting,
             attempt: 0,
-            thread_id,
+            thread_id: None,
             process_id: None,
             last_event: None,
             held_back_by: None,
@@ -92,7 +91,7 @@ impl TurnShared {
             #[cfg(feature = "app-server")]
             controls: Arc::default(),
             #[cfg(feature = "app-server")]
-            can_be_steered: client.transport != crate::Transport::Exec,
+            can_be_steered: client.has_app_server(),
             asked_at: Instant::now(),
             status: Mutex::new(status),
             cancel_reason: SetOnce::new(),

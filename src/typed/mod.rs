@@ -54,16 +54,60 @@ impl Thread {
     where
         T: DeserializeOwned + JsonSchema,
     {
-        let schema = strict::schema_for::<T>()?;
-        if schema["type"] == "object" {
-            let turn = self.run_with(input, options.output_schema(schema)).await?;
-            let value = turn.parse()?;
-            Ok((value, turn))
+        let form = Form::of::<T>()?;
+        let turn = self.run_with(input, form.ask(options)).await?;
+        Ok((form.read(&turn)?, turn))
+    }
+}
+
+#[cfg(feature = "journal")]
+impl crate::journal::NamedThread {
+    /// As [`Thread::run_typed`], with a key as for [`run`](Self::run).
+    ///
+    /// # Errors
+    ///
+    /// Those of both. A turn whose answer is no `T` has completed, and its key keeps that answer, so ask
+    /// again under another key.
+    pub async fn run_typed<T>(
+        &self,
+        key: &str,
+        input: impl Into<Input>,
+        options: TurnOptions,
+    ) -> crate::journal::Result<(T, Turn, crate::journal::Source)>
+    where
+        T: DeserializeOwned + JsonSchema,
+    {
+        let form = Form::of::<T>()?;
+        let (turn, source) = self.run(key, input, form.ask(options)).await?;
+        Ok((form.read(&turn)?, turn, source))
+    }
+}
+
+/// How an answer of some type is asked for.
+struct Form {
+    schema: serde_json::Value,
+    is_wrapped: bool,
+}
+
+impl Form {
+    fn of<T: JsonSchema>() -> Result<Self> {
+        let mut schema = strict::schema_for::<T>()?;
+        let is_wrapped = schema["type"] != "object";
+        if is_wrapped {
+            schema = strict::schema_for::<Wrapped<T>>()?;
+        }
+        Ok(Self { schema, is_wrapped })
+    }
+
+    fn ask(&self, options: TurnOptions) -> TurnOptions {
+        options.output_schema(self.schema.clone())
+    }
+
+    fn read<T: DeserializeOwned>(&self, turn: &Turn) -> Result<T> {
+        if self.is_wrapped {
+            turn.parse().map(|wrapped: Wrapped<T>| wrapped.value)
         } else {
-            let schema = strict::schema_for::<Wrapped<T>>()?;
-            let turn = self.run_with(input, options.output_schema(schema)).await?;
-            let wrapped: Wrapped<T> = turn.parse()?;
-            Ok((wrapped.value, turn))
+            turn.parse()
         }
     }
 }

@@ -3,6 +3,9 @@
 use rusqlite::{Connection, Result, Row};
 use serde_json::{Value, json};
 
+use super::deliveries::{Submission, end_submission, note_submission};
+use super::fork::{Fork, fork_of, inherit_usage};
+use super::write::forget_thread_id;
 use super::{execute, json, read, rows};
 use crate::journal::error;
 use crate::journal::record::TurnState;
@@ -17,13 +20,13 @@ use crate::{Event, ThreadId, Turn, Usage, Warning};
 pub(crate) struct Start {
     pub(crate) turn_row: i64,
     pub(crate) thread_id: Option<ThreadId>,
+    /// Where its thread begins, if that is a fork.
+    pub(crate) fork: Option<Fork>,
     pub(crate) prior_usage: PriorUsage,
     /// Its prompt is the last in the CLI's history, so that "continue" means this turn.
     pub(crate) prompt_arrived: bool,
     pub(crate) is_continued: bool,
     pub(crate) thread_is_saved: bool,
-    /// Other turns have run on its thread.
-    pub(crate) has_other_turns: bool,
 }
 
 pub(crate) enum Begun {
@@ -31,11 +34,13 @@ pub(crate) enum Begun {
     Open(Start),
 }
 
-/// The inner error is a conflict with what was asked before.
+/// The inner error says why the turn is refused.
 pub(crate) fn begin(
     db: &Connection,
     request: &TurnRequest,
+    submission: &Submission,
     secrets: &Secrets,
+    is_ephemeral: bool,
 ) -> Result<error::Result<Begun>> {
     let record = match read::look_up(db, request)? {
         Ok(record) => record,
@@ -43,14 +48,35 @@ pub(crate) fn begin(
     };
     let interrupted = record.filter(|record| record.state == TurnState::Interrupted);
     let finished = match &interrupted {
-        Some(record) => recover_completed(db, request, record.attempts)?,
+        Some(record) => recover_completed(db, request, submission, record.attempts)?,
         None => read::result(db, &request.thread, &request.key)?,
     };
-    let begun = match finished {
-        Some(turn) => Begun::Finished(turn),
-        None => Begun::Open(mark_running(db, request, secrets, interrupted.is_some())?),
-    };
-    Ok(Ok(begun))
+    if let Some(turn) = finished {
+        return Ok(Ok(Begun::Finished(turn)));
+    }
+
+    let name = &request.thread;
+    let sql = "SELECT thread_id FROM threads WHERE name = ?1";
+    let has_id = rows(db, sql, [name], read::thread_id)?
+        .pop()
+        .flatten()
+        .is_some();
+    if has_id && is_ephemeral {
+        if has_other_turns(db, request)? {
+            return Ok(Err(crate::Error::ephemeral_thread_is_used().into()));
+        }
+        forget_thread_id(db, name)?;
+    }
+    if !has_id || is_ephemeral {
+        inherit_usage(db, name)?;
+    }
+    let start = mark_running(db, request, secrets, interrupted.is_some())?;
+    Ok(Ok(Begun::Open(start)))
+}
+
+fn has_other_turns(db: &Connection, request: &TurnRequest) -> Result<bool> {
+    let sql = "SELECT EXISTS (SELECT 1 FROM turns WHERE thread = ?1 AND key != ?2 AND key NOT LIKE '%@%')";
+    db.query_row(sql, (&request.thread, &request.key), |row| row.get(0))
 }
 
 fn mark_running(
@@ -71,8 +97,9 @@ fn mark_running(
         "INSERT OR IGNORE INTO threads (name) VALUES (?1)",
         [thread],
     )?;
-    let sql = "INSERT INTO turns (thread, key, prompt, images, schema, prompt_hash, state)
-               VALUES (?1, ?2, ?3, ?4, ?5, ?6, 'running')
+    let sql =
+        "INSERT INTO turns (thread, key, prompt, images, schema, prompt_hash, state, changed_at)
+               VALUES (?1, ?2, ?3, ?4, ?5, ?6, 'running', unixepoch('subsec'))
                ON CONFLICT DO UPDATE SET state = 'running', schema = ?5, awaits_exit = 0";
     let (prompt, prompt_hash) = request.stored_prompt(secrets);
     execute(
@@ -84,8 +111,6 @@ fn mark_running(
     // The turn's own unreported tokens are rightly charged to it, so only other turns' matter here.
     let sql = "SELECT id, thread_id, usage, saved, last_asked IS id AS prompt_arrived,
                       EXISTS (SELECT 1 FROM events WHERE turn = turns.id) AS has_events,
-                      EXISTS (SELECT 1 FROM turns WHERE thread = ?1 AND key != ?2
-                          AND key NOT LIKE '%@%') AS has_other_turns,
                       NOT EXISTS (SELECT 1 FROM turns WHERE thread = ?1 AND unreported AND key != ?2)
                           AS usage_is_current
                FROM turns JOIN threads ON name = thread WHERE thread = ?1 AND key = ?2";
@@ -101,7 +126,7 @@ fn mark_running(
             // A run that was killed may have had no time to store an event.
             is_continued: was_interrupted || row.get("has_events")?,
             thread_is_saved: row.get("saved")?,
-            has_other_turns: row.get("has_other_turns")?,
+            fork: fork_of(db, thread)?,
         })
     })
 }
@@ -111,6 +136,7 @@ fn mark_running(
 fn recover_completed(
     db: &Connection,
     request: &TurnRequest,
+    submission: &Submission,
     attempts: u32,
 ) -> Result<Option<Turn>> {
     let TurnRequest { thread, key, .. } = request;
@@ -152,7 +178,10 @@ fn recover_completed(
     transcript.edits = findings.edits;
     transcript.edits.has_refusal |= warnings.contains(&Warning::PatchRefused);
     let turn = transcript.into_turn(thread_id, None, thread_usage, attempts);
-    let sql = "UPDATE turns SET state = 'completed', result = ?3 WHERE thread = ?1 AND key = ?2";
-    execute(db, sql, (thread, key, json!(turn)))?;
+    let sql = "UPDATE turns SET state = 'completed', result = ?2, changed_at = unixepoch('subsec') WHERE id = ?1";
+    execute(db, sql, (turn_row, json!(turn)))?;
+    // Readers were last told that the turn was interrupted.
+    note_submission(db, submission, turn_row, turn.thread_id(), attempts)?;
+    end_submission(db, submission.turn_id, None)?;
     Ok(Some(turn))
 }

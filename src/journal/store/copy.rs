@@ -4,6 +4,7 @@ use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::totals::{accounting_for, next_sequence};
 use super::{execute, json, read, rows};
 use crate::journal::record::Conversation;
 use crate::{ThreadId, Usage};
@@ -131,8 +132,10 @@ fn turn_of(db: &Connection, row: &Row<'_>) -> Result<TurnCopy> {
 pub(crate) fn import(db: &Connection, name: &str, copy: &ThreadCopy) -> Result<Usage> {
     let sql = "INSERT OR IGNORE INTO threads (name) VALUES (?1)";
     execute(db, sql, [name])?;
-    let used_before = used_by(db, name)?;
+    accounting_for(db, name, None, || replace(db, name, copy))
+}
 
+fn replace(db: &Connection, name: &str, copy: &ThreadCopy) -> Result<()> {
     remove_other_turns(db, name, &copy.turns)?;
     let sql = "SELECT id FROM turns WHERE thread = ?1 ORDER BY id";
     let kept_rows: Vec<i64> = rows(db, sql, [name], |row| row.get(0))?;
@@ -161,14 +164,7 @@ pub(crate) fn import(db: &Connection, name: &str, copy: &ThreadCopy) -> Result<U
         copy.progress.to_string(),
     ];
     execute(db, sql, values)?;
-    set_conversation(db, name, copy.conversation.as_ref())?;
-    let added = used_by(db, name)?.checked_sub(used_before);
-    Ok(added.unwrap_or_default())
-}
-
-fn used_by(db: &Connection, name: &str) -> Result<Usage> {
-    let sql = "SELECT usage, earlier_usage FROM threads WHERE name = ?1";
-    db.query_row(sql, [name], read::whole_usage)
+    set_conversation(db, name, copy.conversation.as_ref())
 }
 
 /// Removes the stored turns from the first that the copy does not have in the same position.
@@ -225,8 +221,8 @@ fn write_events(db: &Connection, turn_row: i64, events: &[String]) -> Result<()>
         execute(db, sql, (turn_row, first_other))?;
     }
     for event in &events[kept..] {
-        let sql = "INSERT INTO events (turn, event) VALUES (?1, ?2)";
-        execute(db, sql, (turn_row, event))?;
+        let sql = "INSERT INTO events (id, turn, event) VALUES (?1, ?2, ?3)";
+        execute(db, sql, (next_sequence(db)?, turn_row, event))?;
     }
     Ok(())
 }

@@ -3,7 +3,11 @@
 mod begin;
 #[cfg(feature = "cluster")]
 pub(super) mod copy;
+mod deliveries;
+mod forget;
+mod fork;
 mod read;
+mod totals;
 mod write;
 
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
@@ -11,16 +15,25 @@ use rusqlite::{Connection, Params, Result, Row};
 use serde::de::DeserializeOwned;
 
 pub(super) use begin::{Begun, Start, begin};
-pub(super) use read::{event_after, look_up, names, result, thread, usages};
-pub(super) use write::{
-    Effects, add_event, add_warning, complete, forget_thread_id, record_failure,
+pub(super) use deliveries::{
+    Submission, deliveries_after, end_open_submissions, end_submission, mark_synced,
+    note_submission,
 };
+pub(super) use forget::{delete_thread, forget_turns, prune_some};
+pub(super) use fork::{ForkRequest, add_fork};
+pub(super) use read::{event_after, look_up, names, result, thread, usages};
+pub(super) use totals::{group_usages, last_sequence, last_turn_id, set_total_usage, total_usage};
+pub(super) use write::{Effects, add_event, add_warning, complete, record_failure};
 pub(super) use write::{interrupt_running, mark_reported, set_note, withdraw};
 #[cfg(feature = "tasks")]
 pub(super) use {
     read::{added_tasks, attempts_begun, conversation, run_record},
     write::{add_tasks, set_commands, set_progress, set_run_record, set_settings, start_over},
 };
+
+/// Turns whose keys have been freed wait under this name until they are pruned, because a reader may not
+/// have had their deliveries yet.
+const FORGOTTEN: &str = "\u{1}forgotten";
 
 /// A JSON column. `NULL` reads as `null`.
 struct Json<T>(T);

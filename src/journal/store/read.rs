@@ -5,7 +5,7 @@ use rusqlite::{Connection, OptionalExtension, Result, Row};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{json, rows};
+use super::{FORGOTTEN, json, rows};
 use crate::journal::error;
 #[cfg(feature = "tasks")]
 use crate::journal::record::Conversation;
@@ -43,13 +43,13 @@ pub(crate) fn look_up(
 
 /// The name of each thread, and all that it has used.
 pub(crate) fn usages(db: &Connection) -> Result<Vec<(String, Result<Usage>)>> {
-    let sql = "SELECT name, usage, earlier_usage FROM threads";
+    let sql = "SELECT name, usage, earlier_usage, inherited FROM threads";
     rows(db, sql, [], |row| Ok((row.get("name")?, whole_usage(row))))
 }
 
 pub(crate) fn names(db: &Connection) -> Result<Vec<String>> {
-    let sql = "SELECT name FROM threads ORDER BY rowid";
-    rows(db, sql, [], |row| row.get(0))
+    let sql = "SELECT name FROM threads WHERE name != ?1 ORDER BY rowid";
+    rows(db, sql, [FORGOTTEN], |row| row.get(0))
 }
 
 pub(crate) fn thread(db: &Connection, name: &str) -> Result<Option<ThreadRecord>> {
@@ -157,13 +157,22 @@ pub(super) fn usage(row: &Row<'_>) -> Result<Usage> {
     Ok(usage.unwrap_or_default())
 }
 
-/// What a thread has used in all, also before its running total began again.
-pub(super) fn whole_usage(row: &Row<'_>) -> Result<Usage> {
+/// What a thread has used in all, also before its running total began again, and without what it inherited.
+fn whole_usage(row: &Row<'_>) -> Result<Usage> {
     let earlier: Option<Usage> = json_if_present(row, "earlier_usage")?;
-    Ok(earlier.unwrap_or_default() + usage(row)?)
+    let inherited: Option<Usage> = json_if_present(row, "inherited")?;
+    Ok(earlier.unwrap_or_default() + usage(row)?.saturating_sub(inherited.unwrap_or_default()))
 }
 
-/// A JSON column that format 1 does not have.
+/// As [`whole_usage`], for the thread with that name.
+pub(super) fn usage_of(db: &Connection, name: &str) -> Result<Usage> {
+    let sql = "SELECT usage, earlier_usage, inherited FROM threads WHERE name = ?1";
+    Ok(rows(db, sql, [name], whole_usage)?
+        .pop()
+        .unwrap_or_default())
+}
+
+/// A JSON column that an earlier format does not have.
 fn json_if_present<T: DeserializeOwned + Default>(row: &Row<'_>, column: &str) -> Result<T> {
     match json(row, column) {
         Err(rusqlite::Error::InvalidColumnName(_)) => Ok(T::default()),

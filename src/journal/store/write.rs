@@ -3,11 +3,14 @@
 use rusqlite::{Connection, Params, Result};
 use serde_json::{Value, json};
 
+use super::deliveries::Submission;
+use super::fork::inherit_usage;
+use super::totals::{accounting_for, next_sequence};
 use super::{execute, read};
 use crate::journal::record::Failure;
 use crate::resume::Milestone;
 use crate::transport::resets_total;
-use crate::{ThreadId, Turn, Usage, Warning};
+use crate::{Event, ThreadId, Turn, Usage, Warning};
 
 /// What an event changes, besides being stored.
 #[derive(Default)]
@@ -21,17 +24,36 @@ pub(crate) struct Effects {
     pub(crate) has_lost_usage: bool,
 }
 
+impl Effects {
+    fn change_usage(&self) -> bool {
+        self.added_usage.is_some() || self.thread_usage.is_some() || self.extra_usage.is_some()
+    }
+}
+
 pub(crate) fn add_event(
     db: &Connection,
+    submission: &Submission,
     turn_row: i64,
-    event: &str,
+    attempt: u32,
+    event: &Event,
     effects: Effects,
 ) -> Result<()> {
+    let sql = "INSERT INTO events (id, turn, event, turn_id, attempt) VALUES (?1, ?2, ?3, ?4, ?5)";
+    let turn_id = submission.turn_id.to_stored();
     execute(
         db,
-        "INSERT INTO events (turn, event) VALUES (?1, ?2)",
-        (turn_row, event),
+        sql,
+        (next_sequence(db)?, turn_row, json!(event), turn_id, attempt),
     )?;
+    if !effects.change_usage() {
+        return apply(db, turn_row, effects);
+    }
+    let group = submission.group.as_deref();
+    accounting_for(db, &submission.name, group, || apply(db, turn_row, effects))?;
+    Ok(())
+}
+
+fn apply(db: &Connection, turn_row: i64, effects: Effects) -> Result<()> {
     if let Some(id) = effects.thread_id {
         set_thread_id(db, turn_row, &id)?;
     }
@@ -76,12 +98,13 @@ pub(crate) fn add_event(
 }
 
 fn set_thread_id(db: &Connection, turn_row: i64, id: &ThreadId) -> Result<()> {
-    // The retry of an ephemeral turn runs on a new thread.
+    // A retry runs on a new thread if the turn is ephemeral, or the CLI has not saved the old one.
     let name = thread_of(db, turn_row)?;
     let sql = "SELECT thread_id FROM threads WHERE name = ?1";
     let earlier_id = db.query_row(sql, [&name], read::thread_id)?;
     if earlier_id.is_some_and(|earlier| earlier != *id) {
         restart_running_total(db, &name)?;
+        inherit_usage(db, &name)?;
     }
     let changes = "saved = saved AND thread_id IS ?2, thread_id = ?2";
     update_thread(db, changes, (turn_row, id.as_str()))
@@ -133,7 +156,8 @@ fn update_thread(db: &Connection, changes: &'static str, params: impl Params) ->
 pub(crate) fn complete(db: &Connection, turn_row: i64, mut result: Turn) -> Result<Turn> {
     result.add_warnings(&read::warnings(db, turn_row)?);
     let sql = "UPDATE turns
-               SET state = 'completed', attempts = attempts + ?2, failure = NULL, result = ?3
+               SET state = 'completed', attempts = attempts + ?2, failure = NULL, result = ?3,
+                   changed_at = unixepoch('subsec')
                WHERE id = ?1";
     execute(db, sql, (turn_row, result.attempts(), json!(result)))?;
     Ok(result)
@@ -160,7 +184,7 @@ pub(crate) fn record_failure(
 ) -> Result<()> {
     execute(
         db,
-        "UPDATE turns SET attempts = attempts + ?2 WHERE id = ?1",
+        "UPDATE turns SET attempts = attempts + ?2, changed_at = unixepoch('subsec') WHERE id = ?1",
         (turn_row, attempts),
     )?;
     let Some(failure) = failure else {
@@ -187,9 +211,9 @@ pub(crate) fn mark_reported(db: &Connection, turn_row: i64) -> Result<()> {
 
 /// The CLI counts from zero after a context overflow, and on a new thread.
 fn restart_running_total(db: &Connection, name: &str) -> Result<()> {
-    let sql = "SELECT usage, earlier_usage FROM threads WHERE name = ?1";
-    let used = db.query_row(sql, [name], read::whole_usage)?;
-    let sql = "UPDATE threads SET earlier_usage = ?2, usage = NULL WHERE name = ?1";
+    let used = read::usage_of(db, name)?;
+    let sql =
+        "UPDATE threads SET earlier_usage = ?2, usage = NULL, inherited = NULL WHERE name = ?1";
     execute(db, sql, (name, json!(used)))?;
     let sql = "UPDATE threads SET lost_usage = 'true'
                WHERE name = ?1 AND EXISTS (SELECT 1 FROM turns WHERE thread = ?1 AND unreported)";
@@ -214,7 +238,7 @@ pub(crate) fn withdraw(db: &Connection, name: &str, key: &str) -> Result<()> {
 }
 
 /// Makes the next turn start a new thread.
-pub(crate) fn forget_thread_id(db: &Connection, name: &str) -> Result<()> {
+pub(super) fn forget_thread_id(db: &Connection, name: &str) -> Result<()> {
     restart_running_total(db, name)?;
     let sql = "UPDATE threads SET thread_id = NULL, saved = 0, last_asked = NULL WHERE name = ?1";
     execute(db, sql, [name])
@@ -280,6 +304,8 @@ pub(crate) fn set_note(db: &Connection, name: &str, note: &Value) -> Result<()> 
 
 /// For a new writer: whatever is marked as running belonged to a dead one.
 pub(crate) fn interrupt_running(db: &Connection) -> Result<()> {
-    let sql = "UPDATE turns SET state = 'interrupted', attempts = attempts + 1, failure = NULL WHERE state = 'running'";
+    let sql = "UPDATE turns SET state = 'interrupted', attempts = attempts + 1, failure = NULL,
+                   changed_at = unixepoch('subsec')
+               WHERE state = 'running'";
     execute(db, sql, [])
 }

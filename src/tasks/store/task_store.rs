@@ -84,7 +84,7 @@ impl TaskStore {
         if let Some(thread) = self.thread() {
             let progress = json!(self.record.progress);
             if leaves_conversation {
-                thread.start_over(progress).await?;
+                thread.start_task_over(progress).await?;
                 self.read_turns().await?;
             } else {
                 thread.set_progress(progress).await?;

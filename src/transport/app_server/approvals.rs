@@ -52,6 +52,11 @@ impl SessionGrants {
         self.0.lock().extend(grants);
     }
 
+    #[cfg(feature = "journal")]
+    pub(crate) fn clear(&self) {
+        self.0.lock().clear();
+    }
+
     pub(super) fn cover(&self, grants: &[Grant]) -> bool {
         let given = self.0.lock();
         !grants.is_empty() && grants.iter().all(|grant| given.contains(grant))

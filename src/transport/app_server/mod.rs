@@ -91,7 +91,7 @@ impl Client {
 
     /// Must run on an arbiter.
     pub(super) fn requester(&self, options: &CodexOptions) -> Result<Requester> {
-        if options.transport == Transport::Exec {
+        if !options.has_app_server() {
             return Err(Error::needs_app_server("requests other than turns"));
         }
         let plan = Plan::new(options, &ThreadOptions::new(), &TurnOptions::new())?;

@@ -18,7 +18,7 @@ use crate::input::absolute;
 use crate::protocol::{HistoryId, ThreadId};
 
 /// A reply is one line, which must not grow too long, and a turn can have megabytes of output.
-const TURNS_PER_PAGE: u32 = 1;
+const TURNS_PER_PAGE: u32 = 8;
 
 impl Requester {
     pub(crate) async fn list_threads(&self, query: ThreadQuery) -> Result<ThreadPage> {

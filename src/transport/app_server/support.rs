@@ -37,7 +37,6 @@ fn check_for_exec(thread: &ThreadOptions, turn: &TurnOptions) -> Result<()> {
         ("approvals", thread.on_approval.is_some()),
         ("questions", thread.on_question.is_some()),
         ("tools", !thread.tools.is_empty()),
-        ("a fork at a turn", thread.fork_at.is_some()),
     ];
     match first_in_use(&used) {
         Some(what) => Err(Error::needs_app_server(what)),

@@ -50,6 +50,9 @@ impl Invocation {
         thread: &ThreadOptions,
         turn: &TurnOptions,
     ) -> Result<Self> {
+        if thread.fork_at.is_some() {
+            return Err(Error::needs_app_server("a fork at a turn"));
+        }
         let extra = ExtraArgs::of(thread)?;
         let (extra_args, config) = extra.arguments_and_config()?;
         let config_flags = extra.config_flags(thread);
