@@ -102,6 +102,14 @@ impl Input {
         all
     }
 
+    #[cfg(feature = "tasks")]
+    pub(crate) fn with_prompt(&self, prompt: String) -> Self {
+        Self {
+            prompt: Some(prompt),
+            ..self.clone()
+        }
+    }
+
     /// The texts, joined.
     pub fn prompt(&self) -> &str {
         self.prompt.as_deref().unwrap_or_default()

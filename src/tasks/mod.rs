@@ -3,6 +3,7 @@
 //! Build [`Task`]s, or read them with a [`ListReader`]. A [`Runner`] is a stream of their
 //! [`TaskResult`]s. With a [state folder](RunOptions::state), the same list continues after a crash,
 //! a [`StateReader`] shows how far it has got, and a [`Controller`] changes it while it runs.
+//! A [`RunHandle`] keeps it open for more tasks.
 //!
 //! ```no_run
 //! use codex_supervisor::tasks::{Result, RunOptions, Runner, Task};
@@ -54,6 +55,6 @@ pub use options::Cluster;
 pub use options::RunOptions;
 pub use plan::Preview;
 pub use report::LogEntry;
-pub use runner::{Interrupt, RunEvents, RunOutcome, Runner};
+pub use runner::{Interrupt, RunEvents, RunHandle, RunOutcome, Runner};
 pub use spec::Task;
 pub use store::{Activity, CheckResult, Phase, RunEvent, StateReader, TaskResult, TaskStatus};

@@ -161,9 +161,14 @@ impl RunOptions {
         self.codex.clone()
     }
 
+    /// The task's own thread options or else the run's, before its keys are applied.
+    pub(crate) fn thread_of<'a>(&'a self, task: &'a Task) -> &'a ThreadOptions {
+        task.thread.as_deref().unwrap_or(&self.thread)
+    }
+
     /// The working directory is that in the user's checkout, also for a task with a worktree.
     pub(crate) fn thread_options_for(&self, task: &Task) -> ThreadOptions {
-        let mut options = self.thread.clone();
+        let mut options = self.thread_of(task).clone();
         if let Some(model) = &task.keys.model {
             options = options.model(model);
         }
@@ -191,7 +196,7 @@ impl RunOptions {
             .keys
             .working_directory
             .as_ref()
-            .or(self.thread.working_directory.as_ref());
+            .or(self.thread_of(task).working_directory.as_ref());
         directory.cloned().unwrap_or_else(|| ".".into())
     }
 }

@@ -45,11 +45,7 @@ impl Controller {
     /// Gives a task one more turn on its conversation, and then its commit and check again. A running
     /// turn is steered if the transport can. A failure of the task is taken up first.
     pub fn send(&self, name: &str, prompt: impl Into<String>) -> Result<Effect> {
-        let command = TaskCommand::Send {
-            id: fastrand::u64(..),
-            prompt: prompt.into(),
-        };
-        self.give_to_task(name, command)
+        self.give_to_task(name, TaskCommand::send(prompt.into()))
     }
 
     /// Runs a task again from its start, on a new conversation. Its branch is set back, and the old

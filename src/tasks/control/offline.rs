@@ -70,6 +70,6 @@ fn check_rows(state: &StateReader, rows: &[(String, String)]) -> Result<()> {
     let mut names = state.journal().names()?;
     names.retain(|name| !record.unlisted.contains(name));
     let listed: Vec<_> = names.into_iter().map(|name| Task::new(name, "")).collect();
-    AdditionPlan::new(rows, &Vec::from_iter(&listed), &options, record)?;
+    AdditionPlan::of_rows(rows, &Vec::from_iter(&listed), &options, record)?;
     Ok(())
 }

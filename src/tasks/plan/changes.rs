@@ -1,6 +1,6 @@
 //! Holds a list of tasks against what a journal has of earlier runs. It only reads.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use crate::journal::{self, Reader};
 use crate::tasks::error::{Error, Problems, Result, refuse_unless};
@@ -72,6 +72,17 @@ pub(super) fn added_tasks(
     Ok(tasks)
 }
 
+/// The names that the journal has, and these tasks do not.
+pub(super) fn unlisted_names(state: &StateReader, tasks: &[Task]) -> Result<BTreeSet<String>> {
+    let mut unlisted = BTreeSet::from_iter(state.journal().names()?);
+    for task in tasks {
+        for name in task.thread_names().iter().chain([&task.name]) {
+            unlisted.remove(name);
+        }
+    }
+    Ok(unlisted)
+}
+
 /// It fails with the tasks that the journal has in another form.
 pub(super) fn compare_with_earlier_runs(
     state: &StateReader,
@@ -82,12 +93,6 @@ pub(super) fn compare_with_earlier_runs(
         run_record: state.run_record.clone(),
         ..EarlierRuns::default()
     };
-    earlier.run_record.unlisted = state.journal().names()?.into_iter().collect();
-    for task in tasks {
-        for name in task.thread_names().iter().chain([&task.name]) {
-            earlier.run_record.unlisted.remove(name);
-        }
-    }
 
     let with_advice = |problems| {
         Error::Refused(format!(
@@ -134,8 +139,12 @@ pub(super) fn compare_with_earlier_runs(
 
         let mut change = changed_delivery(task, &record.progress, record.thread_id.is_some());
         if !record.is_to_be_redone() {
+            let with_answers = task
+                .uses_answers()
+                .then(|| task.with_answers(&record.commands.answers));
             for thread in stored.threads() {
-                change = change.or(changed_turn(state.journal(), thread, task, options)?);
+                let asked = with_answers.as_ref().unwrap_or(task);
+                change = change.or(changed_turn(state.journal(), thread, asked, options)?);
             }
             if let Some((before, now)) = &settings {
                 change = change.or(compare_settings(task, before, now, &mut differences));

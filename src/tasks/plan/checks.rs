@@ -88,7 +88,7 @@ fn check_task(
         super::cluster_limits::check_cluster_task(task, options)
             .with_context(|| task.in_words())?;
     }
-    if options.thread.is_ephemeral() {
+    if options.thread_of(task).is_ephemeral() {
         let cannot_resume = "but with ThreadOptions::ephemeral a conversation cannot be resumed";
         ensure!(
             task.inputs.len() == 1,

@@ -62,6 +62,10 @@ pub(crate) fn check_cluster_options(cluster: &Cluster, options: &RunOptions) -> 
 }
 
 pub(crate) fn check_cluster_task(task: &Task, options: &RunOptions) -> Result<()> {
+    ensure!(
+        task.thread.is_none(),
+        "Task::thread belongs to this machine, so it cannot be used with RunOptions::cluster"
+    );
     let thread = options.thread_options_for(task);
     ensure!(
         task.has_worktree() || matches!(thread.sandbox_mode, None | Some(SandboxMode::ReadOnly)),

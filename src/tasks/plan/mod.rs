@@ -23,7 +23,7 @@ use crate::tasks::store::{
     Commands, NAME_THE_VARIABLE, RunRecord, StateReader, TaskStatus, now_ms,
 };
 use crate::tasks::workspace::Repositories;
-use changes::{EarlierRuns, added_tasks, compare_with_earlier_runs};
+use changes::{EarlierRuns, added_tasks, compare_with_earlier_runs, unlisted_names};
 use checks::{check_options, check_tasks};
 use shared_checkout::note_on_shared_checkout;
 
@@ -86,15 +86,18 @@ impl Plan {
         let secrets = options.secrets()?;
         check_tasks(&tasks, options, &secrets).map_err(Error::refused)?;
         refuse_unless!(
-            options.base.is_none() || tasks.iter().any(|task| options.needs_repository(task)),
+            options.base.is_none()
+                || tasks.is_empty()
+                || tasks.iter().any(|task| options.needs_repository(task)),
             "RunOptions::base needs Task::worktree"
         );
 
         let graph = Graph::of(&Vec::from_iter(&tasks)).map_err(Error::refused)?;
-        let mut earlier = match &state {
-            Some(state) => compare_with_earlier_runs(state, &tasks, options)?,
-            None => EarlierRuns::default(),
-        };
+        let mut earlier = EarlierRuns::default();
+        if let Some(state) = &state {
+            earlier = compare_with_earlier_runs(state, &tasks, options)?;
+            earlier.run_record.unlisted = unlisted_names(state, &tasks)?;
+        }
         let repositories = Repositories::find(&tasks, &[], options, &mut earlier)?;
         earlier.notes.extend(note_on_sandbox(&tasks, options));
         earlier.notes.extend(note_on_files(&tasks, options));
@@ -125,10 +128,13 @@ pub(crate) struct AdditionPlan {
     pub(crate) graph: Graph,
     pub(crate) repositories: Repositories,
     pub(crate) run_record: RunRecord,
+    /// These two are about the tasks that an earlier run has had. The positions count from the first new task.
+    pub(crate) commands: BTreeMap<usize, Commands>,
+    pub(crate) statuses: BTreeMap<String, TaskStatus>,
 }
 
 impl AdditionPlan {
-    pub(crate) fn new(
+    pub(crate) fn of_rows(
         rows: &[(String, String)],
         listed: &[&Task],
         options: &RunOptions,
@@ -151,19 +157,42 @@ impl AdditionPlan {
             let task = options.reader.task_of_row(row);
             tasks.push(task.map_err(|cause| Error::refused(cause.context(in_words())))?);
         }
-        check_tasks(&tasks, options, &secrets).map_err(Error::refused)?;
+        Self::of_tasks(tasks, listed, options, run_record)
+    }
+
+    /// A task that an earlier run has had is held against the journal, as if it had been in the list.
+    pub(crate) fn of_tasks(
+        tasks: Vec<Task>,
+        listed: &[&Task],
+        options: &RunOptions,
+        run_record: &RunRecord,
+    ) -> Result<Self> {
+        check_tasks(&tasks, options, &options.secrets()?).map_err(Error::refused)?;
         let all_tasks: Vec<_> = listed.iter().copied().chain(&tasks).collect();
         let graph = Graph::of(&all_tasks).map_err(Error::refused)?;
-        let mut earlier = EarlierRuns {
-            run_record: run_record.clone(),
-            ..EarlierRuns::default()
+
+        let mut run_record = run_record.clone();
+        let mut has_run_before = false;
+        for task in &tasks {
+            for name in task.thread_names().iter().chain([&task.name]) {
+                has_run_before |= run_record.unlisted.remove(name);
+            }
+        }
+        let mut earlier = match &options.state {
+            Some(folder) if has_run_before => {
+                compare_with_earlier_runs(&StateReader::open(folder)?, &tasks, options)?
+            }
+            _ => EarlierRuns::default(),
         };
+        earlier.run_record = run_record;
         let repositories = Repositories::find(&tasks, listed, options, &mut earlier)?;
         Ok(Self {
             tasks,
             graph,
             repositories,
             run_record: earlier.run_record,
+            commands: earlier.commands,
+            statuses: earlier.statuses,
         })
     }
 }
@@ -186,7 +215,7 @@ fn note_this_run(
 fn note_on_sandbox(tasks: &[Task], options: &RunOptions) -> Option<String> {
     let has_no_mode = |task: &Task| {
         task.own_sandbox_mode()
-            .or(options.thread.sandbox_mode)
+            .or(options.thread_of(task).sandbox_mode)
             .is_none()
     };
     let task = tasks

@@ -1,14 +1,53 @@
-//! How a run carries out the commands of a controller. Each is answered once it is on disk.
+//! How a run carries out the commands of a controller or a handle. Each is answered once it is on disk.
+
+use std::sync::Arc;
 
 use serde_json::json;
 
-use super::errands::Done;
+use super::errands::{Done, store_as_pending};
 use super::run::Run;
+use super::run_handle::{Answer, Request};
 use crate::journal::Edit;
 use crate::tasks::control::{Caller, Command, Effect, Listener};
-use crate::tasks::error::{Error, Result};
+use crate::tasks::error::{Error, Result, refuse_unless};
+use crate::tasks::host::known_secrets;
 use crate::tasks::plan::AdditionPlan;
+use crate::tasks::spec::Task;
 use crate::tasks::store::{RunEvent, TaskCommand, TaskStatus};
+
+/// Whoever waits for what has become of a command.
+pub(super) enum Asker {
+    Controller(Caller),
+    Handle(Answer),
+}
+
+impl Asker {
+    fn answer(self, answer: Result<Effect>) {
+        match self {
+            Self::Controller(caller) => caller.answer(answer.map_err(|error| error.to_string())),
+            Self::Handle(sender) => drop(sender.send(answer)),
+        }
+    }
+}
+
+/// What a command has changed, and the journal has yet to learn.
+#[derive(Default)]
+struct Changes {
+    edits: Vec<Edit>,
+    /// The names of the tasks that it has added.
+    added: Option<Vec<String>>,
+    /// Those of them that have no record yet.
+    new_tasks: Vec<Arc<Task>>,
+}
+
+impl From<Vec<Edit>> for Changes {
+    fn from(edits: Vec<Edit>) -> Self {
+        Self {
+            edits,
+            ..Self::default()
+        }
+    }
+}
 
 impl Run {
     /// A run that cannot be controlled is still worth running.
@@ -24,50 +63,73 @@ impl Run {
         }
     }
 
-    pub(super) fn take_command(&mut self, command: Command, caller: Caller) {
-        let added = match &command {
-            Command::Add(rows) => Some(rows.iter().map(|(name, _)| name.clone()).collect()),
-            _ => None,
+    pub(super) fn take_request(&mut self, request: Request, asker: Asker) {
+        let (effect, mut changes) = match self.carry_out(request) {
+            Ok(carried_out) => carried_out,
+            Err(refusal) => return asker.answer(Err(refusal)),
         };
-        match (self.carry_out(command), added) {
-            (Ok((effect, edits)), Some(names)) => {
+        let done = match changes.added.take() {
+            Some(names) => {
                 self.unstored_lists += 1;
-                self.store(edits, Some((caller, effect)), Done::Listed(names));
+                Done::Listed(names)
             }
-            (Ok((effect, edits)), None) => {
-                self.store(edits, Some((caller, effect)), Done::Stored(None))
-            }
-            (Err(refusal), _) => caller.answer(Err(refusal.to_string())),
-        }
+            None => Done::Stored(None),
+        };
+        self.store(changes, Some((asker, effect)), done);
     }
 
-    fn store(&mut self, edits: Vec<Edit>, answer: Option<(Caller, Effect)>, done: Done) {
-        let Some(journal) = &self.shared.store.journal else {
-            return;
+    fn store(&mut self, changes: Changes, answer: Option<(Asker, Effect)>, done: Done) {
+        let run = self.shared.clone();
+        let writes: Vec<_> = match &run.store.journal {
+            Some(journal) => changes
+                .edits
+                .into_iter()
+                .map(|edit| journal.store(edit))
+                .collect(),
+            None => Vec::new(),
         };
-        let writes: Vec<_> = edits.into_iter().map(|edit| journal.store(edit)).collect();
         self.errands.push(Box::pin(async move {
-            let stored = futures_util::future::try_join_all(writes).await;
-            if let Some((caller, effect)) = answer {
-                caller.answer(stored.as_ref().map(|_| effect).map_err(ToString::to_string));
+            let store_all = async {
+                futures_util::future::try_join_all(writes).await?;
+                store_as_pending(&run, changes.new_tasks).await
+            };
+            let stored = store_all.await;
+            if let Some((asker, effect)) = answer {
+                asker.answer(stored.clone().map(|()| effect));
             }
             stored?;
             Ok(done)
         }));
     }
 
-    /// Returns what has to be stored.
-    fn carry_out(&mut self, command: Command) -> Result<(Effect, Vec<Edit>)> {
-        match command {
-            Command::ForTask { name, command } => return self.give_command(&name, &command),
-            Command::Add(rows) => return self.add_rows(rows),
-            Command::Jobs(jobs) => self.set_jobs(jobs.get()),
-            Command::Drain => {
+    fn carry_out(&mut self, request: Request) -> Result<(Effect, Changes)> {
+        let options = &self.shared.options;
+        let listed = || Vec::from_iter(self.entries.iter().map(|entry| &*entry.task));
+        match request {
+            Request::Add(tasks) => {
+                let plan = AdditionPlan::of_tasks(tasks, &listed(), options, &self.record)?;
+                Ok((self.effect_of_new_work(), self.add(plan)?))
+            }
+            Request::Command(Command::Add(rows)) => {
+                let plan = AdditionPlan::of_rows(&rows, &listed(), options, &self.record)?;
+                let mut changes = self.add(plan)?;
+                changes.edits.push(Edit::AddTasks(rows));
+                Ok((self.effect_of_new_work(), changes))
+            }
+            Request::Command(Command::ForTask { name, command }) => {
+                let (effect, edits) = self.give_command(&name, &command)?;
+                Ok((effect, edits.into()))
+            }
+            Request::Command(Command::Jobs(jobs)) => {
+                self.set_jobs(jobs.get());
+                Ok((Effect::Applied, Changes::default()))
+            }
+            Request::Command(Command::Drain) => {
                 tracing::info!("draining: the running tasks finish, and no more start");
                 self.scheduler.drain();
+                Ok((Effect::Applied, Changes::default()))
             }
         }
-        Ok((Effect::Applied, Vec::new()))
     }
 
     fn set_jobs(&mut self, jobs: usize) {
@@ -79,22 +141,23 @@ impl Run {
         }
     }
 
-    fn add_rows(&mut self, rows: Vec<(String, String)>) -> Result<(Effect, Vec<Edit>)> {
-        let options = &self.shared.options;
-        let listed: Vec<_> = self.entries.iter().map(|entry| &*entry.task).collect();
-        let mut plan = AdditionPlan::new(&rows, &listed, options, &self.record)?;
+    fn add(&mut self, mut plan: AdditionPlan) -> Result<Changes> {
+        let first_index = self.entries.len();
+        let state = self.shared.options.state.as_deref();
         self.worktrees
-            .add(
-                plan.repositories,
-                listed.len(),
-                &mut plan.run_record,
-                options.state.as_deref(),
-            )
+            .add(plan.repositories, first_index, &mut plan.run_record, state)
             .map_err(Error::refused)?;
         self.record = plan.run_record;
-        self.add_tasks(plan.tasks, plan.graph);
-        let edits = vec![Edit::RunRecord(json!(self.record)), Edit::AddTasks(rows)];
-        Ok((self.effect_of_new_work(), edits))
+        self.add_tasks(plan.tasks, plan.graph, plan.commands);
+        self.earlier_statuses.extend(plan.statuses);
+        let names = self.entries[first_index..]
+            .iter()
+            .map(|entry| entry.task.name.clone());
+        Ok(Changes {
+            edits: vec![Edit::RunRecord(json!(self.record))],
+            added: Some(names.collect()),
+            new_tasks: self.new_tasks_from(first_index),
+        })
     }
 
     fn effect_of_new_work(&self) -> Effect {
@@ -111,15 +174,20 @@ impl Run {
             .iter()
             .position(|entry| entry.task.name == name);
         let index = index.ok_or_else(|| Error::Refused(format!("the run has no task {name:?}")))?;
+        let options = &self.shared.options;
+        refuse_unless!(
+            options.state.is_some() || matches!(command, TaskCommand::Cancel),
+            "a task can be taken up again only if the run has RunOptions::state"
+        );
+        let thread = options.thread_of(&self.entries[index].task);
+        let is_ephemeral = thread.is_ephemeral();
         command
-            .check_for(&self.shared.options.secrets()?)
+            .check_for(&known_secrets(&options.codex, thread)?)
             .map_err(Error::refused)?;
         let status = self.status_of(index);
         let entry = &mut self.entries[index];
         let commands = entry.commands.clone();
-        let added = commands
-            .lock()
-            .add(command, status, self.record.is_ephemeral);
+        let added = commands.lock().add(command, status, is_ephemeral);
         added.map_err(|cause| Error::Refused(format!("the task {name:?}: {cause:#}")))?;
         entry.has_unreported_command = true;
         let edits = vec![commands.lock().to_edit(name)];
@@ -163,7 +231,7 @@ impl Run {
     /// they get it as a turn.
     fn steer(&mut self, index: usize, id: u64, prompt: &str) -> bool {
         let entry = &self.entries[index];
-        let steering = self.shared.turn_to_steer(&entry.task.name);
+        let steering = self.shared.turn_to_steer(&entry.task, &entry.task.name);
         let (Some(running), Some(steering)) = (self.running.get_mut(&index), steering) else {
             return false;
         };
@@ -190,7 +258,7 @@ impl Run {
         let edit = entry.commands.lock().to_edit(&entry.task.name);
         let name = entry.task.name.clone();
         let event = has_arrived.then_some(RunEvent::Steered { name });
-        self.store(vec![edit], None, Done::Stored(event));
+        self.store(vec![edit].into(), None, Done::Stored(event));
 
         let Some(running) = self.running.get_mut(&index) else {
             return;

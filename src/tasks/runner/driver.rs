@@ -7,13 +7,15 @@ use std::{io, thread};
 use futures_util::StreamExt;
 use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 use tracing::instrument::WithSubscriber;
 
+use super::commands::Asker;
 use super::errands::Done;
 use super::run::Run;
+use super::run_handle::{Answer, Request};
 use super::scheduler::RunOutcome;
 use crate::tasks::control::{Caller, Command, Listener};
 use crate::tasks::error::Result;
@@ -27,6 +29,8 @@ pub(super) struct Link {
     pub(super) close: CancellationToken,
     /// The run is to be dropped at once.
     pub(super) abort: CancellationToken,
+    /// Each `RunHandle` has a receiver.
+    pub(super) handles: watch::Sender<()>,
     pub(super) standing: Mutex<Standing>,
     pub(super) halt_cause: OnceLock<String>,
 }
@@ -50,6 +54,7 @@ impl Link {
             start: CancellationToken::new(),
             close: CancellationToken::new(),
             abort: CancellationToken::new(),
+            handles: watch::Sender::new(()),
             standing: Mutex::new(Standing::of(run)),
             halt_cause: OnceLock::new(),
         }
@@ -69,11 +74,17 @@ impl Standing {
 pub(super) fn spawn_driver(
     run: Run,
     link: Arc<Link>,
+    requests: mpsc::UnboundedReceiver<(Request, Answer)>,
     outputs: mpsc::UnboundedSender<Output>,
 ) -> io::Result<thread::JoinHandle<()>> {
     let runtime = tokio::runtime::Builder::new_current_thread().build()?;
     let abort = link.abort.clone();
-    let driver = Driver { run, link, outputs };
+    let driver = Driver {
+        run,
+        link,
+        requests,
+        outputs,
+    };
     let work = driver.drive().in_current_span().with_current_subscriber();
     let builder = thread::Builder::new().name("codex-run".into());
     builder.spawn(move || {
@@ -84,6 +95,7 @@ pub(super) fn spawn_driver(
 struct Driver {
     run: Run,
     link: Arc<Link>,
+    requests: mpsc::UnboundedReceiver<(Request, Answer)>,
     outputs: mpsc::UnboundedSender<Output>,
 }
 
@@ -91,6 +103,8 @@ impl Driver {
     async fn drive(mut self) {
         self.serve().await;
         self.run.listener = None;
+        self.requests.close();
+        while self.requests.try_recv().is_ok() {}
         self.run.shared.store.events.close();
         self.send(Output::End);
         self.link.close.cancelled().await;
@@ -100,7 +114,9 @@ impl Driver {
     /// Returns once the run is idle, and its handle has read all results or is being closed.
     async fn serve(&mut self) {
         let link = self.link.clone();
-        // It is there while the run is idle.
+        let interrupt = self.run.shared.interrupt.clone();
+        let mut was_idle = false;
+        // It is there while the run is idle, and nothing keeps it open.
         let mut all_read = None;
         loop {
             let is_started = link.start.is_cancelled() || link.close.is_cancelled();
@@ -109,12 +125,16 @@ impl Driver {
             }
             self.publish_standing();
             let is_idle = is_started && self.run.errands.is_empty();
-            if !is_idle {
+            if is_idle && !was_idle {
+                self.run.shared.store.events.emit(RunEvent::Idle);
+            }
+            was_idle = is_idle;
+            let is_kept_open = self.is_kept_open();
+            if !is_idle || is_kept_open {
                 all_read = None;
             } else if all_read.is_none() {
                 let (sender, receiver) = oneshot::channel();
                 all_read = Some(receiver);
-                self.run.shared.store.events.emit(RunEvent::Idle);
                 self.send(Output::Idle(sender));
             }
 
@@ -126,18 +146,35 @@ impl Driver {
             } = &mut self.run;
             tokio::select! {
                 biased;
-                Some((command, caller)) = next_command(listener) => self.run.take_command(command, caller),
+                Some((command, caller)) = next_command(listener) => {
+                    self.run.take_request(Request::Command(command), Asker::Controller(caller));
+                }
                 Some(done) = errands.next() => self.take(done),
+                Some((request, answer)) = self.requests.recv() => {
+                    self.run.take_request(request, Asker::Handle(answer));
+                }
+                () = link.handles.closed(), if is_idle && is_kept_open => {}
+                () = interrupt.cancelled(), if is_idle && is_kept_open => {}
                 () = link.start.cancelled(), if !is_started => {}
                 () = link.close.cancelled(), if is_idle || !is_started => {
                     if is_idle {
                         return;
                     }
                 }
-                Some(_) = OptionFuture::from(all_read.as_mut()) => return,
+                Some(_) = OptionFuture::from(all_read.as_mut()) => {
+                    // A handle may have been made since the run fell idle.
+                    if !self.is_kept_open() {
+                        return;
+                    }
+                    all_read = None;
+                }
                 () = executor.room_has_grown() => {}
             }
         }
+    }
+
+    fn is_kept_open(&self) -> bool {
+        !self.link.handles.is_closed() && self.run.scheduler.starts_tasks()
     }
 
     fn take(&mut self, done: Result<Done>) {

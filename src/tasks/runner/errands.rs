@@ -61,13 +61,20 @@ pub(super) async fn store_as_pending(run: &RunShared, tasks: Vec<Arc<Task>>) -> 
 pub(super) async fn run_task(
     executor: Executor,
     index: usize,
-    job: Job,
+    mut job: Job,
     mut permission: Permission,
     mut skipped_for: Option<Arc<Task>>,
 ) -> Result<Done> {
     if job.commands.lock().is_cancelled {
         permission = Permission::LookUp;
         skipped_for = None;
+    }
+    if job.task.uses_answers() {
+        if permission == Permission::Run {
+            take_answers(&job).await?;
+        }
+        let with_answers = job.task.with_answers(&job.commands.lock().answers);
+        job.task = Arc::new(with_answers);
     }
     let job = Arc::new(job);
     let mut end = executor.run(&job, permission).await?;
@@ -81,6 +88,26 @@ pub(super) async fn run_task(
         store.store_end(result, false).await?;
     }
     Ok(Done::Ended(index, end))
+}
+
+/// Stores the answers that the task has not taken before.
+async fn take_answers(job: &Job) -> Result<()> {
+    let store = &job.run.store;
+    let mut new_answers = Vec::new();
+    for name in job.task.dependencies() {
+        if !job.commands.lock().answers.contains_key(name) {
+            new_answers.push((name.clone(), store.answer_of(name).await?));
+        }
+    }
+    if new_answers.is_empty() {
+        return Ok(());
+    }
+    job.commands.lock().answers.extend(new_answers);
+    if let Some(journal) = &store.journal {
+        let edit = job.commands.lock().to_edit(&job.task.name);
+        journal.store(edit).await?;
+    }
+    Ok(())
 }
 
 pub(super) async fn settle(

@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::driver::{Link, Output, spawn_driver};
 use super::run::Run;
+use super::run_handle::{Answer, Request, RunHandle};
 use super::scheduler::RunOutcome;
 use crate::tasks::error::{Error, Result};
 use crate::tasks::host::Client;
@@ -39,6 +40,7 @@ pub struct Runner {
     shared: Arc<RunShared>,
     preview: Preview,
     link: Arc<Link>,
+    requests: mpsc::UnboundedSender<(Request, Answer)>,
     outputs: mpsc::UnboundedReceiver<Output>,
     has_ended: bool,
     thread: Option<JoinHandle<()>>,
@@ -58,13 +60,15 @@ impl Runner {
         let shared = run.shared.clone();
         let link = Arc::new(Link::new(&run));
         let (sender, outputs) = mpsc::unbounded_channel();
-        let thread = spawn_driver(run, link.clone(), sender).map_err(|cause| {
+        let (requests, received) = mpsc::unbounded_channel();
+        let thread = spawn_driver(run, link.clone(), received, sender).map_err(|cause| {
             crate::Error::from_io(ErrorKind::Spawn, "cannot start the run's thread", &cause)
         })?;
         Ok(Self {
             shared,
             preview,
             link,
+            requests,
             outputs,
             has_ended: false,
             thread: Some(thread),
@@ -108,6 +112,14 @@ impl Runner {
     /// What each task or candidate that is at work is doing, in the order of their names.
     pub fn activities(&self) -> Vec<Activity> {
         self.shared.store.events.activities()
+    }
+
+    /// A handle that adds tasks and gives commands. The run stays open for as long as one lives.
+    pub fn handle(&self) -> RunHandle {
+        RunHandle {
+            requests: self.requests.clone(),
+            _keeps_open: self.link.handles.subscribe(),
+        }
     }
 
     /// A handle that stops the run from elsewhere.

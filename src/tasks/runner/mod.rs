@@ -8,7 +8,9 @@ mod errands;
 mod executor;
 mod handle;
 mod run;
+mod run_handle;
 mod scheduler;
 
 pub use handle::{Interrupt, RunEvents, Runner};
+pub use run_handle::RunHandle;
 pub use scheduler::RunOutcome;

@@ -114,23 +114,17 @@ impl Run {
                     codex,
                     journal,
                     events: EventHub::default(),
+                    answers: Arc::default(),
                 },
             }),
         };
-        run.add_tasks(plan.tasks, plan.graph);
-        for (index, commands) in plan.commands {
-            *run.entries[index].commands.lock() = commands;
-        }
+        run.add_tasks(plan.tasks, plan.graph, plan.commands);
 
-        let tasks = run.entries.iter().map(|entry| entry.task.clone());
-        let status_of = |task: &Task| run.earlier_statuses.get(&task.name).copied();
-        let new_tasks =
-            tasks.filter(|task| matches!(status_of(task), None | Some(TaskStatus::Skipped)));
         let preparation = prepare(
             run.shared.clone(),
             run.executor.clone(),
             run.record.clone(),
-            new_tasks.collect(),
+            run.new_tasks_from(0),
         );
         run.errands.push(Box::pin(preparation));
         Ok((run, plan.preview))
@@ -147,20 +141,37 @@ impl Run {
         }
     }
 
-    /// The graph has the tasks so far, and then these.
-    pub(super) fn add_tasks(&mut self, tasks: Vec<Task>, graph: Graph) {
+    /// The tasks from that position on that have yet to be stored as pending.
+    pub(super) fn new_tasks_from(&self, first_index: usize) -> Vec<Arc<Task>> {
+        let tasks = self.entries[first_index..]
+            .iter()
+            .map(|entry| entry.task.clone());
+        let status_of = |task: &Task| self.earlier_statuses.get(&task.name).copied();
+        tasks
+            .filter(|task| matches!(status_of(task), None | Some(TaskStatus::Skipped)))
+            .collect()
+    }
+
+    /// The graph has the tasks so far, and then these. The commands are by the positions among these.
+    pub(super) fn add_tasks(
+        &mut self,
+        tasks: Vec<Task>,
+        graph: Graph,
+        mut commands: BTreeMap<usize, Commands>,
+    ) {
         let priorities = tasks
             .iter()
             .map(|task| task.keys.priority.unwrap_or_default());
         self.scheduler.add_tasks(graph, priorities);
         let queued_at_ms = now_ms();
-        self.entries.extend(tasks.into_iter().map(|task| Entry {
-            task: Arc::new(task),
-            commands: Arc::default(),
-            queued_at_ms,
-            source: None,
-            has_unreported_command: false,
-        }));
+        self.entries
+            .extend(tasks.into_iter().enumerate().map(|(position, task)| Entry {
+                task: Arc::new(task),
+                commands: Arc::new(Mutex::new(commands.remove(&position).unwrap_or_default())),
+                queued_at_ms,
+                source: None,
+                has_unreported_command: false,
+            }));
     }
 
     pub(super) fn start_tasks(&mut self) {

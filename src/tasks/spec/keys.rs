@@ -92,6 +92,7 @@ declare_keys! {
         max_file_mib: u64, in Count;
         max_new_files: usize, in Count;
         after: Vec<String>, in List;
+        use_answers: bool, in Switch;
         candidates: usize, in Count;
         priority: i32, in Count;
     }

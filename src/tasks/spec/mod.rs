@@ -1,5 +1,6 @@
 //! What a task is: its keys, the graph of a list, and the names of branches.
 
+mod answers;
 mod branch_name;
 mod globs;
 mod graph;
@@ -8,6 +9,7 @@ mod strict_mode;
 mod task;
 mod values;
 
+pub(super) use answers::Answers;
 pub(super) use globs::{Globs, join_within};
 pub(super) use graph::Graph;
 #[cfg(feature = "cluster")]

@@ -12,6 +12,7 @@ use jsonschema::Validator;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
+use super::answers::{Answers, check_placeholders, fill_in};
 use super::branch_name::make_valid;
 use super::globs::check_glob;
 use super::keys::Keys;
@@ -19,7 +20,7 @@ use super::values::{SandboxName, SchemaText, Timeout};
 use crate::options::Overrides;
 use crate::schema::OutputSchema;
 use crate::secrets::Secrets;
-use crate::{Input, SandboxMode};
+use crate::{Input, SandboxMode, ThreadOptions};
 
 const DEFAULT_CHECK_ROUNDS: u32 = 3;
 const DEFAULT_CHECK_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -40,6 +41,8 @@ pub struct Task {
     pub(crate) inputs: Vec<Input>,
     pub(crate) overrides: Overrides,
     pub(crate) keys: Keys,
+    /// They replace the run's.
+    pub(crate) thread: Option<Arc<ThreadOptions>>,
 }
 
 impl Task {
@@ -51,6 +54,7 @@ impl Task {
             inputs: vec![input.into()],
             overrides: Overrides::default(),
             keys: Keys::default(),
+            thread: None,
         }
     }
 
@@ -62,6 +66,13 @@ impl Task {
     /// Adds a turn on the same thread.
     pub fn then(mut self, input: impl Into<Input>) -> Self {
         self.inputs.push(input.into());
+        self
+    }
+
+    /// Replaces all of the run's [thread options](crate::tasks::RunOptions::thread), as to give the task its own
+    /// group, instructions or tools. The task's other settings apply on top. A cluster refuses it.
+    pub fn thread(mut self, options: ThreadOptions) -> Self {
+        self.thread = Some(Arc::new(options));
         self
     }
 
@@ -222,6 +233,15 @@ impl Task {
         self
     }
 
+    /// Fills the final answers of the tasks that it comes [after](Self::after) into its prompts.
+    /// `{answer:NAME}` stands for one, and `{answers}` for all of them, each under its task's name.
+    ///
+    /// The answers are taken when the task begins, and again only if it is redone.
+    pub fn use_answers(mut self, uses_answers: bool) -> Self {
+        self.keys.use_answers = Some(uses_answers);
+        self
+    }
+
     /// Among the tasks that are ready, a higher one starts first, and equals start in the list's
     /// order. The default is 0.
     pub fn priority(mut self, priority: i32) -> Self {
@@ -244,6 +264,19 @@ impl Task {
 
     pub(crate) fn requires_change(&self) -> bool {
         self.keys.require_change.unwrap_or(false)
+    }
+
+    pub(crate) fn uses_answers(&self) -> bool {
+        self.keys.use_answers.unwrap_or(false)
+    }
+
+    /// The task with those answers in its prompts.
+    pub(crate) fn with_answers(&self, answers: &Answers) -> Self {
+        let fill = |input: &Input| input.with_prompt(fill_in(input.prompt(), answers));
+        Self {
+            inputs: self.inputs.iter().map(fill).collect(),
+            ..self.clone()
+        }
     }
 
     pub(crate) fn max_rounds(&self) -> u32 {
@@ -307,7 +340,7 @@ impl Task {
     }
 
     pub(crate) fn has_overrides(&self) -> bool {
-        !self.overrides.env.is_empty() || !self.overrides.config.is_empty()
+        self.thread.is_some() || !self.overrides.env.is_empty() || !self.overrides.config.is_empty()
     }
 
     pub(crate) fn is_checked(&self) -> bool {
@@ -338,7 +371,14 @@ impl Task {
         for input in &self.inputs {
             input.check()?;
         }
-        if let Some(directory) = &self.keys.working_directory {
+        if self.uses_answers() {
+            check_placeholders(self.inputs.iter().map(Input::prompt), self.dependencies())?;
+        }
+        let of_own_thread = self
+            .thread
+            .as_ref()
+            .and_then(|it| it.working_directory.as_ref());
+        if let Some(directory) = self.keys.working_directory.as_ref().or(of_own_thread) {
             check_directory(directory)?;
         }
         if let Some(schema) = self.schema_text() {

@@ -13,6 +13,7 @@ use super::turn_key::Origin;
 use crate::Input;
 use crate::journal::Edit;
 use crate::secrets::Secrets;
+use crate::tasks::spec::Answers;
 
 /// The way out for a prompt with a secret that would have to be kept whole.
 pub(crate) const NAME_THE_VARIABLE: &str =
@@ -31,6 +32,13 @@ pub(crate) enum TaskCommand {
 }
 
 impl TaskCommand {
+    pub(crate) fn send(prompt: String) -> Self {
+        Self::Send {
+            id: fastrand::u64(..),
+            prompt,
+        }
+    }
+
     pub(crate) fn check_for(&self, secrets: &Secrets) -> Result<()> {
         ensure!(
             !matches!(self, Self::Send { prompt, .. } if secrets.are_in(prompt)),
@@ -47,6 +55,9 @@ pub(crate) struct Commands {
     pub(crate) redos: u32,
     /// Those since the last redo.
     messages: Vec<Message>,
+    /// The answers that the task has taken since the last redo. They are kept, because a turn's prompt must not change.
+    #[serde(default, skip_serializing_if = "Answers::is_empty")]
+    pub(crate) answers: Answers,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -103,6 +114,7 @@ impl Commands {
                 self.is_cancelled = false;
                 self.redos = self.redos.saturating_add(1);
                 self.messages.clear();
+                self.answers.clear();
             }
         }
         Ok(())

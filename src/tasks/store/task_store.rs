@@ -1,5 +1,8 @@
 //! One task's record, and the way in which its steps change it. Without a journal, it is kept in memory.
 
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
@@ -13,6 +16,7 @@ use super::turn_key::TurnKey;
 use crate::journal::{self, Failure, Journal, NamedThread, Result, TurnRecord, TurnState};
 use crate::tasks::error::StepResult;
 use crate::tasks::host::{Sessions, stopped};
+use crate::tasks::spec::Answers;
 use crate::{
     Callbacks, Codex, CodexOptions, ErrorKind, Input, Thread, ThreadOptions, Turn, TurnOptions,
 };
@@ -30,6 +34,8 @@ pub(crate) struct Store {
     pub(crate) codex: Codex,
     pub(crate) journal: Option<Journal>,
     pub(crate) events: EventHub,
+    /// Without a journal, it has the answers of the tasks that have ended.
+    pub(crate) answers: Arc<Mutex<Answers>>,
 }
 
 impl Store {
@@ -42,6 +48,15 @@ impl Store {
         };
         task.read().await?;
         Ok(task)
+    }
+
+    /// The final answer of a task that has ended.
+    pub(crate) async fn answer_of(&self, name: &str) -> Result<String> {
+        let answer = match self.journal {
+            Some(_) => self.open(name).await?.record.last_end.result.final_response,
+            None => self.answers.lock().get(name).cloned(),
+        };
+        Ok(answer.unwrap_or_default())
     }
 
     /// Forgets how the task last ended. A reader then shows it as pending, even if it is new.
@@ -107,7 +122,14 @@ impl TaskStore {
         };
         match self.thread() {
             Some(thread) => thread.set_note(json!(self.record.last_end)).await,
-            None => Ok(()),
+            None => {
+                let answer = result.final_response.clone().unwrap_or_default();
+                self.store
+                    .answers
+                    .lock()
+                    .insert(self.record.name.clone(), answer);
+                Ok(())
+            }
         }
     }
 

@@ -28,8 +28,8 @@ pub(crate) struct RunShared {
 
 impl RunShared {
     /// A thread's running turn, if it has one and its transport can steer it.
-    pub(crate) fn turn_to_steer(&self, name: &str) -> Option<crate::TurnHandle> {
-        Client(&self.store.codex).turn_to_steer(name, &self.options.thread)
+    pub(crate) fn turn_to_steer(&self, task: &Task, name: &str) -> Option<crate::TurnHandle> {
+        Client(&self.store.codex).turn_to_steer(name, self.options.thread_of(task))
     }
 }
 

@@ -124,6 +124,7 @@ pub(super) async fn restore(
                 codex: client.codex,
                 journal: Some(journal),
                 events: EventHub::default(),
+                answers: Arc::default(),
             },
             scripts: client.scripts,
             interrupt,

@@ -84,7 +84,7 @@ impl Updates<'_> {
                 return;
             }
             tracing::info!("{}: a prompt has been sent", job.task.name);
-            let Some(steering) = job.run.turn_to_steer(&job.task.name) else {
+            let Some(steering) = job.run.turn_to_steer(&job.task, &job.task.name) else {
                 return;
             };
             commands.begin_steering(id);
