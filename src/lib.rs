@@ -20,7 +20,7 @@
 //! started, and its temp files are gone.
 //!
 //! To watch a turn, pass [`Callbacks`] to [`Thread::run_streamed`], read [`Events`], or subscribe
-//! an actix actor to [`Delivery`]. To stop one, call [`TurnHandle::cancel`], or drop its future or
+//! an actix actor to [`Delivery`]. An actor can also drive a thread by [messages](message). To stop a turn, call [`TurnHandle::cancel`], or drop its future or
 //! its last handle. [`CodexOptions`] limits how many turns run and what they may spend;
 //! a [`Group`] does so for some of them, and [`TurnOptions`] adds clocks, retries and a priority.
 //!
@@ -31,7 +31,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `schemars` | `Thread::run_typed`, for answers of a Rust type |
-//! | `app-server` | `Transport`: streamed text, steering, hard budgets, approvals, tools, and shared servers |
+//! | `app-server` | `Transport`: streamed text, steering, hard budgets, approvals, tools, saved threads, and shared servers |
 //! | `metrics` | Counters and histograms of turns and tokens, through the `metrics` facade |
 //! | `journal` | The `journal` module: runs that survive a crash |
 //! | `tasks` | The `tasks` module: a worktree, a check and a branch for each of a list of tasks |
@@ -115,8 +115,9 @@ pub use turn::{Snapshot, Stage, TurnHandle, TurnStatus};
 pub use warning::Warning;
 
 /// Compiles the code in the manual.
-#[cfg(all(doctest, feature = "journal", feature = "testing"))]
+#[cfg(all(doctest, feature = "tasks", feature = "testing"))]
 #[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/daemons.md")]
 #[doc = include_str!("../docs/durable-runs.md")]
 #[doc = include_str!("../docs/embedding.md")]
 #[doc = include_str!("../docs/testing.md")]

@@ -44,6 +44,7 @@ pub(crate) struct Payload {
     /// How many events the transport has dropped before these.
     pub(crate) skipped: u64,
     /// These are only for the journal, which has to store them before the turn ends.
+    #[cfg_attr(not(feature = "journal"), expect(dead_code))]
     pub(crate) warnings: Vec<Warning>,
     pub(crate) outcome: Option<Result<Turn>>,
     pub(crate) is_abridged: bool,

@@ -21,7 +21,7 @@ const APPLICATION_ID: i32 = i32::from_be_bytes(*b"cdxj");
 /// How long a writer waits for another program, such as a backup tool, to release SQLite's lock.
 const LOCK_PATIENCE: Duration = Duration::from_secs(30);
 /// A larger file is not read whole when it is opened. SQLite reports damage in it once it comes to that.
-const MAX_CHECKED_BYTES: i64 = 1 << 20;
+const MAX_CHECKED_BYTES: u64 = 1 << 20;
 
 pub(super) fn open_to_write(folder: &Path) -> Result<Connection> {
     let failed = |cause| Error::storage(folder, cause);
@@ -29,7 +29,7 @@ pub(super) fn open_to_write(folder: &Path) -> Result<Connection> {
     db.busy_timeout(LOCK_PATIENCE).map_err(failed)?;
     let version = version_of(&db, folder)?;
     // Damage is looked for before the first write, which could make it worse.
-    if version != VERSION || size_of(&db).map_err(failed)? <= MAX_CHECKED_BYTES {
+    if version != VERSION || is_small(folder) {
         check_for_damage(&db, folder)?;
     }
     if version == EMPTY {
@@ -55,23 +55,18 @@ pub(super) fn open_to_write(folder: &Path) -> Result<Connection> {
     Ok(db)
 }
 
-fn size_of(db: &Connection) -> rusqlite::Result<i64> {
-    let sql = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
-    db.query_row(sql, [], |row| row.get(0))
+fn is_small(folder: &Path) -> bool {
+    fs::metadata(folder.join(DATABASE)).is_ok_and(|file| file.len() <= MAX_CHECKED_BYTES)
 }
 
 fn check_for_damage(db: &Connection, folder: &Path) -> Result<()> {
     let verdict = db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0));
-    match verdict
-        .map_err(|cause| Error::storage(folder, cause))?
-        .as_str()
-    {
-        "ok" => Ok(()),
-        damage => {
-            let damage = damage.replace('\n', " ");
-            Err(Error::storage(folder, format!("it is damaged ({damage})")))
-        }
+    let verdict = verdict.map_err(|cause| Error::storage(folder, cause))?;
+    if verdict == "ok" {
+        return Ok(());
     }
+    let damage = verdict.replace('\n', " ");
+    Err(Error::storage(folder, format!("it is damaged ({damage})")))
 }
 
 /// Gives the space of deleted rows back to the file system. It cannot be part of a transaction.

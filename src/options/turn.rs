@@ -48,7 +48,8 @@ impl TurnOptions {
         Self::default()
     }
 
-    /// Replaces the thread's model, for this turn only.
+    /// Replaces the thread's model, for this turn only. The CLI may compact the conversation when its
+    /// model changes, which costs tokens.
     pub fn model(mut self, model: impl Into<String>) -> Self {
         self.model = Some(model.into());
         self

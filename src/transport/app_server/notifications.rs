@@ -263,13 +263,13 @@ impl TokenUsage {
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct TokenCounts {
-    total_tokens: u64,
     input_tokens: u64,
     cached_input_tokens: u64,
     #[serde(default)]
     cache_write_input_tokens: u64,
     output_tokens: u64,
     reasoning_output_tokens: u64,
+    total_tokens: u64,
 }
 
 impl From<TokenCounts> for Usage {

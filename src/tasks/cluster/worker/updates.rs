@@ -75,7 +75,7 @@ impl Updates<'_> {
 
     async fn take_prompt(&self, id: u64, prompt: String) {
         let job = self.job;
-        let input = prompt.as_str().into();
+        let input = crate::Input::from(prompt.as_str());
         let steering = {
             let mut commands = job.commands.lock();
             let is_known = commands.messages().any(|(known, ..)| known == id);
