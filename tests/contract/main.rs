@@ -4,9 +4,12 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod calls;
 mod checks;
 mod cleanup;
 mod command_line;
+mod daemon;
+mod durable;
 mod exec_only;
 mod fleet;
 mod handlers;
@@ -17,7 +20,9 @@ mod permissions;
 mod project;
 mod providers;
 mod reasons;
+mod requests;
 mod rig;
+mod roles;
 mod rules;
 mod schemas;
 mod secrets;

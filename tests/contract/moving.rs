@@ -81,7 +81,14 @@ async fn a_turn_has_the_same_events_as_on_exec() {
 
 /// Leaves out the events that `exec` never has, and the ids, which differ on every run.
 fn comparable(event: &Event) -> Option<String> {
-    if matches!(event, Event::ItemDelta { .. } | Event::UsageUpdated { .. }) {
+    if matches!(
+        event,
+        Event::ItemDelta { .. }
+            | Event::UsageUpdated { .. }
+            | Event::ApprovalRequested { .. }
+            | Event::ApprovalDecided { .. }
+            | Event::TurnDiff { .. }
+    ) {
         return None;
     }
     let mut event = json!(event);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use codex_supervisor::testing::Script;
 use codex_supervisor::{
-    Decision, ErrorKind, FailureReason, Item, RetryPolicy, ThreadOptions, Tool, Transport,
+    Decision, ErrorKind, Event, FailureReason, Item, RetryPolicy, ThreadOptions, Tool, Transport,
     TurnOptions, WhenSlow,
 };
 use rustix::process::Signal;
@@ -219,16 +219,28 @@ fn a_request_that_cannot_be_read_fails_the_turn_and_reaches_no_handler() {
 }
 
 #[test]
-fn unknown_methods_item_types_and_fields_are_passed_over() {
+fn unknown_methods_item_types_and_requests_are_passed_on_as_they_came() {
     let answer = json!({"type": "agentMessage", "id": "a", "text": "Done.", "novel": [1]});
     let script = started()
         .line(notification("thread/novel", json!({"item": 1})))
+        .line(json!({"id": "nobody", "method": "novel/request"}))
         .line(completed_item(json!({"type": "novel", "tool": {}})))
         .line(completed_item(answer))
         .complete();
     for transport in BOTH {
-        let turn = run(&rig_on(transport).thread, script.to_prompt()).unwrap();
-        assert_eq!((turn.final_response(), turn.items().len()), ("Done.", 1));
+        let rig = rig_on(transport);
+        let handle = start(&rig.thread, &script);
+        let turn = handle.wait_blocking().unwrap();
+        assert_eq!(turn.final_response(), "Done.");
+        assert!(matches!(turn.items(), [Item::Unknown(it), _] if it.raw["type"] == "novel"));
+        let methods = rig
+            .events_of(&handle)
+            .into_iter()
+            .filter_map(|event| match event {
+                Event::Unknown { raw } => Some(raw["method"].clone()),
+                _ => None,
+            });
+        assert_eq!(Vec::from_iter(methods), ["thread/novel", "novel/request"]);
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Stdio;
 
 use codex_supervisor::testing::Script;
-use codex_supervisor::{Codex, CodexOptions, ThreadOptions};
+use codex_supervisor::{Codex, CodexOptions, SandboxMode, ThreadOptions};
 use rustix::process::Signal;
 
 use crate::host::watchdog_of;
@@ -44,7 +44,7 @@ fn assert_end_with_their_host_unless_spared(test: &str, kinds: &[&str]) {
         let keeping = || {
             codex.start_thread(
                 ThreadOptions::new()
-                    .sandbox_mode(codex_supervisor::SandboxMode::DangerFullAccess)
+                    .sandbox_mode(SandboxMode::DangerFullAccess)
                     .keep_background_processes(true),
             )
         };

@@ -2,11 +2,12 @@ use std::time::Duration;
 
 use codex_supervisor::testing::Script;
 use codex_supervisor::{
-    CancelledBy, ErrorKind, Group, GroupOptions, RetryPolicy, Thread, ThreadOptions, Transport,
-    TurnOptions, Usage,
+    Callbacks, CancelledBy, Decision, ErrorKind, Group, GroupOptions, RetryPolicy, Stage, Thread,
+    ThreadOptions, Transport, TurnOptions, Usage,
 };
 
 use crate::rig::{Rig, assert_error, hanging, run, start, start_with, started};
+use crate::support::wait_until;
 
 fn thread_in(rig: &Rig, group: &Group) -> Thread {
     rig.codex.start_thread(ThreadOptions::new().group(group))
@@ -156,4 +157,58 @@ fn a_group_that_cannot_run_a_turn_is_refused() {
             cause,
         );
     }
+}
+
+#[test]
+fn a_groups_limits_and_budget_can_be_changed_while_its_turns_wait_and_run() {
+    let rig = Rig::with(|options| options.transport(Transport::AppServer));
+    let limits = GroupOptions::new()
+        .max_running_turns(1)
+        .max_waiting_turns(1);
+    let group = rig.codex.group("acme", limits);
+    let begin = || {
+        let thread = rig.codex.start_thread(ThreadOptions::new().group(&group));
+        let script = started().say("ready").use_tokens().use_tokens().hang();
+        thread.run_streamed(script.to_prompt(), TurnOptions::new(), Callbacks::new())
+    };
+    let mut turns = vec![begin().unwrap(), begin().unwrap()];
+    assert_eq!(begin().unwrap_err().kind(), ErrorKind::Overloaded);
+    group.set_max_waiting_turns(2);
+    turns.push(begin().unwrap());
+    group.set_max_running_turns(3);
+    wait_until("all three have spent", || {
+        group.spend().usage.total_tokens() == 660
+    });
+
+    group.set_token_budget(Some(100));
+    for turn in turns {
+        assert_eq!(
+            turn.wait_blocking().unwrap_err().kind(),
+            ErrorKind::BudgetExceeded
+        );
+    }
+    assert_eq!(begin().unwrap_err().kind(), ErrorKind::BudgetExceeded);
+    group.set_token_budget(None);
+    assert!(begin().is_ok());
+}
+
+#[test]
+fn a_turn_that_has_lent_its_slot_goes_on_only_once_it_has_one_again() {
+    let rig = Rig::with(|options| options.transport(Transport::AppServer).max_running_turns(1));
+    let asking = started().ask_approval("ls").say("went on").complete();
+    let first = start(
+        &rig.codex
+            .start_thread(ThreadOptions::new().hold_approvals()),
+        &asking,
+    );
+    let second = start(&rig.thread, &hanging());
+    rig.hear(&second);
+    let third = start(&rig.another_thread(), &hanging());
+
+    assert!(first.decide(&first.pending_approvals()[0].id, Decision::Accept));
+    let stage = || rig.codex.snapshot().running[0].stage;
+    wait_until("it waits for a slot", || stage() == Stage::AwaitingHandler);
+    second.cancel();
+    assert_eq!(first.wait_blocking().unwrap().final_response(), "went on");
+    rig.hear(&third);
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use codex_supervisor::testing::Script;
-use codex_supervisor::{Codex, CodexOptions, ErrorKind, ThreadOptions, TurnOptions};
+use codex_supervisor::{Codex, CodexOptions, ErrorKind, SandboxMode, ThreadOptions, TurnOptions};
 use futures_util::future::join_all;
 use rustix::process::{
     Pid, Resource, Rlimit, Signal, getrlimit, kill_process_group, prlimit, setrlimit,
@@ -62,7 +62,7 @@ fn doomed_host(test: &str, folder: &Path) -> Child {
         let codex = Codex::new(CodexOptions::new().codex_path(fake()).env(TAG, &folder)).unwrap();
         let keeping = || {
             ThreadOptions::new()
-                .sandbox_mode(codex_supervisor::SandboxMode::DangerFullAccess)
+                .sandbox_mode(SandboxMode::DangerFullAccess)
                 .keep_background_processes(true)
         };
         let earlier = codex.start_thread(keeping().env(TAG, folder.join("kept")));

@@ -430,16 +430,16 @@ async fn a_damaged_foreign_or_newer_file_is_refused_and_left_as_it_is() {
             .unwrap();
         fs::read(&file).unwrap()
     };
+    // The table of threads and its index are the first two, after the schema and a map of pages.
+    let mut with_damaged_threads = good.clone();
+    with_damaged_threads[2 * 4096..4 * 4096].fill(0xa5);
     let cases = [
         (
             b"not a database, but somebody's notes".repeat(50),
             "not a database",
         ),
         (good[..good.len() / 2].to_vec(), "malformed"),
-        (
-            [&good[..4096], &vec![0xa5; good.len() - 4096]].concat(),
-            "damaged",
-        ),
+        (with_damaged_threads, "damaged"),
         (edited("PRAGMA application_id = 0"), "some other database"),
         (
             edited("PRAGMA user_version = 4"),

@@ -4,6 +4,7 @@
 mod support;
 
 mod accounting;
+mod actors;
 mod admission;
 mod app_server;
 mod branches;
@@ -28,9 +29,11 @@ mod invocation;
 mod isolation;
 mod journal;
 mod lists;
+mod live_journal;
 mod logger;
 mod machine;
 mod messages;
+mod open_runner;
 mod order;
 mod outages;
 mod pool;

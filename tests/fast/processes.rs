@@ -7,7 +7,9 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use codex_supervisor::testing::Script;
-use codex_supervisor::{Callbacks, Codex, ErrorKind, Event, ThreadOptions, TurnOptions};
+use codex_supervisor::{
+    Callbacks, Codex, ErrorKind, Event, SandboxMode, ThreadOptions, TurnOptions,
+};
 use futures_util::FutureExt;
 use rustix::process::Signal;
 
@@ -291,7 +293,7 @@ async fn background_processes_are_kept_only_after_a_success() {
     let rig = Rig::new().on_thread(|codex| {
         codex.start_thread(
             ThreadOptions::new()
-                .sandbox_mode(codex_supervisor::SandboxMode::DangerFullAccess)
+                .sandbox_mode(SandboxMode::DangerFullAccess)
                 .keep_background_processes(true),
         )
     });
@@ -311,7 +313,7 @@ fn background_processes_are_not_kept_if_the_success_is_overruled() {
     let rig = Rig::new().on_thread(|codex| {
         codex.start_thread(
             ThreadOptions::new()
-                .sandbox_mode(codex_supervisor::SandboxMode::DangerFullAccess)
+                .sandbox_mode(SandboxMode::DangerFullAccess)
                 .keep_background_processes(true),
         )
     });

@@ -17,9 +17,11 @@ use crate::project::{AGENT, Project};
 use crate::rig::FAKE;
 use crate::support::{processes, wait_until};
 
-fn options(project: &Project) -> RunOptions {
+pub(crate) fn options(project: &Project) -> RunOptions {
+    let (records, folder) = project.rig.fake.env();
     let codex = CodexOptions::new()
         .codex_path(AGENT)
+        .env(records, folder)
         .env("FAKE", FAKE)
         .env(processes::TAG, project.rig.folder());
     RunOptions::new()
