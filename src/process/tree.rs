@@ -49,7 +49,8 @@ impl ProcessTree {
     /// Whether the child has yet to leave the host's process group, or has died before it could.
     #[cfg(feature = "tasks")]
     pub(crate) fn is_in_hosts_group(&self) -> bool {
-        rustix::process::getpgid(Some(self.root)) == Ok(rustix::process::getpgrp())
+        // The two groups cannot be compared, as the host's has no number if its leader is in another pid namespace.
+        rustix::process::test_kill_process_group(self.root) == Err(rustix::io::Errno::SRCH)
     }
 
     /// Sends SIGINT to the child's group. If the child is a launcher script and dies of it first,
