@@ -75,6 +75,11 @@ impl Reply {
         })])
     }
 
+    /// The summary that a request [for compaction](super::Request::is_compaction) needs.
+    pub fn compaction() -> Self {
+        Self::output([json!({"type": "compaction", "encrypted_content": "AAAA"})])
+    }
+
     /// Any output items of the Responses API. Missing ids are filled in.
     pub fn output(items: impl IntoIterator<Item = Value>) -> Self {
         Self(Kind::Output {

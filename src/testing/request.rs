@@ -55,6 +55,13 @@ impl Request {
         self.body().pointer("/text/format/schema")
     }
 
+    /// Whether the CLI asks for a summary of the history, which [`Reply::compaction`](super::Reply::compaction) gives.
+    pub fn is_compaction(&self) -> bool {
+        self.input()
+            .iter()
+            .any(|item| item["type"] == "compaction_trigger")
+    }
+
     fn input(&self) -> &[Value] {
         match &self.body()["input"] {
             Value::Array(items) => items,

@@ -102,13 +102,10 @@ async fn threads_are_read_listed_named_archived_and_deleted() {
 
 #[tokio::test]
 async fn a_thread_is_compacted_on_request_and_tells_how_full_its_context_is() {
-    let rig =
-        Rig::with(
-            |request| match request.body().to_string().contains("compaction_trigger") {
-                true => Reply::output([json!({"type": "compaction", "encrypted_content": "AAAA"})]),
-                false => obey(request),
-            },
-        );
+    let rig = Rig::with(|request| match request.is_compaction() {
+        true => Reply::compaction(),
+        false => obey(request),
+    });
     let thread = rig
         .codex()
         .start_thread(rig.thread_options().instructions("You are ROLE."));

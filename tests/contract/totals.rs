@@ -11,8 +11,7 @@ use crate::rig::{Rig, lacks, obey, transport_name};
 const COMPACT_ALWAYS: &str = "-cmodel_auto_compact_token_limit=50";
 
 fn compaction(request: &Request) -> Option<Reply> {
-    let is_asked = request.body().to_string().contains("compaction_trigger");
-    is_asked.then(|| Reply::output([json!({"type": "compaction", "encrypted_content": "AAAA"})]))
+    request.is_compaction().then(Reply::compaction)
 }
 
 fn delegating(request: &Request) -> Reply {
