@@ -1,4 +1,4 @@
-//! A daemon that works on a tracker's issues in the current folder, and loses nothing if it is killed.
+//! A daemon that works on a tracker's issues in the current folder, and goes on after it is killed.
 //!
 //!     cargo run --example daemon --features app-server,journal,schemars -- STATE [AFTER]
 //!
@@ -9,6 +9,8 @@
 //!     {"steer": [3, "Leave the schema alone."]}
 //!     {"decide": [3, "the approval's id", "accept"]}
 //!     {"budget": ["acme", 2000000]}
+//!
+//! What a tenant has spent outlasts a restart. A changed budget does not, so send that again.
 
 use std::time::Duration;
 
@@ -120,7 +122,9 @@ async fn solve(journal: &Journal, tenant: &Group, issue: Issue) -> Result<()> {
 
     let planner = role("You plan, and delegate all work.", ReadOnly).tool(delegate);
     let planner = journal.thread(&name, planner);
-    planner.set_note(json!(issue)).await?;
+    if planner.record().await?.is_none() {
+        planner.set_note(json!(issue)).await?;
+    }
     let input = Input::from("Solve this issue.").untrusted("tracker", issue.text);
     planner.run("plan", input, options()).await?;
 

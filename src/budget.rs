@@ -94,6 +94,12 @@ impl Account {
         }
     }
 
+    /// Goes on from what an earlier process has spent. The client's account is not charged.
+    #[cfg(feature = "journal")]
+    pub(crate) fn restore(&self, spend: Spend) {
+        *self.spend.lock() = spend;
+    }
+
     pub(crate) fn add(&self, spend: Spend) {
         for account in self.and_its_client() {
             account.spend.lock().add(spend);

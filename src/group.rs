@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use crate::brake::Brake;
 use crate::budget::{Account, Overrun};
 use crate::error::{Error, Result};
+use crate::outcome::Spend;
 use crate::protocol::Usage;
 
 /// Settings for a [`Group`](crate::Group). The client's own limits hold as well.
@@ -128,6 +129,9 @@ impl Drop for NamedGroup {
             .is_some_and(|group| group.strong_count() == 0)
         {
             named.remove(&self.name);
+            if self.shared.account.spend() == Spend::default() {
+                self.groups.forget_account(&self.name);
+            }
         }
     }
 }
@@ -184,10 +188,16 @@ impl Groups {
 
     /// From now on a group's spend outlasts its handles, and these have used that much before.
     #[cfg(feature = "journal")]
-    pub(crate) fn keep_accounts(&self, earlier: Vec<(String, Usage)>) {
+    pub(crate) fn keep_accounts(&self, earlier: Vec<(String, Spend)>) {
         self.kept_accounts.lock().get_or_insert_default();
-        for (name, usage) in earlier {
-            self.account_for(&name.into()).raise_to(usage);
+        for (name, spend) in earlier {
+            self.account_for(&name.into()).restore(spend);
+        }
+    }
+
+    pub(crate) fn forget_account(&self, name: &str) {
+        if let Some(accounts) = &mut *self.kept_accounts.lock() {
+            accounts.remove(name);
         }
     }
 

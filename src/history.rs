@@ -45,7 +45,7 @@ impl ThreadQuery {
         self
     }
 
-    /// How many a page has at most. The CLI has a limit of its own too.
+    /// How many a page has at most. The CLI takes 0 for 1, and has a limit of its own too.
     pub fn limit(mut self, threads: u32) -> Self {
         self.limit = Some(threads);
         self

@@ -8,8 +8,9 @@ use crate::codex::Codex;
 use crate::error::{Error, ErrorKind, Result};
 use crate::history::{ThreadHistory, ThreadPage, ThreadQuery};
 use crate::notifications::Notifications;
+use crate::options::{ThreadOptions, TurnOptions};
 use crate::protocol::ThreadId;
-use crate::transport::Requester;
+use crate::transport::{PreparedTurn, Requester};
 
 /// These need an app-server [transport](crate::CodexOptions::transport), and use the client's own key,
 /// environment and config. They take no slot. A server that is started for them ends after five idle seconds.
@@ -25,7 +26,8 @@ impl Codex {
             .await
     }
 
-    /// A saved thread with all its turns.
+    /// A saved thread with all its turns. The client's secrets are blanked in it. One that only the
+    /// thread's own options have is known, and blanked, only while the thread runs a turn.
     pub async fn read_thread(&self, id: impl Into<ThreadId>) -> Result<ThreadHistory> {
         let id = id.into();
         self.ask(async move |server| server.read_thread(&id).await)
@@ -101,12 +103,14 @@ impl Codex {
         &self,
         work: impl AsyncFnOnce(Requester) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.client.open_turns.check_not_shut_down()?;
         let client = self.client.clone();
+        let settings =
+            PreparedTurn::new(&client.options, &ThreadOptions::new(), &TurnOptions::new())?;
         let (sender, reply) = oneshot::channel();
         self.client.runtime.next_arbiter().spawn_fn(move || {
             actix::spawn(async move {
-                let result = match client.connector.requester(&client.options) {
+                let is_open = client.open_turns.check_not_shut_down();
+                let result = match is_open.and_then(|()| client.connector.requester(&settings)) {
                     Ok(requester) => work(requester).await,
                     Err(error) => Err(error),
                 };

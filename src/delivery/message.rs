@@ -148,9 +148,10 @@ impl Delivery {
     /// The delivery that a journal has under that number, if `previous` was the last one before it.
     #[cfg(feature = "journal")]
     pub(crate) fn stored(payload: Payload, sequence: u64, previous: u64) -> Self {
+        let pruned = sequence - previous - 1;
         Self {
             sequence: Some(sequence),
-            ..Self::new(Arc::new(payload), sequence - previous - 1, 0)
+            ..Self::new(Arc::new(payload), pruned, pruned)
         }
     }
 
@@ -226,7 +227,8 @@ impl Delivery {
     }
 
     /// How many outcomes, of any turn, a [`Skip`](crate::WhenSlow::Skip) subscriber was too far
-    /// behind to be sent since its last delivery.
+    /// behind to be sent since its last delivery. A journal does not know what pruned deliveries held,
+    /// and counts them all.
     pub fn missed_outcomes(&self) -> u64 {
         self.missed_outcomes
     }

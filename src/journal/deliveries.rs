@@ -21,7 +21,7 @@ type Reading = Pin<Box<dyn Future<Output = Result<Vec<Delivery>>> + Send>>;
 
 /// A [`Stream`] of what a journal's turns have produced. See [`Journal::deliveries`](super::Journal::deliveries).
 ///
-/// No turn waits for it. It ends after an error, or once the journal is closed or gone; what it has not
+/// A slow reader holds no turn back. It ends after an error, or once the journal is closed or gone; what it has not
 /// given by then is there for the next one. Dropping it does nothing else.
 #[must_use = "a stream does nothing unless it is read"]
 pub struct Deliveries {

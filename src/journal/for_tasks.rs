@@ -55,7 +55,7 @@ impl NamedThread {
         self.shared
             .writer
             .query(move |db| {
-                store::start_over(db, &name)?;
+                store::abandon_turns(db, &name)?;
                 store::set_progress(db, &name, &progress)
             })
             .await

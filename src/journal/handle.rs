@@ -53,7 +53,7 @@ impl Journal {
         store::last_turn_id(&db).map_err(failed)?.reserve();
         let earlier = EarlierUsage {
             total: total_usage(&db, folder)?,
-            by_group: store::group_usages(&db).map_err(failed)?,
+            by_group: store::group_spends(&db).map_err(failed)?,
         };
         db.execute_batch("COMMIT").map_err(failed)?;
         let codex = client(earlier)?;
@@ -90,7 +90,8 @@ impl Journal {
     /// client has had to go on with no gap and no repeat, also in another process.
     ///
     /// Each has one event or an outcome. A turn whose host has died gets the outcome `Cancelled`, and a new
-    /// id when it is continued. Deltas are not stored, so take those from [`Codex::events`].
+    /// id when it is continued. A turn that ends before its first attempt leaves nothing in the journal, so only
+    /// its handle and its callbacks are sure to hear of that. Deltas come only by [`Codex::events`].
     pub fn deliveries(&self, after: u64) -> Deliveries {
         Deliveries::new(&self.0, after)
     }
@@ -126,6 +127,22 @@ impl Journal {
         Ok(pruned)
     }
 
+    /// Forgets what the group of that name has used, so that a later one begins from nothing. A journal
+    /// otherwise keeps a row, and its client a few words of memory, for each group that has spent anything.
+    /// A group that is still alive keeps its spend while it lives, and the client's budget is unchanged.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`].
+    pub async fn forget_group(&self, name: &str) -> Result<()> {
+        self.0.codex.client.groups.forget_account(name);
+        let name = name.to_owned();
+        self.0
+            .writer
+            .query(move |db| store::forget_group(db, &name))
+            .await
+    }
+
     /// Edits are written in the order of these calls, whenever their futures are polled.
     #[cfg(feature = "tasks")]
     pub(crate) fn store(&self, edit: super::Edit) -> impl Future<Output = Result<()>> + use<> {
@@ -153,7 +170,7 @@ impl Journal {
 /// What earlier runs have used.
 pub(crate) struct EarlierUsage {
     total: Usage,
-    by_group: Vec<(String, Usage)>,
+    by_group: Vec<(String, crate::Spend)>,
 }
 
 /// It adds up all threads if the journal is new, or has just been migrated.

@@ -23,8 +23,9 @@ CREATE TABLE submissions (
 ) STRICT;
 
 CREATE TABLE groups (
-    name  TEXT PRIMARY KEY,
-    usage TEXT NOT NULL
+    name      TEXT PRIMARY KEY,
+    usage     TEXT,
+    unmetered INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
 CREATE TABLE totals (
@@ -38,4 +39,5 @@ INSERT INTO totals (id, last_sequence) SELECT 1, coalesce(max(id), 0) FROM event
 
 CREATE INDEX submissions_by_turn ON submissions (turn);
 CREATE INDEX running_turns ON turns (thread) WHERE state = 'running';
+CREATE INDEX unsaved_forks ON threads (fork ->> '$.thread-id') WHERE fork IS NOT NULL AND NOT saved;
 CREATE INDEX turns_by_age ON turns (changed_at);

@@ -142,12 +142,19 @@ fn store_outcome(
     is_continued: bool,
     outcome: crate::Result<Turn>,
 ) -> rusqlite::Result<crate::Result<Turn>> {
-    let (thread_id, attempts) = match &outcome {
-        Ok(turn) => (turn.thread_id(), turn.attempts()),
-        Err(error) => (error.thread_id(), error.attempts()),
+    let (thread_id, attempts, has_unknown_cost) = match &outcome {
+        Ok(turn) => (turn.thread_id(), turn.attempts(), turn.has_unknown_cost()),
+        Err(error) => (
+            error.thread_id(),
+            error.attempts(),
+            error.has_unknown_cost(),
+        ),
     };
     store::note_submission(db, submission, turn_row, thread_id, attempts)?;
     store::end_submission(db, submission.turn_id, outcome.as_ref().err())?;
+    if has_unknown_cost {
+        store::count_unmetered(db, submission.turn_id)?;
+    }
     let error = match outcome {
         Ok(turn) => return store::complete(db, turn_row, turn).map(Ok),
         Err(error) => error,

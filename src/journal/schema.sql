@@ -105,9 +105,11 @@ CREATE TABLE submissions (
 
 -- What the turns of each group have used.
 CREATE TABLE groups (
-    name  TEXT PRIMARY KEY,
+    name      TEXT PRIMARY KEY,
     -- JSON.
-    usage TEXT NOT NULL
+    usage     TEXT,
+    -- How many of its submissions have ended with a cost that is unknown.
+    unmetered INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
 -- One row, with what has to outlast pruning and must be known without reading everything.
@@ -124,6 +126,7 @@ INSERT INTO totals (id, last_sequence) SELECT 1, coalesce(max(id), 0) FROM event
 
 CREATE INDEX submissions_by_turn ON submissions (turn);
 CREATE INDEX running_turns ON turns (thread) WHERE state = 'running';
+CREATE INDEX unsaved_forks ON threads (fork ->> '$.thread-id') WHERE fork IS NOT NULL AND NOT saved;
 CREATE INDEX turns_by_age ON turns (changed_at);
 CREATE INDEX events_by_turn ON events (turn);
 CREATE INDEX unreported_turns ON turns (thread) WHERE unreported;

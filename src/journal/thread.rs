@@ -61,7 +61,7 @@ impl NamedThread {
     /// otherwise with the original. Until it has completed, its schema may change. The outcome is
     /// on disk before this returns.
     ///
-    /// Calls on one name run one at a time, in order. Dropping the future cancels the turn, which
+    /// Calls on one name run one at a time, in order, however many wait. Dropping the future cancels the turn, which
     /// is then recorded as interrupted.
     ///
     /// # Errors
@@ -170,7 +170,8 @@ impl NamedThread {
     }
 
     /// A thread under a new name that begins from this one's conversation, and is not charged for that.
-    /// Asked again with the same name, as after a restart, it gives the same fork.
+    /// Asked again with the same name, as after a restart, it gives the same fork, unless this thread has
+    /// started over since.
     ///
     /// On an app-server, the fork has the history up to the turn that has completed last by now. On
     /// `exec`, it has all that there is when its own first turn begins.
@@ -237,9 +238,9 @@ impl NamedThread {
     ///
     /// # Errors
     ///
-    /// [`Error::Storage`].
+    /// [`Error::Codex`] with `InvalidInput` while it has a fork that has yet to run, and [`Error::Storage`].
     pub async fn delete(&self) -> Result<Option<ThreadId>> {
-        self.forget(store::delete_thread).await
+        Ok(self.forget(store::delete_thread).await??)
     }
 
     async fn forget<T: Send + 'static>(

@@ -1,4 +1,4 @@
-//! The way of a turn from the call that asks for it to a thread, or to the result that is stored.
+//! Takes a turn that has been asked for to its stored result, or else gives it to a thread.
 
 use std::sync::Arc;
 
@@ -104,7 +104,7 @@ impl AskedTurn {
         receipt.wait().await?
     }
 
-    /// It blocks.
+    /// Gives the turn to its thread. This blocks.
     fn submit(self, start: &Start, recorder: TurnRecorder) -> crate::Result<()> {
         // A turn that was cancelled on its way here is not to be blamed on a budget or a shutdown.
         if let Some(reason) = self.turn.shared.cancel_reason() {

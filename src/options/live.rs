@@ -39,7 +39,8 @@ impl Message for Approve {
 /// span. Several may run at once. If the turn is stopped, their futures are dropped.
 ///
 /// While a turn waits for one, its stall clock stands still. After a tenth of a second it also lends its
-/// slot to other turns, so a tool may run turns of its own. It takes a slot again before it goes on.
+/// slot to other turns, and takes one again before it goes on. A turn that one of these functions asks for
+/// goes before all that wait, so a tool may run turns of its own, on any thread but its caller's.
 impl ThreadOptions {
     /// Decides what the agent asks to be allowed. Without it, or if it panics, the answer is no.
     ///

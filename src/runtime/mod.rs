@@ -4,5 +4,7 @@ mod admission;
 mod arbiters;
 mod queue;
 
-pub(crate) use admission::{Admission, QueueEntry};
+pub(crate) use admission::{Admission, QueueEntry, Urgency};
+#[cfg(feature = "app-server")]
+pub(crate) use admission::{Loan, run_as_handler};
 pub(crate) use arbiters::{Closed, Runtime};

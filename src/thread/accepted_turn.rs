@@ -16,6 +16,7 @@ use crate::group::{GroupShared, NamedGroup};
 use crate::input::Input;
 use crate::options::TurnOptions;
 use crate::outcome::Turn;
+use crate::runtime::Urgency;
 use crate::transport::PreparedTurn;
 use crate::turn::TurnShared;
 #[cfg(feature = "app-server")]
@@ -27,6 +28,7 @@ pub(super) struct AcceptedTurn {
     pub(super) shared: Arc<TurnShared>,
     pub(super) callbacks: Option<Arc<CallbackQueue>>,
     pub(super) span: Span,
+    pub(super) urgency: Urgency,
     /// It is let go of before the outcome is published, so that whoever has that finds the name free.
     pub(super) named_group: Mutex<Option<Arc<NamedGroup>>>,
     /// Dropping it lets the next turn of a journal's name begin.

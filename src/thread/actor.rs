@@ -91,11 +91,7 @@ impl ThreadActor {
             queue_entry,
         } = submit;
         turn.shared.set_cancel_recipient(None);
-        let enter = || {
-            turn.client
-                .admission
-                .enter(&turn.group, turn.options.priority)
-        };
+        let enter = || turn.client.admission.enter(&turn.group, turn.urgency);
         let queue_entry = queue_entry.unwrap_or_else(enter);
         let runner = TurnRunner::new(thread.clone(), ctx.address().recipient(), turn.clone());
         self.current = Some(Box::new(Publisher::new(thread, turn)));

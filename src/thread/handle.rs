@@ -149,6 +149,7 @@ impl Thread {
             shared: turn.shared,
             callbacks: turn.callbacks,
             span: turn.span,
+            urgency: turn.urgency,
             named_group: Mutex::new(self.options.group.clone()),
             #[cfg(feature = "journal")]
             recording: Mutex::new(None),

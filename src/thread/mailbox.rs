@@ -9,8 +9,9 @@ use actix::dev::EnvelopeProxy;
 use actix::dev::channel::{AddressReceiver, channel};
 use actix::{Actor, Addr, Context, Handler, Message, ResponseFuture};
 use futures_core::Stream;
+use tokio::sync::oneshot;
 
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::input::Input;
 use crate::options::TurnOptions;
 use crate::outcome::Turn;
@@ -23,7 +24,7 @@ const CAPACITY: usize = 16;
 /// Runs a turn, and is answered with its outcome or its refusal.
 ///
 /// Once the thread has the message, the turn runs whether or not anyone waits for the answer. A second
-/// turn is refused or queued, as with [`Thread::run`](crate::Thread::run).
+/// turn is refused or queued, as with [`Thread::run`](crate::Thread::run). A journal's thread queues it.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Run {
@@ -90,7 +91,7 @@ impl Message for Cancel {
 }
 
 /// A plain thread or a journal's.
-pub(crate) trait TakesTurns: Send + 'static {
+pub(crate) trait TakesTurns: Send + Sync + 'static {
     fn start(&self, run: Run) -> Result<TurnHandle>;
     fn current_turn(&self) -> Option<TurnHandle>;
 }
@@ -98,8 +99,10 @@ pub(crate) trait TakesTurns: Send + 'static {
 /// The actor behind [`Thread::address`](crate::Thread::address). It takes its messages in order, and waits
 /// for no turn. It stops once its last address is gone and its mailbox is empty, which cancels nothing.
 pub struct ThreadMailbox {
-    thread: Box<dyn TakesTurns>,
+    thread: Arc<dyn TakesTurns>,
     runtime: Arc<Runtime>,
+    /// It closes once the thread has taken or refused the latest `Run`. The next message waits for that.
+    starting: Option<oneshot::Receiver<()>>,
 }
 
 impl Actor for ThreadMailbox {
@@ -110,7 +113,8 @@ impl ThreadMailbox {
     pub(crate) fn start(thread: impl TakesTurns, runtime: &Arc<Runtime>) -> Addr<Self> {
         let (sender, mailbox) = channel(CAPACITY);
         let actor = Self {
-            thread: Box::new(thread),
+            thread: Arc::new(thread),
+            starting: None,
             runtime: runtime.clone(),
         };
         runtime.next_arbiter().spawn_fn(move || {
@@ -119,7 +123,8 @@ impl ThreadMailbox {
         Addr::new(sender)
     }
 
-    /// The loop of actix stops with the last address, and drops the messages that are left.
+    /// The loop of actix stops with the last address, and drops the messages that are left. This one
+    /// does not poll its `Context`, so no handler may spawn anything into that.
     async fn serve(mut self, mut mailbox: AddressReceiver<Self>) {
         let mut ctx = Context::new();
         loop {
@@ -139,7 +144,10 @@ impl ThreadMailbox {
                 return;
             };
             envelope.handle(&mut self, &mut ctx);
-            tokio::task::yield_now().await;
+            match self.starting.take() {
+                Some(starting) => _ = starting.await,
+                None => tokio::task::yield_now().await,
+            }
         }
     }
 }
@@ -148,12 +156,22 @@ impl Handler<Run> for ThreadMailbox {
     type Result = ResponseFuture<Result<Turn>>;
 
     fn handle(&mut self, run: Run, _: &mut Context<Self>) -> Self::Result {
-        let started = self.thread.start(run);
+        // A thread reads the CLI's config as it takes a turn, which must not hold up an arbiter.
+        let (sender, started) = oneshot::channel();
+        let (is_starting, starting) = oneshot::channel();
+        self.starting = Some(starting);
+        let thread = self.thread.clone();
+        self.runtime.callback_pool().run(move || {
+            let _is_starting = is_starting;
+            let _ = sender.send(thread.start(run));
+        });
         // The answer is sent from an arbiter, which must not stop with the last handle on the client.
         let runtime = self.runtime.clone();
         Box::pin(async move {
             let _runtime = runtime;
-            started?.await
+            let panicked =
+                |_| Error::new(ErrorKind::Internal, "the work that began the turn panicked");
+            started.await.map_err(panicked)??.await
         })
     }
 }
@@ -164,12 +182,7 @@ impl Handler<Steer> for ThreadMailbox {
 
     fn handle(&mut self, Steer(input): Steer, _: &mut Context<Self>) -> Self::Result {
         let turn = self.thread.current_turn();
-        let is_idle = || {
-            crate::Error::new(
-                crate::ErrorKind::TurnEnded,
-                "the thread has no turn to steer",
-            )
-        };
+        let is_idle = || Error::new(ErrorKind::TurnEnded, "the thread has no turn to steer");
         Box::pin(async move { turn.ok_or_else(is_idle)?.steer(input).await })
     }
 }

@@ -11,6 +11,7 @@ use crate::delivery::{CallbackQueue, Callbacks};
 use crate::error::Result;
 use crate::group::GroupShared;
 use crate::options::{ThreadOptions, TurnOptions};
+use crate::runtime::Urgency;
 use crate::turn::{StopReason, TurnShared};
 
 /// How long callbacks that block are waited for, after a cancel or a timeout.
@@ -23,6 +24,7 @@ pub(crate) struct NewTurn {
     pub(crate) shared: Arc<TurnShared>,
     pub(super) callbacks: Option<Arc<CallbackQueue>>,
     pub(super) span: Span,
+    pub(super) urgency: Urgency,
 }
 
 impl NewTurn {
@@ -63,6 +65,7 @@ impl NewTurn {
             shared,
             callbacks: CallbackQueue::new(callbacks, client.runtime.callback_pool(), on_panic),
             span,
+            urgency: Urgency::of_new_turn(options.priority),
         })
     }
 

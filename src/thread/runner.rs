@@ -29,6 +29,9 @@ use crate::turn::{
 /// A shortage that is only inferred from how the CLI failed may be some other fault, so a turn
 /// waits out no more than this many.
 const MAX_INFERRED_SHORTAGES: u8 = 5;
+/// Turns that have lent their slots may be all that holds what is short, and the queue would then let this
+/// turn try again at once.
+const PAUSE_FOR_LENDERS: Duration = Duration::from_millis(100);
 
 pub(super) struct TurnRunner {
     thread: Arc<ThreadShared>,
@@ -131,6 +134,10 @@ impl TurnRunner {
 
             if let Some(shortage) = self.shortage_to_wait_out(&error, &queue_entry) {
                 self.take_back_attempt();
+                if queue_entry.can_wait_for_lenders() {
+                    self.unless_stopped(tokio::time::sleep(PAUSE_FOR_LENDERS))
+                        .await?;
+                }
                 queue_entry.requeue_after_shortage(shortage);
                 continue;
             }

@@ -120,7 +120,7 @@ impl ThreadShared {
         let mut queue_entry = None;
         if open_turns.is_empty() {
             let admission = &turn.client.admission;
-            queue_entry = Some(admission.try_enter(&turn.group, turn.options.priority)?);
+            queue_entry = Some(admission.try_enter(&turn.group, turn.urgency)?);
         }
         turn.client.open_turns.insert(&turn.shared)?;
         open_turns.insert(turn.shared.id);

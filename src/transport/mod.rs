@@ -107,8 +107,13 @@ impl Connector {
 #[cfg(feature = "app-server")]
 impl Connector {
     /// Must run on an arbiter.
-    pub(crate) fn requester(&self, options: &CodexOptions) -> Result<Requester> {
-        self.app_servers.requester(options)
+    pub(crate) fn requester(&self, settings: &PreparedTurn) -> Result<Requester> {
+        match settings {
+            PreparedTurn::Exec(_) => {
+                Err(crate::Error::needs_app_server("requests other than turns"))
+            }
+            PreparedTurn::AppServer(plan) => Ok(self.app_servers.requester(plan)),
+        }
     }
 
     pub(crate) fn notifications(&self) -> crate::notifications::Notifications {

@@ -93,6 +93,8 @@ fn a_killed_run_continues_its_threads() {
         ]
     );
     assert_eq!(fs::read_to_string(rig.work().join("ran")).unwrap(), "x\n");
+    // The CLI never reports the response that asked for the command.
+    assert_eq!(lines[1]["has-unknown-cost"], true);
 }
 
 #[test]

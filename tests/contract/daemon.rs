@@ -6,9 +6,9 @@ use std::process::{Child, Command, Stdio};
 use std::sync::mpsc;
 use std::{env, fs, thread};
 
-use codex_supervisor::journal::Reader;
+use codex_supervisor::journal::{Journal, Reader};
 use codex_supervisor::testing::{Reply, Request};
-use codex_supervisor::{Delivery, ErrorKind, Event, Item, TurnId};
+use codex_supervisor::{Delivery, ErrorKind, Event, GroupOptions, Item, TurnId};
 use serde_json::{Value, json};
 
 use crate::rig::{Rig, native_cli};
@@ -176,4 +176,7 @@ fn the_daemon_survives_sigkill_and_its_client_sees_no_gap_and_no_repeat() {
     wait_until("nothing is left", || {
         processes::tagged(rig.folder()).is_empty()
     });
+    let journal = Journal::open(rig.folder().join("state"), rig.codex_options()).unwrap();
+    let tenant = journal.codex().group("acme", GroupOptions::new());
+    assert!(tenant.spend().unmetered >= 2, "the crash cut off two turns");
 }

@@ -96,7 +96,8 @@ impl Project {
         }
     }
 
-    /// An administrator's files are laid over `/etc` in a mount namespace of the run's own.
+    /// An administrator's files are laid over `/etc` in a mount namespace of the run's own. It has its own pids
+    /// too, so that its process group has no number, as in some containers.
     fn binary(&self) -> Command {
         if !self.has_etc {
             return Command::new(BINARY);
@@ -105,7 +106,8 @@ impl Project {
             r#"mount -t overlay overlay -o 'lowerdir=@/etc:/etc' /etc && exec "$0" "$ARGS""#;
         let script = self.expand(script).replace("$ARGS", "$@");
         let mut command = Command::new("unshare");
-        command.args(["--map-root-user", "--mount", "sh", "-c", &script, BINARY]);
+        command.args(["--map-root-user", "--pid", "--fork", "--mount-proc"]);
+        command.args(["sh", "-c", &script, BINARY]);
         command
     }
 

@@ -41,8 +41,8 @@ async fn tokens_are_counted_after_a_context_overflow() {
     }
     let rig = Rig::with(|request| {
         // The CLI has the history compacted before the turn that follows an overflow.
-        if request.body().to_string().contains("compaction_trigger") {
-            return Reply::output([json!({"type": "compaction", "encrypted_content": "AAAA"})]);
+        if request.is_compaction() {
+            return Reply::compaction();
         }
         obey(request)
     });

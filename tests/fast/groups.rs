@@ -3,8 +3,9 @@ use std::time::Duration;
 use codex_supervisor::testing::Script;
 use codex_supervisor::{
     Callbacks, CancelledBy, Decision, ErrorKind, Group, GroupOptions, RetryPolicy, Stage, Thread,
-    ThreadOptions, Transport, TurnOptions, Usage,
+    ThreadOptions, Tool, Transport, TurnOptions, Usage,
 };
+use serde_json::json;
 
 use crate::rig::{Rig, assert_error, hanging, run, start, start_with, started};
 use crate::support::wait_until;
@@ -211,4 +212,32 @@ fn a_turn_that_has_lent_its_slot_goes_on_only_once_it_has_one_again() {
     second.cancel();
     assert_eq!(first.wait_blocking().unwrap().final_response(), "went on");
     rig.hear(&third);
+}
+
+#[test]
+fn a_turn_that_a_tool_asks_for_goes_before_the_waiting_ones_even_if_the_queue_is_full() {
+    let rig = Rig::with(|options| {
+        options
+            .transport(Transport::AppServer)
+            .max_running_turns(1)
+            .max_waiting_turns(1)
+    });
+    let worker = rig.thread.clone();
+    let delegate = Tool::new("delegate", "", json!({}), move |_| {
+        let turn = start_with(&worker, "worker", TurnOptions::new());
+        async move { Ok(turn.await.unwrap().final_response().to_owned()) }
+    });
+    let script = started()
+        .wait_for(rig.path("go"))
+        .call_tool("delegate", json!({}))
+        .complete();
+    let planner = start(
+        &rig.codex.start_thread(ThreadOptions::new().tool(delegate)),
+        &script,
+    );
+    let next = start_with(&rig.another_thread(), "next", TurnOptions::new());
+    rig.open("go");
+    planner.wait_blocking().unwrap();
+    next.wait_blocking().unwrap();
+    assert_eq!(rig.prompts()[1..], ["worker", "next"]);
 }

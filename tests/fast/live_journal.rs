@@ -293,3 +293,52 @@ async fn opening_a_large_journal_reads_none_of_its_events() {
     };
     assert_eq!(error.kind(), ErrorKind::JournalStorage);
 }
+
+#[tokio::test]
+async fn a_fork_of_a_conversation_that_has_been_left_is_not_taken_for_one_of_the_new() {
+    let rig = Rig::new();
+    let journal = open(&rig);
+    let thread = journal.thread("t", ThreadOptions::new());
+    ask(&journal, "t", "plan", "one").await;
+    let review = thread.fork("review", ThreadOptions::new()).await.unwrap();
+    thread.start_over().await.unwrap();
+    ask(&journal, "t", "plan", "two").await;
+    let error = thread
+        .fork("review", ThreadOptions::new())
+        .await
+        .unwrap_err();
+    assert!(
+        error.to_string().contains("earlier conversation"),
+        "{error}"
+    );
+    review.delete().await.unwrap();
+    thread.fork("review", ThreadOptions::new()).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_thread_is_not_deleted_from_under_a_fork_that_has_yet_to_run() {
+    let rig = Rig::new();
+    let journal = open(&rig);
+    let thread = journal.thread("t", ThreadOptions::new());
+    ask(&journal, "t", "plan", "one").await;
+    let review = thread.fork("review", ThreadOptions::new()).await.unwrap();
+    let error = thread.delete().await.unwrap_err();
+    assert!(error.to_string().contains("its fork \"review\""), "{error}");
+    assert_eq!(ask(&journal, "t", "plan", "one").await, Source::Stored);
+    review.delete().await.unwrap();
+    assert!(thread.delete().await.unwrap().is_some());
+}
+
+#[tokio::test]
+async fn a_groups_spend_outlasts_its_handles_until_it_is_forgotten() {
+    let rig = Rig::new();
+    let journal = open(&rig);
+    let group = |journal: &Journal| journal.codex().group("acme", GroupOptions::new());
+    let thread = journal.thread("t", ThreadOptions::new().group(&group(&journal)));
+    thread.run("k", "go", TurnOptions::new()).await.unwrap();
+    drop(thread);
+    assert_eq!(group(&journal).spend().usage.total_tokens(), 110);
+    journal.forget_group("acme").await.unwrap();
+    journal.close().await;
+    assert_eq!(group(&open(&rig)).spend().usage.total_tokens(), 0);
+}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rusqlite::{Connection, Result, Row};
 use serde_json::json;
 
-use super::totals::next_sequence;
+use super::totals::{count_unmetered, next_sequence};
 use super::{execute, json, read, rows};
 use crate::delivery::Payload;
 use crate::{CancelledBy, Delivery, Error, ThreadId, TurnId};
@@ -80,8 +80,23 @@ pub(crate) fn end_open_submissions(db: &Connection) -> Result<()> {
     let sql = "SELECT turn_id, thread_id, attempts FROM submissions WHERE sequence IS NULL";
     for (turn_id, error) in rows(db, sql, [], read)? {
         end_submission(db, turn_id, Some(&error))?;
+        count_unmetered(db, turn_id)?;
+        mark_cost_lost_if_at_work(db, turn_id)?;
     }
     Ok(())
+}
+
+/// The CLI notes what a response has cost only once the commands and tools that it called have ended. If it dies
+/// before that, no later total has those tokens.
+fn mark_cost_lost_if_at_work(db: &Connection, turn_id: TurnId) -> Result<()> {
+    let sql = "UPDATE threads SET lost_usage = 'true'
+               WHERE name = (SELECT name FROM submissions WHERE turn_id = ?1) AND EXISTS (
+                   SELECT 1 FROM events
+                   WHERE turn = (SELECT turn FROM submissions WHERE turn_id = ?1) AND turn_id = ?1
+                   GROUP BY attempt, event ->> '$.item.id'
+                   HAVING max(event ->> '$.type' = 'item-started')
+                       AND NOT max(event ->> '$.type' = 'item-completed'))";
+    execute(db, sql, [turn_id.to_stored()])
 }
 
 /// The next few deliveries after that number.

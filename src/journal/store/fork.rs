@@ -34,7 +34,13 @@ pub(crate) fn add_fork(db: &Connection, request: &ForkRequest) -> Result<crate::
     let ForkRequest {
         source, key, name, ..
     } = request;
-    if fork_of(db, name)?.is_some_and(|fork| fork.source == *source && fork.key == *key) {
+    let conversation = saved_conversation(db, source)?;
+    let thread_id = conversation.as_ref().map(|(id, _)| id);
+    // A fork of a conversation that the source has left would give its old answers for the new one.
+    let is_this_fork = |fork: Fork| {
+        fork.source == *source && fork.key == *key && Some(&fork.thread_id) == thread_id
+    };
+    if fork_of(db, name)?.is_some_and(is_this_fork) {
         return Ok(Ok(()));
     }
     let refused = |cause: &str| {
@@ -44,9 +50,11 @@ pub(crate) fn add_fork(db: &Connection, request: &ForkRequest) -> Result<crate::
     let sql = "SELECT EXISTS (SELECT 1 FROM turns WHERE thread = ?1)
                    OR EXISTS (SELECT 1 FROM threads WHERE name = ?1 AND coalesce(thread_id, fork) IS NOT NULL)";
     if db.query_row(sql, [name], |row| row.get(0))? {
-        return refused("that name is another thread's: delete it, or use a new name");
+        return refused(
+            "that name is another thread's, or that of a fork of an earlier conversation: delete it, or use a new name",
+        );
     }
-    let Some((thread_id, present_usage)) = saved_conversation(db, source)? else {
+    let Some((thread_id, present_usage)) = conversation else {
         return refused("it has had no turn yet");
     };
     let last_turn = last_completed_turn(db, source, key.as_deref())?.filter(|turn| {
@@ -75,6 +83,12 @@ pub(super) fn fork_of(db: &Connection, name: &str) -> Result<Option<Fork>> {
     let sql = "SELECT fork FROM threads WHERE name = ?1";
     let mut found = rows(db, sql, [name], |row| json(row, "fork"))?;
     Ok(found.pop().flatten())
+}
+
+/// The name of a fork of that conversation which has no conversation of its own yet.
+pub(super) fn unsaved_fork_of(db: &Connection, source: &ThreadId) -> Result<Option<String>> {
+    let sql = "SELECT name FROM threads WHERE fork ->> '$.thread-id' = ?1 AND fork IS NOT NULL AND NOT saved";
+    Ok(rows(db, sql, [source.as_str()], |row| row.get(0))?.pop())
 }
 
 /// For a thread whose running total is about to begin. That of a fork begins at its source's.

@@ -19,16 +19,18 @@ pub(super) use deliveries::{
     Submission, deliveries_after, end_open_submissions, end_submission, mark_synced,
     note_submission,
 };
-pub(super) use forget::{delete_thread, forget_turns, prune_some};
+pub(super) use forget::{delete_thread, forget_group, forget_turns, prune_some};
 pub(super) use fork::{ForkRequest, add_fork};
 pub(super) use read::{event_after, look_up, names, result, thread, usages};
-pub(super) use totals::{group_usages, last_sequence, last_turn_id, set_total_usage, total_usage};
+pub(super) use totals::{
+    count_unmetered, group_spends, last_sequence, last_turn_id, set_total_usage, total_usage,
+};
 pub(super) use write::{Effects, add_event, add_warning, complete, record_failure};
 pub(super) use write::{interrupt_running, mark_reported, set_note, withdraw};
 #[cfg(feature = "tasks")]
 pub(super) use {
     read::{added_tasks, attempts_begun, conversation, run_record},
-    write::{add_tasks, set_commands, set_progress, set_run_record, set_settings, start_over},
+    write::{abandon_turns, add_tasks, set_commands, set_progress, set_run_record, set_settings},
 };
 
 /// Turns whose keys have been freed wait under this name until they are pruned, because a reader may not

@@ -4,7 +4,7 @@ use rusqlite::{Connection, OptionalExtension, Result};
 use serde_json::json;
 
 use super::{execute, json, read, rows};
-use crate::{TurnId, Usage};
+use crate::{Spend, TurnId, Usage};
 
 /// What all threads have used. `None` until the first writer has added it up.
 pub(crate) fn total_usage(db: &Connection) -> Result<Option<Usage>> {
@@ -16,11 +16,22 @@ pub(crate) fn set_total_usage(db: &Connection, usage: Usage) -> Result<()> {
     execute(db, "UPDATE totals SET usage = ?1", [json!(usage)])
 }
 
-pub(crate) fn group_usages(db: &Connection) -> Result<Vec<(String, Usage)>> {
-    let sql = "SELECT name, usage FROM groups";
-    rows(db, sql, [], |row| {
-        Ok((row.get("name")?, json(row, "usage")?))
+pub(crate) fn group_spends(db: &Connection) -> Result<Vec<(String, Spend)>> {
+    rows(db, "SELECT * FROM groups", [], |row| {
+        let spend = Spend {
+            usage: read::usage(row)?,
+            unmetered: row.get::<_, i64>("unmetered")?.cast_unsigned(),
+        };
+        Ok((row.get("name")?, spend))
     })
+}
+
+/// Notes in its group's account that the cost of a submission is unknown.
+pub(crate) fn count_unmetered(db: &Connection, turn_id: TurnId) -> Result<()> {
+    let sql = "INSERT INTO groups (name, unmetered)
+               SELECT group_name, 1 FROM submissions WHERE turn_id = ?1 AND group_name IS NOT NULL
+               ON CONFLICT DO UPDATE SET unmetered = unmetered + 1";
+    execute(db, sql, [turn_id.to_stored()])
 }
 
 /// Makes a change, and moves the totals by as much as that moves the thread's usage. Returns what it adds.

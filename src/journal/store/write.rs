@@ -246,7 +246,7 @@ pub(super) fn forget_thread_id(db: &Connection, name: &str) -> Result<()> {
 
 /// Frees the keys of a thread's turns, so that they run again on a new thread. Their records stay.
 #[cfg(feature = "tasks")]
-pub(crate) fn start_over(db: &Connection, name: &str) -> Result<()> {
+pub(crate) fn abandon_turns(db: &Connection, name: &str) -> Result<()> {
     // Unlike its id, a turn's position stays the same when its thread is copied to another journal.
     let sql = "UPDATE turns
                SET key = key || '@' || (

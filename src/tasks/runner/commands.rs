@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::errands::{Done, store_as_pending};
 use super::run::Run;
-use super::run_handle::{Answer, Request};
+use super::run_handle::{ReplySender, Request};
 use crate::journal::Edit;
 use crate::tasks::control::{Caller, Command, Effect, Listener};
 use crate::tasks::error::{Error, Result, refuse_unless};
@@ -18,7 +18,7 @@ use crate::tasks::store::{RunEvent, TaskCommand, TaskStatus};
 /// Whoever waits for what has become of a command.
 pub(super) enum Asker {
     Controller(Caller),
-    Handle(Answer),
+    Handle(ReplySender),
 }
 
 impl Asker {
@@ -107,6 +107,11 @@ impl Run {
         let listed = || Vec::from_iter(self.entries.iter().map(|entry| &*entry.task));
         match request {
             Request::Add(tasks) => {
+                // The next run would stop their workers before the program could add them again.
+                refuse_unless!(
+                    !options.has_cluster(),
+                    "with RunOptions::cluster, a task has to be stored: use Controller::add"
+                );
                 let plan = AdditionPlan::of_tasks(tasks, &listed(), options, &self.record)?;
                 Ok((self.effect_of_new_work(), self.add(plan)?))
             }

@@ -15,7 +15,7 @@ use tracing::instrument::WithSubscriber;
 use super::commands::Asker;
 use super::errands::Done;
 use super::run::Run;
-use super::run_handle::{Answer, Request};
+use super::run_handle::{ReplySender, Request};
 use super::scheduler::RunOutcome;
 use crate::tasks::control::{Caller, Command, Listener};
 use crate::tasks::error::Result;
@@ -74,7 +74,7 @@ impl Standing {
 pub(super) fn spawn_driver(
     run: Run,
     link: Arc<Link>,
-    requests: mpsc::UnboundedReceiver<(Request, Answer)>,
+    requests: mpsc::UnboundedReceiver<(Request, ReplySender)>,
     outputs: mpsc::UnboundedSender<Output>,
 ) -> io::Result<thread::JoinHandle<()>> {
     let runtime = tokio::runtime::Builder::new_current_thread().build()?;
@@ -95,7 +95,7 @@ pub(super) fn spawn_driver(
 struct Driver {
     run: Run,
     link: Arc<Link>,
-    requests: mpsc::UnboundedReceiver<(Request, Answer)>,
+    requests: mpsc::UnboundedReceiver<(Request, ReplySender)>,
     outputs: mpsc::UnboundedSender<Output>,
 }
 

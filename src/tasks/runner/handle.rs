@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::driver::{Link, Output, spawn_driver};
 use super::run::Run;
-use super::run_handle::{Answer, Request, RunHandle};
+use super::run_handle::{ReplySender, Request, RunHandle};
 use super::scheduler::RunOutcome;
 use crate::tasks::error::{Error, Result};
 use crate::tasks::host::Client;
@@ -40,7 +40,7 @@ pub struct Runner {
     shared: Arc<RunShared>,
     preview: Preview,
     link: Arc<Link>,
-    requests: mpsc::UnboundedSender<(Request, Answer)>,
+    requests: mpsc::UnboundedSender<(Request, ReplySender)>,
     outputs: mpsc::UnboundedReceiver<Output>,
     has_ended: bool,
     thread: Option<JoinHandle<()>>,

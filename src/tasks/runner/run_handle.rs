@@ -15,7 +15,7 @@ pub(super) enum Request {
     Add(Vec<Task>),
 }
 
-pub(super) type Answer = oneshot::Sender<Result<Effect>>;
+pub(super) type ReplySender = oneshot::Sender<Result<Effect>>;
 
 /// Adds tasks to a [`Runner`](crate::tasks::Runner) and gives it commands. Cheap to clone.
 ///
@@ -28,8 +28,8 @@ pub(super) type Answer = oneshot::Sender<Result<Effect>>;
 /// A command that has been sent is carried out even if its future is dropped.
 #[derive(Clone, Debug)]
 pub struct RunHandle {
-    pub(super) requests: mpsc::UnboundedSender<(Request, Answer)>,
-    /// The run counts these.
+    pub(super) requests: mpsc::UnboundedSender<(Request, ReplySender)>,
+    /// The run stays open while any handle has such a receiver.
     pub(super) _keeps_open: watch::Receiver<()>,
 }
 
@@ -38,7 +38,8 @@ impl RunHandle {
     /// Adds all of these tasks, or none. They may come after each other, and after any that the run has.
     ///
     /// A task is code, so the state folder keeps only its record. After a restart, add it again: it then goes on,
-    /// or gives its stored result, as if it had been in the list. A name that this run has already is refused.
+    /// or gives its stored result, as if it had been in the list. A name that this run has already is refused,
+    /// and so is any task on a cluster.
     pub async fn add(&self, tasks: impl IntoIterator<Item = Task>) -> Result<Effect> {
         self.ask(Request::Add(tasks.into_iter().collect())).await
     }

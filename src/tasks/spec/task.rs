@@ -270,11 +270,15 @@ impl Task {
         self.keys.use_answers.unwrap_or(false)
     }
 
-    /// The task with those answers in its prompts.
+    /// The task with those answers in its prompts, which are plain text from then on.
     pub(crate) fn with_answers(&self, answers: &Answers) -> Self {
         let fill = |input: &Input| input.with_prompt(fill_in(input.prompt(), answers));
         Self {
             inputs: self.inputs.iter().map(fill).collect(),
+            keys: Keys {
+                use_answers: None,
+                ..self.keys.clone()
+            },
             ..self.clone()
         }
     }

@@ -15,6 +15,7 @@ use tokio::time::{Instant, sleep_until};
 use tracing::Instrument;
 
 use super::links::Links;
+use crate::runtime::{Loan, run_as_handler};
 
 /// Most handlers answer at once. If each lent the slot, far more turns would begin than the limit says.
 const LEND_AFTER: Duration = Duration::from_millis(100);
@@ -22,35 +23,36 @@ const LEND_AFTER: Duration = Duration::from_millis(100);
 const DROP_GRACE: Duration = Duration::from_secs(1);
 
 /// The calls that an agent waits for. Dropping it has the user's futures dropped.
-pub(super) struct Calls<Answer> {
+pub(super) struct Calls<T> {
     links: Arc<Links>,
-    open: FuturesUnordered<LocalBoxFuture<'static, Answer>>,
+    open: FuturesUnordered<LocalBoxFuture<'static, T>>,
     /// These wait until the turn has a slot again.
-    answers: Vec<Answer>,
+    answers: Vec<T>,
     lend_at: Instant,
-    has_lent_slot: bool,
+    /// It is there from when the slot is lent until the turn has one again.
+    loan: Option<Loan>,
     /// Each future of the user's has a receiver.
     futures: watch::Sender<()>,
 }
 
-impl<Answer> Calls<Answer> {
+impl<T> Calls<T> {
     pub(super) fn new(links: Arc<Links>) -> Self {
         Self {
             links,
             open: FuturesUnordered::new(),
             answers: Vec::new(),
             lend_at: Instant::now(),
-            has_lent_slot: false,
+            loan: None,
             futures: watch::Sender::new(()),
         }
     }
 
     /// Polls and drops the user's future on the pool, where it may block. It takes no thread while it
     /// waits. The receiver fails if it panics, and dropping the receiver cancels it.
-    pub(super) fn spawn<T: Send + 'static>(
+    pub(super) fn spawn<Out: Send + 'static>(
         &self,
-        work: impl Future<Output = T> + Send + 'static,
-    ) -> oneshot::Receiver<T> {
+        work: impl Future<Output = Out> + Send + 'static,
+    ) -> oneshot::Receiver<Out> {
         let (mut sender, receiver) = oneshot::channel();
         let is_alive = self.futures.subscribe();
         let task = async move {
@@ -70,9 +72,7 @@ impl<Answer> Calls<Answer> {
         };
         let pool = self.links.callback_pool.clone();
         let schedule = move |runnable: async_task::Runnable| {
-            pool.run(move || {
-                runnable.run();
-            });
+            pool.run(move || run_as_handler(|| _ = runnable.run()));
         };
         let (runnable, task) =
             async_task::spawn(task.instrument(self.links.span.clone()), schedule);
@@ -81,12 +81,12 @@ impl<Answer> Calls<Answer> {
         receiver
     }
 
-    pub(super) fn add(&mut self, call: impl Future<Output = Answer> + 'static) {
+    pub(super) fn add(&mut self, call: impl Future<Output = T> + 'static) {
         if self.open.is_empty() {
             self.lend_at = Instant::now() + LEND_AFTER;
         }
         // The turn may have begun to wait for a slot, or been given one, that it cannot use yet.
-        if self.has_lent_slot {
+        if self.loan.is_some() {
             self.lend_slot();
         }
         self.open.push(call.boxed_local());
@@ -98,13 +98,13 @@ impl<Answer> Calls<Answer> {
     }
 
     /// Waits for answers that the agent may have. It is cancel safe.
-    pub(super) async fn next_answers(&mut self) -> Vec<Answer> {
+    pub(super) async fn next_answers(&mut self) -> Vec<T> {
         if !self.are_awaited() {
             return pending().await;
         }
         loop {
             // While another call is open, the agent still waits, and so needs no slot yet.
-            let needs_slot = self.has_lent_slot && self.open.is_empty();
+            let needs_slot = self.loan.is_some() && self.open.is_empty();
             if !self.answers.is_empty() && !needs_slot {
                 let answers = mem::take(&mut self.answers);
                 self.publish();
@@ -114,15 +114,14 @@ impl<Answer> Calls<Answer> {
             tokio::select! {
                 biased;
                 Some(answer) = self.open.next() => self.answers.push(answer),
-                () = queue_entry.wait_for_slot(), if needs_slot => self.has_lent_slot = false,
-                () = sleep_until(self.lend_at), if !self.has_lent_slot => self.lend_slot(),
+                () = queue_entry.wait_for_slot(), if needs_slot => self.loan = None,
+                () = sleep_until(self.lend_at), if self.loan.is_none() => self.lend_slot(),
             }
         }
     }
 
     fn lend_slot(&mut self) {
-        self.links.queue_entry.free_slot();
-        self.has_lent_slot = true;
+        self.loan = Some(self.links.queue_entry.lend_slot());
     }
 
     pub(super) fn cancel(&mut self) {

@@ -18,7 +18,7 @@ use crate::options::{CallContext, UNAVAILABLE};
 use crate::protocol::{Decision, Event, PendingApproval, ThreadId};
 
 /// A line for the server, and what subscribers are told of it.
-struct Answer {
+struct Reply {
     line: String,
     event: Option<Event>,
 }
@@ -28,7 +28,7 @@ pub(super) struct Handlers {
     plan: Arc<Plan>,
     server: Arc<Server>,
     links: Arc<Links>,
-    calls: Calls<Answer>,
+    calls: Calls<Reply>,
     /// The changes of each open patch, which its request for approval does not repeat.
     open_patches: HashMap<String, Vec<Change>>,
 }
@@ -116,7 +116,7 @@ impl Handlers {
         self.calls.add(async move {
             let crashed = |_| Err("The tool has crashed.".to_owned());
             let result = tool_result(outcome.await.unwrap_or_else(crashed));
-            Answer {
+            Reply {
                 line: wire::reply(&id, &result),
                 event: None,
             }
@@ -145,7 +145,7 @@ impl Handlers {
         });
         self.calls.add(async move {
             let result = json!({"answers": answers.await.unwrap_or_default()});
-            Answer {
+            Reply {
                 line: wire::reply(&id, &result),
                 event: None,
             }
@@ -223,12 +223,12 @@ impl Handlers {
     }
 }
 
-fn decided(approval_id: String, decision: Decision, line: String) -> Answer {
+fn decided(approval_id: String, decision: Decision, line: String) -> Reply {
     let event = Event::ApprovalDecided {
         approval_id,
         decision,
     };
-    Answer {
+    Reply {
         line,
         event: Some(event),
     }

@@ -47,9 +47,9 @@ use tokio::sync::watch;
 use super::attempt::{AttemptRequest, CleanupGuard, ThreadTarget};
 use super::cli::Cli;
 use crate::budget::Overrun;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::notifications::Notifications;
-use crate::options::{CodexOptions, ThreadOptions, Transport, TurnOptions};
+use crate::options::{CodexOptions, Transport};
 use attempt::{Attempt, Place};
 use pool::Pool;
 use rules::RulesChecker;
@@ -90,16 +90,12 @@ impl Client {
     }
 
     /// Must run on an arbiter.
-    pub(super) fn requester(&self, options: &CodexOptions) -> Result<Requester> {
-        if !options.has_app_server() {
-            return Err(Error::needs_app_server("requests other than turns"));
-        }
-        let plan = Plan::new(options, &ThreadOptions::new(), &TurnOptions::new())?;
-        Ok(Requester {
+    pub(super) fn requester(&self, plan: &Plan) -> Requester {
+        Requester {
             seat: self.pool.take_seat(&plan.server, None, false),
             switchboard: self.switchboard.clone(),
-            secrets: plan.secrets,
-        })
+            secrets: plan.secrets.clone(),
+        }
     }
 
     pub(super) fn notifications(&self) -> Notifications {

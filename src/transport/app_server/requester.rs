@@ -23,8 +23,7 @@ pub(crate) struct Requester {
 impl Requester {
     /// A request about a loaded thread goes to the server that has it, since no other could act on it.
     pub(crate) async fn request(&self, method: &str, params: &Value) -> Result<Value> {
-        let thread = params["threadId"].as_str().map(ThreadId::from);
-        match thread.and_then(|id| self.switchboard.host_of(&id)) {
+        match self.host_for(params) {
             Some((server, secrets)) => call(&server, &secrets, method, params).await,
             None => self.request_of_pool(method, params).await,
         }
@@ -32,7 +31,15 @@ impl Requester {
 
     /// The pool's server stays up for this, while a turn's own may end at any moment.
     pub(super) async fn request_of_pool(&self, method: &str, params: &Value) -> Result<Value> {
-        call(self.seat.server(), &self.secrets, method, params).await
+        let host = self.host_for(params);
+        let secrets = host.as_ref().map_or(&self.secrets, |(_, secrets)| secrets);
+        call(self.seat.server(), secrets, method, params).await
+    }
+
+    /// The server and the secrets of the thread that the params name, if that is loaded.
+    fn host_for(&self, params: &Value) -> Option<(Arc<Server>, Secrets)> {
+        self.switchboard
+            .host_of(&params["threadId"].as_str()?.into())
     }
 
     /// Makes a request that would take a thread away from under its turn.
