@@ -1,19 +1,22 @@
 //! A task's branch. [`Branch::move_tip`] is the only code that moves one.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::branch_state::{BranchState, read_branch_state};
 use super::change::Change;
-use super::command::{Git, git_error, text_of};
+use super::checked_out::check_is_free;
+use super::command::{Git, git_error};
 use super::object_id::ObjectId;
-use super::queries::{ask_tip, full_name};
+use super::queries::{ask_checkout_of, ask_tip, full_name};
 use super::repository::Repository;
 use crate::Result;
 
 /// The tips that were replaced by a redo are kept below this.
 const REPLACED_REFS: &str = "refs/codex-supervisor/replaced";
+/// The latest repair of each branch is kept below this.
+const REPAIRED_REFS: &str = "refs/codex-supervisor/repaired";
 /// It begins as the message of `git commit` does, so that a later run knows where the commit was made.
 const REFLOG_MESSAGE: &str = "commit: codex-supervisor";
 /// It is a little below `core.filesRefLockTimeout`.
@@ -97,23 +100,9 @@ impl<'a> Branch<'a> {
 
     /// Fails if a checkout is on it, or is rebasing it. Moving it would then change that checkout.
     pub(crate) async fn check_is_free(&self) -> Result<()> {
-        let (name, reference) = (self.name, full_name(self.name));
-        let list = self
-            .git
-            .args(["for-each-ref", "--format=%(worktreepath)", &reference]);
         let _lock = self.repository.lock.lock().await;
-        let checkout = text_of(&list.run(&self.repository.programs).await?);
-        if !checkout.is_empty() {
-            return Err(git_error(format!(
-                "the branch {name:?} is checked out in {checkout:?}: switch to another branch there"
-            )));
-        }
-        if is_being_rebased(&self.repository.git_dir, &reference) {
-            return Err(git_error(format!(
-                "the branch {name:?} is being rebased: finish that, or abort it"
-            )));
-        }
-        Ok(())
+        let checkout = ask_checkout_of(self.git, self.name).run(&self.repository.programs);
+        check_is_free(&self.repository.git_dir, self.name, &checkout.await?)
     }
 
     /// Fails if a redo could not set it back now.
@@ -143,6 +132,15 @@ impl<'a> Branch<'a> {
         Ok(())
     }
 
+    /// Keeps Git from pruning a repair of its work, which no branch leads to.
+    pub(crate) async fn keep_repair(&self, commit: &ObjectId) -> Result<()> {
+        let reference = format!("{REPAIRED_REFS}/{}", self.name);
+        let git = self
+            .git
+            .args(["update-ref", "--no-deref", &reference, commit.as_str()]);
+        git.run(&self.repository.programs).await.map(drop)
+    }
+
     /// Whether it has been locked for longer than Git waits for a lock.
     pub(crate) fn has_stale_lock(&self) -> bool {
         let locked_at = fs::metadata(self.lock_file()).and_then(|lock| lock.modified());
@@ -157,17 +155,4 @@ impl<'a> Branch<'a> {
     fn lock_file(&self) -> PathBuf {
         self.repository.git_dir.join(full_name(self.name) + ".lock")
     }
-}
-
-/// A checkout that is rebasing a branch is on none, and names it only in these files.
-fn is_being_rebased(git_dir: &Path, reference: &str) -> bool {
-    let linked = fs::read_dir(git_dir.join("worktrees"))
-        .into_iter()
-        .flatten()
-        .flatten();
-    let checkouts = linked.map(|entry| entry.path()).chain([git_dir.to_owned()]);
-    let mut files = checkouts.flat_map(|it| {
-        ["rebase-merge", "rebase-apply"].map(|kind| it.join(kind).join("head-name"))
-    });
-    files.any(|file| fs::read_to_string(file).is_ok_and(|text| text.trim_end() == reference))
 }

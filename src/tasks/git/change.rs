@@ -36,6 +36,19 @@ impl Change {
     }
 }
 
+/// The folder of a repository's main checkout, or of the repository itself if it has none.
+pub(crate) fn folder_of_repository(git_dir: &str) -> &str {
+    git_dir.strip_suffix("/.git").unwrap_or(git_dir)
+}
+
+/// Where the tasks of a checkout start.
+#[derive(Clone)]
+pub(crate) struct Base {
+    pub(crate) commit: ObjectId,
+    /// The full name of the branch whose tip that was, unless it was none's.
+    pub(crate) branch: Option<String>,
+}
+
 /// The work of an earlier task, from which a later one starts.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Source {

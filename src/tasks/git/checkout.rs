@@ -6,9 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::branch_state::all_tips;
+use super::checked_out::check_is_free;
 use super::command::{Git, fields, git_error, io_error, text_of};
 use super::object_id::ObjectId;
-use super::queries::ask_has_object;
+use super::queries::{ask_checkout_of, ask_has_object, ask_is_ancestor, ask_tip};
 use crate::Result;
 
 /// The first whose `merge-tree` can merge without a worktree.
@@ -66,6 +67,24 @@ impl Checkout {
         })
     }
 
+    /// The full name of the branch, local or remote, that a name such as `HEAD` or `main` stands for now.
+    pub(crate) fn branch_named(&self, reference: &str) -> Option<String> {
+        let flags = [
+            "--verify",
+            "--quiet",
+            "--symbolic-full-name",
+            "--end-of-options",
+        ];
+        let git = self.git.args(["rev-parse"]).args(flags).args([reference]);
+        let name = text_of(&git.run_blocking().ok()?);
+        (name.starts_with("refs/heads/") || name.starts_with("refs/remotes/")).then_some(name)
+    }
+
+    pub(crate) fn is_ancestor(&self, earlier: &ObjectId, later: &ObjectId) -> bool {
+        let answer = ask_is_ancestor(&self.git, earlier, later).try_run_blocking();
+        answer.is_ok_and(|answer| answer.is_some())
+    }
+
     /// All files with one of these names, but for those in an ignored folder.
     pub(crate) fn files_named(&self, names: &[String]) -> Result<Vec<PathBuf>> {
         let patterns = names.iter().map(|name| format!(":(top,glob)**/{name}"));
@@ -82,6 +101,17 @@ impl Checkout {
 
     pub(crate) fn branches(&self) -> Result<BTreeSet<String>> {
         Ok(all_tips(&self.git)?.into_keys().collect())
+    }
+
+    pub(crate) fn tip_of(&self, branch: &str) -> Result<Option<ObjectId>> {
+        let output = ask_tip(&self.git, branch).try_run_blocking()?;
+        output.as_deref().map(ObjectId::from_output).transpose()
+    }
+
+    /// Fails if a checkout is on the branch, or is rebasing it.
+    pub(crate) fn check_is_free(&self, branch: &str) -> Result<()> {
+        let checkout = ask_checkout_of(&self.git, branch).run_blocking()?;
+        check_is_free(&self.git_dir, branch, &checkout)
     }
 
     pub(crate) fn has_commit(&self, commit: &ObjectId) -> Result<bool> {

@@ -27,6 +27,13 @@ impl Conflict {
     }
 }
 
+pub(crate) struct MergedTree {
+    /// It has markers where lines conflict.
+    pub(crate) tree: ObjectId,
+    /// The files that conflict. Git names none for some conflicts of folders.
+    pub(crate) conflicts: Option<Vec<String>>,
+}
+
 /// A commit, or else a conflict.
 pub(crate) type Merged = Result<ObjectId, Conflict>;
 
@@ -124,6 +131,19 @@ async fn merge_trees(
     theirs: &ObjectId,
 ) -> Result<Result<ObjectId, Conflict>> {
     let rules = MergeRules::of(repository, ours).await?;
+    let merged = merge_trees_by(&rules, repository, ours, theirs).await?;
+    Ok(match merged.conflicts {
+        Some(files) => Err(Conflict(files)),
+        None => Ok(merged.tree),
+    })
+}
+
+pub(super) async fn merge_trees_by(
+    rules: &MergeRules,
+    repository: &Repository,
+    ours: &ObjectId,
+    theirs: &ObjectId,
+) -> Result<MergedTree> {
     let git = rules.git.args([
         "merge-tree",
         "--write-tree",
@@ -133,10 +153,14 @@ async fn merge_trees(
     ]);
     let git = git.args([ours, theirs]);
     let captured = git.capture(&repository.programs).await?;
-    if captured.exit_code() == Some(1) && !captured.stdout.is_empty() {
-        let files = fields(&captured.stdout).skip(1).map(text_of);
-        return Ok(Err(Conflict(files.collect())));
-    }
-    let output = git.output_of(captured)?;
-    ObjectId::from_output(fields(&output).next().unwrap_or_default()).map(Ok)
+    let has_conflicts = captured.exit_code() == Some(1) && !captured.stdout.is_empty();
+    let output = match has_conflicts {
+        true => captured.stdout,
+        false => git.output_of(captured)?,
+    };
+    let mut fields = fields(&output);
+    Ok(MergedTree {
+        tree: ObjectId::from_output(fields.next().unwrap_or_default())?,
+        conflicts: has_conflicts.then(|| fields.map(text_of).collect()),
+    })
 }

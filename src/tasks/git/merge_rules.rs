@@ -29,9 +29,20 @@ impl MergeRules {
     /// As with `git merge`, the attributes are those of the commit that is merged into.
     pub(super) async fn of(repository: &Repository, ours: &ObjectId) -> Result<Self> {
         // In the system's temp folder, an agent could add attributes of its own.
+        let scratch = repository.git_dir.join("codex-supervisor-merge-");
+        Self::in_folder(repository, ours, &scratch).await
+    }
+
+    /// The path of the work tree begins with `scratch`.
+    pub(super) async fn in_folder(
+        repository: &Repository,
+        ours: &ObjectId,
+        scratch: &Path,
+    ) -> Result<Self> {
         let git_dir = &repository.git_dir;
-        let work_tree = TempDir::with_prefix_in("codex-supervisor-merge-", git_dir)
-            .map_err(|cause| io_error("cannot make a folder in", git_dir, &cause))?;
+        let folder = scratch.parent().unwrap_or(git_dir);
+        let work_tree = TempDir::with_prefix_in(scratch.file_name().unwrap_or_default(), folder)
+            .map_err(|cause| io_error("cannot make a folder in", folder, &cause))?;
         write_attribute_files(repository, ours, work_tree.path()).await?;
 
         let git = repository.plain_git.in_worktree(git_dir, work_tree.path());

@@ -3,9 +3,12 @@
 mod branch;
 mod branch_state;
 mod change;
+mod checked_out;
 mod checkout;
 mod command;
+mod committer;
 mod filters;
+mod hunks;
 mod identity;
 mod merge;
 mod merge_rules;
@@ -16,16 +19,19 @@ mod patches;
 mod queries;
 #[cfg(feature = "cluster")]
 mod remote;
+mod replayer;
 mod repository;
 mod tree_diff;
 
 pub(super) use branch::Branch;
 pub(super) use branch_state::{BranchReader, BranchState};
-pub(super) use change::{Change, Source};
+pub(super) use change::{Base, Change, Source, folder_of_repository};
 pub(super) use checkout::{Checkout, diff, tracked_paths};
 pub(super) use command::{Git, fields, git_error, io_error, text_of};
+pub(super) use committer::Committer;
 pub(super) use filters::{Filters, LFS};
-pub(super) use merge::{merge, merge_sources, replay};
+pub(super) use hunks::{Hunk, Hunks};
+pub(super) use merge::{MergedTree, merge, merge_sources, replay};
 pub(super) use object_id::ObjectId;
 #[cfg(feature = "cluster")]
 pub(super) use objects::{Author, Files};
@@ -33,5 +39,6 @@ pub(super) use patches::{Patch, read_patches};
 pub(super) use queries::full_name;
 #[cfg(feature = "cluster")]
 pub(super) use remote::Remote;
+pub(super) use replayer::Replayer;
 pub(super) use repository::Repository;
 pub(super) use tree_diff::{PathChange, TreeDiff, path_of, with_nuls};

@@ -40,6 +40,7 @@ impl Repository {
         Ok(Self {
             git_dir: path.to_owned(),
             base: base.cloned().unwrap_or_else(ObjectId::null),
+            base_branch: None,
             plain_git,
             git,
             programs,

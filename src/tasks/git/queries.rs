@@ -12,6 +12,15 @@ pub(super) fn ask_tip(git: &Git, branch: &str) -> Git {
     git.args(["rev-parse", "--verify", "--quiet", &full_name(branch)])
 }
 
+/// It prints the checkout that is on the branch, if any is.
+pub(super) fn ask_checkout_of(git: &Git, branch: &str) -> Git {
+    git.args([
+        "for-each-ref",
+        "--format=%(worktreepath)",
+        &full_name(branch),
+    ])
+}
+
 pub(super) fn ask_has_object(git: &Git, id: &ObjectId) -> Git {
     git.args(["cat-file", "-e"]).args([id])
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use tokio::sync::{Mutex, OnceCell};
 
+use super::change::Base;
 use super::checkout::Checkout;
 use super::command::Git;
 use super::filters::Filters;
@@ -19,6 +20,8 @@ pub(crate) struct Repository {
     pub(crate) git_dir: PathBuf,
     /// The commit from which the run's tasks start.
     pub(crate) base: ObjectId,
+    /// The full name of the branch whose tip that was, unless it was none's.
+    pub(crate) base_branch: Option<String>,
     /// It is not yet tied to the repository or to a worktree.
     pub(crate) plain_git: Git,
     pub(crate) git: Git,
@@ -32,13 +35,14 @@ pub(crate) struct Repository {
 impl Repository {
     pub(crate) fn new(
         checkout: &Checkout,
-        base: ObjectId,
+        base: Base,
         programs: Programs,
         lock: Arc<Mutex<()>>,
     ) -> Self {
         Self {
             git_dir: checkout.git_dir.clone(),
-            base,
+            base: base.commit,
+            base_branch: base.branch,
             plain_git: checkout.git.clone(),
             git: checkout.git.in_git_dir(&checkout.git_dir),
             programs,
@@ -124,6 +128,35 @@ impl Repository {
             .git
             .args(["rev-list", "--first-parent", &format!("{from}..{to}"), "--"]);
         ObjectId::all_from_output(&git.run(&self.programs).await?)
+    }
+
+    /// Each commit that `to` leads to and `from` does not, with its tree.
+    pub(crate) async fn history(
+        &self,
+        from: &ObjectId,
+        to: &ObjectId,
+    ) -> Result<Vec<(ObjectId, ObjectId)>> {
+        let flags = ["rev-list", "--no-commit-header", "--format=%H%n%T"];
+        let git = self.git.args(flags).args([&format!("{from}..{to}"), "--"]);
+        let ids = ObjectId::all_from_output(&git.run(&self.programs).await?)?;
+        Ok(ids
+            .chunks_exact(2)
+            .map(|pair| (pair[0].clone(), pair[1].clone()))
+            .collect())
+    }
+
+    /// The commit that a name stands for in the user's checkout, if any.
+    pub(crate) async fn resolve(&self, reference: &str) -> Result<Option<ObjectId>> {
+        let ask = self
+            .plain_git
+            .args(["rev-parse", "--verify", "--quiet", "--end-of-options"]);
+        // Two steps, because a suffix would become part of a search such as `:/fix`.
+        let Some(object) = ask.args([reference]).try_run(&self.programs).await? else {
+            return Ok(None);
+        };
+        let commit = format!("{}^{{commit}}", ObjectId::from_output(&object)?);
+        let commit = ask.args([commit]).try_run(&self.programs).await?;
+        commit.as_deref().map(ObjectId::from_output).transpose()
     }
 
     pub(crate) async fn tree_of(&self, commit: &ObjectId) -> Result<ObjectId> {
