@@ -202,6 +202,11 @@ impl<'a> ListBuilder<'a> {
             (&mut keys.setup, &templates.setup, has_worktree),
             (&mut keys.check, &templates.check, true),
             (&mut keys.fix, &templates.fix, has_worktree),
+            (
+                &mut keys.commit_message,
+                &templates.commit_message,
+                has_worktree,
+            ),
         ] {
             if let (None, Some(template), true) = (&key, template, applies) {
                 *key = Some(self.expand(template, columns, Some(&task.name))?);

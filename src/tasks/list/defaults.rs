@@ -20,6 +20,7 @@ pub(super) struct Defaults {
     pub(super) setup: Option<String>,
     pub(super) check: Option<String>,
     pub(super) fix: Option<String>,
+    pub(super) commit_message: Option<String>,
     pub(super) protect: Vec<String>,
     pub(super) scope: Vec<String>,
     pub(super) unprotect: Vec<String>,
@@ -42,6 +43,7 @@ impl Defaults {
             ("ListReader::setup", self.setup.is_some()),
             ("ListReader::require_change", self.requires_change),
             ("ListReader::fix", self.fix.is_some()),
+            ("ListReader::commit_message", self.commit_message.is_some()),
             ("ListReader::protect", !self.protect.is_empty()),
             ("ListReader::scope", !self.scope.is_empty()),
             ("ListReader::unprotect", !self.unprotect.is_empty()),
@@ -62,6 +64,7 @@ pub(super) struct Templates {
     pub(super) setup: Option<Template>,
     pub(super) check: Option<Template>,
     pub(super) fix: Option<Template>,
+    pub(super) commit_message: Option<Template>,
     pub(super) protect: Vec<Template>,
     pub(super) scope: Vec<Template>,
     pub(super) unprotect: Vec<Template>,
@@ -85,7 +88,10 @@ impl Templates {
             let parse = |source: &String| Template::glob(setting, source);
             sources.iter().map(parse).collect::<Result<_>>()
         };
+        let message = defaults.commit_message.as_ref();
+        let message = message.map(|it| Template::commit_message("ListReader::commit_message", it));
         Ok(Self {
+            commit_message: message.transpose()?,
             prompt: text("ListReader::prompt", &defaults.prompt)?,
             name: text("ListReader::name", &defaults.name)?,
             branch: text("ListReader::branch", &defaults.branch)?,
@@ -105,6 +111,7 @@ impl Templates {
             &self.branch,
             &self.setup,
             &self.check,
+            &self.commit_message,
         ]
         .into_iter()
         .flatten()
@@ -169,7 +176,8 @@ impl Templates {
             // Without such a column, `{name}` is the task's name.
             let is_tasks_name = |name| name == "name" && template.setting != "ListReader::name";
             for name in template.columns() {
-                if !is_tasks_name(name) && !columns.iter().any(|column| column == name) {
+                let needs_column = !is_tasks_name(name) && !template.can_leave(name);
+                if needs_column && !columns.iter().any(|column| column == name) {
                     return Err(unknown_column(template, name, columns.iter()));
                 }
             }

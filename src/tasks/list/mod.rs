@@ -2,6 +2,7 @@
 
 mod added;
 mod builder;
+mod commit_message;
 mod defaults;
 mod files;
 mod lines;
@@ -13,5 +14,6 @@ mod table;
 mod template;
 mod text;
 
+pub(super) use commit_message::fill_in_commit_message;
 pub use reader::ListReader;
 pub(super) use stored::StoredReader;

@@ -13,6 +13,7 @@ use super::defaults::{Defaults, Templates};
 use super::files::{read_folder, read_glob};
 use super::lines::{read_json_array, read_json_lines, read_prompts};
 use super::table::read_table;
+use super::template::Template;
 use super::text::read_text;
 use crate::tasks::error::{Error, Result};
 use crate::tasks::spec::Task;
@@ -79,6 +80,23 @@ impl ListReader {
     pub fn fix(mut self, template: impl Into<String>) -> Self {
         self.defaults.fix = Some(template.into());
         self
+    }
+
+    /// A template for [`Task::commit_message`]. It can have columns too, and a column named `summary`
+    /// leaves `{answer}` for the agent's.
+    pub fn commit_message(mut self, template: impl Into<String>) -> Self {
+        self.defaults.commit_message = Some(template.into());
+        self
+    }
+
+    /// The check that it gives the tasks, unless that has a placeholder.
+    pub(crate) fn plain_check(&self) -> Option<String> {
+        let template = Template::shell("", self.defaults.check.as_ref()?).ok()?;
+        template.expand(|_| None).ok()
+    }
+
+    pub(crate) fn has_check(&self) -> bool {
+        self.defaults.check.is_some()
     }
 
     /// One more template for [`Task::protect`]. A value in it is no pattern.

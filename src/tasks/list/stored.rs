@@ -15,6 +15,7 @@ pub(crate) struct StoredReader {
     prompt: Option<String>,
     name: Option<String>,
     branch: Option<String>,
+    commit_message: Option<String>,
     /// Of these two, only the placeholders are kept. The first has those of the guards too.
     setup: Option<String>,
     check: Option<String>,
@@ -35,6 +36,10 @@ impl StoredReader {
             prompt: defaults.prompt.clone().filter(|it| !secrets.are_in(it)),
             name: defaults.name.clone(),
             branch: defaults.branch.clone(),
+            commit_message: defaults
+                .commit_message
+                .as_ref()
+                .map(|it| secrets.redacted(it)),
             setup: placeholders(
                 templates
                     .setup
@@ -53,6 +58,7 @@ impl StoredReader {
             prompt: stored.prompt,
             name: stored.name,
             branch: stored.branch,
+            commit_message: stored.commit_message,
             setup: stored.setup,
             check: stored.check,
             has_worktree: stored.has_worktree,

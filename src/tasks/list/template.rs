@@ -5,11 +5,23 @@ use anyhow::{Result, bail, ensure};
 use super::shell_words::{Quoting, ShellScanner};
 use crate::tasks::spec::in_kebab_case;
 
+/// In a commit's message, each stands for the agent's answer unless the list has a column of that name.
+pub(super) const NAMES_OF_SUMMARY: [&str; 2] = ["summary", "answer"];
+
 pub(super) struct Template {
     /// The setting that it belongs to, for messages.
     pub(super) setting: &'static str,
     parts: Vec<Part>,
-    is_glob: bool,
+    escape: Escape,
+}
+
+/// How text is kept from meaning something to whoever reads the result.
+#[derive(Clone, Copy, PartialEq)]
+enum Escape {
+    None,
+    Glob,
+    /// The result is a template again, which keeps the placeholders for the agent's answer.
+    Template,
 }
 
 enum Part {
@@ -31,9 +43,21 @@ impl Template {
     /// A value in it stands for itself, even with `*` or `[` in it.
     pub(super) fn glob(setting: &'static str, source: &str) -> Result<Self> {
         Ok(Self {
-            is_glob: true,
+            escape: Escape::Glob,
             ..Self::text(setting, source)?
         })
+    }
+
+    pub(super) fn commit_message(setting: &'static str, source: &str) -> Result<Self> {
+        Ok(Self {
+            escape: Escape::Template,
+            ..Self::text(setting, source)?
+        })
+    }
+
+    /// Whether the placeholder has a meaning even if there is no such column.
+    pub(super) fn can_leave(&self, name: &str) -> bool {
+        self.escape == Escape::Template && NAMES_OF_SUMMARY.contains(&name)
     }
 
     fn parse(setting: &'static str, source: &str, mut shell: Option<ShellScanner>) -> Result<Self> {
@@ -80,7 +104,7 @@ impl Template {
         Ok(Self {
             setting,
             parts,
-            is_glob: false,
+            escape: Escape::None,
         })
     }
 
@@ -98,15 +122,24 @@ impl Template {
     ) -> Result<String, &str> {
         let mut expanded = String::new();
         for part in &self.parts {
-            match part {
-                Part::Text(text) => expanded += text,
-                Part::Column(name, quoting) => {
-                    let value = value_of(name).ok_or(name.as_str())?;
-                    match quoting {
-                        Some(quoting) => expanded += &quoting.quote(value),
-                        None if self.is_glob => expanded += &glob::Pattern::escape(value),
-                        None => expanded += value,
-                    }
+            let (value, quoting) = match part {
+                Part::Text(text) if self.escape == Escape::Template => (text.as_str(), &None),
+                Part::Text(text) => {
+                    expanded += text;
+                    continue;
+                }
+                Part::Column(name, _) if value_of(name).is_none() && self.can_leave(name) => {
+                    expanded += &format!("{{{name}}}");
+                    continue;
+                }
+                Part::Column(name, quoting) => (value_of(name).ok_or(name.as_str())?, quoting),
+            };
+            match (quoting, self.escape) {
+                (Some(quoting), _) => expanded += &quoting.quote(value),
+                (None, Escape::None) => expanded += value,
+                (None, Escape::Glob) => expanded += &glob::Pattern::escape(value),
+                (None, Escape::Template) => {
+                    expanded += &value.replace('{', "{{").replace('}', "}}")
                 }
             }
         }

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::changes::EarlierRuns;
 use crate::tasks::error::{Error, Result, refuse_unless};
-use crate::tasks::git::{Checkout, ObjectId};
+use crate::tasks::git::{Base, Checkout, ObjectId};
 use crate::tasks::options::RunOptions;
 
 /// Whether the user means the base that the options name, and not the one that is kept. The same
@@ -28,7 +28,7 @@ pub(super) fn choose_base(
     former_directory: Option<&str>,
     (options, is_new_asked_for): (&RunOptions, bool),
     earlier: &mut EarlierRuns,
-) -> Result<ObjectId> {
+) -> Result<Base> {
     let root = checkout.root.to_string_lossy().into_owned();
     let name = options.base.as_deref().unwrap_or("HEAD");
     let named = checkout.resolve(name).map_err(Error::refused);
@@ -61,11 +61,60 @@ pub(super) fn choose_base(
             }
         }
     };
-    if named.is_ok_and(|named| named == base) {
-        earlier.run_record.base_name = Some(name.to_owned());
+    let record = &mut earlier.run_record;
+    if named.as_ref().is_ok_and(|named| *named == base) {
+        record.base_name = Some(name.to_owned());
     }
-    earlier.run_record.bases.insert(root, base.clone());
-    Ok(base)
+    if record
+        .bases
+        .insert(root.clone(), base.clone())
+        .is_some_and(|kept| kept != base)
+    {
+        record.base_branches.remove(&root);
+    }
+    // An earlier release has kept no branch, and the one that is named may have moved on since.
+    if !record.base_branches.contains_key(&root)
+        && named.is_ok_and(|named| named == base || checkout.is_ancestor(&base, &named))
+        && let Some(branch) = checkout.branch_named(name)
+    {
+        record.base_branches.insert(root.clone(), branch);
+    }
+    Ok(Base {
+        commit: base,
+        branch: record.base_branches.get(&root).cloned(),
+    })
+}
+
+/// As [`choose_base`], for the tasks that name this base themselves. Only a redo resolves it anew.
+pub(super) fn choose_own_base(
+    checkout: &Checkout,
+    name: &str,
+    earlier: &mut EarlierRuns,
+) -> Result<Base> {
+    let root = checkout.root.to_string_lossy().into_owned();
+    let all = &mut earlier.run_record.own_bases;
+    // A root that is gone may be where this repository was before it was moved.
+    let is_here = |(place, _): &(&String, _)| **place == root || !Path::new(place).exists();
+    let mut kept = all
+        .iter()
+        .filter(is_here)
+        .filter_map(|(place, bases)| Some((*place == root, bases.get(name)?)))
+        .collect::<Vec<_>>();
+    kept.retain(|(_, commit)| !earlier.has_redo && checkout.has_commit(commit).unwrap_or(false));
+    let commit = match kept
+        .into_iter()
+        .max_by_key(|(is_this_root, _)| *is_this_root)
+    {
+        Some((_, commit)) => commit.clone(),
+        None => checkout.resolve(name).map_err(Error::refused)?,
+    };
+    all.entry(root)
+        .or_default()
+        .insert(name.to_owned(), commit.clone());
+    Ok(Base {
+        commit,
+        branch: checkout.branch_named(name),
+    })
 }
 
 /// The base that was kept for this repository before it was moved or cloned, if it was.
@@ -94,5 +143,10 @@ fn take_base_of_former_root(
         "earlier runs had the repository at {former_root:?}, and this one has it at {:?}",
         checkout.root
     ));
-    Ok(earlier.run_record.bases.remove(&former_root))
+    let record = &mut earlier.run_record;
+    if let Some(branch) = record.base_branches.remove(&former_root) {
+        let root = checkout.root.to_string_lossy().into_owned();
+        record.base_branches.insert(root, branch);
+    }
+    Ok(record.bases.remove(&former_root))
 }

@@ -7,6 +7,7 @@ use anyhow::{Context, bail, ensure};
 use crate::secrets::Secrets;
 use crate::tasks::error::{Error, Problems, Result, refuse_unless};
 use crate::tasks::host::{PreparedTurn, Sandbox};
+use crate::tasks::list::fill_in_commit_message;
 use crate::tasks::options::RunOptions;
 use crate::tasks::spec::{CheckedSchemas, Task, check_directory};
 use crate::tasks::store::NAME_THE_VARIABLE;
@@ -70,6 +71,9 @@ fn check_task(
     schemas: &mut CheckedSchemas,
 ) -> anyhow::Result<()> {
     task.validate(schemas).with_context(|| task.in_words())?;
+    if let Some(template) = &task.keys.commit_message {
+        fill_in_commit_message(template, &task.name, "summary").with_context(|| task.in_words())?;
+    }
     if task.has_overrides() {
         PreparedTurn::new(
             &options.codex,

@@ -66,6 +66,10 @@ pub(crate) fn check_cluster_task(task: &Task, options: &RunOptions) -> Result<()
         task.thread.is_none(),
         "Task::thread belongs to this machine, so it cannot be used with RunOptions::cluster"
     );
+    ensure!(
+        task.keys.base.is_none(),
+        "with RunOptions::cluster, all tasks have one base: name it with RunOptions::base"
+    );
     let thread = options.thread_options_for(task);
     ensure!(
         task.has_worktree() || matches!(thread.sandbox_mode, None | Some(SandboxMode::ReadOnly)),

@@ -4,10 +4,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use super::bases::{asks_for_new_base, choose_base};
+use super::bases::{asks_for_new_base, choose_base, choose_own_base};
 use super::changes::EarlierRuns;
 use crate::tasks::error::{Error, Problems, Result, refuse_unless};
-use crate::tasks::git::{Checkout, ObjectId};
+use crate::tasks::git::{Base, Checkout};
 use crate::tasks::host::InstructionSources;
 use crate::tasks::options::RunOptions;
 use crate::tasks::spec::Task;
@@ -34,7 +34,10 @@ impl Repositories {
             let named_directory = options.directory_of(&tasks[group[0].0]);
             let checkout = find_checkout(&group[0].1, options)?.with_identity_in(&named_directory);
             let wish = (options, is_new_base_asked_for);
-            let base = choose_base(&checkout, former_directory.as_deref(), wish, earlier)?;
+            let base = match &tasks[group[0].0].keys.base {
+                Some(name) => choose_own_base(&checkout, name, earlier)?,
+                None => choose_base(&checkout, former_directory.as_deref(), wish, earlier)?,
+            };
             found.add_checkout(checkout, base, group, options)?;
         }
         refuse_unless!(
@@ -49,7 +52,7 @@ impl Repositories {
     fn add_checkout(
         &mut self,
         checkout: Checkout,
-        base: ObjectId,
+        base: Base,
         tasks: Vec<(usize, PathBuf)>,
         options: &RunOptions,
     ) -> Result<()> {
@@ -140,7 +143,7 @@ impl Repositories {
 }
 
 /// The position and the working directory of each task that needs a repository, in one group for each
-/// folder that has a `.git`. No group is empty. Asking Git for each task would take seconds for a long list.
+/// folder that has a `.git`, and for each base. No group is empty. Asking Git for each task would take seconds for a long list.
 fn group_by_root(tasks: &[Task], options: &RunOptions) -> Result<Vec<Vec<(usize, PathBuf)>>> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for (index, task) in tasks.iter().enumerate() {
@@ -154,7 +157,10 @@ fn group_by_root(tasks: &[Task], options: &RunOptions) -> Result<Vec<Vec<(usize,
             .ancestors()
             .find(|folder| folder.join(".git").exists());
         let root = root.unwrap_or(&directory).to_owned();
-        groups.entry(root).or_default().push((index, directory));
+        groups
+            .entry((root, &task.keys.base))
+            .or_default()
+            .push((index, directory));
     }
     Ok(groups.into_values().collect())
 }

@@ -77,7 +77,9 @@ declare_keys! {
         output_schema: SchemaText, in Json;
         sandbox: SandboxName, in Text;
         worktree: bool, in Switch;
+        base: String, in Text;
         branch: String, in Text;
+        commit_message: String, in Text;
         setup: String, in Text;
         check: String, in Text;
         check_rounds: u32, in Count;

@@ -10,14 +10,13 @@ mod task;
 mod values;
 
 pub(super) use answers::Answers;
+pub(super) use branch_name::make_valid as valid_branch_name;
 pub(super) use globs::{Globs, join_within};
 pub(super) use graph::Graph;
-#[cfg(feature = "cluster")]
-pub(super) use keys::Keys;
-pub(super) use keys::{CELLS, Cell, RowKeys};
+pub(super) use keys::{CELLS, Cell, Keys, RowKeys};
 pub(super) use strict_mode::schema_warnings;
 pub use task::Task;
-pub(super) use task::{CheckedSchemas, MAX_CANDIDATES, check_directory, thread_names};
+pub(super) use task::{CheckedSchemas, MAX_CANDIDATES, Role, check_directory, thread_names};
 #[cfg(feature = "cluster")]
 pub(super) use values::SandboxName;
 pub(super) use values::{Timeout, in_kebab_case};

@@ -43,6 +43,19 @@ pub struct Task {
     pub(crate) keys: Keys,
     /// They replace the run's.
     pub(crate) thread: Option<Arc<ThreadOptions>>,
+    pub(crate) role: Role,
+}
+
+/// A landing has some of its own work done in the form of tasks. Those have no branch.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Role {
+    Listed,
+    /// It repairs a task that the user has given these prompts.
+    Repair {
+        users_prompts: Vec<String>,
+    },
+    /// It has the landing's check, and takes no turn.
+    Trial,
 }
 
 impl Task {
@@ -55,6 +68,7 @@ impl Task {
             overrides: Overrides::default(),
             keys: Keys::default(),
             thread: None,
+            role: Role::Listed,
         }
     }
 
@@ -122,6 +136,20 @@ impl Task {
     /// Runs the task in a Git worktree of its own, and commits what the agent leaves to a branch.
     pub fn worktree(mut self, has_worktree: bool) -> Self {
         self.keys.worktree = Some(has_worktree);
+        self
+    }
+
+    /// Where its worktree starts, in place of the run's [base](crate::tasks::RunOptions::base). It is resolved
+    /// once, and a state folder keeps the commit. A cluster refuses it.
+    pub fn base(mut self, reference: impl Into<String>) -> Self {
+        self.keys.base = Some(reference.into());
+        self
+    }
+
+    /// The message of its commits, with `{name}` for its name and `{summary}` for the agent's last answer.
+    /// `{{` and `}}` are braces.
+    pub fn commit_message(mut self, template: impl Into<String>) -> Self {
+        self.keys.commit_message = Some(template.into());
         self
     }
 
@@ -262,6 +290,10 @@ impl Task {
         self.keys.worktree.unwrap_or(false)
     }
 
+    pub(crate) fn is_repair(&self) -> bool {
+        matches!(self.role, Role::Repair { .. })
+    }
+
     pub(crate) fn requires_change(&self) -> bool {
         self.keys.require_change.unwrap_or(false)
     }
@@ -323,7 +355,7 @@ impl Task {
 
     /// The valid name of its branch, if it has a worktree.
     pub(crate) fn branch_name(&self) -> Option<String> {
-        if !self.has_worktree() {
+        if !self.has_worktree() || self.role != Role::Listed {
             return None;
         }
         let default = || format!("codex/{}", self.name);
@@ -335,7 +367,7 @@ impl Task {
     /// Whether one of these stands in its prompts or its commands.
     pub(crate) fn mentions(&self, secrets: &Secrets) -> bool {
         let keys = &self.keys;
-        let commands = [&keys.setup, &keys.check, &keys.fix]
+        let commands = [&keys.setup, &keys.check, &keys.fix, &keys.commit_message]
             .into_iter()
             .flatten()
             .map(String::as_str);
@@ -390,7 +422,9 @@ impl Task {
         }
         for (key, text) in [
             ("model", &self.keys.model),
+            ("base", &self.keys.base),
             ("branch", &self.keys.branch),
+            ("commit-message", &self.keys.commit_message),
             ("setup", &self.keys.setup),
             ("check", &self.keys.check),
             ("fix", &self.keys.fix),
@@ -432,7 +466,9 @@ impl Task {
 
         // In a shared folder, a set-up would run what other agents wrote, and a change could be theirs.
         for (key, is_used) in [
+            ("base", self.keys.base.is_some()),
             ("branch", self.keys.branch.is_some()),
+            ("commit-message", self.keys.commit_message.is_some()),
             ("setup", self.keys.setup.is_some()),
             ("require-change", self.requires_change()),
             ("candidates", self.candidate_count() > 1),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::placement::UnfitFolders;
 use super::project_files::ProjectFiles;
-use crate::tasks::git::{Checkout, ObjectId};
+use crate::tasks::git::{Base, Checkout};
 
 #[derive(Default)]
 pub(crate) struct Repositories {
@@ -17,8 +17,7 @@ pub(crate) struct Repositories {
 
 pub(crate) struct FoundCheckout {
     pub(crate) checkout: Checkout,
-    /// The commit from which its tasks start.
-    pub(crate) base: ObjectId,
+    pub(crate) base: Base,
     pub(crate) project_files: ProjectFiles,
 }
 

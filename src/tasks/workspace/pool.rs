@@ -74,6 +74,12 @@ impl Pool {
         &self.path
     }
 
+    /// What the path of a temporary folder may begin with. No agent can write there, and [`clear`](Self::clear)
+    /// removes what a killed run has left.
+    pub(crate) fn scratch(&self) -> PathBuf {
+        self.path.join(format!("{}temp-", self.prefix))
+    }
+
     /// Whether an earlier run has left a worktree in that folder.
     pub(crate) fn has_worktrees(path: &Path) -> bool {
         let mut entries = fs::read_dir(path).into_iter().flatten().flatten();
@@ -172,6 +178,10 @@ impl Pool {
     /// For a worktree that has been removed.
     pub(super) fn forget(&self, slot: &Slot) {
         self.slots.lock().owned.retain(|_, name| *name != slot.name);
+    }
+
+    pub(crate) fn owners(&self) -> Vec<String> {
+        self.slots.lock().owned.keys().cloned().collect()
     }
 
     /// The worktrees that are in use, and by none of these owners.

@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::pool::Pool;
@@ -23,7 +23,23 @@ pub(crate) struct Site {
     pub(crate) has_own_repository: bool,
 }
 
+/// The name of each owner of a worktree that is a landing's begins with it.
+pub(super) const LANDING_OWNERS: &str = "\u{1}landing/";
+
 impl Site {
+    /// The same site for one part of a landing, whose worktrees are then found by no task and no other part.
+    pub(crate) fn for_landing(&self, part: &str) -> Self {
+        Self {
+            owner_prefix: format!("{}{LANDING_OWNERS}{part}/", self.owner_prefix),
+            ..self.clone()
+        }
+    }
+
+    /// The root of the user's checkout. A worker has none.
+    pub(crate) fn checkout(&self) -> Option<&Path> {
+        Some(&self.project_files.as_ref()?.checkout)
+    }
+
     pub(super) fn owner_for(&self, thread: &str) -> String {
         format!("{}{thread}", self.owner_prefix)
     }

@@ -10,7 +10,7 @@ use super::checkouts::{FoundCheckout, Place, Repositories};
 use super::placement::{LASTING_TEMP_FOLDER, UnfitFolders, users_state_folder};
 use super::pool::Pool;
 use super::project_files::ProjectFiles;
-use super::site::Site;
+use super::site::{LANDING_OWNERS, Site};
 use crate::tasks::git::Repository;
 use crate::tasks::host::Programs;
 use crate::tasks::spec::Task;
@@ -129,7 +129,12 @@ impl Worktrees {
         let Some(folder) = &self.pool else {
             return Vec::new();
         };
-        let strays = folder.others_than(tasks.iter().flat_map(Task::thread_names));
+        let of_landings = folder
+            .owners()
+            .into_iter()
+            .filter(|it| it.starts_with(LANDING_OWNERS));
+        let strays =
+            folder.others_than(tasks.iter().flat_map(Task::thread_names).chain(of_landings));
         strays.into_iter().map(note).collect()
     }
 
@@ -137,6 +142,13 @@ impl Worktrees {
     pub(crate) fn discard(&self) {
         if let Some(pool) = &self.pool {
             pool.discard("");
+        }
+    }
+
+    /// Removes what is left of repairs that no landing will take up any more. It blocks.
+    pub(crate) fn discard_those_of_landings(&self) {
+        if let Some(pool) = &self.pool {
+            pool.discard(LANDING_OWNERS);
         }
     }
 

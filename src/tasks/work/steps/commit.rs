@@ -7,6 +7,7 @@ use crate::tasks::git::{Branch, BranchState, Change, ObjectId, Repository, git_e
 use crate::tasks::store::{Fact, Origin, Phase};
 use crate::tasks::work::branch_tip::files_of_others;
 use crate::tasks::work::candidate::Candidate;
+use crate::tasks::work::commit_message::by_template;
 use crate::tasks::work::gates::test_files::tests_among;
 use crate::tasks::work::gates::verdict::warning_about;
 use crate::tasks::work::next_step::prompt_count;
@@ -53,6 +54,9 @@ pub(in crate::tasks::work) async fn commit(candidate: &mut Candidate<'_>) -> Ste
             .files_changed(&earlier.commit, &commit.id)
             .await?;
         candidate.apply(Fact::AgentChanged(files)).await?;
+    }
+    if commit.may_be_encrypted && !candidate.record().progress.may_be_encrypted {
+        candidate.apply(Fact::ChangedFilteredFile).await?;
     }
     let has_others_work = change.commit != commit.id;
     if has_others_work {
@@ -246,12 +250,19 @@ fn commit_message(candidate: &Candidate<'_>) -> Result<Message> {
             prompt.trim().lines().next().unwrap_or_default().to_owned()
         }
     };
-    let subject = candidate.secrets()?.redacted(&subject);
+    let secrets = candidate.secrets()?;
+    let answer = candidate
+        .result
+        .final_response
+        .as_deref()
+        .unwrap_or_default();
+    let own = |answer| by_template(task, answer).map(|message| secrets.redacted(&message));
+    let subject = secrets.redacted(&subject);
     let line = |text: &str| {
         shorten(&format!("{}: {text}", task.name), SUBJECT_CHARS).replace(char::is_control, " ")
     };
     Ok(Message {
-        with_prompt: line(&subject),
-        without_prompt: line("Commit the agent's edits"),
+        with_prompt: own(answer).unwrap_or_else(|| line(&subject)),
+        without_prompt: own("").unwrap_or_else(|| line("Commit the agent's edits")),
     })
 }

@@ -65,6 +65,7 @@ impl Worktree {
         Ok(EditsCommit {
             id: self.commit_work(&git, &work, parent, &message).await?,
             message,
+            may_be_encrypted: !may_be_encrypted.is_empty(),
             removes_files: !work.removed.is_empty(),
             hidden: if changes_rules { ignored } else { Vec::new() },
             held_back,

@@ -40,6 +40,8 @@ pub(crate) struct EditsCommit {
     /// It is the parent's id, if there was no work.
     pub(crate) id: ObjectId,
     pub(crate) message: String,
+    /// It has a file that a filter may encrypt.
+    pub(crate) may_be_encrypted: bool,
     /// Whether it removes a file.
     pub(crate) removes_files: bool,
     /// Git ignores these new files, perhaps because the agent has changed what is ignored.
@@ -116,9 +118,8 @@ impl Worktree {
         &self.site.repository
     }
 
-    /// A worker has no checkout of the user's.
     fn users_checkout(&self) -> Option<&Path> {
-        Some(&self.site.project_files.as_ref()?.checkout)
+        self.site.checkout()
     }
 
     /// What the CLI needs to know to trust it as it does the user's checkout.
