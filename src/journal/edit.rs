@@ -7,6 +7,7 @@ use rusqlite::{Connection, TransactionBehavior};
 use serde_json::Value;
 
 use super::error::{Error, Result};
+use super::store::landing::{LandingEntry, set_landing_entries};
 use super::{folder, format, store};
 
 pub(crate) enum Edit {
@@ -18,6 +19,7 @@ pub(crate) enum Edit {
     },
     /// Each has a name and a row.
     AddTasks(Vec<(String, String)>),
+    Landing(Vec<LandingEntry>),
 }
 
 impl Edit {
@@ -26,6 +28,7 @@ impl Edit {
             Self::RunRecord(record) => store::set_run_record(db, record),
             Self::Commands { name, commands } => store::set_commands(db, name, commands),
             Self::AddTasks(tasks) => store::add_tasks(db, tasks),
+            Self::Landing(entries) => set_landing_entries(db, entries),
         }
     }
 }

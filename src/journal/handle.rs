@@ -153,6 +153,22 @@ impl Journal {
             .wait()
     }
 
+    #[cfg(feature = "tasks")]
+    pub(crate) async fn landing_entries(
+        &self,
+        kind: &'static str,
+        name: Option<&str>,
+    ) -> Result<Vec<(String, serde_json::Value)>> {
+        let name = name.map(str::to_owned);
+        let read = move |db: &_| store::landing::landing_entries(db, kind, name.as_deref());
+        self.0.writer.query(read).await
+    }
+
+    #[cfg(feature = "tasks")]
+    pub(crate) fn folder(&self) -> &Path {
+        self.0.writer.folder()
+    }
+
     /// [Shuts down](Codex::shutdown) the client, records its turns as interrupted, and frees the
     /// folder.
     pub async fn close(&self) {

@@ -51,6 +51,7 @@ pub(crate) use {
     edit::{Edit, Editor},
     folder::{DATABASE, has_writer},
     format::{has_database, needs_migration},
+    store::landing::LandingEntry,
 };
 #[cfg(feature = "cluster")]
 pub(crate) use {record::Conversation, store::copy::ThreadCopy};

@@ -126,6 +126,15 @@ impl Reader {
         self.query(store::added_tasks)
     }
 
+    #[cfg(feature = "tasks")]
+    pub(crate) fn landing_entries(
+        &self,
+        kind: &str,
+        name: Option<&str>,
+    ) -> Result<Vec<(String, serde_json::Value)>> {
+        self.query(|db| store::landing::landing_entries(db, kind, name))
+    }
+
     /// How many attempts at a turn its events show, also while it runs.
     #[cfg(feature = "tasks")]
     pub(crate) fn attempts_begun(&self, name: &str, key: &str) -> Result<u32> {

@@ -124,6 +124,15 @@ CREATE TABLE totals (
 ) STRICT;
 INSERT INTO totals (id, last_sequence) SELECT 1, coalesce(max(id), 0) FROM events;
 
+-- What is known of landings: the verdicts of their checks, their branches and commits, and what became of each task.
+CREATE TABLE landing (
+    kind  TEXT NOT NULL,
+    name  TEXT NOT NULL,
+    -- JSON.
+    value TEXT NOT NULL,
+    PRIMARY KEY (kind, name)
+) STRICT;
+
 CREATE INDEX submissions_by_turn ON submissions (turn);
 CREATE INDEX running_turns ON turns (thread) WHERE state = 'running';
 CREATE INDEX unsaved_forks ON threads (fork ->> '$.thread-id') WHERE fork IS NOT NULL AND NOT saved;

@@ -6,6 +6,8 @@ pub(super) mod copy;
 mod deliveries;
 mod forget;
 mod fork;
+#[cfg(feature = "tasks")]
+pub(super) mod landing;
 mod read;
 mod totals;
 mod write;

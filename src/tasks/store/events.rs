@@ -17,7 +17,8 @@ const MAX_QUEUED: usize = 4096;
 /// Something that has happened in a run. With a state folder, it is in the journal by then.
 ///
 /// A `name` is that of a task, or of one of its candidates. What the agents say and do comes as the
-/// deliveries of the run's [client](crate::tasks::Runner::codex), with that name as their label.
+/// deliveries of the run's [client](crate::tasks::Runner::codex), with that name as their label. The phases of a
+/// landing's check have the name `landing on BRANCH`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(
     tag = "type",
@@ -75,6 +76,13 @@ pub enum RunEvent {
         /// What it came to.
         result: Box<TaskResult>,
     },
+    /// A completed task has [landed](TaskResult::landed), or has been left out. The
+    /// [`Runner`](crate::tasks::Runner) gives the same result.
+    #[non_exhaustive]
+    LandingDecided {
+        /// The task's result, with what has been decided.
+        result: Box<TaskResult>,
+    },
     /// The run has nothing left to do, unless a command comes.
     Idle,
     /// This listener has fallen behind, and has missed events.
@@ -95,7 +103,7 @@ impl RunEvent {
             | Self::Steered { name }
             | Self::Committed { name, .. }
             | Self::Checked { name, .. } => Some(name),
-            Self::Ended { result } => Some(&result.name),
+            Self::Ended { result } | Self::LandingDecided { result } => Some(&result.name),
             Self::Idle | Self::Missed { .. } => None,
         }
     }

@@ -2,8 +2,9 @@
 
 use std::mem;
 
-use super::progress::{Progress, Round, TakenCommands};
+use super::progress::{Progress, Repair, RepairEnd, Round, TakenCommands};
 use super::record::TaskRecord;
+use super::repair_order::RepairOrder;
 use super::timeline::Phase;
 use crate::journal::Failure;
 use crate::tasks::git::Change;
@@ -40,6 +41,8 @@ pub(crate) enum Fact {
     BeganEditing,
     /// The agent has changed these files, so guards apply to them again even if others had changed them.
     AgentChanged(Vec<String>),
+    /// The agent has changed a file that a filter may encrypt.
+    ChangedFilteredFile,
     /// The prompts that were steered into a turn have been lost with its conversation.
     LostSteeredPrompts,
     Committed {
@@ -62,6 +65,9 @@ pub(crate) enum Fact {
     BeganRace(usize),
     /// The candidate at that position has passed first.
     Won(usize),
+    /// A landing has sent the task's work back. The change is where the repair starts.
+    BeganRepair(Box<RepairOrder>, Change),
+    EndedRepair(RepairEnd),
 }
 
 /// Why a task gives up its conversation, and takes all its turns again on a new one.
@@ -129,6 +135,7 @@ impl Fact {
                 }
             }
             Self::BeganEditing => progress.has_edits = true,
+            Self::ChangedFilteredFile => progress.may_be_encrypted = true,
             Self::LostSteeredPrompts => progress.resent_prompts = record.commands.sent_count(),
             Self::Committed {
                 change,
@@ -162,8 +169,28 @@ impl Fact {
             Self::Failed(failure) => progress.failure = Some(failure),
             Self::BeganRace(candidates) => progress.candidates = Some(candidates),
             Self::Won(position) => progress.winner = Some(position),
+            Self::BeganRepair(order, change) => begin_repair(progress, *order, change),
+            Self::EndedRepair(end) => {
+                if let Some(repair) = progress.repairs.last_mut() {
+                    repair.end = Some(end);
+                }
+            }
         }
     }
+}
+
+fn begin_repair(task: &mut Progress, order: RepairOrder, change: Change) {
+    let progress = Progress {
+        change: Some(change),
+        files_of_others: task.files_of_others.clone(),
+        worker: task.worker.clone(),
+        ..Progress::default()
+    };
+    task.repairs.push(Repair {
+        order,
+        progress,
+        end: None,
+    });
 }
 
 /// Forgets all but what a task that begins from nothing still has.

@@ -3,9 +3,12 @@
 mod commands;
 mod events;
 mod fact;
+mod landing;
 mod progress;
 mod reader;
 mod record;
+mod repair_order;
+mod repair_view;
 mod result;
 mod run_record;
 mod settings;
@@ -18,13 +21,15 @@ pub(super) use commands::{Commands, NAME_THE_VARIABLE, TaskCommand};
 pub use events::RunEvent;
 pub(super) use events::{EventHub, EventQueue};
 pub(super) use fact::{Fact, Restart};
+pub(super) use landing::{Decision, Entry, LandedBranch, LandedCommit, LandedCommits, TreeVerdict};
 #[cfg(feature = "cluster")]
 pub(super) use progress::Assignment;
-pub(super) use progress::{Progress, Round, TakenCommands};
+pub(super) use progress::{Progress, Repair, RepairEnd, Round, TakenCommands};
 pub use reader::StateReader;
 #[cfg(feature = "cluster")]
 pub(super) use record::parse_part;
 pub(super) use record::{TaskRecord, key_of};
+pub(super) use repair_order::RepairOrder;
 pub use result::{CheckResult, TaskResult, TaskStatus};
 pub(super) use run_record::RunRecord;
 pub(super) use settings::TaskSettings;

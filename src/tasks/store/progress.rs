@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::repair_order::RepairOrder;
 use super::timeline::Timeline;
 use crate::journal::Failure;
 use crate::tasks::git::{Change, ObjectId};
@@ -28,6 +29,9 @@ pub(crate) struct Progress {
     /// Clauses on the edits that the last commit has left out. They are still in the worktree.
     #[serde(default)]
     pub(crate) held_back: Vec<String>,
+    /// Its work has a file that a filter may encrypt, so no commit's message may quote its prompt or its answer.
+    #[serde(default)]
+    pub(crate) may_be_encrypted: bool,
     /// The tests that its work has deleted.
     #[serde(default)]
     pub(crate) deleted_tests: Vec<String>,
@@ -55,6 +59,9 @@ pub(crate) struct Progress {
     pub(crate) worker: Option<String>,
     /// A worker has gone on from where another was lost, or gave it back.
     pub(crate) was_taken_over: bool,
+    /// Each time that a landing has sent its work back, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) repairs: Vec<Repair>,
 }
 
 impl Progress {
@@ -62,6 +69,48 @@ impl Progress {
     pub(crate) fn counted_rounds(&self) -> &[Round] {
         let rounds = self.rounds.get(self.first_counted_round..);
         rounds.unwrap_or_default()
+    }
+}
+
+/// A task's work as its agent does it over on top of other work, so that it can land. It is a small task of
+/// its own, which takes its turns on the task's conversation and leaves the task's branch alone.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub(crate) struct Repair {
+    pub(crate) order: RepairOrder,
+    pub(crate) progress: Progress,
+    pub(crate) end: Option<RepairEnd>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum RepairEnd {
+    Repaired,
+    Failed(Failure),
+}
+
+impl Repair {
+    /// The work that it has come to, if that has passed.
+    pub(crate) fn repaired_change(&self) -> Option<&Change> {
+        let change = self.progress.change.as_ref();
+        change.filter(|_| self.end == Some(RepairEnd::Repaired))
+    }
+
+    pub(crate) fn failure(&self) -> Option<&Failure> {
+        match &self.end {
+            Some(RepairEnd::Failed(failure)) => Some(failure),
+            _ => None,
+        }
+    }
+
+    /// How often it has gone to the agent.
+    pub(crate) fn rounds(&self) -> u32 {
+        let feedbacks = self
+            .progress
+            .rounds
+            .iter()
+            .filter(|it| it.feedback.is_some());
+        u32::try_from(feedbacks.count() + 1).unwrap_or(u32::MAX)
     }
 }
 

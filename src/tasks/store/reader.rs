@@ -1,8 +1,9 @@
 //! Reads what a state folder holds of tasks.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use super::landing::{Decision, Entry, parse_entries};
 use super::record::{TaskRecord, parse_part};
 use super::result::{TaskResult, TaskStatus};
 use super::run_record::RunRecord;
@@ -157,7 +158,20 @@ impl StateReader {
             result.attempts += self.running_attempts(record)?;
         }
         result.has_left_list = self.run_record.unlisted.contains(&result.name);
+        let decisions = self.landing_entries::<Decision>(Some(&result.name))?;
+        decisions
+            .into_values()
+            .for_each(|it| it.write_to(&mut result));
         Ok(result)
+    }
+
+    /// All entries of a kind by their names, or else the one with that name.
+    pub(crate) fn landing_entries<T: Entry>(
+        &self,
+        name: Option<&str>,
+    ) -> Result<BTreeMap<String, T>> {
+        let entries = parse_entries(self.reader.landing_entries(T::KIND, name)?);
+        Ok(entries.map_err(|cause| journal::Error::storage(&self.folder, cause))?)
     }
 
     /// A turn's own count is raised only when it ends.

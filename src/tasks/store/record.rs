@@ -8,9 +8,10 @@ use serde_json::Value;
 
 use super::commands::Commands;
 use super::progress::{Assignment, Progress};
+use super::repair_order::RepairOrder;
 use super::result::TaskResult;
 use super::settings::TaskSettings;
-use super::turn_key::{Origin, TurnKey};
+use super::turn_key::{Origin, TurnKey, is_key_of_repair};
 use crate::journal::{ThreadRecord, TurnRecord};
 use crate::tasks::spec::thread_names;
 use crate::{ThreadId, Usage};
@@ -25,6 +26,10 @@ pub(crate) struct TaskRecord {
     pub(crate) usage: Usage,
     pub(crate) has_unknown_cost: bool,
     pub(crate) turns: Turns,
+    /// They are on the same conversation, and count for nothing but their cost.
+    pub(crate) repair_turns: Vec<TurnRecord>,
+    /// It is there if this is the record of a repair.
+    pub(crate) repair_order: Option<RepairOrder>,
     pub(crate) progress: Progress,
     pub(crate) commands: Commands,
     /// It is `None` until a turn has begun, and in a journal of format 1.
@@ -59,7 +64,11 @@ impl TaskRecord {
 
     /// An error is a clause that says which part makes no sense. Only a part that is absent is
     /// taken to be empty.
-    pub(crate) fn parse(thread: ThreadRecord) -> Result<Self, String> {
+    pub(crate) fn parse(mut thread: ThreadRecord) -> Result<Self, String> {
+        let repair_turns = thread
+            .turns
+            .extract_if(.., |turn| is_key_of_repair(&turn.key))
+            .collect();
         let is_no_tasks = |turn: &&TurnRecord| key_of(turn).is_none() && !turn.is_abandoned();
         let note = match thread.turns.iter().find(is_no_tasks) {
             // A program has made this thread with the journal alone, so the note is that program's.
@@ -78,6 +87,8 @@ impl TaskRecord {
             last_end: parse_part("its result", note)?,
             settings: settings.filter(|_| thread.thread_id.is_some()),
             turns: thread.turns.into_iter().collect(),
+            repair_turns,
+            repair_order: None,
             name: thread.name,
             thread_id: thread.thread_id,
             usage: thread.usage,
@@ -109,7 +120,11 @@ impl TaskRecord {
         result.thread_id = self.thread_id.clone();
         result.set_usage(self.usage);
         result.has_unknown_cost = self.has_unknown_cost;
-        result.attempts = turns.iter().map(|turn| turn.attempts).sum();
+        result.attempts = turns
+            .iter()
+            .chain(&self.repair_turns)
+            .map(|turn| turn.attempts)
+            .sum();
         result.worker = progress.worker.clone();
         let turns = turns.get(progress.dropped_turns..).unwrap_or_default();
         result.continued = progress.was_taken_over || turns.iter().any(|turn| turn.continued);

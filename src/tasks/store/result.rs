@@ -91,12 +91,19 @@ pub struct TaskResult {
     pub error_reason: Option<FailureReason>,
     /// Signs that the task has not done its work, or has done some of it twice.
     pub warnings: Vec<String>,
+    /// The folder of the repository that has its branch.
+    pub repository: Option<String>,
     /// Its branch, once it has one.
     pub branch: Option<String>,
     /// The tip of its branch. If it changed nothing, that is where it started.
     pub commit: Option<String>,
     /// The paths that the task has changed on its branch, from the repository's root.
     pub files_changed: Option<Vec<String>>,
+    /// The commit that has put its work on the [landing](crate::tasks::Landing)'s branch.
+    pub landed: Option<String>,
+    /// Why it has not landed, though it has completed. It is in the JSON only if there is a reason.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub landing_error: Option<String>,
     /// How long it has run, over all runs that were not killed.
     pub duration_ms: Option<u64>,
     /// Its check, once that has run.

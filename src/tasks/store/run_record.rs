@@ -19,6 +19,12 @@ pub(crate) struct RunRecord {
     pub(crate) bases: BTreeMap<String, ObjectId>,
     /// The name by which those commits were found. Format 2 does not have it.
     pub(crate) base_name: Option<String>,
+    /// The full name of the branch whose tip such a commit was, by the same root.
+    #[serde(default)]
+    pub(crate) base_branches: BTreeMap<String, String>,
+    /// The commits from which the tasks with a base of their own start, by that root and the base's name.
+    #[serde(default)]
+    pub(crate) own_bases: BTreeMap<String, BTreeMap<String, ObjectId>>,
 
     // The rest is as the latest run had it, for the commands and reports that have no flags of their own.
     pub(crate) started_at_ms: Option<u64>,

@@ -7,7 +7,7 @@ use super::record::TaskRecord;
 use super::result::{TaskResult, TaskStatus};
 use crate::ErrorKind;
 use crate::journal::{Failure, TurnState};
-use crate::tasks::git::{BranchState, Change};
+use crate::tasks::git::{BranchState, Change, folder_of_repository};
 
 /// How a run's work on a task has ended.
 #[derive(Clone, Debug, PartialEq)]
@@ -191,6 +191,11 @@ pub(crate) fn result_of_task(task: &StoredTask, is_live: bool) -> TaskResult {
         _ => Ending::Unfinished.write_to(&mut result),
     }
     result.status = status;
+    result.repository = record
+        .progress
+        .change
+        .as_ref()
+        .map(|it| folder_of_repository(&it.git_dir).to_owned());
     show_branch(&task.branch, &mut result);
     result
 }

@@ -1,5 +1,6 @@
 //! One task's record, and the way in which its steps change it. Without a journal, it is kept in memory.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -9,12 +10,19 @@ use tokio_util::sync::CancellationToken;
 use super::commands::Commands;
 use super::events::{EventHub, RunEvent};
 use super::fact::Fact;
+use super::landing::{Entry, parse_entries};
+use super::progress::Progress;
 use super::record::{LastEnd, TaskRecord};
+use super::repair_view::{look_at_repair, put_back};
 use super::result::{CheckResult, TaskResult, TaskStatus};
 use super::settings::TaskSettings;
-use super::turn_key::TurnKey;
-use crate::journal::{self, Failure, Journal, NamedThread, Result, TurnRecord, TurnState};
+use super::status::{StoredTask, result_of_task};
+use super::turn_key::{TurnKey, key_in_repair};
+use crate::journal::{
+    self, Edit, Failure, Journal, LandingEntry, NamedThread, Result, TurnRecord, TurnState,
+};
 use crate::tasks::error::StepResult;
+use crate::tasks::git::BranchState;
 use crate::tasks::host::{Sessions, stopped};
 use crate::tasks::spec::Answers;
 use crate::{
@@ -43,11 +51,64 @@ impl Store {
     pub(crate) async fn open(&self, name: &str) -> Result<TaskStore> {
         let mut task = TaskStore {
             record: TaskRecord::new(name),
+            repaired_task: None,
             store: self.clone(),
             plain_thread: None,
         };
         task.read().await?;
         Ok(task)
+    }
+
+    /// Reads the record that has the conversation behind a task's branch: its own, or that of its winner.
+    pub(crate) async fn open_kept_thread(&self, name: &str) -> Result<TaskStore> {
+        let task = self.open(name).await?;
+        let winner = task.record.progress.winner;
+        match winner.and_then(|winner| task.record.candidate_names().into_iter().nth(winner)) {
+            Some(winner) => self.open(&winner).await,
+            None => Ok(task),
+        }
+    }
+
+    /// Reads the record of that thread's latest repair.
+    pub(crate) async fn open_repair(&self, name: &str) -> Result<TaskStore> {
+        let mut repair = self.open(name).await?;
+        repair.repaired_task = look_at_repair(&mut repair.record);
+        Ok(repair)
+    }
+
+    /// What a reader would show of a task whose branch is in place.
+    pub(crate) async fn result_of(&self, name: &str) -> Result<TaskResult> {
+        let record = self.open(name).await?.record;
+        let mut candidates = Vec::new();
+        for name in record.candidate_names() {
+            candidates.push(self.open(&name).await?.record);
+        }
+        let task = StoredTask {
+            record,
+            candidates,
+            branch: BranchState::InPlace,
+        };
+        Ok(result_of_task(&task, true))
+    }
+
+    /// All entries of a kind by their names, or else the one with that name.
+    pub(crate) async fn landing_entries<T: Entry>(
+        &self,
+        name: Option<&str>,
+    ) -> Result<BTreeMap<String, T>> {
+        let Some(journal) = &self.journal else {
+            return Ok(BTreeMap::new());
+        };
+        let entries = parse_entries(journal.landing_entries(T::KIND, name).await?);
+        entries.map_err(|cause| journal::Error::storage(journal.folder(), cause))
+    }
+
+    /// They are stored together, and are on disk when it returns.
+    pub(crate) async fn store_landing(&self, entries: Vec<LandingEntry>) -> Result<()> {
+        match &self.journal {
+            Some(journal) => journal.store(Edit::Landing(entries)).await,
+            None => Ok(()),
+        }
     }
 
     /// The final answer of a task that has ended.
@@ -71,6 +132,8 @@ impl Store {
 
 pub(crate) struct TaskStore {
     record: TaskRecord,
+    /// If the record is that of a repair, this is the progress of its task, as a part of which it is stored.
+    repaired_task: Option<Progress>,
     store: Store,
     /// Without a journal, it holds the conversation from the first turn on.
     plain_thread: Option<Thread>,
@@ -97,12 +160,17 @@ impl TaskStore {
         let leaves_conversation = fact.leaves_conversation();
         fact.apply_to(&mut self.record);
         if let Some(thread) = self.thread() {
-            let progress = json!(self.record.progress);
+            let progress = &self.record.progress;
+            match &mut self.repaired_task {
+                Some(task) => {
+                    put_back(progress, leaves_conversation, task);
+                    thread.set_progress(json!(task)).await?;
+                }
+                None if leaves_conversation => thread.start_task_over(json!(progress)).await?,
+                None => thread.set_progress(json!(progress)).await?,
+            }
             if leaves_conversation {
-                thread.start_task_over(progress).await?;
                 self.read_turns().await?;
-            } else {
-                thread.set_progress(progress).await?;
             }
         }
         if let Some(event) = event {
@@ -121,6 +189,8 @@ impl TaskStore {
             is_left_for_next_run,
         };
         match self.thread() {
+            // The landing stores how a repair has ended, and the task's own result stays.
+            Some(_) if self.repaired_task.is_some() => Ok(()),
             Some(thread) => thread.set_note(json!(self.record.last_end)).await,
             None => {
                 let answer = result.final_response.clone().unwrap_or_default();
@@ -153,7 +223,7 @@ impl TaskStore {
     /// The result of a turn that an earlier run has completed.
     pub(crate) async fn completed_turn(&self, key: TurnKey) -> Result<Option<Turn>> {
         match self.thread() {
-            Some(thread) => thread.completed_turn(key.to_string()).await,
+            Some(thread) => thread.completed_turn(self.text_of(key)).await,
             None => Ok(None),
         }
     }
@@ -173,7 +243,7 @@ impl TaskStore {
         let thread = journal
             .thread(&self.record.name, options)
             .on_event_stored(tell);
-        let key = prompt.key.to_string();
+        let key = self.text_of(prompt.key);
         let turn = thread.run(&key, prompt.input, prompt.options);
         let outcome = match stop.run_until_cancelled(turn).await {
             Some(Ok((turn, _))) => Ok(turn),
@@ -247,8 +317,19 @@ impl TaskStore {
             let unreadable =
                 |cause| journal::Error::unreadable(thread.folder(), &self.record.name, cause);
             self.record = TaskRecord::parse(stored).map_err(unreadable)?;
+            if self.repaired_task.is_some() {
+                self.repaired_task = look_at_repair(&mut self.record);
+            }
         }
         Ok(())
+    }
+
+    /// The key as the journal has it.
+    fn text_of(&self, key: TurnKey) -> String {
+        match &self.repaired_task {
+            Some(task) => key_in_repair(task.repairs.len(), key),
+            None => key.to_string(),
+        }
     }
 
     fn thread(&self) -> Option<NamedThread> {

@@ -69,6 +69,15 @@ impl FromStr for TurnKey {
     }
 }
 
+/// The key under which the journal has a turn of a task's repair, such as `land-1/check-1`. Repairs count from 1.
+pub(super) fn key_in_repair(number: usize, key: impl fmt::Display) -> String {
+    format!("land-{number}/{key}")
+}
+
+pub(super) fn is_key_of_repair(key: &str) -> bool {
+    key.starts_with("land-") && key.contains('/')
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
