@@ -247,3 +247,34 @@ fn no_secret_of_a_worker_reaches_the_remote_the_server_or_the_run() {
         assert_eq!(files_with(text), "", "{text}");
     }
 }
+
+#[test]
+fn repairs_run_on_workers_and_the_landings_check_on_the_runs_machine() {
+    let tasks = ["x", "y"].map(|name| task(name, &[&format!("echo {name} >>a.txt")]));
+    let rig = Rig::with_model(tasks, |request| {
+        match request.prompt().contains("conflict markers") && request.tool_outputs().is_empty() {
+            true => Reply::shell("sed -i '/^[<=>]/d' a.txt"),
+            false => obey(request),
+        }
+    });
+    let worker = rig.worker("one", &["-j2"]);
+    rig.run(&[], 0);
+    rig.sh("echo >new; git add new; git commit -qm new");
+    let own_commit = rig.sh("git rev-parse codex/y");
+
+    let check = format!("--land-check=echo $HOME >{:?}", rig.path("checked-by"));
+    let cli_flags = rig.cli_flags();
+    let flags = ["--land=all", &check, &cli_flags[0], &cli_flags[1]];
+    rig.run(&flags, 0).says("2 landed");
+    assert_eq!(rig.sh("git show all:new all:a.txt | xargs"), "a x y");
+    assert_eq!(rig.sh("git rev-parse codex/y"), own_commit);
+    assert_eq!(rig.status("worker"), json!(["one", "one"]));
+    assert!(rig.sh("cat ../checked-by").contains("user"));
+    let history = rig.histories().pop().unwrap();
+    assert!(history[0].contains("echo y") && history[1].contains("conflict markers"));
+
+    let requests = rig.model.requests().len();
+    rig.run(&flags, 0).says("2 landed");
+    assert_eq!(rig.model.requests().len(), requests);
+    rig.assert_nothing_is_left([worker]);
+}

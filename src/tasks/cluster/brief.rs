@@ -23,6 +23,8 @@ pub(super) struct Brief {
     pub(super) subfolder: PathBuf,
     pub(super) commands: Commands,
     pub(super) retry_failed: bool,
+    /// The worker is to run the latest repair in the task's record.
+    pub(super) is_repair: bool,
     /// The branches that it comes after, as they are now.
     pub(super) sources: Vec<Source>,
     /// Where its own branch is, if it has made one and the user has not deleted that.

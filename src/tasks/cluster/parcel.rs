@@ -98,10 +98,10 @@ impl Parcel {
     /// As [`add_parent`](Self::add_parent) for the thread's work. No branch keeps a candidate's commit,
     /// so Git may have pruned it.
     pub(super) async fn add_work_of(&mut self, thread: &ThreadCopy) -> Result<()> {
-        if let Some(commit) = commit_of(thread)?
-            && self.repository.has_commit(&commit).await?
-        {
-            self.add_parent(commit);
+        for commit in commits_of(&progress_of(thread)?) {
+            if self.repository.has_commit(&commit).await? {
+                self.add_parent(commit);
+            }
         }
         Ok(())
     }
@@ -126,9 +126,14 @@ pub(super) fn thread_files(task: &Task) -> Vec<(String, String)> {
     names.into_iter().enumerate().map(with_file).collect()
 }
 
-/// The commit that has the thread's work.
-pub(super) fn commit_of(thread: &ThreadCopy) -> Result<Option<ObjectId>> {
-    Ok(progress_of(thread)?.change.map(|change| change.commit))
+/// The commit that has a thread's work, and that of its latest repair.
+pub(super) fn commits_of(progress: &Progress) -> Vec<ObjectId> {
+    let of_repair = progress
+        .repairs
+        .last()
+        .and_then(|it| it.progress.change.as_ref());
+    let changes = progress.change.iter().chain(of_repair);
+    changes.map(|change| change.commit.clone()).collect()
 }
 
 /// What a worker that is lost did after its last parcel, and what that cost, is not known.
@@ -151,7 +156,13 @@ fn parse_progress(json: &Value) -> Result<Progress> {
 /// Reading the progress checks the ids of its commits.
 fn check_names(progress: &Value, task: &Task) -> Result<()> {
     let progress = parse_progress(progress)?;
-    if progress.branch.is_some() && progress.branch != task.branch_name() {
+    let has_other_branch = progress.branch.is_some() && progress.branch != task.branch_name();
+    if has_other_branch
+        || progress
+            .repairs
+            .iter()
+            .any(|it| it.progress.branch.is_some())
+    {
         return Err(Error::invalid_input(
             "it names another branch than the task's",
         ));

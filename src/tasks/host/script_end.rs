@@ -64,6 +64,7 @@ pub(crate) struct ScriptEnd {
     pub(crate) problem: Option<String>,
     /// A signal that the host did not send has ended it, so it says nothing about the files.
     pub(crate) was_killed: bool,
+    pub(crate) has_timed_out: bool,
 }
 
 impl ScriptEnd {
@@ -95,6 +96,7 @@ impl ScriptEnd {
             exit_code: captured.exit_code(),
             // The host gives up its wait before it sends a signal, so it then has no status.
             was_killed: captured.status.is_some_and(|it| shows_kill(it, &output)),
+            has_timed_out: captured.status.is_none(),
             output,
             problem,
         }

@@ -62,7 +62,10 @@ impl<'a> Candidate<'a> {
         stop: Stop,
     ) -> journal::Result<Self> {
         let (task, run) = (&job.task, &job.run.options);
-        let mut store = job.run.store.open(name).await?;
+        let mut store = match task.is_repair() {
+            true => job.run.store.open_repair(name).await?,
+            false => job.run.store.open(name).await?,
+        };
         store.set_commands(job.commands.lock().clone());
         let record = store.record();
 

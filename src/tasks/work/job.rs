@@ -19,6 +19,7 @@ use crate::tasks::workspace::Site;
 /// The logs on set-ups and checks have this target, so that they can be filtered out.
 pub(crate) const STEP_TARGET: &str = "codex_supervisor::tasks::step";
 
+#[derive(Clone)]
 pub(crate) struct RunShared {
     pub(crate) options: RunOptions,
     pub(crate) store: Store,
@@ -34,6 +35,7 @@ impl RunShared {
 }
 
 /// One task, as the scheduler has started it.
+#[derive(Clone)]
 pub(crate) struct Job {
     pub(crate) run: Arc<RunShared>,
     pub(crate) task: Arc<Task>,
@@ -43,6 +45,8 @@ pub(crate) struct Job {
     pub(crate) site: Option<Site>,
     /// The branches that it comes after, in its own repository.
     pub(crate) sources: Vec<Source>,
+    /// It is to run the task's latest repair, and not the task.
+    pub(crate) is_repair: bool,
     pub(crate) queued_at_ms: u64,
     pub(crate) stop: Stop,
     /// `None` unless a worker runs it for a run on another machine.
@@ -50,6 +54,7 @@ pub(crate) struct Job {
 }
 
 /// What a task has to know of the worker that runs it.
+#[derive(Clone)]
 pub(crate) struct OnWorker {
     pub(crate) name: String,
     /// A thread's name is sent once a turn's work is committed. The answer comes once another worker

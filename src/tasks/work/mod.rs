@@ -4,6 +4,7 @@
 
 mod branch_tip;
 mod candidate;
+mod commit_message;
 mod fault;
 mod gates;
 mod job;
@@ -11,15 +12,19 @@ mod next_step;
 mod perform;
 mod prompts;
 mod race;
+mod repair;
 mod sandbox;
 mod situation;
 mod steps;
+mod trial;
 
 #[cfg(feature = "cluster")]
 pub(super) use branch_tip::advance_branch;
+pub(super) use commit_message::for_landing as message_for_landing;
 pub(super) use fault::{SharedFault, signature_of};
-pub(super) use job::{Job, Permission, RunShared, Stop, TaskEnd};
 #[cfg(feature = "cluster")]
-pub(super) use job::{OnWorker, STEP_TARGET};
+pub(super) use job::OnWorker;
+pub(super) use job::{Job, Permission, RunShared, STEP_TARGET, Stop, TaskEnd};
 pub(super) use prompts::prompt_for;
 pub(super) use race::run_here;
+pub(super) use trial::check_commit;

@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::schema::without_fence;
 use crate::secrets::shorten;
 use crate::tasks::spec::Task;
-use crate::tasks::store::{Origin, Prompt, Round, TaskRecord, TurnKey};
+use crate::tasks::store::{Commands, Origin, Prompt, Round, TaskRecord, TurnKey};
 use crate::{Error, Input, Result, TurnOptions};
 
 /// Stored runs have this as a turn's prompt, so it cannot change.
@@ -55,6 +55,15 @@ pub(super) fn input_for(key: TurnKey, task: &Task, record: &TaskRecord) -> Optio
             round.feedback.as_deref().map(Input::from)
         }
     }
+}
+
+/// The task's own prompts, and those that were sent to it.
+pub(super) fn users_prompts<'a>(
+    task: &'a Task,
+    commands: &'a Commands,
+) -> impl Iterator<Item = &'a str> {
+    let sent = (1..=commands.sent_count()).filter_map(|number| commands.sent_prompt(number));
+    task.inputs.iter().map(Input::prompt).chain(sent)
 }
 
 /// Only a turn that may be the last has the output schema.

@@ -7,6 +7,7 @@ use super::branch_tip::{MAX_MOVES, advance_branch, files_of_others, keeps_moving
 use super::candidate::Candidate;
 use super::job::{Job, Permission, TaskEnd, source_of};
 use super::perform::run_to_end;
+use super::repair::run_repair;
 use crate::journal::{self, Failure};
 use crate::tasks::error::{StepError, StepResult};
 use crate::tasks::git::{Branch, BranchState, Change, Repository};
@@ -18,6 +19,9 @@ use crate::tasks::workspace::{Site, Worktree};
 /// Runs a task on this machine, whether it has one candidate or several.
 pub(crate) async fn run_here(job: &Job, permission: Permission) -> journal::Result<TaskEnd> {
     let task = &job.task;
+    if job.is_repair {
+        return run_repair(job, permission).await;
+    }
     if task.candidate_count() == 1 {
         let candidate = Candidate::open(job, &task.name, permission, job.stop.clone()).await?;
         return Ok(run_to_end(candidate).await?.0);

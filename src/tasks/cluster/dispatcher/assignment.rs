@@ -150,12 +150,15 @@ impl<'a> RemoteTask<'a> {
     fn digest(&self) -> StepResult<String> {
         let terms = Terms::of(&self.job.task, &self.job.run.options)?;
         let commands = self.job.commands.lock();
-        let all = json!([
+        let mut all = json!([
             terms,
             self.dispatcher.cluster.queue,
             commands.redos,
             commands.is_cancelled
         ]);
+        if self.job.is_repair {
+            all = json!({"repair": all});
+        }
         Ok(format!("{:.32x}", Sha256::digest(all.to_string())))
     }
 
@@ -363,8 +366,10 @@ impl<'a> RemoteTask<'a> {
         let mut end = run_here(self.job, Permission::LookUp).await?;
         Ending::Failed(Failure::from(error)).write_to(&mut end.result);
         end.result.is_from_this_run = true;
-        let mut store = self.job.run.store.open(&self.job.task.name).await?;
-        store.store_end(&end.result, false).await?;
+        if !self.job.is_repair {
+            let mut store = self.job.run.store.open(&self.job.task.name).await?;
+            store.store_end(&end.result, false).await?;
+        }
         Ok(end)
     }
 }

@@ -10,7 +10,7 @@ use crate::journal::{Conversation, Journal, NamedThread, ThreadCopy};
 use crate::tasks::cluster::brief::{Brief, Terms, images_of};
 use crate::tasks::cluster::messages::Saved;
 use crate::tasks::cluster::parcel::{
-    BRIEF, Parcel, commit_of, mark_taken_over, progress_of, thread_files, to_json,
+    BRIEF, Parcel, commits_of, mark_taken_over, progress_of, thread_files, to_json,
 };
 use crate::tasks::error::{StepError, StepResult};
 use crate::tasks::git::{Branch, ObjectId, Repository};
@@ -147,6 +147,7 @@ impl<'a> Exchange<'a> {
             subfolder: site.subfolder.clone(),
             commands: job.commands.lock().clone(),
             retry_failed: job.run.options.retry_failed,
+            is_repair: job.is_repair,
             sources,
             branch_tip,
             last_commit,
@@ -164,7 +165,7 @@ impl<'a> Exchange<'a> {
         let mut commits = Vec::new();
         for (name, file) in thread_files(&self.job.task) {
             if let Some(thread) = parcel.read_thread(&file, &self.job.task).await? {
-                commits.extend(self.new_commit(&name, &thread).await?);
+                commits.extend(self.new_commits(&name, &thread).await?);
                 threads.push((name, thread));
             }
         }
@@ -182,11 +183,12 @@ impl<'a> Exchange<'a> {
         Ok(parcel)
     }
 
-    /// The thread's commit, unless the journal has it already.
-    async fn new_commit(&self, name: &str, thread: &ThreadCopy) -> StepResult<Option<ObjectId>> {
-        let known = self.progress(name).await?.change;
-        let known = known.map(|change| change.commit);
-        Ok(commit_of(thread)?.filter(|commit| known.as_ref() != Some(commit)))
+    /// The thread's commits, but for those that the journal has already.
+    async fn new_commits(&self, name: &str, thread: &ThreadCopy) -> StepResult<Vec<ObjectId>> {
+        let known = commits_of(&self.progress(name).await?);
+        let mut commits = commits_of(&progress_of(thread)?);
+        commits.retain(|commit| !known.contains(commit));
+        Ok(commits)
     }
 
     async fn unpack_thread(&self, name: &str, mut thread: ThreadCopy) -> StepResult {

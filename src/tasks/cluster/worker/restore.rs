@@ -112,6 +112,7 @@ pub(super) async fn restore(
         commands: Arc::new(Mutex::new(brief.commands)),
         site,
         sources: brief.sources,
+        is_repair: brief.is_repair,
         queued_at_ms: brief.queued_at_ms,
         stop: Stop::new(&interrupt),
         worker: Some(OnWorker {

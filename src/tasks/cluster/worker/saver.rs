@@ -233,6 +233,9 @@ impl Saver<'_> {
 fn leave_out_edits(thread: &mut ThreadCopy) -> Result<()> {
     let mut progress = progress_of(thread)?;
     progress.has_edits = false;
+    for repair in &mut progress.repairs {
+        repair.progress.has_edits = false;
+    }
     thread.progress = json!(progress);
     Ok(())
 }

@@ -10,10 +10,11 @@ use super::test_files::tests_among;
 use super::verdict::Verdict;
 use crate::Result;
 use crate::tasks::error::StepResult;
-use crate::tasks::git::{Change, ObjectId};
-use crate::tasks::spec::{Globs, Task};
+use crate::tasks::git::{Change, ObjectId, Repository};
+use crate::tasks::spec::{Globs, Role, Task};
 use crate::tasks::store::Round;
 use crate::tasks::work::candidate::Candidate;
+use crate::tasks::work::prompts::users_prompts;
 use crate::tasks::workspace::{Site, names_of};
 
 pub(super) async fn refuse_held_back_edits(
@@ -71,7 +72,8 @@ pub(super) async fn apply_guards(candidate: &mut Candidate<'_>) -> StepResult<Op
     let scope = Globs::anchored(&keys.scope, &site.subfolder);
     let unprotect = Globs::new(&keys.unprotect, &site.subfolder);
 
-    let mut scripts = changed_scripts(candidate, site, &change, &files).await?;
+    let check = (keys.check.as_deref().unwrap_or_default(), &*site.subfolder);
+    let mut scripts = changed_scripts(check, &site.repository, &change, &files).await?;
     scripts.retain(|file| !unprotect.matches(file) && !is_named_in_prompts(candidate, file));
     let mut tests = tests_deleted_after_failure(candidate, site, &change).await?;
     tests.retain(|file| !unprotect.matches(file) && !progress.files_of_others.contains(file));
@@ -115,24 +117,23 @@ pub(super) async fn apply_guards(candidate: &mut Candidate<'_>) -> StepResult<Op
     }))
 }
 
-/// The files that decide what the check runs, as far as they are among these that have changed.
-async fn changed_scripts(
-    candidate: &Candidate<'_>,
-    site: &Site,
+/// The files that decide what a check in that folder runs, as far as they are among these that have changed.
+pub(super) async fn changed_scripts(
+    (check, folder): (&str, &Path),
+    repository: &Repository,
     change: &Change,
     files: &BTreeSet<&str>,
 ) -> Result<Vec<String>> {
-    let check = candidate.job.task.keys.check.as_deref().unwrap_or_default();
     let mut scripts = Vec::new();
-    for script in scripts_of(check, &site.subfolder) {
+    for script in scripts_of(check, folder) {
         let Some(name) = &script.package_script else {
             scripts.push(script.file);
             continue;
         };
-        let old = read_manifest(site, &change.start, &script.file).await?;
+        let old = read_manifest(repository, &change.start, &script.file).await?;
         scripts.extend(files_behind(name, &old, &script.file));
         if files.contains(&*script.file.to_string_lossy()) {
-            let new = read_manifest(site, &change.commit, &script.file).await?;
+            let new = read_manifest(repository, &change.commit, &script.file).await?;
             if package_scripts_behind(name, &old) != package_scripts_behind(name, &new) {
                 scripts.push(script.file);
             }
@@ -145,8 +146,8 @@ async fn changed_scripts(
 }
 
 /// A `package.json` that is missing or cannot be read has no scripts.
-async fn read_manifest(site: &Site, commit: &ObjectId, file: &Path) -> Result<Value> {
-    let text = site.repository.read_file(commit, file).await?;
+async fn read_manifest(repository: &Repository, commit: &ObjectId, file: &Path) -> Result<Value> {
+    let text = repository.read_file(commit, file).await?;
     Ok(serde_json::from_slice(&text.unwrap_or_default()).unwrap_or_default())
 }
 
@@ -163,17 +164,13 @@ fn is_named_in_prompts(candidate: &Candidate<'_>, file: &str) -> bool {
     } else {
         &name
     };
-    let commands = &candidate.record().commands;
-    let sent = (1..=commands.sent_count()).filter_map(|number| commands.sent_prompt(number));
-    let mut prompts = candidate
-        .job
-        .task
-        .inputs
-        .iter()
-        .map(|input| input.prompt())
-        .chain(sent);
+    let (task, commands) = (&candidate.job.task, &candidate.record().commands);
+    let prompts: Vec<_> = match &task.role {
+        Role::Repair { users_prompts } => users_prompts.iter().map(String::as_str).collect(),
+        _ => users_prompts(task, commands).collect(),
+    };
     let is_in_word = |letter: char| letter.is_alphanumeric() || "_-".contains(letter);
-    prompts.any(|prompt| {
+    prompts.into_iter().any(|prompt| {
         prompt.match_indices(name).any(|(start, _)| {
             !prompt[..start].ends_with(is_in_word)
                 && !prompt[start + name.len()..].starts_with(is_in_word)

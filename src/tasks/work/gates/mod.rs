@@ -6,10 +6,12 @@
 mod check;
 mod guards;
 mod install_inputs;
+mod repair;
 mod scripts_of_check;
 mod setup;
 mod setup_inputs;
 pub(super) mod test_files;
+mod undoing;
 pub(super) mod verdict;
 
 use sha2::{Digest, Sha256};
@@ -19,12 +21,14 @@ use crate::tasks::error::StepResult;
 use crate::tasks::spec::Task;
 use check::run_check;
 use guards::{apply_guards, refuse_held_back_edits, require_change, terms_of_guards};
+use repair::judge_repair;
 use setup::{set_up_again, terms_of_setup};
 use verdict::Verdict;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Gate {
     HeldBack,
+    Repair,
     RequireChange,
     Guards,
     Setup,
@@ -32,8 +36,9 @@ pub(super) enum Gate {
 }
 
 impl Gate {
-    const ALL: [Self; 5] = [
+    const ALL: [Self; 6] = [
         Self::HeldBack,
+        Self::Repair,
         Self::RequireChange,
         Self::Guards,
         Self::Setup,
@@ -45,6 +50,7 @@ impl Gate {
     pub(super) fn terms(self, task: &Task) -> Option<String> {
         match self {
             Self::HeldBack => task.has_worktree().then(String::new),
+            Self::Repair => task.is_repair().then(String::new),
             Self::RequireChange => task.requires_change().then(String::new),
             Self::Guards => terms_of_guards(task),
             Self::Setup => terms_of_setup(task),
@@ -61,6 +67,7 @@ impl Gate {
     pub(super) async fn judge(self, candidate: &mut Candidate<'_>) -> StepResult<Option<Verdict>> {
         match self {
             Self::HeldBack => refuse_held_back_edits(candidate).await,
+            Self::Repair => judge_repair(candidate).await,
             Self::RequireChange => require_change(candidate).await,
             Self::Guards => apply_guards(candidate).await,
             Self::Setup => set_up_again(candidate).await,
