@@ -3,7 +3,7 @@
 //! Build [`Task`]s, or read them with a [`ListReader`]. A [`Runner`] is a stream of their
 //! [`TaskResult`]s. With a [state folder](RunOptions::state), the same list continues after a crash,
 //! a [`StateReader`] shows how far it has got, and a [`Controller`] changes it while it runs.
-//! A [`RunHandle`] keeps it open for more tasks.
+//! A [`RunHandle`] keeps it open for more tasks, and a [`Landing`] puts them all on one branch.
 //!
 //! ```no_run
 //! use codex_supervisor::tasks::{Result, RunOptions, Runner, Task};
@@ -28,13 +28,14 @@
 //! ```
 
 // Each of these imports only from those before it: error, spec, host, git, list, options, store,
-// workspace, work, plan, control, cluster, runner, report.
+// workspace, work, plan, control, landing, cluster, runner, report.
 #[cfg(feature = "cluster")]
 mod cluster;
 mod control;
 mod error;
 mod git;
 mod host;
+mod landing;
 mod list;
 mod options;
 mod plan;
@@ -52,7 +53,7 @@ pub use error::{Error, Result};
 pub use list::ListReader;
 #[cfg(feature = "cluster")]
 pub use options::Cluster;
-pub use options::RunOptions;
+pub use options::{Landing, RunOptions};
 pub use plan::Preview;
 pub use report::LogEntry;
 pub use runner::{Interrupt, RunEvents, RunHandle, RunOutcome, Runner};

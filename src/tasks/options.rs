@@ -2,6 +2,7 @@
 
 #[cfg(feature = "cluster")]
 mod cluster;
+mod landing;
 
 use std::path::PathBuf;
 
@@ -15,6 +16,7 @@ use crate::{CodexOptions, ThreadOptions, TurnOptions};
 pub use cluster::Cluster;
 #[cfg(feature = "cluster")]
 pub(super) use cluster::{LEASE_RANGE, SentOverrides};
+pub use landing::Landing;
 
 const DEFAULT_JOBS: usize = 8;
 
@@ -34,6 +36,7 @@ pub struct RunOptions {
     /// The thread has a sandbox mode only because a worker needs one, and the user has named none.
     pub(crate) is_sandbox_a_default: bool,
     pub(crate) reader: ListReader,
+    pub(crate) landing: Option<Landing>,
     #[cfg(feature = "cluster")]
     pub(crate) cluster: Option<Cluster>,
 }
@@ -52,6 +55,7 @@ impl Default for RunOptions {
             retry_failed: false,
             is_sandbox_a_default: false,
             reader: ListReader::new(),
+            landing: None,
             #[cfg(feature = "cluster")]
             cluster: None,
         }
@@ -122,6 +126,13 @@ impl RunOptions {
         self
     }
 
+    /// Puts the completed tasks on one branch. It needs a [state](Self::state) folder, and can be added to a
+    /// run that has finished.
+    pub fn land(mut self, landing: Landing) -> Self {
+        self.landing = Some(landing);
+        self
+    }
+
     /// The templates and defaults for tasks that are [added](crate::tasks::Controller::add) to the run.
     pub fn list_reader(mut self, reader: ListReader) -> Self {
         self.reader = reader;
@@ -129,7 +140,7 @@ impl RunOptions {
     }
 
     /// Has [workers](crate::tasks::Worker) on other machines do the work. It needs a [state](Self::state)
-    /// folder, and no CLI. The [client](crate::tasks::Runner::codex) then has the spend, but no deliveries.
+    /// folder, and no CLI unless it is to [land](Self::land). The [client](crate::tasks::Runner::codex) then has the spend, but no deliveries.
     #[cfg(feature = "cluster")]
     pub fn cluster(mut self, cluster: Cluster) -> Self {
         self.cluster = Some(cluster);
@@ -154,7 +165,7 @@ impl RunOptions {
 
     /// The options of the client on this machine.
     pub(crate) fn own_client(&self) -> CodexOptions {
-        if self.has_cluster() {
+        if self.has_cluster() && self.landing.is_none() {
             // It only supervises Git, so any program can stand for the CLI.
             return self.codex.clone().codex_path("/bin/sh");
         }

@@ -5,6 +5,7 @@ mod changes;
 mod checks;
 #[cfg(feature = "cluster")]
 mod cluster_limits;
+mod landing;
 mod repositories;
 mod shared_checkout;
 
@@ -25,6 +26,8 @@ use crate::tasks::store::{
 use crate::tasks::workspace::Repositories;
 use changes::{EarlierRuns, added_tasks, compare_with_earlier_runs, unlisted_names};
 use checks::{check_options, check_tasks};
+use landing::check_landing;
+pub(super) use landing::{LandingPlan, Placed};
 use shared_checkout::note_on_shared_checkout;
 
 /// What is known of a run before it starts.
@@ -99,6 +102,7 @@ impl Plan {
             earlier.run_record.unlisted = unlisted_names(state, &tasks)?;
         }
         let repositories = Repositories::find(&tasks, &[], options, &mut earlier)?;
+        check_landing(&tasks, &repositories, options, state.as_ref())?;
         earlier.notes.extend(note_on_sandbox(&tasks, options));
         earlier.notes.extend(note_on_files(&tasks, options));
         let shared_checkout = note_on_shared_checkout(&tasks, &graph, &earlier.statuses, options);

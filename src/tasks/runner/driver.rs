@@ -19,6 +19,7 @@ use super::run_handle::{ReplySender, Request};
 use super::scheduler::RunOutcome;
 use crate::tasks::control::{Caller, Command, Listener};
 use crate::tasks::error::Result;
+use crate::tasks::landing::LandingEnd;
 use crate::tasks::store::{RunEvent, TaskResult, TaskStatus};
 
 /// What a run and its handle share. A token is cancelled to give its signal.
@@ -65,7 +66,7 @@ impl Standing {
     fn of(run: &Run) -> Self {
         Self {
             counts: run.scheduler.counts(),
-            outcome: run.scheduler.outcome(),
+            outcome: run.outcome(),
         }
     }
 }
@@ -122,6 +123,7 @@ impl Driver {
             let is_started = link.start.is_cancelled() || link.close.is_cancelled();
             if is_started {
                 self.run.start_tasks();
+                self.start_landing();
             }
             self.publish_standing();
             let is_idle = is_started && self.run.errands.is_empty();
@@ -173,6 +175,16 @@ impl Driver {
         }
     }
 
+    fn start_landing(&mut self) {
+        let (events, outputs) = (self.run.shared.store.events.clone(), self.outputs.clone());
+        self.run.start_landing(move |result| {
+            events.emit(RunEvent::LandingDecided {
+                result: Box::new(result.clone()),
+            });
+            let _ = outputs.send(Output::Result(Box::new(Ok(result))));
+        });
+    }
+
     fn is_kept_open(&self) -> bool {
         !self.link.handles.is_closed() && self.run.scheduler.starts_tasks()
     }
@@ -206,6 +218,11 @@ impl Driver {
                 };
                 run.shared.store.events.emit(ended);
                 self.send(Output::Result(Box::new(Ok(result))));
+            }
+            Ok(Done::Landed(Ok(end))) => run.landing_ended(end),
+            Ok(Done::Landed(Err(error))) => {
+                run.landing_ended(LandingEnd::SomeLeftOut);
+                self.take(Err(error));
             }
             Err(error) => {
                 run.scheduler.stop_starting();

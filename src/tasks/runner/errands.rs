@@ -8,8 +8,10 @@ use serde_json::json;
 use super::executor::Executor;
 use crate::journal::Edit;
 use crate::tasks::error::Result;
+use crate::tasks::git::folder_of_repository;
+use crate::tasks::landing::LandingEnd;
 use crate::tasks::spec::Task;
-use crate::tasks::store::{Ending, RunEvent, RunRecord, TaskResult, TaskStatus};
+use crate::tasks::store::{Decision, Ending, RunEvent, RunRecord, TaskResult, TaskStatus};
 use crate::tasks::work::{Job, Permission, RunShared, TaskEnd};
 
 /// This many queries go to the journal at once, so that they share a transaction.
@@ -30,6 +32,7 @@ pub(super) enum Done {
     Ended(usize, TaskEnd),
     /// All that follows from this result is stored.
     Settled(TaskResult),
+    Landed(Result<LandingEnd>),
 }
 
 /// Storing the tasks that have yet to begin lets `status` show them.
@@ -87,6 +90,10 @@ pub(super) async fn run_task(
         let mut store = job.run.store.open(&job.task.name).await?;
         store.store_end(result, false).await?;
     }
+    if let (Some(site), Some(_)) = (&job.site, &result.commit) {
+        result.repository =
+            Some(folder_of_repository(&site.repository.git_dir_as_text()).to_owned());
+    }
     Ok(Done::Ended(index, end))
 }
 
@@ -112,13 +119,23 @@ async fn take_answers(job: &Job) -> Result<()> {
 
 pub(super) async fn settle(
     run: Arc<RunShared>,
-    result: TaskResult,
+    mut result: TaskResult,
     left_tasks: Vec<Arc<Task>>,
 ) -> Result<Done> {
     for task in left_tasks {
         for name in task.thread_names() {
             run.store.open(&name).await?.leave_for_next_run().await?;
         }
+    }
+    // A run that lands will decide anew.
+    if run.options.landing.is_none() && result.commit.is_some() {
+        let decisions = run
+            .store
+            .landing_entries::<Decision>(Some(&result.name))
+            .await?;
+        decisions
+            .into_values()
+            .for_each(|it| it.write_to(&mut result));
     }
     Ok(Done::Settled(result))
 }

@@ -30,7 +30,8 @@ use crate::{Codex, ErrorKind};
 /// then on the run goes on by itself, on a thread of its own, and keeps the results until you read
 /// them. It needs no particular async runtime. A task that is left [pending](TaskStatus::Pending)
 /// gives no result. With a state folder it obeys a [`Controller`](crate::tasks::Controller) until its
-/// stream has ended, and a task that is taken up again gives another result.
+/// stream has ended, and a task that is taken up again gives another result. So does each completed task once its
+/// [landing](crate::tasks::Landing) is decided.
 ///
 /// End it with [`close`](Self::close). Dropping it kills what runs, as a crash would: the next run
 /// on its state folder takes up the edits that were not committed, and without one they are lost.

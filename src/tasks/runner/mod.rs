@@ -7,6 +7,7 @@ mod driver;
 mod errands;
 mod executor;
 mod handle;
+mod landing;
 mod run;
 mod run_handle;
 mod scheduler;

@@ -17,6 +17,7 @@ use crate::tasks::control::Listener;
 use crate::tasks::error::{Error, Result};
 use crate::tasks::git::Source;
 use crate::tasks::host::{Programs, Scripts};
+use crate::tasks::landing::LandingEnd;
 use crate::tasks::options::RunOptions;
 use crate::tasks::plan::{Plan, Preview};
 use crate::tasks::spec::{Graph, Task};
@@ -46,6 +47,15 @@ pub(super) struct Run {
     pub(super) unstored_lists: usize,
     is_closed: bool,
     pub(super) halt_cause: Option<String>,
+    pub(super) landing: LandingStage,
+}
+
+pub(super) enum LandingStage {
+    /// No landing has yet seen the tasks as they are now.
+    Due,
+    /// No task starts meanwhile, since the landing may be at work on its conversation.
+    UnderWay(Stop),
+    Ended(LandingEnd),
 }
 
 /// What the run knows of one task.
@@ -106,6 +116,7 @@ impl Run {
             unstored_lists: 1,
             is_closed: false,
             halt_cause: None,
+            landing: LandingStage::Due,
             shared: Arc::new(RunShared {
                 scripts: Arc::new(Scripts::new(codex.clone(), programs, check_jobs)),
                 interrupt: CancellationToken::new(),
@@ -159,6 +170,7 @@ impl Run {
         graph: Graph,
         mut commands: BTreeMap<usize, Commands>,
     ) {
+        self.outdate_landing();
         let priorities = tasks
             .iter()
             .map(|task| task.keys.priority.unwrap_or_default());
@@ -187,24 +199,41 @@ impl Run {
             self.executor.withdraw_queued_tasks();
         }
         while self.unstored_lists == 0
+            && !matches!(self.landing, LandingStage::UnderWay(_))
             && let Some(start) = self.scheduler.next_task()
         {
             self.start_task(start);
         }
     }
 
-    fn start_task(&mut self, Start { index, permission }: Start) {
+    /// The tasks have changed, so they land again once they have ended.
+    fn outdate_landing(&mut self) {
+        match &self.landing {
+            LandingStage::UnderWay(stop) => stop.trigger(),
+            _ => self.landing = LandingStage::Due,
+        }
+    }
+
+    pub(super) fn job_for(&self, index: usize, stop: Stop) -> Job {
         let entry = &self.entries[index];
-        let job = Job {
+        let sources = self.branches_before(index).into_iter();
+        Job {
             run: self.shared.clone(),
             task: entry.task.clone(),
             commands: entry.commands.clone(),
             site: self.worktrees.site_of(index),
-            sources: self.sources_for(index),
+            sources: sources
+                .filter_map(|it| self.entries[it].source.clone())
+                .collect(),
+            is_repair: false,
             queued_at_ms: entry.queued_at_ms,
-            stop: Stop::new(&self.shared.interrupt),
+            stop,
             worker: None,
-        };
+        }
+    }
+
+    fn start_task(&mut self, Start { index, permission }: Start) {
+        let job = self.job_for(index, Stop::new(&self.shared.interrupt));
         let running = RunningTask {
             stop: job.stop.clone(),
             has_new_command: false,
@@ -225,9 +254,9 @@ impl Run {
         )));
     }
 
-    /// The work that a task starts from. It passes through the tasks between that have no branch in
+    /// The tasks whose work a task starts from. It passes through the tasks between that have no branch in
     /// the same repository.
-    fn sources_for(&self, index: usize) -> Vec<Source> {
+    pub(super) fn branches_before(&self, index: usize) -> Vec<usize> {
         let git_dir = self.worktrees.git_dir_of(index);
         let has_branch_here = |index: usize| {
             self.entries[index].task.has_worktree() && self.worktrees.git_dir_of(index) == git_dir
@@ -237,7 +266,7 @@ impl Run {
         let mut unvisited = Vec::from_iter(has_branch_here(index).then_some(index));
         while let Some(task) = unvisited.pop() {
             if task != index && has_branch_here(task) {
-                sources.extend(self.entries[task].source.clone());
+                sources.push(task);
                 continue;
             }
             let earlier = self.scheduler.dependencies_of(task).iter().rev();
@@ -289,6 +318,7 @@ impl Run {
     }
 
     pub(super) fn queue_again(&mut self, index: usize) {
+        self.outdate_landing();
         let entry = &mut self.entries[index];
         if self.scheduler.status_of(index).is_some() {
             entry.queued_at_ms = now_ms();

@@ -15,9 +15,9 @@ const REPEATS_TO_HALT: usize = 3;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum RunOutcome {
-    /// Every task has completed.
+    /// Every task has completed, and has landed if the run has a [`Landing`](crate::tasks::Landing).
     Completed,
-    /// A task has failed, or was skipped or cancelled.
+    /// A task has failed, was skipped or cancelled, or has not landed.
     Failed,
     /// A budget has kept a task from its end.
     OverBudget,
@@ -238,6 +238,14 @@ impl Scheduler {
 
     pub(super) fn starts_tasks(&self) -> bool {
         !self.is_interrupted && !self.is_halted && !self.is_drained
+    }
+
+    pub(super) fn is_drained(&self) -> bool {
+        self.is_drained
+    }
+
+    pub(super) fn graph(&self) -> &Graph {
+        &self.graph
     }
 
     pub(super) fn dependencies_of(&self, index: usize) -> &[usize] {

@@ -1,0 +1,16 @@
+//! The merge queue: puts the completed tasks of one repository on one branch that has passed a check.
+//!
+//! [`queue`] decides what happens next, and [`lander`] is the loop that does it.
+
+mod decisions;
+mod entrant;
+mod lander;
+mod lineup;
+mod prompts;
+mod publisher;
+mod queue;
+mod repairs;
+mod verdicts;
+
+pub(super) use lander::{LandingEnd, land};
+pub(super) use lineup::{Lineup, Member, Services, in_landing_order};

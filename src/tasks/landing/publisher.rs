@@ -1,0 +1,157 @@
+//! Makes a landing's commits, and moves its branch. It is only ever given a tip that has passed.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::lineup::Lineup;
+use crate::tasks::error::StepResult;
+use crate::tasks::git::{Branch, Committer, ObjectId, git_error};
+use crate::tasks::store::{Entry, LandedBranch, LandedCommit, LandedCommits};
+
+/// The user may merge an earlier build of the branch than the latest, but hardly one that is this old.
+const COMMITS_KEPT: usize = 10;
+
+pub(super) struct Publisher<'a> {
+    lineup: &'a Lineup,
+    committer: Committer<'a>,
+    branch: Branch<'a>,
+    /// Where the branch is.
+    published: Option<ObjectId>,
+    /// The commits that it had when this landing began. One that would come out the same is used again.
+    reusable: HashSet<ObjectId>,
+    /// By the names of their tasks.
+    commits: BTreeMap<String, LandedCommits>,
+    /// The tasks that have a commit in this landing.
+    landed: Vec<String>,
+    /// How many of those are stored.
+    stored: usize,
+    /// The commit with all that has landed, and its tree.
+    pub(super) tip: ObjectId,
+    pub(super) tip_tree: ObjectId,
+}
+
+impl<'a> Publisher<'a> {
+    pub(super) async fn open(lineup: &'a Lineup, onto: &ObjectId) -> StepResult<Self> {
+        let (repository, options) = (&lineup.site.repository, &lineup.options);
+        let store = &lineup.trial.run.store;
+        let branch = Branch::new(repository, &options.branch);
+        let known = store.landing_entries::<LandedBranch>(None).await?;
+        let published = branch.tip().await?;
+        let mut reusable = HashSet::new();
+        if let Some(tip) = &published {
+            let place = (&*repository.git_dir_as_text(), branch.name());
+            if let Some(objection) = LandedBranch::objection(known.values(), place, tip) {
+                return Err(git_error(objection).into());
+            }
+            reusable.extend(repository.commits_between(onto, tip).await?);
+        }
+        if known
+            .values()
+            .any(|it| it.name == options.branch && it.next_tip.is_some())
+        {
+            // A run was killed while it moved the branch.
+            branch.unlock();
+        }
+        Ok(Self {
+            committer: Committer::new(repository, options.signs, options.signs_off).await?,
+            commits: store.landing_entries(None).await?,
+            landed: Vec::new(),
+            stored: 0,
+            tip: onto.clone(),
+            tip_tree: repository.tree_of(onto).await?,
+            lineup,
+            branch,
+            published,
+            reusable,
+        })
+    }
+
+    pub(super) fn has_branch(&self) -> bool {
+        self.published.is_some()
+    }
+
+    /// The commits that earlier landings have made of that task.
+    pub(super) fn commits_of(&self, name: &str) -> &[LandedCommit] {
+        self.commits.get(name).map_or(&[], |commits| &commits.0)
+    }
+
+    /// Makes that tree the tip's, by a commit for the task whose branch is at `task_commit`.
+    pub(super) async fn add_commit(
+        &mut self,
+        (name, task_commit): (&str, &ObjectId),
+        tree: ObjectId,
+        message: &str,
+    ) -> crate::Result<()> {
+        let recipe = self.committer.recipe(&tree, &self.tip, message);
+        let commits = &mut self.commits.entry(name.to_owned()).or_default().0;
+        let same = commits
+            .iter()
+            .position(|it| it.recipe == recipe && self.reusable.contains(&it.id));
+        let id = match same {
+            Some(index) => commits.remove(index).id,
+            None => self.committer.commit(&tree, &self.tip, message).await?,
+        };
+        commits.drain(..commits.len().saturating_sub(COMMITS_KEPT - 1));
+        commits.push(LandedCommit {
+            id: id.clone(),
+            task_commit: task_commit.clone(),
+            recipe,
+            tip_tree: tree.clone(),
+        });
+        self.landed.push(name.to_owned());
+        (self.tip, self.tip_tree) = (id, tree);
+        Ok(())
+    }
+
+    /// Whether the tip has all that the branch has.
+    pub(super) async fn is_ahead(&self) -> crate::Result<bool> {
+        match &self.published {
+            Some(published) => {
+                self.lineup
+                    .site
+                    .repository
+                    .is_ancestor(published, &self.tip)
+                    .await
+            }
+            None => Ok(true),
+        }
+    }
+
+    /// Moves the branch to the tip. The last time, every commit of the landing learns of the tip's tree.
+    pub(super) async fn publish(&mut self, is_last: bool) -> StepResult {
+        let mut entries = Vec::new();
+        for name in &self.landed[if is_last { 0 } else { self.stored }..] {
+            if let Some(commits) = self.commits.get_mut(name)
+                && let Some(newest) = commits.0.last_mut()
+            {
+                newest.tip_tree = self.tip_tree.clone();
+                entries.push(Entry::entry(name, Some(&*commits)));
+            }
+        }
+        self.stored = self.landed.len();
+        let store = &self.lineup.trial.run.store;
+        if self.published.as_ref() != Some(&self.tip) {
+            self.branch.check_is_free().await?;
+            entries.push(self.entry_of_branch(Some(self.tip.clone())));
+            store.store_landing(std::mem::take(&mut entries)).await?;
+            self.branch
+                .move_tip(self.published.as_ref(), &self.tip)
+                .await?;
+            self.published = Some(self.tip.clone());
+        }
+        entries.push(self.entry_of_branch(None));
+        Ok(store.store_landing(entries).await?)
+    }
+
+    fn entry_of_branch(&self, next_tip: Option<ObjectId>) -> crate::journal::LandingEntry {
+        let branch = LandedBranch {
+            git_dir: self.lineup.site.repository.git_dir_as_text(),
+            name: self.branch.name().to_owned(),
+            tip: self.published.clone(),
+            next_tip,
+        };
+        Entry::entry(
+            &format!("{} {}", branch.name, branch.git_dir),
+            Some(&branch),
+        )
+    }
+}
