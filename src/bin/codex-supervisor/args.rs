@@ -13,6 +13,7 @@ use codex_supervisor::{
 
 use crate::cluster::{ClusterArgs, WORKER_HELP, WorkerArgs};
 use crate::codex_args::CodexArgs;
+use crate::landing_args::LandingArgs;
 use crate::screen::Output;
 use crate::terminal::stdout_is_terminal;
 use crate::values::{positive_duration, sandbox_parser};
@@ -25,19 +26,22 @@ const RUN_HELP: &str = "\
 From a table to branches that pass:
   codex-supervisor run packages.csv --name '{id}' --prompt 'Move {path} to the new logger.' \\
       --sandbox workspace-write --worktree --check 'cargo test -p {id}' --state state
+And on to one branch that passes, with: --land all --land-check 'cargo test'
 
 A template has {column} for a row's value, and {{ and }} for braces.
 
 A task can also be a JSON line such as
   {\"name\": \"parser\", \"prompts\": [\"Review src/parser.rs.\", \"Fix what you found.\"]}
 with `name`, one of `prompt`, `prompts` and `prompt-file`, and optionally `working-directory`,
-`model`, `timeout`, `images`, `output-schema`, `sandbox`, `env`, `config`, `worktree`, `branch`,
-`setup`, `check`, `check-rounds`, `check-timeout`, `require-change`, `protect`, `scope`,
-`unprotect`, `setup-input`, `max-file-mib`, `max-new-files`, `after`, `candidates` and `priority`.
+`model`, `timeout`, `images`, `output-schema`, `sandbox`, `env`, `config`, `worktree`, `base`,
+`branch`, `setup`, `check`, `check-rounds`, `check-timeout`, `require-change`, `protect`, `scope`,
+`unprotect`, `setup-input`, `max-file-mib`, `max-new-files`, `commit-message`, `after`,
+`use-answers`, `candidates` and `priority`.
 A table can have these as columns. A JSON line can also have `fix` and `cache`. A key wins over its flag.
 
-Exit codes: 0 all completed, 1 some failed or were skipped or cancelled, 2 bad usage or input,
-3 budget reached, 4 tasks left unstarted after a drain or a fault that all would meet, 130 interrupted.";
+Exit codes: 0 all completed, 1 some failed, were skipped or cancelled, or did not land, 2 bad usage or
+input, 3 budget reached, 4 tasks left unstarted after a drain or a fault that all would meet,
+130 interrupted.";
 
 /// Runs a list of tasks on Codex agents, and continues after an interruption.
 #[derive(Parser)]
@@ -302,7 +306,17 @@ pub(crate) struct RunArgs {
     /// How many files one commit may add [default: 10000]
     #[arg(long, value_name = "N", help_heading = "Commits")]
     max_new_files: Option<usize>,
+    /// The message of a task's commits; a template, with {summary} for the agent's answer
+    #[arg(
+        long,
+        value_name = "TEMPLATE",
+        help_heading = "Commits",
+        allow_hyphen_values = true
+    )]
+    commit_message: Option<String>,
 
+    #[command(flatten)]
+    landing: LandingArgs,
     #[command(flatten)]
     cluster: ClusterArgs,
 }
@@ -348,6 +362,9 @@ impl RunArgs {
         if let Some(template) = &self.fix {
             reader = reader.fix(template);
         }
+        if let Some(template) = &self.commit_message {
+            reader = reader.commit_message(template);
+        }
         reader = self.protect.iter().fold(reader, ListReader::protect);
         reader = self.scope.iter().fold(reader, ListReader::scope);
         reader = self.unprotect.iter().fold(reader, ListReader::unprotect);
@@ -375,6 +392,7 @@ impl RunArgs {
         Output {
             is_json: self.json || !stdout_is_terminal(),
             has_journal: self.state.is_some(),
+            is_landing: self.landing.is_landing(),
         }
     }
 
@@ -400,7 +418,7 @@ impl RunArgs {
         if let Some(tokens) = self.task_budget {
             options = options.task_budget(tokens);
         }
-        self.cluster.add_to(options)
+        self.cluster.add_to(self.landing.add_to(options))
     }
 
     fn codex_options(&self) -> CodexOptions {

@@ -43,6 +43,7 @@ pub(crate) fn run(codex_path: Option<PathBuf>) -> Result<RunOutcome> {
     let output = Output {
         is_json: !stdout_is_terminal(),
         has_journal: false,
+        is_landing: false,
     };
     run::run(tasks, options, output)
 }

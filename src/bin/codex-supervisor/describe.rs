@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use codex_supervisor::tasks::TaskStatus;
+use codex_supervisor::tasks::{TaskResult, TaskStatus};
 use codex_supervisor::{Delivery, Event, Item};
 
 const MAX_LINE_CHARS: usize = 200;
@@ -17,6 +17,24 @@ pub(crate) fn totals(counts: &BTreeMap<TaskStatus, usize>, tokens: u64) -> Strin
         parts.push("no tasks".to_owned());
     }
     format!("{}; {} tokens", parts.join(", "), with_commas(tokens))
+}
+
+/// What has been decided about a task's landing, if anything.
+pub(crate) fn landing(result: &TaskResult) -> Option<String> {
+    match (&result.landed, &result.landing_error) {
+        (Some(commit), _) => Some(format!("landed as {commit:.12}")),
+        (None, reason) => Some(format!("not landed: {}", reason.as_ref()?)),
+    }
+}
+
+/// Such as "; 3 landed, 1 not landed". It is given whether each task has landed whose landing is decided.
+pub(crate) fn landing_totals(decided: impl Iterator<Item = bool>) -> String {
+    let (landed, others): (Vec<_>, Vec<_>) = decided.partition(|has_landed| *has_landed);
+    match (landed.len(), others.len()) {
+        (0, 0) => String::new(),
+        (landed, 0) => format!("; {landed} landed"),
+        (landed, others) => format!("; {landed} landed, {others} not landed"),
+    }
 }
 
 pub(crate) fn with_commas(number: u64) -> String {

@@ -49,6 +49,10 @@ const HINTS: &[(&str, &str)] = &[
         "--skip-launcher-output",
     ),
     ("ThreadOptions::ephemeral", "--ephemeral"),
+    ("Landing::check", "--land-check"),
+    ("Landing::onto", "--onto"),
+    ("Landing::setup", "--land-setup"),
+    ("ListReader::commit_message", "--commit-message"),
     ("ListReader::branch", "--branch"),
     ("ListReader::cache", "--cache"),
     ("ListReader::fix", "--fix"),
@@ -66,6 +70,7 @@ const HINTS: &[(&str, &str)] = &[
     ("RunOptions::base", "--base"),
     ("RunOptions::check_jobs", "--check-jobs"),
     ("RunOptions::cluster", "--temporal"),
+    ("RunOptions::land", "--land"),
     ("RunOptions::state", "--state"),
     ("Task::branch", "--branch"),
     ("Task::worktree", "--worktree"),
@@ -88,7 +93,8 @@ pub(crate) fn with_flags(message: &str) -> String {
 }
 
 pub(crate) fn result_with_flags(mut result: TaskResult) -> TaskResult {
-    for message in result.error.iter_mut().chain(&mut result.warnings) {
+    let errors = result.error.iter_mut().chain(&mut result.landing_error);
+    for message in errors.chain(&mut result.warnings) {
         *message = with_flags(message);
     }
     result

@@ -19,6 +19,7 @@ pub(crate) fn status(folder: &Path, json: bool) -> Result<()> {
     let mut counts = BTreeMap::new();
     let mut total_tokens = 0;
     let mut unknown_costs = 0;
+    let mut landings = Vec::new();
     let mut errors = Vec::new();
     if !json {
         print(&format!(
@@ -51,6 +52,10 @@ pub(crate) fn status(folder: &Path, json: bool) -> Result<()> {
         if let Some(worker) = &result.worker {
             row += &format!("  by {worker}");
         }
+        if let Some(landing) = describe::landing(&result) {
+            row += &format!("  ({landing})");
+            landings.push(result.landed.is_some());
+        }
         if result.has_unknown_cost {
             row += "  (some cost unknown)";
         }
@@ -74,7 +79,8 @@ pub(crate) fn status(folder: &Path, json: bool) -> Result<()> {
                 "The total lacks the unknown cost of {unknown_costs} of the tasks."
             ))?;
         }
-        print(&describe::totals(&counts, total_tokens))?;
+        let landings = describe::landing_totals(landings.into_iter());
+        print(&(describe::totals(&counts, total_tokens) + &landings))?;
     }
     ensure!(errors.is_empty(), "{}", errors.join("\n"));
     Ok(())
@@ -207,6 +213,9 @@ fn print_ending(result: &TaskResult) -> Result<()> {
     let mut last_line = format!("{}: {}", result.name, result.status.as_str());
     if let Some(error) = &result.error {
         last_line += &format!(": {}", with_flags(error));
+    }
+    if let Some(landing) = describe::landing(result) {
+        last_line += &format!("; {}", with_flags(&landing));
     }
     Ok(print(&last_line)?)
 }

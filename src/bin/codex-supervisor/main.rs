@@ -10,6 +10,7 @@ mod demo;
 mod describe;
 mod hints;
 mod inspect;
+mod landing_args;
 mod run;
 mod screen;
 mod signals;

@@ -103,6 +103,7 @@ fn summary(runner: &Runner, screen: &Screen, has_journal: bool) -> String {
     if has_journal {
         summary += " over all runs";
     }
+    summary += &describe::landing_totals(screen.landings.values().copied());
     if screen.earlier_results > 0 {
         summary += &format!("; results from earlier runs: {}", screen.earlier_results);
     }
@@ -143,6 +144,10 @@ fn advice(runner: &Runner, outcome: RunOutcome, has_journal: bool) -> Option<&'s
         RunOutcome::Failed if !has_journal => return None,
         _ if !has_journal => "Stopped early. Only a run with --state DIR can be continued.",
         RunOutcome::Drained => "Drained. To continue, run the same command again.",
+        RunOutcome::Failed if runner.counts().keys().eq([&TaskStatus::Completed]) => {
+            "What has not landed is still on its own branch. The same command tries it again, and \
+             with --retry-failed its agent gets new rounds."
+        }
         RunOutcome::Failed if !runner.counts().contains_key(&TaskStatus::Failed) => {
             "A cancelled task stays so until `codex-supervisor redo`."
         }

@@ -1,5 +1,6 @@
 //! What a run shows as it goes: results on stdout, and on stderr a board or plain lines.
 
+use std::collections::HashMap;
 use std::io;
 use std::time::Duration;
 
@@ -22,6 +23,8 @@ pub(crate) struct Output {
     pub(crate) is_json: bool,
     /// With one, `log` has the answers too.
     pub(crate) has_journal: bool,
+    /// Each completed task gives its result again once its landing is decided.
+    pub(crate) is_landing: bool,
 }
 
 pub(crate) struct Screen {
@@ -32,6 +35,9 @@ pub(crate) struct Screen {
     results: usize,
     /// How many of the results were those of earlier runs.
     pub(crate) earlier_results: usize,
+    /// Whether each task whose landing is decided has landed, by its name.
+    pub(crate) landings: HashMap<String, bool>,
+    last_landing_error: Option<String>,
 }
 
 impl Screen {
@@ -42,6 +48,8 @@ impl Screen {
             drawn_at: Instant::now(),
             results: 0,
             earlier_results: 0,
+            landings: HashMap::new(),
+            last_landing_error: None,
         }
     }
 
@@ -84,6 +92,12 @@ impl Screen {
 
     pub(crate) fn show_result(&mut self, result: &TaskResult, runner: &Runner) -> io::Result<()> {
         tell_logs();
+        if self.output.is_landing
+            && let Some(landing) = describe::landing(result)
+        {
+            return self.show_landing(result, landing);
+        }
+        self.landings.remove(&result.name);
         let total: usize = runner.counts().values().sum();
         // A task that is taken up again ends more than once.
         self.results = total.min(self.results + 1);
@@ -108,6 +122,25 @@ impl Screen {
         }
         for warning in &result.warnings {
             tell(&format!("warning: {}: {warning}", result.name));
+        }
+        Ok(())
+    }
+
+    fn show_landing(&mut self, result: &TaskResult, mut landing: String) -> io::Result<()> {
+        self.landings
+            .insert(result.name.clone(), result.landed.is_some());
+        // A red base is the reason for every task, and is long.
+        if result.landing_error.is_some() && result.landing_error == self.last_landing_error {
+            landing = "not landed, for the same reason".to_owned();
+        }
+        self.last_landing_error.clone_from(&result.landing_error);
+        let line = format!("{}: {landing}", result.name);
+        if !self.output.is_json {
+            return print(&line);
+        }
+        print_json(result)?;
+        if self.board.is_none() || result.landed.is_none() {
+            tell(&line);
         }
         Ok(())
     }

@@ -30,6 +30,8 @@ struct Page {
     /// It lets the page's own script run.
     nonce: String,
     counts: Vec<(TaskStatus, usize)>,
+    landed: usize,
+    not_landed: usize,
     tokens: u64,
     unknown_costs: usize,
     failures: Vec<FailureGroup>,
@@ -75,7 +77,12 @@ impl Page {
         for task in state.tasks()? {
             tasks.push(TaskRow::read(state, &task?, max_text_bytes)?);
         }
-        tasks.sort_by_key(|task| urgency(task.result.status));
+        tasks.sort_by_key(|task| {
+            (
+                urgency(task.result.status),
+                task.result.landing_error.is_none(),
+            )
+        });
         let secrets = RunOptions::new().secrets()?;
         add_diffs(&mut tasks, max_text_bytes, &secrets);
 
@@ -89,6 +96,11 @@ impl Page {
             written_at: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
             is_live: state.is_live,
             nonce: format!("{:032x}", fastrand::u128(..)),
+            landed: tasks.iter().filter(|it| it.result.landed.is_some()).count(),
+            not_landed: tasks
+                .iter()
+                .filter(|it| it.result.landing_error.is_some())
+                .count(),
             counts: counts.into_iter().collect(),
             tokens: tasks
                 .iter()

@@ -42,7 +42,21 @@ impl TaskRow {
     ) -> Result<Self> {
         let mut result = state.result_of(task)?;
         let running_at_ms = (result.status == TaskStatus::Running).then(now_ms);
-        let lane_of = |thread: &TaskRecord| thread.progress.timeline.spans(running_at_ms).collect();
+        let lane_of = |thread: &TaskRecord| {
+            let repairs = thread
+                .progress
+                .repairs
+                .iter()
+                .flat_map(|it| it.progress.timeline.spans(None));
+            let mut spans: Vec<_> = thread
+                .progress
+                .timeline
+                .spans(running_at_ms)
+                .chain(repairs)
+                .collect();
+            spans.sort_by_key(|span| span.start_ms);
+            spans
+        };
         let mut lanes: Vec<Vec<Span>> = task.threads().iter().map(lane_of).collect();
         if let (TaskStatus::Pending, true, false, Some(start_ms), [lane]) = (
             result.status,
