@@ -137,7 +137,7 @@ fn a_task_runs_its_turns_with_its_options_and_is_reported_alike_with_and_without
             "name": "t", "status": "completed", "thread-id": second.resumed(), "final-response": r#"{"n":1}"#,
             "output": {"n": 1}, "usage": usage, "attempts": 2, "continued": false,
             "error": null, "error-kind": null, "error-reason": null, "warnings": [],
-            "branch": null, "commit": null, "files-changed": null, "check": null,
+            "repository": null, "branch": null, "commit": null, "files-changed": null, "landed": null, "check": null,
             "duration-ms": ran.lines()[0]["duration-ms"].as_u64().unwrap(),
         });
         assert_eq!(ran.lines(), [expected]);
@@ -649,9 +649,8 @@ fn a_journal_of_format_1_opens_whole_and_continues() {
             .lines();
         // The release printed no such keys.
         for line in &mut lines {
-            for key in
-                "warnings branch commit files-changed duration-ms check has-unknown-cost".split(' ')
-            {
+            let keys = "warnings repository branch commit files-changed landed duration-ms check has-unknown-cost";
+            for key in keys.split(' ') {
                 line.as_object_mut().unwrap().remove(key);
             }
         }

@@ -56,10 +56,12 @@ fn it_reads_as_the_release_read_it() {
     let project = stored_run();
     let output = |args| command(&project, args).exits(0, "").stdout;
 
-    assert_eq!(
-        json_lines(&output(&["status", "--json"])),
-        json_lines(&fixture("status.jsonl"))
-    );
+    let mut results = json_lines(&output(&["status", "--json"]));
+    // The release printed no such keys.
+    for result in results.iter_mut().filter_map(Value::as_object_mut) {
+        result.retain(|key, _| key != "repository" && key != "landed");
+    }
+    assert_eq!(results, json_lines(&fixture("status.jsonl")));
     assert_eq!(
         json_lines(&output(&["log", "mended", "--json"])),
         json_lines(&fixture("log.jsonl"))

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each imports only from those before it.
-const LAYERS: [&str; 14] = [
+const LAYERS: [&str; 15] = [
     "error",
     "spec",
     "host",
@@ -17,6 +17,7 @@ const LAYERS: [&str; 14] = [
     "work",
     "plan",
     "control",
+    "landing",
     "cluster",
     "runner",
     "report",
