@@ -8,6 +8,7 @@ mod checkout;
 mod command;
 mod committer;
 mod filters;
+mod fingerprints;
 mod hunks;
 mod identity;
 mod merge;

@@ -130,19 +130,10 @@ impl Repository {
         ObjectId::all_from_output(&git.run(&self.programs).await?)
     }
 
-    /// Each commit that `to` leads to and `from` does not, with its tree.
-    pub(crate) async fn history(
-        &self,
-        from: &ObjectId,
-        to: &ObjectId,
-    ) -> Result<Vec<(ObjectId, ObjectId)>> {
-        let flags = ["rev-list", "--no-commit-header", "--format=%H%n%T"];
-        let git = self.git.args(flags).args([&format!("{from}..{to}"), "--"]);
-        let ids = ObjectId::all_from_output(&git.run(&self.programs).await?)?;
-        Ok(ids
-            .chunks_exact(2)
-            .map(|pair| (pair[0].clone(), pair[1].clone()))
-            .collect())
+    /// Each commit that `to` leads to and `from` does not, the newest first.
+    pub(crate) async fn history(&self, from: &ObjectId, to: &ObjectId) -> Result<Vec<ObjectId>> {
+        let git = self.git.args(["rev-list", &format!("{from}..{to}"), "--"]);
+        ObjectId::all_from_output(&git.run(&self.programs).await?)
     }
 
     /// The commit that a name stands for in the user's checkout, if any.

@@ -6,7 +6,7 @@ use std::mem;
 use super::lineup::{Lineup, Services};
 use crate::journal;
 use crate::tasks::git::ObjectId;
-use crate::tasks::store::{Decision, Entry};
+use crate::tasks::store::{Decision, LandingPart};
 
 #[derive(Clone)]
 pub(super) enum Fate {
@@ -16,6 +16,15 @@ pub(super) enum Fate {
         /// The commit that the landing began from, if the check is the cause.
         breaks_check_on: Option<ObjectId>,
     },
+}
+
+impl Fate {
+    pub(super) fn left_out(reason: String) -> Self {
+        Self::LeftOut {
+            reason,
+            breaks_check_on: None,
+        }
+    }
 }
 
 pub(super) struct Decisions<'a> {
@@ -62,14 +71,7 @@ impl<'a> Decisions<'a> {
     pub(super) fn leave_out_rest(&mut self, reason: &str) {
         for (position, member) in self.lineup.members.iter().enumerate() {
             if member.is_completed && !self.is_told[position] {
-                let reason = reason.to_owned();
-                self.add(
-                    position,
-                    Fate::LeftOut {
-                        reason,
-                        breaks_check_on: None,
-                    },
-                );
+                self.add(position, Fate::left_out(reason.to_owned()));
             }
         }
     }
@@ -86,9 +88,7 @@ impl<'a> Decisions<'a> {
                 decisions.push((name, self.decision_for(fate, change.commit.clone())));
             }
         }
-        let entries = decisions
-            .iter()
-            .map(|(name, it)| Entry::entry(name, Some(it)));
+        let entries = decisions.iter().map(|(name, it)| it.stored_as(name));
         store.store_landing(entries.collect()).await?;
         for (name, decision) in decisions {
             let mut result = store.result_of(name).await?;
@@ -120,7 +120,7 @@ impl<'a> Decisions<'a> {
     pub(super) async fn forget_others(&self) -> journal::Result<()> {
         let git_dir = self.lineup.site.repository.git_dir_as_text();
         let others = self.earlier.iter().filter(|(_, it)| it.git_dir == git_dir);
-        let removals = others.map(|(name, _)| Decision::entry(name, None));
+        let removals = others.map(|(name, _)| Decision::removal_of(name));
         self.lineup
             .trial
             .run

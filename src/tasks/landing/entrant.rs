@@ -1,124 +1,103 @@
-//! Finds out what of a completed task's work has yet to land.
+//! A completed task, and what of its work has yet to land.
 
-use std::collections::{HashMap, HashSet};
-
+use super::gains::Gains;
 use crate::tasks::error::StepResult;
 use crate::tasks::git::{Change, ObjectId, Repository, git_error};
-use crate::tasks::store::{LandedCommit, Repair};
-use crate::tasks::work::Job;
+use crate::tasks::host::known_secrets;
+use crate::tasks::store::{Fact, LandedCommit, Repair};
+use crate::tasks::work::{Job, message_for_landing};
 
-pub(super) struct Entrant {
-    /// The work on the task's branch, without what the base has already.
+pub(super) struct Entrant<'a> {
+    pub(super) job: &'a Job,
+    /// The work on the task's branch, without what the user has merged.
     pub(super) own: Change,
-    /// That work as its latest repair has left it.
-    pub(super) repaired: Option<Change>,
-    /// The commit by which the base has all of it, if that is known.
-    pub(super) found_in: Option<ObjectId>,
+    /// That work as its latest repair has left it, and the tree on which it was repaired.
+    pub(super) repaired: Option<(Change, ObjectId)>,
+    /// The commit by which the user has merged all of it, if they have.
+    pub(super) merged_as: Option<ObjectId>,
+    /// How many of its repairs do not count against its rounds, as the user has asked for a retry.
+    pub(super) retried_repairs: usize,
+    /// It has been in trouble in this landing.
+    pub(super) has_had_trouble: bool,
 }
 
-impl Entrant {
-    pub(super) fn change(&self) -> &Change {
-        self.repaired.as_ref().unwrap_or(&self.own)
-    }
-}
-
-/// The commit that a landing starts from, and what that has gained since the tasks began.
-pub(super) struct Onto<'a> {
-    repository: &'a Repository,
-    commit: &'a ObjectId,
-    /// The tasks' bases whose gains are known.
-    bases: HashSet<ObjectId>,
-    gained: HashSet<ObjectId>,
-    gained_by_tree: HashMap<ObjectId, ObjectId>,
-}
-
-impl<'a> Onto<'a> {
-    pub(super) fn new(repository: &'a Repository, commit: &'a ObjectId) -> Self {
-        Self {
-            repository,
-            commit,
-            bases: HashSet::new(),
-            gained: HashSet::new(),
-            gained_by_tree: HashMap::new(),
-        }
-    }
-
+impl<'a> Entrant<'a> {
     /// `landed` are the commits that earlier landings have made of the task.
-    pub(super) async fn admit(
-        &mut self,
-        job: &Job,
+    pub(super) async fn read(
+        job: &'a Job,
+        repository: &Repository,
+        gains: &mut Gains<'_>,
         landed: &[LandedCommit],
-    ) -> StepResult<Entrant> {
+    ) -> StepResult<Self> {
         let (store, name) = (&job.run.store, &job.task.name);
         let change = store.open(name).await?.record().progress.change.clone();
         let mut own =
             change.ok_or_else(|| git_error(format!("the task {name:?} has no commit")))?;
-        let mut found_in = None;
-        if let Some((task_commit, holder)) = self.merged_part(&own, landed).await? {
-            found_in = (task_commit == own.commit).then_some(holder);
-            own.start = task_commit;
+        let mut merged_as = None;
+        if let Some(part) = gains.merged_part(&own, landed).await? {
+            merged_as = (part.task_commit == own.commit).then_some(part.merged_as);
+            own.start = part.task_commit;
         }
 
         let thread = store.open_kept_thread(name).await?;
-        let is_of_this_work = |it: &&Repair| {
-            (&it.order.task_start, &it.order.task_commit) == (&own.start, &own.commit)
+        let repairs = &thread.record().progress.repairs;
+        let of_this_work = |repair: &Repair| {
+            let order = &repair.order;
+            let is_of_it = order.task_start == own.start && order.task_commit == own.commit;
+            let change = repair.repaired_change().filter(|_| is_of_it)?;
+            Some((change.clone(), order.tip_tree.clone()))
         };
-        let repairs = thread
-            .record()
-            .progress
-            .repairs
-            .iter()
-            .filter(is_of_this_work);
-        let mut repaired = repairs
-            .filter_map(Repair::repaired_change)
-            .next_back()
-            .cloned();
-        if let Some(change) = &repaired
-            && !self.repository.has_commit(&change.commit).await?
+        let mut repaired = repairs.iter().rev().find_map(of_this_work);
+        if let Some((change, _)) = &repaired
+            && !repository.has_commit(&change.commit).await?
         {
             repaired = None;
         }
-        Ok(Entrant {
+        Ok(Self {
+            retried_repairs: if job.run.options.retry_failed {
+                repairs.len()
+            } else {
+                0
+            },
+            has_had_trouble: false,
+            job,
             own,
             repaired,
-            found_in,
+            merged_as,
         })
     }
 
-    /// The newest of the task's commits that the user has merged, and the commit that has it. To merge that work
-    /// again could double it, or bring back what has been reverted since.
-    async fn merged_part(
-        &mut self,
-        own: &Change,
-        landed: &[LandedCommit],
-    ) -> crate::Result<Option<(ObjectId, ObjectId)>> {
-        if own.base == *self.commit {
-            return Ok(None);
-        }
-        if self.bases.insert(own.base.clone()) {
-            for (commit, tree) in self.repository.history(&own.base, self.commit).await? {
-                self.gained.insert(commit.clone());
-                self.gained_by_tree.insert(tree, commit);
-            }
-        }
-        let holder_of = |task_commit: &ObjectId| {
-            let made = || {
-                landed
-                    .iter()
-                    .filter(|made| made.task_commit == *task_commit)
-            };
-            let merged = self.gained.get(task_commit);
-            let merged = merged.or_else(|| made().find_map(|made| self.gained.get(&made.id)));
-            merged
-                .or_else(|| made().find_map(|made| self.gained_by_tree.get(&made.tip_tree)))
-                .cloned()
-        };
-        let commits = self
-            .repository
-            .commits_between(&own.start, &own.commit)
+    pub(super) fn change(&self) -> &Change {
+        self.repaired
+            .as_ref()
+            .map_or(&self.own, |(change, _)| change)
+    }
+
+    /// Goes back to the task's own work, in later landings too.
+    pub(super) async fn drop_repairs(&mut self) -> StepResult {
+        self.repaired = None;
+        let mut thread = self
+            .job
+            .run
+            .store
+            .open_kept_thread(&self.job.task.name)
             .await?;
-        Ok(commits
-            .into_iter()
-            .find_map(|commit| holder_of(&commit).map(|holder| (commit, holder))))
+        Ok(thread.apply(Fact::OutdatedRepairs).await?)
+    }
+
+    pub(super) async fn commit_message(&self) -> StepResult<String> {
+        let (task, run) = (&self.job.task, &self.job.run);
+        let thread = run.store.open_kept_thread(&task.name).await?;
+        let record = thread.record();
+        let prompt = task.inputs.first().map_or("", |input| input.prompt());
+        let answer = record.last_end.result.final_response.as_deref();
+        let secrets = known_secrets(&run.options.codex, &run.options.thread_options_for(task))?;
+        let message = match record.progress.may_be_encrypted {
+            true => message_for_landing(task, "", ""),
+            false => {
+                message_for_landing(task, &secrets.redacted(prompt), answer.unwrap_or_default())
+            }
+        };
+        Ok(secrets.redacted(&message))
     }
 }

@@ -3,21 +3,20 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::decisions::{Decisions, Fate};
-use super::entrant::{Entrant, Onto};
+use super::entrant::Entrant;
+use super::gains::Gains;
 use super::lineup::{Lineup, Services};
-use super::prompts::{advice_on_union, for_broken_check, for_conflict, in_words};
+use super::prompts;
 use super::publisher::Publisher;
 use super::queue::{Action, Cause, Entry, Link, Purpose, Queue, Trouble};
-use super::repairs::{Misfit, Repairer};
+use super::reasons;
+use super::repairs::{RepairOutcome, Repairer};
 use super::verdicts::Verdicts;
-use crate::journal;
 use crate::tasks::error::{StepError, StepResult};
 use crate::tasks::git::{MergedTree, ObjectId, Replayer, git_error};
-use crate::tasks::host::{known_secrets, stopped};
-use crate::tasks::spec::Task;
-use crate::tasks::work::{Job, STEP_TARGET, message_for_landing};
-use crate::tasks::workspace::names_of;
-use crate::{Error, ErrorKind};
+use crate::tasks::host::stopped;
+use crate::tasks::work::{STEP_TARGET, guarded_scripts};
+use crate::{Error, ErrorKind, journal};
 
 /// Once this many tasks have had a conflict in one file, the user is told how to avoid that.
 const CONFLICTS_FOR_ADVICE: usize = 2;
@@ -36,9 +35,7 @@ pub(crate) async fn land(lineup: &Lineup, services: &Services) -> journal::Resul
     match run_queue(lineup, services, &mut decisions).await {
         Ok(()) => {}
         Err(StepError::Journal(error)) => return Err(error),
-        Err(StepError::Task(_)) if lineup.trial.stop.scripts.is_cancelled() => {
-            return Ok(LandingEnd::Stopped);
-        }
+        Err(StepError::Task(_)) if lineup.is_stopped() => return Ok(LandingEnd::Stopped),
         Err(StepError::Task(error)) => {
             decisions.leave_out_rest(&error.to_string());
             decisions.tell().await?;
@@ -56,12 +53,12 @@ async fn run_queue<'a>(
     decisions: &mut Decisions<'a>,
 ) -> StepResult {
     let (repository, name) = (&lineup.site.repository, &lineup.onto);
-    let onto = repository.resolve(name).await?;
-    let onto = onto.ok_or_else(|| {
+    let no_commit = || {
         git_error(format!(
             "{name:?} is no commit: name one with Landing::onto"
         ))
-    })?;
+    };
+    let onto = repository.resolve(name).await?.ok_or_else(no_commit)?;
     let publisher = Publisher::open(lineup, &onto).await?;
     if !publisher.has_branch() && !lineup.members.iter().any(|member| member.is_completed) {
         return Ok(());
@@ -70,7 +67,6 @@ async fn run_queue<'a>(
         verdicts: Verdicts::read(lineup, &onto).await?,
         replayer: Replayer::new(repository, lineup.site.pool.scratch()),
         entrants: BTreeMap::new(),
-        retried: HashMap::new(),
         conflicts: HashMap::new(),
         onto: &onto,
         lineup,
@@ -79,24 +75,28 @@ async fn run_queue<'a>(
         decisions,
     };
     let outcome = lander.run().await;
-    if !lineup.trial.stop.scripts.is_cancelled() {
+    if !lineup.is_stopped() {
         lander.verdicts.forget_failures().await?;
     }
-    outcome
+    outcome?;
+    if repository.resolve(name).await?.as_ref() != Some(&onto) {
+        tracing::warn!(
+            "{name} has moved during the landing, so the next run builds the branch anew"
+        );
+    }
+    Ok(())
 }
 
 struct Lander<'a, 'run> {
     lineup: &'a Lineup,
     services: &'a Services,
     onto: &'a ObjectId,
-    /// The members that have completed, by their positions.
-    entrants: BTreeMap<usize, Entrant>,
+    /// The members that may yet land, by their positions.
+    entrants: BTreeMap<usize, Entrant<'a>>,
     replayer: Replayer<'a>,
     verdicts: Verdicts<'a>,
     publisher: Publisher<'a>,
     decisions: &'a mut Decisions<'run>,
-    /// For each member that has needed a repair, how many of its earlier ones do not count.
-    retried: HashMap<usize, Option<usize>>,
     /// How many changes have had a conflict in each file.
     conflicts: HashMap<String, usize>,
 }
@@ -113,57 +113,58 @@ impl<'a> Lander<'a, '_> {
                 }
                 Action::Check { tree, purpose } => {
                     let commit = self.commit_to_check(&tree, purpose).await?;
-                    let tally = self
-                        .verdicts
-                        .check(commit, &tree)
-                        .await
-                        .map_err(as_failure_of_check)?;
+                    let tally = self.verdicts.check(commit, &tree).await?;
                     queue.checked(tree, tally);
                 }
                 Action::Land(links) => {
                     queue.landed(links.len());
                     self.land(links).await?;
                 }
-                Action::Repair { position, trouble } => match self.repair(position, trouble).await?
-                {
-                    true => queue.repaired(position),
-                    false => queue.left_out(position),
-                },
+                Action::Repair { position, trouble } => {
+                    let is_repaired = self.go_back_to_own_work(position).await?
+                        || self.repair(position, &trouble).await?;
+                    match is_repaired {
+                        true => queue.repaired(position),
+                        false => queue.left_out(position),
+                    }
+                }
                 Action::LeaveOut { position, cause } => {
                     self.decisions.add(position, self.fate_for(&cause));
                     queue.left_out(position);
                 }
                 Action::Finish => {
-                    self.publisher.publish(true).await?;
+                    self.publisher.publish_whole(self.onto).await?;
                     self.decisions.tell().await?;
                     return Ok(self.decisions.forget_others().await?);
                 }
-                Action::GiveUp => return Err(self.error_for_red_base().into()),
+                Action::GiveUp => {
+                    let reason =
+                        reasons::red_base(self.onto, &self.verdicts.of(&self.publisher.tip_tree));
+                    return Err(Error::new(ErrorKind::CheckFailed, reason).into());
+                }
             }
         }
     }
 
     async fn line_up(&mut self) -> StepResult<Queue> {
-        let mut onto = Onto::new(&self.lineup.site.repository, self.onto);
+        let Lineup { site, members, .. } = self.lineup;
+        let mut gains = Gains::new(&site.repository, self.onto, members.len());
         let mut entries = Vec::new();
-        for (position, member) in self.lineup.members.iter().enumerate() {
+        for (position, member) in members.iter().enumerate() {
             self.check_not_stopped()?;
-            let mut entry = Entry {
-                after: member.after.clone(),
-                is_left_out: !member.is_completed,
-                is_suspect: false,
-            };
             if member.is_completed {
-                let name = &member.job.task.name;
-                let entrant = onto
-                    .admit(&member.job, self.publisher.commits_of(name))
-                    .await?;
-                entry.is_suspect =
-                    self.decisions
-                        .has_broken_check(name, &entrant.own.commit, self.onto);
-                self.entrants.insert(position, entrant);
+                self.admit(position, &mut gains).await?;
             }
-            entries.push(entry);
+            let entrant = self.entrants.get(&position);
+            let name = &member.job.task.name;
+            entries.push(Entry {
+                after: member.after.clone(),
+                is_left_out: entrant.is_none(),
+                is_suspect: entrant.is_some_and(|it| {
+                    self.decisions
+                        .has_broken_check(name, &it.own.commit, self.onto)
+                }),
+            });
         }
         Ok(Queue::new(
             self.publisher.tip_tree.clone(),
@@ -172,19 +173,25 @@ impl<'a> Lander<'a, '_> {
         ))
     }
 
+    /// A change to the check's own script could let every later tip pass, so it is guarded as in a task's check.
+    async fn admit(&mut self, position: usize, gains: &mut Gains<'_>) -> StepResult {
+        let (job, site) = (&self.lineup.members[position].job, &self.lineup.site);
+        let landed = self.publisher.commits_of(&job.task.name);
+        let entrant = Entrant::read(job, &site.repository, gains, landed).await?;
+        let scripts =
+            guarded_scripts(job, &entrant.own, (self.lineup.check(), &site.subfolder)).await?;
+        if scripts.is_empty() {
+            self.entrants.insert(position, entrant);
+        } else {
+            self.decisions
+                .add(position, Fate::left_out(reasons::changed_scripts(&scripts)));
+        }
+        Ok(())
+    }
+
     async fn merge(&mut self, position: usize, onto: &ObjectId) -> crate::Result<MergedTree> {
-        let entrant = self.entrants.get_mut(&position).ok_or_else(no_entrant)?;
-        let merged = self.replayer.replay(entrant.change(), onto).await?;
-        if merged.conflicts.is_none() || entrant.repaired.is_none() {
-            return Ok(merged);
-        }
-        // What the work was repaired for may be gone from this tree.
-        let unrepaired = self.replayer.replay(&entrant.own, onto).await?;
-        if unrepaired.conflicts.is_some() {
-            return Ok(merged);
-        }
-        entrant.repaired = None;
-        Ok(unrepaired)
+        let entrant = self.entrants.get(&position).ok_or_else(no_entrant)?;
+        self.replayer.replay(entrant.change(), onto).await
     }
 
     async fn commit_to_check(&self, tree: &ObjectId, purpose: Purpose) -> crate::Result<ObjectId> {
@@ -192,9 +199,7 @@ impl<'a> Lander<'a, '_> {
             Purpose::Base => "the base".to_owned(),
             Purpose::Changes(1) => "1 change".to_owned(),
             Purpose::Changes(count) => format!("{count} changes"),
-            Purpose::Confirmation(position) => {
-                format!("{} once more", self.job_of(position).task.name)
-            }
+            Purpose::Confirmation(position) => format!("{} once more", self.name_of(position)),
         };
         tracing::info!(target: STEP_TARGET, "{}: trying {what}", self.lineup.trial.task.name);
         let tip = &self.publisher.tip;
@@ -211,118 +216,96 @@ impl<'a> Lander<'a, '_> {
     async fn land(&mut self, links: Vec<Link>) -> StepResult {
         for Link { position, tree } in links {
             self.check_not_stopped()?;
-            let job = self.job_of(position);
             let entrant = self.entrants.remove(&position).ok_or_else(no_entrant)?;
             if tree != self.publisher.tip_tree {
-                let message = message_of(job).await?;
-                let task = (job.task.name.as_str(), &entrant.own.commit);
+                let message = entrant.commit_message().await?;
+                let task = (self.name_of(position), &entrant.own.commit);
                 self.publisher.add_commit(task, tree, &message).await?;
             }
             let commit = entrant
-                .found_in
+                .merged_as
                 .unwrap_or_else(|| self.publisher.tip.clone());
             self.decisions.add(position, Fate::Landed(commit));
         }
         if self.publisher.is_ahead().await? {
-            self.publisher.publish(false).await?;
+            self.publisher.publish().await?;
             self.decisions.tell().await?;
         }
         Ok(())
     }
 
-    /// Returns whether the change has been repaired. Otherwise it is left out.
-    async fn repair(&mut self, position: usize, trouble: Trouble) -> StepResult<bool> {
-        let job = self.job_of(position);
-        let check = self
-            .lineup
-            .trial
-            .task
-            .keys
-            .check
-            .as_deref()
-            .unwrap_or_default();
-        let options = &job.run.options;
-        let secrets = known_secrets(&options.codex, &options.thread_options_for(&job.task))?;
-        let (mut misfit, mut reason) = self.misfit_of(position, &trouble, check).await?;
-        secrets.redact(&mut misfit.prompt);
-        tracing::info!(target: STEP_TARGET, "{}: {reason}", job.task.name);
-        if !self.retried.contains_key(&position) {
-            self.count_conflicts(&misfit.conflicts);
-        }
-
-        let repairer = Repairer {
-            repository: &self.lineup.site.repository,
-            services: self.services,
-            check: (secrets.redacted(check), self.lineup.site.subfolder.clone()),
-            max_rounds: self.lineup.options.rounds,
-        };
-        match repairer
-            .repair(job, &misfit, self.retried.entry(position).or_default())
-            .await?
+    /// What the work was repaired for may be gone from the tip, so the work as it was gets a try before its agent
+    /// is asked again. Returns whether it does.
+    async fn go_back_to_own_work(&mut self, position: usize) -> StepResult<bool> {
+        let entrant = self.entrants.get_mut(&position).ok_or_else(no_entrant)?;
+        let tip_tree = &self.publisher.tip_tree;
+        let is_of_other_tip = entrant
+            .repaired
+            .as_ref()
+            .is_some_and(|(_, tree)| tree != tip_tree);
+        if !is_of_other_tip
+            || self
+                .replayer
+                .replay(&entrant.own, tip_tree)
+                .await?
+                .conflicts
+                .is_some()
         {
-            Ok(change) => {
-                self.entrants
-                    .get_mut(&position)
-                    .ok_or_else(no_entrant)?
-                    .repaired = Some(change);
-                return Ok(true);
-            }
-            Err(clause) if clause.is_empty() => {}
-            Err(clause) => reason += &format!("; {clause}"),
+            return Ok(false);
         }
-        let breaks_check_on = (trouble != Trouble::Conflict).then(|| self.onto.clone());
-        self.decisions.add(
-            position,
-            Fate::LeftOut {
-                reason,
-                breaks_check_on,
-            },
-        );
-        Ok(false)
+        entrant.drop_repairs().await?;
+        Ok(true)
     }
 
-    /// Also returns the trouble in words.
-    async fn misfit_of(
-        &mut self,
-        position: usize,
-        trouble: &Trouble,
-        check: &str,
-    ) -> crate::Result<(Misfit, String)> {
+    /// Returns whether the change has been repaired. Otherwise it is left out.
+    async fn repair(&mut self, position: usize, trouble: &Trouble) -> StepResult<bool> {
         let tip_tree = self.publisher.tip_tree.clone();
         let merged = self.merge(position, &tip_tree).await?;
-        let conflicts = merged.conflicts.unwrap_or_default();
-        let own = self
-            .entrants
-            .get(&position)
-            .ok_or_else(no_entrant)?
-            .own
-            .clone();
+        let mut entrant = self.entrants.remove(&position).ok_or_else(no_entrant)?;
+        let conflicts = merged.conflicts.as_deref().unwrap_or_default();
         let (prompt, reason) = match trouble {
             Trouble::Conflict => (
-                for_conflict(&conflicts, &own.commit),
-                format!(
-                    "it conflicts with what it is to land on, in: {}",
-                    names_of(&conflicts)
-                ),
+                prompts::for_conflict(conflicts, &entrant.own.commit),
+                reasons::conflict(conflicts),
             ),
             Trouble::BreaksCheck(tree) => {
                 let verdict = self.verdicts.of(tree);
                 (
-                    for_broken_check(check, &verdict),
-                    format!("with it, the landing's check {}", in_words(&verdict)),
+                    prompts::for_broken_check(self.lineup.check(), &verdict),
+                    reasons::failed_check(&verdict),
                 )
             }
         };
-        let misfit = Misfit {
-            own,
-            base: self.onto.clone(),
-            tip: self.publisher.tip.clone(),
-            tip_tree,
-            merged_tree: merged.tree,
-            conflicts,
-            prompt,
+        tracing::info!(target: STEP_TARGET, "{}: {reason}", self.name_of(position));
+        if !std::mem::replace(&mut entrant.has_had_trouble, true) {
+            self.count_conflicts(conflicts);
+        }
+
+        let repairer = Repairer {
+            lineup: self.lineup,
+            services: self.services,
+            entrant: &entrant,
+            onto: self.onto,
+            tip: &self.publisher.tip,
+            tip_tree: &tip_tree,
+            merged: &merged,
+            prompt: &prompt,
         };
-        Ok((misfit, reason))
+        match repairer.repair().await? {
+            RepairOutcome::Repaired(change) => {
+                entrant.repaired = Some((change, tip_tree));
+                self.entrants.insert(position, entrant);
+                Ok(true)
+            }
+            outcome => {
+                let fate = Fate::LeftOut {
+                    reason: reasons::unrepaired(&reason, &outcome),
+                    breaks_check_on: (*trouble != Trouble::Conflict).then(|| self.onto.clone()),
+                };
+                self.decisions.add(position, fate);
+                Ok(false)
+            }
+        }
     }
 
     fn count_conflicts(&mut self, files: &[String]) {
@@ -330,82 +313,36 @@ impl<'a> Lander<'a, '_> {
             let count = self.conflicts.entry(file.clone()).or_default();
             *count += 1;
             if *count == CONFLICTS_FOR_ADVICE {
-                tracing::warn!("{}", advice_on_union(file));
+                tracing::warn!("{}", reasons::advice_on_union(file));
             }
         }
     }
 
     fn fate_for(&self, cause: &Cause) -> Fate {
         match cause {
-            Cause::ComesAfter(earlier) => Fate::LeftOut {
-                reason: format!(
-                    "it comes after {:?}, which has not landed",
-                    self.job_of(*earlier).task.name
-                ),
-                breaks_check_on: None,
-            },
+            Cause::ComesAfter(earlier) => {
+                Fate::left_out(reasons::comes_after(self.name_of(*earlier)))
+            }
             Cause::NoVerdict(tree) => Fate::LeftOut {
-                reason: format!(
-                    "with it, the landing's check gives no verdict: it {}",
-                    in_words(&self.verdicts.of(tree))
-                ),
+                reason: reasons::failed_check(&self.verdicts.of(tree)),
                 breaks_check_on: Some(self.onto.clone()),
             },
         }
     }
 
-    fn error_for_red_base(&self) -> Error {
-        let (onto, verdict) = (self.onto, self.verdicts.of(&self.publisher.tip_tree));
-        let message = format!(
-            "no task is to blame, as the base {onto} does not pass by itself: the landing's check {}",
-            in_words(&verdict)
-        );
-        Error::new(ErrorKind::CheckFailed, message)
-    }
-
-    fn job_of(&self, position: usize) -> &'a Job {
-        &self.lineup.members[position].job
+    fn name_of(&self, position: usize) -> &'a str {
+        &self.lineup.members[position].job.task.name
     }
 
     fn check_not_stopped(&self) -> crate::Result<()> {
-        match self.lineup.trial.stop.scripts.is_cancelled() {
+        match self.lineup.is_stopped() {
             true => Err(stopped()),
             false => Ok(()),
         }
     }
 }
 
-async fn message_of(job: &Job) -> StepResult<String> {
-    let (task, options): (&Task, _) = (&job.task, &job.run.options);
-    let thread = job.run.store.open_kept_thread(&task.name).await?;
-    let record = thread.record();
-    let prompt = task.inputs.first().map_or("", |input| input.prompt());
-    let answer = record
-        .last_end
-        .result
-        .final_response
-        .as_deref()
-        .unwrap_or_default();
-    let secrets = known_secrets(&options.codex, &options.thread_options_for(task))?;
-    let message = match record.progress.may_be_encrypted {
-        true => message_for_landing(task, "", ""),
-        false => message_for_landing(task, &secrets.redacted(prompt), answer),
-    };
-    Ok(secrets.redacted(&message))
-}
-
-fn as_failure_of_check(error: StepError) -> StepError {
-    match error {
-        StepError::Task(cause) => Error::new(
-            cause.kind(),
-            format!("the landing's check could not run: {cause}"),
-        )
-        .into(),
-        error @ StepError::Journal(_) => error,
-    }
-}
-
-/// The queue names only changes whose tasks have completed.
+/// The queue names only changes that may yet land.
 fn no_entrant() -> Error {
     Error::new(ErrorKind::Internal, "the landing has lost a change")
 }

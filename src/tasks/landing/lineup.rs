@@ -24,6 +24,16 @@ pub(crate) struct Lineup {
     pub(crate) members: Vec<Member>,
 }
 
+impl Lineup {
+    pub(super) fn check(&self) -> &str {
+        self.trial.task.keys.check.as_deref().unwrap_or_default()
+    }
+
+    pub(super) fn is_stopped(&self) -> bool {
+        self.trial.stop.scripts.is_cancelled()
+    }
+}
+
 /// A task that has a branch in the repository.
 pub(crate) struct Member {
     /// It runs the task's latest repair.

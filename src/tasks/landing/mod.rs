@@ -4,11 +4,13 @@
 
 mod decisions;
 mod entrant;
+mod gains;
 mod lander;
 mod lineup;
 mod prompts;
 mod publisher;
 mod queue;
+mod reasons;
 mod repairs;
 mod verdicts;
 

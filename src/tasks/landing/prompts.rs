@@ -1,8 +1,7 @@
-//! What a landing tells agents and users. It does no I/O.
+//! What a landing tells an agent whose work does not fit. It does no I/O.
 
 use crate::secrets::shorten;
 use crate::tasks::git::ObjectId;
-use crate::tasks::host::summary_of;
 use crate::tasks::store::TreeVerdict;
 
 const FILES_CHARS: usize = 8000;
@@ -28,28 +27,5 @@ pub(super) fn for_broken_check(check: &str, verdict: &TreeVerdict) -> String {
         "Other changes have landed since you began. The check of the whole project passes with those alone, but \
          with your work on top it {problem}. Your files now have both. Fix the cause. {RULES}\n\n\
          The check:\n{check}\n\nIts output:\n{output}"
-    )
-}
-
-/// Such as "failed with exit code 1: test_a failed".
-pub(super) fn in_words(verdict: &TreeVerdict) -> String {
-    let mut text = verdict.problem.clone();
-    let summary = summary_of(&verdict.output);
-    if !summary.is_empty() {
-        text += &format!(": {}", summary.join("; "));
-    }
-    if let Some(advice) = &verdict.advice {
-        text += &format!("; {advice}");
-    }
-    text
-}
-
-pub(super) fn advice_on_union(file: &str) -> String {
-    // A pattern has no way to quote a space, but a `?` matches one.
-    let pattern = file.replace(|it: char| it.is_whitespace() || "*[\\\"".contains(it), "?");
-    format!(
-        "{file} keeps conflicting. If tasks only add lines to it, as to a changelog, put the line \
-         `/{pattern} merge=union` in .gitattributes or .git/info/attributes: Git then keeps the lines of both \
-         sides, and no agent needs a turn for that"
     )
 }

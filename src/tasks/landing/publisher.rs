@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::lineup::Lineup;
+use crate::journal::LandingEntry;
 use crate::tasks::error::StepResult;
 use crate::tasks::git::{Branch, Committer, ObjectId, git_error};
-use crate::tasks::store::{Entry, LandedBranch, LandedCommit, LandedCommits};
+use crate::tasks::store::{LandedBranch, LandedCommit, LandedCommits, LandingPart};
 
 /// The user may merge an earlier build of the branch than the latest, but hardly one that is this old.
 const COMMITS_KEPT: usize = 10;
@@ -20,8 +21,8 @@ pub(super) struct Publisher<'a> {
     reusable: HashSet<ObjectId>,
     /// By the names of their tasks.
     commits: BTreeMap<String, LandedCommits>,
-    /// The tasks that have a commit in this landing.
-    landed: Vec<String>,
+    /// The tasks that have a commit in this landing, and those commits.
+    landed: Vec<(String, ObjectId)>,
     /// How many of those are stored.
     stored: usize,
     /// The commit with all that has landed, and its tree.
@@ -87,17 +88,20 @@ impl<'a> Publisher<'a> {
             .iter()
             .position(|it| it.recipe == recipe && self.reusable.contains(&it.id));
         let id = match same {
-            Some(index) => commits.remove(index).id,
+            Some(index) => commits[index].id.clone(),
             None => self.committer.commit(&tree, &self.tip, message).await?,
         };
+        // An earlier build with the same commit stays known, since the user may have squashed that one.
+        commits.dedup();
         commits.drain(..commits.len().saturating_sub(COMMITS_KEPT - 1));
         commits.push(LandedCommit {
             id: id.clone(),
             task_commit: task_commit.clone(),
             recipe,
-            tip_tree: tree.clone(),
+            fingerprint: None,
+            fingerprint_of_branch: None,
         });
-        self.landed.push(name.to_owned());
+        self.landed.push((name.to_owned(), id.clone()));
         (self.tip, self.tip_tree) = (id, tree);
         Ok(())
     }
@@ -116,16 +120,28 @@ impl<'a> Publisher<'a> {
         }
     }
 
-    /// Moves the branch to the tip. The last time, every commit of the landing learns of the tip's tree.
-    pub(super) async fn publish(&mut self, is_last: bool) -> StepResult {
+    /// Moves the branch to a tip to which nothing more will be added.
+    pub(super) async fn publish_whole(&mut self, onto: &ObjectId) -> StepResult {
+        self.publish().await?;
+        let repository = &self.lineup.site.repository;
+        let fingerprint = repository.fingerprint_between(onto, &self.tip).await?;
         let mut entries = Vec::new();
-        for name in &self.landed[if is_last { 0 } else { self.stored }..] {
-            if let Some(commits) = self.commits.get_mut(name)
-                && let Some(newest) = commits.0.last_mut()
-            {
-                newest.tip_tree = self.tip_tree.clone();
-                entries.push(Entry::entry(name, Some(&*commits)));
-            }
+        for (name, _) in &self.landed {
+            let note = |it: &mut LandedCommit| it.fingerprint_of_branch.clone_from(&fingerprint);
+            entries.extend(change_newest(&mut self.commits, name, note));
+        }
+        Ok(self.lineup.trial.run.store.store_landing(entries).await?)
+    }
+
+    /// Moves the branch to the tip.
+    pub(super) async fn publish(&mut self) -> StepResult {
+        let (names, ids): (Vec<_>, Vec<_>) = self.landed[self.stored..].iter().cloned().unzip();
+        let fingerprints = self.lineup.site.repository.fingerprints(&ids).await?;
+        let mut entries = Vec::new();
+        for (name, fingerprint) in names.iter().zip(fingerprints) {
+            entries.extend(change_newest(&mut self.commits, name, |it| {
+                it.fingerprint = fingerprint
+            }));
         }
         self.stored = self.landed.len();
         let store = &self.lineup.trial.run.store;
@@ -142,16 +158,24 @@ impl<'a> Publisher<'a> {
         Ok(store.store_landing(entries).await?)
     }
 
-    fn entry_of_branch(&self, next_tip: Option<ObjectId>) -> crate::journal::LandingEntry {
+    fn entry_of_branch(&self, next_tip: Option<ObjectId>) -> LandingEntry {
         let branch = LandedBranch {
             git_dir: self.lineup.site.repository.git_dir_as_text(),
             name: self.branch.name().to_owned(),
             tip: self.published.clone(),
             next_tip,
         };
-        Entry::entry(
-            &format!("{} {}", branch.name, branch.git_dir),
-            Some(&branch),
-        )
+        branch.stored_as(&format!("{} {}", branch.name, branch.git_dir))
     }
+}
+
+/// Changes the newest commit of that task, and returns what is to be stored.
+fn change_newest(
+    all: &mut BTreeMap<String, LandedCommits>,
+    name: &str,
+    change: impl FnOnce(&mut LandedCommit),
+) -> Option<LandingEntry> {
+    let commits = all.get_mut(name)?;
+    change(commits.0.last_mut()?);
+    Some(commits.stored_as(name))
 }

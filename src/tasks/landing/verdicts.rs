@@ -8,9 +8,9 @@ use sha2::{Digest, Sha256};
 use super::lineup::Lineup;
 use super::queue::Tally;
 use crate::journal;
-use crate::tasks::error::StepResult;
+use crate::tasks::error::{StepError, StepResult};
 use crate::tasks::git::{Change, ObjectId};
-use crate::tasks::store::{Entry, Store, TreeVerdict};
+use crate::tasks::store::{LandingPart, Store, TreeVerdict};
 use crate::tasks::work::{Job, RunShared, check_commit};
 
 pub(super) struct Verdicts<'a> {
@@ -60,29 +60,29 @@ impl<'a> Verdicts<'a> {
             after: None,
             is_merged: false,
         };
-        let said = check_commit(&without_journal(&self.lineup.trial), change).await?;
-        let (mut verdict, end) = (self.of(tree), said.end);
-        match end.problem {
-            None => {
-                verdict = TreeVerdict {
-                    has_passed: true,
-                    ..TreeVerdict::default()
-                }
-            }
-            Some(problem) => {
-                let is_lapse = end.was_killed || end.has_timed_out;
-                verdict.lapses += u32::from(is_lapse);
-                verdict.failures += u32::from(!is_lapse);
-                (verdict.problem, verdict.output, verdict.advice) =
-                    (problem, end.output, said.warning);
-            }
+        let end = check_commit(&without_journal(&self.lineup.trial), change).await;
+        let end = end.map_err(as_failure_of_check)?;
+        if let (None, Some(warning)) = (&end.problem, &end.warning) {
+            tracing::warn!("{}: {warning}", self.lineup.trial.task.name);
         }
-        let entry = Entry::entry(&self.name_of(tree), Some(&verdict));
-        self.lineup
-            .trial
-            .run
-            .store
-            .store_landing(vec![entry])
+        let earlier = self.of(tree);
+        let verdict = match end.problem {
+            None => TreeVerdict {
+                has_passed: true,
+                ..TreeVerdict::default()
+            },
+            Some(problem) => TreeVerdict {
+                has_passed: false,
+                failures: earlier.failures + u32::from(!end.is_lapse),
+                lapses: earlier.lapses + u32::from(end.is_lapse),
+                problem,
+                output: end.output,
+                advice: end.warning,
+            },
+        };
+        let store = &self.lineup.trial.run.store;
+        store
+            .store_landing(vec![verdict.stored_as(&self.name_of(tree))])
             .await?;
         let tally = tally_of(&verdict);
         self.by_tree.insert(tree.clone(), verdict);
@@ -95,7 +95,7 @@ impl<'a> Verdicts<'a> {
             .by_tree
             .iter()
             .filter(|(_, verdict)| !verdict.has_passed);
-        let removals = failed.map(|(tree, _)| TreeVerdict::entry(&self.name_of(tree), None));
+        let removals = failed.map(|(tree, _)| TreeVerdict::removal_of(&self.name_of(tree)));
         self.lineup
             .trial
             .run
@@ -129,5 +129,15 @@ fn without_journal(job: &Job) -> Job {
     Job {
         run: Arc::new(run),
         ..job.clone()
+    }
+}
+
+fn as_failure_of_check(error: StepError) -> StepError {
+    match error {
+        StepError::Task(cause) => {
+            let message = format!("the landing's check could not run: {cause}");
+            crate::Error::new(cause.kind(), message).into()
+        }
+        error @ StepError::Journal(_) => error,
     }
 }

@@ -132,6 +132,7 @@ impl Run {
             Request::Command(Command::Drain) => {
                 tracing::info!("draining: the running tasks finish, and no more start");
                 self.scheduler.drain();
+                self.drained.cancel();
                 Ok((Effect::Applied, Changes::default()))
             }
         }

@@ -27,11 +27,16 @@ impl Run {
         }
         let stop = Stop::new(&self.shared.interrupt);
         let lineups = self.lineups(landing, &stop);
-        let executor = self.executor.clone();
+        let (executor, drained) = (self.executor.clone(), self.drained.clone());
         let services = Services {
             repair: Box::new(move |job| {
                 let executor = executor.clone();
-                Box::pin(async move { executor.run(&Arc::new(job), Permission::Run).await })
+                let permission = if drained.is_cancelled() {
+                    Permission::LookUp
+                } else {
+                    Permission::Run
+                };
+                Box::pin(async move { executor.run(&Arc::new(job), permission).await })
             }),
             tell: Box::new(tell),
         };
@@ -60,8 +65,8 @@ impl Run {
         }
         match self.landing {
             LandingStage::Ended(LandingEnd::AllLanded) => RunOutcome::Completed,
+            _ if self.drained.is_cancelled() => RunOutcome::Drained,
             LandingStage::Ended(_) => RunOutcome::Failed,
-            _ if self.scheduler.is_drained() => RunOutcome::Drained,
             _ => RunOutcome::Interrupted,
         }
     }
@@ -85,6 +90,7 @@ impl Run {
 
     /// Each task has its position in the list. There has to be one.
     fn lineup_of(&self, tasks: &[(usize, Site)], landing: &Landing, stop: &Stop) -> Result<Lineup> {
+        let is_completed = |index| self.scheduler.status_of(index) == Some(TaskStatus::Completed);
         let placed: Vec<_> = tasks
             .iter()
             .map(|(index, site)| self.placed(*index, site))
@@ -106,7 +112,7 @@ impl Run {
                     sources: Vec::new(),
                     ..job
                 },
-                is_completed: self.scheduler.status_of(index) == Some(TaskStatus::Completed),
+                is_completed: is_completed(index),
                 after: after
                     .filter_map(|earlier| positions.get(&earlier).copied())
                     .collect(),
@@ -137,6 +143,7 @@ impl Run {
             task: &self.entries[index].task,
             root: site.checkout().unwrap_or(&site.repository.git_dir),
             subfolder: &site.subfolder,
+            may_land: self.scheduler.status_of(index) == Some(TaskStatus::Completed),
             base: Base {
                 commit: site.repository.base.clone(),
                 branch: site.repository.base_branch.clone(),

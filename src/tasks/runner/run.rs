@@ -48,6 +48,8 @@ pub(super) struct Run {
     is_closed: bool,
     pub(super) halt_cause: Option<String>,
     pub(super) landing: LandingStage,
+    /// It tells a landing that is under way to start no more repairs.
+    pub(super) drained: CancellationToken,
 }
 
 pub(super) enum LandingStage {
@@ -117,6 +119,7 @@ impl Run {
             is_closed: false,
             halt_cause: None,
             landing: LandingStage::Due,
+            drained: CancellationToken::new(),
             shared: Arc::new(RunShared {
                 scripts: Arc::new(Scripts::new(codex.clone(), programs, check_jobs)),
                 interrupt: CancellationToken::new(),

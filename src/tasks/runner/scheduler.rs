@@ -240,10 +240,6 @@ impl Scheduler {
         !self.is_interrupted && !self.is_halted && !self.is_drained
     }
 
-    pub(super) fn is_drained(&self) -> bool {
-        self.is_drained
-    }
-
     pub(super) fn graph(&self) -> &Graph {
         &self.graph
     }

@@ -68,6 +68,8 @@ pub(crate) enum Fact {
     /// A landing has sent the task's work back. The change is where the repair starts.
     BeganRepair(Box<RepairOrder>, Change),
     EndedRepair(RepairEnd),
+    /// Landings are to go back to the task's own work.
+    OutdatedRepairs,
 }
 
 /// Why a task gives up its conversation, and takes all its turns again on a new one.
@@ -170,6 +172,12 @@ impl Fact {
             Self::BeganRace(candidates) => progress.candidates = Some(candidates),
             Self::Won(position) => progress.winner = Some(position),
             Self::BeganRepair(order, change) => begin_repair(progress, *order, change),
+            Self::OutdatedRepairs => {
+                let ends = progress.repairs.iter_mut().filter_map(|it| it.end.as_mut());
+                for end in ends.filter(|end| **end == RepairEnd::Repaired) {
+                    *end = RepairEnd::Outdated;
+                }
+            }
             Self::EndedRepair(end) => {
                 if let Some(repair) = progress.repairs.last_mut() {
                     repair.end = Some(end);

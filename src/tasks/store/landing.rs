@@ -10,15 +10,21 @@ use super::result::{TaskResult, TaskStatus};
 use crate::journal::LandingEntry;
 use crate::tasks::git::ObjectId;
 
-pub(crate) trait Entry: Serialize + DeserializeOwned {
+pub(crate) trait LandingPart: Serialize + DeserializeOwned {
     const KIND: &str;
 
-    /// With no value, the entry is removed.
-    fn entry(name: &str, value: Option<&Self>) -> LandingEntry {
+    fn stored_as(&self, name: &str) -> LandingEntry {
+        LandingEntry {
+            value: Some(json!(self)),
+            ..Self::removal_of(name)
+        }
+    }
+
+    fn removal_of(name: &str) -> LandingEntry {
         LandingEntry {
             kind: Self::KIND,
             name: name.to_owned(),
-            value: value.map(|value| json!(value)),
+            value: None,
         }
     }
 }
@@ -53,7 +59,7 @@ pub(crate) struct LandedBranch {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct LandedCommits(pub(crate) Vec<LandedCommit>);
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub(crate) struct LandedCommit {
     pub(crate) id: ObjectId,
@@ -61,8 +67,9 @@ pub(crate) struct LandedCommit {
     pub(crate) task_commit: ObjectId,
     /// A hash of all that the commit was made from.
     pub(crate) recipe: String,
-    /// The tree of the last tip that had it. A squash of the branch has this tree too.
-    pub(crate) tip_tree: ObjectId,
+    /// A rebased copy of the commit has the first of these, and a squash of the whole branch the second.
+    pub(crate) fingerprint: Option<String>,
+    pub(crate) fingerprint_of_branch: Option<String>,
 }
 
 /// What the latest landing has decided about one task.
@@ -78,19 +85,19 @@ pub(crate) struct Decision {
     pub(crate) breaks_check_on: Option<ObjectId>,
 }
 
-impl Entry for TreeVerdict {
+impl LandingPart for TreeVerdict {
     const KIND: &str = "verdict";
 }
 
-impl Entry for LandedBranch {
+impl LandingPart for LandedBranch {
     const KIND: &str = "branch";
 }
 
-impl Entry for LandedCommits {
+impl LandingPart for LandedCommits {
     const KIND: &str = "commits";
 }
 
-impl Entry for Decision {
+impl LandingPart for Decision {
     const KIND: &str = "decision";
 }
 
@@ -120,17 +127,20 @@ impl LandedBranch {
             return None;
         }
         let here = named.iter().find(|branch| branch.git_dir == git_dir);
-        let cause = match here.and_then(|branch| branch.tip.as_ref()) {
-            Some(left_at) => format!("has been moved since this state folder left it at {left_at}"),
-            None => "exists and is not this state folder's".to_owned(),
-        };
-        Some(format!(
-            "the branch {name:?} {cause}: rename or delete it, or name another with RunOptions::land"
-        ))
+        Some(match here.and_then(|branch| branch.tip.as_ref()) {
+            Some(left_at) => format!(
+                "the branch {name:?} has been moved since this state folder left it at {left_at}: rename or delete it, \
+                 or name another with RunOptions::land"
+            ),
+            None => format!(
+                "the branch {name:?} exists and is not this state folder's: give RunOptions::land a new name, and merge \
+                 that branch yourself"
+            ),
+        })
     }
 }
 
-pub(super) fn parse_entries<T: Entry>(
+pub(super) fn parse_entries<T: LandingPart>(
     entries: Vec<(String, Value)>,
 ) -> Result<BTreeMap<String, T>, String> {
     let parse_one = |(name, value)| match serde_json::from_value(value) {

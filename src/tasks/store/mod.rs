@@ -21,7 +21,9 @@ pub(super) use commands::{Commands, NAME_THE_VARIABLE, TaskCommand};
 pub use events::RunEvent;
 pub(super) use events::{EventHub, EventQueue};
 pub(super) use fact::{Fact, Restart};
-pub(super) use landing::{Decision, Entry, LandedBranch, LandedCommit, LandedCommits, TreeVerdict};
+pub(super) use landing::{
+    Decision, LandedBranch, LandedCommit, LandedCommits, LandingPart, TreeVerdict,
+};
 #[cfg(feature = "cluster")]
 pub(super) use progress::Assignment;
 pub(super) use progress::{Progress, Repair, RepairEnd, Round, TakenCommands};

@@ -86,6 +86,8 @@ pub(crate) struct Repair {
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum RepairEnd {
     Repaired,
+    /// It has passed, but on a later tip it has done worse than the task's own work might.
+    Outdated,
     Failed(Failure),
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::landing::{Decision, Entry, parse_entries};
+use super::landing::{Decision, LandingPart, parse_entries};
 use super::record::{TaskRecord, parse_part};
 use super::result::{TaskResult, TaskStatus};
 use super::run_record::RunRecord;
@@ -166,7 +166,7 @@ impl StateReader {
     }
 
     /// All entries of a kind by their names, or else the one with that name.
-    pub(crate) fn landing_entries<T: Entry>(
+    pub(crate) fn landing_entries<T: LandingPart>(
         &self,
         name: Option<&str>,
     ) -> Result<BTreeMap<String, T>> {

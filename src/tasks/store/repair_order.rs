@@ -18,8 +18,9 @@ pub(crate) struct RepairOrder {
     pub(crate) merged: ObjectId,
     /// The files that conflict in it.
     pub(crate) conflicts: Vec<String>,
-    /// The landing's check, with secrets blanked, and the folder in which that runs.
-    pub(crate) check: (String, PathBuf),
+    /// The landing's check, with secrets blanked.
+    pub(crate) check: String,
+    pub(crate) check_folder: PathBuf,
     pub(crate) prompt: String,
     pub(crate) max_rounds: u32,
 }

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::commands::Commands;
 use super::events::{EventHub, RunEvent};
 use super::fact::Fact;
-use super::landing::{Entry, parse_entries};
+use super::landing::{LandingPart, parse_entries};
 use super::progress::Progress;
 use super::record::{LastEnd, TaskRecord};
 use super::repair_view::{look_at_repair, put_back};
@@ -92,7 +92,7 @@ impl Store {
     }
 
     /// All entries of a kind by their names, or else the one with that name.
-    pub(crate) async fn landing_entries<T: Entry>(
+    pub(crate) async fn landing_entries<T: LandingPart>(
         &self,
         name: Option<&str>,
     ) -> Result<BTreeMap<String, T>> {

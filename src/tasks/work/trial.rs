@@ -5,32 +5,72 @@ use super::gates::Gate;
 use super::gates::verdict::Verdict;
 use super::job::{Job, Permission};
 use super::steps::worktree::{close, prepare};
-use crate::tasks::error::StepResult;
+use crate::ErrorKind;
+use crate::tasks::error::{StepError, StepResult};
 use crate::tasks::git::Change;
 use crate::tasks::store::Fact;
 
+#[derive(Default)]
+pub(crate) struct TrialEnd {
+    /// Such as "failed with exit code 1". `None` if the commit has passed.
+    pub(crate) problem: Option<String>,
+    /// The check has not come to its end, so the problem is no verdict on the commit.
+    pub(crate) is_lapse: bool,
+    pub(crate) output: String,
+    pub(crate) warning: Option<String>,
+}
+
 /// The job's task has the check and the set-up. Its run must have no journal, as nothing of this is to be stored.
-pub(crate) async fn check_commit(job: &Job, change: Change) -> StepResult<Verdict> {
+/// An error is one that any commit would meet.
+pub(crate) async fn check_commit(job: &Job, change: Change) -> StepResult<TrialEnd> {
     let mut candidate =
         Candidate::open(job, &job.task.name, Permission::Run, job.stop.clone()).await?;
     candidate.apply(Fact::Placed(change)).await?;
     // A killed run may have left a worktree that was set up in another way.
     close(&mut candidate).await;
-    let verdict = judge(&mut candidate).await;
+    let end = judge(&mut candidate).await;
     close(&mut candidate).await;
     candidate.apply(Fact::EndedWork).await?;
-    verdict
+    end
 }
 
-async fn judge(candidate: &mut Candidate<'_>) -> StepResult<Verdict> {
+async fn judge(candidate: &mut Candidate<'_>) -> StepResult<TrialEnd> {
     // The first takes a worktree, and the second leaves in it only what a check may see.
-    prepare(candidate, false).await?;
-    prepare(candidate, false).await?;
-    candidate.worktree_and_change()?.0.check_directory()?;
-    if candidate.job.task.keys.setup.is_some()
-        && let Some(verdict) = Gate::Setup.judge(candidate).await?
-    {
-        return Ok(verdict);
+    let is_for_turn = false;
+    prepare(candidate, is_for_turn).await?;
+    prepare(candidate, is_for_turn).await?;
+    if let Err(cause) = candidate.worktree_and_change()?.0.check_directory() {
+        return Ok(could_not_run(&cause));
     }
-    Ok(Gate::Check.judge(candidate).await?.unwrap_or_default())
+    if candidate.job.task.keys.setup.is_some() {
+        match Gate::Setup.judge(candidate).await {
+            Ok(None) => {}
+            Ok(Some(verdict)) => return Ok(end_of(verdict)),
+            Err(StepError::Task(cause)) if cause.kind() == ErrorKind::SetupFailed => {
+                return Ok(could_not_run(&cause));
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(end_of(
+        Gate::Check.judge(candidate).await?.unwrap_or_default(),
+    ))
+}
+
+fn could_not_run(cause: &crate::Error) -> TrialEnd {
+    TrialEnd {
+        problem: Some(format!("could not run: {cause}")),
+        is_lapse: true,
+        ..TrialEnd::default()
+    }
+}
+
+fn end_of(Verdict { end, warning, .. }: Verdict) -> TrialEnd {
+    let advice = "the key check-timeout gives it longer";
+    TrialEnd {
+        warning: warning.or_else(|| end.has_timed_out.then(|| advice.to_owned())),
+        is_lapse: end.was_killed || end.has_timed_out,
+        problem: end.problem,
+        output: end.output,
+    }
 }
