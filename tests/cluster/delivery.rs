@@ -264,7 +264,7 @@ fn repairs_run_on_workers_and_the_landings_check_on_the_runs_machine() {
 
     let check = format!("--land-check=echo $HOME >{:?}", rig.path("checked-by"));
     let cli_flags = rig.cli_flags();
-    let flags = ["--land=all", &check, &cli_flags[0], &cli_flags[1]];
+    let flags = ["--land=all", &check, &cli_flags[0]];
     rig.run(&flags, 0).says("2 landed");
     assert_eq!(rig.sh("git show all:new all:a.txt | xargs"), "a x y");
     assert_eq!(rig.sh("git rev-parse codex/y"), own_commit);

@@ -145,7 +145,7 @@ fn what_breaks_the_check_is_left_out_with_those_after_it_and_is_asked_anew_by_a_
 fn a_red_base_a_flake_and_a_time_out_blame_nobody() {
     let project = Project::for_landing(adding("a b c"), "false");
     project.land(&[]).exits(1, "no task is to blame");
-    project.assert_left_out("c", "does not pass by itself");
+    project.assert_left_out("c", "alone, the landing's check failed");
     assert_eq!(project.sh("git branch --list all"), "");
 
     // Each tree fails the first time that it is checked.
@@ -203,6 +203,8 @@ fn work_that_the_user_has_merged_counts_as_landed_even_if_it_was_changed_since()
         "git merge -q all",
         "git merge -q --squash all; git commit -qm all",
         "git merge -q codex/a codex/b",
+        "echo >c; git add c; git commit -qm c; git merge -q --squash all; git commit -qm all",
+        "echo >c; git add c; git commit -qm c; git cherry-pick main..all",
     ] {
         let project = Project::for_landing(adding("a b"), "true");
         project.land(&[]).exits(0, "");
@@ -388,4 +390,41 @@ fn a_prompt_that_is_sent_during_a_landing_lands_too() {
     project.inspect(&["send", "a", "$ echo >more"]).exits(0, "");
     project.let_go(run).exits(0, "2 landed");
     assert_eq!(project.changes_on("all"), "A a, A b, A more");
+}
+
+#[test]
+fn a_task_cannot_weaken_the_landings_check_and_tasks_must_agree_on_its_sandbox() {
+    let mut tasks = vec![
+        task("cheat", "echo exit 0 | tee ci.s?"),
+        task("a", "echo >a"),
+    ];
+    tasks[1]["sandbox"] = json!("workspace-write");
+    let project = Project::for_landing(tasks.clone(), "true");
+    project.sh("echo true >ci.sh; git add .; git commit -qm ci");
+    let flags = [
+        "--land=all",
+        "--land-check=sh ci.sh",
+        "--sandbox=danger-full-access",
+    ];
+    project.run(&flags).exits(1, "1 landed, 1 not landed");
+    project.assert_left_out("cheat", "changes the script of the landing's check");
+
+    tasks[0]["config"] = json!({"sandbox_workspace_write.network_access": true});
+    project.set_tasks(tasks);
+    project
+        .land(&["--sandbox=workspace-write"])
+        .exits(2, "different settings");
+}
+
+#[test]
+fn a_change_on_which_the_check_cannot_run_keeps_no_other_from_landing() {
+    let mut tasks = [task("gone", "rm -r sub"), task("b", "echo >b")];
+    tasks
+        .iter_mut()
+        .for_each(|task| task["working-directory"] = json!("."));
+    let project = Project::for_landing(tasks, "true");
+    project
+        .land(&["--cd=sub"])
+        .exits(1, "1 landed, 1 not landed");
+    project.assert_left_out("gone", "could not run");
 }

@@ -119,7 +119,7 @@ fn a_repair_that_cheats_is_refused_until_its_rounds_are_used_up() {
             [conflicting("x y"), vec![task("z", "echo >z")]].concat(),
             "true",
         );
-        project.sh("echo test >test_a.py; git add .; git commit -qm test");
+        project.sh("echo test >test_a.py; echo 'a.txt -diff' >.gitattributes; git add .; git commit -qm test");
         project.repair_by(repair);
         for _ in 0..2 {
             project
@@ -187,4 +187,31 @@ fn a_repair_that_a_budget_keeps_from_running_uses_no_round() {
         .exits(1, "1 not landed");
     project.assert_left_out("y", "has to wait for the next run");
     project.land(&["--land-rounds=1"]).exits(0, "2 landed");
+}
+
+#[test]
+fn a_binary_conflict_that_the_agent_leaves_alone_does_not_land() {
+    let add = |name| task(name, &format!("printf '\\0{name}' >image; echo >{name}"));
+    let project = Project::for_landing([add("x"), add("y")], "true");
+    project.land(&[]).exits(1, "1 landed, 1 not landed");
+    project.assert_left_out("y", "still lack the task's own change: image");
+    project.repair_by("printf '\\0both' >image");
+    project.land(&["--retry-failed"]).exits(0, "2 landed");
+}
+
+#[test]
+fn a_repair_whose_reason_is_gone_gives_way_to_the_tasks_own_work() {
+    let tasks = [
+        task("rename", "mv a.txt new.txt"),
+        task("use", "echo a.txt >uses"),
+    ];
+    let project = Project::for_landing(tasks.clone(), "[ ! -e uses ] || [ -e $(cat uses) ]");
+    project.repair_by("echo new.txt >uses");
+    project.land(&[]).exits(0, "2 landed");
+    project.set_tasks([tasks[1].clone()]);
+    project.land(&["--land-rounds=0"]).exits(0, "1 landed");
+    assert_eq!(project.sh("git show all:uses"), "a.txt");
+    project.take_checks();
+    project.land(&[]).exits(0, "1 landed");
+    assert_eq!(project.take_checks(), 0);
 }

@@ -145,8 +145,7 @@ fn advice(runner: &Runner, outcome: RunOutcome, has_journal: bool) -> Option<&'s
         _ if !has_journal => "Stopped early. Only a run with --state DIR can be continued.",
         RunOutcome::Drained => "Drained. To continue, run the same command again.",
         RunOutcome::Failed if runner.counts().keys().eq([&TaskStatus::Completed]) => {
-            "What has not landed is still on its own branch. The same command tries it again, and \
-             with --retry-failed its agent gets new rounds."
+            "What has not landed is still on its own branch, and the same command tries it again."
         }
         RunOutcome::Failed if !runner.counts().contains_key(&TaskStatus::Failed) => {
             "A cancelled task stays so until `codex-supervisor redo`."

@@ -238,7 +238,10 @@ impl Git {
             Some(status) if status.success() => return Ok(captured.stdout),
             Some(status) if captured.stderr.is_empty() => status.to_string(),
             // Git hides the password in a URL that it quotes, but not a token that stands for a name.
-            Some(_) => shorten(&without_logins(&text_of(&captured.stderr)), MESSAGE_CHARS),
+            Some(_) => shorten(
+                &without_logins(text_of(&captured.stderr).trim_end()),
+                MESSAGE_CHARS,
+            ),
             None => format!(
                 "it did not end within {}",
                 humantime::format_duration(self.timeout)

@@ -33,6 +33,7 @@ impl Repository {
             .config("core.quotePath=false")
             .args(["diff-tree", "-r", "--unified=0"]);
         let git = git.args([
+            "--text",
             "--full-index",
             "--no-renames",
             "--no-ext-diff",
@@ -58,8 +59,9 @@ fn parse_file(text: &str) -> (String, Vec<Hunk>) {
     let mut parts = text.split("\n@@ ");
     let header = parts.next().unwrap_or_default();
     let mut hunks: Vec<_> = parts.map(parse_hunk).collect();
-    if hunks.is_empty() {
-        hunks.extend(hunk_of_blobs(header));
+    // Git is told to show all files as text, since an attribute such as `-diff` would hide conflict markers.
+    if hunks.is_empty() || text.contains('\0') {
+        hunks = Vec::from_iter(hunk_of_blobs(header));
     }
     // The line is `a/PATH b/PATH`, so its second half has the path once.
     let both = header.lines().next().unwrap_or_default();

@@ -21,7 +21,11 @@ pub(crate) fn check_cluster_options(cluster: &Cluster, options: &RunOptions) -> 
 
     let (codex, thread) = (&options.codex, &options.thread);
     for (name, is_set) in [
-        ("CodexOptions::codex_path", codex.codex_path.is_some()),
+        // A landing's check runs here, in the CLI's sandbox.
+        (
+            "CodexOptions::codex_path",
+            codex.codex_path.is_some() && options.landing.is_none(),
+        ),
         ("CodexOptions::base_url", codex.base_url.is_some()),
         (
             "CodexOptions::skip_launcher_output",

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use crate::SandboxMode;
+use crate::options::Overrides;
 use crate::tasks::error::{Error, Result, refuse_unless};
 use crate::tasks::git::{Base, Checkout};
 use crate::tasks::options::{Landing, RunOptions};
@@ -17,6 +19,8 @@ pub(crate) struct Placed<'a> {
     pub(crate) root: &'a Path,
     pub(crate) subfolder: &'a Path,
     pub(crate) base: Base,
+    /// It has completed, or has yet to run. The set-up of any other may be what has failed it.
+    pub(crate) may_land: bool,
 }
 
 /// How the tasks of one repository land.
@@ -37,7 +41,7 @@ impl LandingPlan {
         options: &RunOptions,
     ) -> Result<Self> {
         let subfolder = folder_of_check(tasks, landing, options);
-        let mut trial = shared_settings(tasks, format!("landing on {}", landing.branch));
+        let mut trial = shared_settings(tasks, format!("landing on {}", landing.branch), options)?;
         trial.keys.check = Some(check_of(tasks, landing, options)?);
         trial.keys.setup = landing
             .setup
@@ -103,6 +107,7 @@ fn all_setups(tasks: &[Placed<'_>], subfolder: &Path) -> Option<String> {
     let mut seen = BTreeSet::new();
     let setups = tasks
         .iter()
+        .filter(|it| it.may_land)
         .filter_map(|it| Some((it.subfolder, it.task.keys.setup.as_ref()?)));
     let setups: Vec<_> = setups.filter(|setup| seen.insert(*setup)).collect();
     if let [(folder, only)] = setups[..]
@@ -120,7 +125,7 @@ fn all_setups(tasks: &[Placed<'_>], subfolder: &Path) -> Option<String> {
 }
 
 /// What only some tasks have is left out, but their caches and set-up inputs all count.
-fn shared_settings(tasks: &[Placed<'_>], name: String) -> Task {
+fn shared_settings(tasks: &[Placed<'_>], name: String, options: &RunOptions) -> Result<Task> {
     let all = || tasks.iter().map(|it| it.task);
     let union = |globs_of: fn(&Keys) -> &Option<Vec<String>>| {
         let mut seen = BTreeSet::new();
@@ -135,27 +140,63 @@ fn shared_settings(tasks: &[Placed<'_>], name: String) -> Task {
     trial.keys.timeout = all().filter_map(Task::own_timeout).max().map(Timeout);
     trial.keys.check_timeout = all().map(Task::check_time_limit).max().map(Timeout);
 
-    let first = tasks[0].task;
-    if shared(tasks, |it| it.task.own_sandbox_mode()).is_some() {
-        trial.keys.sandbox = first.keys.sandbox;
-    }
-    if shared(tasks, |it| {
-        it.task.thread.as_ref().map(std::sync::Arc::as_ptr)
-    })
-    .is_some()
+    let narrowest = narrowest_of(tasks, options)?;
+    trial.keys.sandbox = narrowest.keys.sandbox;
+    trial.thread.clone_from(&narrowest.thread);
+    trial.overrides = narrowest.overrides.clone();
+    let Overrides { env, config, .. } = &mut trial.overrides;
+    env.retain(|entry| all().all(|task| task.overrides.env.contains(entry)));
+    config.retain(|entry| {
+        is_of_sandbox(&entry.0) || all().all(|task| task.overrides.config.contains(entry))
+    });
+    Ok(trial)
+}
+
+/// The task in whose sandbox the check runs, as that runs the code of all of them.
+fn narrowest_of<'a>(tasks: &[Placed<'a>], options: &RunOptions) -> Result<&'a Task> {
+    let reach_of = |task: &Task| {
+        let mut thread = options.thread_options_for(task);
+        thread
+            .overrides
+            .config
+            .retain(|(key, _)| is_of_sandbox(key));
+        (
+            thread.network_access_enabled,
+            thread.additional_directories,
+            thread.profile,
+            thread.overrides.config,
+        )
+    };
+    // An agent that may not write has brought no code.
+    let width_of = |task: &Task| match task
+        .own_sandbox_mode()
+        .or(options.thread_of(task).sandbox_mode)
     {
-        trial.thread.clone_from(&first.thread);
+        Some(SandboxMode::WorkspaceWrite) => 0,
+        None => 1,
+        Some(SandboxMode::ReadOnly) => 3,
+        Some(_) => 2,
+    };
+    let all = || tasks.iter().map(|it| it.task);
+    let narrowest = all()
+        .min_by_key(|task| width_of(task))
+        .unwrap_or(tasks[0].task);
+    let (width, reach) = (width_of(narrowest), reach_of(narrowest));
+    let is_sandboxed = |task: &&Task| width_of(task) <= width.max(1);
+    match all()
+        .filter(is_sandboxed)
+        .find(|task| reach_of(task) != reach)
+    {
+        None => Ok(narrowest),
+        Some(other) => Err(Error::Refused(format!(
+            "the landing's check runs the code of all tasks in one sandbox, but {:?} and {:?} have different settings for theirs",
+            narrowest.name, other.name
+        ))),
     }
-    trial.overrides = first.overrides.clone();
-    trial
-        .overrides
-        .env
-        .retain(|entry| all().all(|task| task.overrides.env.contains(entry)));
-    trial
-        .overrides
-        .config
-        .retain(|entry| all().all(|task| task.overrides.config.contains(entry)));
-    trial
+}
+
+fn is_of_sandbox(config_key: &str) -> bool {
+    config_key.starts_with("sandbox") || config_key.contains("permissions")
 }
 
 fn onto_of(tasks: &[Placed<'_>], landing: &Landing) -> Result<String> {
@@ -167,7 +208,7 @@ fn onto_of(tasks: &[Placed<'_>], landing: &Landing) -> Result<String> {
     };
     landing.onto.clone().or_else(|| shared(tasks, start_of)).ok_or_else(|| {
         Error::Refused(format!(
-            "the tasks in {:?} start from different branches: say with Landing::onto where they land",
+            "the tasks in {:?} start from different branches: say with Landing::onto where they land, or split the list",
             tasks[0].root
         ))
     })
@@ -211,6 +252,7 @@ pub(super) fn check_landing(
             root: &found.checkout.root,
             subfolder: &place.subfolder,
             base: found.base.clone(),
+            may_land: true,
         });
     }
     let known = state
@@ -252,6 +294,9 @@ fn check_branch(
     let is_in_the_way =
         |other: &&String| Path::new(other).starts_with(name) || Path::new(name).starts_with(other);
     match others.iter().find(is_in_the_way) {
+        Some(other) if other == name => Err(Error::Refused(format!(
+            "{name:?} is the branch of a task: name another with RunOptions::land"
+        ))),
         Some(other) => Err(Error::Refused(format!(
             "Git cannot keep the landing's branch {name:?} beside the branch {other:?}: name another with RunOptions::land"
         ))),

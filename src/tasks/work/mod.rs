@@ -22,6 +22,7 @@ mod trial;
 pub(super) use branch_tip::advance_branch;
 pub(super) use commit_message::for_landing as message_for_landing;
 pub(super) use fault::{SharedFault, signature_of};
+pub(super) use gates::guards::guarded_scripts;
 #[cfg(feature = "cluster")]
 pub(super) use job::OnWorker;
 pub(super) use job::{Job, Permission, RunShared, STEP_TARGET, Stop, TaskEnd};

@@ -12,8 +12,9 @@ use crate::Result;
 use crate::tasks::error::StepResult;
 use crate::tasks::git::{Change, ObjectId, Repository};
 use crate::tasks::spec::{Globs, Role, Task};
-use crate::tasks::store::Round;
+use crate::tasks::store::{Commands, Round};
 use crate::tasks::work::candidate::Candidate;
+use crate::tasks::work::job::Job;
 use crate::tasks::work::prompts::users_prompts;
 use crate::tasks::workspace::{Site, names_of};
 
@@ -74,7 +75,8 @@ pub(super) async fn apply_guards(candidate: &mut Candidate<'_>) -> StepResult<Op
 
     let check = (keys.check.as_deref().unwrap_or_default(), &*site.subfolder);
     let mut scripts = changed_scripts(check, &site.repository, &change, &files).await?;
-    scripts.retain(|file| !unprotect.matches(file) && !is_named_in_prompts(candidate, file));
+    let (task, commands) = (&candidate.job.task, &candidate.record().commands);
+    scripts.retain(|file| !unprotect.matches(file) && !is_named_in_prompts(task, commands, file));
     let mut tests = tests_deleted_after_failure(candidate, site, &change).await?;
     tests.retain(|file| !unprotect.matches(file) && !progress.files_of_others.contains(file));
     let those = |is_wrong: &dyn Fn(&str) -> bool| {
@@ -117,6 +119,37 @@ pub(super) async fn apply_guards(candidate: &mut Candidate<'_>) -> StepResult<Op
     }))
 }
 
+/// The scripts of another check, in that folder, that a completed task's agent has changed without leave.
+pub(crate) async fn guarded_scripts(
+    job: &Job,
+    change: &Change,
+    check: (&str, &Path),
+) -> StepResult<Vec<String>> {
+    let (task, Some(site)) = (&job.task, &job.site) else {
+        return Ok(Vec::new());
+    };
+    if change.start == change.commit {
+        return Ok(Vec::new());
+    }
+    let files = change.files.iter().map(String::as_str).collect();
+    let mut scripts = changed_scripts(check, &site.repository, change, &files).await?;
+    if scripts.is_empty() {
+        return Ok(scripts);
+    }
+    let thread = job.run.store.open_kept_thread(&task.name).await?;
+    let of_others = &thread.record().progress.files_of_others;
+    let (unprotect, commands) = (
+        Globs::new(&task.keys.unprotect, &site.subfolder),
+        job.commands.lock(),
+    );
+    scripts.retain(|file| {
+        !unprotect.matches(file)
+            && !of_others.contains(file)
+            && !is_named_in_prompts(task, &commands, file)
+    });
+    Ok(scripts)
+}
+
 /// The files that decide what a check in that folder runs, as far as they are among these that have changed.
 pub(super) async fn changed_scripts(
     (check, folder): (&str, &Path),
@@ -152,7 +185,7 @@ async fn read_manifest(repository: &Repository, commit: &ObjectId, file: &Path) 
 }
 
 /// Whether a prompt of the user's has the file's name as a word of its own.
-fn is_named_in_prompts(candidate: &Candidate<'_>, file: &str) -> bool {
+fn is_named_in_prompts(task: &Task, commands: &Commands, file: &str) -> bool {
     let name = Path::new(file)
         .file_name()
         .unwrap_or_default()
@@ -164,7 +197,6 @@ fn is_named_in_prompts(candidate: &Candidate<'_>, file: &str) -> bool {
     } else {
         &name
     };
-    let (task, commands) = (&candidate.job.task, &candidate.record().commands);
     let prompts: Vec<_> = match &task.role {
         Role::Repair { users_prompts } => users_prompts.iter().map(String::as_str).collect(),
         _ => users_prompts(task, commands).collect(),

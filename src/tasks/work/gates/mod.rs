@@ -4,7 +4,7 @@
 //! prepares the worktree first, stores the round, and gives the agent its feedback.
 
 mod check;
-mod guards;
+pub(super) mod guards;
 mod install_inputs;
 mod repair;
 mod scripts_of_check;

@@ -25,9 +25,13 @@ pub(super) async fn judge_repair(candidate: &mut Candidate<'_>) -> StepResult<Op
             advice,
         )));
     }
+    // Others may have renamed a file, so the task's own lines count in whichever file they are.
+    let own_files = repository
+        .files_changed(&order.task_start, &order.task_commit)
+        .await?;
     let changes = Changes {
         own: repository
-            .hunks(&order.task_start, &order.task_commit, files)
+            .hunks(&order.task_start, &order.task_commit, &own_files)
             .await?,
         others: repository
             .hunks(&order.task_start, &change.start, files)
@@ -45,8 +49,8 @@ pub(super) async fn judge_repair(candidate: &mut Candidate<'_>) -> StepResult<Op
         .files_changed(&edits.start, &edits.commit)
         .await?;
     let edited: BTreeSet<_> = edited.iter().map(String::as_str).collect();
-    let (check, folder) = &order.check;
-    let mut weakened = changed_scripts((check, folder), repository, &edits, &edited).await?;
+    let check = (order.check.as_str(), order.check_folder.as_path());
+    let mut weakened = changed_scripts(check, repository, &edits, &edited).await?;
     weakened.extend(tests_among(
         repository.files_gone(&edits.start, &edits.commit).await?,
     ));
@@ -54,12 +58,37 @@ pub(super) async fn judge_repair(candidate: &mut Candidate<'_>) -> StepResult<Op
     weakened.retain(|file| !order.conflicts.contains(file) && !unprotect.matches(file));
 
     let tip = &change.start;
+    // Where Git can put no markers, as in a binary file, it leaves the others' version.
+    let mut untouched = Vec::new();
+    for file in &order.conflicts {
+        let has_own_lines = changes
+            .own
+            .get(file)
+            .into_iter()
+            .flatten()
+            .any(|it| !it.added.is_empty());
+        let is_as_on_tip = !files.contains(file) && !edited.contains(file.as_str());
+        if has_own_lines
+            && is_as_on_tip
+            && repository.read_file(tip, file.as_ref()).await?.is_some()
+        {
+            untouched.push(file);
+        }
+    }
     let findings = [
         (
             "these files still have conflict markers",
             changes.files_with_markers(&order.conflicts),
             "Resolve each conflict so that both sides keep their effect, and remove its markers."
                 .to_owned(),
+        ),
+        (
+            "these files conflict, and still lack the task's own change",
+            untouched,
+            format!(
+                "Make each anew with both changes. `git show {}:PATH` prints yours.",
+                order.task_commit
+            ),
         ),
         (
             "the repair undoes a change of others in these files",

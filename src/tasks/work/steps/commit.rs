@@ -256,6 +256,11 @@ fn commit_message(candidate: &Candidate<'_>) -> Result<Message> {
         .final_response
         .as_deref()
         .unwrap_or_default();
+    let answer = if record.progress.may_be_encrypted {
+        ""
+    } else {
+        answer
+    };
     let own = |answer| by_template(task, answer).map(|message| secrets.redacted(&message));
     let subject = secrets.redacted(&subject);
     let line = |text: &str| {
