@@ -50,11 +50,10 @@ impl Usage {
 
     /// What was used since `earlier`, or `None` if any count went down.
     pub fn checked_sub(self, earlier: Self) -> Option<Self> {
-        let difference = self.combine(earlier, u64::saturating_sub);
+        let difference = self.saturating_sub(earlier);
         (difference + earlier == self).then_some(difference)
     }
 
-    #[cfg(feature = "journal")]
     pub(crate) fn saturating_sub(self, other: Self) -> Self {
         self.combine(other, u64::saturating_sub)
     }

@@ -240,7 +240,7 @@ fn a_red_base_blames_nobody() {
 }
 
 #[test]
-fn a_hundred_changes_take_one_run_and_with_three_bad_ones_at_most_25_on_average() {
+fn a_hundred_changes_take_one_run_and_with_three_bad_ones_at_most_24_on_average() {
     let mut rng = fastrand::Rng::with_seed(25);
     let mut world = World::new(vec![Flaw::None; 100]);
     world.land(&mut rng);
@@ -254,7 +254,7 @@ fn a_hundred_changes_take_one_run_and_with_three_bad_ones_at_most_25_on_average(
         world.runs_on_changes()
     };
     let runs: usize = (0..200).map(runs_with_three_bad).sum();
-    assert!(runs <= 25 * 200, "{runs}");
+    assert!(runs <= 24 * 200, "{runs}");
 }
 
 #[test]
