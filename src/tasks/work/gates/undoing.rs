@@ -155,7 +155,8 @@ impl Context<'_> {
         let words = words_of([lost].into_iter());
         if !words.is_disjoint(self.renamed) {
             let rest = &words - self.renamed;
-            if !rest.is_empty() && rest.is_subset(all_words) {
+            let is_replaced = !rest.is_empty() || !new_words.is_empty();
+            if is_replaced && rest.is_subset(all_words) {
                 return true;
             }
         }
@@ -250,6 +251,7 @@ mod tests {
             ("overwrites an edit", "-n=1 +n=3", "-n=1 +n=2", "-n=2 +n=3", true),
             ("reverts a rename", "+call(old)", "-old +new", "-new +old | +call(old)", true),
             ("follows a rename", "-old +new +new(x)", "+old(x)", "-old +new | -old(x) +new(x)", false),
+            ("follows a rename in a bare call", "-def.old() +def.new()", "+old()", "-def.old() +def.new() | -old() +new()", false),
             ("mends a call", "+b", "+call(1)", "+b | -call(1) +call(2)", false),
             ("deletes a new test", "+b", "+test", "+b | -test", true),
             ("brings back what was deleted", "+b", "-dead", "+b | +dead", true),
