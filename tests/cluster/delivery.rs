@@ -276,5 +276,7 @@ fn repairs_run_on_workers_and_the_landings_check_on_the_runs_machine() {
     let requests = rig.model.requests().len();
     rig.run(&flags, 0).says("2 landed");
     assert_eq!(rig.model.requests().len(), requests);
+    // This ref is meant to stay, as it keeps the repair for later landings.
+    rig.sh("git rev-parse --verify refs/codex-supervisor/repaired/codex/y; git update-ref -d refs/codex-supervisor/repaired/codex/y");
     rig.assert_nothing_is_left([worker]);
 }
