@@ -6,9 +6,10 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::added::Addition;
 use super::defaults::{Defaults, Templates, unknown_column};
+use super::key_columns::KeyColumns;
 use super::row::{Columns, Row, take_overrides};
 use super::template::Template;
-use super::text::{MAX_BYTES, read_prompt_file};
+use super::text::{MAX_BYTES, check_row_count, read_prompt_file};
 use crate::Input;
 use crate::tasks::error::Problems;
 use crate::tasks::spec::{CheckedSchemas, RowKeys, Task, Timeout};
@@ -17,7 +18,8 @@ pub(super) struct ListBuilder<'a> {
     defaults: &'a Defaults,
     pub(super) templates: &'a Templates,
     /// It names the list in errors.
-    source: &'a str,
+    pub(super) source: &'a str,
+    key_columns: KeyColumns,
     tasks: Vec<Task>,
     rows: usize,
     problems: Problems,
@@ -39,6 +41,7 @@ impl<'a> ListBuilder<'a> {
             defaults,
             templates,
             source,
+            key_columns: KeyColumns::default(),
             tasks: Vec::new(),
             rows: 0,
             problems: Problems::default(),
@@ -63,7 +66,19 @@ impl<'a> ListBuilder<'a> {
     }
 
     pub(super) fn row_of_cells(&self, columns: Columns) -> Result<Row> {
-        Row::from_cells(columns, |name| self.templates.is_only_data(name))
+        Row::from_cells(columns, |name| self.is_data(name))
+    }
+
+    /// Whether a column with a key's name sets no key in this list.
+    pub(super) fn is_data(&self, column: &str) -> bool {
+        self.key_columns.is_data(column, self.templates)
+    }
+
+    pub(super) fn set_key_columns(&mut self, columns: KeyColumns) {
+        for note in columns.notes() {
+            tracing::info!("{}: {note}", self.source);
+        }
+        self.key_columns = columns;
     }
 
     pub(super) fn check_columns(&self, columns: &[String]) -> Result<()> {
@@ -86,6 +101,7 @@ impl<'a> ListBuilder<'a> {
 
     fn add(&mut self, place: String, line: Option<usize>, row: Result<Row>) -> Result<()> {
         self.rows += 1;
+        check_row_count(self.rows, self.source)?;
         let source = self.source;
         match row.and_then(|row| self.take(row)) {
             Ok(mut task) => match self.places_by_name.insert(task.name.clone(), place.clone()) {
@@ -201,6 +217,7 @@ impl<'a> ListBuilder<'a> {
             (&mut keys.branch, &templates.branch, has_worktree),
             (&mut keys.setup, &templates.setup, has_worktree),
             (&mut keys.check, &templates.check, true),
+            (&mut keys.r#if, &templates.condition, true),
             (&mut keys.fix, &templates.fix, has_worktree),
             (
                 &mut keys.commit_message,

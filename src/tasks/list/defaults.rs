@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
-use super::row::{is_key, key_like};
+use super::row::{PROMPT_KEYS, is_key, key_like};
 use super::template::Template;
 use crate::secrets::shorten;
 
@@ -19,6 +19,7 @@ pub(super) struct Defaults {
     pub(super) branch: Option<String>,
     pub(super) setup: Option<String>,
     pub(super) check: Option<String>,
+    pub(super) condition: Option<String>,
     pub(super) fix: Option<String>,
     pub(super) commit_message: Option<String>,
     pub(super) protect: Vec<String>,
@@ -63,6 +64,7 @@ pub(super) struct Templates {
     pub(super) branch: Option<Template>,
     pub(super) setup: Option<Template>,
     pub(super) check: Option<Template>,
+    pub(super) condition: Option<Template>,
     pub(super) fix: Option<Template>,
     pub(super) commit_message: Option<Template>,
     pub(super) protect: Vec<Template>,
@@ -97,6 +99,7 @@ impl Templates {
             branch: text("ListReader::branch", &defaults.branch)?,
             setup: shell("ListReader::setup", &defaults.setup)?,
             check: shell("ListReader::check", &defaults.check)?,
+            condition: shell("ListReader::only_if", &defaults.condition)?,
             fix: shell("ListReader::fix", &defaults.fix)?,
             protect: globs("ListReader::protect", &defaults.protect)?,
             scope: globs("ListReader::scope", &defaults.scope)?,
@@ -111,6 +114,7 @@ impl Templates {
             &self.branch,
             &self.setup,
             &self.check,
+            &self.condition,
             &self.commit_message,
         ]
         .into_iter()
@@ -170,19 +174,43 @@ impl Templates {
         ))
     }
 
+    /// Each placeholder that has no meaning unless there is such a column, with its template.
+    pub(super) fn needed_columns(&self) -> impl Iterator<Item = (&Template, &str)> {
+        let uses = self
+            .all()
+            .flat_map(|template| template.columns().map(move |name| (template, name)));
+        uses.filter(|&(template, name)| {
+            // Without such a column, `{name}` is the task's name.
+            let is_tasks_name = name == "name" && template.setting != "ListReader::name";
+            !is_tasks_name && !template.can_leave(name)
+        })
+    }
+
+    /// Whether a header, or an object, with these names could be the list's.
+    pub(super) fn are_served_by(&self, has_column: impl Fn(&str) -> bool) -> bool {
+        let has_prompts = self.prompt.is_some() || PROMPT_KEYS.iter().any(|key| has_column(key));
+        has_prompts && self.needed_columns().all(|(_, name)| has_column(name))
+    }
+
     /// It fails for a placeholder that is none of these columns.
     pub(super) fn check_columns(&self, columns: &[String]) -> Result<()> {
-        for template in self.all() {
-            // Without such a column, `{name}` is the task's name.
-            let is_tasks_name = |name| name == "name" && template.setting != "ListReader::name";
-            for name in template.columns() {
-                let needs_column = !is_tasks_name(name) && !template.can_leave(name);
-                if needs_column && !columns.iter().any(|column| column == name) {
-                    return Err(unknown_column(template, name, columns.iter()));
-                }
-            }
+        match self
+            .needed_columns()
+            .find(|(_, name)| !columns.iter().any(|column| column == name))
+        {
+            Some((template, name)) => Err(unknown_column(template, name, columns.iter())),
+            None => Ok(()),
         }
-        Ok(())
+    }
+
+    /// Whether a placeholder such as `{fields.summary}` leads into the object with that name.
+    pub(super) fn look_into(&self, name: &str) -> bool {
+        let mut columns = self.all().flat_map(Template::columns);
+        columns.any(|column| {
+            column
+                .strip_prefix(name)
+                .is_some_and(|rest| rest.starts_with('.'))
+        })
     }
 }
 

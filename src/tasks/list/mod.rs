@@ -5,6 +5,8 @@ mod builder;
 mod commit_message;
 mod defaults;
 mod files;
+mod json;
+mod key_columns;
 mod lines;
 mod reader;
 mod row;

@@ -11,10 +11,11 @@ use super::added::Addition;
 use super::builder::ListBuilder;
 use super::defaults::{Defaults, Templates};
 use super::files::{read_folder, read_glob};
-use super::lines::{read_json_array, read_json_lines, read_prompts};
+use super::json::{read_json_array, read_json_objects};
+use super::lines::read_prompts;
 use super::table::read_table;
 use super::template::Template;
-use super::text::read_text;
+use super::text::{read_prompt_file, read_text};
 use crate::tasks::error::{Error, Result};
 use crate::tasks::spec::Task;
 
@@ -52,6 +53,18 @@ impl ListReader {
         self
     }
 
+    /// As [`prompt`](Self::prompt), with the text of a file. It blocks.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Refused`] if the file cannot be read, is blank or is not UTF-8.
+    pub fn prompt_file(self, path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let template =
+            read_prompt_file(path).with_context(|| format!("cannot use the prompt file {path:?}"));
+        Ok(self.prompt(template.map_err(Error::refused)?))
+    }
+
     /// A template for the name, which replaces a row's own. A row with neither is `task-N`.
     pub fn name(mut self, template: impl Into<String>) -> Self {
         self.defaults.name = Some(template.into());
@@ -73,6 +86,12 @@ impl ListReader {
     /// A template for [`Task::check`]. Values are quoted for the shell, and `${VAR}` is left alone.
     pub fn check(mut self, template: impl Into<String>) -> Self {
         self.defaults.check = Some(template.into());
+        self
+    }
+
+    /// A template for [`Task::only_if`]. Values are quoted for the shell.
+    pub fn only_if(mut self, template: impl Into<String>) -> Self {
+        self.defaults.condition = Some(template.into());
         self
     }
 
@@ -165,7 +184,7 @@ impl ListReader {
         self
     }
 
-    /// Reads JSON Lines or a JSON array; a table in a `.csv` or `.tsv` file; one prompt a line in a
+    /// Reads JSON Lines or a JSON array, also one inside an object; a table in a `.csv` or `.tsv` file; one prompt a line in a
     /// `.txt` file, or on stdin for `-`; or a folder of `.md` files with one prompt each.
     ///
     /// # Errors
@@ -260,10 +279,10 @@ fn read_path(path: &Path, source: &str, list: &mut ListBuilder<'_>) -> anyhow::R
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     match (extension.to_str(), text.trim_start().chars().next()) {
         (Some("txt"), _) => read_prompts(text, list),
-        (_, Some('{')) => read_json_lines(text, list),
+        (_, Some('{')) => read_json_objects(text, list),
         (Some("csv" | "tsv"), _) => read_table(text, source, list),
-        (_, Some('[')) => read_json_array(text, source, list),
-        _ => read_json_lines(text, list),
+        (_, Some('[')) => read_json_array(text, text, list),
+        _ => read_json_objects(text, list),
     }
 }
 
@@ -271,14 +290,14 @@ fn read_path(path: &Path, source: &str, list: &mut ListBuilder<'_>) -> anyhow::R
 mod tests {
     use super::*;
 
-    // The tests are built with `preserve_command`, under which even a parsed schema keeps its order.
+    // The tests are built with `preserve_order`, under which even a parsed schema keeps its order.
     // Only the spaces show that this one would keep it in any build.
     #[test]
     fn a_schema_is_sent_exactly_as_it_was_written() {
         let schema = r#"{ "type": "object",  "properties": {"b": {}, "a": {}} }"#;
         let line = format!(r#"{{"name": "t", "prompt": "p", "output-schema": {schema}}}"#);
         for reader in [ListReader::new(), ListReader::new().check("true")] {
-            let tasks = reader.build("list", |list| read_json_lines(&line, list));
+            let tasks = reader.build("list", |list| read_json_objects(&line, list));
             let sent = tasks.unwrap()[0].parsed_schema().unwrap().unwrap();
             assert_eq!(sent.to_string(), schema);
         }

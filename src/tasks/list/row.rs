@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
@@ -24,7 +24,8 @@ pub(super) struct Row {
 
 /// The name of each key, and how a table writes its value.
 static KEYS: LazyLock<Vec<(String, Cell)>> = LazyLock::new(|| {
-    let with_name = |&(field, cell)| (in_kebab_case(field), cell);
+    let with_name =
+        |&(field, cell): &(&str, Cell)| (in_kebab_case(field.trim_start_matches("r#")), cell);
     CELLS.iter().map(with_name).collect()
 });
 
@@ -32,10 +33,48 @@ pub(super) fn is_key(name: &str) -> bool {
     KEYS.iter().any(|(key, _)| key == name)
 }
 
+/// How a table writes the key with that name, if a column can set it.
+pub(super) fn cell_of(name: &str) -> Option<Cell> {
+    let (_, cell) = KEYS.iter().find(|(key, _)| key == name)?;
+    (!matches!(cell, Cell::NoColumn)).then_some(*cell)
+}
+
+/// Whether a table's value is meant for the key. An ambiguous number is, so that it is refused and not passed over.
+pub(super) fn cell_fits(key: &str, cell: Cell, text: &str) -> bool {
+    is_ambiguous(cell, text) || json_of_cell(cell, text).is_ok_and(|json| value_fits(key, &json))
+}
+
+/// Whether the key can have that JSON text as its value.
+pub(super) fn value_fits(key: &str, json: &str) -> bool {
+    keys_of_members([(key, json)].into_iter())
+        .is_ok_and(|mut keys| take_overrides(&mut keys).is_ok())
+}
+
+/// Whether spreadsheets of two countries would mean different numbers by it, as by `1.200`. A time such as `1:30`
+/// may be in hours or in minutes.
+fn is_ambiguous(cell: Cell, text: &str) -> bool {
+    let number = text
+        .trim_start_matches('-')
+        .trim_end_matches(|it: char| it.is_alphabetic() || it == ' ');
+    let parts: Vec<_> = number.split(['.', ',', ':']).collect();
+    let is_number = parts
+        .iter()
+        .all(|part| !part.is_empty() && part.bytes().all(|it| it.is_ascii_digit()));
+    let has_thousands = matches!(parts[..], [first, .., last] if first.len() <= 3 && !first.starts_with('0') && last.len() == 3);
+    match cell {
+        Cell::Time => is_number && (has_thousands || number.contains([',', ':'])),
+        Cell::Count => is_number && has_thousands,
+        _ => false,
+    }
+}
+
 /// A key from which this name differs by one slip of the fingers.
 pub(super) fn key_like(name: &str) -> Option<&'static str> {
     let mut keys = KEYS.iter().map(|(key, _)| key.as_str());
-    keys.find(|key| key.len().abs_diff(name.len()) <= 1 && strsim::osa_distance(key, name) == 1)
+    // Any short name, such as `id`, is one slip away from `if`.
+    keys.find(|key| {
+        key.len() > 2 && key.len().abs_diff(name.len()) <= 1 && strsim::osa_distance(key, name) == 1
+    })
 }
 
 impl Row {
@@ -66,6 +105,11 @@ impl Row {
 }
 
 fn json_of_cell(cell: Cell, text: &str) -> Result<String> {
+    ensure!(
+        !is_ambiguous(cell, text),
+        "{:?} can be read in two ways: write a number without separators, such as 1200, or a time such as \"1m 30s\"",
+        shorten(text, 40)
+    );
     let value = match cell {
         Cell::Text | Cell::NoColumn => json!(text),
         Cell::Switch => match text.to_lowercase().as_str() {

@@ -12,11 +12,12 @@ use crate::secrets::Secrets;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", default, deny_unknown_fields)]
 pub(crate) struct StoredReader {
-    prompt: Option<String>,
+    pub(crate) prompt: Option<String>,
     name: Option<String>,
     branch: Option<String>,
     commit_message: Option<String>,
-    /// Of these two, only the placeholders are kept. The first has those of the guards too.
+    /// Of these two, only the placeholders are kept. The first has those of the guards too, and the second
+    /// those of the condition.
     setup: Option<String>,
     check: Option<String>,
     has_worktree: bool,
@@ -47,7 +48,7 @@ impl StoredReader {
                     .chain(templates.for_commits())
                     .collect(),
             ),
-            check: placeholders(templates.check.iter().collect()),
+            check: placeholders(templates.check.iter().chain(&templates.condition).collect()),
             has_worktree: defaults.has_worktree,
         })
     }

@@ -1,11 +1,17 @@
 //! CSV and TSV, as spreadsheets save them.
 
+use std::cmp::Reverse;
+use std::iter;
+
 use anyhow::{Context, Result, bail, ensure};
 use csv::{ReaderBuilder, StringRecord};
 
 use super::builder::ListBuilder;
 use super::defaults::Templates;
-use super::row::{Columns, PROMPT_KEYS, is_key};
+use super::key_columns::KeyColumns;
+use super::row::{Columns, PROMPT_KEYS, cell_fits, cell_of, is_key};
+use super::template::Template;
+use super::text::{MAX_ROWS, check_row_count};
 use crate::tasks::spec::in_kebab_case;
 
 /// The header is looked for in this many rows that are not blank. Those above it are a title.
@@ -31,47 +37,58 @@ pub(super) fn read_table(text: &str, source: &str, list: &mut ListBuilder<'_>) -
         .check(list.templates)
         .with_context(|| source.to_owned())?;
 
-    for row in rows(text, header.separator).skip(header.position + 1) {
-        // Files that were joined repeat their header.
-        if names_in(&row.cells) != header.names {
-            let columns = header.columns_of(&row, list.templates);
-            let parsed = columns.and_then(|columns| list.row_of_cells(columns));
-            list.add_line(row.line, parsed)?;
-        }
+    let body = || header.rows_below(text);
+    check_row_count(body().take(MAX_ROWS + 1).count(), source)?;
+    list.set_key_columns(header.key_columns(body(), list.templates));
+    for row in body() {
+        let columns = header.columns_of(&row, list.templates);
+        let parsed = columns.and_then(|columns| list.row_of_cells(columns));
+        list.add_line(row.line, parsed)?;
     }
     Ok(())
 }
 
-/// The header is the row, under whichever separator, that has the most of the columns that are
-/// wanted. Among equals it is the widest, and then the first.
+/// The header is the first row that has every column that is needed. If none has, the likeliest is returned, so
+/// that an error can name its columns.
 fn find_header(text: &str, templates: &Templates) -> Option<Header> {
-    let mut best: Option<((usize, usize), Header)> = None;
-    for separator in *b",;\t" {
-        for (position, row) in rows(text, separator).take(HEADER_ROWS).enumerate() {
-            let names = names_in(&row.cells);
-            let is_wanted = |name: &&String| templates.use_column(name) || is_key(name);
-            let rank = (
-                names.iter().filter(is_wanted).count(),
-                names.iter().filter(|name| !name.is_empty()).count(),
-            );
-            if best.as_ref().is_none_or(|(best_rank, _)| rank > *best_rank) {
-                best = Some((
-                    rank,
-                    Header {
-                        separator,
-                        position,
-                        names,
-                    },
-                ));
-            }
-        }
+    let likeliest = likeliest_header(text, templates)?;
+    // Any row would do, even a title.
+    if templates.are_served_by(|_| false) {
+        return Some(likeliest);
     }
-    Some(best?.1)
+    let first = possible_headers(text, likeliest.separator)
+        .find(|header| templates.are_served_by(|name| header.names.iter().any(|it| it == name)));
+    first.or(Some(likeliest))
+}
+
+/// The row, under whichever separator, that has the most of the columns that are wanted. Among equals it is the
+/// widest, and then the first.
+fn likeliest_header(text: &str, templates: &Templates) -> Option<Header> {
+    let headers = b",;\t"
+        .iter()
+        .flat_map(|&separator| possible_headers(text, separator));
+    headers.min_by_key(|header| {
+        let names = || header.names.iter().filter(|name| !name.is_empty());
+        let wanted = names().filter(|name| templates.use_column(name) || is_key(name));
+        Reverse((wanted.count(), names().count()))
+    })
+}
+
+fn possible_headers(text: &str, separator: u8) -> impl Iterator<Item = Header> {
+    let rows = rows(text, separator).take(HEADER_ROWS).enumerate();
+    rows.map(move |(position, row)| Header {
+        separator,
+        position,
+        names: names_in(&row.cells),
+    })
 }
 
 fn names_in(cells: &StringRecord) -> Vec<String> {
-    let name = |cell: &str| in_kebab_case(cell.trim_start_matches('\u{feff}'));
-    cells.iter().map(name).collect()
+    cells.iter().map(name_in).collect()
+}
+
+fn name_in(cell: &str) -> String {
+    in_kebab_case(cell.trim_start_matches('\u{feff}'))
 }
 
 impl Header {
@@ -99,10 +116,56 @@ impl Header {
         Ok(())
     }
 
-    fn columns_of(&self, row: &Cells, templates: &Templates) -> Result<Columns> {
+    fn rows_below<'a>(&self, text: &'a str) -> impl Iterator<Item = Cells<'a>> {
+        let rows = rows(text, self.separator).skip(self.position + 1);
+        // Files that were joined repeat their header.
+        rows.filter(|row| {
+            !row.cells
+                .iter()
+                .map(name_in)
+                .eq(self.names.iter().map(String::as_str))
+        })
+    }
+
+    fn key_columns<'a>(
+        &self,
+        rows: impl Iterator<Item = Cells<'a>>,
+        templates: &Templates,
+    ) -> KeyColumns {
+        let cell_of_key = |name: &String| cell_of(name).filter(|_| !templates.is_only_data(name));
+        let cells: Vec<_> = self.names.iter().map(cell_of_key).collect();
+        let mut columns = KeyColumns::default();
+        for row in rows {
+            for ((name, cell), text) in self.names.iter().zip(&cells).zip(&row.cells) {
+                if let Some(cell) = cell.filter(|_| !text.trim().is_empty()) {
+                    columns.note(name, || cell_fits(name, cell, text.trim()));
+                }
+            }
+        }
+        columns
+    }
+
+    /// Many programs write tabs between values and never quote. A lone quote then seems to open a value that takes
+    /// in whole rows, up to the next lone quote.
+    fn may_have_swallowed_rows(&self, row: &Cells<'_>) -> bool {
+        let is_whole_row =
+            |line: &str| !line.starts_with('\t') && line.split('\t').count() == self.names.len();
+        let lines = || row.text.lines().filter(|line| !line.trim().is_empty());
+        self.separator == b'\t'
+            && self.names.len() > 1
+            && lines().count() > 1
+            && lines().all(is_whole_row)
+    }
+
+    fn columns_of(&self, row: &Cells<'_>, templates: &Templates) -> Result<Columns> {
         ensure!(
             !row.has_open_quote,
             "a quote is opened here and never closed"
+        );
+        ensure!(
+            !self.may_have_swallowed_rows(row),
+            "a quote here is closed only on a later line, and each line up to that looks like a row of its own: \
+             put a value that has a quote in double quotes and double that quote, or save the list as CSV"
         );
         let is_too_long = row
             .cells
@@ -117,26 +180,37 @@ impl Header {
             self.names.len(),
             char::from(self.separator)
         );
-        let mut missing = self.names.iter().skip(row.cells.len());
-        if let Some(name) = missing.find(|name| templates.use_column(name)) {
+        // Such a row has nothing to tell an agent. It is a footer, or the end of a file that was cut off.
+        let missing = self.names.get(row.cells.len()..).unwrap_or_default();
+        let of_prompt = || templates.prompt.iter().flat_map(Template::columns);
+        if let Some(name) = of_prompt().next()
+            && of_prompt().all(|name| missing.iter().any(|it| it == name))
+        {
             bail!("it ends before the column `{name}`");
         }
         let cells = row
             .cells
             .iter()
             .map(|cell| cell.trim().replace("\r\n", "\n"));
-        Ok(self.names.iter().cloned().zip(cells).collect())
+        Ok(self
+            .names
+            .iter()
+            .cloned()
+            .zip(cells.chain(iter::repeat(String::new())))
+            .collect())
     }
 }
 
-struct Cells {
+struct Cells<'a> {
     line: usize,
+    /// The row as the file has it.
+    text: &'a str,
     cells: StringRecord,
     has_open_quote: bool,
 }
 
 /// The rows that are not blank.
-fn rows(text: &str, separator: u8) -> impl Iterator<Item = Cells> {
+fn rows(text: &str, separator: u8) -> impl Iterator<Item = Cells<'_>> {
     let mut reader = ReaderBuilder::new()
         .delimiter(separator)
         .has_headers(false)
@@ -163,11 +237,12 @@ fn rows(text: &str, separator: u8) -> impl Iterator<Item = Cells> {
         let has_open_quote = has_line_break && raw.matches('"').count() % 2 == 1;
         Some(Cells {
             line,
+            text: raw,
             cells: with_stray_quotes(cells, raw, separator),
             has_open_quote,
         })
     };
-    std::iter::from_fn(read_row).filter(|row| row.cells.iter().any(|cell| !cell.trim().is_empty()))
+    iter::from_fn(read_row).filter(|row| row.cells.iter().any(|cell| !cell.trim().is_empty()))
 }
 
 /// The reader makes `a b` of the cell `"a" b`, whose quotes are text. Tab-separated files have these.

@@ -8,8 +8,19 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 /// The most that is read of a list, and also the most that prompt files and templates may add to it.
 pub(super) const MAX_BYTES: usize = 64 << 20;
+/// The most tasks that one list may have.
+pub(super) const MAX_ROWS: usize = 250_000;
 /// The longest prompt that the CLI takes.
 const MAX_PROMPT_CHARS: usize = 1 << 20;
+
+/// It is called before any task is built, since a task takes far more memory than a tiny row.
+pub(super) fn check_row_count(rows: usize, source: &str) -> Result<()> {
+    ensure!(
+        rows <= MAX_ROWS,
+        "{source} has more than {MAX_ROWS} rows: split it"
+    );
+    Ok(())
+}
 
 pub(super) fn read_text(source: impl Read) -> Result<String> {
     let mut bytes = Vec::new();

@@ -80,6 +80,7 @@ declare_keys! {
         base: String, in Text;
         branch: String, in Text;
         commit_message: String, in Text;
+        r#if: String, in Text;
         setup: String, in Text;
         check: String, in Text;
         check_rounds: u32, in Count;

@@ -46,7 +46,7 @@ pub struct Task {
     pub(crate) role: Role,
 }
 
-/// A landing has some of its own work done in the form of tasks. Those have no branch.
+/// A run has some of its own work done in the form of tasks. Those have no branch.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Role {
     Listed,
@@ -54,7 +54,7 @@ pub(crate) enum Role {
     Repair {
         users_prompts: Vec<String>,
     },
-    /// It has the landing's check, and takes no turn.
+    /// It has a landing's check, or a task's condition as its check, and takes no turn.
     Trial,
 }
 
@@ -171,6 +171,14 @@ impl Task {
     /// fails, the agent gets the end of its output and another try.
     pub fn check(mut self, command: impl Into<String>) -> Self {
         self.keys.check = Some(command.into());
+        self
+    }
+
+    /// A shell command that says whether the task needs any work. It runs before the first turn, in the task's sandbox,
+    /// on the files that the task would start from. With the exit code 0 the task runs, and with 1 it is
+    /// [not needed](crate::tasks::TaskStatus::NotNeeded). Any other code fails the task.
+    pub fn only_if(mut self, command: impl Into<String>) -> Self {
+        self.keys.r#if = Some(command.into());
         self
     }
 
@@ -367,10 +375,16 @@ impl Task {
     /// Whether one of these stands in its prompts or its commands.
     pub(crate) fn mentions(&self, secrets: &Secrets) -> bool {
         let keys = &self.keys;
-        let commands = [&keys.setup, &keys.check, &keys.fix, &keys.commit_message]
-            .into_iter()
-            .flatten()
-            .map(String::as_str);
+        let commands = [
+            &keys.r#if,
+            &keys.setup,
+            &keys.check,
+            &keys.fix,
+            &keys.commit_message,
+        ]
+        .into_iter()
+        .flatten()
+        .map(String::as_str);
         let mut texts = self.inputs.iter().map(Input::prompt).chain(commands);
         texts.any(|text| secrets.are_in(text))
     }
@@ -425,6 +439,7 @@ impl Task {
             ("base", &self.keys.base),
             ("branch", &self.keys.branch),
             ("commit-message", &self.keys.commit_message),
+            ("if", &self.keys.r#if),
             ("setup", &self.keys.setup),
             ("check", &self.keys.check),
             ("fix", &self.keys.fix),
