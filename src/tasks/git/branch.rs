@@ -9,19 +9,15 @@ use super::change::Change;
 use super::checked_out::check_is_free;
 use super::command::{Git, git_error};
 use super::object_id::ObjectId;
-use super::queries::{ask_checkout_of, ask_tip, full_name};
+use super::queries::{ask_checkout_of, ask_tip};
+use super::refs::{full_name, repaired_ref, replaced_ref};
 use super::repository::Repository;
 use crate::Result;
 
-/// The tips that were replaced by a redo are kept below this.
-const REPLACED_REFS: &str = "refs/codex-supervisor/replaced";
-/// The latest repair of each branch is kept below this.
-const REPAIRED_REFS: &str = "refs/codex-supervisor/repaired";
 /// It begins as the message of `git commit` does, so that a later run knows where the commit was made.
 const REFLOG_MESSAGE: &str = "commit: codex-supervisor";
 /// It is a little below `core.filesRefLockTimeout`.
 const STALE_LOCK_AGE: Duration = Duration::from_secs(4);
-const SHORT_ID_DIGITS: usize = 12;
 
 pub(crate) struct Branch<'a> {
     repository: &'a Repository,
@@ -123,7 +119,7 @@ impl<'a> Branch<'a> {
             return Ok(());
         }
         let name = self.name;
-        let reference = format!("{REPLACED_REFS}/{name}/{:.SHORT_ID_DIGITS$}", tip.as_str());
+        let reference = replaced_ref(name, tip);
         let git = self
             .git
             .args(["update-ref", "--no-deref", &reference, tip.as_str()]);
@@ -134,7 +130,7 @@ impl<'a> Branch<'a> {
 
     /// Keeps Git from pruning a repair of its work, which no branch leads to.
     pub(crate) async fn keep_repair(&self, commit: &ObjectId) -> Result<()> {
-        let reference = format!("{REPAIRED_REFS}/{}", self.name);
+        let reference = repaired_ref(self.name);
         let git = self
             .git
             .args(["update-ref", "--no-deref", &reference, commit.as_str()]);

@@ -7,14 +7,18 @@ use super::change::Change;
 use super::command::{Git, text_of};
 use super::object_id::ObjectId;
 use super::queries::{ask_files_changed, ask_has_object, ask_is_ancestor, ask_tip, paths_in};
+use super::refs::{CLEANED_REFS, HEADS, cleaned_ref, full_name};
 use crate::Result;
 
 /// The branches into which work is usually merged.
-const TRUNKS: [&str; 3] = [
+pub(crate) const TRUNKS: [&str; 3] = [
     "refs/remotes/origin/HEAD",
     "refs/heads/main",
     "refs/heads/master",
 ];
+
+/// To ask Git about each of more branches than this takes longer than to list them all.
+const FEW_BRANCHES: usize = 8;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum BranchState {
@@ -23,6 +27,8 @@ pub(crate) enum BranchState {
     Moved(Change),
     /// It has been deleted, and the repository still has its commit.
     Gone,
+    /// As `Gone`, but it was the user's wish that the state folder's branches be cleaned up.
+    Cleaned,
     /// The repository has neither the branch nor its commit.
     Lost,
     /// The repository cannot be read, for this reason.
@@ -31,7 +37,7 @@ pub(crate) enum BranchState {
 
 /// Looks at the branches of tasks without a client.
 pub(crate) struct BranchReader {
-    /// The tips of all branches, by their repository. It is `None` if they are not worth listing.
+    /// The tips of all branches, also of those that were cleaned up, by their repository. It is `None` if they are not worth listing.
     tips: Option<HashMap<String, HashMap<String, String>>>,
 }
 
@@ -47,6 +53,14 @@ impl BranchReader {
         }
     }
 
+    pub(crate) fn for_count(branches: usize) -> Self {
+        if branches > FEW_BRANCHES {
+            Self::for_many()
+        } else {
+            Self::for_one()
+        }
+    }
+
     pub(crate) fn state_of(&mut self, branch: &str, change: &Change) -> BranchState {
         let git_dir = Path::new(&change.git_dir);
         if !git_dir.is_dir() {
@@ -56,13 +70,17 @@ impl BranchReader {
         }
         let git = || Ok(Git::find(git_dir)?.in_git_dir(git_dir));
         if let Some(tips) = &mut self.tips {
-            let list = || git().and_then(|git| all_tips(&git)).unwrap_or_default();
+            let list = || {
+                git()
+                    .and_then(|git| tips_below(&git, &[HEADS, CLEANED_REFS]))
+                    .unwrap_or_default()
+            };
             let tips = tips.entry(change.git_dir.clone()).or_insert_with(list);
-            if tips
-                .get(branch)
-                .is_some_and(|tip| tip == change.commit.as_str())
-            {
-                return BranchState::InPlace;
+            let commit = change.commit.as_str();
+            match (tips.get(&full_name(branch)), tips.get(&cleaned_ref(branch))) {
+                (Some(tip), _) if tip == commit => return BranchState::InPlace,
+                (None, Some(kept)) if kept == commit => return BranchState::Cleaned,
+                _ => {}
             }
         }
         let state = git().and_then(|git| read_branch_state(&git, branch, change));
@@ -70,13 +88,18 @@ impl BranchReader {
     }
 }
 
-/// The tip of each branch, by its name.
-pub(super) fn all_tips(git: &Git) -> Result<HashMap<String, String>> {
-    let format = "--format=%(refname:lstrip=2) %(objectname)";
-    let output = text_of(
-        &git.args(["for-each-ref", format, "refs/heads/"])
-            .run_blocking()?,
-    );
+/// The names of all branches.
+pub(super) fn all_branches(git: &Git) -> Result<impl Iterator<Item = String>> {
+    let names = tips_below(git, &[HEADS])?.into_keys();
+    Ok(names.filter_map(|name| Some(name.strip_prefix(HEADS)?.to_owned())))
+}
+
+/// The tip of each ref whose full name begins so, by that name.
+fn tips_below(git: &Git, prefixes: &[&str]) -> Result<HashMap<String, String>> {
+    let list = git
+        .args(["for-each-ref", "--format=%(refname) %(objectname)"])
+        .args(prefixes);
+    let output = text_of(&list.run_blocking()?);
     let pairs = output.lines().filter_map(|line| line.split_once(' '));
     Ok(pairs
         .map(|(name, tip)| (name.to_owned(), tip.to_owned()))
@@ -85,12 +108,19 @@ pub(super) fn all_tips(git: &Git) -> Result<HashMap<String, String>> {
 
 pub(super) fn read_branch_state(git: &Git, branch: &str, change: &Change) -> Result<BranchState> {
     let Some(tip) = ask_tip(git, branch).try_run_blocking()? else {
-        return Ok(
-            match ask_has_object(git, &change.commit).try_run_blocking()? {
-                Some(_) => BranchState::Gone,
-                None => BranchState::Lost,
-            },
-        );
+        if ask_has_object(git, &change.commit)
+            .try_run_blocking()?
+            .is_none()
+        {
+            return Ok(BranchState::Lost);
+        }
+        let was_cleaned =
+            tips_below(git, &[&cleaned_ref(branch)])?.contains_key(&cleaned_ref(branch));
+        return Ok(if was_cleaned {
+            BranchState::Cleaned
+        } else {
+            BranchState::Gone
+        });
     };
     let tip = ObjectId::from_output(&tip)?;
     if tip == change.commit {

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use super::command::{git_error, text_of};
-use super::queries::full_name;
+use super::refs::full_name;
 use crate::Result;
 
 /// `checkout` is the answer to [`ask_checkout_of`](super::queries::ask_checkout_of).

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::branch_state::all_tips;
+use super::branch_state::all_branches;
 use super::checked_out::check_is_free;
 use super::command::{Git, fields, git_error, io_error, text_of};
 use super::object_id::ObjectId;
@@ -100,7 +100,7 @@ impl Checkout {
     }
 
     pub(crate) fn branches(&self) -> Result<BTreeSet<String>> {
-        Ok(all_tips(&self.git)?.into_keys().collect())
+        Ok(all_branches(&self.git)?.collect())
     }
 
     pub(crate) fn tip_of(&self, branch: &str) -> Result<Option<ObjectId>> {
@@ -145,20 +145,4 @@ pub(crate) fn tracked_paths(directory: &Path) -> Result<HashSet<PathBuf>> {
         .flat_map(Path::ancestors)
         .map(Path::to_owned)
         .collect())
-}
-
-/// A patch that `git apply` takes.
-pub(crate) fn diff(git_dir: &Path, from: &ObjectId, to: &ObjectId) -> Result<Vec<u8>> {
-    let git = Git::find(git_dir)?.in_git_dir(git_dir);
-    let flags = [
-        "--patch",
-        "--binary",
-        "--find-renames",
-        "--no-ext-diff",
-        "--no-textconv",
-    ];
-    git.args(["diff-tree"])
-        .args(flags)
-        .args([from, to])
-        .run_blocking()
 }

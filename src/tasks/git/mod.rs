@@ -18,16 +18,18 @@ mod object_id;
 mod objects;
 mod patches;
 mod queries;
+mod refs;
 #[cfg(feature = "cluster")]
 mod remote;
+mod removal;
 mod replayer;
 mod repository;
 mod tree_diff;
 
 pub(super) use branch::Branch;
-pub(super) use branch_state::{BranchReader, BranchState};
+pub(super) use branch_state::{BranchReader, BranchState, TRUNKS};
 pub(super) use change::{Base, Change, Source, folder_of_repository};
-pub(super) use checkout::{Checkout, diff, tracked_paths};
+pub(super) use checkout::{Checkout, tracked_paths};
 pub(super) use command::{Git, fields, git_error, io_error, text_of};
 pub(super) use committer::Committer;
 pub(super) use filters::{Filters, LFS};
@@ -36,10 +38,11 @@ pub(super) use merge::{MergedTree, merge, merge_sources, replay};
 pub(super) use object_id::ObjectId;
 #[cfg(feature = "cluster")]
 pub(super) use objects::{Author, Files};
-pub(super) use patches::{Patch, read_patches};
-pub(super) use queries::full_name;
+pub(super) use patches::{DiffForm, Patch, diff, read_patches};
+pub(super) use refs::full_name;
 #[cfg(feature = "cluster")]
 pub(super) use remote::Remote;
+pub(super) use removal::{Keepsake, Removal};
 pub(super) use replayer::Replayer;
 pub(super) use repository::Repository;
 pub(super) use tree_diff::{PathChange, TreeDiff, path_of, with_nuls};

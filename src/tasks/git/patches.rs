@@ -1,20 +1,41 @@
-//! Many patches from one Git process, each cut to a length. It blocks.
+//! The diffs of tasks: one whole, or many from one Git process, each cut to a length. It blocks.
 
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::path::Path;
 use std::process::Stdio;
 
+use super::change::Change;
 use super::command::{Git, io_error};
 use super::object_id::ObjectId;
 use crate::Result;
 
 /// No line is read further than this, which is more than the length of a commit's id.
-const MAX_LINE_BYTES: u64 = 4096;
+const MAX_LINE_BYTES: u64 = 64 << 10;
+const DIFF_FLAGS: [&str; 4] = [
+    "--find-renames",
+    "--no-ext-diff",
+    "--no-textconv",
+    "--ignore-submodules=none",
+];
 
 #[derive(Default)]
 pub(crate) struct Patch {
     pub(crate) text: String,
+    /// The text ends early, at the end of a line.
     pub(crate) is_cut: bool,
+    /// A line was too long, and ends in `…`.
+    pub(crate) has_cut_line: bool,
+}
+
+impl Patch {
+    pub(crate) fn cut_to(&mut self, max_bytes: usize) {
+        if self.text.len() > max_bytes {
+            let last_break = memchr::memrchr(b'\n', &self.text.as_bytes()[..max_bytes]);
+            self.text
+                .truncate(last_break.map_or(0, |position| position + 1));
+            self.is_cut = true;
+        }
+    }
 }
 
 /// Each range goes from one commit to another. `None` stands for one that Git no longer has.
@@ -23,18 +44,12 @@ pub(crate) fn read_patches(
     ranges: &[(&ObjectId, &ObjectId)],
     max_bytes_each: usize,
 ) -> Result<Vec<Option<Patch>>> {
-    let flags = [
-        "--stdin",
-        "--always",
-        "--patch",
-        "--find-renames",
-        "--no-ext-diff",
-        "--no-textconv",
-    ];
     let git = Git::find(git_dir)?
         .in_git_dir(git_dir)
-        .args(["diff-tree"])
-        .args(flags);
+        .config("core.quotePath=false");
+    let git = git
+        .args(["diff-tree", "--stdin", "--always", "--patch"])
+        .args(DIFF_FLAGS);
     run(&git, ranges, max_bytes_each)
         .map_err(|cause| io_error("cannot run Git in", git_dir, &cause))
 }
@@ -82,6 +97,7 @@ fn split(
         } else if let Some(Some(patch)) = patches.last_mut() {
             patch.is_cut |= patch.text.len() + line.len() > max_bytes_each;
             if !patch.is_cut {
+                patch.has_cut_line |= line.len() as u64 > MAX_LINE_BYTES;
                 patch.text += &line;
             }
         }
@@ -100,4 +116,24 @@ fn read_line(output: &mut impl BufRead) -> io::Result<Option<String>> {
         line.extend("…\n".as_bytes());
     }
     Ok(Some(String::from_utf8_lossy(&line).into_owned()))
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum DiffForm {
+    /// One that `git apply` takes.
+    Patch,
+    Stat,
+}
+
+pub(crate) fn diff(change: &Change, form: DiffForm) -> Result<Vec<u8>> {
+    let git_dir = Path::new(&change.git_dir);
+    let git = Git::find(git_dir)?
+        .in_git_dir(git_dir)
+        .args(["diff-tree"])
+        .args(DIFF_FLAGS);
+    let git = match form {
+        DiffForm::Patch => git.args(["--patch", "--binary"]),
+        DiffForm::Stat => git.args(["--stat=120", "-r"]),
+    };
+    git.args([&change.start, &change.commit]).run_blocking()
 }

@@ -2,10 +2,7 @@
 
 use super::command::{Git, fields};
 use super::object_id::ObjectId;
-
-pub(crate) fn full_name(branch: &str) -> String {
-    format!("refs/heads/{branch}")
-}
+use super::refs::full_name;
 
 /// It prints the tip, or says that there is none.
 pub(super) fn ask_tip(git: &Git, branch: &str) -> Git {

@@ -8,7 +8,7 @@ use tokio::sync::{Mutex, OnceCell};
 
 use super::change::Base;
 use super::checkout::Checkout;
-use super::command::Git;
+use super::command::{Git, text_of};
 use super::filters::Filters;
 use super::object_id::ObjectId;
 use super::queries::{ask_files_changed, ask_has_object, ask_is_ancestor, paths_in};
@@ -148,6 +148,34 @@ impl Repository {
         let commit = format!("{}^{{commit}}", ObjectId::from_output(&object)?);
         let commit = ask.args([commit]).try_run(&self.programs).await?;
         commit.as_deref().map(ObjectId::from_output).transpose()
+    }
+
+    /// The full names of the upstreams that these branches have. They are given by their full names too.
+    pub(crate) async fn upstreams_of(&self, branches: &[String]) -> Result<Vec<String>> {
+        if branches.is_empty() {
+            return Ok(Vec::new());
+        }
+        let git = self
+            .git
+            .args(["for-each-ref", "--format=%(upstream)"])
+            .args(branches);
+        let output = text_of(&git.run(&self.programs).await?);
+        Ok(output.split_whitespace().map(str::to_owned).collect())
+    }
+
+    /// The newest commit that both lead to, if there is one.
+    pub(crate) async fn merge_base(
+        &self,
+        one: &ObjectId,
+        other: &ObjectId,
+    ) -> Result<Option<ObjectId>> {
+        let output = self
+            .git
+            .args(["merge-base"])
+            .args([one, other])
+            .try_run(&self.programs)
+            .await?;
+        output.as_deref().map(ObjectId::from_output).transpose()
     }
 
     pub(crate) async fn tree_of(&self, commit: &ObjectId) -> Result<ObjectId> {

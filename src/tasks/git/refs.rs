@@ -1,0 +1,29 @@
+//! The full names of branches, and of the refs that keep commits which no branch leads to.
+
+use super::object_id::ObjectId;
+
+pub(super) const HEADS: &str = "refs/heads/";
+pub(super) const CLEANED_REFS: &str = "refs/codex-supervisor/cleaned/";
+const SHORT_ID_DIGITS: usize = 12;
+
+pub(crate) fn full_name(branch: &str) -> String {
+    format!("{HEADS}{branch}")
+}
+
+/// It keeps the tip of a branch that has been cleaned up, of which the journal still speaks.
+pub(super) fn cleaned_ref(branch: &str) -> String {
+    format!("{CLEANED_REFS}{branch}")
+}
+
+/// It keeps the latest repair of a branch.
+pub(super) fn repaired_ref(branch: &str) -> String {
+    format!("refs/codex-supervisor/repaired/{branch}")
+}
+
+/// It keeps a tip that a redo or a fresh start has replaced.
+pub(super) fn replaced_ref(branch: &str, tip: &ObjectId) -> String {
+    format!(
+        "refs/codex-supervisor/replaced/{branch}/{:.SHORT_ID_DIGITS$}",
+        tip.as_str()
+    )
+}
