@@ -1,6 +1,7 @@
 //! What is stored of a run's tasks besides their turns, by the run or while there is none.
 
-use std::fs::File;
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, TransactionBehavior};
@@ -46,6 +47,20 @@ impl Editor {
             folder: folder.to_owned(),
             _lock: folder::lock(folder)?,
         })
+    }
+
+    /// The folder then has no journal.
+    pub(crate) fn delete_journal(self) -> Result<()> {
+        // Without its write-ahead log, a database is only older. A log that was left would spoil the next database.
+        for suffix in ["-wal", "-shm", ""] {
+            match fs::remove_file(self.folder.join(format!("{}{suffix}", folder::DATABASE))) {
+                Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
+                    return Err(Error::storage(&self.folder, cause));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn store(self, edit: &Edit) -> Result<()> {

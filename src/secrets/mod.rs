@@ -112,6 +112,25 @@ impl Secrets {
         self.0.iter().any(|secret| secret.is_in(text))
     }
 
+    /// Whether a command line, or the value of a flag, has one of these in it or else looks as if it had a secret.
+    #[cfg(feature = "tasks")]
+    pub(crate) fn may_be_in(&self, text: &str) -> bool {
+        let words: Vec<_> = text
+            .split_whitespace()
+            .map(|word| word.trim_matches(['"', '\'']))
+            .collect();
+        let is_secret_entry = |word: &&str| {
+            let (key, value) = word.split_once('=').unwrap_or_default();
+            let value = value.trim_matches(['"', '\'']);
+            // A value that begins with `$` is a script's way to name a secret.
+            !value.starts_with('$') && !secret_entries(key, &value.into()).is_empty()
+        };
+        self.are_in(text)
+            || is_secret("", text)
+            || words.iter().any(is_secret_entry)
+            || rule::secret_after_flag(&words).is_some_and(|value| !value.starts_with('$'))
+    }
+
     pub(crate) fn redact(&self, text: &mut String) {
         for secret in self.0.iter() {
             if secret.is_in(text) {

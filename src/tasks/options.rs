@@ -33,6 +33,12 @@ pub struct RunOptions {
     pub(crate) base: Option<String>,
     pub(crate) task_budget: Option<u64>,
     pub(crate) retry_failed: bool,
+    pub(crate) redo_changed: bool,
+    pub(crate) is_fresh: bool,
+    pub(crate) waits_for_reset: bool,
+    pub(crate) limit: Option<usize>,
+    pub(crate) selection: Vec<String>,
+    pub(crate) title: Option<String>,
     /// The thread has a sandbox mode only because a worker needs one, and the user has named none.
     pub(crate) is_sandbox_a_default: bool,
     pub(crate) reader: ListReader,
@@ -53,6 +59,12 @@ impl Default for RunOptions {
             base: None,
             task_budget: None,
             retry_failed: false,
+            redo_changed: false,
+            is_fresh: false,
+            waits_for_reset: false,
+            limit: None,
+            selection: Vec::new(),
+            title: None,
             is_sandbox_a_default: false,
             reader: ListReader::new(),
             landing: None,
@@ -123,6 +135,47 @@ impl RunOptions {
     /// Takes up tasks that failed in an earlier run, instead of reporting them again.
     pub fn retry_failed(mut self, retries: bool) -> Self {
         self.retry_failed = retries;
+        self
+    }
+
+    /// [Redoes](crate::tasks::Controller::redo) each task whose prompts, images or output schema have changed since
+    /// it ran, instead of refusing the list. A cancelled task stays cancelled.
+    pub fn redo_changed(mut self, redoes: bool) -> Self {
+        self.redo_changed = redoes;
+        self
+    }
+
+    /// Forgets all earlier runs on the [state](Self::state) folder and removes their branches, so that every task
+    /// starts anew from the present base. Work that is not merged is kept below `refs/codex-supervisor/replaced`.
+    pub fn fresh(mut self, is_fresh: bool) -> Self {
+        self.is_fresh = is_fresh;
+        self
+    }
+
+    /// Has a task that meets a usage limit sleep until that resets, and then go on. Otherwise the run
+    /// [halts](crate::tasks::Runner::halt_cause). It needs a [state](Self::state) folder.
+    pub fn wait_for_reset(mut self, waits: bool) -> Self {
+        self.waits_for_reset = waits;
+        self
+    }
+
+    /// Makes the run a pilot that works on at most this many tasks, and leaves the others pending. A task that has
+    /// ended in an earlier run, or is not needed, does not count.
+    pub fn limit(mut self, tasks: usize) -> Self {
+        self.limit = Some(tasks);
+        self
+    }
+
+    /// Makes the run a pilot that works only on the tasks with such a name, and on those that they come after. It
+    /// is a name or else a glob, and may be given more than once.
+    pub fn select(mut self, pattern: impl Into<String>) -> Self {
+        self.selection.push(pattern.into());
+        self
+    }
+
+    /// What the heading of the run's [page](crate::tasks::StateReader::write_report) calls it.
+    pub fn title(mut self, title: impl Into<String>) -> Self {
+        self.title = Some(title.into());
         self
     }
 

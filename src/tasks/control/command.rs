@@ -4,6 +4,7 @@ use std::num::NonZero;
 
 use serde::{Deserialize, Serialize};
 
+use super::review::NewReview;
 use crate::tasks::store::TaskCommand;
 
 #[derive(Serialize, Deserialize)]
@@ -15,6 +16,7 @@ pub(crate) enum Command {
     },
     /// Each task has a name and a row.
     Add(Vec<(String, String)>),
+    Review(Vec<NewReview>),
     Jobs(NonZero<usize>),
     Drain,
 }

@@ -1,5 +1,6 @@
 //! The handle by which a program gives commands.
 
+use std::collections::BTreeMap;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::thread;
@@ -7,10 +8,12 @@ use std::time::{Duration, Instant};
 
 use super::command::{Command, Effect};
 use super::offline::record_command;
+use super::review::NewReview;
 use super::socket::Connection;
 use crate::journal;
 use crate::tasks::error::{Error, Result, refuse_unless};
-use crate::tasks::store::{StateReader, TaskCommand};
+use crate::tasks::git::BranchReader;
+use crate::tasks::store::{Review, StateReader, TaskCommand, TaskResult};
 
 /// A run holds its folder for a while before it listens, and after.
 const START_OR_END_LIMIT: Duration = Duration::from_secs(30);
@@ -52,6 +55,34 @@ impl Controller {
     /// tip is kept below `refs/codex-supervisor/replaced`. Its earlier cost still counts.
     pub fn redo(&self, name: &str) -> Result<Effect> {
         self.give_to_task(name, TaskCommand::Redo)
+    }
+
+    /// Records a review of the commits that these results have, for all of them or for none. It is refused if a task
+    /// is at another commit by now, and it lapses when one gets another. Only a completed task can be accepted.
+    ///
+    /// A rejected task does not land. If it has, the next landing builds the branch anew without it.
+    pub fn review(&self, review: Review, results: &[TaskResult]) -> Result<Effect> {
+        let seen = results
+            .iter()
+            .map(|result| (result.name.as_str(), result.commit.as_deref()));
+        self.set_reviews(Some(review), &seen.collect())
+    }
+
+    /// `seen` has the commit that was read of each task, by its name.
+    pub(crate) fn set_reviews(
+        &self,
+        review: Option<Review>,
+        seen: &BTreeMap<&str, Option<&str>>,
+    ) -> Result<Effect> {
+        let state = StateReader::open(&self.folder)?;
+        let mut branches = BranchReader::for_count(seen.len());
+        let mut reviews = Vec::new();
+        for (name, commit) in seen {
+            let present = state.result_of(&state.task(state.record(name)?, &mut branches)?)?;
+            reviews.push(NewReview::of(review, *commit, &present)?);
+        }
+        drop(state);
+        self.give(&Command::Review(reviews))
     }
 
     /// Adds the tasks of a list, as the run's [`list_reader`](crate::tasks::RunOptions::list_reader) reads

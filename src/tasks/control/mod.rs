@@ -5,10 +5,12 @@ mod command;
 mod controller;
 mod feed;
 mod offline;
+mod review;
 mod socket;
 
 pub(super) use command::Command;
 pub use command::Effect;
 pub use controller::Controller;
 pub(super) use feed::Feed;
+pub(super) use review::{NewReview, edit_for_reviews};
 pub(super) use socket::{Caller, Listener};

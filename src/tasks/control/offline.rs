@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::command::{Command, Effect};
+use super::review::edit_for_reviews;
 use crate::ThreadOptions;
 use crate::journal::{self, Edit, Editor};
 use crate::tasks::error::{Error, Result, refuse_unless};
@@ -26,6 +27,7 @@ pub(super) fn record_command(folder: &Path, command: &Command) -> Result<Option<
             check_rows(&state, rows)?;
             Edit::AddTasks(rows.clone())
         }
+        Command::Review(reviews) => edit_for_reviews(reviews),
         Command::Jobs(_) | Command::Drain => {
             return Err(Error::Refused(format!("no run is alive in {folder:?}")));
         }

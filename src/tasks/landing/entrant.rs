@@ -4,7 +4,7 @@ use super::gains::Gains;
 use crate::tasks::error::StepResult;
 use crate::tasks::git::{Change, ObjectId, Repository, git_error};
 use crate::tasks::host::known_secrets;
-use crate::tasks::store::{Fact, LandedCommit, Repair};
+use crate::tasks::store::{Fact, LandedCommit, Repair, Review, ReviewedCommit};
 use crate::tasks::work::{Job, message_for_landing};
 
 pub(super) struct Entrant<'a> {
@@ -65,6 +65,19 @@ impl<'a> Entrant<'a> {
             repaired,
             merged_as,
         })
+    }
+
+    pub(super) async fn is_rejected(&self) -> StepResult<bool> {
+        let reviews = self
+            .job
+            .run
+            .store
+            .landing_entries::<ReviewedCommit>(Some(&self.job.task.name))
+            .await?;
+        let review = reviews
+            .values()
+            .find_map(|it| it.of_commit(self.own.commit.as_str()));
+        Ok(review == Some(Review::Rejected))
     }
 
     pub(super) fn change(&self) -> &Change {

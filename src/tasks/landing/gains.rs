@@ -11,7 +11,7 @@ use crate::tasks::store::LandedCommit;
 const OTHER_COMMITS_COMPARED: usize = 1000;
 
 /// What the commit that a landing starts from has gained since the tasks began.
-pub(super) struct Gains<'a> {
+pub(crate) struct Gains<'a> {
     repository: &'a Repository,
     onto: &'a ObjectId,
     task_count: usize,
@@ -21,14 +21,14 @@ pub(super) struct Gains<'a> {
     by_fingerprint: HashMap<String, ObjectId>,
 }
 
-pub(super) struct MergedPart {
+pub(crate) struct MergedPart {
     /// The newest of the task's own commits whose work has been merged.
-    pub(super) task_commit: ObjectId,
-    pub(super) merged_as: ObjectId,
+    pub(crate) task_commit: ObjectId,
+    pub(crate) merged_as: ObjectId,
 }
 
 impl<'a> Gains<'a> {
-    pub(super) fn new(repository: &'a Repository, onto: &'a ObjectId, task_count: usize) -> Self {
+    pub(crate) fn new(repository: &'a Repository, onto: &'a ObjectId, task_count: usize) -> Self {
         Self {
             repository,
             onto,
@@ -40,7 +40,7 @@ impl<'a> Gains<'a> {
     }
 
     /// `landed` are the commits that earlier landings have made of the task.
-    pub(super) async fn merged_part(
+    pub(crate) async fn merged_part(
         &mut self,
         own: &Change,
         landed: &[LandedCommit],

@@ -178,6 +178,11 @@ impl<'a> Lander<'a, '_> {
         let (job, site) = (&self.lineup.members[position].job, &self.lineup.site);
         let landed = self.publisher.commits_of(&job.task.name);
         let entrant = Entrant::read(job, &site.repository, gains, landed).await?;
+        if entrant.merged_as.is_none() && entrant.is_rejected().await? {
+            self.decisions
+                .add(position, Fate::left_out(reasons::REJECTED.to_owned()));
+            return Ok(());
+        }
         let scripts =
             guarded_scripts(job, &entrant.own, (self.lineup.check(), &site.subfolder)).await?;
         if scripts.is_empty() {

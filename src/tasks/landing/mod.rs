@@ -14,5 +14,6 @@ mod reasons;
 mod repairs;
 mod verdicts;
 
+pub(super) use gains::Gains;
 pub(super) use lander::{LandingEnd, land};
 pub(super) use lineup::{Lineup, Member, Services, in_landing_order};

@@ -6,6 +6,8 @@ use crate::tasks::host::summary_of;
 use crate::tasks::store::TreeVerdict;
 use crate::tasks::workspace::names_of;
 
+pub(super) const REJECTED: &str = "it was rejected in review";
+
 pub(super) fn conflict(files: &[String]) -> String {
     format!(
         "it conflicts with what it is to land on, in: {}",

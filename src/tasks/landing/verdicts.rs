@@ -1,7 +1,6 @@
 //! Runs a landing's check, and keeps what that has said of each tree.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
@@ -10,8 +9,8 @@ use super::queue::Tally;
 use crate::journal;
 use crate::tasks::error::{StepError, StepResult};
 use crate::tasks::git::{Change, ObjectId};
-use crate::tasks::store::{LandingPart, Store, TreeVerdict};
-use crate::tasks::work::{Job, RunShared, check_commit};
+use crate::tasks::store::{LandingPart, TreeVerdict};
+use crate::tasks::work::check_commit;
 
 pub(super) struct Verdicts<'a> {
     lineup: &'a Lineup,
@@ -60,7 +59,7 @@ impl<'a> Verdicts<'a> {
             after: None,
             is_merged: false,
         };
-        let end = check_commit(&without_journal(&self.lineup.trial), change).await;
+        let end = check_commit(&self.lineup.trial, change).await;
         let end = end.map_err(as_failure_of_check)?;
         if let (None, Some(warning)) = (&end.problem, &end.warning) {
             tracing::warn!("{}: {warning}", self.lineup.trial.task.name);
@@ -114,21 +113,6 @@ fn tally_of(verdict: &TreeVerdict) -> Tally {
         has_passed: verdict.has_passed,
         failures: verdict.failures,
         lapses: verdict.lapses,
-    }
-}
-
-/// A record of the check's task would pass for that of a listed one.
-fn without_journal(job: &Job) -> Job {
-    let run = RunShared {
-        store: Store {
-            journal: None,
-            ..job.run.store.clone()
-        },
-        ..RunShared::clone(&job.run)
-    };
-    Job {
-        run: Arc::new(run),
-        ..job.clone()
     }
 }
 

@@ -112,12 +112,17 @@ impl Commands {
             }
             TaskCommand::Redo => {
                 self.is_cancelled = false;
-                self.redos = self.redos.saturating_add(1);
-                self.messages.clear();
-                self.answers.clear();
+                self.add_redo();
             }
         }
         Ok(())
+    }
+
+    /// A task that is cancelled stays so.
+    pub(crate) fn add_redo(&mut self) {
+        self.redos = self.redos.saturating_add(1);
+        self.messages.clear();
+        self.answers.clear();
     }
 
     pub(crate) fn begin_steering(&mut self, id: u64) {

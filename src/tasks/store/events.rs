@@ -70,6 +70,12 @@ pub enum RunEvent {
         /// How the round went.
         check: CheckResult,
     },
+    /// A task's commit has been accepted or rejected.
+    #[non_exhaustive]
+    Reviewed {
+        /// The task.
+        name: String,
+    },
     /// A task has ended. The [`Runner`](crate::tasks::Runner) gives the same result.
     #[non_exhaustive]
     Ended {
@@ -101,6 +107,7 @@ impl RunEvent {
             | Self::PhaseChanged { name, .. }
             | Self::Logged { name }
             | Self::Steered { name }
+            | Self::Reviewed { name }
             | Self::Committed { name, .. }
             | Self::Checked { name, .. } => Some(name),
             Self::Ended { result } | Self::LandingDecided { result } => Some(&result.name),
@@ -147,8 +154,7 @@ impl EventHub {
         });
     }
 
-    /// For work that is done on another machine, and so has no facts here.
-    #[cfg(feature = "cluster")]
+    /// For a phase that is no fact of a record here: work on another machine, or a wait for a usage limit.
     pub(crate) fn set_phase(&self, name: &str, phase: Option<Phase>) {
         let name = name.to_owned();
         self.emit(RunEvent::PhaseChanged { name, phase });

@@ -29,6 +29,8 @@ pub(crate) enum Fact {
     /// The run has taken up these commands, and the failure that stood in their way.
     TookUp(TakenCommands),
     Redone,
+    /// The condition with that hash has found no work to do.
+    PassedOver(String),
     StartedOver(Restart),
     /// The branch is the task's own, or it has turned out not to be.
     ClaimedBranch(Option<String>),
@@ -120,6 +122,7 @@ impl Fact {
                 let redos = record.commands.redos;
                 record.progress.taken_commands = TakenCommands { redos, messages: 0 };
             }
+            Self::PassedOver(hash) => progress.passed_over_by = Some(hash),
             Self::StartedOver(cause) => start_over(record, cause),
             Self::ClaimedBranch(branch) => progress.branch = branch,
             Self::Placed(change) => progress.change = Some(change),

@@ -14,6 +14,9 @@ use crate::tasks::git::{Change, ObjectId};
 pub(crate) struct Progress {
     /// A run is at work on the task, or was killed at it.
     pub(crate) is_busy: bool,
+    /// A hash of the condition that has found no work to do, and of the files on which it ran.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) passed_over_by: Option<String>,
     /// It is stored before the branch is made, so that a later run knows the branch for its own.
     pub(crate) branch: Option<String>,
     pub(crate) change: Option<Change>,
@@ -145,6 +148,9 @@ pub(crate) struct Round {
     pub(crate) prompts: usize,
     /// A hash of the check, which may hold a secret.
     pub(crate) check_hash: String,
+    /// The check itself, unless it seems to hold a secret. Format 2 does not have it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) check: Option<String>,
     /// The commit that it has judged. Format 2 does not say.
     pub(crate) commit: Option<ObjectId>,
     pub(crate) exit_code: Option<i32>,

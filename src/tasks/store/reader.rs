@@ -1,16 +1,18 @@
 //! Reads what a state folder holds of tasks.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::landing::{Decision, LandingPart, parse_entries};
 use super::record::{TaskRecord, parse_part};
 use super::result::{TaskResult, TaskStatus};
+use super::review::ReviewedCommit;
 use super::run_record::RunRecord;
 use super::status::{StoredTask, result_of_task, status};
 use crate::journal::{self, Reader, ThreadRecord, TurnState};
 use crate::tasks::error::{Error, Result};
-use crate::tasks::git::{BranchReader, BranchState, diff};
+use crate::tasks::git::{BranchReader, BranchState, DiffForm, diff};
+use crate::tasks::spec::select;
 
 /// Reads a run's state folder, also while the run is alive. It blocks, and writes nothing.
 #[derive(Debug)]
@@ -19,6 +21,7 @@ pub struct StateReader {
     reader: Reader,
     pub(crate) is_live: bool,
     pub(crate) run_record: RunRecord,
+    pub(crate) reword: fn(&str) -> String,
 }
 
 impl StateReader {
@@ -36,7 +39,16 @@ impl StateReader {
             run_record: run_record
                 .map_err(|cause| journal::Error::storage(folder.as_ref(), cause))?,
             reader,
+            reword: str::to_owned,
         })
+    }
+
+    /// Has the errors and warnings of its results, and so those of the run's page, go through this function. A command
+    /// line can thus name its own flags where they name an option of the library.
+    #[must_use]
+    pub fn reword_with(mut self, reword: fn(&str) -> String) -> Self {
+        self.reword = reword;
+        self
     }
 
     /// The journal, for the turns and events of [`threads`](Self::threads).
@@ -54,22 +66,35 @@ impl StateReader {
         Ok(self.tasks()?.map(|task| self.result_of(&task?)))
     }
 
-    pub(crate) fn tasks(&self) -> Result<impl Iterator<Item = Result<StoredTask>>> {
-        let names = self.reader.names()?;
-        // A task is stored before its candidates, which are no tasks themselves.
-        let mut candidates = HashSet::new();
-        let mut branches = BranchReader::for_many();
-        let mut read = move |name: String| {
-            if candidates.remove(&name) {
-                return Ok(None);
-            }
-            let record = self.record(&name)?;
-            candidates.extend(record.candidate_names());
-            self.task(record, &mut branches).map(Some)
+    /// The results of the tasks with these names, in the same order as [`results`](Self::results). A pattern that is
+    /// no task's name is a glob.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Refused`] for a pattern that matches no task, or [`Error::Journal`].
+    pub fn select(&self, patterns: &[impl AsRef<str>]) -> Result<Vec<TaskResult>> {
+        let names = self.task_names()?;
+        let names: Vec<_> = names.iter().map(String::as_str).collect();
+        let selected = select(patterns, &names)
+            .map_err(|cause| Error::Refused(format!("{cause} in {:?}", self.folder)))?;
+        let mut branches = BranchReader::for_count(selected.len());
+        let read = |position: usize| {
+            self.result_of(&self.task(self.record(names[position])?, &mut branches)?)
         };
-        Ok(names
-            .into_iter()
-            .filter_map(move |name| read(name).transpose()))
+        selected.into_iter().map(read).collect()
+    }
+
+    pub(crate) fn tasks(&self) -> Result<impl Iterator<Item = Result<StoredTask>>> {
+        let mut branches = BranchReader::for_many();
+        let read = move |name: String| self.task(self.record(&name)?, &mut branches);
+        Ok(self.task_names()?.into_iter().map(read))
+    }
+
+    /// A candidate is no task itself, unless its task's record cannot be read to tell that.
+    pub(crate) fn task_names(&self) -> Result<Vec<String>> {
+        let mut names = self.reader.names()?;
+        names.retain(|name| !self.is_candidate(name).unwrap_or(false));
+        Ok(names)
     }
 
     /// How far one task has got.
@@ -117,13 +142,26 @@ impl StateReader {
     ///
     /// As [`result`](Self::result). It is refused too if the task has no branch, or Git fails.
     pub fn diff(&self, name: &str) -> Result<Vec<u8>> {
+        self.diff_as(name, DiffForm::Patch)
+    }
+
+    /// The files of that [diff](Self::diff) with their numbers of changed lines, as `git diff --stat` prints them.
+    ///
+    /// # Errors
+    ///
+    /// As [`diff`](Self::diff).
+    pub fn diff_stat(&self, name: &str) -> Result<Vec<u8>> {
+        self.diff_as(name, DiffForm::Stat)
+    }
+
+    fn diff_as(&self, name: &str, form: DiffForm) -> Result<Vec<u8>> {
         let task = self.task(self.record(name)?, &mut BranchReader::for_one())?;
         let Some(change) = task.present_change() else {
             return Err(Error::Refused(format!(
                 "the task {name:?} has no branch: it has not begun, or was run without Task::worktree"
             )));
         };
-        diff(change.git_dir.as_ref(), &change.start, &change.commit).map_err(Error::refused)
+        diff(change, form).map_err(Error::refused)
     }
 
     /// Adds to a task's own record what else is known of it.
@@ -162,6 +200,12 @@ impl StateReader {
         decisions
             .into_values()
             .for_each(|it| it.write_to(&mut result));
+        let reviews = self.landing_entries::<ReviewedCommit>(Some(&result.name))?;
+        reviews.values().for_each(|it| it.write_to(&mut result));
+        let errors = result.error.iter_mut().chain(&mut result.landing_error);
+        for message in errors.chain(&mut result.warnings) {
+            *message = (self.reword)(message);
+        }
         Ok(result)
     }
 
@@ -184,6 +228,16 @@ impl StateReader {
             }
         }
         Ok(attempts)
+    }
+
+    /// The task that has the thread with that name, if there is such a thread.
+    #[cfg(feature = "serve")]
+    pub(crate) fn task_of_thread(&self, name: &str) -> Option<String> {
+        match name.rsplit_once(" (") {
+            Some((task, _)) if self.is_candidate(name).unwrap_or(false) => Some(task.to_owned()),
+            _ if matches!(self.reader.thread(name), Ok(None)) => None,
+            _ => Some(name.to_owned()),
+        }
     }
 
     pub(crate) fn is_candidate(&self, name: &str) -> Result<bool> {

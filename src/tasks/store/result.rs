@@ -19,6 +19,8 @@ use crate::{ErrorKind, FailureReason, ThreadId, Usage};
 pub enum TaskStatus {
     /// All its turns have completed, and its check has passed if it has one.
     Completed,
+    /// Its [condition](crate::tasks::Task::only_if) has found no work to do. It has no branch, and holds no task back.
+    NotNeeded,
     /// See its error.
     Failed,
     /// A task that it comes after has failed, or was skipped or cancelled.
@@ -41,6 +43,7 @@ impl TaskStatus {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Completed => "completed",
+            Self::NotNeeded => "not-needed",
             Self::Failed => "failed",
             Self::Skipped => "skipped",
             Self::Cancelled => "cancelled",
@@ -99,6 +102,9 @@ pub struct TaskResult {
     pub commit: Option<String>,
     /// The paths that the task has changed on its branch, from the repository's root.
     pub files_changed: Option<Vec<String>>,
+    /// What a review has said of that very commit. It is in the JSON only if there is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub review: Option<Review>,
     /// The commit that has put its work on the [landing](crate::tasks::Landing)'s branch.
     pub landed: Option<String>,
     /// Why it has not landed, though it has completed. It is in the JSON only if there is a reason.
@@ -117,6 +123,26 @@ pub struct TaskResult {
     /// False if all of it comes from earlier runs.
     #[serde(skip)]
     pub is_from_this_run: bool,
+}
+
+/// What a [review](crate::tasks::Controller::review) has said of a task's commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Review {
+    /// The reviewer wants it.
+    Accepted,
+    /// It does not land.
+    Rejected,
+}
+
+impl fmt::Display for Review {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Accepted => "accepted",
+            Self::Rejected => "rejected",
+        })
+    }
 }
 
 /// How a task's check went when it last ran.

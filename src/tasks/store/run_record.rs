@@ -28,6 +28,8 @@ pub(crate) struct RunRecord {
 
     // The rest is as the latest run had it, for the commands and reports that have no flags of their own.
     pub(crate) started_at_ms: Option<u64>,
+    pub(crate) title: Option<String>,
+    pub(crate) jobs: Option<usize>,
     pub(crate) reader: StoredReader,
     pub(crate) directory: Option<String>,
     pub(crate) is_ephemeral: bool,

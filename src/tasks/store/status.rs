@@ -13,6 +13,7 @@ use crate::tasks::git::{BranchState, Change, folder_of_repository};
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Ending {
     Completed,
+    NotNeeded,
     Failed(Failure),
     /// It has more to do, and the task with that name has not completed.
     Skipped {
@@ -27,6 +28,7 @@ impl Ending {
     pub(crate) fn status(&self) -> TaskStatus {
         match self {
             Self::Completed => TaskStatus::Completed,
+            Self::NotNeeded => TaskStatus::NotNeeded,
             Self::Failed(failure) => match failure.kind {
                 ErrorKind::BudgetExceeded => TaskStatus::OverBudget,
                 ErrorKind::Cancelled | ErrorKind::Shutdown => TaskStatus::Interrupted,
@@ -53,7 +55,7 @@ impl Ending {
             result.output = None;
         }
         (result.error, result.error_kind, result.error_reason) = match self {
-            Self::Completed | Self::Unfinished => (None, None, None),
+            Self::Completed | Self::NotNeeded | Self::Unfinished => (None, None, None),
             Self::Failed(failure) => (Some(failure.message), Some(failure.kind), failure.reason),
             Self::Skipped { after } => {
                 let message = format!("it comes after {after:?}, which has not completed");
@@ -224,7 +226,7 @@ pub(crate) fn show_branch(state: &BranchState, result: &mut TaskResult) {
         return;
     };
     match state {
-        BranchState::InPlace => {}
+        BranchState::InPlace | BranchState::Cleaned => {}
         BranchState::Moved(change) => {
             result.warn(format!("the branch {branch} has moved since the task left it at {commit}"));
             result.commit = Some(change.commit.to_string());

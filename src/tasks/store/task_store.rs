@@ -15,6 +15,7 @@ use super::progress::Progress;
 use super::record::{LastEnd, TaskRecord};
 use super::repair_view::{look_at_repair, put_back};
 use super::result::{CheckResult, TaskResult, TaskStatus};
+use super::review::ReviewedCommit;
 use super::settings::TaskSettings;
 use super::status::{StoredTask, result_of_task};
 use super::turn_key::{TurnKey, key_in_repair};
@@ -88,7 +89,17 @@ impl Store {
             candidates,
             branch: BranchState::InPlace,
         };
-        Ok(result_of_task(&task, true))
+        let mut result = result_of_task(&task, true);
+        self.add_review_to(&mut result).await?;
+        Ok(result)
+    }
+
+    pub(crate) async fn add_review_to(&self, result: &mut TaskResult) -> Result<()> {
+        let reviews = self
+            .landing_entries::<ReviewedCommit>(Some(&result.name))
+            .await?;
+        reviews.values().for_each(|review| review.write_to(result));
+        Ok(())
     }
 
     /// All entries of a kind by their names, or else the one with that name.

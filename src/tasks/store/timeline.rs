@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Phase {
-    /// It waits to be started, or for other checks and set-ups to end.
+    /// It waits to be started, for other checks and set-ups to end, or for a usage limit to reset.
     Waiting,
     /// Its worktree is being made, set up or committed.
     Preparing,
