@@ -5,6 +5,7 @@
 mod branch_tip;
 mod candidate;
 mod commit_message;
+mod condition;
 mod fault;
 mod gates;
 mod job;
@@ -21,8 +22,12 @@ mod trial;
 #[cfg(feature = "cluster")]
 pub(super) use branch_tip::advance_branch;
 pub(super) use commit_message::for_landing as message_for_landing;
-pub(super) use fault::{SharedFault, signature_of};
+pub(super) use fault::SharedFault;
+#[cfg(feature = "cluster")]
+pub(super) use fault::signature_of;
 pub(super) use gates::guards::guarded_scripts;
+pub(super) use gates::install_inputs::is_install_input;
+pub(super) use gates::test_files::is_test;
 #[cfg(feature = "cluster")]
 pub(super) use job::OnWorker;
 pub(super) use job::{Job, Permission, RunShared, STEP_TARGET, Stop, TaskEnd};

@@ -5,6 +5,7 @@ use futures_util::stream::FuturesUnordered;
 
 use super::branch_tip::{MAX_MOVES, advance_branch, files_of_others, keeps_moving};
 use super::candidate::Candidate;
+use super::condition::pass_over;
 use super::job::{Job, Permission, TaskEnd, source_of};
 use super::perform::run_to_end;
 use super::repair::run_repair;
@@ -21,6 +22,9 @@ pub(crate) async fn run_here(job: &Job, permission: Permission) -> journal::Resu
     let task = &job.task;
     if job.is_repair {
         return run_repair(job, permission).await;
+    }
+    if let Some(end) = pass_over(job, permission).await? {
+        return Ok(end);
     }
     if task.candidate_count() == 1 {
         let candidate = Candidate::open(job, &task.name, permission, job.stop.clone()).await?;

@@ -1,14 +1,16 @@
-//! Runs a check on a commit that is no task's, as it would run on a task's.
+//! Runs a check on files that are no task's work, as it would run on a task's. Nothing of this is stored.
+
+use std::sync::Arc;
 
 use super::candidate::Candidate;
 use super::gates::Gate;
 use super::gates::verdict::Verdict;
-use super::job::{Job, Permission};
+use super::job::{Job, Permission, RunShared};
 use super::steps::worktree::{close, prepare};
 use crate::ErrorKind;
 use crate::tasks::error::{StepError, StepResult};
 use crate::tasks::git::Change;
-use crate::tasks::store::Fact;
+use crate::tasks::store::{Fact, Store};
 
 #[derive(Default)]
 pub(crate) struct TrialEnd {
@@ -16,13 +18,14 @@ pub(crate) struct TrialEnd {
     pub(crate) problem: Option<String>,
     /// The check has not come to its end, so the problem is no verdict on the commit.
     pub(crate) is_lapse: bool,
+    pub(crate) exit_code: Option<i32>,
     pub(crate) output: String,
     pub(crate) warning: Option<String>,
 }
 
-/// The job's task has the check and the set-up. Its run must have no journal, as nothing of this is to be stored.
-/// An error is one that any commit would meet.
+/// The job's task has the check and the set-up. An error is one that any commit would meet.
 pub(crate) async fn check_commit(job: &Job, change: Change) -> StepResult<TrialEnd> {
+    let job = &without_journal(job);
     let mut candidate =
         Candidate::open(job, &job.task.name, Permission::Run, job.stop.clone()).await?;
     candidate.apply(Fact::Placed(change)).await?;
@@ -32,6 +35,31 @@ pub(crate) async fn check_commit(job: &Job, change: Change) -> StepResult<TrialE
     close(&mut candidate).await;
     candidate.apply(Fact::EndedWork).await?;
     end
+}
+
+/// As [`check_commit`], for a task that works in the user's own files.
+pub(super) async fn check_in_place(job: &Job) -> StepResult<TrialEnd> {
+    let job = &without_journal(job);
+    let mut candidate =
+        Candidate::open(job, &job.task.name, Permission::Run, job.stop.clone()).await?;
+    let verdict = Gate::Check.judge(&mut candidate).await;
+    candidate.apply(Fact::EndedWork).await?;
+    Ok(end_of(verdict?.unwrap_or_default()))
+}
+
+/// A record of the check's task would pass for that of a listed one.
+fn without_journal(job: &Job) -> Job {
+    let run = RunShared {
+        store: Store {
+            journal: None,
+            ..job.run.store.clone()
+        },
+        ..RunShared::clone(&job.run)
+    };
+    Job {
+        run: Arc::new(run),
+        ..job.clone()
+    }
 }
 
 async fn judge(candidate: &mut Candidate<'_>) -> StepResult<TrialEnd> {
@@ -70,6 +98,7 @@ fn end_of(Verdict { end, warning, .. }: Verdict) -> TrialEnd {
     TrialEnd {
         warning: warning.or_else(|| end.has_timed_out.then(|| advice.to_owned())),
         is_lapse: end.was_killed || end.has_timed_out,
+        exit_code: end.exit_code,
         problem: end.problem,
         output: end.output,
     }

@@ -35,4 +35,4 @@ pub(super) use pool::Pool;
 pub(super) use project_files::ProjectFiles;
 pub(super) use site::Site;
 pub(super) use worktree::{EditsCommit, Message, Worktree};
-pub(super) use worktrees::Worktrees;
+pub(super) use worktrees::{Worktrees, discard_leftovers};

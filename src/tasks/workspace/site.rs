@@ -26,7 +26,18 @@ pub(crate) struct Site {
 /// The name of each owner of a worktree that is a landing's begins with it.
 pub(super) const LANDING_OWNERS: &str = "\u{1}landing/";
 
+/// As [`LANDING_OWNERS`], for the worktrees in which conditions run.
+pub(super) const CONDITION_OWNERS: &str = "\u{1}condition/";
+
 impl Site {
+    /// The same site for a task's condition. The task must not take a worktree that this has left for its own.
+    pub(crate) fn for_condition(&self) -> Self {
+        Self {
+            owner_prefix: format!("{}{CONDITION_OWNERS}", self.owner_prefix),
+            ..self.clone()
+        }
+    }
+
     /// The same site for one part of a landing, whose worktrees are then found by no task and no other part.
     pub(crate) fn for_landing(&self, part: &str) -> Self {
         Self {

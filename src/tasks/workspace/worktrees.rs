@@ -10,11 +10,13 @@ use super::checkouts::{FoundCheckout, Place, Repositories};
 use super::placement::{LASTING_TEMP_FOLDER, UnfitFolders, users_state_folder};
 use super::pool::Pool;
 use super::project_files::ProjectFiles;
-use super::site::{LANDING_OWNERS, Site};
+use super::site::{CONDITION_OWNERS, LANDING_OWNERS, Site};
 use crate::tasks::git::Repository;
 use crate::tasks::host::Programs;
 use crate::tasks::spec::Task;
 use crate::tasks::store::RunRecord;
+
+const FOLDER_IN_STATE: &str = "worktrees";
 
 pub(crate) struct Worktrees {
     programs: Programs,
@@ -129,12 +131,12 @@ impl Worktrees {
         let Some(folder) = &self.pool else {
             return Vec::new();
         };
-        let of_landings = folder
+        let of_the_run = folder
             .owners()
             .into_iter()
-            .filter(|it| it.starts_with(LANDING_OWNERS));
+            .filter(|it| it.starts_with(LANDING_OWNERS) || it.starts_with(CONDITION_OWNERS));
         let strays =
-            folder.others_than(tasks.iter().flat_map(Task::thread_names).chain(of_landings));
+            folder.others_than(tasks.iter().flat_map(Task::thread_names).chain(of_the_run));
         strays.into_iter().map(note).collect()
     }
 
@@ -155,9 +157,28 @@ impl Worktrees {
     /// Removes the pool, but for the worktrees that tasks have kept. It blocks.
     pub(crate) fn clear(&self) {
         if let Some(pool) = &self.pool {
+            pool.discard(CONDITION_OWNERS);
             pool.clear(self.repositories.iter().map(|it| it.git_dir.as_path()));
         }
     }
+}
+
+/// Removes all worktrees that earlier runs have left, with whatever was not committed in them. It blocks.
+pub(crate) fn discard_leftovers<'a>(
+    record: &RunRecord,
+    state: &Path,
+    git_dirs: impl IntoIterator<Item = &'a Path>,
+) -> Result<()> {
+    let folder = record
+        .worktree_folder
+        .as_ref()
+        .map_or_else(|| state.join(FOLDER_IN_STATE), PathBuf::from);
+    if let Some(id) = &record.id {
+        let pool = Pool::open(&folder, id)?;
+        pool.discard("");
+        pool.clear(git_dirs);
+    }
+    Ok(())
 }
 
 /// Takes the first of the usual places that is fit, unless an earlier run has left work in another.
@@ -168,7 +189,7 @@ fn create_folder(
 ) -> Result<Pool> {
     let new_id = || format!("{:08x}", fastrand::u32(..));
     let id = record.id.get_or_insert_with(new_id).clone();
-    let in_state = state.map(|state| state.join("worktrees"));
+    let in_state = state.map(|state| state.join(FOLDER_IN_STATE));
     let recorded = record.worktree_folder.as_ref().map(PathBuf::from);
     if let Some(earlier) = recorded.or(in_state.clone())
         && Pool::has_worktrees(&earlier)

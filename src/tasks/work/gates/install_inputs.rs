@@ -61,7 +61,7 @@ const MEMBERS: [&str; 23] = [
 ];
 
 /// Whether the file at that path is one that says what is to be installed.
-pub(super) fn is_install_input(path: &str) -> bool {
+pub(crate) fn is_install_input(path: &str) -> bool {
     form_of(path).is_some()
 }
 

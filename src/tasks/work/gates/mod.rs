@@ -5,7 +5,7 @@
 
 mod check;
 pub(super) mod guards;
-mod install_inputs;
+pub(super) mod install_inputs;
 mod repair;
 mod scripts_of_check;
 mod setup;

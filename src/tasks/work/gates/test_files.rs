@@ -16,7 +16,7 @@ pub(crate) fn tests_among(gone: Vec<(String, Option<String>)>) -> Vec<String> {
         .collect()
 }
 
-fn is_test(path: &str) -> bool {
+pub(crate) fn is_test(path: &str) -> bool {
     let mut folders = path.rsplit('/').skip(1);
     has_name_of_test(path) || folders.any(|folder| FOLDERS.contains(&folder))
 }

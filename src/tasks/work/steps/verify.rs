@@ -60,11 +60,16 @@ async fn end_round(candidate: &mut Candidate<'_>) -> StepResult {
     // A check takes long enough for someone to move the branch.
     situation.branch = None;
 
-    let task = &candidate.job.task;
+    let (task, secrets) = (&candidate.job.task, candidate.secrets()?);
     let round = Round {
         prompts: prompt_count(task, candidate.record()),
         commit: candidate.change().ok().map(|change| change.commit),
         setup_hash: Some(Gate::hash_of_setup(task)),
+        check: task
+            .keys
+            .check
+            .clone()
+            .filter(|check| !secrets.may_be_in(check)),
         check_hash: Gate::hash_of_terms(task),
         ..mem::take(&mut candidate.round)
     };
