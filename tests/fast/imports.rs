@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each imports only from those before it.
-const LAYERS: [&str; 15] = [
+const LAYERS: [&str; 16] = [
     "error",
     "spec",
     "host",
@@ -18,6 +18,7 @@ const LAYERS: [&str; 15] = [
     "plan",
     "control",
     "landing",
+    "cleanup",
     "cluster",
     "runner",
     "report",
