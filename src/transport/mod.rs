@@ -46,7 +46,7 @@ pub(crate) use {
     instructions::InstructionSources,
     sessions::Sessions,
     shell::{Sandbox, SandboxSyntax, Shell, writable_folders},
-    wording::is_about_connection,
+    wording::{is_about_connection, retry_after},
 };
 #[cfg(feature = "journal")]
 pub(crate) use {findings::Findings, wording::resets_total};

@@ -6,7 +6,7 @@ pub(crate) use crate::process::{Captured, command_without_terminal, remove_git_p
 pub(crate) use crate::transport::portable::config_entries;
 pub(crate) use crate::transport::{
     InstructionSources, Permissions, PreparedTurn, Sandbox, Sessions, is_about_connection,
-    known_secrets, writable_folders,
+    known_secrets, retry_after, writable_folders,
 };
 use crate::{Codex, Result, ThreadOptions, TurnHandle};
 

@@ -10,7 +10,7 @@ mod scripts;
 
 pub(super) use client::{
     Captured, Client, InstructionSources, Permissions, PreparedTurn, Sandbox, Sessions,
-    command_without_terminal, is_about_connection, known_secrets, remove_git_places,
+    command_without_terminal, is_about_connection, known_secrets, remove_git_places, retry_after,
     writable_folders,
 };
 #[cfg(feature = "cluster")]

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use crate::journal::{self, Reader};
+use crate::journal::{self, Edit, Reader};
 use crate::tasks::error::{Error, Problems, Result, refuse_unless};
 use crate::tasks::git::BranchReader;
 use crate::tasks::options::RunOptions;
 use crate::tasks::spec::Task;
 use crate::tasks::store::{
-    Commands, Origin, Progress, RunRecord, StateReader, TaskRecord, TaskSettings, TaskStatus,
-    status,
+    Commands, Origin, Progress, RunRecord, StateReader, StoredTask, TaskRecord, TaskSettings,
+    TaskStatus, status,
 };
 use crate::tasks::work::prompt_for;
 
@@ -22,13 +22,30 @@ pub(super) struct EarlierRuns {
     pub(super) commands: BTreeMap<usize, Commands>,
     /// The positions of the tasks whose branch is theirs already.
     pub(super) tasks_with_branch: HashSet<usize>,
+    /// The branches that a fresh start removes, each with its repository.
+    pub(super) outgoing_branches: HashSet<(String, String)>,
     /// The working directory that a task ran in, by its position, if that is now another.
     pub(super) moved_directories: HashMap<usize, String>,
     /// A `redo` has been given that no run has carried out.
     pub(super) has_redo: bool,
+    /// The redos of the tasks that have changed, which the journal has yet to learn of.
+    pub(super) new_redos: Vec<Edit>,
     pub(super) run_record: RunRecord,
     /// Sentences on the settings that have changed since.
     pub(super) notes: Vec<String>,
+}
+
+impl EarlierRuns {
+    fn add_redo(&mut self, index: usize, record: &TaskRecord) {
+        let commands = self.commands.entry(index).or_default();
+        commands.add_redo();
+        if !commands.is_cancelled {
+            self.statuses
+                .insert(record.name.clone(), TaskStatus::Pending);
+        }
+        self.new_redos.push(commands.to_edit(&record.name));
+        self.has_redo = true;
+    }
 }
 
 /// For each setting that differs: the first such task with its earlier value, and their number.
@@ -45,7 +62,7 @@ pub(super) fn added_tasks(
     rows.retain(|(name, _)| !listed.contains(name.as_str()));
     // What an added task needed may be gone by now. Once it has ended, that must stop no later run.
     let refuse_unless_ended = |name: &str, problem: String| match state.result(name)?.status {
-        TaskStatus::Completed | TaskStatus::Cancelled => Ok(()),
+        TaskStatus::Completed | TaskStatus::NotNeeded | TaskStatus::Cancelled => Ok(()),
         _ => Err(Error::Refused(format!(
             "the added task {name:?}: {problem}\nCancel it, or put a task of that name in the list."
         ))),
@@ -72,6 +89,21 @@ pub(super) fn added_tasks(
     Ok(tasks)
 }
 
+/// The repository and the name of each branch that the journal has as a task's.
+pub(super) fn own_branches(state: &StateReader) -> Result<HashSet<(String, String)>> {
+    let mut branches = HashSet::new();
+    for name in state.task_names()? {
+        let progress = state.record(&name)?.progress;
+        branches.extend(
+            progress
+                .change
+                .map(|change| change.git_dir)
+                .zip(progress.branch),
+        );
+    }
+    Ok(branches)
+}
+
 /// The names that the journal has, and these tasks do not.
 pub(super) fn unlisted_names(state: &StateReader, tasks: &[Task]) -> Result<BTreeSet<String>> {
     let mut unlisted = BTreeSet::from_iter(state.journal().names()?);
@@ -96,7 +128,7 @@ pub(super) fn compare_with_earlier_runs(
 
     let with_advice = |problems| {
         Error::Refused(format!(
-            "{problems}\nGive a changed task a new name, or `redo` it if only its prompts differ; add plain prompts only at the end; or use another state folder."
+            "{problems}\nGive a changed task a new name, or set RunOptions::redo_changed if only its prompts differ; add plain prompts only at the end; or use another state folder."
         ))
     };
     let mut problems = Problems::default();
@@ -139,15 +171,13 @@ pub(super) fn compare_with_earlier_runs(
 
         let mut change = changed_delivery(task, &record.progress, record.thread_id.is_some());
         if !record.is_to_be_redone() {
-            let with_answers = task
-                .uses_answers()
-                .then(|| task.with_answers(&record.commands.answers));
-            for thread in stored.threads() {
-                let asked = with_answers.as_ref().unwrap_or(task);
-                change = change.or(changed_turn(state.journal(), thread, asked, options)?);
-            }
-            if let Some((before, now)) = &settings {
-                change = change.or(compare_settings(task, before, now, &mut differences));
+            let changed_prompt = changed_prompt(state.journal(), &stored, task, options)?;
+            if changed_prompt.is_some() && options.redo_changed {
+                earlier.add_redo(index, record);
+            } else {
+                let compare =
+                    |(before, now)| compare_settings(task, before, &now, &mut differences);
+                change = change.or(changed_prompt).or(settings.and_then(compare));
             }
         }
         if let Some(change) = change {
@@ -158,6 +188,12 @@ pub(super) fn compare_with_earlier_runs(
     }
     problems.check().map_err(with_advice)?;
 
+    if options.redo_changed {
+        earlier.notes.push(format!(
+            "tasks that have changed, and are to be redone: {}",
+            earlier.new_redos.len()
+        ));
+    }
     for (setting, (name, value, count)) in differences {
         earlier.notes.push(format!(
             "the {setting} has changed since {count} of the tasks ran ({name:?} had {value}); \
@@ -184,6 +220,23 @@ fn changed_delivery(task: &Task, progress: &Progress, has_thread: bool) -> Optio
 }
 
 /// What differs in the first of the task's turns that the journal has in another form.
+fn changed_prompt(
+    reader: &Reader,
+    stored: &StoredTask,
+    task: &Task,
+    options: &RunOptions,
+) -> Result<Option<String>> {
+    let with_answers = task
+        .uses_answers()
+        .then(|| task.with_answers(&stored.record.commands.answers));
+    let asked = with_answers.as_ref().unwrap_or(task);
+    let mut changes = stored
+        .threads()
+        .iter()
+        .map(|thread| changed_turn(reader, thread, asked, options));
+    changes.find_map(Result::transpose).transpose()
+}
+
 fn changed_turn(
     reader: &Reader,
     thread: &TaskRecord,

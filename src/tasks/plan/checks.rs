@@ -18,6 +18,14 @@ pub(super) fn check_options(options: &RunOptions) -> Result<()> {
         options.check_jobs != Some(0),
         "check_jobs is 0, so no check could run"
     );
+    refuse_unless!(
+        options.limit != Some(0),
+        "RunOptions::limit is 0, so no task could run"
+    );
+    refuse_unless!(
+        options.state.is_some() || !options.waits_for_reset,
+        "RunOptions::wait_for_reset needs RunOptions::state"
+    );
     if let Some(directory) = &options.thread.working_directory {
         check_directory(directory).map_err(Error::refused)?;
     }
@@ -50,7 +58,10 @@ pub(super) fn check_tasks(
 /// Refuses a check that could not have the very permissions of its agent.
 fn check_sandboxes(tasks: &[Task], options: &RunOptions) -> anyhow::Result<()> {
     let mut seen = HashSet::new();
-    for task in tasks.iter().filter(|task| task.keys.check.is_some()) {
+    for task in tasks
+        .iter()
+        .filter(|task| task.keys.check.is_some() || task.keys.r#if.is_some())
+    {
         // A worker goes by its own config. Reading the config for each task would slow a long list.
         if options.has_cluster() || !(seen.insert(task.own_sandbox_mode()) || task.has_overrides())
         {

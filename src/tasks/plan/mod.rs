@@ -6,15 +6,16 @@ mod checks;
 #[cfg(feature = "cluster")]
 mod cluster_limits;
 mod landing;
+mod pilot;
 mod repositories;
 mod shared_checkout;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path;
 
 use serde_json::{Value, json};
 
-use crate::journal;
+use crate::journal::{self, Edit};
 use crate::secrets::Secrets;
 use crate::tasks::error::{Error, Result, refuse_unless};
 use crate::tasks::list::StoredReader;
@@ -24,10 +25,11 @@ use crate::tasks::store::{
     Commands, NAME_THE_VARIABLE, RunRecord, StateReader, TaskStatus, now_ms,
 };
 use crate::tasks::workspace::Repositories;
-use changes::{EarlierRuns, added_tasks, compare_with_earlier_runs, unlisted_names};
+use changes::{EarlierRuns, added_tasks, compare_with_earlier_runs, own_branches, unlisted_names};
 use checks::{check_options, check_tasks};
 use landing::check_landing;
 pub(super) use landing::{LandingPlan, Placed};
+use pilot::{note_on_pilot, selected_tasks};
 use shared_checkout::note_on_shared_checkout;
 
 /// What is known of a run before it starts.
@@ -62,12 +64,22 @@ impl Preview {
         self.secrets.redact_json(&mut json);
         json
     }
+
+    /// Whether a command line, or a part of one, has a secret that the host knows or else looks as if it had one.
+    /// Such a text should not be stored.
+    pub fn may_have_secret(&self, text: &str) -> bool {
+        self.secrets.may_be_in(text)
+    }
 }
 
 pub(crate) struct Plan {
     /// Those of the list, and then those that were added.
     pub(crate) tasks: Vec<Task>,
     pub(crate) commands: BTreeMap<usize, Commands>,
+    /// The journal has yet to learn of these.
+    pub(crate) new_redos: Vec<Edit>,
+    /// The positions of the tasks that may run, unless all may.
+    pub(crate) selected: Option<BTreeSet<usize>>,
     pub(crate) preview: Preview,
     pub(crate) graph: Graph,
     pub(crate) repositories: Repositories,
@@ -77,10 +89,16 @@ pub(crate) struct Plan {
 impl Plan {
     pub(crate) fn new(mut tasks: Vec<Task>, options: &RunOptions) -> Result<Self> {
         check_options(options)?;
-        let state = match &options.state {
+        let mut state = match &options.state {
             Some(folder) if journal::has_database(folder)? => Some(StateReader::open(folder)?),
             _ => None,
         };
+        let mut earlier = EarlierRuns::default();
+        // A fresh run is planned as if the folder had no journal, and its branches were gone.
+        let state_before = state.take_if(|_| options.is_fresh);
+        if let Some(state) = &state_before {
+            earlier.outgoing_branches = own_branches(state)?;
+        }
         let mut added = Vec::new();
         if let Some(state) = &state {
             added = added_tasks(state, &tasks, options)?;
@@ -96,13 +114,21 @@ impl Plan {
         );
 
         let graph = Graph::of(&Vec::from_iter(&tasks)).map_err(Error::refused)?;
-        let mut earlier = EarlierRuns::default();
+        let selected = selected_tasks(&tasks, &graph, options)?;
         if let Some(state) = &state {
             earlier = compare_with_earlier_runs(state, &tasks, options)?;
             earlier.run_record.unlisted = unlisted_names(state, &tasks)?;
         }
         let repositories = Repositories::find(&tasks, &[], options, &mut earlier)?;
-        check_landing(&tasks, &repositories, options, state.as_ref())?;
+        check_landing(
+            &tasks,
+            &repositories,
+            options,
+            state_before.as_ref().or(state.as_ref()),
+        )?;
+        earlier
+            .notes
+            .extend(note_on_pilot(tasks.len(), selected.as_ref(), options));
         earlier.notes.extend(note_on_sandbox(&tasks, options));
         earlier.notes.extend(note_on_files(&tasks, options));
         let shared_checkout = note_on_shared_checkout(&tasks, &graph, &earlier.statuses, options);
@@ -118,6 +144,8 @@ impl Plan {
             },
             tasks,
             commands: earlier.commands,
+            new_redos: earlier.new_redos,
+            selected,
             graph,
             repositories,
             run_record: earlier.run_record,
@@ -135,6 +163,7 @@ pub(crate) struct AdditionPlan {
     /// These two are about the tasks that an earlier run has had. The positions count from the first new task.
     pub(crate) commands: BTreeMap<usize, Commands>,
     pub(crate) statuses: BTreeMap<String, TaskStatus>,
+    pub(crate) new_redos: Vec<Edit>,
 }
 
 impl AdditionPlan {
@@ -197,6 +226,7 @@ impl AdditionPlan {
             run_record: earlier.run_record,
             commands: earlier.commands,
             statuses: earlier.statuses,
+            new_redos: earlier.new_redos,
         })
     }
 }
@@ -211,6 +241,8 @@ fn note_this_run(
         .ok()
         .map(|path| path.to_string_lossy().into_owned());
     record.started_at_ms = Some(now_ms());
+    record.title = options.title.as_ref().map(|title| secrets.redacted(title));
+    record.jobs = Some(options.job_count());
     record.reader = StoredReader::of(&options.reader, secrets)?;
     record.is_ephemeral = options.thread.is_ephemeral();
     Ok(())

@@ -92,7 +92,13 @@ impl Repositories {
         for FoundCheckout { checkout, .. } in &self.checkouts {
             let taken: &mut TakenNames = taken_by_repository.entry(&checkout.git_dir).or_default();
             for branch in checkout.branches().map_err(Error::refused)? {
-                taken.insert(&branch, "which exists and is not this run's".to_owned());
+                let git_dir = checkout.git_dir.to_string_lossy().into_owned();
+                if !earlier
+                    .outgoing_branches
+                    .contains(&(git_dir, branch.clone()))
+                {
+                    taken.insert(&branch, "which exists and is not this run's".to_owned());
+                }
             }
             for task in others {
                 if let Some(branch) = task.branch_name() {

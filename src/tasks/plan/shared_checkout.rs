@@ -21,7 +21,12 @@ pub(super) fn note_on_shared_checkout(
     let mut checkouts = HashMap::new();
     let mut writers: BTreeMap<PathBuf, Vec<usize>> = BTreeMap::new();
     for (index, task) in tasks.iter().enumerate() {
-        if task.has_worktree() || statuses.get(task.name()) == Some(&TaskStatus::Completed) {
+        if task.has_worktree()
+            || matches!(
+                statuses.get(task.name()),
+                Some(TaskStatus::Completed | TaskStatus::NotNeeded)
+            )
+        {
             continue;
         }
         // Reading the config for each task would slow a long list.

@@ -8,7 +8,7 @@ use super::errands::{Done, store_as_pending};
 use super::run::Run;
 use super::run_handle::{ReplySender, Request};
 use crate::journal::Edit;
-use crate::tasks::control::{Caller, Command, Effect, Listener};
+use crate::tasks::control::{Caller, Command, Effect, Listener, NewReview, edit_for_reviews};
 use crate::tasks::error::{Error, Result, refuse_unless};
 use crate::tasks::host::known_secrets;
 use crate::tasks::plan::AdditionPlan;
@@ -36,6 +36,8 @@ struct Changes {
     edits: Vec<Edit>,
     /// The names of the tasks that it has added.
     added: Option<Vec<String>>,
+    /// They are told once the edits are stored.
+    events: Vec<RunEvent>,
     /// Those of them that have no record yet.
     new_tasks: Vec<Arc<Task>>,
 }
@@ -73,7 +75,7 @@ impl Run {
                 self.unstored_lists += 1;
                 Done::Listed(names)
             }
-            None => Done::Stored(None),
+            None => Done::Stored(std::mem::take(&mut changes.events)),
         };
         self.store(changes, Some((asker, effect)), done);
     }
@@ -127,7 +129,13 @@ impl Run {
             }
             Request::Command(Command::Jobs(jobs)) => {
                 self.set_jobs(jobs.get());
-                Ok((Effect::Applied, Changes::default()))
+                Ok((
+                    Effect::Applied,
+                    vec![Edit::RunRecord(json!(self.record))].into(),
+                ))
+            }
+            Request::Command(Command::Review(reviews)) => {
+                Ok((Effect::Applied, self.take_reviews(&reviews)))
             }
             Request::Command(Command::Drain) => {
                 tracing::info!("draining: the running tasks finish, and no more start");
@@ -138,7 +146,22 @@ impl Run {
         }
     }
 
+    fn take_reviews(&mut self, reviews: &[NewReview]) -> Changes {
+        if reviews.iter().any(NewReview::changes_landing) {
+            self.outdate_landing();
+        }
+        let event_of = |review: &NewReview| RunEvent::Reviewed {
+            name: review.name.clone(),
+        };
+        Changes {
+            edits: vec![edit_for_reviews(reviews)],
+            events: reviews.iter().map(event_of).collect(),
+            ..Changes::default()
+        }
+    }
+
     fn set_jobs(&mut self, jobs: usize) {
+        self.record.jobs = Some(jobs);
         self.scheduler.set_jobs(jobs);
         self.has_fixed_jobs = true;
         self.shared.store.codex.set_max_running_turns(jobs);
@@ -160,7 +183,11 @@ impl Run {
             .iter()
             .map(|entry| entry.task.name.clone());
         Ok(Changes {
-            edits: vec![Edit::RunRecord(json!(self.record))],
+            edits: [Edit::RunRecord(json!(self.record))]
+                .into_iter()
+                .chain(plan.new_redos)
+                .collect(),
+            events: Vec::new(),
             added: Some(names.collect()),
             new_tasks: self.new_tasks_from(first_index),
         })
@@ -264,7 +291,7 @@ impl Run {
         let edit = entry.commands.lock().to_edit(&entry.task.name);
         let name = entry.task.name.clone();
         let event = has_arrived.then_some(RunEvent::Steered { name });
-        self.store(vec![edit].into(), None, Done::Stored(event));
+        self.store(vec![edit].into(), None, Done::Stored(Vec::from_iter(event)));
 
         let Some(running) = self.running.get_mut(&index) else {
             return;

@@ -78,7 +78,9 @@ pub(super) fn spawn_driver(
     requests: mpsc::UnboundedReceiver<(Request, ReplySender)>,
     outputs: mpsc::UnboundedSender<Output>,
 ) -> io::Result<thread::JoinHandle<()>> {
-    let runtime = tokio::runtime::Builder::new_current_thread().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .build()?;
     let abort = link.abort.clone();
     let driver = Driver {
         run,
@@ -202,7 +204,7 @@ impl Driver {
                     run.shared.store.events.emit(RunEvent::Queued { name });
                 }
             }
-            Ok(Done::Stored(event)) => event
+            Ok(Done::Stored(events)) => events
                 .into_iter()
                 .for_each(|it| run.shared.store.events.emit(it)),
             Ok(Done::Steered {

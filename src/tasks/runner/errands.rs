@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
+use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
+use tokio_util::sync::CancellationToken;
 
 use super::executor::Executor;
+use super::usage_limit::run_past_usage_limits;
 use crate::journal::Edit;
 use crate::tasks::error::Result;
 use crate::tasks::git::folder_of_repository;
@@ -22,8 +25,8 @@ pub(super) enum Done {
     Prepared,
     /// The journal knows of the tasks with these names, which were added or are taken up again.
     Listed(Vec<String>),
-    /// The journal has a change to a task's commands, which is told in this way.
-    Stored(Option<RunEvent>),
+    /// The journal has a change to commands or reviews, which is told in this way.
+    Stored(Vec<RunEvent>),
     Steered {
         index: usize,
         id: u64,
@@ -41,11 +44,13 @@ pub(super) async fn prepare(
     executor: Executor,
     record: RunRecord,
     new_tasks: Vec<Arc<Task>>,
+    new_redos: Vec<Edit>,
 ) -> Result<Done> {
     let Some(journal) = &run.store.journal else {
         return Ok(Done::Prepared);
     };
     journal.store(Edit::RunRecord(json!(record))).await?;
+    try_join_all(new_redos.into_iter().map(|edit| journal.store(edit))).await?;
     store_as_pending(&run, new_tasks).await?;
     executor.abandon(&run, &record.unlisted).await?;
     Ok(Done::Prepared)
@@ -67,6 +72,7 @@ pub(super) async fn run_task(
     mut job: Job,
     mut permission: Permission,
     mut skipped_for: Option<Arc<Task>>,
+    drained: CancellationToken,
 ) -> Result<Done> {
     if job.commands.lock().is_cancelled {
         permission = Permission::LookUp;
@@ -80,7 +86,7 @@ pub(super) async fn run_task(
         job.task = Arc::new(with_answers);
     }
     let job = Arc::new(job);
-    let mut end = executor.run(&job, permission).await?;
+    let mut end = run_past_usage_limits(&executor, &job, permission, &drained).await?;
 
     let result = &mut end.result;
     if let (TaskStatus::Pending, Some(earlier)) = (result.status, skipped_for) {
@@ -126,6 +132,9 @@ pub(super) async fn settle(
         for name in task.thread_names() {
             run.store.open(&name).await?.leave_for_next_run().await?;
         }
+    }
+    if result.commit.is_some() {
+        run.store.add_review_to(&mut result).await?;
     }
     // A run that lands will decide anew.
     if run.options.landing.is_none() && result.commit.is_some() {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::errands::Done;
 use super::run::{LandingStage, Run};
 use super::scheduler::RunOutcome;
+use super::usage_limit::run_past_usage_limits;
 use crate::tasks::error::Result;
 use crate::tasks::git::Base;
 use crate::tasks::landing::{LandingEnd, Lineup, Member, Services, in_landing_order, land};
@@ -30,13 +31,15 @@ impl Run {
         let (executor, drained) = (self.executor.clone(), self.drained.clone());
         let services = Services {
             repair: Box::new(move |job| {
-                let executor = executor.clone();
+                let (executor, drained) = (executor.clone(), drained.clone());
                 let permission = if drained.is_cancelled() {
                     Permission::LookUp
                 } else {
                     Permission::Run
                 };
-                Box::pin(async move { executor.run(&Arc::new(job), permission).await })
+                Box::pin(async move {
+                    run_past_usage_limits(&executor, &Arc::new(job), permission, &drained).await
+                })
             }),
             tell: Box::new(tell),
         };
@@ -75,7 +78,9 @@ impl Run {
         let mut by_repository = BTreeMap::<_, Vec<_>>::new();
         for index in in_landing_order(self.scheduler.graph()) {
             let site = self.worktrees.site_of(index);
-            if let Some(site) = site.filter(|_| self.entries[index].task.has_worktree()) {
+            if let Some(site) =
+                site.filter(|_| self.entries[index].task.has_worktree() && self.is_needed(index))
+            {
                 let tasks = by_repository
                     .entry(site.repository.git_dir.clone())
                     .or_default();

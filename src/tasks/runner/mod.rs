@@ -8,9 +8,12 @@ mod errands;
 mod executor;
 mod handle;
 mod landing;
+mod pilot;
+mod reset_time;
 mod run;
 mod run_handle;
 mod scheduler;
+mod usage_limit;
 
 pub use handle::{Interrupt, RunEvents, Runner};
 pub use run_handle::RunHandle;

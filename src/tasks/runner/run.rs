@@ -10,9 +10,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::errands::{Done, prepare, run_task, settle, store_as_pending};
 use super::executor::Executor;
+use super::pilot::Pilot;
 use super::scheduler::{Scheduler, Start};
 use crate::Codex;
 use crate::journal::{self, Journal};
+use crate::tasks::cleanup::start_afresh;
 use crate::tasks::control::Listener;
 use crate::tasks::error::{Error, Result};
 use crate::tasks::git::Source;
@@ -132,6 +134,7 @@ impl Run {
                 },
             }),
         };
+        run.scheduler.pilot = Pilot::new(plan.selected, run.shared.options.limit);
         run.add_tasks(plan.tasks, plan.graph, plan.commands);
 
         let preparation = prepare(
@@ -139,6 +142,7 @@ impl Run {
             run.executor.clone(),
             run.record.clone(),
             run.new_tasks_from(0),
+            plan.new_redos,
         );
         run.errands.push(Box::pin(preparation));
         Ok((run, plan.preview))
@@ -210,7 +214,7 @@ impl Run {
     }
 
     /// The tasks have changed, so they land again once they have ended.
-    fn outdate_landing(&mut self) {
+    pub(super) fn outdate_landing(&mut self) {
         match &self.landing {
             LandingStage::UnderWay(stop) => stop.trigger(),
             _ => self.landing = LandingStage::Due,
@@ -254,6 +258,7 @@ impl Run {
             job,
             permission,
             skipped_for,
+            self.drained.clone(),
         )));
     }
 
@@ -268,7 +273,7 @@ impl Run {
         let mut seen = HashSet::new();
         let mut unvisited = Vec::from_iter(has_branch_here(index).then_some(index));
         while let Some(task) = unvisited.pop() {
-            if task != index && has_branch_here(task) {
+            if task != index && has_branch_here(task) && self.is_needed(task) {
                 sources.push(task);
                 continue;
             }
@@ -276,6 +281,10 @@ impl Run {
             unvisited.extend(earlier.filter(|&&earlier| seen.insert(earlier)));
         }
         sources
+    }
+
+    pub(super) fn is_needed(&self, index: usize) -> bool {
+        self.scheduler.status_of(index) != Some(TaskStatus::NotNeeded)
     }
 
     /// Such a task is started once more, in place of giving its result.
@@ -330,6 +339,7 @@ impl Run {
             self.scheduler.cancel(index);
             return;
         }
+        self.scheduler.pilot.want(index);
         let skipped = self.scheduler.reopen(index);
         let name = entry.task.name.clone();
         let tasks = skipped
@@ -367,6 +377,13 @@ fn plan_and_open_journal(
         return Ok((Plan::new(tasks, options)?, None));
     };
     let open = || Journal::open(folder, options.own_client());
+    if options.is_fresh && journal::has_database(folder)? {
+        // Nothing is removed for the sake of a run that would then be refused, or that has no CLI.
+        let plan = Plan::new(tasks, options)?;
+        Codex::new(options.own_client())?;
+        start_afresh(folder)?;
+        return Ok((plan, Some(open()?)));
+    }
     if matches!(journal::has_database(folder), Ok(true)) && !journal::needs_migration(folder) {
         let journal = open()?;
         return Ok((Plan::new(tasks, options)?, Some(journal)));

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
+use super::pilot::{Admission, Pilot};
 use crate::tasks::spec::Graph;
 use crate::tasks::store::TaskStatus;
 use crate::tasks::work::{Permission, SharedFault, TaskEnd};
@@ -15,7 +16,8 @@ const REPEATS_TO_HALT: usize = 3;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum RunOutcome {
-    /// Every task has completed, and has landed if the run has a [`Landing`](crate::tasks::Landing).
+    /// Every task has completed or is not needed, and has landed if the run has a [`Landing`](crate::tasks::Landing).
+    /// The tasks that a [pilot](crate::tasks::RunOptions::limit) has left pending do not count.
     Completed,
     /// A task has failed, was skipped or cancelled, or has not landed.
     Failed,
@@ -43,6 +45,7 @@ pub(super) struct Scheduler {
     ready: BTreeSet<(Reverse<i32>, usize)>,
     /// These end at once, and wait for no other task.
     cancelled: BTreeSet<usize>,
+    pub(super) pilot: Pilot,
     jobs: usize,
     running: usize,
     is_interrupted: bool,
@@ -85,6 +88,7 @@ impl Scheduler {
             entries: Vec::new(),
             ready: BTreeSet::new(),
             cancelled: BTreeSet::new(),
+            pilot: Pilot::default(),
             jobs,
             running: 0,
             is_interrupted: false,
@@ -124,7 +128,15 @@ impl Scheduler {
             None if self.running >= self.jobs => return None,
             None => {
                 let &(_, index) = self.ready.first()?;
-                (index, self.permission_for(index))
+                let permission = match self.permission_for(index) {
+                    Permission::Run => match self.pilot.admit(index) {
+                        Admission::Now => Permission::Run,
+                        Admission::NotYet => return None,
+                        Admission::Never => Permission::LookUp,
+                    },
+                    permission => permission,
+                };
+                (index, permission)
             }
         };
         self.set_state(index, State::Running);
@@ -138,7 +150,7 @@ impl Scheduler {
         let mut permission = Permission::Run;
         for &earlier in &self.graph.dependencies[index] {
             match self.status_of(earlier) {
-                Some(TaskStatus::Completed) => {}
+                Some(TaskStatus::Completed | TaskStatus::NotNeeded) => {}
                 Some(TaskStatus::Failed | TaskStatus::Skipped | TaskStatus::Cancelled) => {
                     return Permission::Skip {
                         because_of: earlier,
@@ -252,6 +264,8 @@ impl Scheduler {
     /// take them up unasked.
     pub(super) fn task_ended(&mut self, index: usize, end: &TaskEnd) -> Vec<usize> {
         self.set_state(index, State::Ended(end.result.status));
+        let has_worked = end.result.is_from_this_run && end.result.status != TaskStatus::NotNeeded;
+        self.pilot.task_ended(index, has_worked);
         // What it comes after may have been reopened while it was being skipped.
         let is_still_skipped = matches!(self.permission_for(index), Permission::Skip { .. });
         if end.result.status == TaskStatus::Skipped && !is_still_skipped && self.starts_tasks() {

@@ -153,7 +153,7 @@ fn is_websocket_notice(message: &str) -> bool {
 
 /// The wait that a message asks for, as in "try again in 1m30s". The service chooses it, so it can
 /// be of any length.
-pub(super) fn retry_after(message: &str) -> Option<Duration> {
+pub(crate) fn retry_after(message: &str) -> Option<Duration> {
     let message = normalize(message);
     phrases::BEFORE_WAIT.iter().find_map(|lead| {
         let (_, after) = message.split_once(lead)?;
