@@ -28,7 +28,8 @@
 //! ```
 
 // Each of these imports only from those before it: error, spec, host, git, list, options, store,
-// workspace, work, plan, control, landing, cluster, runner, report.
+// workspace, work, plan, control, landing, cleanup, cluster, runner, report.
+mod cleanup;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod control;
@@ -46,6 +47,7 @@ mod store;
 mod work;
 mod workspace;
 
+pub use cleanup::{BranchFate, CleanOptions, CleanedBranch, clean};
 #[cfg(feature = "cluster")]
 pub use cluster::{Worker, WorkerOptions};
 pub use control::{Controller, Effect};
@@ -56,6 +58,10 @@ pub use options::Cluster;
 pub use options::{Landing, RunOptions};
 pub use plan::Preview;
 pub use report::LogEntry;
+#[cfg(feature = "serve")]
+pub use report::PageServer;
 pub use runner::{Interrupt, RunEvents, RunHandle, RunOutcome, Runner};
 pub use spec::Task;
-pub use store::{Activity, CheckResult, Phase, RunEvent, StateReader, TaskResult, TaskStatus};
+pub use store::{
+    Activity, CheckResult, Phase, Review, RunEvent, StateReader, TaskResult, TaskStatus,
+};

@@ -1,64 +1,74 @@
-//! Sorts the tasks that have gone wrong by their causes.
-
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
+//! Says why a task has gone wrong, so that tasks with the same cause can be shown together. It does no I/O.
 
 use serde::Serialize;
 use serde_json::json;
 
-use super::row::{TaskRow, urgency};
+use super::sentences::sentence_of;
 use crate::ErrorKind;
 use crate::secrets::shorten;
-use crate::tasks::store::{TaskResult, TaskStatus};
-use crate::tasks::work::signature_of;
+use crate::tasks::store::{CheckResult, Review, TaskResult, TaskStatus};
 
 const MESSAGE_CHARS: usize = 300;
 
-#[derive(Serialize)]
-pub(super) struct FailureGroup {
-    status: TaskStatus,
-    cause: String,
-    /// That of its first task.
-    message: String,
-    /// Their positions in the table.
-    tasks: Vec<usize>,
+#[derive(Clone, PartialEq, Serialize)]
+pub(super) struct Cause {
+    /// Tasks with the same one have failed alike.
+    key: String,
+    /// Such as "check failed" or "usage limit".
+    kind: String,
+    pub(super) message: String,
 }
 
-/// Within each status, the largest group comes first.
-pub(super) fn group_failures(tasks: &[TaskRow]) -> Vec<FailureGroup> {
-    let mut groups = BTreeMap::new();
-    for (position, TaskRow { result, .. }) in tasks.iter().enumerate() {
-        let Some(error) = &result.error else {
-            continue;
+impl Cause {
+    pub(super) fn of(result: &TaskResult) -> Option<Self> {
+        let landing_error = result
+            .landing_error
+            .as_ref()
+            .filter(|_| result.review != Some(Review::Rejected));
+        let error = result.error.as_ref().or(landing_error)?;
+        // The error of a check has only its exit code.
+        let is_of_check =
+            (result.error_kind, result.error_reason) == (Some(ErrorKind::CheckFailed), None);
+        let summary = result
+            .check
+            .as_ref()
+            .filter(|_| is_of_check)
+            .map(CheckResult::summary);
+        let message = match summary {
+            Some(lines) if !lines.is_empty() => lines.join(" · "),
+            _ => sentence_of(error)
+                .lines()
+                .next()
+                .unwrap_or_default()
+                .to_owned(),
         };
-        let message = shorten(error.lines().next().unwrap_or_default(), MESSAGE_CHARS);
-        // These kinds say too little by themselves. The others' messages differ only in their details.
-        let is_vague = result.error_reason.is_none()
-            && matches!(
-                result.error_kind,
-                Some(ErrorKind::TurnFailed | ErrorKind::Exit | ErrorKind::Spawn | ErrorKind::Git)
-            );
-        let key = (
-            result.status,
-            cause_of(result),
-            is_vague.then(|| signature_of(&message)),
-        );
-        let group = groups.entry(key).or_insert_with(|| FailureGroup {
-            status: result.status,
-            cause: cause_of(result),
-            message,
-            tasks: Vec::new(),
-        });
-        group.tasks.push(position);
+        let kind = kind_of(result);
+        Some(Self {
+            key: format!("{kind}: {}", gist_of(&message, &result.name)),
+            message: shorten(&message, MESSAGE_CHARS),
+            kind,
+        })
     }
-    let mut groups: Vec<_> = groups.into_values().collect();
-    groups.sort_by_key(|group| (urgency(group.status), Reverse(group.tasks.len())));
-    groups
 }
 
-/// Such as "check failed" or "usage limit".
-fn cause_of(result: &TaskResult) -> String {
+/// The message without what differs from task to task: its name, and paths, places, times and ids.
+fn gist_of(message: &str, name: &str) -> String {
+    let is_name = |word: &str| {
+        word.split(|it: char| !it.is_alphanumeric() && !"-_".contains(it))
+            .any(|it| it == name)
+    };
+    let is_particular =
+        |word: &&str| word.contains(|it: char| it.is_ascii_digit() || it == '/') || is_name(word);
+    let words: Vec<_> = message
+        .split_whitespace()
+        .filter(|word| !is_particular(word))
+        .collect();
+    shorten(&words.join(" "), MESSAGE_CHARS)
+}
+
+fn kind_of(result: &TaskResult) -> String {
     let name = match (result.status, result.error_reason, result.error_kind) {
+        (TaskStatus::Completed, ..) => json!("not landed"),
         (TaskStatus::Failed, Some(reason), _) => json!(reason),
         (TaskStatus::Failed, None, Some(ErrorKind::Exit)) => json!("the CLI exited"),
         (TaskStatus::Failed, None, Some(ErrorKind::Spawn)) => json!("could not start"),

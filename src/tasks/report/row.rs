@@ -1,93 +1,122 @@
-//! What the page shows of one task.
+//! What the page's lists show of one task. It does no I/O.
+
+use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use super::failures::Cause;
+use super::file_roles::FileRole;
+use super::shape::Shape;
 use crate::secrets::shorten;
-use crate::tasks::error::Result;
-use crate::tasks::git::Change;
-use crate::tasks::store::{
-    Phase, Span, StateReader, StoredTask, TaskRecord, TaskResult, TaskStatus, now_ms,
-};
+use crate::tasks::store::{Phase, Review, Span, StoredTask, TaskRecord, TaskResult, TaskStatus};
 
-#[derive(Serialize)]
-pub(super) struct TaskRow {
-    pub(super) result: TaskResult,
-    pub(super) tokens: u64,
-    pub(super) diff: Option<String>,
-    pub(super) is_diff_cut: bool,
-    #[serde(skip)]
-    pub(super) change: Option<Change>,
-    /// The spans of its thread, or of each of its candidates.
-    #[serde(skip)]
-    pub(super) lanes: Vec<Vec<Span>>,
+const OUTCOME_CHARS: usize = 200;
+/// It stands for the end of a phase that still lasts.
+const NO_END: u64 = u64::MAX;
+
+/// A phase, when it began, and when it ended if it has.
+type Bar = (Phase, u64, Option<u64>);
+
+#[derive(Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Row {
+    pub(super) name: String,
+    /// Where it stands in the list.
+    pub(super) position: usize,
+    status: TaskStatus,
+    /// What it is doing, or has come to, in one line.
+    outcome: String,
+    cause: Option<Cause>,
+    has_warnings: bool,
+    has_left_list: bool,
+    tokens: u64,
+    has_unknown_cost: bool,
+    duration_ms: Option<u64>,
+    /// The bars of its thread, or of each of its candidates.
+    lanes: Vec<Vec<Bar>>,
+    branch: Option<String>,
+    commit: Option<String>,
+    file_count: usize,
+    file_roles: BTreeSet<FileRole>,
+    shape: Option<Shape>,
+    review: Option<Review>,
+    landed: Option<String>,
+    is_left_out: bool,
 }
 
-/// The smallest comes first in the table.
-pub(super) fn urgency(status: TaskStatus) -> u8 {
-    match status {
-        TaskStatus::Failed => 0,
-        TaskStatus::OverBudget => 1,
-        TaskStatus::Skipped | TaskStatus::Cancelled | TaskStatus::Interrupted => 2,
-        TaskStatus::Running => 3,
-        TaskStatus::Completed => 4,
-        TaskStatus::Pending => 5,
-    }
-}
-
-impl TaskRow {
-    pub(super) fn read(
-        state: &StateReader,
-        task: &StoredTask,
-        max_text_bytes: usize,
-    ) -> Result<Self> {
-        let mut result = state.result_of(task)?;
-        let running_at_ms = (result.status == TaskStatus::Running).then(now_ms);
-        let lane_of = |thread: &TaskRecord| {
-            let repairs = thread
-                .progress
-                .repairs
-                .iter()
-                .flat_map(|it| it.progress.timeline.spans(None));
-            let mut spans: Vec<_> = thread
-                .progress
-                .timeline
-                .spans(running_at_ms)
-                .chain(repairs)
-                .collect();
-            spans.sort_by_key(|span| span.start_ms);
-            spans
-        };
-        let mut lanes: Vec<Vec<Span>> = task.threads().iter().map(lane_of).collect();
-        if let (TaskStatus::Pending, true, false, Some(start_ms), [lane]) = (
-            result.status,
-            state.is_live,
-            result.has_left_list,
-            state.run_record.started_at_ms,
-            &mut lanes[..],
-        ) {
-            lane.push(Span {
-                phase: Phase::Waiting,
-                start_ms: lane
-                    .last()
-                    .map_or(start_ms, |span| span.end_ms.max(start_ms)),
-                end_ms: now_ms(),
-            });
-        }
-        result.final_response = result
+impl Row {
+    /// `activity` is the last thing that its agent has said or begun.
+    pub(super) fn new(
+        result: &TaskResult,
+        lanes: Vec<Vec<Bar>>,
+        shape: Option<Shape>,
+        activity: Option<String>,
+    ) -> Self {
+        let files = result.files_changed.as_deref().unwrap_or_default();
+        let cause = Cause::of(result);
+        let answer = result
             .final_response
-            .map(|answer| shorten(&answer, max_text_bytes));
-        // The answer has the same as text.
-        result.output = None;
-        Ok(Self {
+            .as_deref()
+            .and_then(|answer| answer.trim().lines().next());
+        let outcome = doing(&lanes, activity)
+            .or_else(|| Some(cause.as_ref()?.message.clone()))
+            .or(answer.map(str::to_owned));
+        Self {
+            name: result.name.clone(),
+            position: 0,
+            status: result.status,
+            outcome: shorten(&outcome.unwrap_or_default(), OUTCOME_CHARS),
+            cause,
+            has_warnings: !result.warnings.is_empty(),
+            has_left_list: result.has_left_list,
             tokens: result.usage.unwrap_or_default().total_tokens(),
-            diff: None,
-            is_diff_cut: false,
-            change: task
-                .present_change()
-                .filter(|change| !change.files.is_empty())
-                .cloned(),
+            has_unknown_cost: result.has_unknown_cost,
+            duration_ms: result.duration_ms,
             lanes,
-            result,
-        })
+            branch: result.branch.clone(),
+            commit: result.commit.clone(),
+            file_count: files.len(),
+            file_roles: files.iter().filter_map(|file| FileRole::of(file)).collect(),
+            shape,
+            review: result.review,
+            landed: result.landed.clone(),
+            is_left_out: result.landing_error.is_some(),
+        }
     }
+}
+
+pub(super) fn lanes_of(task: &StoredTask, is_live: bool) -> Vec<Vec<Bar>> {
+    let lane_of = |thread: &TaskRecord| {
+        let repairs = thread
+            .progress
+            .repairs
+            .iter()
+            .map(|repair| &repair.progress);
+        let all = [&thread.progress].into_iter().chain(repairs);
+        let spans = all.flat_map(|it| it.timeline.spans((is_live && it.is_busy).then_some(NO_END)));
+        let as_bar =
+            |Span {
+                 phase,
+                 start_ms,
+                 end_ms,
+             }| (phase, start_ms, (end_ms != NO_END).then_some(end_ms));
+        let mut bars: Vec<_> = spans.map(as_bar).collect();
+        bars.sort_by_key(|&(_, start_ms, _)| start_ms);
+        bars
+    };
+    task.threads().iter().map(lane_of).collect()
+}
+
+fn doing(lanes: &[Vec<Bar>], activity: Option<String>) -> Option<String> {
+    let (phase, ..) = lanes
+        .iter()
+        .flatten()
+        .find(|(_, _, end_ms)| end_ms.is_none())?;
+    let words = match phase {
+        Phase::Waiting => "Waits for other checks",
+        Phase::Preparing => "Prepares its worktree",
+        Phase::Check => "Runs its check",
+        Phase::Turn => activity.as_deref().unwrap_or("Waits for the model"),
+    };
+    Some(words.to_owned())
 }
