@@ -7,7 +7,7 @@ use codex_supervisor::tasks::{Phase, RunEvent, Runner, TaskResult, TaskStatus};
 use codex_supervisor::{Delivery, Event, Snapshot, Stage};
 use console::{Alignment, measure_text_width, pad_str};
 
-use crate::describe::{self, with_commas};
+use crate::describe::{self, in_words, with_commas};
 use crate::terminal::printable;
 
 const MAX_ROWS: usize = 20;
@@ -168,7 +168,7 @@ impl Board {
             .find(|turn| turn.label.as_deref() == Some(activity.name))
             .map(|turn| turn.stage);
         let doing = match (activity.phase, stage) {
-            (Phase::Waiting, _) => "waits for other checks",
+            (Phase::Waiting, _) => "waits",
             (Phase::Preparing, _) => "prepares its worktree",
             (Phase::Check, _) => "checking",
             (_, Some(Stage::Backoff)) => "waits to retry",
@@ -215,12 +215,4 @@ fn time_left(usual: Duration, running_for: &[Duration], unended: usize) -> Optio
     let shared = work.checked_div(u32::try_from(running_for.len()).ok()?)?;
     let left = shared.max(rests.max()?);
     (left.as_secs() > 0).then_some(left)
-}
-
-fn in_words(time: Duration) -> String {
-    match time.as_secs() {
-        seconds @ 0..60 => format!("{seconds}s"),
-        seconds @ 60..3600 => format!("{}m {:02}s", seconds / 60, seconds % 60),
-        seconds => format!("{}h {:02}m", seconds / 3600, seconds / 60 % 60),
-    }
 }

@@ -3,15 +3,118 @@
 use std::num::NonZero;
 use std::path::Path;
 
-use anyhow::Result;
-use codex_supervisor::tasks::{Controller, Effect};
+use anyhow::{Result, ensure};
+use codex_supervisor::tasks::{
+    self, BranchFate, CleanOptions, Controller, Effect, Review, StateReader, TaskStatus,
+};
 
-use crate::describe::shortened;
+use crate::describe::{counted, shortened};
+use crate::selection::Selection;
 use crate::terminal::{print, tell_logs};
 
-pub(crate) fn cancel(state: &Path, name: &str) -> Result<()> {
-    let effect = Controller::new(state).cancel(name)?;
-    report(effect, &format!("{name} is cancelled."))
+const NONE_HAS_FAILED: &str = "No such task has failed.";
+const RECORDED: &str = "This is recorded for the next run, as no run is starting tasks now.";
+
+pub(crate) fn cancel(state: &Path, tasks: &Selection) -> Result<()> {
+    let has_ended = |status| {
+        matches!(
+            status,
+            TaskStatus::Completed | TaskStatus::NotNeeded | TaskStatus::Cancelled
+        )
+    };
+    let mut names = tasks.names(state, |task| !task.has_left_list && !has_ended(task.status))?;
+    // The waiting tasks go first, or each would start as one before it is cancelled.
+    names.reverse();
+    for_each(&names, |name| {
+        Ok((
+            Controller::new(state).cancel(name)?,
+            format!("{name} is cancelled."),
+        ))
+    })
+}
+
+pub(crate) fn send(state: &Path, tasks: &Selection, prompt: &str) -> Result<()> {
+    let is_left_out = |status| matches!(status, TaskStatus::NotNeeded | TaskStatus::Cancelled);
+    let names = tasks.names(state, |task| {
+        !task.has_left_list && !is_left_out(task.status)
+    })?;
+    ensure!(
+        tasks.only_name().is_some() || StateReader::open(state)?.result(prompt).is_err(),
+        "the last argument is the prompt, and {prompt:?} is the name of a task"
+    );
+    for_each(&names, |name| {
+        Ok(match Controller::new(state).send(name, prompt)? {
+            Effect::Steering => (
+                Effect::Steering,
+                format!("The running turn of {name} is being steered."),
+            ),
+            effect => (effect, format!("{name} gets one more turn.")),
+        })
+    })
+}
+
+pub(crate) fn redo(state: &Path, tasks: &Selection) -> Result<()> {
+    let names = tasks.names(state, |task| !task.has_left_list)?;
+    for_each(&names, |name| {
+        Ok((
+            Controller::new(state).redo(name)?,
+            format!("{name} starts again."),
+        ))
+    })
+}
+
+/// A task that refuses the command keeps it from no other.
+fn for_each(
+    names: &[String],
+    give: impl Fn(&str) -> tasks::Result<(Effect, String)>,
+) -> Result<()> {
+    let (mut lines, mut refusals) = (Vec::new(), Vec::new());
+    let mut is_recorded = false;
+    for name in names {
+        match give(name) {
+            Ok((effect, done)) => {
+                is_recorded |= effect == Effect::Recorded;
+                lines.push(done);
+            }
+            Err(refusal) => refusals.push(refusal.to_string()),
+        }
+    }
+    if let Some(last) = lines.last_mut().filter(|_| is_recorded) {
+        *last += &format!(" {RECORDED}");
+    }
+    lines.extend(names.is_empty().then(|| NONE_HAS_FAILED.to_owned()));
+    refusals.dedup();
+    lines.iter().try_for_each(|line| print(line))?;
+    ensure!(refusals.is_empty(), "{}", refusals.join("\n"));
+    Ok(())
+}
+
+pub(crate) fn review(state: &Path, tasks: &Selection, review: Review) -> Result<()> {
+    let is_fit = |status| {
+        status == TaskStatus::Completed
+            || (status, review) == (TaskStatus::Failed, Review::Rejected)
+    };
+    let results = tasks.results(state, |task| task.commit.is_some() && is_fit(task.status))?;
+    if results.is_empty() {
+        return Ok(print(NONE_HAS_FAILED)?);
+    }
+    let effect = Controller::new(state).review(review, &results)?;
+    for result in &results {
+        print(&format!(
+            "{} is {review} at {:.12}.",
+            result.name,
+            result.commit.as_deref().unwrap_or_default()
+        ))?;
+    }
+    if effect == Effect::Recorded
+        && review == Review::Rejected
+        && results.iter().any(|it| it.landed.is_some())
+    {
+        print(
+            "What has landed stays on that branch until `codex-supervisor resume` builds it anew.",
+        )?;
+    }
+    Ok(())
 }
 
 pub(crate) fn add(state: &Path, list: &Path) -> Result<()> {
@@ -22,20 +125,6 @@ pub(crate) fn add(state: &Path, list: &Path) -> Result<()> {
         effect,
         &format!("Added {}: {}.", names.len(), shortened(&names.join(", "))),
     )
-}
-
-pub(crate) fn send(state: &Path, name: &str, prompt: String) -> Result<()> {
-    match Controller::new(state).send(name, prompt)? {
-        Effect::Steering => Ok(print(&format!(
-            "The running turn of {name} is being steered."
-        ))?),
-        effect => report(effect, &format!("{name} gets one more turn.")),
-    }
-}
-
-pub(crate) fn redo(state: &Path, name: &str) -> Result<()> {
-    let effect = Controller::new(state).redo(name)?;
-    report(effect, &format!("{name} starts again."))
 }
 
 pub(crate) fn set_jobs(state: &Path, jobs: NonZero<usize>) -> Result<()> {
@@ -53,9 +142,41 @@ pub(crate) fn drain(state: &Path) -> Result<()> {
 
 fn report(effect: Effect, done: &str) -> Result<()> {
     if effect == Effect::Recorded {
-        return Ok(print(&format!(
-            "{done} This is recorded for the next run, as no run is starting tasks now."
-        ))?);
+        return Ok(print(&format!("{done} {RECORDED}"))?);
     }
     Ok(print(done)?)
+}
+
+pub(crate) fn clean(state: &Path, into: Option<String>, force: bool, dry_run: bool) -> Result<()> {
+    let options = CleanOptions::new().force(force).dry_run(dry_run);
+    let branches = tasks::clean(
+        state,
+        &into.into_iter().fold(options, CleanOptions::merged_into),
+    )?;
+    let removed = if dry_run {
+        "would be removed"
+    } else {
+        "removed"
+    };
+    let mut kept = 0;
+    for branch in &branches {
+        kept += usize::from(!matches!(
+            branch.fate,
+            BranchFate::Merged | BranchFate::Forced
+        ));
+        let fate = match &branch.fate {
+            BranchFate::Merged => format!("{removed}, as it is merged"),
+            BranchFate::Forced => format!(
+                "{removed}, though it is not merged; it was at {}",
+                branch.tip
+            ),
+            BranchFate::InUse(reason) => format!("kept: {reason}"),
+            _ => "kept, as it is not merged".to_owned(),
+        };
+        print(&format!("{}: {fate}", branch.name))?;
+    }
+    Ok(print(&format!(
+        "{} {removed}, {kept} kept",
+        counted(branches.len() - kept, "branch", "branches")
+    ))?)
 }

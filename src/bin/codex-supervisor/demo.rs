@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use codex_supervisor::tasks::{ListReader, RunOptions, RunOutcome};
+use codex_supervisor::tasks::{ListReader, RunOptions, RunOutcome, Runner};
 use codex_supervisor::testing::{Reply, Request, ScriptedModel};
 use codex_supervisor::{RetryPolicy, SandboxMode, ThreadOptions, TurnOptions};
 
@@ -44,8 +44,9 @@ pub(crate) fn run(codex_path: Option<PathBuf>) -> Result<RunOutcome> {
         is_json: !stdout_is_terminal(),
         has_journal: false,
         is_landing: false,
+        jobs_of_pilot: None,
     };
-    run::run(tasks, options, output)
+    run::run(Runner::new(tasks, options)?, output, || {})
 }
 
 fn script(request: &Request) -> Reply {

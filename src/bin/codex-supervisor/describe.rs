@@ -1,6 +1,7 @@
 //! Events and totals in words. The text is not yet safe to print.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use codex_supervisor::tasks::{TaskResult, TaskStatus};
 use codex_supervisor::{Delivery, Event, Item};
@@ -42,6 +43,22 @@ pub(crate) fn with_commas(number: u64) -> String {
         0..1000 => number.to_string(),
         _ => format!("{},{:03}", with_commas(number / 1000), number % 1000),
     }
+}
+
+pub(crate) fn in_words(time: Duration) -> String {
+    match time.as_secs() {
+        seconds @ 0..60 => format!("{seconds}s"),
+        seconds @ 60..3600 => format!("{}m {:02}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h {:02}m", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
+pub(crate) fn counted(count: usize, one: &str, many: &str) -> String {
+    format!(
+        "{} {}",
+        with_commas(count as u64),
+        if count == 1 { one } else { many }
+    )
 }
 
 pub(crate) fn shortened(text: &str) -> String {

@@ -7,6 +7,7 @@ use codex_supervisor::tasks::TaskResult;
 const HINTS: &[(&str, &str)] = &[
     ("set CodexOptions::codex_path", "pass --codex PATH"),
     ("set Task::check_rounds to 1", "pass --check-rounds 1"),
+    ("set RunOptions::redo_changed", "pass --redo-changed"),
     ("set Task::worktree", "pass --worktree"),
     ("use the sandbox mode ", "pass --sandbox "),
     (
@@ -64,6 +65,7 @@ const HINTS: &[(&str, &str)] = &[
     ("ListReader::check", "--check"),
     ("ListReader::each", "--each"),
     ("ListReader::name", "--name"),
+    ("ListReader::only_if", "--if"),
     ("ListReader::prompt", "--prompt"),
     ("ListReader::require_change", "--require-change"),
     ("ListReader::setup", "--setup"),
@@ -71,6 +73,10 @@ const HINTS: &[(&str, &str)] = &[
     ("RunOptions::base", "--base"),
     ("RunOptions::check_jobs", "--check-jobs"),
     ("RunOptions::cluster", "--temporal"),
+    ("RunOptions::fresh", "--fresh"),
+    ("RunOptions::limit", "--limit"),
+    ("RunOptions::select", "--select"),
+    ("RunOptions::wait_for_reset", "--wait-for-reset"),
     ("RunOptions::land", "--land"),
     ("RunOptions::retry_failed", "--retry-failed"),
     ("RunOptions::state", "--state"),

@@ -1,4 +1,4 @@
-//! What `status`, `log`, `diff` and `report` print.
+//! What `status`, `log`, `diff`, `report` and `serve` print.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -7,15 +7,20 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use codex_supervisor::journal::{Reader, ThreadRecord};
-use codex_supervisor::tasks::{CheckResult, LogEntry, StateReader, TaskResult};
+use codex_supervisor::tasks::{CheckResult, LogEntry, PageServer, StateReader, TaskResult};
 use tempfile::NamedTempFile;
 
 use crate::describe;
-use crate::hints::{result_with_flags, with_flags};
+use crate::hints::with_flags;
+use crate::selection::Selection;
 use crate::terminal::{print, print_json, print_patch, tell};
 
+fn open(folder: &Path) -> Result<StateReader> {
+    Ok(StateReader::open(folder)?.reword_with(with_flags))
+}
+
 pub(crate) fn status(folder: &Path, json: bool) -> Result<()> {
-    let state = StateReader::open(folder)?;
+    let state = open(folder)?;
     let mut counts = BTreeMap::new();
     let mut total_tokens = 0;
     let mut unknown_costs = 0;
@@ -30,7 +35,7 @@ pub(crate) fn status(folder: &Path, json: bool) -> Result<()> {
     for result in state.results()? {
         // One record that cannot be read must not hide the other tasks.
         let result = match result {
-            Ok(result) => result_with_flags(result),
+            Ok(result) => result,
             Err(error) => {
                 errors.push(error.to_string());
                 continue;
@@ -51,6 +56,9 @@ pub(crate) fn status(folder: &Path, json: bool) -> Result<()> {
         }
         if let Some(worker) = &result.worker {
             row += &format!("  by {worker}");
+        }
+        if let Some(review) = result.review {
+            row += &format!("  ({review})");
         }
         if let Some(landing) = describe::landing(&result) {
             row += &format!("  ({landing})");
@@ -86,19 +94,44 @@ pub(crate) fn status(folder: &Path, json: bool) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn diff(folder: &Path, name: &str) -> Result<()> {
-    let state = StateReader::open(folder)?;
-    // They say if the branch has moved or is gone, or lacks some of the work.
-    for warning in result_with_flags(state.result(name)?).warnings {
-        tell(&format!("warning: {name}: {warning}"));
+/// Of several tasks, each has a line with its name above it, which `git apply` passes over.
+pub(crate) fn diff(folder: &Path, tasks: &Selection, is_stat: bool) -> Result<()> {
+    let names = tasks.names(folder, |task| task.commit.is_some())?;
+    let state = open(folder)?;
+    for name in &names {
+        // They say if the branch has moved or is gone, or lacks some of the work.
+        for warning in state.result(name)?.warnings {
+            tell(&format!("warning: {name}: {warning}"));
+        }
+        let diff = if is_stat {
+            state.diff_stat(name)?
+        } else {
+            state.diff(name)?
+        };
+        if tasks.only_name().is_none() {
+            print(&format!("# {name}"))?;
+        }
+        print_patch(&diff)?;
     }
-    let patch = state.diff(name)?;
-    Ok(print_patch(&patch)?)
+    Ok(())
+}
+
+/// It goes on until a signal ends the process.
+pub(crate) fn serve(folder: &Path, port: Option<u16>) -> Result<()> {
+    let server = PageServer::bind(open(folder)?, port.unwrap_or(0))?;
+    print(&server.link())?;
+    tell(
+        "Whoever has this link can read the run and prompt its agents. Ctrl-C stops the server, and no run.",
+    );
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    Ok(runtime.block_on(server.run())?)
 }
 
 /// The page replaces a file only once it is whole. It is private, as the journal is whose text it holds.
 pub(crate) fn report(folder: &Path, path: &Path) -> Result<()> {
-    let state = StateReader::open(folder)?;
+    let state = open(folder)?;
     let cannot_write = || format!("cannot write {path:?}");
     if path.metadata().is_ok_and(|target| !target.is_file()) {
         let device = File::options()
@@ -129,7 +162,7 @@ fn write_report(state: &StateReader, file: &File) -> Result<()> {
 }
 
 pub(crate) fn log(folder: &Path, name: &str, json: bool) -> Result<()> {
-    let state = StateReader::open(folder)?;
+    let state = open(folder)?;
     let threads = state.threads(name)?;
     if json {
         return threads
@@ -153,7 +186,7 @@ pub(crate) fn log(folder: &Path, name: &str, json: bool) -> Result<()> {
 }
 
 pub(crate) fn follow(folder: &Path, name: &str, json: bool) -> Result<()> {
-    for entry in StateReader::open(folder)?.follow(name) {
+    for entry in open(folder)?.follow(name) {
         match entry? {
             LogEntry::Event(event) if json => print_json(&event)?,
             _ if json => {}
@@ -212,10 +245,10 @@ fn print_check(check: &CheckResult) -> Result<()> {
 fn print_ending(result: &TaskResult) -> Result<()> {
     let mut last_line = format!("{}: {}", result.name, result.status.as_str());
     if let Some(error) = &result.error {
-        last_line += &format!(": {}", with_flags(error));
+        last_line += &format!(": {error}");
     }
     if let Some(landing) = describe::landing(result) {
-        last_line += &format!("; {}", with_flags(&landing));
+        last_line += &format!("; {landing}");
     }
     Ok(print(&last_line)?)
 }

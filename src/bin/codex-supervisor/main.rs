@@ -8,11 +8,16 @@ mod codex_args;
 mod control;
 mod demo;
 mod describe;
+mod flags;
 mod hints;
 mod inspect;
 mod landing_args;
+mod projection;
+mod resume;
 mod run;
+mod run_args;
 mod screen;
+mod selection;
 mod signals;
 mod terminal;
 mod values;
@@ -21,8 +26,8 @@ use std::io;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser};
-use codex_supervisor::tasks::RunOutcome;
+use clap::{ArgMatches, CommandFactory, FromArgMatches};
+use codex_supervisor::tasks::{Review, RunOutcome};
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 use args::{Args, Command};
@@ -32,7 +37,7 @@ const BAD_USAGE_EXIT_CODE: u8 = 2;
 fn main() -> ExitCode {
     raise_descriptor_limit();
     terminal::set_up();
-    match execute(Args::parse().command) {
+    match execute(&Args::command().get_matches()) {
         Ok(outcome) => run::exit_code(outcome).into(),
         Err(_) if terminal::is_stdout_closed() => ExitCode::SUCCESS,
         Err(error) => {
@@ -45,16 +50,17 @@ fn main() -> ExitCode {
     }
 }
 
-fn execute(command: Command) -> Result<RunOutcome> {
-    match command {
+fn execute(matches: &ArgMatches) -> Result<RunOutcome> {
+    match Args::from_arg_matches(matches)?.command {
         Command::Run(args) => {
-            let tasks = args.read_tasks();
-            terminal::tell_logs();
-            let tasks = tasks?;
-            if !args.dry_run {
-                return run::run(tasks, args.run_options()?, args.output());
-            }
-            run::dry_run(&tasks, &args.run_options()?, args.output().is_json)?;
+            let flags = matches
+                .subcommand()
+                .map(|(_, of_run)| flags::flags_in(of_run));
+            return run::run_command(&args, &flags.unwrap_or_default());
+        }
+        Command::Resume { state, flags } => {
+            let (args, flags) = resume::repeat_latest_run(&state.folder, flags.0)?;
+            return run::run_command(&args, &flags);
         }
         Command::Worker(args) => args.work()?,
         Command::Status { state, json } => inspect::status(&state.folder, json)?,
@@ -67,16 +73,28 @@ fn execute(command: Command) -> Result<RunOutcome> {
         Command::Log {
             name, state, json, ..
         } => inspect::log(&state.folder, &name, json)?,
-        Command::Diff { name, state } => inspect::diff(&state.folder, &name)?,
-        Command::Report { state, html } => inspect::report(&state.folder, &html)?,
-        Command::Cancel { name, state } => control::cancel(&state.folder, &name)?,
-        Command::Add { tasks, state } => control::add(&state.folder, &tasks)?,
-        Command::Send {
-            name,
-            prompt,
+        Command::Diff { tasks, state, stat } => inspect::diff(&state.folder, &tasks, stat)?,
+        Command::Serve { state, port } => inspect::serve(&state.folder, port)?,
+        Command::Accept { tasks, state } => {
+            control::review(&state.folder, &tasks, Review::Accepted)?
+        }
+        Command::Reject { tasks, state } => {
+            control::review(&state.folder, &tasks, Review::Rejected)?
+        }
+        Command::Clean {
             state,
-        } => control::send(&state.folder, &name, prompt)?,
-        Command::Redo { name, state } => control::redo(&state.folder, &name)?,
+            into,
+            force,
+            dry_run,
+        } => control::clean(&state.folder, into, force, dry_run)?,
+        Command::Report { state, html } => inspect::report(&state.folder, &html)?,
+        Command::Cancel { tasks, state } => control::cancel(&state.folder, &tasks)?,
+        Command::Add { tasks, state } => control::add(&state.folder, &tasks)?,
+        Command::Send { words, state } => {
+            let (tasks, prompt) = words.into_selection_and_prompt()?;
+            control::send(&state.folder, &tasks, &prompt)?;
+        }
+        Command::Redo { tasks, state } => control::redo(&state.folder, &tasks)?,
         Command::Jobs { jobs, state } => control::set_jobs(&state.folder, jobs)?,
         Command::Drain { state } => control::drain(&state.folder)?,
         Command::Completions { shell } => print_completions(shell)?,

@@ -9,7 +9,10 @@ use serde_json::Value;
 use tokio::runtime::Builder;
 
 use crate::describe;
+use crate::flags::Flag;
 use crate::hints::{result_with_flags, with_flags};
+use crate::resume::StoredCommand;
+use crate::run_args::RunArgs;
 use crate::screen::{Output, Screen};
 use crate::signals::stop_on_signal;
 use crate::terminal::{is_stdout_closed, log_is_queued, print, print_json, tell, tell_logs};
@@ -24,9 +27,36 @@ pub(crate) fn exit_code(outcome: RunOutcome) -> u8 {
     }
 }
 
-pub(crate) fn run(tasks: Vec<Task>, options: RunOptions, output: Output) -> Result<RunOutcome> {
+/// `flags` are those that have given `args`.
+pub(crate) fn run_command(args: &RunArgs, flags: &[Flag]) -> Result<RunOutcome> {
+    let read = args.read();
+    tell_logs();
+    let (tasks, options) = read?;
+    if args.dry_run {
+        dry_run(&tasks, &options, args.output().is_json)?;
+        return Ok(RunOutcome::Completed);
+    }
+    let runner = Runner::new(tasks, options)?;
+    let command = StoredCommand::of(flags, runner.preview())?;
+    let store_command = || {
+        if let Some(Err(error)) = args.state.as_ref().map(|state| command.write(state)) {
+            tell(&format!(
+                "warning: `resume` will not know this command, as it cannot be stored: {error:#}"
+            ));
+        }
+    };
+    store_command();
+    // An agent may be able to write in the state folder, and what it has written there must never be run.
+    run(runner, args.output(), store_command)
+}
+
+/// `after_agents` is called once no agent or check runs any more.
+pub(crate) fn run(
+    mut runner: Runner,
+    output: Output,
+    after_agents: impl FnOnce(),
+) -> Result<RunOutcome> {
     let runtime = Builder::new_current_thread().enable_all().build()?;
-    let mut runner = Runner::new(tasks, options)?;
     let interrupt = runner.interrupt_handle();
     stop_on_signal(
         async move { interrupt.trigger().await },
@@ -35,6 +65,7 @@ pub(crate) fn run(tasks: Vec<Task>, options: RunOptions, output: Output) -> Resu
     tell_preview(runner.preview());
     let outcome = runtime.block_on(run_and_report(&mut runner, output));
     runtime.block_on(runner.close());
+    after_agents();
     tell_logs();
     Ok(outcome)
 }
@@ -46,6 +77,13 @@ async fn run_and_report(runner: &mut Runner, output: Output) -> RunOutcome {
 
     tell_logs();
     tell(&summary(runner, &screen, has_journal));
+    let task_count = runner.counts().values().sum();
+    if let Some(projection) = output
+        .jobs_of_pilot
+        .and_then(|jobs| screen.projection.in_words(task_count, jobs))
+    {
+        tell(&projection);
+    }
     let outcome = match printed {
         Ok(()) => runner.outcome(),
         Err(_) if is_stdout_closed() => RunOutcome::Interrupted,
@@ -139,19 +177,24 @@ fn tell_preview(preview: &Preview) {
 }
 
 fn advice(runner: &Runner, outcome: RunOutcome, has_journal: bool) -> Option<&'static str> {
+    let counts = runner.counts();
+    let has = |status| counts.contains_key(&status);
     let advice = match outcome {
+        RunOutcome::Completed if has(TaskStatus::Pending) && has_journal => {
+            "To run the rest, use `codex-supervisor resume`."
+        }
         RunOutcome::Completed | RunOutcome::Halted => return None,
         RunOutcome::Failed if !has_journal => return None,
         _ if !has_journal => "Stopped early. Only a run with --state DIR can be continued.",
         RunOutcome::Drained => "Drained. To continue, run the same command again.",
-        RunOutcome::Failed if runner.counts().keys().eq([&TaskStatus::Completed]) => {
-            "What has not landed is still on its own branch, and the same command tries it again."
+        RunOutcome::Failed if has(TaskStatus::Failed) => {
+            "To take up the failed tasks, run the same command with --retry-failed."
         }
-        RunOutcome::Failed if !runner.counts().contains_key(&TaskStatus::Failed) => {
+        RunOutcome::Failed if has(TaskStatus::Cancelled) => {
             "A cancelled task stays so until `codex-supervisor redo`."
         }
         RunOutcome::Failed => {
-            "To take up the failed tasks, run the same command with --retry-failed."
+            "What has not landed is still on its own branch, and the same command tries it again unless it is rejected."
         }
         RunOutcome::OverBudget => {
             "A budget is reached. To continue, run the same command with a larger --budget or \
@@ -163,7 +206,7 @@ fn advice(runner: &Runner, outcome: RunOutcome, has_journal: bool) -> Option<&'s
 }
 
 /// Prints each task as it would run, with how far earlier runs got.
-pub(crate) fn dry_run(tasks: &[Task], options: &RunOptions, is_json: bool) -> Result<()> {
+fn dry_run(tasks: &[Task], options: &RunOptions, is_json: bool) -> Result<()> {
     #[derive(Serialize)]
     struct Line {
         #[serde(flatten)]

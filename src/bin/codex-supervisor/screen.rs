@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use crate::board::Board;
 use crate::describe::{self, shortened};
+use crate::projection::Projection;
 use crate::terminal::{board_size, can_draw_board, draw_board, print, print_json, tell, tell_logs};
 
 /// However much happens, the board is drawn no more often than this.
@@ -25,6 +26,8 @@ pub(crate) struct Output {
     pub(crate) has_journal: bool,
     /// Each completed task gives its result again once its landing is decided.
     pub(crate) is_landing: bool,
+    /// If the run is a pilot, how many tasks a run of the whole list would do at once.
+    pub(crate) jobs_of_pilot: Option<usize>,
 }
 
 pub(crate) struct Screen {
@@ -38,6 +41,7 @@ pub(crate) struct Screen {
     /// Whether each task whose landing is decided has landed, by its name.
     pub(crate) landings: HashMap<String, bool>,
     last_landing_error: Option<String>,
+    pub(crate) projection: Projection,
 }
 
 impl Screen {
@@ -50,6 +54,7 @@ impl Screen {
             earlier_results: 0,
             landings: HashMap::new(),
             last_landing_error: None,
+            projection: Projection::default(),
         }
     }
 
@@ -98,6 +103,9 @@ impl Screen {
             return self.show_landing(result, landing);
         }
         self.landings.remove(&result.name);
+        if self.output.jobs_of_pilot.is_some() {
+            self.projection.note(result);
+        }
         let total: usize = runner.counts().values().sum();
         // A task that is taken up again ends more than once.
         self.results = total.min(self.results + 1);
@@ -110,7 +118,9 @@ impl Screen {
         };
         if self.output.is_json {
             print_json(result)?;
-            if self.board.is_none() || result.status != TaskStatus::Completed {
+            if self.board.is_none()
+                || !matches!(result.status, TaskStatus::Completed | TaskStatus::NotNeeded)
+            {
                 tell(&with_error(shortened));
                 for line in result.check.iter().flat_map(CheckResult::summary) {
                     tell(&format!("  {line}"));

@@ -130,9 +130,11 @@ fn clear_board() {
 /// checks unless the board shows those.
 pub(crate) fn set_up() {
     LazyLock::force(&STDOUT_IS_TERMINAL);
+    let notes = (|| LogWriter::NOTE)
+        .with_filter(|log| log.target().starts_with("codex_supervisor::tasks::list"));
     let writer = (|| LogWriter::WARNING)
         .with_max_level(Level::WARN)
-        .or_else(|| LogWriter::PROGRESS);
+        .or_else(notes.or_else(|| LogWriter::PROGRESS));
     let mut filter = Targets::new()
         .with_default(Level::WARN)
         // Temporal's SDK would tell of every retry. The library tells what matters of them.
@@ -174,6 +176,10 @@ impl LogWriter {
     const WARNING: Self = Self {
         prefix: "warning: ",
         max_queued: MAX_QUEUED_WARNINGS,
+    };
+    const NOTE: Self = Self {
+        prefix: "note: ",
+        max_queued: MAX_QUEUED_PROGRESS,
     };
     const PROGRESS: Self = Self {
         prefix: "",
