@@ -280,3 +280,16 @@ fn repairs_run_on_workers_and_the_landings_check_on_the_runs_machine() {
     rig.sh("git rev-parse --verify refs/codex-supervisor/repaired/codex/y; git update-ref -d refs/codex-supervisor/repaired/codex/y");
     rig.assert_nothing_is_left([worker]);
 }
+
+#[test]
+fn a_pilot_counts_only_the_tasks_whose_condition_finds_work_on_a_worker() {
+    let rig = Rig::new(["a", "b", "c"].map(|name| task(name, &["touch new"])));
+    let worker = rig.worker("one", &["-j2"]);
+    rig.run(&["--if=[ {name} != a ]", "--limit=1"], 0);
+    assert_eq!(
+        rig.status("status"),
+        json!(["not-needed", "completed", "pending"])
+    );
+    assert_eq!(rig.sh("git branch --list 'codex/*' | xargs"), "codex/b");
+    rig.assert_nothing_is_left([worker]);
+}

@@ -127,7 +127,7 @@ fn a_running_task_can_be_redone_and_so_can_one_whose_prompt_has_changed() {
     );
 
     project.set_tasks([task("t", "echo >other")]);
-    project.run(&[]).exits(2, "`redo`");
+    project.run(&[]).exits(2, "--redo-changed");
     order(&project, &["redo", "t"]);
     project.run(&[]).exits(0, "");
     assert_eq!(project.changes_on("codex/t"), "A other");
@@ -272,7 +272,11 @@ fn added_tasks_get_the_flags_of_the_run_and_are_kept_for_later_ones() {
     let project = Project::with_tasks([
         json!({"name": "a", "id": "a.txt", "prompt": format!("$ echo >from-a; {WAIT}")}),
     ]);
-    let flags = ["--check", "[ -e {id} ] # flag-secret", "--check-rounds=1"];
+    let flags = [
+        "--check",
+        "[ -e {id} ] # API_TOKEN=flag-secret-123",
+        "--check-rounds=1",
+    ];
     let add = |rows: &str| {
         fs::write(project.rig.path("more.csv"), rows).unwrap();
         project.inspect(&["add", "../more.csv"])

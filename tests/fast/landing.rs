@@ -59,12 +59,12 @@ impl Project {
     }
 }
 
-fn adding(names: &str) -> Vec<Value> {
+pub(crate) fn adding(names: &str) -> Vec<Value> {
     let add = |name| task(name, &format!("echo {name} >{name}"));
     names.split(' ').map(add).collect()
 }
 
-fn after(mut task: Value, earlier: &str) -> Value {
+pub(crate) fn after(mut task: Value, earlier: &str) -> Value {
     task["after"] = json!([earlier]);
     task
 }

@@ -19,13 +19,13 @@ fn dry_run(rig: &Rig, args: &[&str]) -> Ran {
         .into()
 }
 
-fn read(file: &str, text: &str, flags: &[&str]) -> Ran {
+pub(crate) fn read(file: &str, text: &str, flags: &[&str]) -> Ran {
     let rig = Rig::new();
     fs::write(rig.path(file), text).unwrap();
     dry_run(&rig, &[&[file], flags].concat())
 }
 
-fn prompts(ran: Ran) -> Vec<(Value, Value)> {
+pub(crate) fn prompts(ran: Ran) -> Vec<(Value, Value)> {
     let lines = ran.exits(0, "").lines();
     lines
         .iter()
@@ -33,7 +33,7 @@ fn prompts(ran: Ran) -> Vec<(Value, Value)> {
         .collect()
 }
 
-fn pairs<const N: usize>(pairs: [(&str, &str); N]) -> Vec<(Value, Value)> {
+pub(crate) fn pairs<const N: usize>(pairs: [(&str, &str); N]) -> Vec<(Value, Value)> {
     pairs
         .map(|(name, prompt)| (json!(name), json!(prompt)))
         .into()
@@ -262,5 +262,5 @@ fn a_whole_number_may_have_a_point_and_a_blank_placeholder_is_a_warning() {
     let ran = read("t.csv", "id,path,priority\na,x,-2.0\nTotal,,\n", &TEMPLATES);
     let ran = ran.exits(0, "{path}, which is blank for the task \"Total\"");
     assert_eq!(ran.column("priority"), [Value::Null, json!(-2)]);
-    read("t.csv", "prompt,priority\ngo,1.5", &[]).exits(2, "a whole number, and is \"1.5\"");
+    read("t.csv", "prompt,priority\ngo,1.5\ngo,1", &[]).exits(2, "a whole number, and is \"1.5\"");
 }

@@ -99,6 +99,29 @@ impl Project {
             .into()
     }
 
+    /// Such as "a completed, b pending".
+    pub(crate) fn statuses(&self) -> String {
+        let in_words = |line: &Value| {
+            format!(
+                "{} {}",
+                line["name"].as_str().unwrap(),
+                line["status"].as_str().unwrap()
+            )
+        };
+        Vec::from_iter(
+            self.inspect(&["status", "--json"])
+                .lines()
+                .iter()
+                .map(in_words),
+        )
+        .join(", ")
+    }
+
+    /// The names of all branches but `main`.
+    pub(crate) fn branches(&self) -> String {
+        self.sh("git branch --format='%(refname:short)' | grep -vx main | xargs")
+    }
+
     #[track_caller]
     pub(crate) fn sh(&self, script: &str) -> String {
         sh(&self.root, script)
