@@ -147,7 +147,15 @@ fn shows_kill(status: ExitStatus, output: &str) -> bool {
 pub(crate) fn shows_want_of_network(output: &str) -> bool {
     let output = output.to_ascii_lowercase();
     let has_any = |phrases: &[&str]| phrases.iter().any(|phrase| output.contains(phrase));
-    has_any(&OTHER_SIGNS) || (has_any(&REFUSALS) && has_any(&SOCKET_WORDS))
+    // `ModuleNotFoundError` has `enotfound` in it, and `FilePermission` has `eperm`.
+    let begins_word =
+        |(start, _): (usize, &str)| !output[..start].ends_with(|it: char| it.is_ascii_alphabetic());
+    let has_word = |phrases: &[&str]| {
+        phrases
+            .iter()
+            .any(|phrase| output.match_indices(phrase).any(begins_word))
+    };
+    has_word(&OTHER_SIGNS) || (has_word(&REFUSALS) && has_any(&SOCKET_WORDS))
 }
 
 fn end_of(output: &[u8], secrets: &Secrets) -> String {
@@ -179,6 +187,8 @@ mod tests {
         for output in [
             "chown: Operation not permitted",
             "test_listen failed: 1 != 2",
+            "ModuleNotFoundError: No module named 'yaml'",
+            "test_connect failed: bad FilePermissions",
         ] {
             assert!(!shows_want_of_network(output), "{output}");
         }
