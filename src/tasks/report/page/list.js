@@ -7,6 +7,9 @@ import { timelineCells } from "./timeline.js";
 import { withCommas } from "./words.js";
 
 const HEADING_HEIGHT = 58;
+const LONG_NOTE_HEIGHT = 78;
+/** A longer note gets two lines. */
+const SHORT_NOTE_CHARS = 45;
 const ROW_HEIGHT = 52;
 const TIMELINE_ROW_HEIGHT = 28;
 /** This much is drawn above and below what is in sight, so that the Tab key finds the next line. */
@@ -44,7 +47,7 @@ export function scrollToTask(name) {
   const line = laidOut.find(({ row }) => row?.name === name);
   if (!line) return;
   const lowest = line.top + line.height - listScroller.clientHeight;
-  listScroller.scrollTop = Math.min(Math.max(listScroller.scrollTop, lowest), line.top - HEADING_HEIGHT);
+  listScroller.scrollTop = Math.min(Math.max(listScroller.scrollTop, lowest), line.top - LONG_NOTE_HEIGHT);
   drawLines();
 }
 
@@ -103,7 +106,8 @@ function headingLine(section, place, { go, redo }) {
       element("span", { className: "outcome", title: note }, note),
     );
   const inputs = [title, note, canFold, folded, failed.map((row) => row.name)];
-  return { key: `section ${key}`, height: HEADING_HEIGHT, inputs, build };
+  const height = note.length > SHORT_NOTE_CHARS ? LONG_NOTE_HEIGHT : HEADING_HEIGHT;
+  return { key: `section ${key}`, height, inputs, build };
 }
 
 /**
@@ -132,7 +136,7 @@ function cellsOf(row) {
     element("span", { className: "name" }, row.name),
     element("span", { className: "tags" }, ...tagsOf(row)),
     element("span", { className: "outcome" }, row.outcome),
-    element("span", { className: "figures" }, figuresOf(row).join(" · ")),
+    element("span", { className: "figures" }, ...figuresOf(row).map((figure) => element("span", {}, figure))),
   ];
 }
 

@@ -85,7 +85,7 @@ function oddSection(rows, areFlagged) {
   return {
     key: areFlagged ? "flagged" : "odd",
     title: `${areFlagged ? "Read closely" : "One of a kind"}: ${counted(rows.length, "change")}${leftIn(rows)}`,
-    note: areFlagged ? "Each touches tests, CI or manifests, or has a warning." : "No other task has made the same edits.",
+    note: areFlagged ? "Tests, CI, manifests or a warning." : "No other task has made the same edits.",
     rows,
     isGroup: false,
   };
