@@ -29,7 +29,7 @@ fn only_branches_whose_work_is_merged_go_and_their_tasks_keep_their_results() {
     assert_eq!(project.branches(), before);
 
     let cleaned = project.inspect(&["clean"]).exits(0, "").stdout;
-    assert!(cleaned.contains("codex/busy: kept: the branch \"codex/busy\" is checked out"));
+    assert!(cleaned.contains("codex/busy: kept, as it is checked out"));
     assert_eq!(
         project.branches(),
         "codex/busy codex/child codex/foreign codex/more codex/open"
@@ -48,7 +48,15 @@ fn only_branches_whose_work_is_merged_go_and_their_tasks_keep_their_results() {
     project.inspect(&["clean", "--force"]).exits(0, "");
     assert_eq!(project.branches(), "codex/busy codex/foreign");
     assert_eq!(
-        project.sh("git log -1 --format=%s refs/codex-supervisor/cleaned/codex/more"),
+        project.sh("git log -1 --format=%s --glob=refs/codex-supervisor/cleaned/codex/more"),
+        "mine"
+    );
+    project.sh("git worktree remove ../busy");
+    project
+        .run(&["--fresh", "--limit=1"])
+        .exits(0, "branches that were not merged: 3");
+    assert_eq!(
+        project.sh("git log -1 --format=%s --glob=refs/codex-supervisor/replaced/codex/more"),
         "mine"
     );
 }
@@ -126,4 +134,44 @@ fn a_fresh_run_starts_every_task_from_the_present_base_and_keeps_unmerged_work()
         .inspect(&["resume"])
         .exits(0, "results from earlier runs: 2");
     project.assert_nothing_is_left();
+}
+
+#[test]
+fn the_name_of_a_branch_that_was_cleaned_up_is_free_for_others() {
+    let project = Project::with_tasks(adding("a b"));
+    project.run(&[]).exits(0, "");
+    project.inspect(&["clean", "--force"]).exits(0, "");
+    project.sh("git branch codex/a");
+    project.inspect(&["clean", "--force"]).exits(0, "");
+    project.run(&[]).exits(0, "2 completed");
+    project.run(&["--fresh"]).exits(2, "is not this run's");
+    project.inspect(&["redo", "a"]).exits(0, "");
+    project.run(&[]).exits(2, "is not this run's");
+    assert_eq!(project.changes_on("codex/a"), "");
+
+    project.sh("git branch -D codex/a");
+    project.inspect(&["send", "b", "$ touch more"]).exits(0, "");
+    project.run(&[]).exits(0, "2 completed");
+    assert_eq!(
+        [project.changes_on("codex/a"), project.changes_on("codex/b")],
+        ["A a", "A b, A more"]
+    );
+}
+
+#[test]
+fn no_branch_counts_as_merged_into_itself() {
+    let project = Project::for_landing(adding("x"), "true");
+    project.land(&[]).exits(0, "");
+    let mut on_top = task("y", "touch y");
+    on_top["base"] = "codex/x".into();
+    project.set_tasks([adding("x").remove(0), on_top]);
+    project.run(&[]).exits(0, "");
+    project.inspect(&["clean"]).exits(0, "");
+    assert_eq!(project.branches(), "all codex/x codex/y");
+    project.inspect(&["clean", "--into", "all"]).exits(0, "");
+    assert_eq!(project.branches(), "all codex/y");
+    project.set_tasks(adding("x y"));
+    project
+        .run(&["--fresh", "--budget=1", "-j1"])
+        .exits(3, "run `codex-supervisor resume` with a larger --budget");
 }

@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use super::survey::{Holding, OwnBranch, survey, with_lock};
-use crate::tasks::error::{Result, refuse_unless};
-use crate::tasks::git::{Branch, Keepsake, Removal, Repository};
+use super::survey::{OwnBranch, OwnBranches, Survey, lock};
+use crate::tasks::error::{Error, Result};
+use crate::tasks::git::{Branch, RefChanges, Repository};
+use crate::tasks::host::with_programs;
 
 /// What [`clean`] removes.
 #[derive(Clone, Debug, Default)]
@@ -54,17 +55,19 @@ pub struct CleanedBranch {
 }
 
 /// What [`clean`] has done with a branch.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum BranchFate {
-    /// It is removed, as its work is merged or it has none.
+    /// The branch is removed, as its work is merged or it has none.
     Merged,
-    /// It is removed, though its work is not merged.
+    /// The branch is removed, though its work is not merged.
     Forced,
-    /// It stays, as its work is not merged.
+    /// The branch stays, as its work is not merged.
     NotMerged,
-    /// It stays even by force, for this reason.
-    InUse(String),
+    /// The branch stays even by force, as its task has work that is not on it yet.
+    Unfinished,
+    /// The branch stays even by force, as a checkout is on it or is rebasing it.
+    CheckedOut,
 }
 
 /// Removes the branches of a state folder's tasks and landings whose work is merged, also by a rebase or a squash.
@@ -72,51 +75,51 @@ pub enum BranchFate {
 ///
 /// # Errors
 ///
-/// [`Error::Journal`](crate::tasks::Error::Journal), also while a run is alive.
-/// [`Error::Refused`](crate::tasks::Error::Refused) if a repository is not where the latest run had it, and
-/// [`Error::Codex`](crate::tasks::Error::Codex) if Git fails.
+/// [`Error::Journal`], also while a run is alive.
+/// [`Error::Refused`] if a repository is not where the latest run had it, and
+/// [`Error::Codex`] if Git fails.
 pub fn clean(state: impl AsRef<Path>, options: &CleanOptions) -> Result<Vec<CleanedBranch>> {
-    with_lock(state.as_ref(), async |_lock, state, programs| {
-        let (holdings, missing) = survey(&state, &programs).await?;
-        refuse_unless!(
-            missing.is_empty(),
-            "the repository is no longer at {:?}: a run from its new place will find it",
-            missing[0]
-        );
+    let (_editor, state) = lock(state.as_ref())?;
+    with_programs(async move |programs| {
+        let survey = Survey::of(&state, &programs).await?;
+        if let Some(git_dir) = survey.missing {
+            let message = format!(
+                "the repository is no longer at {git_dir:?}: a run from its new place will find it"
+            );
+            return Err(Error::Refused(message));
+        }
         let mut cleaned = Vec::new();
-        for holding in holdings {
-            cleaned.extend(clean_repository(holding, options).await?);
+        for own in survey.repositories {
+            cleaned.extend(clean_repository(own, options).await?);
         }
         Ok(cleaned)
     })
 }
 
 async fn clean_repository(
-    mut holding: Holding,
+    mut own: OwnBranches,
     options: &CleanOptions,
 ) -> Result<Vec<CleanedBranch>> {
-    holding.find_merged(options.into.as_deref()).await?;
-    let (mut cleaned, mut removals) = (Vec::new(), Vec::new());
-    for branch in holding.branches {
-        let Some(tip) = branch.tip.as_ref().map(ToString::to_string) else {
+    own.branches.retain(|branch| !branch.is_cleaned);
+    own.find_merged(options.into.as_deref()).await?;
+    let (mut cleaned, mut changes) = (Vec::new(), RefChanges::default());
+    for branch in &own.branches {
+        let Some(tip) = &branch.tip else {
             continue;
         };
-        let fate = fate_of(&branch, &holding.repository, options).await;
+        let fate = fate_of(branch, &own.repository, options).await;
         if matches!(fate, BranchFate::Merged | BranchFate::Forced) {
-            removals.push(Removal {
-                branch: branch.name.clone(),
-                tip: branch.tip,
-                keepsake: Keepsake::Cleaned,
-            });
+            changes.remove_branch(&branch.name, tip);
+            changes.keep_as_cleaned(&branch.name, &branch.commit, tip);
         }
         cleaned.push(CleanedBranch {
-            name: branch.name,
-            tip,
+            name: branch.name.clone(),
+            tip: tip.to_string(),
             fate,
         });
     }
     if !options.is_dry_run {
-        holding.repository.remove_branches(&removals).await?;
+        changes.make_in(&own.repository).await?;
     }
     Ok(cleaned)
 }
@@ -127,13 +130,13 @@ async fn fate_of(
     options: &CleanOptions,
 ) -> BranchFate {
     if branch.is_unfinished {
-        return BranchFate::InUse("its task has work that is not on it yet".to_owned());
+        return BranchFate::Unfinished;
     }
     if !branch.is_merged && !options.is_forced {
         return BranchFate::NotMerged;
     }
     match Branch::new(repository, &branch.name).check_is_free().await {
-        Err(cause) => BranchFate::InUse(cause.to_string()),
+        Err(_) => BranchFate::CheckedOut,
         Ok(()) if branch.is_merged => BranchFate::Merged,
         Ok(()) => BranchFate::Forced,
     }

@@ -2,79 +2,79 @@
 
 use std::path::Path;
 
-use super::survey::{Holding, survey, with_lock};
+use super::survey::{OwnBranch, OwnBranches, Survey, lock};
 use crate::tasks::error::{Error, Result, refuse_unless};
-use crate::tasks::git::{Branch, Keepsake, Removal};
+use crate::tasks::git::{Branch, RefChanges};
+use crate::tasks::host::with_programs;
 use crate::tasks::workspace::discard_leftovers;
 
-/// It blocks.
+/// Removes the folder's worktrees, its branches and its journal. It blocks.
 pub(crate) fn start_afresh(folder: &Path) -> Result<()> {
-    let unmerged = with_lock(folder, async |editor, state, programs| {
-        for name in state.task_names()? {
-            refuse_unless!(
-                !state.record(&name)?.assignment.is_open,
-                "the task {name:?} may still be with a worker: run the list without RunOptions::fresh, to finish or stop it"
-            );
-        }
-        let (mut holdings, _) = survey(&state, &programs).await?;
-        for holding in &holdings {
-            check_branches_are_free(holding, false).await?;
-        }
-        let git_dirs = holdings.iter().map(|it| it.repository.git_dir.as_path());
+    let (editor, state) = lock(folder)?;
+    for name in state.task_names()? {
+        refuse_unless!(
+            !state.record(&name)?.assignment.is_open,
+            "the task {name:?} may still be with a worker: run the list without RunOptions::fresh, to finish or stop it"
+        );
+    }
+    let kept_refs = with_programs(async move |programs| {
+        let repositories = Survey::of(&state, &programs).await?.repositories;
+        // The branch of an unfinished task is checked out in that task's own worktree, until that is discarded.
+        check_are_free(&repositories, |branch| !branch.is_unfinished).await?;
+        let git_dirs = repositories
+            .iter()
+            .map(|own| own.repository.git_dir.as_path());
         discard_leftovers(&state.run_record, folder, git_dirs).map_err(Error::refused)?;
+        check_are_free(&repositories, |branch| branch.is_unfinished).await?;
 
-        let mut unmerged = 0;
-        for holding in &mut holdings {
-            check_branches_are_free(holding, true).await?;
-            unmerged += remove_branches(holding).await?;
+        let mut kept_refs = Vec::new();
+        for own in repositories {
+            kept_refs.extend(remove_branches(own).await?);
         }
-        drop(state);
-        editor.delete_journal()?;
-        Ok(unmerged)
+        Ok(kept_refs)
     })?;
-    if unmerged > 0 {
+    editor.delete_journal()?;
+    if let Some(first) = kept_refs.first() {
         tracing::info!(
-            "branches that were not merged, and are kept below refs/codex-supervisor/replaced: {unmerged}"
+            "branches that were not merged: {}; each is kept under a ref such as {first}",
+            kept_refs.len()
         );
     }
     Ok(())
 }
 
-/// The branch of an unfinished task may be checked out in that task's own worktree, until that is discarded.
-async fn check_branches_are_free(holding: &Holding, are_unfinished: bool) -> Result<()> {
-    for branch in holding
-        .branches
-        .iter()
-        .filter(|it| it.tip.is_some() && it.is_unfinished == are_unfinished)
-    {
-        Branch::new(&holding.repository, &branch.name)
-            .check_is_free()
-            .await
-            .map_err(Error::refused)?;
+async fn check_are_free(
+    repositories: &[OwnBranches],
+    is_meant: fn(&OwnBranch) -> bool,
+) -> Result<()> {
+    for own in repositories {
+        for branch in own
+            .branches
+            .iter()
+            .filter(|branch| branch.present_tip().is_some() && is_meant(branch))
+        {
+            Branch::new(&own.repository, &branch.name)
+                .check_is_free()
+                .await
+                .map_err(Error::refused)?;
+        }
     }
     Ok(())
 }
 
-/// Returns how many had work that is not merged.
-async fn remove_branches(holding: &mut Holding) -> Result<usize> {
-    holding.find_merged(None).await?;
-    let removals: Vec<_> = holding
-        .branches
-        .iter()
-        .map(|branch| Removal {
-            branch: branch.name.clone(),
-            tip: branch.tip.clone(),
-            keepsake: if branch.is_merged {
-                Keepsake::Nothing
-            } else {
-                Keepsake::Replaced
-            },
-        })
-        .collect();
-    holding.repository.remove_branches(&removals).await?;
-    Ok(holding
-        .branches
-        .iter()
-        .filter(|it| it.tip.is_some() && !it.is_merged)
-        .count())
+/// Returns the refs that keep the work which is not merged, also that of a branch which was cleaned up by force.
+async fn remove_branches(mut own: OwnBranches) -> Result<Vec<String>> {
+    own.find_merged(None).await?;
+    let (mut kept_refs, mut changes) = (Vec::new(), RefChanges::default());
+    for branch in &own.branches {
+        if let Some(tip) = branch.present_tip() {
+            changes.remove_branch(&branch.name, tip);
+        }
+        if let Some(tip) = branch.tip.as_ref().filter(|_| !branch.is_merged) {
+            kept_refs.push(changes.keep_as_replaced(&branch.name, tip));
+        }
+        changes.forget(&branch.name, &branch.commit);
+    }
+    changes.make_in(&own.repository).await?;
+    Ok(kept_refs)
 }

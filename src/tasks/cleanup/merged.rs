@@ -10,15 +10,16 @@ use crate::tasks::store::LandedCommit;
 pub(super) async fn usual_targets(
     repository: &Repository,
     base_branches: &[String],
+    is_left_out: impl Fn(&str) -> bool,
 ) -> Result<Vec<ObjectId>> {
     let upstreams = repository.upstreams_of(base_branches).await?;
-    let mut tips = Vec::new();
-    for name in base_branches
+    let names = base_branches
         .iter()
         .chain(&upstreams)
         .map(String::as_str)
-        .chain(TRUNKS)
-    {
+        .chain(TRUNKS);
+    let mut tips = Vec::new();
+    for name in names.filter(|name| !is_left_out(name)) {
         tips.extend(
             repository
                 .resolve(name)

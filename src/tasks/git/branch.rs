@@ -9,8 +9,8 @@ use super::change::Change;
 use super::checked_out::check_is_free;
 use super::command::{Git, git_error};
 use super::object_id::ObjectId;
-use super::queries::{ask_checkout_of, ask_tip};
-use super::refs::{full_name, repaired_ref, replaced_ref};
+use super::queries::{ask_checkout_of, ask_cleaned_tip, ask_tip};
+use super::refs::{cleaned_ref, full_name, repaired_ref, replaced_ref};
 use super::repository::Repository;
 use crate::Result;
 
@@ -48,6 +48,27 @@ impl<'a> Branch<'a> {
             .try_run(&self.repository.programs)
             .await?;
         output.as_deref().map(ObjectId::from_output).transpose()
+    }
+
+    /// The tip that it had when it was cleaned up, if it was since a task left it at that commit.
+    pub(crate) async fn cleaned_tip(&self, commit: &ObjectId) -> Result<Option<ObjectId>> {
+        let output = ask_cleaned_tip(self.git, self.name, commit)
+            .try_run(&self.repository.programs)
+            .await?;
+        output.as_deref().map(ObjectId::from_output).transpose()
+    }
+
+    /// Makes a branch that was cleaned up again, as it was, unless another has its name by now.
+    pub(crate) async fn bring_back(&self, commit: &ObjectId) -> Result<()> {
+        let tip = self.cleaned_tip(commit).await?;
+        self.move_tip(None, tip.as_ref().unwrap_or(commit)).await?;
+        let git = self.git.args([
+            "update-ref",
+            "--no-deref",
+            "-d",
+            &cleaned_ref(self.name, commit),
+        ]);
+        git.run(&self.repository.programs).await.map(drop)
     }
 
     /// For a branch that is gone: where a remote has it, if that has all of this commit. A new clone has

@@ -6,7 +6,9 @@ use std::path::Path;
 use super::change::Change;
 use super::command::{Git, text_of};
 use super::object_id::ObjectId;
-use super::queries::{ask_files_changed, ask_has_object, ask_is_ancestor, ask_tip, paths_in};
+use super::queries::{
+    ask_cleaned_tip, ask_files_changed, ask_has_object, ask_is_ancestor, ask_tip, paths_in,
+};
 use super::refs::{CLEANED_REFS, HEADS, cleaned_ref, full_name};
 use crate::Result;
 
@@ -27,7 +29,7 @@ pub(crate) enum BranchState {
     Moved(Change),
     /// It has been deleted, and the repository still has its commit.
     Gone,
-    /// As `Gone`, but it was the user's wish that the state folder's branches be cleaned up.
+    /// It has been cleaned up. A branch that has its name now is someone else's.
     Cleaned,
     /// The repository has neither the branch nor its commit.
     Lost,
@@ -76,11 +78,14 @@ impl BranchReader {
                     .unwrap_or_default()
             };
             let tips = tips.entry(change.git_dir.clone()).or_insert_with(list);
-            let commit = change.commit.as_str();
-            match (tips.get(&full_name(branch)), tips.get(&cleaned_ref(branch))) {
-                (Some(tip), _) if tip == commit => return BranchState::InPlace,
-                (None, Some(kept)) if kept == commit => return BranchState::Cleaned,
-                _ => {}
+            if tips
+                .get(&full_name(branch))
+                .is_some_and(|tip| tip == change.commit.as_str())
+            {
+                return BranchState::InPlace;
+            }
+            if tips.contains_key(&cleaned_ref(branch, &change.commit)) {
+                return BranchState::Cleaned;
             }
         }
         let state = git().and_then(|git| read_branch_state(&git, branch, change));
@@ -107,25 +112,25 @@ fn tips_below(git: &Git, prefixes: &[&str]) -> Result<HashMap<String, String>> {
 }
 
 pub(super) fn read_branch_state(git: &Git, branch: &str, change: &Change) -> Result<BranchState> {
-    let Some(tip) = ask_tip(git, branch).try_run_blocking()? else {
-        if ask_has_object(git, &change.commit)
-            .try_run_blocking()?
-            .is_none()
-        {
-            return Ok(BranchState::Lost);
-        }
-        let was_cleaned =
-            tips_below(git, &[&cleaned_ref(branch)])?.contains_key(&cleaned_ref(branch));
-        return Ok(if was_cleaned {
-            BranchState::Cleaned
-        } else {
-            BranchState::Gone
-        });
-    };
-    let tip = ObjectId::from_output(&tip)?;
-    if tip == change.commit {
+    let tip = ask_tip(git, branch).try_run_blocking()?;
+    let tip = tip.as_deref().map(ObjectId::from_output).transpose()?;
+    if tip.as_ref() == Some(&change.commit) {
         return Ok(BranchState::InPlace);
     }
+    if ask_cleaned_tip(git, branch, &change.commit)
+        .try_run_blocking()?
+        .is_some()
+    {
+        return Ok(BranchState::Cleaned);
+    }
+    let Some(tip) = tip else {
+        return Ok(
+            match ask_has_object(git, &change.commit).try_run_blocking()? {
+                Some(_) => BranchState::Gone,
+                None => BranchState::Lost,
+            },
+        );
+    };
     let (start, is_merged) = match start_of_own_work(git, branch, change, &tip)? {
         Some(start) => (start, change.is_merged),
         None => (

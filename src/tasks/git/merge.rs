@@ -49,7 +49,8 @@ pub(crate) async fn merge_sources(
         // The user may have added to the branch, to settle a conflict, or may have deleted it.
         let earlier = Branch::new(repository, branch);
         let tip = match earlier.tip().await? {
-            Some(tip) => tip,
+            Some(tip) if tip == *commit => tip,
+            Some(tip) => earlier.cleaned_tip(commit).await?.unwrap_or(tip),
             None => earlier
                 .tip_on_remote(commit)
                 .await?

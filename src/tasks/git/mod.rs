@@ -42,7 +42,7 @@ pub(super) use patches::{DiffForm, Patch, diff, read_patches};
 pub(super) use refs::full_name;
 #[cfg(feature = "cluster")]
 pub(super) use remote::Remote;
-pub(super) use removal::{Keepsake, Removal};
+pub(super) use removal::RefChanges;
 pub(super) use replayer::Replayer;
 pub(super) use repository::Repository;
 pub(super) use tree_diff::{PathChange, TreeDiff, path_of, with_nuls};

@@ -23,8 +23,8 @@ pub(crate) struct Patch {
     pub(crate) text: String,
     /// The text ends early, at the end of a line.
     pub(crate) is_cut: bool,
-    /// A line was too long, and ends in `…`.
-    pub(crate) has_cut_line: bool,
+    /// A line was too long and ends in `…`, or was not UTF-8.
+    pub(crate) has_inexact_line: bool,
 }
 
 impl Patch {
@@ -97,7 +97,8 @@ fn split(
         } else if let Some(Some(patch)) = patches.last_mut() {
             patch.is_cut |= patch.text.len() + line.len() > max_bytes_each;
             if !patch.is_cut {
-                patch.has_cut_line |= line.len() as u64 > MAX_LINE_BYTES;
+                patch.has_inexact_line |= line.len() as u64 > MAX_LINE_BYTES
+                    || line.contains(char::REPLACEMENT_CHARACTER);
                 patch.text += &line;
             }
         }

@@ -2,11 +2,21 @@
 
 use super::command::{Git, fields};
 use super::object_id::ObjectId;
-use super::refs::full_name;
+use super::refs::{cleaned_ref, full_name};
 
 /// It prints the tip, or says that there is none.
 pub(super) fn ask_tip(git: &Git, branch: &str) -> Git {
     git.args(["rev-parse", "--verify", "--quiet", &full_name(branch)])
+}
+
+/// It prints the tip that the branch had when it was cleaned up, if it was since a task left it at that commit.
+pub(super) fn ask_cleaned_tip(git: &Git, branch: &str, commit: &ObjectId) -> Git {
+    git.args([
+        "rev-parse",
+        "--verify",
+        "--quiet",
+        &cleaned_ref(branch, commit),
+    ])
 }
 
 /// It prints the checkout that is on the branch, if any is.

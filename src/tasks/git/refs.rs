@@ -10,9 +10,13 @@ pub(crate) fn full_name(branch: &str) -> String {
     format!("{HEADS}{branch}")
 }
 
-/// It keeps the tip of a branch that has been cleaned up, of which the journal still speaks.
-pub(super) fn cleaned_ref(branch: &str) -> String {
-    format!("{CLEANED_REFS}{branch}")
+/// It keeps the tip of a branch that has been cleaned up, and shows that the task which had left the branch at that
+/// commit has given the name up.
+pub(super) fn cleaned_ref(branch: &str, commit: &ObjectId) -> String {
+    format!(
+        "{CLEANED_REFS}{branch}/{:.SHORT_ID_DIGITS$}",
+        commit.as_str()
+    )
 }
 
 /// It keeps the latest repair of a branch.

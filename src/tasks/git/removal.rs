@@ -5,59 +5,42 @@ use super::refs::{cleaned_ref, full_name, repaired_ref, replaced_ref};
 use super::repository::Repository;
 use crate::Result;
 
-pub(crate) struct Removal {
-    pub(crate) branch: String,
-    /// It is `None` if the branch is gone already.
-    pub(crate) tip: Option<ObjectId>,
-    pub(crate) keepsake: Keepsake,
-}
+/// Changes to refs that Git makes all at once or not at all.
+#[derive(Default)]
+pub(crate) struct RefChanges(String);
 
-/// What stays of a branch.
-#[derive(Clone, Copy)]
-pub(crate) enum Keepsake {
-    /// The journal still speaks of its commits.
-    Cleaned,
-    /// The journal is to forget it, and it has work that is nowhere else.
-    Replaced,
-    Nothing,
-}
-
-impl Repository {
-    /// Git makes all the changes or none, and none if a branch is no longer at its tip.
-    pub(crate) async fn remove_branches(&self, removals: &[Removal]) -> Result<()> {
-        let script: String = removals
-            .iter()
-            .flat_map(commands_for)
-            .map(|line| line + "\n")
-            .collect();
-        let git = self
-            .git
-            .args(["update-ref", "--no-deref", "--stdin"])
-            .input(script);
-        git.run(&self.programs).await.map(drop)
+impl RefChanges {
+    /// No change is made unless the branch is still at that tip.
+    pub(crate) fn remove_branch(&mut self, branch: &str, tip: &ObjectId) {
+        self.0 += &format!("delete {} {tip}\n", full_name(branch));
     }
-}
 
-fn commands_for(
-    Removal {
-        branch,
-        tip,
-        keepsake,
-    }: &Removal,
-) -> Vec<String> {
-    let mut commands = Vec::new();
-    if let Some(tip) = tip {
-        commands.push(format!("delete {} {tip}", full_name(branch)));
-        commands.extend(match keepsake {
-            Keepsake::Cleaned => Some(format!("update {} {tip}", cleaned_ref(branch))),
-            Keepsake::Replaced => Some(format!("update {} {tip}", replaced_ref(branch, tip))),
-            Keepsake::Nothing => None,
-        });
+    /// `commit` is where the branch's task has left it.
+    pub(crate) fn keep_as_cleaned(&mut self, branch: &str, commit: &ObjectId, tip: &ObjectId) {
+        self.0 += &format!("update {} {tip}\n", cleaned_ref(branch, commit));
     }
-    if !matches!(keepsake, Keepsake::Cleaned) {
-        commands.extend(
-            [cleaned_ref(branch), repaired_ref(branch)].map(|name| format!("delete {name}")),
+
+    /// Returns the name of the ref that keeps the tip.
+    pub(crate) fn keep_as_replaced(&mut self, branch: &str, tip: &ObjectId) -> String {
+        let name = replaced_ref(branch, tip);
+        self.0 += &format!("update {name} {tip}\n");
+        name
+    }
+
+    /// Removes the refs that only keep what a journal says of the branch.
+    pub(crate) fn forget(&mut self, branch: &str, commit: &ObjectId) {
+        self.0 += &format!(
+            "delete {}\ndelete {}\n",
+            cleaned_ref(branch, commit),
+            repaired_ref(branch)
         );
     }
-    commands
+
+    pub(crate) async fn make_in(self, repository: &Repository) -> Result<()> {
+        let git = repository
+            .git
+            .args(["update-ref", "--no-deref", "--stdin"])
+            .input(self.0);
+        git.run(&repository.programs).await.map(drop)
+    }
 }

@@ -7,6 +7,7 @@ mod probe;
 mod programs;
 mod script_end;
 mod scripts;
+mod without_run;
 
 pub(super) use client::{
     Captured, Client, InstructionSources, Permissions, PreparedTurn, Sandbox, Sessions,
@@ -19,3 +20,4 @@ pub(super) use failure_signs::summary_of;
 pub(super) use programs::{Program, Programs, stopped};
 pub(super) use script_end::{ScriptEnd, is_no_command, shows_want_of_network};
 pub(super) use scripts::{Script, Scripts, TaskFolder};
+pub(super) use without_run::with_programs;
