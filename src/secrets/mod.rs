@@ -128,6 +128,7 @@ impl Secrets {
         self.are_in(text)
             || is_secret("", text)
             || words.iter().any(is_secret_entry)
+            || has_login_flag(&words)
             || rule::secret_after_flag(&words).is_some_and(|value| !value.starts_with('$'))
     }
 
@@ -155,6 +156,24 @@ impl fmt::Debug for Secrets {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(BLANK)
     }
+}
+
+/// Whether the words have curl's `-u USER:PASSWORD`, or MySQL's `-pPASSWORD`.
+#[cfg(feature = "tasks")]
+fn has_login_flag(words: &[&str]) -> bool {
+    let is_password =
+        |text: &str| !text.is_empty() && !text.starts_with('$') && text.parse::<u32>().is_err();
+    let has_login = |pair: &[&str]| {
+        matches!(pair[0], "-u" | "--user")
+            && pair[1]
+                .split_once(':')
+                .is_some_and(|(_, password)| is_password(password))
+    };
+    let mut after_mysql = words
+        .iter()
+        .skip_while(|word| !word.contains("mysql") && !word.contains("mariadb"));
+    words.windows(2).any(has_login)
+        || after_mysql.any(|word| word.strip_prefix("-p").is_some_and(is_password))
 }
 
 /// The text as it stands between the quotes of a JSON string.

@@ -32,6 +32,7 @@ fn a_value_that_may_be_a_mistake_is_refused() {
         ("sandbox", "staging", "the sandbox must be"),
         ("worktree", "maybe", "true or false"),
         ("after", "lunch", "there is no such task"),
+        ("timeout", "5\nb,NaN", "a timeout must be"),
         ("timeout", "1.200", "two ways"),
         ("timeout", "1.200s", "two ways"),
         ("timeout", "\"1,5\"", "two ways"),
@@ -141,4 +142,20 @@ fn a_list_of_too_many_rows_is_refused_in_every_form() {
             format!("error: {file} has more than 250000 rows: split it\n")
         );
     }
+}
+
+#[test]
+fn a_repeated_column_has_all_its_values_and_an_export_needs_a_template() {
+    let ran = read(
+        "t.csv",
+        "Labels,Project,Labels,Labels\na,p,,b\n",
+        &["--prompt", "{labels}"],
+    );
+    assert_eq!(ran.stderr, "");
+    assert_eq!(prompts(ran), pairs([("task-1", "a, b")]));
+    read("t.csv", "prompt,check,check\np,a,b\n", &[]).exits(2, "two columns are named `check`");
+    read("t.json", r#"[{"number": 1, "title": "T"}]"#, &[]).exits(
+        2,
+        "or else --prompt with a template over its fields: number, title",
+    );
 }

@@ -77,6 +77,8 @@ fn a_flag_with_a_secret_is_not_stored_and_has_to_be_given_again() {
     for flags in [
         vec![format!("--check=API_TOKEN={SECRET} true")],
         vec![format!("--check=true --password {SECRET}")],
+        vec![format!("--check=true curl -u admin:{SECRET}")],
+        vec![format!("--check=true mysql -p{SECRET}")],
         vec![format!("--setup=true https://user:{SECRET}@host/")],
         vec![format!("--fix=true {SECRET}-inherited")],
         vec![
@@ -98,7 +100,7 @@ fn a_flag_with_a_secret_is_not_stored_and_has_to_be_given_again() {
             "",
             "{flags:?}"
         );
-        resume_elsewhere(&project, &[]).exits(2, "was not stored: give it again");
+        resume_elsewhere(&project, &["-c", "other=1"]).exits(2, "were not stored: --");
         resume_elsewhere(&project, &flags).exits(0, "1 completed");
     }
 }

@@ -26,7 +26,7 @@ pub(crate) struct StoredCommand {
     directory: PathBuf,
     /// Each has a name, and a value unless it is a switch.
     flags: Vec<(String, Option<String>)>,
-    /// The names of the flags of which a value had a secret, or was not UTF-8.
+    /// The flags whose value seemed to have a secret, or was not UTF-8, each as [`setting_of`] gives it.
     withheld: BTreeSet<String>,
 }
 
@@ -48,15 +48,20 @@ impl StoredCommand {
             .iter()
             .filter(|flag| !FOR_ONE_RUN.contains(&&*flag.name))
         {
-            let is_fit = |text: &str| {
-                !preview.may_have_secret(text) && !(flag.is_for_the_cli() && has_secret_for_the_cli)
+            let may_store = |text: &&str| {
+                !(preview.may_have_secret(text) || flag.is_for_the_cli() && has_secret_for_the_cli)
             };
-            match flag.value.as_ref().map(|value| value.to_str()) {
-                None => command.flags.push((flag.name.clone(), None)),
-                Some(Some(text)) if is_fit(text) => command
+            let value = flag
+                .value
+                .as_ref()
+                .and_then(|value| value.to_str())
+                .filter(may_store);
+            if value.is_some() || flag.value.is_none() {
+                command
                     .flags
-                    .push((flag.name.clone(), Some(text.to_owned()))),
-                Some(_) => drop(command.withheld.insert(flag.name.clone())),
+                    .push((flag.name.clone(), value.map(str::to_owned)));
+            } else {
+                command.withheld.insert(setting_of(flag));
             }
         }
         Ok(command)
@@ -83,27 +88,44 @@ impl StoredCommand {
             .with_context(cannot_read)
     }
 
-    /// Its flags with these on top.
-    fn with(self, more: Vec<Flag>) -> Result<Vec<Flag>> {
-        if let Some(name) = self
-            .withheld
-            .iter()
-            .find(|name| !more.iter().any(|flag| flag.is_about(name)))
-        {
-            bail!(
-                "the latest run's {} seemed to have a secret, or was not UTF-8, and was not stored: give it again",
-                in_words(name)
-            );
-        }
-        let stored = self.flags.into_iter().map(|(name, value)| Flag {
+    fn flags(&self) -> Vec<Flag> {
+        let to_flag = |(name, value): (String, Option<String>)| Flag {
             name,
             value: value.map(OsString::from),
-        });
-        let mut flags: Vec<_> = stored
-            .filter(|earlier| !more.iter().any(|flag| flag.replaces(earlier)))
+        };
+        self.flags.iter().cloned().map(to_flag).collect()
+    }
+
+    /// Its flags with these on top.
+    fn with(self, more: Vec<Flag>) -> Result<Vec<Flag>> {
+        let is_given = |setting: &&String| {
+            more.iter()
+                .any(|flag| setting_of(flag) == **setting || flag.is_about(setting))
+        };
+        let missing: Vec<_> = self
+            .withheld
+            .iter()
+            .filter(|it| !is_given(it))
+            .map(|it| in_words(it))
             .collect();
+        ensure!(
+            missing.is_empty(),
+            "these flags of the latest run seemed to have a secret, and were not stored: {}. Give them again",
+            missing.join(", ")
+        );
+        let mut flags = self.flags();
+        flags.retain(|earlier| !more.iter().any(|flag| flag.replaces(earlier)));
         flags.extend(more);
         Ok(flags)
+    }
+}
+
+/// The flag's name, and for `--config` the key too, since one entry does not stand in for another.
+fn setting_of(flag: &Flag) -> String {
+    let value = flag.value.clone().unwrap_or_default();
+    match value.to_string_lossy().split_once('=') {
+        Some((key, _)) if flag.name == "config" => format!("config {}", key.trim()),
+        _ => flag.name.clone(),
     }
 }
 
@@ -119,10 +141,17 @@ pub(crate) fn repeat_latest_run(
         .map(Flag::with_absolute_path)
         .collect::<io::Result<_>>()?;
     let directory = stored.directory.clone();
+    let stored_flags = stored.flags();
     let flags = stored.with(more)?;
     env::set_current_dir(&directory)
         .with_context(|| format!("cannot enter {directory:?}, where the latest run was started: use `run` from the new place"))?;
 
+    let shown = command_line(&stored_flags);
+    tell(&format!(
+        "note: the latest run was, in {}: run {}",
+        directory.display(),
+        shown.join(" ".as_ref()).display()
+    ));
     let start = [
         env!("CARGO_BIN_NAME").into(),
         "run".into(),

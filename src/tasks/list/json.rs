@@ -37,6 +37,7 @@ fn read_objects<'a>(
     check: fn(&'a str) -> Result<&'a str>,
 ) -> Result<()> {
     let fields = survey(objects.iter().map(|(_, object)| *object), list);
+    check_has_prompts(objects.iter().map(|(_, object)| *object), list)?;
     let may_lack_name = list.templates.prompt.is_some() || list.templates.name.is_some();
     for &(number, object) in objects {
         let row = check(object).and_then(|object| {
@@ -61,6 +62,7 @@ fn read_objects<'a>(
 pub(super) fn read_json_array(text: &str, array: &str, list: &mut ListBuilder<'_>) -> Result<()> {
     let elements = elements_of(array, list.source)?;
     let fields = survey(elements.iter().copied(), list);
+    check_has_prompts(elements.iter().copied(), list)?;
     let (mut line, mut rest) = (1, text);
     for element in elements {
         line += line_of(element, rest) - 1;
@@ -73,6 +75,34 @@ pub(super) fn read_json_array(text: &str, array: &str, list: &mut ListBuilder<'_
         list.add_line(line, row)?;
     }
     Ok(())
+}
+
+/// An export that is given no template would else be refused for an unknown key in every row.
+fn check_has_prompts<'a>(
+    mut objects: impl Iterator<Item = &'a str>,
+    list: &ListBuilder<'_>,
+) -> Result<()> {
+    let names_in = |object| {
+        serde_json::from_str::<Members<'_>>(object).map(|it| Vec::from_iter(it.into_keys()))
+    };
+    let is_export = |names: &Vec<String>| {
+        let has_prompt = names
+            .iter()
+            .any(|name| PROMPT_KEYS.contains(&&*in_kebab_case(name)));
+        !has_prompt && names.iter().filter(|name| !is_key(name)).count() > 1
+    };
+    match objects
+        .next()
+        .and_then(|first| names_in(first).ok())
+        .filter(is_export)
+    {
+        Some(names) if list.templates.prompt.is_none() => bail!(
+            "{}: it needs a field named `prompt`, or else ListReader::prompt with a template over its fields: {}",
+            list.source,
+            shorten(&names.join(", "), 500)
+        ),
+        _ => Ok(()),
+    }
 }
 
 fn elements_of<'a>(array: &'a str, source: &str) -> Result<Vec<&'a str>> {

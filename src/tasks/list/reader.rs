@@ -266,7 +266,13 @@ fn name_of(path: &Path) -> String {
 fn read_path(path: &Path, source: &str, list: &mut ListBuilder<'_>) -> anyhow::Result<()> {
     if path == Path::new("-") {
         let text = read_text(io::stdin()).context("cannot read stdin")?;
-        return read_prompts(&text, list);
+        // Plain prompts have no other column, so a template that needs one is meant for JSON.
+        let needs_columns = !list.templates.are_served_by(|name| name == "prompt");
+        return match text.trim_start().chars().next() {
+            Some('[') if needs_columns => read_json_array(&text, &text, list),
+            Some('{') if needs_columns => read_json_objects(&text, list),
+            _ => read_prompts(&text, list),
+        };
     }
     if path.is_dir() {
         return read_folder(path, list);

@@ -14,6 +14,9 @@ use crate::tasks::spec::{CELLS, Cell, RowKeys, in_kebab_case};
 
 pub(super) const PROMPT_KEYS: [&str; 3] = ["prompt", "prompts", "prompt-file"];
 
+/// Each is one slip away from a key, and is far more often meant as it is.
+const USUAL_COLUMNS: [&str; 3] = ["case", "project", "score"];
+
 pub(super) type Columns = BTreeMap<String, String>;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -70,7 +73,10 @@ fn is_ambiguous(cell: Cell, text: &str) -> bool {
 
 /// A key from which this name differs by one slip of the fingers.
 pub(super) fn key_like(name: &str) -> Option<&'static str> {
-    let mut keys = KEYS.iter().map(|(key, _)| key.as_str());
+    let mut keys = KEYS
+        .iter()
+        .map(|(key, _)| key.as_str())
+        .filter(|_| !USUAL_COLUMNS.contains(&name));
     // Any short name, such as `id`, is one slip away from `if`.
     keys.find(|key| {
         key.len() > 2 && key.len().abs_diff(name.len()) <= 1 && strsim::osa_distance(key, name) == 1
@@ -124,6 +130,8 @@ fn json_of_cell(cell: Cell, text: &str) -> Result<String> {
         },
         Cell::Time => text
             .parse::<f64>()
+            .ok()
+            .filter(|seconds| seconds.is_finite())
             .map_or(json!(text), |seconds| json!(seconds)),
         Cell::List if !text.starts_with('[') => {
             let items = text.split([',', ';', '\n']).map(str::trim);

@@ -105,7 +105,7 @@ impl Header {
         let used: Vec<_> = self
             .names
             .iter()
-            .filter(|name| is_key(name) || templates.use_column(name))
+            .filter(|name| is_key(name) && !templates.is_only_data(name))
             .collect();
         for (index, name) in used.iter().enumerate() {
             ensure!(
@@ -188,16 +188,20 @@ impl Header {
         {
             bail!("it ends before the column `{name}`");
         }
-        let cells = row
-            .cells
-            .iter()
-            .map(|cell| cell.trim().replace("\r\n", "\n"));
-        Ok(self
+        // A tracker repeats a column such as `Labels` for each of its values.
+        let mut columns = Columns::new();
+        for (name, cell) in self
             .names
             .iter()
-            .cloned()
-            .zip(cells.chain(iter::repeat(String::new())))
-            .collect())
+            .zip(row.cells.iter().chain(iter::repeat("")))
+        {
+            let value = columns.entry(name.clone()).or_default();
+            if !value.is_empty() && !cell.trim().is_empty() {
+                *value += ", ";
+            }
+            *value += &cell.trim().replace("\r\n", "\n");
+        }
+        Ok(columns)
     }
 }
 
