@@ -51,10 +51,19 @@ await withPage(process.argv[2], async (page) => {
   await press("r", "p4");
   await page.getByRole("button", { name: "Accept 11 alike" }).click();
   await sees(page, left, "0 left");
+  await press("u", "p1");
+  await sees(page, left, "11 left");
+  await page.keyboard.press("A");
+  await sees(page, left, "0 left");
 
+  // A commit that comes while its task is open is not accepted by the next key.
+  await page.goto(`${process.argv[2]}#task=odd`);
+  await sees(page, "#task-tags .tag", "pending");
   sh("supervisor resume");
-  await sees(page, left, "1 left");
-  await press("n", "odd");
+  await sees(page, "#task-tags .tag", "completed");
+  await page.keyboard.press("a");
+  await sees(page, "#notice", /^odd has a new commit\. Read it/);
+  await page.getByRole("link", { name: "review 1 left" }).click();
   await sees(page, ".entry.prompt .quiet", "Prompt", "Sent prompt");
   await page.keyboard.press("a");
   await sees(page, left, "0 left");

@@ -1,8 +1,8 @@
 //! Tells which changes are alike, so that one of them can be read for all. It does no I/O.
 //!
-//! The shape of a change is the set of its edits: which words it replaces with which, in what kind of file. Where
-//! and how often an edit is made does not count, and neither do the names of the task and of the file. All else
-//! does, so a change has no new word that the others of its shape lack.
+//! The shape of a change is the set of its edits: which words it replaces with which, and in what kind of file. Where
+//! and how often an edit is made does not count, but for a changed value it counts what that is the value of. The
+//! names of the task, of the file and of its folders do not count either.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -17,8 +17,12 @@ use crate::tasks::git::Patch;
 /// A longer run of changed lines is one edit, as comparing it word by word takes quadratic time.
 const MAX_WORDS_COMPARED: usize = 2000;
 const SUMMARY_CHARS: usize = 120;
-/// It stands for the name of the task, of the file or of a folder.
+/// These stand for the name of the task or of the file, and for that of one of the file's folders.
 const OWN_NAME: &str = "\u{fffc}";
+const OWN_FOLDER: &str = "\u{fffb}";
+const PLAIN_VALUES: [&str; 9] = [
+    "false", "nil", "no", "none", "null", "off", "on", "true", "yes",
+];
 
 #[derive(Clone, PartialEq, Serialize)]
 pub(super) struct Shape {
@@ -41,6 +45,7 @@ struct Edit {
 struct PatchReader<'a> {
     task_name: &'a str,
     path: &'a str,
+    files: usize,
     is_in_hunk: bool,
     /// The run of changed lines that is being read.
     old_lines: String,
@@ -64,9 +69,12 @@ impl Shape {
         reader.end_run_of_lines();
 
         let mut hash = Sha256::new();
-        if reader.has_binary_file || patch.is_none_or(|patch| patch.is_cut || patch.has_cut_line) {
+        if reader.has_binary_file
+            || patch.is_none_or(|patch| patch.is_cut || patch.has_inexact_line)
+        {
             hash.update(task_name);
         }
+        hash.update([u8::from(reader.files > 1)]);
         for Edit {
             extension,
             old,
@@ -87,8 +95,11 @@ impl Shape {
 
 impl Edit {
     fn in_words(&self) -> String {
-        let [old, new] = [&self.old, &self.new]
-            .map(|text| shorten(text, SUMMARY_CHARS).replace(OWN_NAME, "NAME"));
+        let [old, new] = [&self.old, &self.new].map(|text| {
+            shorten(text, SUMMARY_CHARS)
+                .replace(OWN_NAME, "NAME")
+                .replace(OWN_FOLDER, "FOLDER")
+        });
         match (old.trim(), new.trim()) {
             ("", "") => "spacing".to_owned(),
             ("", new) => format!("+ {new}"),
@@ -122,7 +133,11 @@ impl<'a> PatchReader<'a> {
         match line.split_once(' ').unwrap_or_default() {
             ("diff", paths) => {
                 self.is_in_hunk = false;
-                self.path = paths.rsplit_once(" b/").map_or(paths, |(_, path)| path);
+                self.files += 1;
+                // Of a file that is renamed it is the old path, so that the new one counts in full.
+                self.path = paths
+                    .split_once(" b/")
+                    .map_or(paths, |(path, _)| path.trim_start_matches("a/"));
             }
             ("@@", _) => self.is_in_hunk = true,
             ("Binary", _) => self.has_binary_file = true,
@@ -146,8 +161,25 @@ impl<'a> PatchReader<'a> {
         }
         for operation in capture_diff_slices(Algorithm::Myers, &old_words, &new_words) {
             let (tag, old_range, new_range) = operation.as_tag_tuple();
-            if tag != DiffTag::Equal {
-                self.add_edit(old_words[old_range].concat(), new_words[new_range].concat());
+            if tag == DiffTag::Equal {
+                continue;
+            }
+            let (old, new) = (
+                old_words[old_range.clone()].concat(),
+                new_words[new_range].concat(),
+            );
+            let words_before = old_words[..old_range.start]
+                .iter()
+                .rev()
+                .take_while(|word| **word != "\n");
+            match words_before
+                .copied()
+                .find(|word| word.starts_with(char::is_alphabetic))
+            {
+                Some(name) if is_value(&old) => {
+                    self.add_edit(format!("{name} {old}"), format!("{name} {new}"))
+                }
+                _ => self.add_edit(old, new),
             }
         }
     }
@@ -163,21 +195,26 @@ impl<'a> PatchReader<'a> {
     }
 
     fn without_own_names(&self, text: &str) -> String {
-        let stems = self
-            .path
-            .split('/')
-            .filter_map(|part| part.split('.').next());
-        let names = [self.task_name]
+        let (folders, file) = self.path.rsplit_once('/').unwrap_or(("", self.path));
+        let own = [self.task_name, file.split('.').next().unwrap_or_default()]
+            .map(|name| (name, OWN_NAME));
+        let names = own
             .into_iter()
-            .chain(stems)
-            .filter(|name| !name.is_empty());
-        names.fold(text.to_owned(), |text, name| {
-            with_word_replaced(&text, name)
+            .chain(folders.split('/').map(|name| (name, OWN_FOLDER)));
+        let names = names.filter(|(name, _)| !name.is_empty());
+        names.fold(text.to_owned(), |text, (name, stand_in)| {
+            with_word_replaced(&text, name, stand_in)
         })
     }
 }
 
-fn with_word_replaced(text: &str, word: &str) -> String {
+/// Such a word means nothing without the name before it.
+fn is_value(word: &str) -> bool {
+    word.starts_with(|it: char| it.is_ascii_digit())
+        || PLAIN_VALUES.contains(&&*word.to_lowercase())
+}
+
+fn with_word_replaced(text: &str, word: &str, stand_in: &str) -> String {
     let mut replaced = String::new();
     let mut copied_bytes = 0;
     for (start, _) in text.match_indices(word) {
@@ -186,7 +223,7 @@ fn with_word_replaced(text: &str, word: &str) -> String {
             && !text[end..].starts_with(char::is_alphanumeric)
         {
             replaced += &text[copied_bytes..start];
-            replaced += OWN_NAME;
+            replaced += stand_in;
             copied_bytes = end;
         }
     }
@@ -257,6 +294,31 @@ mod tests {
                 shape_of("pay", path, lines).key == usual.key,
                 is_alike,
                 "{case}"
+            );
+        }
+    }
+
+    #[test]
+    fn it_counts_whose_value_has_changed_which_name_is_used_and_where_a_file_goes() {
+        for (one, other) in [
+            (
+                "-go(debug=True)|+go(debug=False)",
+                "-go(verify=True)|+go(verify=False)",
+            ),
+            ("+import x", "+import lib"),
+            (
+                "-log|+logger",
+                "-log|+logger|diff --git a/lib/y.py b/lib/y.py|@@ -1 +1 @@|-log|+logger",
+            ),
+            (
+                "diff --git a/lib/x.py b/src/x.py|rename from lib/x.py|rename to src/x.py",
+                "diff --git a/lib/x.py b/hooks/x.py|rename from lib/x.py|rename to hooks/x.py",
+            ),
+        ] {
+            assert_ne!(
+                shape_of("t", "lib/x.py", one).key,
+                shape_of("t", "lib/x.py", other).key,
+                "{other}"
             );
         }
     }

@@ -48,7 +48,8 @@ pub(super) struct Detail {
     entries_left_out: usize,
     thread_id: Option<String>,
     worker: Option<String>,
-    attempts: u32,
+    /// Such as "2 attempts".
+    attempts: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -149,7 +150,11 @@ fn view_of(
         entries_left_out: transcript.left_out,
         thread_id: result.thread_id.as_ref().map(ToString::to_string),
         worker: result.worker.clone(),
-        attempts: result.attempts,
+        attempts: match result.attempts {
+            0 => None,
+            1 => Some("1 attempt".to_owned()),
+            count => Some(format!("{count} attempts")),
+        },
     };
     let row = Row::new(
         result,

@@ -24,12 +24,16 @@ export function notify(text, isProblem = false) {
 export class Actions {
   /** An action is under way, so a second press of a key must not repeat it. */
   #isBusy = false;
+  /** @type {Row[]} */
+  #lastReviewed = [];
+  /** @type {string | null} */
+  #unseen = null;
   #act;
   #onReviewed;
 
   /**
    * @param {(action: Action) => Promise<Effect>} act
-   * @param {(rows: Row[], review: Review | null) => void} onReviewed
+   * @param {(rows: Row[], review: Review | null, isUndo: boolean) => void} onReviewed
    */
   constructor(act, onReviewed) {
     this.#act = act;
@@ -43,7 +47,10 @@ export class Actions {
    * @param {string} ifRecorded
    */
   async #perform(action, done, ifRecorded = FOR_NEXT_RUN) {
-    if (this.#isBusy) return false;
+    if (this.#isBusy) {
+      notify("The last action is still under way.", true);
+      return false;
+    }
     this.#isBusy = true;
     try {
       const effect = await this.#act(action);
@@ -62,13 +69,49 @@ export class Actions {
    * @param {Review | null} review
    */
   async review(rows, review) {
+    if (review && this.#unseen !== null) {
+      notify(`${this.#unseen} has a new commit. Read it, and then review it again.`, true);
+      this.#unseen = null;
+      return;
+    }
+    if (!(await this.#setReviews(rows, review))) return;
+    this.#lastReviewed = rows;
+    this.#onReviewed(rows, review, false);
+  }
+
+  /** Gives the tasks that were reviewed last the review that they had before, which is the same for all. */
+  async undo() {
+    const rows = this.#lastReviewed;
+    if (rows.length === 0) return notify("There is no review to take back.");
+    if (!(await this.#setReviews(rows, rows[0].review))) return;
+    this.#lastReviewed = [];
+    this.#onReviewed(rows, rows[0].review, true);
+  }
+
+  get canUndo() {
+    return this.#lastReviewed.length > 0;
+  }
+
+  /**
+   * The open task has got another commit while it was being read, or with `null` another task has been opened.
+   * @param {string | null} name
+   */
+  setUnseen(name) {
+    this.#unseen = name;
+    if (name !== null) notify(`${name} has a new commit.`);
+  }
+
+  /**
+   * @param {Row[]} rows
+   * @param {Review | null} review
+   */
+  #setReviews(rows, review) {
     const commits = Object.fromEntries(rows.map((row) => [row.name, row.commit]));
     const subject = rows.length === 1 ? `${rows[0].name} is` : `${counted(rows.length, "task")} are`;
     const staysLanded = review === "rejected" && rows.some((row) => row.landed);
     const caveat = staysLanded ? "What has landed stays until the next run: codex-supervisor resume" : "";
-    if (await this.#perform({ type: "review", review, commits }, `${subject} ${review ?? "to be reviewed again"}.`, caveat)) {
-      this.#onReviewed(rows, review);
-    }
+    const done = `${subject} ${review ?? "to be reviewed again"}.`;
+    return this.#perform({ type: "review", review, commits }, done, caveat);
   }
 
   /**
@@ -132,8 +175,8 @@ export function showButtons(actions, open, shownRows) {
     const canReview = isReviewable(open);
     if (canReview && open.review !== "accepted") add("Accept", [open], () => actions.review([open], "accepted"), "good");
     if (canReview && open.review !== "rejected") add("Reject", [open], () => actions.review([open], "rejected"), "bad");
-    if (open.review) add("Undo review", [open], () => actions.review([open], null));
-    if (group.some((row) => row.name !== open.name)) {
+    if (open.review) add("Clear review", [open], () => actions.review([open], null));
+    if (group.length > 1) {
       add(`Accept ${withCommas(group.length)} alike`, group, () => actions.review(group, "accepted"), "good");
       add(`Reject ${withCommas(group.length)} alike`, group, () => actions.review(group, "rejected"), "bad");
     }

@@ -59,7 +59,7 @@ function partsOf({ row, detail }, send) {
     row.branch && `${row.branch} at ${row.commit?.slice(0, 12)}`,
     row.landed && `landed as ${row.landed.slice(0, 12)}`,
     ...figuresOf(row),
-    detail.attempts > 0 && counted(detail.attempts, "attempt"),
+    detail.attempts,
     detail.worker && `by ${detail.worker}`,
   ];
   const prompt = detail.entries.find((entry) => entry.label === "Prompt")?.text;

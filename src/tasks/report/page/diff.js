@@ -22,9 +22,17 @@ function parsePatch(patch) {
       // Unless the file is renamed, the first line has its path twice.
       const renamed = header.find((line) => line.startsWith("rename to "))?.slice("rename to ".length);
       const path = renamed ?? paths.slice(Math.ceil(paths.length / 2)).replace(/^("?)b\//, "$1");
-      const notes = header.filter((line) => /^(new|deleted|old|rename from|Binary) /.test(line));
+      const notes = header.filter((line) => /^(new|deleted|old|rename from|Binary) /.test(line)).map(noteInWords);
       return { path, notes, lines: parseHunks(lines.slice(header.length)) };
     });
+}
+
+/** @param {string} note */
+function noteInWords(note) {
+  if (note.startsWith("Binary ")) return "binary, and not shown";
+  const kinds = { 100644: "plain", 100755: "executable", 120000: "symbolic link", 160000: "submodule" };
+  const inWords = Object.entries(kinds).reduce((text, [mode, kind]) => text.replace(` mode ${mode}`, `: ${kind}`), note);
+  return inWords.replace("file: plain", "file");
 }
 
 /** @param {string[]} texts */
@@ -34,8 +42,10 @@ function parseHunks(texts) {
   /** @type {DiffLine[]} */
   let unpaired = [];
   let [oldNumber, newNumber] = [0, 0];
+  // A carriage return is shown only in a file of which some lines lack it.
+  const hasMixedEndings = texts.some((line) => /^[-+ ]/.test(line) && !line.endsWith("\r"));
   for (const line of texts) {
-    const text = line.slice(1).replace(/\r$/, "␍");
+    const text = hasMixedEndings ? line.slice(1) : line.slice(1).replace(/\r$/, "");
     const hunk = /^@@ -(\d+)\S* \+(\d+)/.exec(line);
     if (hunk) [oldNumber, newNumber] = [Number(hunk[1]), Number(hunk[2])];
     if (line.startsWith("-")) {

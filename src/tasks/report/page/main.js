@@ -84,6 +84,7 @@ function show() {
     : `${withCommas(listed)} of ${counted(rows.length, "task")}`;
   byId("empty", HTMLElement).hidden = listed > 0 || isSearching;
   byId("next", HTMLButtonElement).hidden = !shownRows.some((row) => awaitsReview(row) && row.name !== place.task);
+  byId("undo", HTMLElement).hidden = !actions?.canUndo;
   if (actions) showButtons(actions, openRow?.name === place.task ? openRow : undefined, shownRows);
 }
 
@@ -121,7 +122,10 @@ const readOpenTask = oneAtATime(async () => {
   const view = await source.task(name).catch((/** @type {Error} */ error) => error);
   if (name !== place.task) return;
   const isNew = openRow?.name !== name;
+  const commitRead = openRow?.fileCount ? openRow.commit : undefined;
   openRow = view instanceof Error ? undefined : view.row;
+  if (isNew) actions?.setUnseen(null);
+  else if (commitRead && commitRead !== openRow?.commit) actions?.setUnseen(name);
   showDetail(name, view, actions && ((prompt) => actions.send(name, prompt)));
   if (isNew) detailScroller.scrollTop = Number(place.read);
   byId("message-form", HTMLElement).hidden = !actions || !openRow;
@@ -195,13 +199,19 @@ function openNextToReview() {
 /**
  * @param {Row[]} reviewed
  * @param {Review | null} review
+ * @param {boolean} isUndo
  */
-function takeReviews(reviewed, review) {
-  takeRows(reviewed.map((row) => ({ ...(rowsByName.get(row.name) ?? row), review })));
-  if (openRow && reviewed.some((row) => row.name === openRow?.name)) openRow = { ...openRow, review };
+function takeReviews(reviewed, review, isUndo) {
+  const present = reviewed.flatMap(({ name, commit }) => {
+    const row = rowsByName.get(name);
+    return row?.commit === commit ? { ...row, review } : [];
+  });
+  takeRows(present);
+  if (openRow && present.some((row) => row.name === openRow?.name)) openRow = { ...openRow, review };
   show();
   readOpenTask();
-  if (review && place.view === "review") openNextToReview();
+  if (isUndo) openTask(present[0]);
+  else if (review && place.view === "review") openNextToReview();
 }
 
 /** @param {Row[]} changed */
@@ -236,13 +246,14 @@ function openNeighbour(step) {
 }
 
 /**
- * @param {Review | null} review
+ * @param {Review} review
  * @param {boolean} isForGroup
  */
 function reviewOpenTask(review, isForGroup = false) {
   if (!openRow || !isReviewable(openRow)) return;
   const reviewed = isForGroup ? unreviewedGroupOf(openRow, shownRows) : [openRow];
   if (reviewed.length > 0) actions?.review(reviewed, review);
+  else notify("All that are like it are reviewed already.");
 }
 
 function startComment() {
@@ -257,7 +268,7 @@ const KEYS = {
   n: openNextToReview,
   a: () => reviewOpenTask("accepted"),
   r: () => reviewOpenTask("rejected"),
-  u: () => reviewOpenTask(null),
+  u: () => actions?.undo(),
   A: () => reviewOpenTask("accepted", true),
   R: () => reviewOpenTask("rejected", true),
   o: () => openRow && go({ group: place.group === groupKeyOf(openRow) ? "" : groupKeyOf(openRow) }),
@@ -302,6 +313,7 @@ filterBox.oninput = () => go({ filter: filterBox.value, top: "" }, !place.filter
 statusChoice.onchange = () => go({ status: statusChoice.value, top: "" });
 sortChoice.onchange = () => go({ sort: sortChoice.value, top: "" });
 byId("next", HTMLElement).onclick = openNextToReview;
+byId("undo", HTMLElement).onclick = KEYS.u;
 byId("close", HTMLElement).onclick = KEYS.Escape;
 byId("jobs-form", HTMLFormElement).onsubmit = (event) => {
   event.preventDefault();

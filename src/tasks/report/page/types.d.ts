@@ -65,7 +65,7 @@ interface Detail {
   entriesLeftOut: number;
   threadId: string | null;
   worker: string | null;
-  attempts: number;
+  attempts: string | null;
 }
 
 interface TaskView {

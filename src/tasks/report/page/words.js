@@ -2,7 +2,7 @@
 
 const NUMBER_FORMAT = new Intl.NumberFormat("en");
 // A browser hides control characters, and obeys those that reorder a line.
-const HIDDEN_CHARACTERS = /[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu;
+const HIDDEN_CHARACTERS = /[^\P{Cc}\n\t]|[\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]/gu;
 
 /** @param {string} text */
 export function visible(text) {
@@ -31,7 +31,7 @@ export function durationInWords(ms) {
   if (ms < 1000) return `${Math.round(ms)}ms`;
   if (ms < 10_000) return `${Math.floor(ms / 100) / 10}s`;
   if (seconds < 60) return `${seconds}s`;
-  if (seconds < 3600) return `${Math.floor(seconds / 60)}m ${seconds % 60}s`;
+  if (seconds < 3600) return `${Math.floor(seconds / 60)}m ${seconds % 60}s`.replace(" 0s", "");
   return `${Math.floor(seconds / 3600)}h ${Math.floor(seconds / 60) % 60}m`;
 }
 

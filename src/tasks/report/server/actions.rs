@@ -6,7 +6,7 @@ use std::num::NonZero;
 use serde::Deserialize;
 
 use crate::tasks::control::{Controller, Effect};
-use crate::tasks::error::Result;
+use crate::tasks::error::{Error, Result};
 use crate::tasks::store::Review;
 
 #[derive(Deserialize)]
@@ -53,10 +53,28 @@ impl Action {
             }
             Self::Send { name, prompt } => controller.send(name, prompt),
             Self::Cancel { name } => controller.cancel(name),
-            Self::Redo { names } => names
-                .iter()
-                .try_fold(Effect::Applied, |_, name| controller.redo(name)),
+            Self::Redo { names } => redo_each(names, controller),
             Self::Jobs { jobs } => controller.set_jobs(*jobs),
         }
+    }
+}
+
+/// A task that refuses keeps no other from its redo.
+fn redo_each(names: &[String], controller: &Controller) -> Result<Effect> {
+    let (effects, refusals): (Vec<_>, Vec<_>) = names
+        .iter()
+        .map(|name| controller.redo(name))
+        .partition(Result::is_ok);
+    match (refusals.into_iter().find_map(Result::err), effects.len()) {
+        (Some(refusal), 0) => Err(refusal),
+        (Some(refusal), done) => Err(Error::Refused(format!(
+            "only {done} of {} are redone: {refusal}",
+            names.len()
+        ))),
+        (None, _) => Ok(effects
+            .into_iter()
+            .flatten()
+            .last()
+            .unwrap_or(Effect::Applied)),
     }
 }

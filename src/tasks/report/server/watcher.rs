@@ -29,6 +29,8 @@ use crate::tasks::store::{RunEvent, StateReader, TaskResult, TaskStatus};
 /// The files are looked at this often, and a busy run's tasks are read no more often.
 const TICK: Duration = Duration::from_millis(200);
 
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
 pub(super) enum Notice {
     Event(RunEvent),
     RunEnded,
@@ -98,7 +100,8 @@ impl Watcher {
             if is_due || self.needs_sweep || !self.unswept.is_empty() {
                 patience = Duration::ZERO;
                 if let Err(error) = self.read_more(is_due) {
-                    self.give_up(&error.to_string());
+                    self.show_problem(&error.to_string());
+                    patience = RETRY_PAUSE;
                 }
             }
             let first = self.notices.recv_timeout(patience).ok();
@@ -132,8 +135,12 @@ impl Watcher {
             RunEvent::PhaseChanged {
                 name,
                 phase: Some(_),
-            } => drop(self.at_work.insert(name.clone())),
-            RunEvent::PhaseChanged { name, phase: None } => drop(self.at_work.remove(name)),
+            } => {
+                self.at_work.insert(name.clone());
+            }
+            RunEvent::PhaseChanged { name, phase: None } => {
+                self.at_work.remove(name);
+            }
             // A task that is taken up again takes those after it along, which have no event of their own.
             RunEvent::Queued { .. } | RunEvent::Idle | RunEvent::Missed { .. } => {
                 self.needs_sweep = true
@@ -262,11 +269,11 @@ impl Watcher {
         self.index.send_modify(|index| index.set_task(view, 0));
     }
 
-    /// It tries again once the folder changes.
-    fn give_up(&mut self, error: &str) {
+    /// All tasks are read anew at the next try.
+    fn show_problem(&mut self, error: &str) {
         self.changed.clear();
         self.unswept.clear();
-        self.needs_sweep = false;
+        self.needs_sweep = true;
         self.index.send_modify(|index| {
             let mut heading = index.heading.clone();
             heading.problem = Some(sentence_of(error));
