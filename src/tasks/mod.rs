@@ -63,5 +63,5 @@ pub use report::PageServer;
 pub use runner::{Interrupt, RunEvents, RunHandle, RunOutcome, Runner};
 pub use spec::Task;
 pub use store::{
-    Activity, CheckResult, Phase, Review, RunEvent, StateReader, TaskResult, TaskStatus,
+    Activity, CheckResult, Cost, Phase, Review, RunEvent, StateReader, TaskResult, TaskStatus,
 };

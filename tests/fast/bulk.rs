@@ -29,7 +29,7 @@ fn a_command_takes_names_globs_or_the_failed_tasks() {
         .inspect(&["redo", "web", "typo"])
         .exits(2, "there is no task \"typo\"");
     project
-        .inspect(&["send", "web", "api-1", "api-2"])
+        .inspect(&["send", "web", "api-2"])
         .exits(2, "is the name of a task");
     project
         .inspect(&["cancel", "api-[12]"])
@@ -48,7 +48,7 @@ fn a_command_takes_names_globs_or_the_failed_tasks() {
     assert_eq!(subjects(&project, &["cancel", "web*"]), "web-bad");
     assert_eq!(
         project.inspect(&["redo", "--failed"]).exits(0, "").stdout,
-        "No such task has failed.\n"
+        "There is no failed task to do that for.\n"
     );
     project
         .run(&[])

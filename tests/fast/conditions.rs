@@ -60,13 +60,16 @@ fn a_condition_that_cannot_say_fails_its_task_and_is_asked_again() {
     let project = Project::with_tasks(adding("a"));
     for (condition, told) in [
         ("grep -q x typo.txt", "exit code 2"),
-        ("gerp x", "not found"),
+        ("! gerp x", "not found"),
     ] {
         project
             .run(&["--if", condition])
-            .exits(1, "a: failed: the condition failed")
+            .exits(1, "a: failed: the condition ")
             .exits(1, told);
     }
+    project
+        .run(&["--if", "echo ImportError: x; false"])
+        .exits(0, "may have crashed: ImportError");
     assert_eq!(project.branches(), "");
     project.run(&["--if", "true"]).exits(0, "1 completed");
 }

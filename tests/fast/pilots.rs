@@ -144,3 +144,35 @@ fn a_wait_for_a_usage_limit_can_be_ended_and_leaves_its_task_for_the_next_run() 
         cli(&rig, WAITING_RUN).exits(0, "2 completed");
     }
 }
+
+#[test]
+fn a_pilot_after_a_change_of_prompt_projects_only_the_new_cost_and_can_be_taken_back() {
+    let project = Project::with_tasks(["a", "b"].map(|name| json!({"name": name})));
+    project.run(&["--prompt=$ touch old"]).exits(0, "");
+    project.inspect(&["accept", "*"]).exits(0, "");
+    project
+        .run(&["--prompt=$ touch new", "--redo-changed", "--limit=1"])
+        .exits(0, "takes about 220 tokens");
+    project
+        .run(&["--prompt=$ touch old", "--redo-changed"])
+        .exits(0, "to be redone: 1");
+    assert_eq!(
+        (project.said("b", "attempts"), project.said("b", "review")),
+        (json!(1), json!("accepted"))
+    );
+    assert_eq!(project.changes_on("codex/a"), "A old");
+}
+
+#[test]
+fn a_task_that_is_sent_a_prompt_does_not_wait_for_the_pilot() {
+    let project = Project::with_tasks([
+        task("a", crate::project::WAIT),
+        task("b", "true"),
+        task("c", "true"),
+    ]);
+    let run = project.start_until_reached(&["--limit=1"]);
+    project
+        .inspect(&["send", "c", "$ touch $OUTSIDE/go"])
+        .exits(0, "");
+    Ran::from(run.wait_with_output().unwrap()).exits(0, "2 completed, 1 pending");
+}

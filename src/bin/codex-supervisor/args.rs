@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
+use crate::clean::CleanArgs;
 use crate::cluster::{WORKER_HELP, WorkerArgs};
 use crate::flags::MoreFlags;
 use crate::run_args::RunArgs;
@@ -173,15 +174,8 @@ pub(crate) enum Command {
     Clean {
         #[command(flatten)]
         state: State,
-        /// Where the work has to be [default: the branch that the runs started from, its upstream, or the trunk]
-        #[arg(long, value_name = "REF")]
-        into: Option<String>,
-        /// Remove those that are not merged too
-        #[arg(long)]
-        force: bool,
-        /// Only say what would be removed
-        #[arg(long)]
-        dry_run: bool,
+        #[command(flatten)]
+        args: CleanArgs,
     },
     /// Print a script that completes this command in a shell
     Completions {

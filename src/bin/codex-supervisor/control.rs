@@ -4,15 +4,13 @@ use std::num::NonZero;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use codex_supervisor::tasks::{
-    self, BranchFate, CleanOptions, Controller, Effect, Review, StateReader, TaskStatus,
-};
+use codex_supervisor::tasks::{self, Controller, Effect, Review, StateReader, TaskStatus};
 
-use crate::describe::{counted, shortened};
+use crate::describe::shortened;
 use crate::selection::Selection;
 use crate::terminal::{print, tell_logs};
 
-const NONE_HAS_FAILED: &str = "No such task has failed.";
+const NONE_HAS_FAILED: &str = "There is no failed task to do that for.";
 const RECORDED: &str = "This is recorded for the next run, as no run is starting tasks now.";
 
 pub(crate) fn cancel(state: &Path, tasks: &Selection) -> Result<()> {
@@ -39,7 +37,9 @@ pub(crate) fn send(state: &Path, tasks: &Selection, prompt: &str) -> Result<()> 
         !task.has_left_list && !is_left_out(task.status)
     })?;
     ensure!(
-        tasks.only_name().is_some() || StateReader::open(state)?.result(prompt).is_err(),
+        StateReader::open(state)
+            .and_then(|state| state.result(prompt))
+            .is_err(),
         "the last argument is the prompt, and {prompt:?} is the name of a task"
     );
     for_each(&names, |name| {
@@ -68,33 +68,30 @@ fn for_each(
     names: &[String],
     give: impl Fn(&str) -> tasks::Result<(Effect, String)>,
 ) -> Result<()> {
-    let (mut lines, mut refusals) = (Vec::new(), Vec::new());
-    let mut is_recorded = false;
-    for name in names {
+    let mut refusals = Vec::new();
+    for (number, name) in (1..).zip(names) {
         match give(name) {
-            Ok((effect, done)) => {
-                is_recorded |= effect == Effect::Recorded;
-                lines.push(done);
-            }
+            Ok((effect, done)) if number == names.len() => report(effect, &done)?,
+            Ok((_, done)) => print(&done)?,
             Err(refusal) => refusals.push(refusal.to_string()),
         }
     }
-    if let Some(last) = lines.last_mut().filter(|_| is_recorded) {
-        *last += &format!(" {RECORDED}");
+    if names.is_empty() {
+        print(NONE_HAS_FAILED)?;
     }
-    lines.extend(names.is_empty().then(|| NONE_HAS_FAILED.to_owned()));
     refusals.dedup();
-    lines.iter().try_for_each(|line| print(line))?;
     ensure!(refusals.is_empty(), "{}", refusals.join("\n"));
     Ok(())
 }
 
 pub(crate) fn review(state: &Path, tasks: &Selection, review: Review) -> Result<()> {
-    let is_fit = |status| {
+    let applies_to = |status| {
         status == TaskStatus::Completed
             || (status, review) == (TaskStatus::Failed, Review::Rejected)
     };
-    let results = tasks.results(state, |task| task.commit.is_some() && is_fit(task.status))?;
+    let results = tasks.results(state, |task| {
+        task.commit.is_some() && applies_to(task.status)
+    })?;
     if results.is_empty() {
         return Ok(print(NONE_HAS_FAILED)?);
     }
@@ -145,38 +142,4 @@ fn report(effect: Effect, done: &str) -> Result<()> {
         return Ok(print(&format!("{done} {RECORDED}"))?);
     }
     Ok(print(done)?)
-}
-
-pub(crate) fn clean(state: &Path, into: Option<String>, force: bool, dry_run: bool) -> Result<()> {
-    let options = CleanOptions::new().force(force).dry_run(dry_run);
-    let branches = tasks::clean(
-        state,
-        &into.into_iter().fold(options, CleanOptions::merged_into),
-    )?;
-    let removed = if dry_run {
-        "would be removed"
-    } else {
-        "removed"
-    };
-    let mut kept = 0;
-    for branch in &branches {
-        kept += usize::from(!matches!(
-            branch.fate,
-            BranchFate::Merged | BranchFate::Forced
-        ));
-        let fate = match &branch.fate {
-            BranchFate::Merged => format!("{removed}, as it is merged"),
-            BranchFate::Forced => format!(
-                "{removed}, though it is not merged; it was at {}",
-                branch.tip
-            ),
-            BranchFate::InUse(reason) => format!("kept: {reason}"),
-            _ => "kept, as it is not merged".to_owned(),
-        };
-        print(&format!("{}: {fate}", branch.name))?;
-    }
-    Ok(print(&format!(
-        "{} {removed}, {kept} kept",
-        counted(branches.len() - kept, "branch", "branches")
-    ))?)
 }

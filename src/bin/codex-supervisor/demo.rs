@@ -44,6 +44,7 @@ pub(crate) fn run(codex_path: Option<PathBuf>) -> Result<RunOutcome> {
         is_json: !stdout_is_terminal(),
         has_journal: false,
         is_landing: false,
+        is_fresh: false,
         jobs_of_pilot: None,
     };
     run::run(Runner::new(tasks, options)?, output, || {})

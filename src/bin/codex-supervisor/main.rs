@@ -3,6 +3,7 @@
 
 mod args;
 mod board;
+mod clean;
 mod cluster;
 mod codex_args;
 mod control;
@@ -81,12 +82,7 @@ fn execute(matches: &ArgMatches) -> Result<RunOutcome> {
         Command::Reject { tasks, state } => {
             control::review(&state.folder, &tasks, Review::Rejected)?
         }
-        Command::Clean {
-            state,
-            into,
-            force,
-            dry_run,
-        } => control::clean(&state.folder, into, force, dry_run)?,
+        Command::Clean { state, args } => clean::clean(&state.folder, &args)?,
         Command::Report { state, html } => inspect::report(&state.folder, &html)?,
         Command::Cancel { tasks, state } => control::cancel(&state.folder, &tasks)?,
         Command::Add { tasks, state } => control::add(&state.folder, &tasks)?,

@@ -27,11 +27,21 @@ impl Projection {
             self.0.remove(&result.name);
             return;
         }
+        // The other tasks will not be redone, so what this one has cost before a redo says nothing of them.
+        let dropped = result.before_redo.unwrap_or_default();
+        let duration_ms = result
+            .duration_ms
+            .unwrap_or_default()
+            .saturating_sub(dropped.duration_ms);
         let sample = Sample {
             status: result.status,
-            tokens: result.usage.unwrap_or_default().total_tokens(),
+            tokens: result
+                .usage
+                .unwrap_or_default()
+                .total_tokens()
+                .saturating_sub(dropped.tokens),
             has_unknown_cost: result.has_unknown_cost,
-            seconds: Duration::from_millis(result.duration_ms.unwrap_or_default()).as_secs_f64(),
+            seconds: Duration::from_millis(duration_ms).as_secs_f64(),
         };
         self.0.insert(result.name.clone(), sample);
     }

@@ -92,10 +92,20 @@ async fn run_and_report(runner: &mut Runner, output: Output) -> RunOutcome {
             return RunOutcome::Failed;
         }
     };
-    if let Some(cause) = runner.halt_cause() {
-        tell_halt(cause, outcome, has_journal);
-    } else if let Some(advice) = advice(runner, outcome, has_journal) {
-        tell(advice);
+    let advice = match runner.halt_cause() {
+        Some(cause) => {
+            tell_halt(cause, outcome);
+            Some(advice_after_halt(screen.has_met_usage_limit, has_journal))
+        }
+        None => advice(runner, outcome, has_journal),
+    };
+    match advice {
+        // The same command would forget this run too.
+        Some(advice) if output.is_fresh => {
+            tell(&advice.replace("the same command", "`codex-supervisor resume`"))
+        }
+        Some(advice) => tell(advice),
+        None => {}
     }
     outcome
 }
@@ -151,7 +161,7 @@ fn summary(runner: &Runner, screen: &Screen, has_journal: bool) -> String {
     summary
 }
 
-fn tell_halt(cause: &str, outcome: RunOutcome, has_journal: bool) {
+fn tell_halt(cause: &str, outcome: RunOutcome) {
     if outcome == RunOutcome::Halted {
         tell("No more tasks were started, as they would probably all fail in this way:");
     } else {
@@ -160,10 +170,15 @@ fn tell_halt(cause: &str, outcome: RunOutcome, has_journal: bool) {
     for line in with_flags(cause).lines() {
         tell(&format!("  {line}"));
     }
-    if has_journal {
-        tell("Once that is put right, run the same command again.");
-    } else {
-        tell("Only a run with --state DIR can be continued.");
+}
+
+fn advice_after_halt(is_usage_limit: bool, has_journal: bool) -> &'static str {
+    match (has_journal, is_usage_limit) {
+        (false, _) => "Only a run with --state DIR can be continued.",
+        (true, true) => {
+            "Once it has reset, run the same command again. With --wait-for-reset, a run waits for that itself."
+        }
+        (true, false) => "Once that is put right, run the same command again.",
     }
 }
 

@@ -296,6 +296,7 @@ impl RunArgs {
             is_json: self.json || !stdout_is_terminal(),
             has_journal: self.state.is_some(),
             is_landing: self.landing.is_landing(),
+            is_fresh: self.fresh,
             jobs_of_pilot: (self.limit.is_some() || !self.select.is_empty())
                 .then(|| self.job_count()),
         }

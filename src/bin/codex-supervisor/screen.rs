@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::io;
 use std::time::Duration;
 
-use codex_supervisor::Delivery;
 use codex_supervisor::tasks::{CheckResult, RunEvent, Runner, TaskResult, TaskStatus};
+use codex_supervisor::{Delivery, FailureReason};
 use tokio::time::Instant;
 
 use crate::board::Board;
@@ -26,6 +26,7 @@ pub(crate) struct Output {
     pub(crate) has_journal: bool,
     /// Each completed task gives its result again once its landing is decided.
     pub(crate) is_landing: bool,
+    pub(crate) is_fresh: bool,
     /// If the run is a pilot, how many tasks a run of the whole list would do at once.
     pub(crate) jobs_of_pilot: Option<usize>,
 }
@@ -42,6 +43,7 @@ pub(crate) struct Screen {
     pub(crate) landings: HashMap<String, bool>,
     last_landing_error: Option<String>,
     pub(crate) projection: Projection,
+    pub(crate) has_met_usage_limit: bool,
 }
 
 impl Screen {
@@ -55,6 +57,7 @@ impl Screen {
             landings: HashMap::new(),
             last_landing_error: None,
             projection: Projection::default(),
+            has_met_usage_limit: false,
         }
     }
 
@@ -103,6 +106,7 @@ impl Screen {
             return self.show_landing(result, landing);
         }
         self.landings.remove(&result.name);
+        self.has_met_usage_limit |= result.error_reason == Some(FailureReason::UsageLimit);
         if self.output.jobs_of_pilot.is_some() {
             self.projection.note(result);
         }

@@ -63,12 +63,12 @@ impl Selection {
         }
     }
 
-    /// A glob passes over the tasks that are not fit for the command. A task that is named is never passed over, so
+    /// A glob passes over the tasks that the command does not apply to. A task that is named is never passed over, so
     /// that the command can say what is wrong with it.
     pub(crate) fn results(
         &self,
         state: &Path,
-        is_fit: impl Fn(&TaskResult) -> bool,
+        applies_to: impl Fn(&TaskResult) -> bool,
     ) -> Result<Vec<TaskResult>> {
         let state = StateReader::open(state)?;
         let mut results = match &self.patterns[..] {
@@ -77,7 +77,7 @@ impl Selection {
         };
         results.retain(|result| !self.failed || result.status == TaskStatus::Failed);
         let matches = results.len();
-        results.retain(|result| self.patterns.contains(&result.name) || is_fit(result));
+        results.retain(|result| self.patterns.contains(&result.name) || applies_to(result));
         ensure!(
             matches == 0 || !results.is_empty(),
             "the command applies to none of the {matches} tasks that match"
@@ -89,12 +89,12 @@ impl Selection {
     pub(crate) fn names(
         &self,
         state: &Path,
-        is_fit: impl Fn(&TaskResult) -> bool,
+        applies_to: impl Fn(&TaskResult) -> bool,
     ) -> Result<Vec<String>> {
         match self.only_name() {
             Some(name) => Ok(vec![name.to_owned()]),
             None => Ok(self
-                .results(state, is_fit)?
+                .results(state, applies_to)?
                 .into_iter()
                 .map(|result| result.name)
                 .collect()),

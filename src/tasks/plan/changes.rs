@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use crate::journal::{self, Edit, Reader};
 use crate::tasks::error::{Error, Problems, Result, refuse_unless};
-use crate::tasks::git::BranchReader;
+use crate::tasks::git::{BranchReader, BranchState};
 use crate::tasks::options::RunOptions;
 use crate::tasks::spec::Task;
 use crate::tasks::store::{
@@ -28,7 +28,9 @@ pub(super) struct EarlierRuns {
     pub(super) moved_directories: HashMap<usize, String>,
     /// A `redo` has been given that no run has carried out.
     pub(super) has_redo: bool,
-    /// The redos of the tasks that have changed, which the journal has yet to learn of.
+    /// How many tasks are to be redone because their prompts have changed.
+    pub(super) changed_tasks: usize,
+    /// The journal has yet to learn of the redos that were given, or taken back, for that reason.
     pub(super) new_redos: Vec<Edit>,
     pub(super) run_record: RunRecord,
     /// Sentences on the settings that have changed since.
@@ -36,15 +38,30 @@ pub(super) struct EarlierRuns {
 }
 
 impl EarlierRuns {
-    fn add_redo(&mut self, index: usize, record: &TaskRecord) {
-        let commands = self.commands.entry(index).or_default();
-        commands.add_redo();
-        if !commands.is_cancelled {
-            self.statuses
-                .insert(record.name.clone(), TaskStatus::Pending);
+    /// Gives a task whose prompts have changed a redo, if the run asks for that. Takes such a redo back if no run has
+    /// carried it out, and the prompts are as they were.
+    fn follow_prompts(
+        &mut self,
+        state: &StateReader,
+        stored: &mut StoredTask,
+        task: &Task,
+        options: &RunOptions,
+    ) -> Result<()> {
+        let stored_commands = stored.record.commands.clone();
+        let was_to_be_redone =
+            stored.record.is_to_be_redone() && stored.record.commands.take_back_redo_for_change();
+        if (was_to_be_redone || options.redo_changed)
+            && !stored.record.is_to_be_redone()
+            && changed_prompt(state.journal(), stored, task, options)?.is_some()
+        {
+            stored.record.commands.add_redo_for_change();
+            self.changed_tasks += 1;
         }
-        self.new_redos.push(commands.to_edit(&record.name));
-        self.has_redo = true;
+        if stored.record.commands != stored_commands {
+            self.new_redos
+                .push(stored.record.commands.to_edit(&task.name));
+        }
+        Ok(())
     }
 }
 
@@ -92,14 +109,12 @@ pub(super) fn added_tasks(
 /// The repository and the name of each branch that the journal has as a task's.
 pub(super) fn own_branches(state: &StateReader) -> Result<HashSet<(String, String)>> {
     let mut branches = HashSet::new();
-    for name in state.task_names()? {
-        let progress = state.record(&name)?.progress;
-        branches.extend(
-            progress
-                .change
-                .map(|change| change.git_dir)
-                .zip(progress.branch),
-        );
+    for task in state.tasks()? {
+        let task = task?;
+        let Progress { branch, change, .. } = task.record.progress;
+        if task.branch != BranchState::Cleaned {
+            branches.extend(change.map(|change| change.git_dir).zip(branch));
+        }
     }
     Ok(branches)
 }
@@ -138,11 +153,11 @@ pub(super) fn compare_with_earlier_runs(
         let Some(record) = state.find_record(&task.name)? else {
             continue;
         };
-        let stored = state.task(record, &mut branches)?;
+        let mut stored = state.task(record, &mut branches)?;
+        earlier.follow_prompts(state, &mut stored, task, options)?;
         let record = &stored.record;
-        earlier
-            .statuses
-            .insert(task.name.clone(), status(&stored, state.is_live));
+        let status = status(&stored, state.is_live);
+        earlier.statuses.insert(task.name.clone(), status);
         refuse_unless!(
             options.has_cluster() || !record.assignment.is_open,
             "{} may still be with a worker: run the list with RunOptions::cluster again, to finish or stop it. \
@@ -153,7 +168,10 @@ pub(super) fn compare_with_earlier_runs(
         if record.commands != Commands::default() {
             earlier.commands.insert(index, record.commands.clone());
         }
-        if record.progress.branch.is_some() {
+        // A task that is to work again after a clean-up has to find the name of its branch free.
+        let needs_name_back =
+            stored.branch == BranchState::Cleaned && status == TaskStatus::Pending;
+        if record.progress.branch.is_some() && !needs_name_back {
             earlier.tasks_with_branch.insert(index);
         }
         let ran_with = stored
@@ -171,14 +189,9 @@ pub(super) fn compare_with_earlier_runs(
 
         let mut change = changed_delivery(task, &record.progress, record.thread_id.is_some());
         if !record.is_to_be_redone() {
+            let compare = |(before, now)| compare_settings(task, before, &now, &mut differences);
             let changed_prompt = changed_prompt(state.journal(), &stored, task, options)?;
-            if changed_prompt.is_some() && options.redo_changed {
-                earlier.add_redo(index, record);
-            } else {
-                let compare =
-                    |(before, now)| compare_settings(task, before, &now, &mut differences);
-                change = change.or(changed_prompt).or(settings.and_then(compare));
-            }
+            change = change.or(changed_prompt).or(settings.and_then(compare));
         }
         if let Some(change) = change {
             problems
@@ -191,7 +204,7 @@ pub(super) fn compare_with_earlier_runs(
     if options.redo_changed {
         earlier.notes.push(format!(
             "tasks that have changed, and are to be redone: {}",
-            earlier.new_redos.len()
+            earlier.changed_tasks
         ));
     }
     for (setting, (name, value, count)) in differences {

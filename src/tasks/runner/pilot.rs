@@ -62,6 +62,10 @@ impl Pilot {
         }
     }
 
+    pub(super) fn wanted_tasks(&self) -> impl Iterator<Item = usize> {
+        self.wanted.iter().copied()
+    }
+
     pub(super) fn want(&mut self, index: usize) {
         self.undecided.remove(&index);
         self.wanted.insert(index);

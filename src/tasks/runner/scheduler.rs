@@ -126,21 +126,30 @@ impl Scheduler {
         let (index, permission) = match self.cancelled.pop_first() {
             Some(index) => (index, Permission::LookUp),
             None if self.running >= self.jobs => return None,
-            None => {
-                let &(_, index) = self.ready.first()?;
-                let permission = match self.permission_for(index) {
-                    Permission::Run => match self.pilot.admit(index) {
-                        Admission::Now => Permission::Run,
-                        Admission::NotYet => return None,
-                        Admission::Never => Permission::LookUp,
-                    },
-                    permission => permission,
-                };
-                (index, permission)
-            }
+            None => self.next_ready_task()?,
         };
         self.set_state(index, State::Running);
         Some(Start { index, permission })
+    }
+
+    fn next_ready_task(&mut self) -> Option<(usize, Permission)> {
+        let &(_, first) = self.ready.first()?;
+        let permission = self.permission_for(first);
+        if permission != Permission::Run {
+            return Some((first, permission));
+        }
+        match self.pilot.admit(first) {
+            Admission::Now => Some((first, Permission::Run)),
+            Admission::Never => Some((first, Permission::LookUp)),
+            Admission::NotYet => {
+                let is_ready = |index: &usize| {
+                    self.ready
+                        .contains(&(Reverse(self.entries[*index].priority), *index))
+                };
+                let wanted = self.pilot.wanted_tasks().find(is_ready)?;
+                Some((wanted, self.permission_for(wanted)))
+            }
+        }
     }
 
     fn permission_for(&self, index: usize) -> Permission {

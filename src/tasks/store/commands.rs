@@ -58,6 +58,9 @@ pub(crate) struct Commands {
     /// The answers that the task has taken since the last redo. They are kept, because a turn's prompt must not change.
     #[serde(default, skip_serializing_if = "Answers::is_empty")]
     pub(crate) answers: Answers,
+    /// If the latest command is a redo for a change of the prompts, these are the commands without it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    before_change: Option<Box<Commands>>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -115,11 +118,27 @@ impl Commands {
                 self.add_redo();
             }
         }
+        self.before_change = None;
         Ok(())
     }
 
     /// A task that is cancelled stays so.
-    pub(crate) fn add_redo(&mut self) {
+    pub(crate) fn add_redo_for_change(&mut self) {
+        self.before_change = None;
+        self.before_change = Some(Box::new(self.clone()));
+        self.add_redo();
+    }
+
+    /// Returns whether the latest command was such a redo.
+    pub(crate) fn take_back_redo_for_change(&mut self) -> bool {
+        let Some(before) = self.before_change.take() else {
+            return false;
+        };
+        *self = *before;
+        true
+    }
+
+    fn add_redo(&mut self) {
         self.redos = self.redos.saturating_add(1);
         self.messages.clear();
         self.answers.clear();

@@ -2,6 +2,7 @@
 
 use std::mem;
 
+use super::cost::Cost;
 use super::progress::{Progress, Repair, RepairEnd, Round, TakenCommands};
 use super::record::TaskRecord;
 use super::repair_order::RepairOrder;
@@ -119,6 +120,10 @@ impl Fact {
             }
             Self::Redone => {
                 reset(record);
+                record.progress.cost_before_redo = Some(Cost {
+                    tokens: record.usage.total_tokens(),
+                    duration_ms: record.last_end.result.duration_ms.unwrap_or_default(),
+                });
                 let redos = record.commands.redos;
                 record.progress.taken_commands = TakenCommands { redos, messages: 0 };
             }
@@ -212,6 +217,7 @@ fn reset(record: &mut TaskRecord) {
         branch: earlier.branch,
         candidates: earlier.candidates,
         worker: earlier.worker,
+        cost_before_redo: earlier.cost_before_redo,
         timeline: earlier.timeline,
         taken_commands: earlier.taken_commands,
         dropped_turns: record.turns.all().len(),

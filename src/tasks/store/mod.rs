@@ -1,6 +1,7 @@
 //! What the journal keeps of a task, and what its status is.
 
 mod commands;
+mod cost;
 mod events;
 mod fact;
 mod landing;
@@ -19,6 +20,7 @@ mod timeline;
 mod turn_key;
 
 pub(super) use commands::{Commands, NAME_THE_VARIABLE, TaskCommand};
+pub use cost::Cost;
 pub use events::RunEvent;
 pub(super) use events::{EventHub, EventQueue};
 pub(super) use fact::{Fact, Restart};

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::cost::Cost;
 use super::repair_order::RepairOrder;
 use super::timeline::Timeline;
 use crate::journal::Failure;
@@ -57,6 +58,8 @@ pub(crate) struct Progress {
     /// on the new one, even if it was steered into a turn of the old one.
     #[serde(default)]
     pub(crate) resent_prompts: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) cost_before_redo: Option<Cost>,
     pub(crate) timeline: Timeline,
     /// The worker that had the task last, unless that was the run itself.
     pub(crate) worker: Option<String>,

@@ -158,7 +158,7 @@ impl StateReader {
         let task = self.task(self.record(name)?, &mut BranchReader::for_one())?;
         let Some(change) = task.present_change() else {
             return Err(Error::Refused(format!(
-                "the task {name:?} has no branch: it has not begun, or was run without Task::worktree"
+                "the task {name:?} has no branch: it has not begun, is not needed, or was run without Task::worktree"
             )));
         };
         diff(change, form).map_err(Error::refused)

@@ -125,6 +125,7 @@ impl TaskRecord {
             .chain(&self.repair_turns)
             .map(|turn| turn.attempts)
             .sum();
+        result.before_redo = progress.cost_before_redo;
         result.worker = progress.worker.clone();
         let turns = turns.get(progress.dropped_turns..).unwrap_or_default();
         result.continued = progress.was_taken_over || turns.iter().any(|turn| turn.continued);

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::cost::Cost;
 use super::progress::{Progress, Round};
 use crate::secrets::shorten;
 use crate::tasks::host::summary_of;
@@ -112,6 +113,9 @@ pub struct TaskResult {
     pub landing_error: Option<String>,
     /// How long it has run, over all runs that were not killed.
     pub duration_ms: Option<u64>,
+    /// The part of its cost that went into work which a redo has dropped. It is in the JSON only if there was a redo.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub before_redo: Option<Cost>,
     /// Its check, once that has run.
     pub check: Option<CheckResult>,
     /// The worker of a cluster that ran it last. It is in the JSON only if there is one.
@@ -222,6 +226,14 @@ impl TaskResult {
         self.has_unknown_cost = candidates
             .iter()
             .any(|candidate| candidate.has_unknown_cost);
+        let together = |one: Cost, other: Cost| Cost {
+            tokens: one.tokens.saturating_add(other.tokens),
+            duration_ms: one.duration_ms.max(other.duration_ms),
+        };
+        self.before_redo = candidates
+            .iter()
+            .filter_map(|it| it.before_redo)
+            .reduce(together);
         self.attempts = candidates.iter().map(|candidate| candidate.attempts).sum();
         self.duration_ms = candidates
             .iter()

@@ -59,14 +59,21 @@ pub(super) async fn pass_over(
     let earlier_error = store.record().last_end.result.error.clone();
     match need_of(store.record(), &hash) {
         Need::Certain => return Ok(None),
-        Need::Refuted => Ending::NotNeeded.write_to(&mut result),
+        Need::Refuted => result = store.record().last_end.result.clone(),
         Need::Unknown if permission != Permission::Run => {}
         Need::Unknown => {
-            let ending = match run_condition(condition, job).await.and_then(has_work) {
-                Ok(true) => return Ok(None),
-                Ok(false) => Ending::NotNeeded,
-                Err(StepError::Task(error)) => Ending::Failed(Failure::from(&error)),
+            let answer = match run_condition(condition, job).await {
+                Ok(end) => has_work(&end).map(|has_work| (has_work, warning_about(&end))),
+                Err(StepError::Task(error)) => Err(error),
                 Err(StepError::Journal(error)) => return Err(error),
+            };
+            let ending = match answer {
+                Ok((true, _)) => return Ok(None),
+                Ok((false, warning)) => {
+                    result.warnings.extend(warning);
+                    Ending::NotNeeded
+                }
+                Err(error) => Ending::Failed(Failure::from(&error)),
             };
             if store.record().is_to_be_redone() {
                 store.apply(Fact::Redone).await?;
@@ -130,20 +137,36 @@ async fn run_condition(condition: &str, job: &Job) -> StepResult<TrialEnd> {
     check_commit(&trial, change).await
 }
 
-fn has_work(end: TrialEnd) -> StepResult<bool> {
-    let Some(problem) = end.problem else {
-        return Ok(true);
+fn has_work(end: &TrialEnd) -> crate::Result<bool> {
+    // A `!` turns a shell's 127 into 0, so only its words show that a command is missing.
+    let lacks_command = end
+        .output
+        .lines()
+        .any(|line| line.contains("sh: ") && line.ends_with("not found"));
+    let problem = match &end.problem {
+        _ if lacks_command => "has a command that cannot be found",
+        None => return Ok(true),
+        Some(_) if end.exit_code == Some(NO_WORK) && !end.is_lapse => return Ok(false),
+        Some(problem) => &format!("{problem}, where 0 means work and {NO_WORK} means none"),
     };
-    if end.exit_code == Some(NO_WORK) && !end.is_lapse {
-        return Ok(false);
-    }
     let output: String = summary_of(&end.output)
         .iter()
         .map(|line| format!("; {line}"))
         .collect();
-    let message =
-        format!("the condition {problem}, where 0 means work and {NO_WORK} means none{output}");
-    Err(Error::new(ErrorKind::InvalidInput, message).into())
+    Err(Error::new(
+        ErrorKind::InvalidInput,
+        format!("the condition {problem}{output}"),
+    ))
+}
+
+/// A script that crashes exits with 1 too.
+fn warning_about(end: &TrialEnd) -> Option<String> {
+    let summary = summary_of(&end.output)
+        .into_iter()
+        .find(|line| line.to_lowercase().contains("error"))?;
+    Some(format!(
+        "the condition has found no work, but may have crashed: {summary}"
+    ))
 }
 
 /// A mistake in the condition, or in the set-up before it, will fail every task.

@@ -126,7 +126,11 @@ async fn choose_commit(
     let earlier_state = candidate.situation.branch.replace(BranchState::InPlace);
     if let Some(change) = candidate.record().progress.change.clone() {
         match (&branch, earlier_state) {
-            (Some(branch), Some(BranchState::Gone | BranchState::Cleaned)) => {
+            (Some(branch), Some(BranchState::Cleaned)) => {
+                branch.bring_back(&change.commit).await?;
+                candidate.situation.branch = None;
+            }
+            (Some(branch), Some(BranchState::Gone)) => {
                 let on_remote = branch.tip_on_remote(&change.commit).await?;
                 branch
                     .move_tip(None, on_remote.as_ref().unwrap_or(&change.commit))
