@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::builder::BranchBuilder;
 use super::decisions::{Decisions, Fate};
 use super::entrant::Entrant;
 use super::gains::Gains;
 use super::lineup::{Lineup, Services};
 use super::prompts;
-use super::publisher::Publisher;
 use super::queue::{Action, Cause, Entry, Link, Purpose, Queue, Trouble};
 use super::reasons;
 use super::repairs::{RepairOutcome, Repairer};
@@ -59,8 +59,8 @@ async fn run_queue<'a>(
         ))
     };
     let onto = repository.resolve(name).await?.ok_or_else(no_commit)?;
-    let publisher = Publisher::open(lineup, &onto).await?;
-    if !publisher.has_branch() && !lineup.members.iter().any(|member| member.is_completed) {
+    let builder = BranchBuilder::open(lineup, &onto).await?;
+    if !builder.has_branch() && !lineup.members.iter().any(|member| member.is_completed) {
         return Ok(());
     }
     let mut lander = Lander {
@@ -71,7 +71,7 @@ async fn run_queue<'a>(
         onto: &onto,
         lineup,
         services,
-        publisher,
+        builder,
         decisions,
     };
     let outcome = lander.run().await;
@@ -95,7 +95,7 @@ struct Lander<'a, 'run> {
     entrants: BTreeMap<usize, Entrant<'a>>,
     replayer: Replayer<'a>,
     verdicts: Verdicts<'a>,
-    publisher: Publisher<'a>,
+    builder: BranchBuilder<'a>,
     decisions: &'a mut Decisions<'run>,
     /// How many changes have had a conflict in each file.
     conflicts: HashMap<String, usize>,
@@ -133,13 +133,13 @@ impl<'a> Lander<'a, '_> {
                     queue.left_out(position);
                 }
                 Action::Finish => {
-                    self.publisher.publish_whole(self.onto).await?;
+                    self.builder.finish(self.onto).await?;
                     self.decisions.tell().await?;
                     return Ok(self.decisions.forget_others().await?);
                 }
                 Action::GiveUp => {
                     let reason =
-                        reasons::red_base(self.onto, &self.verdicts.of(&self.publisher.tip_tree));
+                        reasons::red_base(self.onto, &self.verdicts.of(&self.builder.tip_tree));
                     return Err(Error::new(ErrorKind::CheckFailed, reason).into());
                 }
             }
@@ -167,7 +167,7 @@ impl<'a> Lander<'a, '_> {
             });
         }
         Ok(Queue::new(
-            self.publisher.tip_tree.clone(),
+            self.builder.tip_tree.clone(),
             entries,
             self.verdicts.tallies(),
         ))
@@ -176,7 +176,7 @@ impl<'a> Lander<'a, '_> {
     /// A change to the check's own script could let every later tip pass, so it is guarded as in a task's check.
     async fn admit(&mut self, position: usize, gains: &mut Gains<'_>) -> StepResult {
         let (job, site) = (&self.lineup.members[position].job, &self.lineup.site);
-        let landed = self.publisher.commits_of(&job.task.name);
+        let landed = self.builder.commits_of(&job.task.name);
         let entrant = Entrant::read(job, &site.repository, gains, landed).await?;
         if entrant.merged_as.is_none() && entrant.is_rejected().await? {
             self.decisions
@@ -207,8 +207,8 @@ impl<'a> Lander<'a, '_> {
             Purpose::Confirmation(position) => format!("{} once more", self.name_of(position)),
         };
         tracing::info!(target: STEP_TARGET, "{}: trying {what}", self.lineup.trial.task.name);
-        let tip = &self.publisher.tip;
-        if *tree == self.publisher.tip_tree {
+        let tip = &self.builder.tip;
+        if *tree == self.builder.tip_tree {
             return Ok(tip.clone());
         }
         let repository = &self.lineup.site.repository;
@@ -222,18 +222,18 @@ impl<'a> Lander<'a, '_> {
         for Link { position, tree } in links {
             self.check_not_stopped()?;
             let entrant = self.entrants.remove(&position).ok_or_else(no_entrant)?;
-            if tree != self.publisher.tip_tree {
+            if tree != self.builder.tip_tree {
                 let message = entrant.commit_message().await?;
                 let task = (self.name_of(position), &entrant.own.commit);
-                self.publisher.add_commit(task, tree, &message).await?;
+                self.builder.add_commit(task, tree, &message).await?;
             }
             let commit = entrant
                 .merged_as
-                .unwrap_or_else(|| self.publisher.tip.clone());
+                .unwrap_or_else(|| self.builder.tip.clone());
             self.decisions.add(position, Fate::Landed(commit));
         }
-        if self.publisher.is_ahead().await? {
-            self.publisher.publish().await?;
+        if self.builder.is_ahead().await? {
+            self.builder.move_branch().await?;
             self.decisions.tell().await?;
         }
         Ok(())
@@ -243,7 +243,7 @@ impl<'a> Lander<'a, '_> {
     /// is asked again. Returns whether it does.
     async fn go_back_to_own_work(&mut self, position: usize) -> StepResult<bool> {
         let entrant = self.entrants.get_mut(&position).ok_or_else(no_entrant)?;
-        let tip_tree = &self.publisher.tip_tree;
+        let tip_tree = &self.builder.tip_tree;
         let is_of_other_tip = entrant
             .repaired
             .as_ref()
@@ -264,7 +264,7 @@ impl<'a> Lander<'a, '_> {
 
     /// Returns whether the change has been repaired. Otherwise it is left out.
     async fn repair(&mut self, position: usize, trouble: &Trouble) -> StepResult<bool> {
-        let tip_tree = self.publisher.tip_tree.clone();
+        let tip_tree = self.builder.tip_tree.clone();
         let merged = self.merge(position, &tip_tree).await?;
         let mut entrant = self.entrants.remove(&position).ok_or_else(no_entrant)?;
         let conflicts = merged.conflicts.as_deref().unwrap_or_default();
@@ -291,7 +291,7 @@ impl<'a> Lander<'a, '_> {
             services: self.services,
             entrant: &entrant,
             onto: self.onto,
-            tip: &self.publisher.tip,
+            tip: &self.builder.tip,
             tip_tree: &tip_tree,
             merged: &merged,
             prompt: &prompt,

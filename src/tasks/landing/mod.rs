@@ -2,13 +2,13 @@
 //!
 //! [`queue`] decides what happens next, and [`lander`] is the loop that does it.
 
+mod builder;
 mod decisions;
 mod entrant;
 mod gains;
 mod lander;
 mod lineup;
 mod prompts;
-mod publisher;
 mod queue;
 mod reasons;
 mod repairs;

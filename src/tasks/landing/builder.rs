@@ -11,12 +11,12 @@ use crate::tasks::store::{LandedBranch, LandedCommit, LandedCommits, LandingPart
 /// The user may merge an earlier build of the branch than the latest, but hardly one that is this old.
 const COMMITS_KEPT: usize = 10;
 
-pub(super) struct Publisher<'a> {
+pub(super) struct BranchBuilder<'a> {
     lineup: &'a Lineup,
     committer: Committer<'a>,
     branch: Branch<'a>,
     /// Where the branch is.
-    published: Option<ObjectId>,
+    branch_tip: Option<ObjectId>,
     /// The commits that it had when this landing began. One that would come out the same is used again.
     reusable: HashSet<ObjectId>,
     /// By the names of their tasks.
@@ -30,15 +30,15 @@ pub(super) struct Publisher<'a> {
     pub(super) tip_tree: ObjectId,
 }
 
-impl<'a> Publisher<'a> {
+impl<'a> BranchBuilder<'a> {
     pub(super) async fn open(lineup: &'a Lineup, onto: &ObjectId) -> StepResult<Self> {
         let (repository, options) = (&lineup.site.repository, &lineup.options);
         let store = &lineup.trial.run.store;
         let branch = Branch::new(repository, &options.branch);
         let known = store.landing_entries::<LandedBranch>(None).await?;
-        let published = branch.tip().await?;
+        let branch_tip = branch.tip().await?;
         let mut reusable = HashSet::new();
-        if let Some(tip) = &published {
+        if let Some(tip) = &branch_tip {
             let place = (&*repository.git_dir_as_text(), branch.name());
             if let Some(objection) = LandedBranch::objection(known.values(), place, tip) {
                 return Err(git_error(objection).into());
@@ -61,13 +61,13 @@ impl<'a> Publisher<'a> {
             tip_tree: repository.tree_of(onto).await?,
             lineup,
             branch,
-            published,
+            branch_tip,
             reusable,
         })
     }
 
     pub(super) fn has_branch(&self) -> bool {
-        self.published.is_some()
+        self.branch_tip.is_some()
     }
 
     /// The commits that earlier landings have made of that task.
@@ -108,12 +108,12 @@ impl<'a> Publisher<'a> {
 
     /// Whether the tip has all that the branch has.
     pub(super) async fn is_ahead(&self) -> crate::Result<bool> {
-        match &self.published {
-            Some(published) => {
+        match &self.branch_tip {
+            Some(branch_tip) => {
                 self.lineup
                     .site
                     .repository
-                    .is_ancestor(published, &self.tip)
+                    .is_ancestor(branch_tip, &self.tip)
                     .await
             }
             None => Ok(true),
@@ -121,8 +121,8 @@ impl<'a> Publisher<'a> {
     }
 
     /// Moves the branch to a tip to which nothing more will be added.
-    pub(super) async fn publish_whole(&mut self, onto: &ObjectId) -> StepResult {
-        self.publish().await?;
+    pub(super) async fn finish(&mut self, onto: &ObjectId) -> StepResult {
+        self.move_branch().await?;
         let repository = &self.lineup.site.repository;
         let fingerprint = repository.fingerprint_between(onto, &self.tip).await?;
         let mut entries = Vec::new();
@@ -134,7 +134,7 @@ impl<'a> Publisher<'a> {
     }
 
     /// Moves the branch to the tip.
-    pub(super) async fn publish(&mut self) -> StepResult {
+    pub(super) async fn move_branch(&mut self) -> StepResult {
         let (names, ids): (Vec<_>, Vec<_>) = self.landed[self.stored..].iter().cloned().unzip();
         let fingerprints = self.lineup.site.repository.fingerprints(&ids).await?;
         let mut entries = Vec::new();
@@ -145,14 +145,14 @@ impl<'a> Publisher<'a> {
         }
         self.stored = self.landed.len();
         let store = &self.lineup.trial.run.store;
-        if self.published.as_ref() != Some(&self.tip) {
+        if self.branch_tip.as_ref() != Some(&self.tip) {
             self.branch.check_is_free().await?;
             entries.push(self.entry_of_branch(Some(self.tip.clone())));
             store.store_landing(std::mem::take(&mut entries)).await?;
             self.branch
-                .move_tip(self.published.as_ref(), &self.tip)
+                .move_tip(self.branch_tip.as_ref(), &self.tip)
                 .await?;
-            self.published = Some(self.tip.clone());
+            self.branch_tip = Some(self.tip.clone());
         }
         entries.push(self.entry_of_branch(None));
         Ok(store.store_landing(entries).await?)
@@ -162,7 +162,7 @@ impl<'a> Publisher<'a> {
         let branch = LandedBranch {
             git_dir: self.lineup.site.repository.git_dir_as_text(),
             name: self.branch.name().to_owned(),
-            tip: self.published.clone(),
+            tip: self.branch_tip.clone(),
             next_tip,
         };
         branch.stored_as(&format!("{} {}", branch.name, branch.git_dir))
