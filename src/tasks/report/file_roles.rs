@@ -2,30 +2,7 @@
 
 use serde::Serialize;
 
-use crate::tasks::work::{is_install_input, is_test};
-
-/// A path that has one of these as a folder, or as its name, belongs to a CI service.
-const CI_NAMES: [&str; 19] = [
-    ".buildkite",
-    ".ci",
-    ".circleci",
-    ".cirrus.yml",
-    ".drone.yml",
-    ".forgejo",
-    ".gitea",
-    ".github",
-    ".gitlab",
-    ".gitlab-ci.yml",
-    ".teamcity",
-    ".travis.yml",
-    ".woodpecker",
-    ".woodpecker.yml",
-    "Jenkinsfile",
-    "appveyor.yml",
-    "azure-pipelines.yml",
-    "bitbucket-pipelines.yml",
-    "cloudbuild.yaml",
-];
+use crate::tasks::work::{is_ci_file, is_install_input, is_test};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub(super) enum FileRole {
@@ -39,7 +16,7 @@ pub(super) enum FileRole {
 
 impl FileRole {
     pub(super) fn of(path: &str) -> Option<Self> {
-        if path.split('/').any(|part| CI_NAMES.contains(&part)) {
+        if is_ci_file(path) {
             Some(Self::Ci)
         } else if is_install_input(path) {
             Some(Self::Manifest)

@@ -1,5 +1,6 @@
 //! What a task's commits say of themselves. It does no I/O.
 
+use super::inert::{inert, without_controls};
 use crate::secrets::shorten;
 use crate::tasks::list::fill_in_commit_message;
 use crate::tasks::spec::Task;
@@ -29,7 +30,7 @@ pub(crate) fn for_landing(task: &Task, prompt: &str, answer: &str) -> String {
     })
 }
 
-fn subject_of(name: &str, prompt: &str) -> String {
+pub(crate) fn subject_of(name: &str, prompt: &str) -> String {
     let name = name.replace('\n', " ");
     let line = prompt.trim().lines().next().unwrap_or_default();
     let line = line.trim_end().trim_end_matches('.');
@@ -40,16 +41,20 @@ fn subject_of(name: &str, prompt: &str) -> String {
     }
 }
 
+/// A forge acts on the messages of the commits that are pushed to it.
 fn summary_of(answer: &str) -> String {
-    let answer = shorten(answer.trim(), SUMMARY_CHARS);
-    Vec::from_iter(answer.lines().map(wrapped)).join("\n")
+    wrapped(&inert(&shorten(answer.trim(), SUMMARY_CHARS)), LINE_CHARS)
 }
 
-fn wrapped(line: &str) -> String {
+pub(crate) fn wrapped(text: &str, line_chars: usize) -> String {
+    Vec::from_iter(text.lines().map(|line| wrapped_line(line, line_chars))).join("\n")
+}
+
+fn wrapped_line(line: &str, line_chars: usize) -> String {
     let mut text = String::new();
     let mut column = 0;
     for word in line.split_inclusive(' ') {
-        if column > 0 && column + word.trim_end().chars().count() > LINE_CHARS {
+        if column > 0 && column + word.trim_end().chars().count() > line_chars {
             text.truncate(text.trim_end().len());
             text.push('\n');
             column = 0;
@@ -58,14 +63,6 @@ fn wrapped(line: &str) -> String {
         column += word.chars().count();
     }
     text.trim_end().to_owned()
-}
-
-/// `git log` would pass them on to a terminal.
-fn without_controls(text: &str) -> String {
-    text.replace(
-        |it: char| it.is_control() && !matches!(it, '\n' | '\t'),
-        " ",
-    )
 }
 
 #[cfg(test)]

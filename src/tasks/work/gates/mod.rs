@@ -4,6 +4,7 @@
 //! prepares the worktree first, stores the round, and gives the agent its feedback.
 
 mod check;
+pub(super) mod ci_files;
 pub(super) mod guards;
 pub(super) mod install_inputs;
 mod repair;

@@ -1,0 +1,72 @@
+//! Keeps an agent's text from acting on a forge or a terminal. It does no I/O.
+
+/// It is not seen, and ends a name or a number for a forge that looks for one.
+const WORD_JOINER: char = '\u{2060}';
+/// Each makes a reference to an issue of the number behind it. GitHub takes them in any letter case.
+const REFERENCE_STARTS: [&str; 6] = ["#", "!", "gh-", "/issues/", "/pull/", "/pulls/"];
+
+/// In a pull request or a commit's message, the text mentions nobody and closes no issue.
+pub(crate) fn inert(text: &str) -> String {
+    let ends_with = |before: &str, start: &str| {
+        let end = before
+            .len()
+            .checked_sub(start.len())
+            .and_then(|at| before.get(at..));
+        end.is_some_and(|end| end.eq_ignore_ascii_case(start))
+    };
+    let is_reference = |before: &str, next: char| {
+        next.is_ascii_digit()
+            && REFERENCE_STARTS
+                .iter()
+                .any(|start| ends_with(before, start))
+    };
+    broken_where(&without_mentions(text), is_reference)
+}
+
+/// An e-mail address stays as it is.
+pub(crate) fn without_mentions(text: &str) -> String {
+    broken_where(text, |before, next| {
+        let is_mention = before
+            .strip_suffix('@')
+            .is_some_and(|it| !it.ends_with(|last: char| last.is_ascii_alphanumeric()));
+        is_mention && (next.is_alphanumeric() || matches!(next, '-' | '_'))
+    })
+}
+
+fn broken_where(text: &str, is_live: impl Fn(&str, char) -> bool) -> String {
+    let mut broken = String::with_capacity(text.len());
+    for (position, next) in text.char_indices() {
+        if is_live(&text[..position], next) {
+            broken.push(WORD_JOINER);
+        }
+        broken.push(next);
+    }
+    broken
+}
+
+/// `git log` would pass them on to a terminal.
+pub(crate) fn without_controls(text: &str) -> String {
+    text.replace(
+        |it: char| it.is_control() && !matches!(it, '\n' | '\t'),
+        " ",
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mentions_and_references_are_broken_and_all_else_stays() {
+        for broken in [
+            "@~ann (@~org/team) _@~b_",
+            "Fixes #~1, o/r#~2, !~3 and Gh-~4",
+            "https://a.test/o/r/issues/~5",
+            "é a@b.test # 1 #x @ a!",
+        ] {
+            let text = inert(&broken.replace('~', ""));
+            assert_eq!(text.replace(WORD_JOINER, "~"), broken);
+            assert_eq!(inert(&text), text);
+        }
+    }
+}
