@@ -13,6 +13,8 @@ mod hunks;
 mod identity;
 mod merge;
 mod merge_rules;
+#[cfg(feature = "forge")]
+mod named_remote;
 mod object_id;
 #[cfg(feature = "cluster")]
 mod objects;
@@ -24,6 +26,8 @@ mod remote;
 mod removal;
 mod replayer;
 mod repository;
+#[cfg(any(feature = "cluster", feature = "forge"))]
+mod transfer;
 mod tree_diff;
 
 pub(super) use branch::Branch;
@@ -46,3 +50,5 @@ pub(super) use removal::RefChanges;
 pub(super) use replayer::Replayer;
 pub(super) use repository::Repository;
 pub(super) use tree_diff::{PathChange, TreeDiff, path_of, with_nuls};
+#[cfg(feature = "forge")]
+pub(super) use {merge::Merged, named_remote::NamedRemote};

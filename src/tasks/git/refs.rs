@@ -4,6 +4,8 @@ use super::object_id::ObjectId;
 
 pub(super) const HEADS: &str = "refs/heads/";
 pub(super) const CLEANED_REFS: &str = "refs/codex-supervisor/cleaned/";
+#[cfg(feature = "forge")]
+pub(super) const PUSHED_REFS: &str = "refs/codex-supervisor/pushed/";
 const SHORT_ID_DIGITS: usize = 12;
 
 pub(crate) fn full_name(branch: &str) -> String {
@@ -30,4 +32,10 @@ pub(super) fn replaced_ref(branch: &str, tip: &ObjectId) -> String {
         "refs/codex-supervisor/replaced/{branch}/{:.SHORT_ID_DIGITS$}",
         tip.as_str()
     )
+}
+
+/// It shows that a remote's branch with that tip has nothing of anybody else's.
+#[cfg(feature = "forge")]
+pub(super) fn pushed_ref(branch: &str, tip: &ObjectId) -> String {
+    format!("{PUSHED_REFS}{branch}/{:.SHORT_ID_DIGITS$}", tip.as_str())
 }

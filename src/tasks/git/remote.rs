@@ -8,6 +8,7 @@ use super::branch::Branch;
 use super::command::{Git, text_of};
 use super::object_id::ObjectId;
 use super::repository::Repository;
+use super::transfer::{FETCH, PUSH, WITHOUT_COLLECTION};
 use crate::Result;
 
 /// No repository has a ref below this, so pruning against it removes all that the remote has.
@@ -16,28 +17,6 @@ const NO_REFS: &str = "refs/codex-supervisor-none";
 const KEPT_BRANCH: &str = "base";
 /// For the calls that carry no objects.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
-
-/// The flags that keep the user's config from making a push or a fetch do more than it is asked.
-const PUSH: [&str; 5] = [
-    "push",
-    "--quiet",
-    "--no-follow-tags",
-    "--no-signed",
-    "--recurse-submodules=no",
-];
-const FETCH: [&str; 8] = [
-    "fetch",
-    "--quiet",
-    "--no-tags",
-    "--no-prune",
-    "--no-write-fetch-head",
-    "--no-recurse-submodules",
-    "--no-auto-maintenance",
-    "--refmap=",
-];
-/// A remote that is a folder is served by a child of ours. A collection that it started would be killed
-/// with it, and would leave its locks.
-const WITHOUT_COLLECTION: &str = "--receive-pack=git -c receive.autogc=false receive-pack";
 
 #[derive(Clone)]
 pub(crate) struct Remote {

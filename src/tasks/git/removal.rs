@@ -1,6 +1,8 @@
-//! Removes branches, and keeps their tips under other refs.
+//! Removes branches, and keeps commits under refs of our own.
 
 use super::object_id::ObjectId;
+#[cfg(feature = "forge")]
+use super::refs::pushed_ref;
 use super::refs::{cleaned_ref, full_name, repaired_ref, replaced_ref};
 use super::repository::Repository;
 use crate::Result;
@@ -34,6 +36,16 @@ impl RefChanges {
             cleaned_ref(branch, commit),
             repaired_ref(branch)
         );
+    }
+
+    #[cfg(feature = "forge")]
+    pub(super) fn keep_as_pushed(&mut self, branch: &str, tip: &ObjectId) {
+        self.0 += &format!("update {} {tip}\n", pushed_ref(branch, tip));
+    }
+
+    #[cfg(feature = "forge")]
+    pub(super) fn forget_pushed(&mut self, branch: &str, tip: &ObjectId) {
+        self.0 += &format!("delete {}\n", pushed_ref(branch, tip));
     }
 
     pub(crate) async fn make_in(self, repository: &Repository) -> Result<()> {

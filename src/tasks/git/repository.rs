@@ -136,6 +136,28 @@ impl Repository {
         ObjectId::all_from_output(&git.run(&self.programs).await?)
     }
 
+    /// Whether that commit leads to one that is no merge, and that none of the others leads to.
+    #[cfg(feature = "forge")]
+    pub(crate) async fn has_work_beyond(
+        &self,
+        commit: &ObjectId,
+        others: &[&ObjectId],
+    ) -> Result<bool> {
+        let others: String = others.iter().map(|other| format!("^{other}\n")).collect();
+        let git = self.git.args([
+            "rev-list",
+            "--no-merges",
+            "--max-count=1",
+            "--ignore-missing",
+            "--stdin",
+        ]);
+        Ok(!git
+            .input(format!("{commit}\n{others}"))
+            .run(&self.programs)
+            .await?
+            .is_empty())
+    }
+
     /// The commit that a name stands for in the user's checkout, if any.
     pub(crate) async fn resolve(&self, reference: &str) -> Result<Option<ObjectId>> {
         let ask = self
