@@ -4,6 +4,7 @@ use std::num::NonZero;
 
 use serde::{Deserialize, Serialize};
 
+use super::publication::PublicationEdit;
 use super::review::NewReview;
 use crate::tasks::store::TaskCommand;
 
@@ -17,6 +18,7 @@ pub(crate) enum Command {
     /// Each task has a name and a row.
     Add(Vec<(String, String)>),
     Review(Vec<NewReview>),
+    Publication(PublicationEdit),
     Jobs(NonZero<usize>),
     Drain,
 }

@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 
 use super::command::{Command, Effect};
 use super::offline::record_command;
+#[cfg(feature = "forge")]
+use super::publication::PublicationEdit;
 use super::review::NewReview;
 use super::socket::Connection;
 use crate::journal;
@@ -102,6 +104,17 @@ impl Controller {
     /// Lets the running tasks finish, and leaves the others pending for the next run.
     pub fn drain(&self) -> Result<Effect> {
         self.give(&Command::Drain)
+    }
+
+    /// As [`send`](Self::send), but a task that has had a prompt with that id does not get it again.
+    #[cfg(feature = "forge")]
+    pub(crate) fn send_once(&self, name: &str, id: u64, prompt: String) -> Result<Effect> {
+        self.give_to_task(name, TaskCommand::Send { id, prompt })
+    }
+
+    #[cfg(feature = "forge")]
+    pub(crate) fn store_publication(&self, edit: PublicationEdit) -> Result<()> {
+        self.give(&Command::Publication(edit)).map(drop)
     }
 
     fn give_to_task(&self, name: &str, command: TaskCommand) -> Result<Effect> {

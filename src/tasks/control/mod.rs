@@ -5,6 +5,7 @@ mod command;
 mod controller;
 mod feed;
 mod offline;
+mod publication;
 mod review;
 mod socket;
 
@@ -12,5 +13,7 @@ pub(super) use command::Command;
 pub use command::Effect;
 pub use controller::Controller;
 pub(super) use feed::Feed;
+#[cfg(feature = "forge")]
+pub(super) use publication::{NewLink, PublicationEdit};
 pub(super) use review::{NewReview, edit_for_reviews};
 pub(super) use socket::{Caller, Listener};

@@ -28,6 +28,7 @@ pub(super) fn record_command(folder: &Path, command: &Command) -> Result<Option<
             Edit::AddTasks(rows.clone())
         }
         Command::Review(reviews) => edit_for_reviews(reviews),
+        Command::Publication(edit) => edit.to_edit(),
         Command::Jobs(_) | Command::Drain => {
             return Err(Error::Refused(format!("no run is alive in {folder:?}")));
         }

@@ -15,6 +15,7 @@ pub(super) struct BranchBuilder<'a> {
     lineup: &'a Lineup,
     committer: Committer<'a>,
     branch: Branch<'a>,
+    storable_check: Option<String>,
     /// Where the branch is.
     branch_tip: Option<ObjectId>,
     /// The commits that it had when this landing began. One that would come out the same is used again.
@@ -52,7 +53,10 @@ impl<'a> BranchBuilder<'a> {
             // A run was killed while it moved the branch.
             branch.unlock();
         }
+        let secrets = lineup.trial.run.options.secrets()?;
         Ok(Self {
+            storable_check: Some(lineup.check().to_owned())
+                .filter(|check| !secrets.may_be_in(check)),
             committer: Committer::new(repository, options.signs, options.signs_off).await?,
             commits: store.landing_entries(None).await?,
             landed: Vec::new(),
@@ -164,6 +168,8 @@ impl<'a> BranchBuilder<'a> {
             name: self.branch.name().to_owned(),
             tip: self.branch_tip.clone(),
             next_tip,
+            onto: Some(self.lineup.onto.clone()),
+            check: self.storable_check.clone(),
         };
         branch.stored_as(&format!("{} {}", branch.name, branch.git_dir))
     }

@@ -8,7 +8,9 @@ use super::failures::Cause;
 use super::file_roles::FileRole;
 use super::shape::Shape;
 use crate::secrets::shorten;
-use crate::tasks::store::{Phase, Review, Span, StoredTask, TaskRecord, TaskResult, TaskStatus};
+use crate::tasks::store::{
+    Phase, PullRequestState, Review, Span, StoredTask, TaskRecord, TaskResult, TaskStatus,
+};
 
 const OUTCOME_CHARS: usize = 200;
 /// It stands for the end of a phase that still lasts.
@@ -42,6 +44,8 @@ pub(super) struct Row {
     review: Option<Review>,
     landed: Option<String>,
     is_left_out: bool,
+    pull_request: Option<String>,
+    pull_request_state: Option<PullRequestState>,
 }
 
 impl Row {
@@ -81,6 +85,8 @@ impl Row {
             review: result.review,
             landed: result.landed.clone(),
             is_left_out: result.landing_error.is_some(),
+            pull_request: result.pull_request.clone(),
+            pull_request_state: result.pull_request_state,
         }
     }
 }

@@ -137,6 +137,15 @@ impl Run {
             Request::Command(Command::Review(reviews)) => {
                 Ok((Effect::Applied, self.take_reviews(&reviews)))
             }
+            Request::Command(Command::Publication(edit)) => {
+                let tasks = edit.link.iter().flat_map(|link| link.tasks.clone());
+                let changes = Changes {
+                    edits: vec![edit.to_edit()],
+                    events: tasks.map(|name| RunEvent::Published { name }).collect(),
+                    ..Changes::default()
+                };
+                Ok((Effect::Applied, changes))
+            }
             Request::Command(Command::Drain) => {
                 tracing::info!("draining: the running tasks finish, and no more start");
                 self.scheduler.drain();

@@ -134,7 +134,9 @@ pub(super) async fn settle(
         }
     }
     if result.commit.is_some() {
-        run.store.add_review_to(&mut result).await?;
+        run.store
+            .add_review_and_pull_request_to(&mut result)
+            .await?;
     }
     // A run that lands will decide anew.
     if run.options.landing.is_none() && result.commit.is_some() {

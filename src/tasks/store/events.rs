@@ -76,6 +76,12 @@ pub enum RunEvent {
         /// The task.
         name: String,
     },
+    /// A task has got a pull request, or that has been merged or closed.
+    #[non_exhaustive]
+    Published {
+        /// The task.
+        name: String,
+    },
     /// A task has ended. The [`Runner`](crate::tasks::Runner) gives the same result.
     #[non_exhaustive]
     Ended {
@@ -108,6 +114,7 @@ impl RunEvent {
             | Self::Logged { name }
             | Self::Steered { name }
             | Self::Reviewed { name }
+            | Self::Published { name }
             | Self::Committed { name, .. }
             | Self::Checked { name, .. } => Some(name),
             Self::Ended { result } | Self::LandingDecided { result } => Some(&result.name),

@@ -53,6 +53,10 @@ pub(crate) struct LandedBranch {
     pub(crate) tip: Option<ObjectId>,
     /// It is stored before the branch is moved there, so that a later run knows either tip for its own.
     pub(crate) next_tip: Option<ObjectId>,
+    /// The name of the commit that it has started from.
+    pub(crate) onto: Option<String>,
+    /// The check that its tip has passed, unless that seems to hold a secret.
+    pub(crate) check: Option<String>,
 }
 
 /// The latest commits that landings have made of one task's work. The newest comes last.

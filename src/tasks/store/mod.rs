@@ -6,6 +6,7 @@ mod events;
 mod fact;
 mod landing;
 mod progress;
+mod pull_request;
 mod reader;
 mod record;
 mod repair_order;
@@ -30,12 +31,13 @@ pub(super) use landing::{
 #[cfg(feature = "cluster")]
 pub(super) use progress::Assignment;
 pub(super) use progress::{Progress, Repair, RepairEnd, Round, TakenCommands};
+pub(super) use pull_request::{LandedLink, PUBLICATION_KIND, PullRequestLink};
 pub use reader::StateReader;
 #[cfg(feature = "cluster")]
 pub(super) use record::parse_part;
 pub(super) use record::{TaskRecord, key_of};
 pub(super) use repair_order::RepairOrder;
-pub use result::{CheckResult, Review, TaskResult, TaskStatus};
+pub use result::{CheckResult, PullRequestState, Review, TaskResult, TaskStatus};
 pub(super) use review::ReviewedCommit;
 pub(super) use run_record::RunRecord;
 pub(super) use settings::TaskSettings;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::landing::{Decision, LandingPart, parse_entries};
+use super::pull_request::show_pull_request;
 use super::record::{TaskRecord, parse_part};
 use super::result::{TaskResult, TaskStatus};
 use super::review::ReviewedCommit;
@@ -202,6 +203,17 @@ impl StateReader {
             .for_each(|it| it.write_to(&mut result));
         let reviews = self.landing_entries::<ReviewedCommit>(Some(&result.name))?;
         reviews.values().for_each(|it| it.write_to(&mut result));
+        if result.branch.is_some() {
+            let own = self
+                .landing_entries(Some(&result.name))?
+                .into_values()
+                .next();
+            let landed = self
+                .landing_entries(Some(&result.name))?
+                .into_values()
+                .next();
+            show_pull_request(own, landed, &mut result);
+        }
         let errors = result.error.iter_mut().chain(&mut result.landing_error);
         for message in errors.chain(&mut result.warnings) {
             *message = (self.reword)(message);

@@ -111,6 +111,12 @@ pub struct TaskResult {
     /// Why it has not landed, though it has completed. It is in the JSON only if there is a reason.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub landing_error: Option<String>,
+    /// The URL of its pull request, or else of its landing's. It is in the JSON only if there is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pull_request: Option<String>,
+    /// The state of that pull request. It is in the JSON only if there is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pull_request_state: Option<PullRequestState>,
     /// How long it has run, over all runs that were not killed.
     pub duration_ms: Option<u64>,
     /// The part of its cost that went into work which a redo has dropped. It is in the JSON only if there was a redo.
@@ -145,6 +151,29 @@ impl fmt::Display for Review {
         f.pad(match self {
             Self::Accepted => "accepted",
             Self::Rejected => "rejected",
+        })
+    }
+}
+
+/// What had become of a pull request when `publish` last looked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum PullRequestState {
+    /// It is a draft, or is ready for review.
+    Open,
+    /// Its work is in its target.
+    Merged,
+    /// It was closed without a merge.
+    Closed,
+}
+
+impl fmt::Display for PullRequestState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Open => "open",
+            Self::Merged => "merged",
+            Self::Closed => "closed",
         })
     }
 }

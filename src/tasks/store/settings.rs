@@ -16,6 +16,9 @@ pub(crate) struct TaskSettings {
     own_directory: Option<String>,
     /// The working directory in effect, with links resolved.
     pub(crate) directory: String,
+    /// The task's own base, as it was written.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) base: Option<String>,
     model: Option<String>,
     sandbox: Option<String>,
     /// Its conversation has had no sandbox at some time, by a flag or by the config.
@@ -31,6 +34,7 @@ impl TaskSettings {
         Self {
             own_directory: task.keys.working_directory.as_deref().map(without_dots),
             directory: directory.to_string_lossy().into_owned(),
+            base: task.keys.base.clone(),
             model: options.model,
             sandbox: options.sandbox_mode.map(|mode| mode.to_string()),
             has_had_full_access: false,

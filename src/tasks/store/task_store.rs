@@ -12,6 +12,7 @@ use super::events::{EventHub, RunEvent};
 use super::fact::Fact;
 use super::landing::{LandingPart, parse_entries};
 use super::progress::Progress;
+use super::pull_request::show_pull_request;
 use super::record::{LastEnd, TaskRecord};
 use super::repair_view::{look_at_repair, put_back};
 use super::result::{CheckResult, TaskResult, TaskStatus};
@@ -90,15 +91,29 @@ impl Store {
             branch: BranchState::InPlace,
         };
         let mut result = result_of_task(&task, true);
-        self.add_review_to(&mut result).await?;
+        self.add_review_and_pull_request_to(&mut result).await?;
         Ok(result)
     }
 
-    pub(crate) async fn add_review_to(&self, result: &mut TaskResult) -> Result<()> {
+    pub(crate) async fn add_review_and_pull_request_to(
+        &self,
+        result: &mut TaskResult,
+    ) -> Result<()> {
         let reviews = self
             .landing_entries::<ReviewedCommit>(Some(&result.name))
             .await?;
         reviews.values().for_each(|review| review.write_to(result));
+        let own = self
+            .landing_entries(Some(&result.name))
+            .await?
+            .into_values()
+            .next();
+        let landed = self
+            .landing_entries(Some(&result.name))
+            .await?
+            .into_values()
+            .next();
+        show_pull_request(own, landed, result);
         Ok(())
     }
 

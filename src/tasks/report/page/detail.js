@@ -66,6 +66,7 @@ function partsOf({ row, detail }, send) {
   const firstFailure = row.cause && !detail.error?.includes(row.cause.message) && detail.error ? row.cause.message : null;
   return [
     notePart("facts", facts.filter(Boolean).join(" · ")),
+    ...pullRequestParts(row),
     ...textParts("Now", row.status === "running" ? row.outcome : null, "prose"),
     ...textParts("Error", [detail.error, firstFailure].filter(Boolean).join("\n"), "problem"),
     ...textParts("Not landed", detail.landingError, "problem"),
@@ -83,6 +84,17 @@ function partsOf({ row, detail }, send) {
     ),
     notePart("thread", detail.threadId ? `Conversation ${detail.threadId}` : "It has had no turn."),
   ];
+}
+
+/**
+ * The address comes from the forge, so only that of a web page becomes a link.
+ * @param {Row} row
+ * @returns {Part[]}
+ */
+function pullRequestParts({ pullRequest: href }) {
+  if (!href) return [];
+  const link = () => (/^https?:\/\//.test(href) ? element("a", { href, target: "_blank", rel: "noreferrer" }, href) : href);
+  return [{ key: "pull request", inputs: href, build: () => element("p", { className: "pull-request" }, link()) }];
 }
 
 /**

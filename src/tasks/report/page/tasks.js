@@ -15,7 +15,7 @@ export const STATUSES = [
   "not-needed",
 ];
 /** The states that a task can have besides its status. */
-export const MARKS = ["to review", "accepted", "rejected", "landed", "not landed"];
+export const MARKS = ["to review", "accepted", "rejected", "landed", "not landed", "PR open", "PR merged", "PR closed"];
 
 /** @param {Row} row */
 export function isReviewable(row) {
@@ -33,6 +33,7 @@ export function awaitsReview(row) {
  */
 export function statesOf(row) {
   const marks = [awaitsReview(row) && "to review", row.review, row.landed && "landed", row.isLeftOut && "not landed"];
+  marks.push(row.pullRequestState && `PR ${row.pullRequestState}`);
   return [row.status, ...marks.flatMap((mark) => mark || [])];
 }
 
@@ -75,7 +76,16 @@ const rowTexts = new WeakMap();
 export function textOfRow(row) {
   let text = rowTexts.get(row);
   if (text === undefined) {
-    const texts = [row.name, row.outcome, row.branch, row.commit, row.landed, row.cause?.kind, row.shape?.summary];
+    const texts = [
+      row.name,
+      row.outcome,
+      row.branch,
+      row.commit,
+      row.landed,
+      row.pullRequest,
+      row.cause?.kind,
+      row.shape?.summary,
+    ];
     text = [...texts, ...statesOf(row), ...flagsOf(row), ...figuresOf(row)].join("\n").toLowerCase();
     rowTexts.set(row, text);
   }

@@ -37,6 +37,8 @@ interface Row {
   review: Review | null;
   landed: string | null;
   isLeftOut: boolean;
+  pullRequest: string | null;
+  pullRequestState: "open" | "merged" | "closed" | null;
 }
 
 interface Entry {
