@@ -29,6 +29,13 @@ const EXCERPT_CHARS: usize = 300;
 #[derive(Default)]
 pub(crate) struct SecretList(Vec<String>);
 
+#[cfg(feature = "forge")]
+impl From<&Secrets> for SecretList {
+    fn from(secrets: &Secrets) -> Self {
+        Self(secrets.texts().cloned().collect())
+    }
+}
+
 impl SecretList {
     /// Adds a value that is known to be a secret.
     pub(crate) fn add(&mut self, secret: &str) {

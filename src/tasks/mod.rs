@@ -28,12 +28,14 @@
 //! ```
 
 // Each of these imports only from those before it: error, spec, host, git, list, options, store,
-// workspace, work, plan, control, landing, cleanup, cluster, runner, report.
+// workspace, work, plan, control, landing, cleanup, forge, cluster, runner, report.
 mod cleanup;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod control;
 mod error;
+#[cfg(feature = "forge")]
+mod forge;
 mod git;
 mod host;
 mod landing;
@@ -52,6 +54,8 @@ pub use cleanup::{BranchFate, CleanOptions, CleanedBranch, clean};
 pub use cluster::{Worker, WorkerOptions};
 pub use control::{Controller, Effect};
 pub use error::{Error, Result};
+#[cfg(feature = "forge")]
+pub use forge::{Forge, PublishOptions, PublishOutcome, Published, publish};
 pub use list::ListReader;
 #[cfg(feature = "cluster")]
 pub use options::Cluster;
@@ -63,5 +67,6 @@ pub use report::PageServer;
 pub use runner::{Interrupt, RunEvents, RunHandle, RunOutcome, Runner};
 pub use spec::Task;
 pub use store::{
-    Activity, CheckResult, Cost, Phase, Review, RunEvent, StateReader, TaskResult, TaskStatus,
+    Activity, CheckResult, Cost, Phase, PullRequestState, Review, RunEvent, StateReader,
+    TaskResult, TaskStatus,
 };

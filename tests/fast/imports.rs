@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each imports only from those before it.
-const LAYERS: [&str; 16] = [
+const LAYERS: [&str; 17] = [
     "error",
     "spec",
     "host",
@@ -19,6 +19,7 @@ const LAYERS: [&str; 16] = [
     "control",
     "landing",
     "cleanup",
+    "forge",
     "cluster",
     "runner",
     "report",

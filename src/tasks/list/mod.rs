@@ -19,3 +19,5 @@ mod text;
 pub(super) use commit_message::fill_in_commit_message;
 pub use reader::ListReader;
 pub(super) use stored::StoredReader;
+#[cfg(feature = "forge")]
+pub(super) use template::Template;

@@ -8,7 +8,7 @@ use crate::tasks::spec::in_kebab_case;
 /// In a commit's message, each stands for the agent's answer unless the list has a column of that name.
 pub(super) const NAMES_OF_SUMMARY: [&str; 2] = ["summary", "answer"];
 
-pub(super) struct Template {
+pub(crate) struct Template {
     /// The setting that it belongs to, for messages.
     pub(super) setting: &'static str,
     parts: Vec<Part>,
@@ -31,7 +31,7 @@ enum Part {
 }
 
 impl Template {
-    pub(super) fn text(setting: &'static str, source: &str) -> Result<Self> {
+    pub(crate) fn text(setting: &'static str, source: &str) -> Result<Self> {
         Self::parse(setting, source, None)
     }
 
@@ -108,7 +108,7 @@ impl Template {
         })
     }
 
-    pub(super) fn columns(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn columns(&self) -> impl Iterator<Item = &str> {
         self.parts.iter().filter_map(|part| match part {
             Part::Text(_) => None,
             Part::Column(name, _) => Some(name.as_str()),
@@ -116,7 +116,7 @@ impl Template {
     }
 
     /// It fails with the name of a column that has no value.
-    pub(super) fn expand<'a>(
+    pub(crate) fn expand<'a>(
         &self,
         value_of: impl Fn(&str) -> Option<&'a str>,
     ) -> Result<String, &str> {

@@ -1,0 +1,31 @@
+//! Pull requests: it pushes checked commits, keeps a request for each, and hands their reviews back to the agents.
+
+mod address;
+mod api;
+mod catch_up;
+mod description;
+mod destination;
+mod facts;
+mod feedback;
+mod groundwork;
+mod http;
+mod ledger;
+mod login;
+mod of_landing;
+mod of_task;
+mod options;
+mod outcome;
+mod pace;
+mod proposal;
+mod publish;
+mod publisher;
+mod records;
+mod replies;
+mod requests;
+mod subject;
+mod sync;
+mod templates;
+
+pub use options::{Forge, PublishOptions};
+pub use outcome::{PublishOutcome, Published};
+pub use publish::publish;

@@ -1,0 +1,88 @@
+//! Decides how a branch and its copy on the remote come together. It does no I/O.
+
+/// How a remote's tip stands to the local one, when the two differ.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Relation {
+    /// We have pushed that tip, and nobody else had pushed to the branch before.
+    pub(super) is_wholly_ours: bool,
+    pub(super) local_has_remote: bool,
+    pub(super) remote_has_local: bool,
+    /// Whether each side still has the latest commit that both had. With no such commit, neither has.
+    pub(super) local_has_shared: bool,
+    pub(super) remote_has_shared: bool,
+    /// That commit comes after the remote's tip.
+    pub(super) is_set_back: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum SyncStep {
+    InStep,
+    /// The remote has no such branch, or nothing on it but ours.
+    Replace,
+    /// The local branch has all that others have pushed.
+    Advance,
+    TakeIn(TakeIn),
+    /// The remote has commits of others, and the local branch shares no pushed work with it.
+    Unrelated,
+}
+
+/// How the commits of others get onto the local branch.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum TakeIn {
+    FastForward,
+    Merge,
+    /// They have rewritten what we pushed, so only our later work goes on top of theirs.
+    Replay,
+}
+
+pub(super) fn decide(relation: Relation) -> SyncStep {
+    match relation {
+        Relation {
+            is_wholly_ours: true,
+            ..
+        } => SyncStep::Replace,
+        Relation {
+            remote_has_local: true,
+            ..
+        } => SyncStep::TakeIn(TakeIn::FastForward),
+        Relation {
+            local_has_remote: true,
+            is_set_back: false,
+            ..
+        } => SyncStep::Advance,
+        Relation {
+            local_has_shared: false,
+            ..
+        } => SyncStep::Unrelated,
+        Relation {
+            remote_has_shared: true,
+            ..
+        } => SyncStep::TakeIn(TakeIn::Merge),
+        _ => SyncStep::TakeIn(TakeIn::Replay),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_relation_leads_to_a_push_that_drops_a_commit_of_somebody_else() {
+        for bits in 0..1 << 6 {
+            let bit = |number: u32| bits & (1 << number) != 0;
+            let relation = Relation {
+                is_wholly_ours: bit(0),
+                local_has_remote: bit(1),
+                remote_has_local: bit(2),
+                local_has_shared: bit(3),
+                remote_has_shared: bit(4),
+                is_set_back: bit(5),
+            };
+            match decide(relation) {
+                SyncStep::Replace => assert!(relation.is_wholly_ours),
+                SyncStep::Advance => assert!(relation.local_has_remote && !relation.is_set_back),
+                other => assert_ne!(other, SyncStep::InStep),
+            }
+        }
+    }
+}
