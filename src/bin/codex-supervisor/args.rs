@@ -8,6 +8,7 @@ use clap::{Parser, Subcommand};
 use crate::clean::CleanArgs;
 use crate::cluster::{WORKER_HELP, WorkerArgs};
 use crate::flags::MoreFlags;
+use crate::publish::{PUBLISH_HELP, PublishArgs};
 use crate::run_args::RunArgs;
 use crate::selection::{Selection, SendArgs};
 use crate::values::STATE_VARIABLE;
@@ -169,6 +170,14 @@ pub(crate) enum Command {
     Drain {
         #[command(flatten)]
         state: State,
+    },
+    /// Push the checked commits, keep a draft pull request for each, and take their reviews
+    #[command(after_help = PUBLISH_HELP)]
+    Publish {
+        #[command(flatten)]
+        state: State,
+        #[command(flatten)]
+        args: PublishArgs,
     },
     /// Remove the state folder's branches whose work is merged, also by a squash
     Clean {

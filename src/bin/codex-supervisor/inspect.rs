@@ -64,6 +64,9 @@ pub(crate) fn status(folder: &Path, json: bool) -> Result<()> {
             row += &format!("  ({landing})");
             landings.push(result.landed.is_some());
         }
+        if let (Some(url), Some(state)) = (&result.pull_request, result.pull_request_state) {
+            row += &format!("  ({state}: {url})");
+        }
         if result.has_unknown_cost {
             row += "  (some cost unknown)";
         }

@@ -14,6 +14,7 @@ mod hints;
 mod inspect;
 mod landing_args;
 mod projection;
+mod publish;
 mod resume;
 mod run;
 mod run_args;
@@ -83,6 +84,7 @@ fn execute(matches: &ArgMatches) -> Result<RunOutcome> {
             control::review(&state.folder, &tasks, Review::Rejected)?
         }
         Command::Clean { state, args } => clean::clean(&state.folder, &args)?,
+        Command::Publish { state, args } => return publish::publish(&state.folder, &args),
         Command::Report { state, html } => inspect::report(&state.folder, &html)?,
         Command::Cancel { tasks, state } => control::cancel(&state.folder, &tasks)?,
         Command::Add { tasks, state } => control::add(&state.folder, &tasks)?,
