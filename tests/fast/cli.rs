@@ -66,6 +66,19 @@ impl From<Output> for Ran {
 }
 
 impl Ran {
+    /// As [`exits`](Self::exits), for a text on stdout.
+    #[track_caller]
+    pub(crate) fn prints(self, code: i32, part: &str) -> Self {
+        assert!(
+            self.code == Some(code) && self.stdout.contains(part),
+            "{:?}\n{}{}",
+            self.code,
+            self.stdout,
+            self.stderr
+        );
+        self
+    }
+
     /// The JSON lines, by name.
     pub(crate) fn lines(&self) -> Vec<Value> {
         let mut lines: Vec<Value> = self

@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 use codex_supervisor::testing::Script;
 use serde_json::json;
 
+use crate::forges::github::GitHub;
 use crate::landing::adding;
 use crate::project::{Project, WAIT};
 use crate::report::{finished_project, report};
@@ -218,4 +219,16 @@ fn of_ten_thousand_tasks_only_those_in_sight_are_drawn_and_any_can_be_found() {
     }));
     project.run(&[]).exits(1, "9999 skipped");
     in_browser(&project, "many", &Server::start(&project).link);
+}
+
+#[test]
+#[ignore = "needs chromium and npm; CI runs it"]
+fn a_task_links_to_its_pull_request() {
+    let project = Project::with_tasks(adding("a b"));
+    project.run(&[]).exits(0, "");
+    let server = Server::start(&project);
+    GitHub::start(&project)
+        .publish(&project, &["a"])
+        .exits(0, "");
+    in_browser(&project, "published", &server.link);
 }
