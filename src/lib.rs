@@ -36,6 +36,7 @@
 //! | `journal` | The `journal` module: runs that survive a crash |
 //! | `tasks` | The `tasks` module: a worktree, a check and a branch for each of a list of tasks |
 //! | `cluster` | `tasks::Cluster` and `tasks::Worker`: those tasks on several machines, by way of Temporal |
+//! | `forge` | `tasks::publish`: pull requests on GitHub and Gitea |
 //! | `serve` | `tasks::PageServer`: a live page on a run |
 //! | `testing` | The `testing` module: a fake CLI and a scripted model |
 //! | `cli` | The `codex-supervisor` binary |
