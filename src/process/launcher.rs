@@ -1,5 +1,6 @@
 //! Starts a child, marked so that all that it starts can be found.
 
+use std::ffi::OsString;
 use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
@@ -25,9 +26,16 @@ use super::watchdog::Watchdog;
 /// Children leave the host an eighth of its descriptors, but no more than this many.
 const MAX_DESCRIPTORS_LEFT_FREE: u64 = 64;
 
+/// The CLI that a client starts.
+pub(crate) struct Executable {
+    pub(crate) path: PathBuf,
+    /// A wrapper that we pass by would have set these.
+    pub(crate) variables: Vec<(&'static str, OsString)>,
+}
+
 /// Starts the process trees of one client, which all run the same program.
 pub(crate) struct Launcher {
-    program: PathBuf,
+    program: Executable,
     marks: Arc<Marks>,
     limit_marker: LimitMarker,
     sweeper: Arc<Sweeper>,
@@ -35,13 +43,13 @@ pub(crate) struct Launcher {
 
 impl Launcher {
     /// Only a launcher that `has_subtrees` pays for finding them.
-    pub(crate) fn start(program: PathBuf, has_subtrees: bool) -> io::Result<(Self, Watchdog)> {
+    pub(crate) fn start(program: Executable, has_subtrees: bool) -> io::Result<(Self, Watchdog)> {
         let marks = Arc::new(Marks::new()?);
         temp_folder::remove_stale(&marks.temp_dir);
         let watchdog = Watchdog::start(marks.clone())?;
         let launcher = Self {
             sweeper: Arc::new(Sweeper::start(marks.clone(), has_subtrees)?),
-            limit_marker: LimitMarker::new(&program),
+            limit_marker: LimitMarker::new(&program.path),
             program,
             marks,
         };
@@ -49,7 +57,7 @@ impl Launcher {
     }
 
     pub(crate) fn program(&self) -> &Path {
-        &self.program
+        &self.program.path
     }
 
     /// Where the temp folders go.
@@ -105,7 +113,7 @@ impl PreparedTree<'_> {
     pub(crate) fn command(&self) -> Command {
         self.launcher
             .limit_marker
-            .command(&self.launcher.program, self.mark)
+            .command(&self.launcher.program.path, self.mark)
     }
 
     /// Blocks until the program has been executed. `cleanup_guard` is dropped once the child is
@@ -128,6 +136,7 @@ impl PreparedTree<'_> {
         command.stdin(child_stdin);
         command.stdout(child_stdout);
         command.stderr(child_stderr);
+        command.envs(self.launcher.program.variables.iter().cloned());
         command.env(&self.launcher.marks.variable, self.mark.to_string());
         if !starts_own_session(&command) {
             command.process_group(0);

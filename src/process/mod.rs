@@ -29,7 +29,7 @@ mod os;
 pub(crate) use capture::{Captured, capture};
 pub(crate) use exit::ExitWatch;
 pub(crate) use git_places::remove_git_places;
-pub(crate) use launcher::{ChildPipes, Launcher, PreparedTree};
+pub(crate) use launcher::{ChildPipes, Executable, Launcher, PreparedTree};
 pub(crate) use pipe::{InputPipe, OutputPipe, write_without_waiting};
 #[cfg(feature = "app-server")]
 pub(crate) use subtree::Subtree;

@@ -39,6 +39,7 @@ mod live_journal;
 mod logger;
 mod machine;
 mod messages;
+mod npm;
 mod open_runner;
 mod order;
 mod outages;

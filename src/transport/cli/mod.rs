@@ -9,6 +9,7 @@ mod extra_args;
 mod home;
 mod known_secrets;
 mod layers;
+mod npm;
 mod permissions;
 #[cfg(feature = "app-server")]
 mod programs;
@@ -28,7 +29,7 @@ use tokio::sync::oneshot;
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::absolute;
 use crate::options::CodexOptions;
-use crate::process::{Launcher, Watchdog};
+use crate::process::{Executable, Launcher, Watchdog};
 use crate::thread_pool::{self, ThreadPool};
 
 pub(super) use env::Environment;
@@ -74,7 +75,11 @@ impl Cli {
         let has_subtrees = options.transport == crate::Transport::SharedAppServer;
         #[cfg(not(feature = "app-server"))]
         let has_subtrees = false;
-        let program = find_program(options)?;
+        let path = find_program(options)?;
+        let program = npm::program_behind(&path).unwrap_or(Executable {
+            path,
+            variables: Vec::new(),
+        });
         let (launcher, watchdog) =
             Launcher::start(program, has_subtrees).map_err(Error::cannot_start_helpers)?;
         let spawn_threads = SPAWN_THREADS_PER_CORE * thread_pool::cores_to_use();
