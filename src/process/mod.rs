@@ -8,6 +8,7 @@ mod git_places;
 mod launcher;
 mod mark;
 mod pipe;
+mod scan_pace;
 #[cfg(feature = "app-server")]
 mod subtree;
 mod sweep;

@@ -9,18 +9,16 @@ use std::time::{Duration, Instant};
 use std::{io, mem, thread};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
+use rustix::time::{ClockId, clock_gettime};
 use tokio::sync::oneshot;
 
 use super::mark::{Level, Mark, Marks};
 use super::os::ProcessTable;
+use super::scan_pace::{MAX_PAUSE, ScanPace};
 use super::sweep::{RootProcess, Sweep, SweepPolicy};
 
 /// A scan this often finds processes that have dropped both marks, while their parents still live.
 const SCAN_INTERVAL: Duration = Duration::from_secs(1);
-/// A scan costs more the more children there are, so ordinary sweeps wait this long for each child,
-/// in order to share one.
-const PAUSE_PER_CHILD: Duration = Duration::from_micros(300);
-const MAX_PAUSE: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy)]
 pub(super) enum StopSignal {
@@ -39,8 +37,7 @@ struct Shared {
 struct Inbox {
     requests: Requests,
     next_scan: Option<Instant>,
-    /// The earliest time at which an ordinary sweep gets a scan.
-    pause_ends: Instant,
+    pace: ScanPace,
     is_closed: bool,
 }
 
@@ -61,7 +58,7 @@ impl Sweeper {
         let inbox = Inbox {
             requests: Requests::default(),
             next_scan: None,
-            pause_ends: Instant::now(),
+            pace: ScanPace::new(Instant::now()),
             is_closed: false,
         };
         let shared = Arc::new(Shared {
@@ -89,6 +86,7 @@ impl Sweeper {
     pub(super) fn adopt(&self, mark: Mark, root: RootProcess) {
         let mut inbox = self.0.inbox.lock();
         inbox.requests.roots.push((mark, root));
+        inbox.pace.note_new_tree();
         self.0.scan_by(&mut inbox, Instant::now() + SCAN_INTERVAL);
     }
 
@@ -104,7 +102,7 @@ impl Sweeper {
         let due = match policy {
             // The tree was interrupted, so somebody is waiting for a cancel to finish.
             SweepPolicy::KillBy(_) => Instant::now(),
-            SweepPolicy::Kill | SweepPolicy::Spare => inbox.pause_ends,
+            SweepPolicy::Kill | SweepPolicy::Spare => inbox.due_for_sweeps(),
         };
         self.0.scan_by(&mut inbox, due);
     }
@@ -114,7 +112,7 @@ impl Sweeper {
         let mut inbox = self.0.inbox.lock();
         let sweep = Sweep::new(mark, SweepPolicy::Kill);
         inbox.requests.subtree_sweeps.push((sweep, cleanup_guard));
-        let due = inbox.pause_ends;
+        let due = inbox.due_for_sweeps();
         self.0.scan_by(&mut inbox, due);
     }
 }
@@ -123,6 +121,18 @@ impl Drop for Sweeper {
     fn drop(&mut self) {
         self.0.inbox.lock().is_closed = true;
         self.0.wake_up.notify_one();
+    }
+}
+
+impl Inbox {
+    fn due_for_sweeps(&self) -> Instant {
+        self.pace.due(Instant::now(), self.requests.count_sweeps())
+    }
+}
+
+impl Requests {
+    fn count_sweeps(&self) -> usize {
+        self.sweeps.len() + self.subtree_sweeps.len()
     }
 }
 
@@ -161,19 +171,25 @@ impl Worker {
             }
 
             let requests = mem::take(&mut inbox.requests);
-            let other_children = (self.roots.len() + requests.roots.len()).saturating_sub(1);
-            let pause = PAUSE_PER_CHILD.saturating_mul(other_children as u32);
-            inbox.pause_ends = Instant::now() + pause.min(MAX_PAUSE);
+            inbox.pace.begin_scan(Instant::now());
             inbox.next_scan = None;
+            let cost = MutexGuard::unlocked(&mut inbox, || self.scan_and_act(requests));
 
-            MutexGuard::unlocked(&mut inbox, || self.scan_and_act(requests));
+            let trees = self.roots.len() + inbox.requests.roots.len();
+            inbox.pace.end_scan(cost, trees);
+            if inbox.requests.count_sweeps() > 0 {
+                // The trees that have just gone may have left too few to wait for.
+                let due = inbox.due_for_sweeps();
+                shared.scan_by(&mut inbox, due);
+            }
             if let Some(wait) = self.time_to_next_scan() {
                 shared.scan_by(&mut inbox, Instant::now() + wait);
             }
         }
     }
 
-    fn scan_and_act(&mut self, requests: Requests) {
+    /// Returns the CPU time of the scan. Its wall time would count the waits for a core too.
+    fn scan_and_act(&mut self, requests: Requests) -> Duration {
         self.roots.extend(requests.roots);
         self.sweeps.extend(requests.sweeps);
         let now = Instant::now();
@@ -182,7 +198,9 @@ impl Worker {
             .iter()
             .map(|(&mark, root)| (root.pid(), mark))
             .collect();
+        let cpu_time_before = cpu_time_of_thread();
         self.table.scan(&marks_by_root, now);
+        let cost = cpu_time_of_thread().saturating_sub(cpu_time_before);
 
         for (mark, signal) in requests.signals {
             let Some(root) = self.roots.get(&mark) else {
@@ -208,6 +226,7 @@ impl Worker {
         }
         self.table.refill_reserve();
         self.scan_and_sweep_subtrees(requests.subtree_sweeps, now);
+        cost
     }
 
     fn scan_and_sweep_subtrees(&mut self, new_sweeps: Vec<SubtreeSweep>, now: Instant) {
@@ -235,4 +254,10 @@ impl Worker {
             Some(SCAN_INTERVAL)
         }
     }
+}
+
+fn cpu_time_of_thread() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime)
+        .try_into()
+        .unwrap_or_default()
 }
