@@ -54,7 +54,7 @@ impl Default for CodexOptions {
             #[cfg(feature = "app-server")]
             transport: Transport::Exec,
             #[cfg(feature = "app-server")]
-            threads_per_server: 64,
+            threads_per_server: 256,
         }
     }
 }
@@ -219,7 +219,7 @@ impl CodexOptions {
     }
 
     /// How many threads may run a turn at once on one server of [`Transport::SharedAppServer`]. The
-    /// default is 64. More save memory, and with fewer a server's death fails fewer turns.
+    /// default is 256. More save memory, and with fewer a server's death fails fewer turns.
     pub fn threads_per_server(mut self, threads: usize) -> Self {
         self.threads_per_server = threads;
         self

@@ -1,5 +1,6 @@
 //! The flags that say which Codex CLI to start, and how. A run and a worker both have them.
 
+use std::num::NonZero;
 use std::path::PathBuf;
 
 use codex_supervisor::CodexOptions;
@@ -21,6 +22,9 @@ pub(crate) struct CodexArgs {
     /// Let agents and checks see this variable, though it looks like a secret; may be repeated
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pass_env: Vec<String>,
+    /// How many turns one server of --transport shared runs at once; more save memory [default: 256]
+    #[arg(long, value_name = "N")]
+    threads_per_server: Option<NonZero<usize>>,
 }
 
 impl CodexArgs {
@@ -37,6 +41,9 @@ impl CodexArgs {
         }
         if let Some(url) = &self.base_url {
             options = options.base_url(url);
+        }
+        if let Some(threads) = self.threads_per_server {
+            options = options.threads_per_server(threads.get());
         }
         options
     }

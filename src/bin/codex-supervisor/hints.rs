@@ -50,6 +50,7 @@ const HINTS: &[(&str, &str)] = &[
         "CodexOptions::skip_launcher_output",
         "--skip-launcher-output",
     ),
+    ("CodexOptions::threads_per_server", "--threads-per-server"),
     ("ThreadOptions::ephemeral", "--ephemeral"),
     ("Landing::check", "--land-check"),
     ("Landing::onto", "--onto"),

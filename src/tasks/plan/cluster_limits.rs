@@ -3,10 +3,10 @@
 use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
-use crate::SandboxMode;
 use crate::secrets::{is_secret, secret_after_flag, secret_entries};
 use crate::tasks::options::{Cluster, LEASE_RANGE, RunOptions, SentOverrides};
 use crate::tasks::spec::Task;
+use crate::{CodexOptions, SandboxMode};
 
 pub(crate) fn check_cluster_options(cluster: &Cluster, options: &RunOptions) -> Result<()> {
     ensure!(
@@ -30,6 +30,10 @@ pub(crate) fn check_cluster_options(cluster: &Cluster, options: &RunOptions) -> 
         (
             "CodexOptions::skip_launcher_output",
             codex.skip_launcher_output,
+        ),
+        (
+            "CodexOptions::threads_per_server",
+            codex.threads_per_server != CodexOptions::new().threads_per_server,
         ),
         ("RunOptions::check_jobs", options.check_jobs.is_some()),
         (
