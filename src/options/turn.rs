@@ -22,6 +22,9 @@ pub struct TurnOptions {
     pub(crate) retry: Option<RetryPolicy>,
     #[cfg(feature = "app-server")]
     pub(crate) token_limit: Option<u64>,
+    /// Another turn may follow for as long as this has a sender, so a shared server keeps the thread loaded.
+    #[cfg(feature = "app-server")]
+    pub(crate) next_turn: Option<tokio::sync::watch::Receiver<()>>,
 }
 
 impl Default for TurnOptions {
@@ -38,6 +41,8 @@ impl Default for TurnOptions {
             retry: None,
             #[cfg(feature = "app-server")]
             token_limit: None,
+            #[cfg(feature = "app-server")]
+            next_turn: None,
         }
     }
 }

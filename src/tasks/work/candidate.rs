@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use tokio::sync::SemaphorePermit;
 
+use tokio::sync::watch;
+
 use super::job::{Job, Permission, Stop};
 use super::situation::{Situation, WorktreeState};
 use crate::journal::{self, Failure};
@@ -29,6 +31,8 @@ pub(super) struct Candidate<'a> {
     /// The round in progress.
     pub(super) round: Round,
     pub(super) notes: Notes,
+    /// A shared server keeps the thread loaded for as long as this lives, so that a repair need not load it again.
+    pub(super) next_turn: watch::Sender<()>,
     phase: Option<Phase>,
     task_folder: TaskFolder,
 }
@@ -103,6 +107,7 @@ impl<'a> Candidate<'a> {
             result: TaskResult::pending(name),
             round: Round::default(),
             notes,
+            next_turn: watch::Sender::new(()),
             phase: None,
             task_folder: task_folder_of(job),
         };

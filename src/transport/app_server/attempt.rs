@@ -31,7 +31,7 @@ pub(super) enum Place {
     /// The server is the attempt's own, and has its cleanup guard.
     Own,
     Shared {
-        _seat: Seat,
+        seat: Seat,
         _cleanup_guard: CleanupGuard,
     },
 }
@@ -70,7 +70,7 @@ impl Attempt {
         };
         self.turn.finish(loaded.as_ref()).await;
 
-        let server_end = match self.place {
+        let server_end = match &self.place {
             Place::Own => {
                 drop(loaded);
                 self.server.close();
@@ -80,9 +80,14 @@ impl Attempt {
                 }
                 Some(end)
             }
-            Place::Shared { .. } => {
+            Place::Shared { seat, .. } => {
                 if let Some(thread) = loaded {
-                    leave(thread, self.turn.has_completed()).await;
+                    let wait = self
+                        .plan
+                        .next_turn
+                        .clone()
+                        .map(|next_turn| (next_turn, seat.reserve()));
+                    leave(thread, self.turn.has_completed(), wait).await;
                 }
                 // The logs of a server that lives on are about other turns too.
                 if result.is_ok() {
@@ -247,10 +252,10 @@ async fn open(
 }
 
 /// Ends what a turn has left running on a shared server.
-async fn leave(thread: LoadedThread, has_completed: bool) {
+async fn leave(thread: LoadedThread, has_completed: bool, wait: Option<idle::Wait>) {
     if has_completed && !thread.has_sub_agents() {
         thread.end_commands().await;
-        idle::park(thread);
+        idle::park(thread, wait);
     } else {
         thread.unload().await;
     }

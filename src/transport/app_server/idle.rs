@@ -1,4 +1,4 @@
-//! Threads that stay loaded on a shared server for a moment after their turn.
+//! Threads that stay loaded on a shared server for a moment after their turn, or while their task runs its check.
 //!
 //! Loading a thread again costs the server half as much as a short turn, and the next turn often
 //! follows at once. A loaded thread is locked against other processes, so the list is one for the
@@ -9,13 +9,21 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::timeout;
 
+use super::pool::Reservation;
 use super::server::Server;
 use super::thread::LoadedThread;
 use crate::error::Result;
 use crate::protocol::ThreadId;
 
 const LINGER: Duration = Duration::from_millis(250);
+/// Beside a check that takes longer than this, the time to load a thread again is nothing.
+const MAX_WAIT: Duration = Duration::from_secs(300);
+
+/// A task that may ask for another turn. The reservation keeps the thread's server up meanwhile.
+pub(super) type Wait = (watch::Receiver<()>, Reservation);
 
 static IDLE: LazyLock<Mutex<HashMap<ThreadId, Arc<Slot>>>> = LazyLock::new(Mutex::default);
 
@@ -56,10 +64,14 @@ impl Drop for Listing {
 }
 
 /// Unloads the thread, unless it is claimed soon. Must run on an arbiter.
-pub(super) fn park(thread: LoadedThread) {
+pub(super) fn park(thread: LoadedThread, wait: Option<Wait>) {
     let listing = Listing::new(thread.id.clone(), thread.server.clone(), Some(thread));
     actix::spawn(async move {
         tokio::time::sleep(LINGER).await;
+        if let Some((mut next_turn, _reservation)) = wait {
+            // Nothing is ever sent, so this ends with the task.
+            let _ = timeout(MAX_WAIT, next_turn.changed()).await;
+        }
         let mut unclaimed = listing.slot.thread.lock().await;
         if let Some(thread) = unclaimed.take() {
             thread.unload().await;

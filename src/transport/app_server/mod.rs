@@ -178,7 +178,7 @@ impl Client {
             .take_seat(&plan.server, preferred.as_ref(), request.is_alone);
         let server = seat.server().clone();
         let place = Place::Shared {
-            _seat: seat,
+            seat,
             _cleanup_guard: cleanup_guard,
         };
         (server, place)

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use tokio::sync::watch;
 
 use super::usage::TurnBudget;
 use super::wire;
@@ -56,6 +57,7 @@ pub(crate) struct Plan {
     pub(super) tools: Vec<Arc<Tool>>,
     pub(super) budget: TurnBudget,
     pub(super) secrets: Secrets,
+    pub(super) next_turn: Option<watch::Receiver<()>>,
     skip_git_repo_check: bool,
 }
 
@@ -123,6 +125,7 @@ impl Plan {
             on_question: thread.on_question.clone(),
             tools: thread.tools.clone(),
             budget: TurnBudget::new(turn.token_limit),
+            next_turn: turn.next_turn.clone(),
             skip_git_repo_check: thread.skip_git_repo_check,
         })
     }

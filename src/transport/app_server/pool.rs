@@ -32,12 +32,16 @@ struct Member {
 #[derive(Default)]
 struct Occupancy {
     seats_taken: usize,
+    reservations: usize,
     turns: usize,
     idle_checks: u8,
 }
 
 /// The right to run one attempt, or make requests, on a server, which stays up until it is dropped.
 pub(super) struct Seat(Arc<Member>);
+
+/// It keeps a server up for a loaded thread that has no turn now, and takes no seat.
+pub(super) struct Reservation(Arc<Member>);
 
 impl Pool {
     pub(super) fn new(
@@ -131,7 +135,8 @@ impl Occupancy {
 
     /// Once this has been true, no seat can be taken.
     fn check_if_unneeded(&mut self) -> bool {
-        if self.seats_taken > 0 {
+        // A server that has had its last turn is of no use to a thread that waits.
+        if self.seats_taken > 0 || (self.reservations > 0 && !self.is_retired()) {
             return false;
         }
         self.idle_checks += 1;
@@ -143,10 +148,21 @@ impl Seat {
     pub(super) fn server(&self) -> &Arc<Server> {
         &self.0.server
     }
+
+    pub(super) fn reserve(&self) -> Reservation {
+        self.0.occupancy.lock().reservations += 1;
+        Reservation(self.0.clone())
+    }
 }
 
 impl Drop for Seat {
     fn drop(&mut self) {
         self.0.occupancy.lock().seats_taken -= 1;
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.0.occupancy.lock().reservations -= 1;
     }
 }
