@@ -77,6 +77,14 @@ pub fn cases() -> Vec<Case> {
         }
     };
     add("turns", &EVERYONE, "turns 5000 0", "");
+    for at_once in [8, 256] {
+        add(
+            &format!("turns-at-{at_once}"),
+            &EVERYONE[..4],
+            &format!("turns-at-once 5000 {at_once}"),
+            "",
+        );
+    }
     add("heap", &[OURS], "turns 5000 2048", "");
     add("heap", &[TYPESCRIPT], "turns 100 2048", "");
     add("turns-x10", &[OURS], "turns 50000 0", "");
@@ -129,12 +137,12 @@ pub fn cases() -> Vec<Case> {
         add("real-turns", who, Box::new(|| real_cli::conversations(who)));
         add("real-64", who, Box::new(|| real_cli::in_flight(who, 64)));
     }
-    // With 500 at once, the Python SDK's one server sometimes answers that it is overloaded.
+    // With 1,000 at once, the Python SDK's one server sometimes answers that it is overloaded.
     let shared = real_cli::SHARED;
     add(
-        "real-500",
+        "real-1000",
         shared,
-        Box::new(move || real_cli::in_flight(shared, 500)),
+        Box::new(move || real_cli::in_flight(shared, 1000)),
     );
     add(
         "tasks",

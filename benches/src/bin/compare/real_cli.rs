@@ -17,7 +17,9 @@ use tokio::sync::SetOnce;
 use crate::plan::{Metrics, PYTHON, TYPESCRIPT, contender, scratch};
 
 pub const SHARED: &str = "shared";
-pub const CONTENDERS: [&str; 5] = [SHARED, "app-server", "exec", TYPESCRIPT, PYTHON];
+/// It is given the native program. Our others are given `codex` as npm installs it.
+const NATIVE: &str = "exec-native";
+pub const CONTENDERS: [&str; 6] = [SHARED, "app-server", "exec", NATIVE, TYPESCRIPT, PYTHON];
 
 pub fn conversations(who: &str) -> Metrics {
     let (threads, turns) = (32, 4);
@@ -63,8 +65,16 @@ fn echoing_model() -> ScriptedModel {
 fn spawn(who: &str, url: &str, home: &TempDir, threads: usize, turns: usize) -> Child {
     // Orphans become ours, so that their memory and their CPU time are counted too.
     set_child_subreaper(Some(getpid())).unwrap();
+    // The official SDKs always start the native program.
+    let is_native = [NATIVE, TYPESCRIPT, PYTHON].contains(&who);
+    let codex = env::var(if is_native {
+        "CODEX_UNDER_TEST"
+    } else {
+        "INSTALLED_CODEX"
+    })
+    .unwrap();
     contender(who, &format!("real {threads} {turns}"))
-        .env("CODEX_UNDER_TEST", env::var("CODEX_UNDER_TEST").unwrap())
+        .env("CODEX_UNDER_TEST", codex)
         .env("MODEL_URL", url)
         .env("HOME", home.path())
         .env("CODEX_HOME", home.path())

@@ -41,14 +41,14 @@ pub fn markdown(results: &Results) -> String {
         format!("| {who} | {} |", cells.join(" | ")).replace("NaN", "")
     }));
     lines.push(String::new());
-    lines.push("| On the real CLI | CPU, s | Wall, s | MiB at 64 turns | MiB at 500 |".into());
+    lines.push("| On the real CLI | CPU, s | Wall, s | MiB at 64 turns | MiB at 1,000 |".into());
     lines.push("|---|--:|--:|--:|--:|".into());
     lines.extend(real_cli::CONTENDERS.map(|who| {
         let columns = [
             ("real-turns", "cpu"),
             ("real-turns", "wall"),
             ("real-64", "pss"),
-            ("real-500", "pss"),
+            ("real-1000", "pss"),
         ];
         let cells = columns.map(|(load, metric)| figure(of(load, who, metric)));
         format!("| {who} | {} |", cells.join(" | ")).replace("NaN", "")
@@ -72,11 +72,13 @@ pub fn markdown(results: &Results) -> String {
             lines.push(line);
         }
     };
-    row(
-        "5,000 short turns, turns/s",
-        ours("turns", "rate"),
-        Some(("best peer", fastest("turns"))),
-    );
+    for (at_once, load) in [(8, "turns-at-8"), (256, "turns-at-256"), (64, "turns")] {
+        row(
+            &format!("Short turns, {at_once} at once, turns/s"),
+            ours(load, "rate"),
+            Some(("best peer", fastest(load))),
+        );
+    }
     row(
         "with 2 GiB of heap",
         ours("heap", "rate"),

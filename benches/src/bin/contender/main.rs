@@ -24,7 +24,12 @@ fn main() {
         .collect();
     let result = tokio::runtime::Runtime::new().unwrap().block_on(async {
         match (workload, &numbers[..]) {
-            ("turns", &[turns, heap_mib]) => turns::many(Client::new(who), turns, heap_mib).await,
+            ("turns", &[turns, heap_mib]) => {
+                turns::many(Client::new(who), turns, 64, heap_mib).await
+            }
+            ("turns-at-once", &[turns, at_once]) => {
+                turns::many(Client::with_slots(who, at_once), turns, at_once, 0).await
+            }
             ("events", &[events]) => turns::long(Client::new(who), events).await,
             ("in-flight", &[turns]) => {
                 turns::in_flight(Client::with_slots(who, turns), turns).await

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 pub async fn converse(who: &str, threads: usize, turns: usize) -> Value {
     let transport = match who {
-        "exec" => Transport::Exec,
+        "exec" | "exec-native" => Transport::Exec,
         "app-server" => Transport::AppServer,
         "shared" => Transport::SharedAppServer,
         _ => panic!("no such transport: {who}"),

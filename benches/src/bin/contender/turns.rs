@@ -18,11 +18,13 @@ async fn until_seen(expected: usize) {
     assert_eq!(seen(), expected);
 }
 
-pub async fn many(client: &'static Client, turns: usize, heap_mib: usize) -> Value {
+pub async fn many(client: &'static Client, turns: usize, at_once: usize, heap_mib: usize) -> Value {
     let heap = black_box(vec![1u8; heap_mib << 20]);
     let start = Instant::now();
     stream::iter(0..turns)
-        .for_each_concurrent(64, async |_| tokio::spawn(client.turn()).await.unwrap())
+        .for_each_concurrent(at_once, async |_| {
+            tokio::spawn(client.turn()).await.unwrap()
+        })
         .await;
     until_seen(7 * turns).await;
     let rate = turns as f64 / start.elapsed().as_secs_f64();
