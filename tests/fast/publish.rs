@@ -63,6 +63,11 @@ fn a_change_to_the_ci_is_held_back_until_that_very_change_is_accepted() {
     ]));
     project.run(&[]).exits(0, "");
     publish(&project, &[]).prints(1, "ci: held back (it changes files of the CI, which a push would run (.github/workflows/test.yml)");
+    project.inspect(&["accept", "child"]).exits(0, "");
+    publish(&project, &[]).prints(
+        1,
+        "child: waiting (it comes after ci, which is not pushed yet)",
+    );
     assert_eq!(pushed(&project), "a");
 
     project.inspect(&["accept", "ci"]).exits(0, "");
@@ -114,7 +119,7 @@ fn bad_input_is_refused_with_its_cause_before_anything_is_pushed() {
         (&["b"][..], r#"there is no task "b""#),
         (
             &["--remote=other"],
-            "has no such remote: name one with --remote",
+            r#"has no remote "other": name one with --remote"#,
         ),
         (
             &["--title={id}"],
@@ -140,4 +145,34 @@ fn bad_input_is_refused_with_its_cause_before_anything_is_pushed() {
         publish(&project, flags).exits(2, cause);
     }
     assert_eq!(pushed(&project), "");
+}
+
+#[test]
+fn the_users_own_commits_are_pushed_only_to_a_remote_that_is_new() {
+    let project = with_remote(Project::with_tasks([
+        after(task("child", "touch child"), "a"),
+        task("a", "touch a"),
+    ]));
+    project.sh("touch private; git add .; git commit -qm private; git init -q --bare ../new.git; git remote add new ../new.git");
+    project.run(&[]).exits(0, "");
+    publish(&project, &[]).prints(
+        1,
+        "a: held back (it stands on commits that origin/main lacks",
+    );
+    project.sh("git push -q origin main");
+    publish(&project, &[]).prints(0, "2 pushed");
+    publish(&project, &["--remote=new", "a"]).prints(0, "1 pushed");
+
+    // One remote does not make us forget what we have pushed to another.
+    project.set_tasks([
+        after(task("child", "touch anew"), "a"),
+        task("a", "touch a"),
+    ]);
+    project.run(&["--redo-changed"]).exits(0, "");
+    publish(&project, &[]).prints(0, "child: pushed");
+    project.sh("git push -q origin :codex/child");
+    publish(&project, &[]).prints(
+        0,
+        "child: skipped (its branch has been deleted on the remote)",
+    );
 }

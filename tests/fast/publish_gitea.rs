@@ -219,6 +219,14 @@ fn no_commit_of_somebody_else_is_overwritten_whatever_has_happened_to_either_bra
         ["added repair theirs", "better repair"]
     );
 
+    // A new commit would make a rejection lapse.
+    project.inspect(&["reject", "redone"]).exits(0, "");
+    gitea.as_reviewer(&project, "codex/redone", &format!("{commit}; git push -q"));
+    gitea
+        .publish(&project, &["redone"])
+        .prints(0, "cannot be taken in: the task is rejected");
+    assert_eq!(project.said("redone", "review"), "rejected");
+
     // The tip is now one that we have pushed, but it leads to the reviewer's commit.
     project.inspect(&["redo", "added"]).exits(0, "");
     project.run(&CHECK).exits(0, "");
@@ -244,7 +252,8 @@ fn a_task_waits_for_the_one_before_it_and_then_shows_only_its_own_work() {
                 child("of-squashed", "squashed"),
                 child("of-merged", "merged"),
             ],
-            adding("squashed merged other"),
+            vec![task("squashed", "echo squashed >squashed; touch unwanted")],
+            adding("merged other"),
         ]
         .concat(),
     );
@@ -259,6 +268,14 @@ fn a_task_waits_for_the_one_before_it_and_then_shows_only_its_own_work() {
         "{}",
         first.stdout
     );
+    gitea.as_reviewer(
+        &project,
+        "codex/squashed",
+        "git rm -q unwanted; git commit -qm less; git push -q",
+    );
+    wait_until("Gitea has the new commit", || {
+        files_of(&gitea, 1).len() == 1
+    });
     gitea.merge(1, "squash");
     gitea.merge(2, "merge");
 
@@ -277,9 +294,11 @@ fn a_task_waits_for_the_one_before_it_and_then_shows_only_its_own_work() {
         project.said("of-squashed", "files-changed"),
         json!(["squashed"])
     );
-    gitea.merge(5, "squash");
+    gitea.merge(5, "rebase");
     assert_eq!(
-        project.sh("git fetch -q; git show origin/main:squashed | xargs"),
+        project.sh(
+            "git fetch -q; git ls-tree origin/main unwanted; git show origin/main:squashed | xargs"
+        ),
         "squashed more"
     );
 }
@@ -334,7 +353,7 @@ fn what_people_have_closed_or_edited_stays_so_even_if_the_journal_has_lost_it() 
     assert_eq!(gitea.pulls().len(), 4);
     assert_eq!(
         project.sh(
-            "git for-each-ref --format='%(objectname)' refs/codex-supervisor/pushed/codex/ready"
+            "git for-each-ref --format='%(objectname)' refs/codex-supervisor/pushed/origin/codex/ready"
         ),
         project.sh("git rev-parse codex/ready")
     );
@@ -410,6 +429,7 @@ fn a_landing_has_one_pull_request_until_that_is_merged() {
     );
     assert_eq!(project.said("b", "pull-request"), pull["html_url"]);
 
+    gitea.publish(&project, &[]).prints(0, "3 skipped");
     project.inspect(&["reject", "b"]).exits(0, "");
     gitea
         .publish(&project, &["--landed"])
@@ -467,4 +487,64 @@ fn a_token_that_is_no_administrators_hears_only_those_who_can_write() {
         .prints(0, "1 remark sent");
     project.run(&[]).exits(0, "");
     assert_eq!(project.sh("git show codex/a:heard"), "author");
+}
+
+#[test]
+#[ignore = "installs Gitea; CI runs it"]
+fn in_an_organization_a_team_that_can_only_read_is_not_heard() {
+    let project = Project::with_tasks(adding("a"));
+    let gitea = Gitea::start(&project);
+    wait_until("Gitea has the first push", || {
+        gitea.get("/repos/author/r")["empty"] == false
+    });
+    gitea.call("author", "POST /orgs", json!({"username": "acme"}));
+    gitea.call("author", "POST transfer", json!({"new_owner": "acme"}));
+    project.sh(&format!(
+        "git remote set-url origin {}/acme/r.git",
+        gitea.root
+    ));
+    let add_team = |member: &str, permission: &str| {
+        let units =
+            json!({"repo.code": permission, "repo.pulls": permission, "repo.issues": permission});
+        let team = json!({"name": member, "permission": permission, "units_map": units, "includes_all_repositories": true});
+        let id = &gitea.call("author", "POST /orgs/acme/teams", team)["id"];
+        gitea.call(
+            "author",
+            &format!("PUT /teams/{id}/members/{member}"),
+            Value::Null,
+        );
+        gitea.call(
+            member,
+            "POST /repos/acme/r/issues/1/comments",
+            json!({"body": "More."}),
+        );
+    };
+    project.run(&[]).exits(0, "");
+    gitea
+        .publish_as("reviewer", &project, &[])
+        .prints(0, "1 opened");
+    add_team("reviewer", "write");
+    gitea
+        .publish_as("reviewer", &project, &["--take-feedback"])
+        .prints(0, "1 remark sent");
+    gitea.call(
+        "author",
+        "POST /repos/acme/r/issues/1/comments",
+        json!({"body": "More."}),
+    );
+    gitea
+        .publish_as("reviewer", &project, &["--take-feedback"])
+        .prints(0, "1 remark sent");
+    add_team("stranger", "read");
+    gitea.call(
+        "reviewer",
+        "POST /repos/acme/r/issues/1/comments",
+        json!({"body": "More."}),
+    );
+    gitea
+        .publish_as("reviewer", &project, &["--take-feedback"])
+        .prints(0, "stranger is not heard, as this token may not see the teams that can write; 1 remark sent");
+    gitea
+        .publish(&project, &["--take-feedback"])
+        .prints(0, "stranger is not heard, as that account cannot write");
 }

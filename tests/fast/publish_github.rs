@@ -26,11 +26,11 @@ fn two_hundred_tasks_take_one_write_each_and_none_the_second_time() {
     github
         .publish(&project, &["--max-open=20"])
         .prints(0, "20 opened, 180 waiting");
-    assert_eq!(github.take_counts(), (2, 20));
+    assert_eq!(github.take_counts(), (1, 20));
     github
         .publish(&project, &[])
         .prints(0, "180 opened, 20 unchanged");
-    assert_eq!(github.take_counts(), (2, 180));
+    assert_eq!(github.take_counts(), (1, 180));
     assert!(
         github
             .state()
@@ -39,7 +39,7 @@ fn two_hundred_tasks_take_one_write_each_and_none_the_second_time() {
             .all(|pull| pull["draft"] == true && pull["base"]["ref"] == "main")
     );
 
-    let stored = || project.sh("cat state/journal.db* .git/refs/remotes/origin/codex/* | cksum");
+    let stored = || project.sh("cksum state/journal.sqlite* .git/refs/remotes/origin/codex/*");
     let before = stored();
     github.publish(&project, &[]).prints(0, "200 unchanged");
     assert_eq!(
@@ -181,11 +181,9 @@ fn feedback_reaches_a_live_run_once_and_only_from_those_who_can_write() {
 #[ignore = "installs GitHub's description of its API; CI runs it"]
 fn a_token_goes_only_to_its_own_forge_and_into_no_message() {
     let (project, github) = finished("a");
-    project.sh(&format!(
+    project.sh(
         r#"mkdir ../bin; echo '#!/bin/sh
-        [ "$1 $2 $3 ${{4%:*}}" = "auth token --hostname 127.0.0.1" ] && cat "$OUTSIDE/token"' >../bin/gh; chmod +x ../bin/gh
-        ! grep -r {TOKEN} ."#
-    ));
+        [ "$1 $2 $3 ${4%:*}" = "auth token --hostname 127.0.0.1" ] && cat "$OUTSIDE/token"' >../bin/gh; chmod +x ../bin/gh"#);
     let publish = |flags: &[&str], enterprise_token: &str| -> Ran {
         let mut command = project.binary(&["publish", "--state=state"]);
         command.args(flags).envs(
@@ -206,7 +204,7 @@ fn a_token_goes_only_to_its_own_forge_and_into_no_message() {
         command.output().unwrap().into()
     };
     publish(&[], TOKEN)
-        .exits(0, "is neither GitHub nor Gitea")
+        .exits(0, "seems to be neither GitHub nor Gitea")
         .prints(0, "a: pushed");
     publish(&["--forge=github"], "").exits(2, "set GH_ENTERPRISE_TOKEN, or run `gh auth login");
     assert_eq!(github.take_counts(), (0, 0));
@@ -253,4 +251,24 @@ fn a_pull_request_goes_into_the_tasks_own_base_and_publishes_no_commit_of_the_us
         ),
         ["release", "main"]
     );
+}
+
+#[test]
+#[ignore = "installs GitHub's description of its API; CI runs it"]
+fn feedback_that_a_killed_call_has_stored_is_sent_once_whether_or_not_it_had_gone_out() {
+    let (project, github) = finished("a");
+    github.publish(&project, &[]).prints(0, "1 opened");
+    let unsent = json!({"id": 7, "count": 1, "prompt": "$ echo once >>heard"});
+    for _ in 0..2 {
+        let journal =
+            rusqlite::Connection::open(project.root.join("state/journal.sqlite")).unwrap();
+        let store = "UPDATE landing SET value = json_set(value, '$.unsent', json(?)) WHERE name LIKE 'codex/a %'";
+        assert_eq!(journal.execute(store, [unsent.to_string()]).unwrap(), 1);
+        drop(journal);
+        github
+            .publish(&project, &["--take-feedback"])
+            .prints(0, "1 remark sent");
+        project.run(&[]).exits(0, "");
+        assert_eq!(project.sh("git show codex/a:heard"), "once");
+    }
 }

@@ -22,7 +22,8 @@ Later calls keep the templates and the forge.
 The token is GITEA_TOKEN for Gitea. For GitHub it is GH_TOKEN, GITHUB_TOKEN or that of `gh auth login`.
 Pushes use your own Git credentials. On any other forge the branches are only pushed.
 
-Exit codes: 0 all is published or waits its turn, 1 something is held back or has failed, 2 bad usage.";
+Exit codes: 0 all is published or waits its turn, 1 something is held back or has failed,
+2 bad usage, or the remote or the forge cannot be used.";
 
 /// The library's word on a long wait is shown within this time.
 const LOG_DELAY: Duration = Duration::from_millis(200);
@@ -137,9 +138,7 @@ pub(crate) fn publish(state: &Path, args: &PublishArgs) -> Result<RunOutcome> {
         }
     })??;
     let _ = totals.print();
-    let is_stuck = [PublishOutcome::HeldBack, PublishOutcome::Failed]
-        .iter()
-        .any(|it| totals.counts.contains_key(it));
+    let is_stuck = totals.counts.keys().any(|outcome| outcome.needs_user());
     Ok(if is_stuck {
         RunOutcome::Failed
     } else {
@@ -165,7 +164,7 @@ impl Totals {
         let mut notes: Vec<_> = published
             .notes
             .iter()
-            .map(|note| with_flags(note).replace('\n', " "))
+            .map(|note| in_one_line(&with_flags(note)))
             .collect();
         if published.feedback > 0 {
             self.tasks_with_feedback += 1;
@@ -194,7 +193,7 @@ impl Totals {
         if self.tasks_with_feedback > 0 && !self.is_dry_run {
             let tasks = counted(self.tasks_with_feedback, "task has", "tasks have");
             print(&format!(
-                "{tasks} new feedback: run `codex-supervisor resume`, and publish again."
+                "{tasks} new feedback: publish again once a run has dealt with it, as after `codex-supervisor resume`."
             ))?;
         }
         Ok(())
@@ -215,4 +214,9 @@ impl Totals {
             _ => "failed",
         }
     }
+}
+
+/// Git's messages have several, and many that the server has sent are blank.
+fn in_one_line(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace().filter(|word| *word != "remote:")).join(" ")
 }

@@ -6,14 +6,15 @@ use std::thread;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::de::IgnoredAny;
 use serde_json::json;
 use ureq::http::{Method, StatusCode};
 
 use super::description::Description;
-use super::http::{CallResult, Http};
+use super::http::{CallError, CallResult, Http, OF_SERVER};
 use super::options::Forge;
-use super::replies::{CheckRun, CheckRuns, Comment, Permission, PullRequest, Review, Status, User};
+use super::replies::{
+    CheckRun, CheckRuns, Comment, Permission, PullRequest, PullReview, Status, Team, User,
+};
 use crate::tasks::git::ObjectId;
 
 /// Gitea has no other way to mark a draft than this start of a title.
@@ -37,23 +38,23 @@ impl Api {
     }
 
     /// The open pull requests from these branches.
-    pub(super) fn open_requests(
+    pub(super) fn open_pulls(
         &mut self,
         is_wanted: impl Fn(&str) -> bool,
     ) -> CallResult<Vec<PullRequest>> {
-        let mut requests =
-            self.with_patience(|api| api.requests("/pulls?state=open", Timestamp::MIN, &is_wanted));
-        if let Err(error) = &mut requests
+        let mut pulls =
+            self.with_patience(|api| api.pulls("/pulls?state=open", Timestamp::MIN, &is_wanted));
+        if let Err(error) = &mut pulls
             && error.status == Some(StatusCode::NOT_FOUND)
         {
             error.message +=
                 "; the token may not see that repository, or it has pull requests turned off";
         }
-        requests
+        pulls
     }
 
     /// The closed and merged pull requests from these branches. It may leave out those last changed before that time.
-    pub(super) fn closed_requests(
+    pub(super) fn closed_pulls(
         &mut self,
         since: Timestamp,
         is_wanted: impl Fn(&str) -> bool,
@@ -62,19 +63,18 @@ impl Api {
             Forge::GitHub => "/pulls?state=closed&sort=updated&direction=desc",
             Forge::Gitea => "/pulls?state=closed&sort=recentupdate",
         };
-        self.requests(path, since, is_wanted)
+        self.pulls(path, since, is_wanted)
     }
 
-    fn requests(
+    fn pulls(
         &mut self,
         path: &str,
         since: Timestamp,
         is_wanted: impl Fn(&str) -> bool,
     ) -> CallResult<Vec<PullRequest>> {
         let (mut wanted, mut seen) = (Vec::new(), 0);
-        let is_too_old = |request: &PullRequest| {
-            request
-                .updated_at
+        let is_too_old = |pull: &PullRequest| {
+            pull.updated_at
                 .parse()
                 .is_ok_and(|time: Timestamp| time < since)
         };
@@ -97,7 +97,7 @@ impl Api {
         Ok(wanted)
     }
 
-    pub(super) fn request(&mut self, number: u64) -> CallResult<PullRequest> {
+    pub(super) fn pull(&mut self, number: u64) -> CallResult<PullRequest> {
         self.http.get(&format!("/pulls/{number}"))
     }
 
@@ -113,11 +113,21 @@ impl Api {
             Forge::GitHub => draft["draft"] = true.into(),
             Forge::Gitea => draft["title"] = format!("{DRAFT_MARK}{}", description.title).into(),
         }
-        match self.with_patience(|api| api.http.write(Method::POST, "/pulls", &draft)) {
+        let mut outcome = self.with_patience(|api| api.http.write(Method::POST, "/pulls", &draft));
+        if outcome.as_ref().is_err_and(|error| {
+            error
+                .message
+                .contains("Draft pull requests are not supported")
+        }) {
+            tracing::warn!(
+                "the repository has no drafts, so the pull request of {branch} is ready for review"
+            );
+            draft["draft"] = false.into();
+            outcome = self.http.write(Method::POST, "/pulls", &draft);
+        }
+        match outcome {
             Err(error) if error.status.is_some() && error.message.contains("already exists") => {
-                self.open_requests(|head| head == branch)?
-                    .pop()
-                    .ok_or(error)
+                self.open_pulls(|head| head == branch)?.pop().ok_or(error)
             }
             outcome => outcome,
         }
@@ -141,27 +151,27 @@ impl Api {
     }
 
     /// Its title and body, whether it is a draft or not.
-    pub(super) fn description_of(&self, request: &PullRequest) -> Description {
+    pub(super) fn description_of(&self, pull: &PullRequest) -> Description {
         Description {
-            title: request.title[self.draft_mark_of(request).len()..].to_owned(),
-            body: request.body.clone().unwrap_or_default(),
+            title: pull.title[self.draft_mark_of(pull).len()..].to_owned(),
+            body: pull.body.clone().unwrap_or_default(),
         }
     }
 
     /// A draft stays one, and so does a request that is ready for review.
     pub(super) fn describe(
         &mut self,
-        request: &PullRequest,
+        pull: &PullRequest,
         description: &Description,
     ) -> CallResult<PullRequest> {
-        let title = format!("{}{}", self.draft_mark_of(request), description.title);
+        let title = format!("{}{}", self.draft_mark_of(pull), description.title);
         let edit = json!({"title": title, "body": description.body});
         self.http
-            .write(Method::PATCH, &format!("/pulls/{}", request.number), &edit)
+            .write(Method::PATCH, &format!("/pulls/{}", pull.number), &edit)
     }
 
-    fn draft_mark_of(&self, request: &PullRequest) -> &'static str {
-        let is_marked = self.forge == Forge::Gitea && request.title.starts_with(DRAFT_MARK);
+    fn draft_mark_of(&self, pull: &PullRequest) -> &'static str {
+        let is_marked = self.forge == Forge::Gitea && pull.title.starts_with(DRAFT_MARK);
         if is_marked { DRAFT_MARK } else { "" }
     }
 
@@ -169,7 +179,7 @@ impl Api {
         self.http.list(&format!("/issues/{number}/comments"))
     }
 
-    pub(super) fn reviews(&mut self, number: u64) -> CallResult<Vec<Review>> {
+    pub(super) fn reviews(&mut self, number: u64) -> CallResult<Vec<PullReview>> {
         self.http.list(&format!("/pulls/{number}/reviews"))
     }
 
@@ -177,7 +187,7 @@ impl Api {
     pub(super) fn line_comments(
         &mut self,
         number: u64,
-        reviews: &[Review],
+        reviews: &[PullReview],
     ) -> CallResult<Vec<Comment>> {
         let mut comments: Vec<Comment> = Vec::new();
         match self.forge {
@@ -245,29 +255,70 @@ impl Api {
         {
             return Ok(Some(false));
         }
-        match self.http.get(&format!("/collaborators/{login}/permission")) {
-            Ok(Permission { permission }) => Ok(Some(matches!(
-                permission.as_str(),
-                "write" | "admin" | "owner"
-            ))),
-            Err(error) => match (error.status, self.forge) {
-                (Some(StatusCode::NOT_FOUND), _) => Ok(Some(false)),
-                (Some(StatusCode::FORBIDDEN), Forge::Gitea) => self.can_write_by_assignees(login),
-                _ => Err(error),
-            },
+        let answer = self.http.get(&format!("/collaborators/{login}/permission"));
+        match answer.map(|it: Permission| allows_writes(&it.permission)) {
+            Ok(true) => Ok(Some(true)),
+            // Gitea leaves out what a team grants, and tells only a repository's administrators at all.
+            Ok(false)
+            | Err(CallError {
+                status: Some(StatusCode::FORBIDDEN),
+                ..
+            }) if self.forge == Forge::Gitea => self.can_write_by_assignees(login),
+            Ok(false)
+            | Err(CallError {
+                status: Some(StatusCode::NOT_FOUND),
+                ..
+            }) => Ok(Some(false)),
+            Err(error) => Err(error),
         }
     }
 
-    /// Gitea tells permissions only to a repository's administrators. It tells anybody who can be assigned: those who
-    /// can write, and in an organization also teams that can only read.
+    /// Gitea tells anybody who can be assigned: those who can write, and the members of teams that can only read.
     fn can_write_by_assignees(&mut self, login: &str) -> CallResult<Option<bool>> {
         let assignees: Vec<User> = self.http.get("/assignees")?;
         if !assignees.iter().any(|user| user.login == login) {
             return Ok(Some(false));
         }
-        let teams = self.http.get::<IgnoredAny>("/teams");
-        let is_a_persons =
-            teams.is_err_and(|error| error.status == Some(StatusCode::METHOD_NOT_ALLOWED));
-        Ok(is_a_persons.then_some(true))
+        match self.http.get::<Vec<Team>>("/teams") {
+            Ok(teams) if teams.iter().all(team_can_write) => Ok(Some(true)),
+            Ok(teams) => self.is_in_any(teams.iter().filter(|team| team_can_write(team)), login),
+            // A repository that is a person's has no teams.
+            Err(error) if error.status == Some(StatusCode::METHOD_NOT_ALLOWED) => Ok(Some(true)),
+            Err(error) if error.status == Some(StatusCode::FORBIDDEN) => Ok(None),
+            Err(error) => Err(error),
+        }
     }
+
+    /// Only an organization's owners and a team's own members may know who is in it.
+    fn is_in_any<'a>(
+        &mut self,
+        teams: impl Iterator<Item = &'a Team>,
+        login: &str,
+    ) -> CallResult<Option<bool>> {
+        let mut answer = Some(false);
+        for team in teams {
+            match self
+                .http
+                .get::<User>(&format!("{OF_SERVER}/teams/{}/members/{login}", team.id))
+            {
+                Ok(_) => return Ok(Some(true)),
+                Err(error) if error.status == Some(StatusCode::NOT_FOUND) => {}
+                Err(error) if error.status == Some(StatusCode::FORBIDDEN) => answer = None,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(answer)
+    }
+}
+
+fn team_can_write(team: &Team) -> bool {
+    let of_code = team
+        .units_map
+        .as_ref()
+        .and_then(|units| units.get("repo.code"));
+    allows_writes(of_code.unwrap_or(&team.permission))
+}
+
+fn allows_writes(permission: &str) -> bool {
+    matches!(permission, "write" | "admin" | "owner")
 }

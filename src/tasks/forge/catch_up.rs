@@ -4,20 +4,20 @@
 
 use super::destination::Target;
 use super::outcome::{OrHalt, PublishOutcome};
-use super::proposal::Proposal;
+use super::records::Publication;
 use super::sync::{Relation, SyncStep, TakeIn, decide};
 use crate::tasks::git::{
-    Branch, Merged, NamedRemote, ObjectId, RefChanges, Repository, merge, replay,
+    Branch, Change, Merged, NamedRemote, ObjectId, RefChanges, Repository, merge, replay,
 };
 
-/// `shared` is the latest commit that both have had.
 pub(super) async fn compare(
     remote: &mut NamedRemote,
     branch: &str,
     local: &ObjectId,
-    shared: Option<&ObjectId>,
+    publication: &Publication,
 ) -> OrHalt<SyncStep> {
     let tip = match remote.tip_of(branch) {
+        None if publication.has_commits_of_others => return Ok(SyncStep::Advance),
         None => return Ok(SyncStep::Replace),
         Some(tip) if tip == local => return Ok(SyncStep::InStep),
         Some(tip) => tip.clone(),
@@ -30,7 +30,7 @@ pub(super) async fn compare(
         remote_has_local: repository.is_ancestor(local, &tip).await?,
         ..Relation::default()
     };
-    if let Some(shared) = shared
+    if let Some(shared) = &publication.commit
         && repository.has_commit(shared).await?
     {
         relation.local_has_shared = repository.is_ancestor(shared, local).await?;
@@ -41,12 +41,14 @@ pub(super) async fn compare(
     Ok(decide(relation))
 }
 
-/// The commit that has both the local work and what others have pushed.
+/// The commit that has both the local work and what others have pushed. `shared` is the latest that both have had.
 pub(super) async fn with_commits_of_others(
     repository: &Repository,
     way: TakeIn,
-    (local, tip): (&ObjectId, &ObjectId),
+    local: &ObjectId,
+    tip: &ObjectId,
     shared: Option<&ObjectId>,
+    label: &str,
 ) -> OrHalt<ObjectId> {
     let merged = match (way, shared) {
         (TakeIn::FastForward, _) => return Ok(tip.clone()),
@@ -69,20 +71,20 @@ pub(super) async fn with_commits_of_others(
             .await?
         }
     };
-    unless_conflict(merged, "what others have pushed to its branch")
+    unless_conflict(merged, label)
 }
 
-/// A merge of the target that keeps only the task's own work on top of it. A plain merge would meet the earlier tasks'
-/// work twice, once squashed, and conflict.
+/// The task's own work on top of the target, without the commits of the tasks before it. A plain merge would meet their
+/// work twice and conflict, and a rebase on the forge would bring back what their reviewers have removed.
+///
+/// A branch that has commits of others cannot be replaced, so it gets a merge with those files.
 pub(super) async fn with_target(
     repository: &Repository,
-    proposal: &Proposal,
+    change: &Change,
     target: &Target,
+    keeps_history: bool,
 ) -> OrHalt<ObjectId> {
-    let (change, message) = (
-        &proposal.change,
-        format!("Merge branch '{}'", target.branch),
-    );
+    let message = format!("Merge branch '{}'", target.branch);
     let replayed = replay(
         repository,
         (&change.start, &change.commit),
@@ -93,16 +95,27 @@ pub(super) async fn with_target(
     let tree = repository
         .tree_of(&unless_conflict(replayed, &target.label)?)
         .await?;
-    Ok(repository
-        .commit_tree(&tree, &[&change.commit, &target.tip], &message)
-        .await?)
+    let commit = match repository
+        .commits_between(&change.start, &change.commit)
+        .await?
+        .last()
+    {
+        Some(first) if !keeps_history => repository.commit_like(first, &tree, &target.tip).await,
+        _ => {
+            repository
+                .commit_tree(&tree, &[&change.commit, &target.tip], &message)
+                .await
+        }
+    };
+    Ok(commit?)
 }
 
+/// `other` is the name of a remote's branch.
 fn unless_conflict(merged: Merged, other: &str) -> OrHalt<ObjectId> {
     merged.map_err(|conflict| {
         let error = conflict.to_error(format_args!("it conflicts with {other}"));
         PublishOutcome::HeldBack.because(format!(
-            "{error}: merge that into its branch yourself, and resume the run"
+            "{error}; fetch {other}, merge it into the local branch, and resume the run"
         ))
     })
 }

@@ -2,12 +2,13 @@
 
 use super::address::{Address, Scheme};
 use super::api::Api;
-use super::http::{Http, probe_for_gitea};
-use super::login::{Token, host_behind};
+use super::http::{Http, is_gitea};
+use super::login::Token;
 use super::options::{Forge, PublishOptions};
 use super::outcome::{OrHalt, PublishOutcome};
 use super::pace::Pace;
 use super::records::Settings;
+use super::tools::host_behind;
 use crate::secrets::SecretList;
 use crate::tasks::error::{Error, Result, refuse_unless};
 use crate::tasks::git::{NamedRemote, ObjectId};
@@ -50,23 +51,20 @@ impl Destination {
             .as_ref()
             .map_or_else(|| name.to_owned(), Address::key);
         let known = options.forge.or(settings.forges.get(&key).copied());
-        let api = match tell_forge(known, address.as_ref())? {
-            Ok((forge, address)) => {
-                let token = Token::find(forge, address, &programs).await?;
+        let mut api = None;
+        match tell_forge(known, address.as_ref())?.zip(address) {
+            Some((forge, address)) => {
+                let token = Token::find(forge, &address, &programs).await?;
                 token.add_to(secrets);
                 settings.forges.insert(key.clone(), forge);
-                Some(Api::new(
-                    forge,
-                    Http::new(forge, address, token, Pace::new(forge, options.pace)),
-                ))
+                let http = Http::new(forge, &address, token, Pace::new(forge, options.pace));
+                api = Some(Api::new(forge, http));
             }
-            Err(reason) => {
-                tracing::warn!(
-                    "the remote {name} is neither GitHub nor Gitea, so its branches are pushed and no pull request is opened: {reason}"
-                );
-                None
-            }
-        };
+            None => tracing::warn!(
+                "the remote {name} seems to be neither GitHub nor Gitea, so its branches are pushed and no pull request is \
+                 opened; if it is one of them, say so with PublishOptions::forge"
+            ),
+        }
         remote.list_branches().await.map_err(Error::refused)?;
         if let Some(target) = &options.target {
             refuse_unless!(
@@ -126,27 +124,22 @@ async fn address_of(remote: &NamedRemote, programs: &Programs) -> Option<Address
     Some(address)
 }
 
-/// The inner error is a clause that says why the remote is taken for no forge.
-fn tell_forge(
-    known: Option<Forge>,
-    address: Option<&Address>,
-) -> Result<Result<(Forge, &Address), String>> {
-    const NO_ADDRESS: &str =
-        "its URL is not of the form https://HOST/OWNER/NAME or git@HOST:OWNER/NAME";
-    Ok(match (known, address) {
-        (Some(forge), None) => {
-            return Err(Error::Refused(format!(
-                "the remote cannot be on {forge}: {NO_ADDRESS}"
-            )));
-        }
-        (None, None) => Err(NO_ADDRESS.to_owned()),
-        (Some(forge), Some(address)) => Ok((forge, address)),
-        (None, Some(address)) if address.host_of_github().is_some() => Ok((Forge::GitHub, address)),
-        (None, Some(address)) => match probe_for_gitea(address) {
-            Ok(()) => Ok((Forge::Gitea, address)),
-            Err(reason) => Err(format!(
-                "{reason}; if it is one of them, say so with PublishOptions::forge"
-            )),
+/// It is `None` for a remote that is no known forge.
+fn tell_forge(known: Option<Forge>, address: Option<&Address>) -> Result<Option<Forge>> {
+    match (known, address) {
+        (None, None) => Ok(None),
+        (Some(forge), None) => Err(Error::Refused(format!(
+            "the remote cannot be on {forge}: its URL is not of the form https://HOST/OWNER/NAME or git@HOST:OWNER/NAME"
+        ))),
+        (Some(forge), Some(_)) => Ok(Some(forge)),
+        (None, Some(address)) if address.host_of_github().is_some() => Ok(Some(Forge::GitHub)),
+        (None, Some(address)) => match is_gitea(address) {
+            Ok(is_gitea) => Ok(is_gitea.then_some(Forge::Gitea)),
+            // A server that is reached by SSH need have no pages.
+            Err(_) if address.scheme == Scheme::Ssh => Ok(None),
+            Err(cause) => Err(Error::Refused(format!(
+                "cannot tell which forge the remote is: {cause}"
+            ))),
         },
-    })
+    }
 }

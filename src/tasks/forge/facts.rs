@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use super::head::Head;
 use super::proposal::Proposal;
-use super::subject::Subject;
 use super::templates::Facts;
 use crate::secrets::shorten;
 use crate::tasks::error::Result;
@@ -14,7 +14,7 @@ use crate::tasks::work::subject_of;
 const OUTPUT_LINES: usize = 20;
 const ANSWER_CHARS: usize = 3500;
 
-pub(super) fn of_task(folder: &Path, subject: &Subject, proposal: &Proposal) -> Result<Facts> {
+pub(super) fn of_task(folder: &Path, head: &Head, proposal: &Proposal) -> Result<Facts> {
     let thread = kept_thread(proposal);
     let prompt = Vec::from_iter(own_prompts(thread)).join("\n\n");
     let commit = proposal.change.commit.to_string();
@@ -41,29 +41,29 @@ pub(super) fn of_task(folder: &Path, subject: &Subject, proposal: &Proposal) -> 
             thread.progress.deleted_tests.join(", ")
         );
     }
-    let is_open = !thread.progress.may_be_encrypted;
+    let may_quote = !thread.progress.may_be_encrypted;
     Ok(Facts {
-        name: subject.name.clone(),
-        subject: subject_of(&subject.name, &prompt),
+        name: head.name.clone(),
+        subject: subject_of(&head.name, &prompt),
         prompt,
-        summary: if is_open {
+        summary: if may_quote {
             summary_of(folder, thread, proposal)?
         } else {
             String::new()
         },
         verdict,
-        evidence: if is_open { evidence } else { String::new() },
-        branch: subject.branch.clone(),
+        evidence: if may_quote { evidence } else { String::new() },
+        branch: head.branch.clone(),
         commit,
     })
 }
 
 /// `tasks` are those that have a commit on its branch.
-pub(super) fn of_landing(folder: &Path, subject: &Subject, tasks: &[Proposal]) -> Result<Facts> {
+pub(super) fn of_landing(folder: &Path, head: &Head, tasks: &[Proposal]) -> Result<Facts> {
     let landings = StateReader::open(folder)?.landing_entries::<LandedBranch>(None)?;
     let landing = landings
         .into_values()
-        .find(|it| it.name == subject.branch && it.git_dir == subject.git_dir);
+        .find(|it| it.name == head.branch && it.git_dir == head.git_dir);
     let (mut prompts, mut answers) = (Vec::new(), Vec::new());
     for task in tasks {
         let (name, thread) = (&task.result.name, kept_thread(task));
@@ -79,17 +79,17 @@ pub(super) fn of_landing(folder: &Path, subject: &Subject, tasks: &[Proposal]) -
         answers.push(subject_of(name, answer.unwrap_or_default()));
     }
     Ok(Facts {
-        name: subject.name.clone(),
+        name: head.name.clone(),
         subject: match &prompts[..] {
             [only] => only.clone(),
-            _ => format!("{}: the work of {} tasks", subject.name, tasks.len()),
+            _ => format!("{}: the work of {} tasks", head.name, tasks.len()),
         },
         prompt: prompts.join("\n"),
         summary: answers.join("\n"),
-        verdict: format!("The landing's check has passed on {}.", subject.commit),
+        verdict: format!("The landing's check has passed on {}.", head.commit),
         evidence: as_command(landing.and_then(|it| it.check).as_deref()),
-        branch: subject.branch.clone(),
-        commit: subject.commit.to_string(),
+        branch: head.branch.clone(),
+        commit: head.commit.to_string(),
     })
 }
 

@@ -7,7 +7,7 @@ use ureq::http::StatusCode;
 use super::api::Api;
 use super::http::CallResult;
 use super::records::FeedbackId;
-use super::replies::{Comment, Review, ReviewState, User};
+use super::replies::{Comment, PullReview, ReviewState, User};
 use crate::secrets::{Secrets, shorten};
 use crate::tasks::git::ObjectId;
 use crate::tasks::work::without_controls;
@@ -40,16 +40,12 @@ pub(super) struct Feedback {
 /// `commit` is the tip that the task and the pull request both have, if they have the same.
 pub(super) fn gather(
     api: &mut Api,
-    (number, commit): (u64, Option<&ObjectId>),
+    number: u64,
+    commit: Option<&ObjectId>,
     taken: &BTreeSet<FeedbackId>,
     secrets: &Secrets,
 ) -> CallResult<Feedback> {
     let mut reviews = api.reviews(number)?;
-    let vouched_for: BTreeSet<_> = reviews
-        .iter()
-        .filter(|it| it.official)
-        .filter_map(|it| login_of(&it.user))
-        .collect();
     reviews.retain(|review| review.state != ReviewState::NotInForce && !review.dismissed);
     let mut remarks: Vec<_> = reviews.iter().filter_map(of_review).collect();
     remarks.extend(
@@ -76,9 +72,8 @@ pub(super) fn gather(
         let refusal = match &remark.author {
             Some(login) => match api.can_write(login)? {
                 Some(true) => None,
-                None if vouched_for.contains(login) => None,
                 None => Some(format!(
-                    "{login} is not heard, as only an administrator's token can tell who may write"
+                    "{login} is not heard, as this token may not see the teams that can write"
                 )),
                 Some(false) => Some(format!(
                     "{login} is not heard, as that account cannot write to the repository"
@@ -105,7 +100,7 @@ pub(super) fn gather(
 }
 
 /// The words of an approval ask for nothing.
-fn of_review(review: &Review) -> Option<Remark> {
+fn of_review(review: &PullReview) -> Option<Remark> {
     let verb = match review.state {
         ReviewState::ChangesRequested => "asks for changes",
         ReviewState::Commented => "has reviewed",
@@ -155,11 +150,12 @@ fn failures(
     commit: &ObjectId,
     notes: &mut BTreeSet<String>,
 ) -> CallResult<Vec<Remark>> {
-    let failure = |job: String, details: Vec<Option<String>>| Remark {
+    let failure = |job: String, suite: Option<u64>, details: Vec<Option<String>>| Remark {
         heading: format!("The CI job {job} has failed"),
         id: FeedbackId::Failure {
             commit: commit.to_string(),
             job,
+            suite,
         },
         author: None,
         text: Vec::from_iter(details.into_iter().flatten()).join("\n"),
@@ -169,6 +165,7 @@ fn failures(
         if matches!(status.state.as_str(), "failure" | "error") {
             remarks.push(failure(
                 status.context,
+                None,
                 vec![status.description, status.target_url],
             ));
         }
@@ -185,6 +182,7 @@ fn failures(
         if matches!(run.conclusion.as_deref(), Some("failure" | "timed_out")) {
             remarks.push(failure(
                 run.name,
+                run.check_suite.map(|suite| suite.id),
                 vec![
                     run.html_url,
                     run.output.title,

@@ -19,6 +19,9 @@ use super::pace::{Pace, wait_asked_for};
 use super::replies::{Refusal, Version};
 use crate::secrets::shorten;
 
+/// A path that begins with this goes behind the root of the API, and any other behind that of the repository.
+pub(super) const OF_SERVER: &str = "~";
+
 const TIMEOUT: Duration = Duration::from_secs(60);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REPLY_BYTES: u64 = 64 << 20;
@@ -47,25 +50,33 @@ pub(super) struct Http {
     agent: Agent,
     forge: Forge,
     root: String,
+    path_of_repository: String,
     token: Token,
     pace: Pace,
     /// The forge has asked for more patience than we have, so no other call is made.
     given_up: Option<CallError>,
 }
 
-/// Asks with no token. It fails with a clause that says why the server is not taken for Gitea.
-pub(super) fn probe_for_gitea(address: &Address) -> Result<(), String> {
+/// It asks with no token, and fails with a clause if the server does not answer at all.
+pub(super) fn is_gitea(address: &Address) -> Result<bool, String> {
     let url = format!("{}/version", address.root_of_api(Forge::Gitea));
-    let reply = agent_for(address, PROBE_TIMEOUT).get(&url).call();
-    let reply = reply
-        .and_then(read_whole)
-        .map_err(|cause| format!("{url} does not answer: {cause}"))?;
-    let is_version = reply.status().is_success()
-        && serde_json::from_slice::<Version>(reply.body()).is_ok_and(|it| !it.version.is_empty());
-    if is_version {
-        return Ok(());
+    let reply = agent_for(address, PROBE_TIMEOUT)
+        .get(&url)
+        .call()
+        .and_then(read_whole);
+    let reply =
+        reply.map_err(|cause| format!("{url} does not answer: {}", cause_in_words(&cause)))?;
+    let version = serde_json::from_slice::<Version>(reply.body());
+    Ok(reply.status().is_success() && version.is_ok_and(|it| !it.version.is_empty()))
+}
+
+fn cause_in_words(cause: &ureq::Error) -> String {
+    match cause.to_string() {
+        text if text.contains("UnknownIssuer") => {
+            format!("{text}; name the certificate of your own authority in SSL_CERT_FILE")
+        }
+        text => text,
     }
-    Err(format!("{url} does not answer as Gitea would"))
 }
 
 fn agent_for(address: &Address, timeout: Duration) -> Agent {
@@ -105,12 +116,8 @@ impl Http {
     pub(super) fn new(forge: Forge, address: &Address, token: Token, pace: Pace) -> Self {
         Self {
             agent: agent_for(address, TIMEOUT),
-            root: format!(
-                "{}/repos/{}/{}",
-                address.root_of_api(forge),
-                address.owner,
-                address.name
-            ),
+            root: address.root_of_api(forge),
+            path_of_repository: format!("/repos/{}/{}", address.owner, address.name),
             forge,
             token,
             pace,
@@ -118,7 +125,6 @@ impl Http {
         }
     }
 
-    /// Each path goes behind that of the repository.
     pub(super) fn get<T: DeserializeOwned>(&mut self, path: &str) -> CallResult<T> {
         let reply = self.call(Method::GET, path, None)?;
         self.parse(path, &reply)
@@ -194,7 +200,10 @@ impl Http {
                 Ok(reply) if reply.status().is_success() => return Ok(reply),
                 Ok(reply) => reply,
                 Err(cause) => {
-                    let error = self.error(None, format!("has not answered {what}: {cause}"));
+                    let error = self.error(
+                        None,
+                        format!("has not answered {what}: {}", cause_in_words(&cause)),
+                    );
                     thread::sleep(pauses.next().ok_or(error)?);
                     continue;
                 }
@@ -212,6 +221,10 @@ impl Http {
                     return Err(self.given_up.insert(error).clone());
                 }
                 None if status.is_server_error() => thread::sleep(pauses.next().ok_or(error)?),
+                None if status == StatusCode::UNAUTHORIZED => {
+                    error.message += &format!("; the token is that of {}", self.token.source);
+                    return Err(error);
+                }
                 None => return Err(error),
             }
         }
@@ -223,9 +236,13 @@ impl Http {
         path: &str,
         body: Option<&Value>,
     ) -> Result<Response<Vec<u8>>, ureq::Error> {
+        let url = match path.strip_prefix(OF_SERVER) {
+            Some(path) => format!("{}{path}", self.root),
+            None => format!("{}{}{path}", self.root, self.path_of_repository),
+        };
         let mut request = Request::builder()
             .method(method)
-            .uri(format!("{}{path}", self.root))
+            .uri(url)
             .header("authorization", self.token.header());
         if self.forge == Forge::GitHub {
             request = request.header("accept", "application/vnd.github+json");

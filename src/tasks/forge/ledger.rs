@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use super::head::Head;
 use super::outcome::OrHalt;
-use super::records::{KnownRequest, Publication};
+use super::pulls::Found;
+use super::records::{KnownPull, Publication};
 use super::replies::PullRequest;
-use super::requests::Found;
-use super::subject::Subject;
 use crate::tasks::error::Result;
 use crate::tasks::store::{PullRequestLink, PullRequestState, StateReader};
 
@@ -15,7 +15,7 @@ pub(super) struct Ledger<'a> {
     folder: &'a Path,
     remote_key: String,
     is_dry_run: bool,
-    /// Both maps are by branch. Each subject has a publication, if only an empty one.
+    /// Both maps are by branch. Each head has a publication, if only an empty one.
     pub(super) publications: BTreeMap<String, Publication>,
     found: BTreeMap<String, Found>,
     /// How many of the pull requests are open, or would be after a dry run.
@@ -26,15 +26,15 @@ impl<'a> Ledger<'a> {
     pub(super) fn read(
         folder: &'a Path,
         remote_key: &str,
-        subjects: &[Subject],
+        heads: &[Head],
         is_dry_run: bool,
     ) -> Result<Self> {
         let state = StateReader::open(folder)?;
         let mut publications = BTreeMap::new();
-        for subject in subjects {
+        for head in heads {
             publications.insert(
-                subject.branch.clone(),
-                Publication::read(&state, remote_key, &subject.branch)?,
+                head.branch.clone(),
+                Publication::read(&state, remote_key, &head.branch)?,
             );
         }
         Ok(Self {
@@ -50,58 +50,55 @@ impl<'a> Ledger<'a> {
         })
     }
 
-    pub(super) fn of(&self, subject: &Subject) -> &Publication {
-        &self.publications[&subject.branch]
+    pub(super) fn of(&self, head: &Head) -> &Publication {
+        &self.publications[&head.branch]
     }
 
-    /// The forge's word on the subject's pull request, if that is open.
-    pub(super) fn open_request(&self, subject: &Subject) -> OrHalt<Option<PullRequest>> {
-        match self.found.get(&subject.branch) {
+    /// The forge's word on the head's pull request, if that is open.
+    pub(super) fn open_pull(&self, head: &Head) -> OrHalt<Option<PullRequest>> {
+        match self.found.get(&head.branch) {
             Some(Found::Unreadable(error)) => Err(error.clone().into()),
-            Some(Found::Request(request)) if request.state() == PullRequestState::Open => {
-                Ok(Some((**request).clone()))
+            Some(Found::Pull(pull)) if pull.state() == PullRequestState::Open => {
+                Ok(Some((**pull).clone()))
             }
             _ => Ok(None),
         }
     }
 
-    pub(super) fn note(&mut self, subject: &Subject, found: Found) -> Result<()> {
-        self.change(subject, |publication| {
-            match (&found, &mut publication.request) {
-                (Found::Request(request), known) => {
-                    let link = PullRequestLink {
-                        url: request.html_url.clone(),
-                        state: request.state(),
-                    };
-                    *known = Some(KnownRequest {
-                        number: request.number,
-                        link,
-                    });
-                }
-                (Found::Deleted, Some(known)) => known.link.state = PullRequestState::Closed,
-                _ => {}
+    pub(super) fn note(&mut self, head: &Head, found: Found) -> Result<()> {
+        self.change(head, |publication| match (&found, &mut publication.pull) {
+            (Found::Pull(pull), known) => {
+                let link = PullRequestLink {
+                    url: pull.html_url.clone(),
+                    state: pull.state(),
+                };
+                *known = Some(KnownPull {
+                    number: pull.number,
+                    link,
+                });
             }
+            (Found::Deleted, Some(known)) => known.link.state = PullRequestState::Closed,
+            _ => {}
         })?;
-        self.found.insert(subject.branch.clone(), found);
+        self.found.insert(head.branch.clone(), found);
         Ok(())
     }
 
     /// It is on disk when this returns, unless nothing has changed or this is a dry run.
     pub(super) fn change(
         &mut self,
-        subject: &Subject,
+        head: &Head,
         change: impl FnOnce(&mut Publication),
     ) -> Result<()> {
-        let earlier = self.of(subject);
+        let earlier = self.of(head);
         let mut publication = earlier.clone();
         change(&mut publication);
         if publication != *earlier && !self.is_dry_run {
-            publication.store(self.folder, &self.remote_key, subject)?;
+            publication.store(self.folder, &self.remote_key, head)?;
         }
         let count = |it: &Publication| usize::from(it.state() == Some(PullRequestState::Open));
         self.open_count = self.open_count + count(&publication) - count(earlier);
-        self.publications
-            .insert(subject.branch.clone(), publication);
+        self.publications.insert(head.branch.clone(), publication);
         Ok(())
     }
 }

@@ -1,22 +1,20 @@
 //! Finds the token for a forge, and tells which host may have it.
 
 use std::env;
-use std::time::Duration;
-
-use tokio_util::sync::CancellationToken;
 
 use super::address::{Address, Scheme};
 use super::options::Forge;
+use super::tools::token_of_gh;
 use crate::secrets::{BLANK, SecretList};
 use crate::tasks::error::{Error, Result, refuse_unless};
-use crate::tasks::git::text_of;
-use crate::tasks::host::{Program, Programs, command_without_terminal};
-
-const TIMEOUT: Duration = Duration::from_secs(60);
-const MAX_OUTPUT_BYTES: usize = 1 << 20;
+use crate::tasks::host::Programs;
 
 /// It has no `Debug` and no `Display`, so it cannot get into a message by mistake.
-pub(super) struct Token(String);
+pub(super) struct Token {
+    text: String,
+    /// The name of its variable, or `gh`.
+    pub(super) source: &'static str,
+}
 
 impl Token {
     pub(super) async fn find(forge: Forge, address: &Address, programs: &Programs) -> Result<Self> {
@@ -24,37 +22,40 @@ impl Token {
             .host_of_github()
             .map_or_else(|| address.host_and_port(), str::to_owned);
         let variables = variables_for(forge, address)?;
-        let is_given = |token: &String| !token.trim().is_empty();
         let mut token = variables
             .iter()
-            .find_map(|name| env::var(name).ok().filter(is_given));
+            .find_map(|name| Self::unless_blank(&env::var(name).ok()?, name));
         let mut way_out = format!("set {}", variables[0]);
         if token.is_none() && forge == Forge::GitHub {
-            token = output_of("gh", ["auth", "token", "--hostname", &host], programs)
+            token = token_of_gh(&host, programs)
                 .await
-                .filter(is_given);
+                .and_then(|text| Self::unless_blank(&text, "gh"));
             way_out += &format!(", or run `gh auth login --hostname {host}`");
         }
-        let no_token = || {
+        token.ok_or_else(|| {
             Error::Refused(format!(
                 "there is no token for {forge} at {host}: {way_out}"
             ))
-        };
-        Ok(Self(token.ok_or_else(no_token)?.trim().to_owned()))
+        })
+    }
+
+    fn unless_blank(text: &str, source: &'static str) -> Option<Self> {
+        let text = text.trim().to_owned();
+        (!text.is_empty()).then_some(Self { text, source })
     }
 
     pub(super) fn header(&self) -> String {
-        format!("Bearer {}", self.0)
+        format!("Bearer {}", self.text)
     }
 
     /// An agent may have read it where `gh` keeps it.
     pub(super) fn add_to(&self, secrets: &mut SecretList) {
-        secrets.add(&self.0);
+        secrets.add(&self.text);
     }
 
     /// A server may quote a token that it does not know.
     pub(super) fn blanked_in(&self, text: &str) -> String {
-        text.replace(&self.0, BLANK)
+        text.replace(&self.text, BLANK)
     }
 }
 
@@ -76,38 +77,6 @@ fn variables_for(forge: Forge, address: &Address) -> Result<&'static [&'static s
         Forge::GitHub => &["GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"],
         Forge::Gitea => &["GITEA_TOKEN"],
     })
-}
-
-/// The host that SSH's config has for an alias such as `github-work`.
-pub(super) async fn host_behind(alias: &str, programs: &Programs) -> Option<String> {
-    let config = output_of("ssh", ["-G", "--", alias], programs).await?;
-    config
-        .lines()
-        .find_map(|line| line.strip_prefix("hostname "))
-        .map(str::to_ascii_lowercase)
-}
-
-/// It is `None` if the program is not installed, or fails.
-async fn output_of<const N: usize>(
-    name: &str,
-    arguments: [&str; N],
-    programs: &Programs,
-) -> Option<String> {
-    let (path, arguments) = (which::which(name).ok()?, arguments.map(str::to_owned));
-    let command = move || {
-        let mut command = command_without_terminal(&path);
-        command.args(&arguments);
-        command
-    };
-    let program = Program {
-        command: Box::new(command),
-        input: Vec::new(),
-        max_output_bytes: MAX_OUTPUT_BYTES,
-        timeout: TIMEOUT,
-        stop: CancellationToken::new(),
-    };
-    let captured = programs.run(program).await.ok()?;
-    (captured.exit_code() == Some(0)).then(|| text_of(&captured.stdout))
 }
 
 #[cfg(test)]

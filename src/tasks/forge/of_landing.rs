@@ -1,26 +1,26 @@
 //! Publishes the branch of a landing. Only a run moves that, so nothing of the remote's is taken into it.
 
-use super::catch_up::compare;
+use super::ci_gate;
 use super::destination::Target;
 use super::facts;
-use super::groundwork::{check_ci_of_landing, has_all_of, unpublished_base};
+use super::footing::{check_is_unmerged, unpublished_base};
+use super::head::Head;
 use super::outcome::PublishOutcome::{HeldBack, Skipped, Unchanged, Waiting};
 use super::outcome::{OrHalt, PublishOutcome};
 use super::proposal::Proposal;
 use super::publisher::Publisher;
 use super::records::Publication;
-use super::subject::Subject;
 use super::sync::{SyncStep, TakeIn};
 use crate::tasks::git::{Branch, ObjectId, Repository};
 use crate::tasks::store::PullRequestState;
 
 pub(super) async fn publish_landing(
     publisher: &mut Publisher<'_>,
-    subject: &Subject,
+    head: &Head,
 ) -> OrHalt<PublishOutcome> {
-    let (repository, tip) = (publisher.repository.clone(), &subject.commit);
-    let is_open = publisher.ledger.open_request(subject)?.is_some();
-    let publication = publisher.ledger.of(subject).clone();
+    let (repository, tip) = (publisher.repository.clone(), &head.commit);
+    let is_open = publisher.ledger.open_pull(head)?.is_some();
+    let publication = publisher.ledger.of(head).clone();
     let is_pushed = publication
         .commit
         .as_ref()
@@ -32,23 +32,18 @@ pub(super) async fn publish_landing(
         }
         _ => {}
     }
-    if Branch::new(&repository, &subject.branch)
-        .tip()
-        .await?
-        .as_ref()
-        != Some(tip)
-    {
+    if Branch::new(&repository, &head.branch).tip().await?.as_ref() != Some(tip) {
         return Err(Skipped.because("the branch is no longer where its landing has left it"));
     }
 
-    let target = publisher.target_of(subject).await?;
+    let target = publisher.target_of(head).await?;
     let commits = unmerged_commits(&repository, tip, &target).await?;
     let start = repository
         .merge_base(tip, &target.tip)
         .await?
         .ok_or_else(|| unpublished_base(&target))?;
-    if !is_open && has_all_of(&repository, &target, (&start, tip)).await? {
-        return Err(Skipped.because(format!("{} has its work already", target.label)));
+    if !is_open {
+        check_is_unmerged(&repository, &target, &start, tip).await?;
     }
     if publication.state() == Some(PullRequestState::Merged) {
         if publication
@@ -64,38 +59,26 @@ pub(super) async fn publish_landing(
         }
         publisher
             .ledger
-            .change(subject, |it| *it = Publication::default())?;
+            .change(head, |it| *it = Publication::default())?;
     }
     let tasks = tasks_of(publisher, &commits, &target)?;
 
-    let shared = publisher.ledger.of(subject).commit.clone();
-    let sync = compare(
-        &mut publisher.destination.remote,
-        &subject.branch,
-        tip,
-        shared.as_ref(),
-    )
-    .await?;
+    let sync = publisher.compare(head, tip).await?;
     if sync == SyncStep::TakeIn(TakeIn::FastForward) && is_open {
         return Err(Unchanged.because("others have added to its branch on the remote"));
     }
+    publisher.check_overwrites_nothing(head, sync)?;
     if sync != SyncStep::InStep {
-        let parents = [&start].into_iter().chain(&commits);
-        check_ci_of_landing(
-            &repository,
-            tasks.iter().zip(parents.zip(&commits)),
-            (&start, tip),
-        )
-        .await?;
+        ci_gate::check_landing(&repository, &start, &commits, &tasks).await?;
     }
-    publisher.check_has_room(subject)?;
-    let has_pushed = publisher.push(subject, sync, (&start, tip)).await?;
+    publisher.check_has_room(head)?;
+    let has_pushed = publisher.push(head, sync, &start, tip).await?;
     let names = tasks.iter().map(|task| task.result.name.clone()).collect();
     publisher
         .ledger
-        .change(subject, |it| it.landed_tasks = names)?;
-    let facts = facts::of_landing(publisher.call.folder, subject, &tasks)?;
-    publisher.describe(subject, &facts, has_pushed).await
+        .change(head, |it| it.landed_tasks = names)?;
+    let facts = facts::of_landing(publisher.publishing.folder, head, &tasks)?;
+    publisher.describe(head, &facts, has_pushed).await
 }
 
 /// The oldest comes first.
@@ -115,7 +98,7 @@ fn tasks_of(
     commits: &[ObjectId],
     target: &Target,
 ) -> OrHalt<Vec<Proposal>> {
-    let tasks: Option<Vec<_>> = Proposal::read_landed(publisher.call.folder, commits)?
+    let tasks: Option<Vec<_>> = Proposal::read_landed(publisher.publishing.folder, commits)?
         .into_iter()
         .collect();
     let tasks = tasks.ok_or_else(|| unpublished_base(target))?;

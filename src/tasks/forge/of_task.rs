@@ -1,16 +1,18 @@
 //! Publishes one task.
 
-use super::catch_up::{compare, move_branch, with_commits_of_others, with_target};
+use super::catch_up::{move_branch, with_commits_of_others, with_target};
+use super::ci_gate;
 use super::destination::Target;
 use super::facts;
-use super::groundwork::{Footing, check_ci_of_task, earlier_tasks, footing_of, has_all_of};
+use super::footing::{Footing, Ground, check_is_unmerged, footing_of};
+use super::head::Head;
 use super::outcome::PublishOutcome::{HeldBack, Skipped, Unchanged, Waiting};
 use super::outcome::{OrHalt, PublishOutcome};
 use super::proposal::Proposal;
 use super::publisher::Publisher;
-use super::subject::Subject;
+use super::records::Publication;
 use super::sync::{SyncStep, TakeIn};
-use crate::tasks::git::{Branch, ObjectId};
+use crate::tasks::git::{Branch, Change, ObjectId};
 use crate::tasks::store::PullRequestState;
 
 /// A task whose branch has got a new tip is read anew.
@@ -21,167 +23,169 @@ enum Pass {
 
 pub(super) async fn publish_task(
     publisher: &mut Publisher<'_>,
-    subject: &Subject,
+    head: &Head,
 ) -> OrHalt<PublishOutcome> {
     // The branch may move once for the commits of others, and once for the target.
     for _ in 0..3 {
-        if let Pass::Done(outcome) = pass(publisher, subject).await? {
+        if let Pass::Done(outcome) = pass(publisher, head).await? {
             return Ok(outcome);
         }
     }
     Err(HeldBack.because("its branch keeps moving: publish again"))
 }
 
-async fn pass(publisher: &mut Publisher<'_>, subject: &Subject) -> OrHalt<Pass> {
-    let is_open = publisher.ledger.open_request(subject)?.is_some();
-    let proposal = Proposal::read(publisher.call.folder, &subject.name)?;
-    let (change, publication) = (&proposal.change, publisher.ledger.of(subject));
-    match publication.state() {
-        Some(PullRequestState::Merged)
-            if publication
-                .commit
-                .as_ref()
-                .is_some_and(|it| *it != change.commit) =>
-        {
-            return Err(Skipped.because(
-                "its pull request is merged, and its branch has changed since it was last pushed",
-            ));
-        }
-        Some(state) if !is_open => {
-            return Err(Skipped.because(format!("its pull request is {state}")));
-        }
-        None if proposal.is_merged_with_landing() => {
-            return Err(Skipped.because("it is merged with its landing"));
-        }
-        _ => {}
+async fn pass(publisher: &mut Publisher<'_>, head: &Head) -> OrHalt<Pass> {
+    let proposal = Proposal::read(publisher.publishing.folder, &head.name)?;
+    let change = &proposal.change;
+    let is_open = publisher.ledger.open_pull(head)?.is_some();
+    if !is_open {
+        check_needs_pull_request(publisher.ledger.of(head), &proposal)?;
     }
-    let objection = match proposal.objection() {
-        Some(objection) if !is_open => return Err(objection),
-        objection => objection,
-    };
 
     // An agent that is to answer a review needs the reviewer's commits, so a task that is pending takes them in too.
-    let remote = &mut publisher.destination.remote;
-    let sync = compare(
-        remote,
-        &subject.branch,
-        &change.commit,
-        publication.commit.as_ref(),
-    )
-    .await?;
+    let sync = publisher.compare(head, &change.commit).await?;
     if let SyncStep::TakeIn(way) = sync {
-        return take_in(publisher, subject, &proposal, way).await;
+        return take_in(publisher, head, &proposal, way).await;
     }
-    objection.map_or(Ok(()), Err)?;
-    if sync == SyncStep::Unrelated {
-        return Err(publisher.unrelated(subject));
+    if is_open && proposal.is_rejected() {
+        return Err(
+            Skipped.because("it is rejected, and its pull request stays open until you close it")
+        );
     }
+    if let Some(objection) = proposal.objection() {
+        return Err(objection);
+    }
+    publisher.check_overwrites_nothing(head, sync)?;
 
-    let mut start = change.base.clone();
-    if sync != SyncStep::InStep || (publisher.has_forge() && !is_open) {
-        if publisher.has_forge() {
-            let target = publisher.target_of(subject).await?;
-            if !is_open
-                && has_all_of(
-                    &publisher.repository,
-                    &target,
-                    (&change.start, &change.commit),
-                )
-                .await?
-            {
-                return Err(Skipped.because(format!("{} has its work already", target.label)));
-            }
-            if footing(publisher, subject, &proposal, &target).await? == Footing::Rewritten {
-                return take_in_target(publisher, subject, &proposal, &target).await;
-            }
-            start = change.start.clone();
-        } else if let Some(unfit) = earlier_tasks(subject, &publisher.by_branch)
-            .into_iter()
-            .find(|task| !task.is_fit)
-        {
-            return Err(Waiting.because(format!(
-                "it comes after {}, which is not published",
-                unfit.name
-            )));
+    let needs_pull_request = publisher.has_forge() && !is_open;
+    if sync != SyncStep::InStep || needs_pull_request {
+        let target = publisher.target_unless_remote_is_empty(head).await?;
+        if let Some(target) = target.as_ref().filter(|_| !is_open) {
+            check_is_unmerged(&publisher.repository, target, &change.start, &change.commit).await?;
         }
-        check_ci_of_task(
+        let ground = ground_of(publisher, head, change, target.as_ref());
+        if let Footing::RewrittenIn(target) =
+            footing_of(&publisher.repository, change, ground).await?
+        {
+            return take_in_target(publisher, head, &proposal, target).await;
+        }
+        ci_gate::check_task(
             &publisher.repository,
             &proposal,
-            &start,
-            publisher.remote_tip(subject).as_ref(),
+            publisher.remote_tip(head).as_ref(),
         )
         .await?;
-        publisher.check_has_room(subject)?;
+        publisher.check_has_room(head)?;
     }
     let has_pushed = publisher
-        .push(subject, sync, (&start, &change.commit))
+        .push(head, sync, &change.start, &change.commit)
         .await?;
-    let facts = facts::of_task(publisher.call.folder, subject, &proposal)?;
+    let facts = facts::of_task(publisher.publishing.folder, head, &proposal)?;
     Ok(Pass::Done(
-        publisher.describe(subject, &facts, has_pushed).await?,
+        publisher.describe(head, &facts, has_pushed).await?,
     ))
 }
 
-async fn footing(
-    publisher: &Publisher<'_>,
-    subject: &Subject,
-    proposal: &Proposal,
-    target: &Target,
-) -> OrHalt<Footing> {
-    let earlier = earlier_tasks(subject, &publisher.by_branch);
-    let is_unmerged = |task: &&Subject| {
-        task.has_work && publisher.ledger.of(task).state() != Some(PullRequestState::Merged)
+/// For a task that has no open pull request. It does no I/O.
+fn check_needs_pull_request(publication: &Publication, proposal: &Proposal) -> OrHalt {
+    let has_changed = publication
+        .commit
+        .as_ref()
+        .is_some_and(|commit| *commit != proposal.change.commit);
+    let halt = match publication.state() {
+        Some(PullRequestState::Merged) if has_changed => Some(Skipped.because(
+            "its pull request is merged, and later work on its branch needs one of your own",
+        )),
+        Some(state) => Some(Skipped.because(format!("its pull request is {state}"))),
+        None if proposal.is_published_with_landing() => {
+            Some(Skipped.because("the pull request of its landing has its work"))
+        }
+        None => proposal.objection(),
     };
-    let unmerged = earlier.iter().copied().find(is_unmerged);
-    let remote_tip = publisher.remote_tip(subject);
-    footing_of(
-        &publisher.repository,
-        &proposal.change,
-        (target, remote_tip.as_ref()),
-        (&earlier, unmerged),
-    )
-    .await
+    halt.map_or(Ok(()), Err)
+}
+
+/// With a forge, a task waits until those before it are merged. Without one, it waits until they are pushed.
+fn ground_of<'a>(
+    publisher: &Publisher<'a>,
+    head: &'a Head,
+    change: &Change,
+    target: Option<&'a Target>,
+) -> Ground<'a> {
+    let earlier = publisher.lineage.earlier_tasks(head);
+    let mut with_work = earlier.iter().copied().filter(|task| task.has_work);
+    let mut published = vec![target.map_or(&change.base, |target| &target.tip).clone()];
+    published.extend(publisher.remote_tip(head));
+    let awaited = if publisher.has_forge() {
+        let unmerged = with_work
+            .rfind(|task| publisher.ledger.of(task).state() != Some(PullRequestState::Merged));
+        unmerged.map(|task| match publisher.ledger.of(task).state() {
+            Some(PullRequestState::Closed) => (task, "has had its pull request closed: reopen that, or take it out of `after` and redo this one"),
+            _ => (task, "is not merged yet"),
+        })
+    } else {
+        published.extend(earlier.iter().filter_map(|task| publisher.remote_tip(task)));
+        let unpushed =
+            with_work.rfind(|task| publisher.remote_tip(task).as_ref() != Some(&task.commit));
+        unpushed.map(|task| (task, "is not pushed yet"))
+    };
+    Ground {
+        target,
+        published,
+        earlier,
+        awaited,
+    }
 }
 
 async fn take_in(
     publisher: &mut Publisher<'_>,
-    subject: &Subject,
+    head: &Head,
     proposal: &Proposal,
     way: TakeIn,
 ) -> OrHalt<Pass> {
-    const OTHERS: &str = "others have pushed to its branch";
+    const OTHERS: &str = "others have changed its branch on the remote";
     let (local, shared) = (
         &proposal.change.commit,
-        publisher.ledger.of(subject).commit.clone(),
+        publisher.ledger.of(head).commit.clone(),
     );
-    let Some(tip) = publisher.remote_tip(subject) else {
+    let Some(tip) = publisher.remote_tip(head) else {
         return Ok(Pass::HasMovedBranch);
     };
     let has_news = way != TakeIn::FastForward
         && shared.as_ref() != Some(local)
         && proposal.objection().is_none();
-    if let Some(reason) = why_not_movable(publisher, subject, proposal).await {
+    if let Some(reason) = why_not_movable(publisher, head, proposal).await {
         let outcome = if has_news {
             HeldBack
         } else {
             proposal.objection().map_or(Unchanged, |it| it.outcome)
         };
         return Err(outcome.because(format!(
-            "{OTHERS}, and their commits cannot be taken in: {reason}"
+            "{OTHERS}, and their changes cannot be taken in: {reason}"
         )));
     }
-    let commit =
-        with_commits_of_others(&publisher.repository, way, (local, &tip), shared.as_ref()).await?;
-    set_tip(
-        publisher,
-        subject,
-        (local, &commit),
-        &format!("{OTHERS}, and their commits"),
+    let label = format!("{}/{}", publisher.destination.remote.name(), head.branch);
+    let commit = with_commits_of_others(
+        &publisher.repository,
+        way,
+        local,
+        &tip,
+        shared.as_ref(),
+        &label,
     )
     .await?;
-    publisher
-        .ledger
-        .change(subject, |it| it.commit = Some(tip))?;
+    set_tip(
+        publisher,
+        head,
+        local,
+        &commit,
+        &format!("{OTHERS}, and their changes"),
+    )
+    .await?;
+    publisher.ledger.change(head, |it| {
+        it.commit = Some(tip);
+        it.has_commits_of_others = true;
+    })?;
     if has_news && proposal.result.check.is_some() {
         return Err(HeldBack.because("its new work is not pushed before the two are checked together: resume the run, and publish again"));
     }
@@ -190,7 +194,7 @@ async fn take_in(
 
 async fn take_in_target(
     publisher: &mut Publisher<'_>,
-    subject: &Subject,
+    head: &Head,
     proposal: &Proposal,
     target: &Target,
 ) -> OrHalt<Pass> {
@@ -198,28 +202,30 @@ async fn take_in_target(
         "the tasks before it were squashed or rebased, so the commits of {}",
         target.label
     );
-    if let Some(reason) = why_not_movable(publisher, subject, proposal).await {
+    if let Some(reason) = why_not_movable(publisher, head, proposal).await {
         return Err(HeldBack.because(format!("{what} have to be taken in, but {reason}")));
     }
-    let commit = with_target(&publisher.repository, proposal, target).await?;
-    set_tip(
-        publisher,
-        subject,
-        (&proposal.change.commit, &commit),
-        &what,
+    let keeps_history =
+        publisher.compare(head, &proposal.change.commit).await? == SyncStep::Advance;
+    let commit = with_target(
+        &publisher.repository,
+        &proposal.change,
+        target,
+        keeps_history,
     )
     .await?;
+    set_tip(publisher, head, &proposal.change.commit, &commit, &what).await?;
     Ok(Pass::HasMovedBranch)
 }
 
 async fn why_not_movable(
     publisher: &Publisher<'_>,
-    subject: &Subject,
+    head: &Head,
     proposal: &Proposal,
 ) -> Option<String> {
     match proposal.why_not_movable() {
         Some(reason) => Some(reason.to_owned()),
-        None => Branch::new(&publisher.repository, &subject.branch)
+        None => Branch::new(&publisher.repository, &head.branch)
             .check_is_free()
             .await
             .err()
@@ -230,14 +236,15 @@ async fn why_not_movable(
 /// `what` names the commits that are taken in. A dry run ends here.
 async fn set_tip(
     publisher: &mut Publisher<'_>,
-    subject: &Subject,
-    (old, new): (&ObjectId, &ObjectId),
+    head: &Head,
+    old: &ObjectId,
+    new: &ObjectId,
     what: &str,
 ) -> OrHalt {
-    if publisher.call.options.is_dry_run {
+    if publisher.publishing.options.is_dry_run {
         return Err(Waiting.because(format!("{what} would be taken into the local branch")));
     }
-    move_branch(&publisher.repository, &subject.branch, old, new).await?;
+    move_branch(&publisher.repository, &head.branch, old, new).await?;
     publisher
         .notes
         .push(format!("{what} are now on the local branch"));

@@ -52,6 +52,11 @@ pub(super) struct Halt {
 pub(super) type OrHalt<T = ()> = Result<T, Halt>;
 
 impl PublishOutcome {
+    /// Whether a later call would end in the same way, or might, unless the user does something.
+    pub fn needs_user(self) -> bool {
+        matches!(self, Self::HeldBack | Self::Failed)
+    }
+
     pub(super) fn because(self, reason: impl Into<String>) -> Halt {
         Halt {
             outcome: self,

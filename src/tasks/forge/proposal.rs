@@ -87,6 +87,9 @@ impl Proposal {
             || self.result.status == TaskStatus::Running
         {
             Some("the task has work that is not on its branch yet")
+        } else if !self.is_wanted() {
+            // A rejection would lapse with the commit that it is for.
+            Some("the task is rejected, cancelled or no longer listed")
         } else if record.is_to_be_redone() {
             Some("the task is to be redone")
         } else if !matches!(
@@ -103,9 +106,10 @@ impl Proposal {
     }
 
     /// It is asked only of a task that has no pull request of its own.
-    pub(super) fn is_merged_with_landing(&self) -> bool {
+    pub(super) fn is_published_with_landing(&self) -> bool {
+        use PullRequestState::{Merged, Open};
         self.result.landed.is_some()
-            && self.result.pull_request_state == Some(PullRequestState::Merged)
+            && matches!(self.result.pull_request_state, Some(Open | Merged))
     }
 
     pub(super) fn is_accepted(&self) -> bool {
@@ -116,15 +120,15 @@ impl Proposal {
         self.result.review == Some(Review::Rejected)
     }
 
-    /// A prompt would bring a task back that the user has given up.
-    pub(super) fn takes_feedback(&self) -> bool {
+    /// A prompt or a new commit would bring back a task that the user has given up.
+    pub(super) fn is_wanted(&self) -> bool {
         !self.is_rejected()
             && self.result.status != TaskStatus::Cancelled
             && !self.result.has_left_list
     }
 }
 
-pub(super) fn objection_to(result: &TaskResult) -> Option<Halt> {
+fn objection_to(result: &TaskResult) -> Option<Halt> {
     use PublishOutcome::{Skipped, Waiting};
     match result.status {
         _ if result.review == Some(Review::Rejected) => Some(Skipped.because("it is rejected")),

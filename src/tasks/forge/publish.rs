@@ -6,15 +6,16 @@ use std::mem;
 use std::path::Path;
 
 use super::destination::Destination;
+use super::head::{Head, Heads};
 use super::ledger::Ledger;
+use super::lineage::Lineage;
 use super::of_landing::publish_landing;
 use super::of_task::publish_task;
 use super::options::PublishOptions;
 use super::outcome::{PublishOutcome, Published};
-use super::publisher::{Call, Publisher};
+use super::publisher::{Publisher, Publishing};
+use super::pulls::find_pulls;
 use super::records::Settings;
-use super::requests::find_requests;
-use super::subject::{Subject, Subjects};
 use super::templates::Templates;
 use crate::journal;
 use crate::secrets::{SecretList, Secrets};
@@ -46,11 +47,11 @@ pub fn publish(
     let stored_settings = Settings::read(&state)?;
     let mut settings = with_templates(stored_settings.clone(), options, &host_secrets)?;
     let templates = Templates::parse(settings.title.as_deref(), settings.body.as_deref())?;
-    let Subjects {
+    let Heads {
         all,
         without_branch,
         began_at_ms,
-    } = Subjects::read(&state, options)?;
+    } = Heads::read(&state, options)?;
     let run_record = state.run_record.clone();
     drop(state);
 
@@ -59,7 +60,7 @@ pub fn publish(
         let mut repositories = StoredRepository::all(&run_record, &programs);
         let mut secrets = SecretList::from(&host_secrets);
         let mut destinations = Vec::new();
-        for (git_dir, subjects) in by_repository(all) {
+        for (git_dir, heads) in by_repository(all) {
             let moved = || {
                 Error::Refused(format!(
                     "the repository is no longer at {git_dir:?}: a run from its new place will find it"
@@ -68,10 +69,10 @@ pub fn publish(
             let stored = repositories.remove(&git_dir).ok_or_else(moved)?;
             destinations.push((
                 Destination::open(stored, options, &mut settings, &mut secrets).await?,
-                subjects,
+                heads,
             ));
         }
-        let call = Call {
+        let publishing = Publishing {
             folder,
             options,
             templates,
@@ -80,8 +81,13 @@ pub fn publish(
         };
         let mut publishers = Vec::new();
         let (destinations, lists): (Vec<_>, Vec<_>) = destinations.into_iter().unzip();
-        for (destination, subjects) in destinations.into_iter().zip(&lists) {
-            publishers.push(open_publisher(&call, destination, subjects, began_at_ms)?);
+        for (destination, heads) in destinations.into_iter().zip(&lists) {
+            publishers.push(open_publisher(
+                &publishing,
+                destination,
+                heads,
+                began_at_ms,
+            )?);
         }
         if settings != stored_settings && !options.is_dry_run {
             settings.store(folder)?;
@@ -91,9 +97,14 @@ pub fn publish(
             .into_iter()
             .map(lacks_branch)
             .for_each(&mut report);
-        for (mut publisher, subjects) in publishers.into_iter().zip(&lists) {
-            for subject in subjects.iter().filter(|subject| subject.is_selected) {
-                report(publish_one(&mut publisher, subject).await);
+        for (mut publisher, heads) in publishers.into_iter().zip(&lists) {
+            for head in publisher
+                .lineage
+                .in_order(heads)
+                .into_iter()
+                .filter(|head| head.is_selected)
+            {
+                report(publish_one(&mut publisher, head).await);
             }
             if !options.is_dry_run {
                 publisher.destination.remote.forget_earlier_pushes().await?;
@@ -146,71 +157,66 @@ fn with_templates(
 }
 
 /// A repository with no selected branch is left out.
-fn by_repository(subjects: Vec<Subject>) -> BTreeMap<String, Vec<Subject>> {
+fn by_repository(heads: Vec<Head>) -> BTreeMap<String, Vec<Head>> {
     let mut lists = BTreeMap::<_, Vec<_>>::new();
-    for subject in subjects {
-        lists
-            .entry(subject.git_dir.clone())
-            .or_default()
-            .push(subject);
+    for head in heads {
+        lists.entry(head.git_dir.clone()).or_default().push(head);
     }
-    lists.retain(|_, subjects| subjects.iter().any(|subject| subject.is_selected));
+    lists.retain(|_, heads| heads.iter().any(|head| head.is_selected));
     lists
 }
 
 /// It learns what has become of all pull requests first, since tasks wait for merges and for room.
 fn open_publisher<'a>(
-    call: &'a Call,
+    publishing: &'a Publishing,
     mut destination: Destination,
-    subjects: &'a [Subject],
+    heads: &'a [Head],
     began_at_ms: u64,
 ) -> Result<Publisher<'a>> {
     let mut ledger = Ledger::read(
-        call.folder,
+        publishing.folder,
         &destination.key,
-        subjects,
-        call.options.is_dry_run,
+        heads,
+        publishing.options.is_dry_run,
     )?;
     if let Some(api) = &mut destination.api {
-        let mut found = find_requests(
+        let mut found = find_pulls(
             api,
             &destination.remote,
-            subjects,
+            heads,
             &ledger.publications,
-            (&call.run_id, began_at_ms),
+            &publishing.run_id,
+            began_at_ms,
         )
         .map_err(Error::refused)?;
-        for subject in subjects {
-            if let Some(found) = found.remove(&subject.branch) {
-                ledger.note(subject, found)?;
+        for head in heads {
+            if let Some(found) = found.remove(&head.branch) {
+                ledger.note(head, found)?;
             }
         }
     }
     Ok(Publisher {
-        call,
+        publishing,
         repository: destination.remote.repository().clone(),
         destination,
         ledger,
-        by_branch: subjects
-            .iter()
-            .map(|subject| (subject.branch.as_str(), subject))
-            .collect(),
+        lineage: Lineage::of(heads),
         notes: Vec::new(),
     })
 }
 
-async fn publish_one(publisher: &mut Publisher<'_>, subject: &Subject) -> Published {
-    let delivered = match subject.is_landing {
-        true => publish_landing(publisher, subject).await,
-        false => publish_task(publisher, subject).await,
+async fn publish_one(publisher: &mut Publisher<'_>, head: &Head) -> Published {
+    let delivered = match head.is_landing {
+        true => publish_landing(publisher, head).await,
+        false => publish_task(publisher, head).await,
     };
     let mut outcome = delivered.unwrap_or_else(|halt| {
         publisher.notes.push(halt.reason);
         halt.outcome
     });
     let mut feedback = 0;
-    if publisher.call.options.takes_feedback && outcome != PublishOutcome::Opened {
-        match publisher.take_feedback(subject) {
+    if publisher.publishing.options.takes_feedback && outcome != PublishOutcome::Opened {
+        match publisher.take_feedback(head) {
             Ok(count) => feedback = count,
             Err(halt) => {
                 publisher.notes.push(halt.reason);
@@ -221,16 +227,16 @@ async fn publish_one(publisher: &mut Publisher<'_>, subject: &Subject) -> Publis
     publisher.notes.dedup();
     let link = publisher
         .ledger
-        .of(subject)
-        .request
+        .of(head)
+        .pull
         .as_ref()
-        .map(|request| &request.link);
+        .map(|pull| &pull.link);
     Published {
-        name: subject.name.clone(),
+        name: head.name.clone(),
         outcome,
         notes: mem::take(&mut publisher.notes)
             .iter()
-            .map(|note| publisher.call.secrets.redacted(note))
+            .map(|note| publisher.publishing.secrets.redacted(note))
             .collect(),
         pull_request: link.map(|link| link.url.clone()),
         pull_request_state: link.map(|link| link.state),

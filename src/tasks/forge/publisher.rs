@@ -1,26 +1,30 @@
 //! The steps that tasks and landings share: the push, the pull request, and the feedback.
 
-use std::collections::HashMap;
 use std::mem;
 use std::path::Path;
 
+use super::catch_up::compare;
+use super::description::Description;
 use super::destination::{Destination, Target};
 use super::feedback::gather;
+use super::head::Head;
 use super::ledger::Ledger;
+use super::lineage::Lineage;
 use super::options::PublishOptions;
-use super::outcome::{Halt, OrHalt, PublishOutcome};
+use super::outcome::{OrHalt, PublishOutcome};
 use super::proposal::Proposal;
+use super::pulls::Found;
 use super::records::Unsent;
-use super::requests::Found;
-use super::subject::Subject;
+use super::replies::PullRequest;
 use super::sync::SyncStep;
 use super::templates::{Facts, Templates};
 use crate::secrets::Secrets;
 use crate::tasks::control::Controller;
 use crate::tasks::git::{ObjectId, Repository};
+use crate::tasks::store::PullRequestState;
 
 /// What holds for all repositories of one call.
-pub(super) struct Call<'a> {
+pub(super) struct Publishing<'a> {
     pub(super) folder: &'a Path,
     pub(super) options: &'a PublishOptions,
     pub(super) templates: Templates,
@@ -30,12 +34,12 @@ pub(super) struct Call<'a> {
 
 /// Publishes the branches of one repository, one after another.
 pub(super) struct Publisher<'a> {
-    pub(super) call: &'a Call<'a>,
+    pub(super) publishing: &'a Publishing<'a>,
     pub(super) repository: Repository,
     pub(super) destination: Destination,
     pub(super) ledger: Ledger<'a>,
-    pub(super) by_branch: HashMap<&'a str, &'a Subject>,
-    /// The clauses for the user on the present subject.
+    pub(super) lineage: Lineage<'a>,
+    /// The clauses for the user on the present head.
     pub(super) notes: Vec<String>,
 }
 
@@ -44,26 +48,56 @@ impl Publisher<'_> {
         self.destination.api.is_some()
     }
 
-    pub(super) fn remote_tip(&self, subject: &Subject) -> Option<ObjectId> {
-        self.destination.remote.tip_of(&subject.branch).cloned()
+    pub(super) fn remote_tip(&self, head: &Head) -> Option<ObjectId> {
+        self.destination.remote.tip_of(&head.branch).cloned()
     }
 
     /// An open pull request keeps the target that it has, since a person may have chosen that.
-    pub(super) async fn target_of(&mut self, subject: &Subject) -> OrHalt<Target> {
-        let request = self.ledger.open_request(subject)?;
-        let chosen = request.as_ref().map(|it| it.base.branch()).or(self
-            .call
-            .options
-            .target
-            .as_deref());
+    pub(super) async fn target_of(&mut self, head: &Head) -> OrHalt<Target> {
+        let pull = self.ledger.open_pull(head)?;
+        let chosen =
+            pull.as_ref()
+                .map(|it| it.base.branch())
+                .or(self.publishing.options.target.as_deref());
         self.destination
-            .target(chosen, subject.base_name.as_deref())
+            .target(chosen, head.base_name.as_deref())
             .await
     }
 
-    pub(super) fn check_has_room(&self, subject: &Subject) -> OrHalt {
-        let is_new = self.has_forge() && self.ledger.open_request(subject)?.is_none();
-        match self.call.options.max_open {
+    /// A remote with no forge may be new, and then has nothing to hold a branch against.
+    pub(super) async fn target_unless_remote_is_empty(
+        &mut self,
+        head: &Head,
+    ) -> OrHalt<Option<Target>> {
+        if !self.has_forge() && self.destination.remote.has_only_our_branches() {
+            return Ok(None);
+        }
+        self.target_of(head).await.map(Some)
+    }
+
+    pub(super) async fn compare(&mut self, head: &Head, commit: &ObjectId) -> OrHalt<SyncStep> {
+        let publication = self.ledger.of(head);
+        // With no forge, that is the only sign that a person has closed it.
+        if !self.has_forge()
+            && publication.commit.as_ref() == Some(commit)
+            && self.remote_tip(head).is_none()
+        {
+            return Err(
+                PublishOutcome::Skipped.because("its branch has been deleted on the remote")
+            );
+        }
+        compare(
+            &mut self.destination.remote,
+            &head.branch,
+            commit,
+            publication,
+        )
+        .await
+    }
+
+    pub(super) fn check_has_room(&self, head: &Head) -> OrHalt {
+        let is_new = self.has_forge() && self.ledger.open_pull(head)?.is_none();
+        match self.publishing.options.max_open {
             Some(limit) if is_new && self.ledger.open_count >= limit => {
                 Err(PublishOutcome::Waiting.because(format!(
                     "PublishOptions::max_open is {limit}, and as many are open"
@@ -73,117 +107,158 @@ impl Publisher<'_> {
         }
     }
 
-    pub(super) fn unrelated(&self, subject: &Subject) -> Halt {
-        PublishOutcome::HeldBack.because(format!(
-            "{}/{} has commits of somebody else, which a push would overwrite: merge them into the local branch, or delete that branch",
-            self.destination.remote.name(),
-            subject.branch
-        ))
+    pub(super) fn check_overwrites_nothing(&self, head: &Head, sync: SyncStep) -> OrHalt {
+        if matches!(
+            sync,
+            SyncStep::InStep | SyncStep::Replace | SyncStep::Advance
+        ) {
+            return Ok(());
+        }
+        let way_out = match head.is_landing {
+            true => "merge or delete that branch, or land on one of another name",
+            false => "merge it into the local branch, and resume the run",
+        };
+        let (remote, branch) = (self.destination.remote.name(), &head.branch);
+        Err(PublishOutcome::HeldBack.because(format!(
+            "{remote}/{branch} has commits of somebody else, which a push would overwrite: {way_out}"
+        )))
     }
 
     /// Returns whether the remote has changed. `start` is where the work begins.
     pub(super) async fn push(
         &mut self,
-        subject: &Subject,
+        head: &Head,
         sync: SyncStep,
-        (start, commit): (&ObjectId, &ObjectId),
+        start: &ObjectId,
+        commit: &ObjectId,
     ) -> OrHalt<bool> {
-        let (remote, branch) = (&mut self.destination.remote, &subject.branch);
-        match sync {
-            SyncStep::TakeIn(_) | SyncStep::Unrelated => return Err(self.unrelated(subject)),
-            SyncStep::InStep => {}
-            _ if self.call.options.is_dry_run => {}
-            SyncStep::Replace | SyncStep::Advance => {
-                remote.push_lfs_objects(start, commit).await?;
-                if sync == SyncStep::Replace {
-                    remote.replace(branch, commit).await?;
-                } else {
-                    remote.push(branch, commit).await?;
-                }
+        let is_news = sync != SyncStep::InStep;
+        if is_news && !self.publishing.options.is_dry_run {
+            self.check_is_still_open(head)?;
+            let remote = &mut self.destination.remote;
+            remote.push_lfs_objects(start, commit).await?;
+            match sync {
+                SyncStep::Replace => remote.replace(&head.branch, commit).await?,
+                _ => remote.push(&head.branch, commit).await?,
             }
         }
-        self.ledger
-            .change(subject, |it| it.commit = Some(commit.clone()))?;
-        Ok(sync != SyncStep::InStep)
+        self.ledger.change(head, |it| {
+            it.commit = Some(commit.clone());
+            it.has_commits_of_others |= sync == SyncStep::Advance;
+        })?;
+        Ok(is_news)
     }
 
-    /// Opens the subject's pull request, or brings its description up to date.
+    /// One call can last an hour, and a push to a pull request that has been merged meanwhile would go unseen.
+    fn check_is_still_open(&mut self, head: &Head) -> OrHalt {
+        let (Some(listed), Some(api)) = (self.ledger.open_pull(head)?, &mut self.destination.api)
+        else {
+            return Ok(());
+        };
+        let pull = api.pull(listed.number)?;
+        let state = pull.state();
+        self.ledger.note(head, Found::Pull(pull.into()))?;
+        match state {
+            PullRequestState::Open => Ok(()),
+            _ => Err(PublishOutcome::Skipped.because(format!(
+                "its pull request has just been {state}, without its latest work"
+            ))),
+        }
+    }
+
+    /// Opens the head's pull request, or brings its description up to date.
     pub(super) async fn describe(
         &mut self,
-        subject: &Subject,
+        head: &Head,
         facts: &Facts,
         has_pushed: bool,
     ) -> OrHalt<PublishOutcome> {
-        let Call {
-            options,
-            templates,
-            secrets,
-            run_id,
-            ..
-        } = self.call;
-        let request = self.ledger.open_request(subject)?;
-        let target = match request {
-            None if self.has_forge() => self.target_of(subject).await?.branch,
-            _ => String::new(),
-        };
-        let Some(api) = &mut self.destination.api else {
-            return Ok(if has_pushed {
-                PublishOutcome::Pushed
-            } else {
-                PublishOutcome::Unchanged
-            });
-        };
-        let wanted = templates.fill_in(facts, secrets);
-        let (request, outcome) = match request {
-            Some(request) if has_pushed => (request, PublishOutcome::Updated),
-            Some(request) => (request, PublishOutcome::Unchanged),
-            None if options.is_dry_run => {
-                self.ledger.open_count += 1;
-                return Ok(PublishOutcome::Opened);
+        let wanted = self
+            .publishing
+            .templates
+            .fill_in(facts, &self.publishing.secrets);
+        match self.ledger.open_pull(head)? {
+            Some(pull) => {
+                let has_edited = self.edit_pull(&pull, &wanted)?;
+                Ok(if has_pushed || has_edited {
+                    PublishOutcome::Updated
+                } else {
+                    PublishOutcome::Unchanged
+                })
             }
-            None => {
-                let request = api.open_draft(&subject.branch, &target, &wanted.marked(run_id))?;
-                self.ledger
-                    .note(subject, Found::Request(request.clone().into()))?;
-                (request, PublishOutcome::Opened)
-            }
-        };
-        let Some(description) = api.description_of(&request).updated_to(&wanted, run_id) else {
-            return Ok(outcome);
-        };
-        if !options.is_dry_run {
-            api.describe(&request, &description)?;
+            None if self.has_forge() => self
+                .open_pull(head, &wanted)
+                .await
+                .map(|()| PublishOutcome::Opened),
+            None if has_pushed => Ok(PublishOutcome::Pushed),
+            None => Ok(PublishOutcome::Unchanged),
         }
-        Ok(outcome.min(PublishOutcome::Updated))
+    }
+
+    async fn open_pull(&mut self, head: &Head, wanted: &Description) -> OrHalt {
+        let target = self.target_of(head).await?;
+        let Some(api) = self
+            .destination
+            .api
+            .as_mut()
+            .filter(|_| !self.publishing.options.is_dry_run)
+        else {
+            self.ledger.open_count += 1;
+            return Ok(());
+        };
+        let pull = api.open_draft(
+            &head.branch,
+            &target.branch,
+            &wanted.marked(&self.publishing.run_id),
+        )?;
+        Ok(self.ledger.note(head, Found::Pull(pull.into()))?)
+    }
+
+    /// Returns whether the description has changed.
+    fn edit_pull(&mut self, pull: &PullRequest, wanted: &Description) -> OrHalt<bool> {
+        let Some(api) = &mut self.destination.api else {
+            return Ok(false);
+        };
+        let Some(description) = api
+            .description_of(pull)
+            .updated_to(wanted, &self.publishing.run_id)
+        else {
+            return Ok(false);
+        };
+        if !self.publishing.options.is_dry_run {
+            api.describe(pull, &description)?;
+        }
+        Ok(true)
     }
 
     /// Returns how many remarks the task has been sent.
-    pub(super) fn take_feedback(&mut self, subject: &Subject) -> OrHalt<usize> {
-        let Some(request) = self.ledger.open_request(subject)? else {
+    pub(super) fn take_feedback(&mut self, head: &Head) -> OrHalt<usize> {
+        let Some(pull) = self.ledger.open_pull(head)? else {
             return Ok(0);
         };
-        let proposal = Proposal::read(self.call.folder, &subject.name)?;
-        if !proposal.takes_feedback() {
+        let proposal = Proposal::read(self.publishing.folder, &head.name)?;
+        if !proposal.is_wanted() {
             return Ok(0);
         }
-        let left_over = self.send_unsent(subject)?;
+        let left_over = self.send_unsent(head)?;
         // A failure on an earlier commit may be repaired already.
         let commit = self
-            .remote_tip(subject)
+            .remote_tip(head)
             .filter(|tip| *tip == proposal.change.commit);
         let Some(api) = &mut self.destination.api else {
             return Ok(left_over);
         };
-        let taken = &self.ledger.of(subject).taken_feedback;
+        let taken = &self.ledger.of(head).taken_feedback;
         let mut feedback = gather(
             api,
-            (request.number, commit.as_ref()),
+            pull.number,
+            commit.as_ref(),
             taken,
-            &self.call.secrets,
+            &self.publishing.secrets,
         )?;
         self.notes.extend(mem::take(&mut feedback.notes));
         if !feedback.ids.is_empty() {
-            self.ledger.change(subject, |it| {
+            self.ledger.change(head, |it| {
                 it.unsent = Some(Unsent {
                     id: fastrand::u64(..),
                     count: feedback.ids.len(),
@@ -192,17 +267,17 @@ impl Publisher<'_> {
                 it.taken_feedback.extend(feedback.ids);
             })?;
         }
-        Ok(left_over + self.send_unsent(subject)?)
+        Ok(left_over + self.send_unsent(head)?)
     }
 
-    fn send_unsent(&mut self, subject: &Subject) -> OrHalt<usize> {
-        let Some(Unsent { id, count, prompt }) = self.ledger.of(subject).unsent.clone() else {
+    fn send_unsent(&mut self, head: &Head) -> OrHalt<usize> {
+        let Some(Unsent { id, count, prompt }) = self.ledger.of(head).unsent.clone() else {
             return Ok(0);
         };
-        if !self.call.options.is_dry_run {
-            Controller::new(self.call.folder).send_once(&subject.name, id, prompt)?;
+        if !self.publishing.options.is_dry_run {
+            Controller::new(self.publishing.folder).send_once(&head.name, id, prompt)?;
         }
-        self.ledger.change(subject, |it| it.unsent = None)?;
+        self.ledger.change(head, |it| it.unsent = None)?;
         Ok(count)
     }
 }

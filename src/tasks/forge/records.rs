@@ -6,8 +6,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::head::Head;
 use super::options::Forge;
-use super::subject::Subject;
 use crate::tasks::control::{Controller, NewLink, PublicationEdit};
 use crate::tasks::error::Result;
 use crate::tasks::git::ObjectId;
@@ -34,7 +34,9 @@ pub(super) struct Settings {
 pub(super) struct Publication {
     /// The latest commit that the branch has had both here and there.
     pub(super) commit: Option<ObjectId>,
-    pub(super) request: Option<KnownRequest>,
+    /// Somebody else has pushed to it at some time, so no push may replace its tip.
+    pub(super) has_commits_of_others: bool,
+    pub(super) pull: Option<KnownPull>,
     /// The tasks that have a commit on it, if it is a landing's branch.
     pub(super) landed_tasks: Vec<String>,
     pub(super) taken_feedback: BTreeSet<FeedbackId>,
@@ -44,7 +46,7 @@ pub(super) struct Publication {
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
-pub(super) struct KnownRequest {
+pub(super) struct KnownPull {
     pub(super) number: u64,
     pub(super) link: PullRequestLink,
 }
@@ -59,6 +61,8 @@ pub(super) enum FeedbackId {
     Failure {
         commit: String,
         job: String,
+        /// On GitHub, several workflows may have a job of one name.
+        suite: Option<u64>,
     },
 }
 
@@ -100,21 +104,21 @@ impl Publication {
     }
 
     pub(super) fn state(&self) -> Option<PullRequestState> {
-        Some(self.request.as_ref()?.link.state)
+        Some(self.pull.as_ref()?.link.state)
     }
 
-    pub(super) fn store(&self, folder: &Path, remote_key: &str, subject: &Subject) -> Result<()> {
-        let link = self.request.as_ref().map(|request| NewLink {
-            link: request.link.clone(),
-            is_of_landing: subject.is_landing,
-            tasks: if subject.is_landing {
+    pub(super) fn store(&self, folder: &Path, remote_key: &str, head: &Head) -> Result<()> {
+        let link = self.pull.as_ref().map(|pull| NewLink {
+            link: pull.link.clone(),
+            is_of_landing: head.is_landing,
+            tasks: if head.is_landing {
                 self.landed_tasks.clone()
             } else {
-                vec![subject.name.clone()]
+                vec![head.name.clone()]
             },
         });
         Controller::new(folder).store_publication(PublicationEdit {
-            name: name_of(remote_key, &subject.branch),
+            name: name_of(remote_key, &head.branch),
             value: json!(self),
             link,
         })

@@ -1,5 +1,7 @@
 //! The parts of a forge's replies that we read. GitHub and Gitea spell most of them alike.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -57,8 +59,8 @@ pub(super) struct Side {
 }
 
 #[derive(Clone, PartialEq, Deserialize)]
-struct Id {
-    id: u64,
+pub(super) struct Id {
+    pub(super) id: u64,
 }
 
 impl PullRequest {
@@ -92,21 +94,28 @@ pub(super) struct User {
     pub(super) login: String,
 }
 
+/// A team of a Gitea organization.
+#[derive(Deserialize)]
+pub(super) struct Team {
+    pub(super) id: u64,
+    pub(super) permission: String,
+    /// Its permission for each part of a repository.
+    pub(super) units_map: Option<BTreeMap<String, String>>,
+}
+
 #[derive(Deserialize)]
 pub(super) struct Permission {
     pub(super) permission: String,
 }
 
 #[derive(Deserialize)]
-pub(super) struct Review {
+pub(super) struct PullReview {
     pub(super) id: u64,
     /// An account that has been deleted has none.
     pub(super) user: Option<User>,
     pub(super) body: Option<String>,
     pub(super) state: ReviewState,
-    /// Only Gitea has this and the two below. It means that the author can write to the repository.
-    #[serde(default)]
-    pub(super) official: bool,
+    /// Only Gitea has this and the next.
     #[serde(default)]
     pub(super) dismissed: bool,
     #[serde(default)]
@@ -162,6 +171,7 @@ pub(super) struct CheckRuns {
 #[derive(Deserialize)]
 pub(super) struct CheckRun {
     pub(super) name: String,
+    pub(super) check_suite: Option<Id>,
     pub(super) conclusion: Option<String>,
     pub(super) html_url: Option<String>,
     pub(super) output: CheckRunOutput,

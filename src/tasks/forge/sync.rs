@@ -67,22 +67,59 @@ mod tests {
     use super::*;
 
     #[test]
-    fn no_relation_leads_to_a_push_that_drops_a_commit_of_somebody_else() {
-        for bits in 0..1 << 6 {
-            let bit = |number: u32| bits & (1 << number) != 0;
-            let relation = Relation {
-                is_wholly_ours: bit(0),
-                local_has_remote: bit(1),
-                remote_has_local: bit(2),
-                local_has_shared: bit(3),
-                remote_has_shared: bit(4),
-                is_set_back: bit(5),
-            };
-            match decide(relation) {
-                SyncStep::Replace => assert!(relation.is_wholly_ours),
-                SyncStep::Advance => assert!(relation.local_has_remote && !relation.is_set_back),
-                other => assert_ne!(other, SyncStep::InStep),
-            }
+    fn a_push_replaces_only_our_own_tip_and_the_commits_of_others_are_taken_in() {
+        let diverged = Relation::default();
+        let after_our_push = Relation {
+            local_has_shared: true,
+            remote_has_shared: true,
+            ..diverged
+        };
+        let rewritten = Relation {
+            remote_has_shared: false,
+            ..after_our_push
+        };
+        for (relation, step) in [
+            (diverged, SyncStep::Unrelated),
+            (
+                Relation {
+                    is_wholly_ours: true,
+                    ..diverged
+                },
+                SyncStep::Replace,
+            ),
+            (
+                Relation {
+                    remote_has_shared: true,
+                    ..diverged
+                },
+                SyncStep::Unrelated,
+            ),
+            (
+                Relation {
+                    local_has_remote: true,
+                    ..rewritten
+                },
+                SyncStep::Advance,
+            ),
+            (
+                Relation {
+                    remote_has_local: true,
+                    ..after_our_push
+                },
+                SyncStep::TakeIn(TakeIn::FastForward),
+            ),
+            (after_our_push, SyncStep::TakeIn(TakeIn::Merge)),
+            (rewritten, SyncStep::TakeIn(TakeIn::Replay)),
+            (
+                Relation {
+                    local_has_remote: true,
+                    is_set_back: true,
+                    ..rewritten
+                },
+                SyncStep::TakeIn(TakeIn::Replay),
+            ),
+        ] {
+            assert_eq!(decide(relation), step, "{relation:?}");
         }
     }
 }

@@ -7,11 +7,12 @@ use std::time::Duration;
 use super::command::{Git, git_error, text_of};
 use super::filters::LFS;
 use super::object_id::ObjectId;
-use super::refs::{HEADS, PUSHED_REFS, full_name};
+use super::refs::{HEADS, full_name, pushed_refs};
 use super::removal::RefChanges;
 use super::repository::Repository;
 use super::transfer::{FETCH, PUSH, WITHOUT_COLLECTION};
 use crate::Result;
+use crate::secrets::without_logins;
 
 const LIST_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -39,8 +40,9 @@ impl NamedRemote {
         );
         let no_remote = |_| {
             git_error(format!(
-                "the repository {:?} has no such remote: name one with PublishOptions::remote",
-                repository.git_dir
+                "the repository {:?} has no remote {:?}: name one with PublishOptions::remote",
+                repository.git_dir,
+                without_logins(name)
             ))
         };
         let url = text_of(
@@ -100,15 +102,12 @@ impl NamedRemote {
                 _ => {}
             }
         }
-        let list = self.git([
-            "for-each-ref",
-            "--format=%(objectname) %(refname)",
-            PUSHED_REFS,
-        ]);
+        let prefix = pushed_refs(&self.name);
+        let list = self.git(["for-each-ref", "--format=%(objectname) %(refname)", &prefix]);
         for line in self.output_of(list).await?.lines() {
             let (commit, name) = line.split_once(' ').unwrap_or_default();
             if let Some((branch, _)) = name
-                .strip_prefix(PUSHED_REFS)
+                .strip_prefix(&prefix)
                 .and_then(|rest| rest.rsplit_once('/'))
             {
                 self.own_tips
@@ -129,6 +128,17 @@ impl NamedRemote {
         self.own_tips
             .get(branch)
             .is_some_and(|tips| tips.contains(tip))
+    }
+
+    /// Whether it has that branch, or we have pushed one of that name.
+    pub(crate) fn may_have_had(&self, branch: &str) -> bool {
+        self.tips.contains_key(branch) || self.own_tips.contains_key(branch)
+    }
+
+    pub(crate) fn has_only_our_branches(&self) -> bool {
+        self.tips
+            .keys()
+            .all(|branch| self.own_tips.contains_key(branch))
     }
 
     /// The remote's branch for a local name: its namesake, its upstream, or else the default branch.
@@ -205,7 +215,7 @@ impl NamedRemote {
     /// As [`push`](Self::push), for a branch that is new or [wholly ours](Self::is_wholly_ours). It stays so.
     pub(crate) async fn replace(&mut self, branch: &str, commit: &ObjectId) -> Result<()> {
         let mut changes = RefChanges::default();
-        changes.keep_as_pushed(branch, commit);
+        changes.keep_as_pushed(&self.name, branch, commit);
         changes.make_in(&self.repository).await?;
         self.own_tips
             .entry(branch.to_owned())
@@ -243,7 +253,7 @@ impl NamedRemote {
                 .iter()
                 .filter(|commit| self.tips.get(branch) != Some(commit));
             for commit in HashSet::<_>::from_iter(outdated) {
-                changes.forget_pushed(branch, commit);
+                changes.forget_pushed(&self.name, branch, commit);
             }
         }
         changes.make_in(&self.repository).await

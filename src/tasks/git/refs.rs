@@ -4,8 +4,6 @@ use super::object_id::ObjectId;
 
 pub(super) const HEADS: &str = "refs/heads/";
 pub(super) const CLEANED_REFS: &str = "refs/codex-supervisor/cleaned/";
-#[cfg(feature = "forge")]
-pub(super) const PUSHED_REFS: &str = "refs/codex-supervisor/pushed/";
 const SHORT_ID_DIGITS: usize = 12;
 
 pub(crate) fn full_name(branch: &str) -> String {
@@ -34,8 +32,18 @@ pub(super) fn replaced_ref(branch: &str, tip: &ObjectId) -> String {
     )
 }
 
+/// The refs of the pushes to that remote are below this.
+#[cfg(feature = "forge")]
+pub(super) fn pushed_refs(remote: &str) -> String {
+    format!("refs/codex-supervisor/pushed/{remote}/")
+}
+
 /// It shows that a remote's branch with that tip has nothing of anybody else's.
 #[cfg(feature = "forge")]
-pub(super) fn pushed_ref(branch: &str, tip: &ObjectId) -> String {
-    format!("{PUSHED_REFS}{branch}/{:.SHORT_ID_DIGITS$}", tip.as_str())
+pub(super) fn pushed_ref(remote: &str, branch: &str, tip: &ObjectId) -> String {
+    format!(
+        "{}{branch}/{:.SHORT_ID_DIGITS$}",
+        pushed_refs(remote),
+        tip.as_str()
+    )
 }

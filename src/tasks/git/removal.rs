@@ -39,13 +39,13 @@ impl RefChanges {
     }
 
     #[cfg(feature = "forge")]
-    pub(super) fn keep_as_pushed(&mut self, branch: &str, tip: &ObjectId) {
-        self.0 += &format!("update {} {tip}\n", pushed_ref(branch, tip));
+    pub(super) fn keep_as_pushed(&mut self, remote: &str, branch: &str, tip: &ObjectId) {
+        self.0 += &format!("update {} {tip}\n", pushed_ref(remote, branch, tip));
     }
 
     #[cfg(feature = "forge")]
-    pub(super) fn forget_pushed(&mut self, branch: &str, tip: &ObjectId) {
-        self.0 += &format!("delete {}\n", pushed_ref(branch, tip));
+    pub(super) fn forget_pushed(&mut self, remote: &str, branch: &str, tip: &ObjectId) {
+        self.0 += &format!("delete {}\n", pushed_ref(remote, branch, tip));
     }
 
     pub(crate) async fn make_in(self, repository: &Repository) -> Result<()> {

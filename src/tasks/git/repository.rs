@@ -226,6 +226,44 @@ impl Repository {
         ObjectId::from_output(&output)
     }
 
+    /// Makes a commit with the author, the time and the message of another, as a rebase would.
+    #[cfg(feature = "forge")]
+    pub(crate) async fn commit_like(
+        &self,
+        original: &ObjectId,
+        tree: &ObjectId,
+        parent: &ObjectId,
+    ) -> Result<ObjectId> {
+        let flags = [
+            "--max-count=1",
+            "--no-commit-header",
+            "--date=raw",
+            "--format=%an%n%ae%n%ad%n%B",
+        ];
+        let text = text_of(
+            &self
+                .git
+                .args(["rev-list"])
+                .args(flags)
+                .args([original])
+                .run(&self.programs)
+                .await?,
+        );
+        let mut parts = text.splitn(4, '\n');
+        let mut git = self
+            .git
+            .args(["commit-tree", "--no-gpg-sign", "-p"])
+            .args([parent, tree]);
+        for variable in ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE"] {
+            git = git.env(variable, parts.next().unwrap_or_default());
+        }
+        ObjectId::from_output(
+            &git.input(parts.next().unwrap_or_default())
+                .run(&self.programs)
+                .await?,
+        )
+    }
+
     pub(crate) async fn files_changed(
         &self,
         from: &ObjectId,

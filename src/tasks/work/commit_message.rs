@@ -23,11 +23,19 @@ pub(crate) fn for_landing(task: &Task, prompt: &str, answer: &str) -> String {
     by_template(task, answer).unwrap_or_else(|| {
         let message = format!(
             "{}\n\n{}",
-            subject_of(&task.name, prompt),
+            subject_of(&task.name, &quotable(task, prompt)),
             summary_of(answer)
         );
         without_controls(message.trim_end())
     })
+}
+
+/// A prompt is the user's own text, unless it may have the answers of other agents in it.
+pub(super) fn quotable(task: &Task, prompt: &str) -> String {
+    match task.keys.use_answers {
+        Some(true) => inert(prompt),
+        _ => prompt.to_owned(),
+    }
 }
 
 pub(crate) fn subject_of(name: &str, prompt: &str) -> String {
@@ -79,6 +87,17 @@ mod tests {
         assert!(message.lines().all(|it| it.chars().count() <= LINE_CHARS));
         assert!(!message.contains('\x1b'));
         assert_eq!(for_landing(&task, "Fix it.\nNow.", ""), "parser: Fix it");
+    }
+
+    #[test]
+    fn only_the_users_own_words_can_close_an_issue() {
+        let message =
+            |task: Task| for_landing(&task, "Fix #1", "Fixes #2").replace('\u{2060}', "_");
+        assert_eq!(message(Task::new("a", "")), "a: Fix #1\n\nFixes #_2");
+        assert_eq!(
+            message(Task::new("a", "").use_answers(true)),
+            "a: Fix #_1\n\nFixes #_2"
+        );
     }
 
     #[test]

@@ -5,22 +5,41 @@ const WORD_JOINER: char = '\u{2060}';
 /// Each makes a reference to an issue of the number behind it. GitHub takes them in any letter case.
 const REFERENCE_STARTS: [&str; 6] = ["#", "!", "gh-", "/issues/", "/pull/", "/pulls/"];
 
-/// In a pull request or a commit's message, the text mentions nobody and closes no issue.
+/// In a commit's message, each turns the CI off or puts a person's name on the commit.
+const DIRECTIVES: [&str; 9] = [
+    "[skip ci]",
+    "[ci skip]",
+    "[no ci]",
+    "[skip actions]",
+    "[actions skip]",
+    "[skip-ci]",
+    "skip-checks:",
+    "co-authored-by:",
+    "signed-off-by:",
+];
+
+/// In a pull request or a commit's message, the text mentions nobody, closes no issue and directs no CI.
 pub(crate) fn inert(text: &str) -> String {
-    let ends_with = |before: &str, start: &str| {
-        let end = before
-            .len()
-            .checked_sub(start.len())
-            .and_then(|at| before.get(at..));
-        end.is_some_and(|end| end.eq_ignore_ascii_case(start))
-    };
-    let is_reference = |before: &str, next: char| {
-        next.is_ascii_digit()
+    broken_where(&without_mentions(text), |before, next| {
+        let is_reference = next.is_ascii_digit()
             && REFERENCE_STARTS
                 .iter()
-                .any(|start| ends_with(before, start))
-    };
-    broken_where(&without_mentions(text), is_reference)
+                .any(|start| ends_in_any_case(before, start));
+        let ends_directive = |directive: &&str| {
+            directive
+                .strip_suffix(next)
+                .is_some_and(|start| ends_in_any_case(before, start))
+        };
+        is_reference || DIRECTIVES.iter().any(ends_directive)
+    })
+}
+
+fn ends_in_any_case(text: &str, wanted: &str) -> bool {
+    let end = text
+        .len()
+        .checked_sub(wanted.len())
+        .and_then(|start| text.get(start..));
+    end.is_some_and(|end| end.eq_ignore_ascii_case(wanted))
 }
 
 /// An e-mail address stays as it is.
@@ -61,6 +80,7 @@ mod tests {
         for broken in [
             "@~ann (@~org/team) _@~b_",
             "Fixes #~1, o/r#~2, !~3 and Gh-~4",
+            "[Skip CI~]\nCo-authored-by~: Ann",
             "https://a.test/o/r/issues/~5",
             "é a@b.test # 1 #x @ a!",
         ] {

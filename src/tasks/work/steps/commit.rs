@@ -7,7 +7,7 @@ use crate::tasks::git::{Branch, BranchState, Change, ObjectId, Repository, git_e
 use crate::tasks::store::{Fact, Origin, Phase};
 use crate::tasks::work::branch_tip::files_of_others;
 use crate::tasks::work::candidate::Candidate;
-use crate::tasks::work::commit_message::by_template;
+use crate::tasks::work::commit_message::{by_template, quotable};
 use crate::tasks::work::gates::test_files::tests_among;
 use crate::tasks::work::gates::verdict::warning_about;
 use crate::tasks::work::next_step::prompt_count;
@@ -262,7 +262,7 @@ fn commit_message(candidate: &Candidate<'_>) -> Result<Message> {
         answer
     };
     let own = |answer| by_template(task, answer).map(|message| secrets.redacted(&message));
-    let subject = secrets.redacted(&subject);
+    let subject = quotable(task, &secrets.redacted(&subject));
     let line = |text: &str| {
         shorten(&format!("{}: {text}", task.name), SUBJECT_CHARS).replace(char::is_control, " ")
     };

@@ -3,14 +3,13 @@
 use std::collections::HashSet;
 
 use super::options::PublishOptions;
-use super::proposal::objection_to;
 use crate::tasks::error::{Error, Result, refuse_unless};
 use crate::tasks::git::ObjectId;
 use crate::tasks::spec::select;
 use crate::tasks::store::{LandedBranch, StateReader, StoredTask};
 
-/// A task's branch or a landing's, as it was when the call began.
-pub(super) struct Subject {
+/// The branch of a task or of a landing, which a forge calls the head of a pull request, as it was when the call began.
+pub(super) struct Head {
     pub(super) name: String,
     pub(super) is_landing: bool,
     /// One that is not selected still has its pull request looked at, since others may wait for it.
@@ -23,20 +22,18 @@ pub(super) struct Subject {
     /// The branches of the tasks that it comes after.
     pub(super) after: Vec<String>,
     pub(super) has_work: bool,
-    /// It has completed, and is not rejected.
-    pub(super) is_fit: bool,
 }
 
 #[derive(Default)]
-pub(super) struct Subjects {
-    pub(super) all: Vec<Subject>,
+pub(super) struct Heads {
+    pub(super) all: Vec<Head>,
     /// The user has named these tasks, and they have no branch.
     pub(super) without_branch: Vec<String>,
     /// None of their pull requests can be older than this.
     pub(super) began_at_ms: u64,
 }
 
-impl Subjects {
+impl Heads {
     pub(super) fn read(state: &StateReader, options: &PublishOptions) -> Result<Self> {
         let names = state.task_names()?;
         let names: Vec<_> = names.iter().map(String::as_str).collect();
@@ -47,7 +44,7 @@ impl Subjects {
             .map(|position| names[position])
             .collect();
 
-        let mut subjects = Self {
+        let mut heads = Self {
             began_at_ms: u64::MAX,
             ..Self::default()
         };
@@ -58,47 +55,45 @@ impl Subjects {
                 .threads()
                 .iter()
                 .filter_map(|thread| thread.progress.timeline.spans(None).next());
-            subjects.began_at_ms = first_spans
+            heads.began_at_ms = first_spans
                 .map(|span| span.start_ms)
-                .fold(subjects.began_at_ms, u64::min);
+                .fold(heads.began_at_ms, u64::min);
             let is_selected = options.patterns.is_empty() || selected.contains(name.as_str());
-            match Subject::of_task(state, &task, is_selected)? {
-                Some(subject) => subjects.all.push(subject),
-                None if options.patterns.contains(name) => {
-                    subjects.without_branch.push(name.clone())
-                }
+            match Head::of_task(&task, is_selected) {
+                Some(head) => heads.all.push(head),
+                None if options.patterns.contains(name) => heads.without_branch.push(name.clone()),
                 None => {}
             }
         }
         refuse_unless!(
-            !subjects.all.is_empty(),
+            !heads.all.is_empty(),
             "no task in {:?} has a branch: only a run with Task::worktree makes them",
             state.folder
         );
         if options.is_for_landing {
             let landings = state.landing_entries::<LandedBranch>(None)?.into_values();
-            subjects.all = landings.filter_map(Subject::of_landing).collect();
+            heads.all = landings.filter_map(Head::of_landing).collect();
             refuse_unless!(
-                !subjects.all.is_empty(),
+                !heads.all.is_empty(),
                 "nothing has landed in {:?}: run with RunOptions::land first",
                 state.folder
             );
         }
-        Ok(subjects)
+        Ok(heads)
     }
 }
 
-impl Subject {
-    fn of_task(state: &StateReader, task: &StoredTask, is_selected: bool) -> Result<Option<Self>> {
-        let (Some(branch), Some(change)) = (&task.record.progress.branch, task.present_change())
-        else {
-            return Ok(None);
-        };
+impl Head {
+    fn of_task(task: &StoredTask, is_selected: bool) -> Option<Self> {
+        let (branch, change) = (
+            task.record.progress.branch.as_ref()?,
+            task.present_change()?,
+        );
         let settings = task
             .threads()
             .iter()
             .find_map(|thread| thread.settings.as_ref());
-        Ok(Some(Self {
+        Some(Self {
             name: task.record.name.clone(),
             is_landing: false,
             is_selected,
@@ -108,8 +103,7 @@ impl Subject {
             base_name: settings.and_then(|settings| settings.base.clone()),
             after: change.after.clone().unwrap_or_default(),
             has_work: !change.files.is_empty(),
-            is_fit: objection_to(&state.result_of(task)?).is_none(),
-        }))
+        })
     }
 
     fn of_landing(landing: LandedBranch) -> Option<Self> {
@@ -123,7 +117,6 @@ impl Subject {
             base_name: landing.onto,
             after: Vec::new(),
             has_work: true,
-            is_fit: true,
         })
     }
 }
