@@ -10,7 +10,8 @@ use codex_supervisor::{
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::rig::{Rig, obey, start};
+use crate::project::Project;
+use crate::rig::{FAKE, Rig, obey, start};
 use crate::support::processes::{self, TAG};
 use crate::support::wait_until;
 
@@ -236,4 +237,17 @@ async fn a_turns_commands_end_with_it_under_any_environment_policy() {
         assert_eq!(command, "", "{policy}");
         codex.shutdown().await;
     }
+}
+
+#[test]
+fn a_task_keeps_its_thread_loaded_during_its_check() {
+    let project = Project::new();
+    let server = format!(
+        "-cmcp_servers.demo={{command='sh', args=['-c', 'echo >>@/starts; exec {FAKE} mcp'], required=true}}"
+    );
+    // The check outlasts the time for which a server would stay up without a turn.
+    let task = json!({"prompt": "echo hi", "check": "[ -e once ] || { touch once; sleep 6.5; false; }", "check-rounds": 2});
+    let ran = project.run(task, &["--sandbox=danger-full-access", &server]);
+    assert_eq!(ran.result["check"]["rounds"], 2, "{}", ran.printed);
+    assert_eq!(project.sh("wc -l <@/starts"), "1");
 }
