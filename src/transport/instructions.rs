@@ -14,6 +14,9 @@ pub(crate) struct InstructionSources {
     /// The usual names, and those that the config adds.
     pub(crate) file_names: Vec<String>,
     pub(crate) codex_home: PathBuf,
+    /// The `.codex` folders of the project that the CLI would heed, which it does only if the project is trusted.
+    #[cfg(feature = "cluster")]
+    pub(crate) project_folders: Vec<PathBuf>,
 }
 
 impl InstructionSources {
@@ -27,6 +30,10 @@ impl InstructionSources {
             .chain(added.filter_map(Value::as_str));
         Ok(Self {
             file_names: names.map(str::to_owned).collect(),
+            #[cfg(feature = "cluster")]
+            project_folders: settings
+                .layers
+                .project_folders(thread.working_directory.as_deref().unwrap_or(".".as_ref())),
             codex_home: codex_home(&settings.env).unwrap_or_default(),
         })
     }

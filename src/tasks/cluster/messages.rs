@@ -1,5 +1,6 @@
 //! What passes through Temporal. It is small, since all that can be large goes through Git.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
@@ -12,7 +13,12 @@ use crate::tasks::store::Phase;
 
 /// A run and a worker work together only if they agree on this. It has to rise with any change to
 /// these types, to a parcel's files or to the journal's format.
-pub(super) const VERSION: u32 = 2;
+pub(super) const VERSION: u32 = 3;
+
+/// A task fails once this many workers have been lost in one of its steps.
+const MAX_LOST_WORKERS: usize = 3;
+/// A push that fails this often in a row, while the remote takes others, is refused for what it holds.
+pub(super) const MAX_REFUSED_PUSHES: u32 = 3;
 
 /// The activity's input.
 #[derive(Clone, Serialize, Deserialize)]
@@ -83,6 +89,11 @@ impl AssignmentId {
         self.own_ref("input")
     }
 
+    /// A new name for a push that only tells whether the remote takes any.
+    pub(super) fn probe_ref(&self) -> String {
+        self.own_ref(format!("probe-{:08x}", fastrand::u32(..)))
+    }
+
     /// Each try by a worker has a ref of its own, so a late push changes nothing that counts.
     pub(super) fn attempt_ref(&self, attempt: u32) -> String {
         self.own_ref(attempt)
@@ -125,8 +136,35 @@ pub(super) struct Heartbeat {
     pub(super) has_begun: bool,
     pub(super) phase: Option<Phase>,
     pub(super) saved: Option<Saved>,
+    /// What the task has used so far. It is told only under a budget, and well before the next parcel.
+    pub(super) tokens: u64,
     /// Why the worker cannot go on for now.
     pub(super) trouble: Option<String>,
+    /// The workers that have begun the task since its last finished turn, and have not handed it back. Their names go by
+    /// a random number of each process, since a worker that is started again may have the same name.
+    pub(super) holders: BTreeMap<String, String>,
+    /// How often each worker has refused it, by name.
+    pub(super) refusals: BTreeMap<String, u32>,
+    pub(super) last_refusal: Option<String>,
+}
+
+impl Heartbeat {
+    /// For a task that none of its holders has now. It is a clause.
+    pub(super) fn too_many_lost_workers(&self) -> Option<String> {
+        let names = Vec::from_iter(self.holders.values().map(String::as_str));
+        (names.len() >= MAX_LOST_WORKERS).then(|| {
+            format!(
+                "{} workers were lost while they ran the task, which may be its doing: {}",
+                names.len(),
+                names.join(", ")
+            )
+        })
+    }
+
+    /// Whether one more lost worker would fail the task.
+    pub(super) fn is_last_chance(&self) -> bool {
+        self.holders.len() + 1 >= MAX_LOST_WORKERS
+    }
 }
 
 /// A parcel that a worker has pushed.
@@ -142,8 +180,10 @@ pub(super) struct Saved {
 pub(super) enum Outcome {
     /// The parcel has the task's end, whatever that is.
     Ended(Saved),
-    /// The worker has refused the task, or could not deliver its work.
+    /// No worker has been willing to run the task.
     Failed(String),
+    /// The task has failed, and some of its work has not been delivered.
+    Undelivered(String),
 }
 
 /// What the run tells a worker while that has the task. It is a signal to the workflow, which the

@@ -11,6 +11,7 @@ mod dispatcher;
 mod messages;
 mod parcel;
 mod redaction;
+mod tags;
 mod temporal;
 mod worker;
 mod workflow;

@@ -5,6 +5,8 @@ mod branch_state;
 mod change;
 mod checked_out;
 mod checkout;
+#[cfg(feature = "cluster")]
+mod checkout_extras;
 mod command;
 mod committer;
 mod filters;
@@ -34,6 +36,8 @@ pub(super) use branch::Branch;
 pub(super) use branch_state::{BranchReader, BranchState, TRUNKS};
 pub(super) use change::{Base, Change, Source, folder_of_repository};
 pub(super) use checkout::{Checkout, tracked_paths};
+#[cfg(feature = "cluster")]
+pub(super) use checkout_extras::CheckoutExtras;
 pub(super) use command::{Git, fields, git_error, io_error, text_of};
 pub(super) use committer::Committer;
 pub(super) use filters::{Filters, LFS};

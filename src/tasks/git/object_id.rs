@@ -28,10 +28,10 @@ impl ObjectId {
             .collect()
     }
 
-    /// Git's way to write that there is no object.
+    /// Git's way to write that there is no object, in each kind of hash.
     #[cfg(feature = "cluster")]
-    pub(crate) fn null() -> Self {
-        Self("0".repeat(SHA1_DIGITS))
+    pub(crate) fn nulls() -> [Self; 2] {
+        [SHA1_DIGITS, SHA256_DIGITS].map(|digits| Self("0".repeat(digits)))
     }
 
     pub(crate) fn as_str(&self) -> &str {

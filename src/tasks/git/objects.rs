@@ -23,23 +23,31 @@ pub(crate) struct Author {
     email: String,
 }
 
+impl Author {
+    /// For commits that are nobody's work.
+    pub(crate) fn of_host() -> Self {
+        Self {
+            name: "codex-supervisor".into(),
+            email: "codex-supervisor@localhost".into(),
+        }
+    }
+}
+
 impl Repository {
-    /// Makes a repository with no checkout, unless it is there. `base` is `None` if it is to hold
-    /// nothing. It blocks.
-    pub(crate) fn create_bare(
-        path: &Path,
-        base: Option<&ObjectId>,
-        programs: Programs,
-    ) -> Result<Self> {
+    /// Makes a repository with no checkout, unless it is there. It blocks.
+    pub(crate) fn create_bare(path: &Path, base: &ObjectId, programs: Programs) -> Result<Self> {
         fs::create_dir_all(path).map_err(|cause| io_error("cannot make", path, &cause))?;
-        let plain_git = Git::find(path)?.without_configured_hooks();
+        // No LFS objects travel with a task, and its tags are written as a file.
+        let plain_git = Git::find(path)?
+            .without_configured_hooks()
+            .env("GIT_LFS_SKIP_SMUDGE", "1")
+            .env("GIT_DEFAULT_REF_FORMAT", "files");
         let git = plain_git.in_git_dir(path);
         let init = git.args(["init", "--bare", "--template=", "--object-format"]);
-        init.args([base.map_or("sha1", ObjectId::format)])
-            .run_blocking()?;
+        init.args([base.format()]).run_blocking()?;
         Ok(Self {
             git_dir: path.to_owned(),
-            base: base.cloned().unwrap_or_else(ObjectId::null),
+            base: base.clone(),
             base_branch: None,
             plain_git,
             git,
@@ -92,8 +100,39 @@ impl Repository {
             .input(format!("{wanted}^{}\n", self.base))
             .run(&self.programs)
             .await?;
+        self.unpack_objects(pack).await
+    }
+
+    pub(crate) async fn unpack_objects(&self, pack: Vec<u8>) -> Result<()> {
         let unpack = self.git.args(["unpack-objects", "-q"]).input(pack);
         unpack.run(&self.programs).await.map(drop)
+    }
+
+    /// The tags that the base leads to, as a list for [`set_tags`](Self::set_tags) and a pack of their objects.
+    pub(crate) async fn tags_of_base(&self) -> Result<(Vec<u8>, Vec<u8>)> {
+        let list = self.git.args([
+            "for-each-ref",
+            "--format=%(objectname) %(refname)",
+            "--merged",
+            self.base.as_str(),
+            "refs/tags",
+        ]);
+        let list = list.run(&self.programs).await?;
+        let wanted: String = text_of(&list)
+            .lines()
+            .flat_map(|line| [line.split(' ').next().unwrap_or_default(), "\n"])
+            .collect();
+        let pack = self
+            .git
+            .args(["pack-objects", "--revs", "--stdout", "--quiet"])
+            .input(format!("{wanted}^{}\n", self.base));
+        Ok((list, pack.run(&self.programs).await?))
+    }
+
+    /// It is for a new repository. One file is much cheaper to write than one for each tag.
+    pub(crate) fn set_tags(&self, list: &[u8]) -> Result<()> {
+        let file = self.git_dir.join("packed-refs");
+        fs::write(&file, list).map_err(|cause| io_error("cannot write", &file, &cause))
     }
 
     /// Who makes its commits. It blocks.

@@ -5,8 +5,9 @@ use std::path;
 use std::time::Duration;
 
 use super::branch::Branch;
-use super::command::{Git, text_of};
+use super::command::{Git, git_error, text_of};
 use super::object_id::ObjectId;
+use super::objects::Files;
 use super::repository::Repository;
 use super::transfer::{FETCH, PUSH, WITHOUT_COLLECTION};
 use crate::Result;
@@ -39,14 +40,31 @@ impl Remote {
         }
     }
 
-    /// Fails unless the remote answers and takes pushes. It blocks.
-    pub(crate) fn check_access(&self, from: &Repository) -> Result<()> {
-        let mut push = self.push_with(&from.git, &["--dry-run"]);
-        push.timeout = ANSWER_TIMEOUT;
-        let push = push.args([format!(":{NO_REFS}/none")]);
-        let programs = from.programs.clone();
-        from.programs
-            .wait_for(async move { push.run(&programs).await.map(drop) })
+    /// Tries each thing that a run and its workers will ask of the remote.
+    pub(crate) async fn check_access(&self, from: &Repository) -> Result<()> {
+        let mut knock = self
+            .push_with(&from.git, &["--dry-run"])
+            .args([format!(":{NO_REFS}/none")]);
+        knock.timeout = ANSWER_TIMEOUT;
+        knock.run(&from.programs).await?;
+
+        let commit = from.commit_files(&Files::new(), &[], "Probe").await?;
+        let refs = format!("refs/codex-supervisor/probe-{:016x}", fastrand::u64(..));
+        let (first, second) = (format!("{refs}/1"), format!("{refs}/2"));
+        self.push(from, &commit, &first).await?;
+        let tried = async {
+            let is_pushed = self
+                .push_beside(from, &commit, &second, (&commit, &first))
+                .await?;
+            Ok(is_pushed && self.fetch(from, &second, &commit).await?)
+        };
+        let tried: Result<bool> = tried.await;
+        let removed = self.remove_refs(from, &refs).await;
+        if !tried? {
+            return Err(git_error(format!("it hides the refs below {refs}")));
+        }
+        removed
+            .map_err(|cause| git_error(format!("the refs below {refs} cannot be removed: {cause}")))
     }
 
     fn push_with(&self, git: &Git, flags: &[&str]) -> Git {
@@ -55,13 +73,6 @@ impl Remote {
             git = git.args([WITHOUT_COLLECTION]);
         }
         git.args(["--"]).args([&self.url])
-    }
-
-    /// As [`push`](Self::push) for the repository's base, but it blocks.
-    pub(crate) fn push_base(&self, from: &Repository, reference: &str) -> Result<()> {
-        let push = self.push_with(&from.git, &[]);
-        let push = push.args([format!("+{}:{reference}", from.base)]);
-        push.run_blocking().map(drop)
     }
 
     pub(crate) async fn push(
@@ -109,12 +120,20 @@ impl Remote {
     }
 
     /// Fetches a ref, and keeps it in place of the one that was kept before. Only one such call may
-    /// run at a time. Returns false if the remote has no such ref.
-    pub(crate) async fn fetch_and_keep(&self, into: &Repository, reference: &str) -> Result<bool> {
-        Branch::new(into, KEPT_BRANCH).unlock();
+    /// run at a time. Returns its commit, unless the remote has no such ref.
+    pub(crate) async fn fetch_and_keep(
+        &self,
+        into: &Repository,
+        reference: &str,
+    ) -> Result<Option<ObjectId>> {
+        let kept = Branch::new(into, KEPT_BRANCH);
+        kept.unlock();
         let fetch = into.git.args(FETCH).args(["--"]).args([&self.url]);
         let fetch = fetch.args([format!("+{reference}:refs/heads/{KEPT_BRANCH}")]);
-        self.run_unless_missing(into, fetch, reference).await
+        match self.run_unless_missing(into, fetch, reference).await? {
+            true => kept.tip().await,
+            false => Ok(None),
+        }
     }
 
     /// Returns false if the command has failed and the remote lacks that ref.

@@ -47,10 +47,6 @@ impl Client<'_> {
         self.0.client.options.clone()
     }
 
-    pub(crate) fn is_over_budget(self) -> bool {
-        self.0.client.groups.account().check().is_err()
-    }
-
     /// Counts tokens that a worker has used.
     pub(crate) fn add_usage(self, usage: crate::Usage) {
         let spend = crate::Spend {

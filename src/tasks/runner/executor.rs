@@ -13,6 +13,7 @@ use crate::tasks::cluster::{Dispatcher, dispatch};
 
 use crate::tasks::error::Result;
 use crate::tasks::options::RunOptions;
+use crate::tasks::spec::Task;
 use crate::tasks::store::RunRecord;
 use crate::tasks::work::{Job, Permission, RunShared, TaskEnd, run_here};
 use crate::tasks::workspace::Worktrees;
@@ -28,6 +29,7 @@ impl Executor {
     /// It blocks.
     pub(super) fn start(
         options: &RunOptions,
+        tasks: &[Task],
         worktrees: &Worktrees,
         record: &RunRecord,
     ) -> Result<Self> {
@@ -38,7 +40,10 @@ impl Executor {
                     "there are no tasks for the workers",
                 ));
             };
-            let dispatcher = Dispatcher::start(cluster, options, &site.repository, record, state);
+            let has_scripts = tasks
+                .iter()
+                .any(|task| task.keys.check.is_some() || task.keys.setup.is_some());
+            let dispatcher = Dispatcher::start(cluster, options, &site, has_scripts, record, state);
             return dispatcher
                 .map(Self::Cluster)
                 .inspect_err(|_| worktrees.clear());

@@ -109,7 +109,7 @@ impl Run {
         let mut run = Self {
             errands: FuturesUnordered::new(),
             earlier_statuses: plan.preview.statuses.clone(),
-            executor: Executor::start(&options, &worktrees, &plan.run_record)?,
+            executor: Executor::start(&options, &plan.tasks, &worktrees, &plan.run_record)?,
             record: plan.run_record,
             entries: Vec::new(),
             running: HashMap::new(),

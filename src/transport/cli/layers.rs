@@ -57,14 +57,19 @@ impl Layers {
         layers.add(Origin::CommandLine, command_line.clone());
         layers.add_file(Origin::Managed, Path::new(MANAGED_CONFIG));
 
-        // Without any trusted project, there is no need to look at the working directory.
-        if layers.setting(&["projects"]).is_some() {
-            let project = Project::containing(working_directory);
-            for folder in project.config_folders(|folder| layers.trust_level(folder)) {
-                layers.add_file(Origin::Project, &folder.join("config.toml"));
-            }
+        for folder in layers.project_folders(working_directory) {
+            layers.add_file(Origin::Project, &folder.join("config.toml"));
         }
         layers
+    }
+
+    /// The `.codex` folders that the CLI heeds in that directory.
+    pub(in crate::transport) fn project_folders(&self, working_directory: &Path) -> Vec<PathBuf> {
+        // Without any trusted project, there is no need to look at the working directory.
+        if self.setting(&["projects"]).is_none() {
+            return Vec::new();
+        }
+        Project::containing(working_directory).config_folders(|folder| self.trust_level(folder))
     }
 
     pub(in crate::transport) fn add(&mut self, origin: Origin, table: Table) {

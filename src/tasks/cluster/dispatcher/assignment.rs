@@ -13,10 +13,12 @@ use super::state::{Dispatcher, Trouble};
 use super::watch::Watch;
 use crate::journal::{self, Failure};
 use crate::tasks::cluster::brief::Terms;
-use crate::tasks::cluster::messages::{AssignmentId, LeaseTimes, Outcome, Request, Saved, VERSION};
+use crate::tasks::cluster::messages::{
+    AssignmentId, LeaseTimes, MAX_REFUSED_PUSHES, Outcome, Request, Saved, VERSION,
+};
 use crate::tasks::cluster::parcel::{END, Parcel};
 use crate::tasks::error::{StepError, StepResult};
-use crate::tasks::git::Branch;
+use crate::tasks::git::{Branch, git_error};
 use crate::tasks::host::{Client, stopped};
 use crate::tasks::store::{Assignment, Ending, TaskStatus};
 use crate::tasks::work::{Job, Permission, SharedFault, TaskEnd, run_here, signature_of};
@@ -197,16 +199,51 @@ impl<'a> RemoteTask<'a> {
             base: dispatcher.repository.base.clone(),
             input,
         };
-        let reference = request.id.input_ref();
-        let push = || {
-            dispatcher
-                .remote
-                .push(&exchange.transit, &request.input, &reference)
-        };
-        dispatcher.persist(Trouble::Remote, push).await;
+        if let Err(error) = self.push_input(exchange, &request).await {
+            self.close_assignment().await?;
+            return Err(error.into());
+        }
         let execution = dispatcher.execution(&request.id);
         let start = || execution.start(&request, &self.job.task.name);
         dispatcher.persist(Trouble::Server, start).await;
+        Ok(())
+    }
+
+    /// It waits for a remote that is away, and fails only if that refuses this very parcel.
+    async fn push_input(
+        &self,
+        exchange: &Exchange<'_>,
+        Request {
+            id, input, base, ..
+        }: &Request,
+    ) -> crate::Result<()> {
+        let (remote, transit) = (&self.dispatcher.remote, &exchange.transit);
+        let mut refused_pushes = 0;
+        while let Err(cause) = remote.push(transit, input, &id.input_ref()).await {
+            let probed = remote.push(transit, base, &id.probe_ref()).await;
+            refused_pushes = self
+                .dispatcher
+                .note(Trouble::Remote, probed)
+                .map_or(0, |()| refused_pushes + 1);
+            if refused_pushes == MAX_REFUSED_PUSHES {
+                return Err(git_error(format!(
+                    "the remote refuses the task's parcel: {cause}"
+                )));
+            }
+            sleep(PAUSE_BEFORE_REPEAT).await;
+        }
+        self.dispatcher.trouble_has_passed(Trouble::Remote);
+        Ok(())
+    }
+
+    async fn close_assignment(&mut self) -> journal::Result<()> {
+        self.assignment.is_open = false;
+        self.store_assignment().await?;
+        // What this leaves is removed when the run ends.
+        let Dispatcher {
+            remote, repository, ..
+        } = self.dispatcher;
+        let _ = remote.remove_refs(repository, &self.id().task_refs()).await;
         Ok(())
     }
 
@@ -223,8 +260,15 @@ impl<'a> RemoteTask<'a> {
         let outcome = self.follow(exchange, recalls).await?;
         let taken = match &outcome {
             Some(Outcome::Ended(saved)) => self.take_end(exchange, saved).await,
-            Some(Outcome::Failed(_)) | None => self
-                .take_latest_parcel(exchange, outcome.is_some())
+            Some(Outcome::Failed(_)) => self
+                .take_latest_parcel(exchange, false)
+                .await
+                .map(|()| None),
+            Some(Outcome::Undelivered(_)) => {
+                self.take_latest_parcel(exchange, true).await.map(|()| None)
+            }
+            None => self
+                .take_latest_parcel(exchange, self.assignment.worker.is_some())
                 .await
                 .map(|()| None),
         };
@@ -234,18 +278,12 @@ impl<'a> RemoteTask<'a> {
             taken => taken?,
         };
         exchange.interrupt_running_turns().await?;
-        self.assignment.is_open = false;
-        self.store_assignment().await?;
-        // What this leaves is removed when the run ends.
-        let refs = self.id().task_refs();
-        let _ = self
-            .dispatcher
-            .remote
-            .remove_refs(&self.dispatcher.repository, &refs)
-            .await;
+        self.close_assignment().await?;
 
         match outcome {
-            Some(Outcome::Failed(cause)) => Ok(Some(self.fail_on_worker(cause).await?)),
+            Some(Outcome::Failed(cause) | Outcome::Undelivered(cause)) => {
+                Ok(Some(self.fail_on_worker(cause).await?))
+            }
             _ => Ok(end),
         }
     }
@@ -259,9 +297,10 @@ impl<'a> RemoteTask<'a> {
         let execution = dispatcher.execution(&self.id());
         let mut outcome = pin!(dispatcher.persist(Trouble::Server, || execution.outcome()));
         let mut watch = Watch::new(dispatcher, self.job, exchange, &execution, self.id());
+        let mut given_up = None;
         loop {
             tokio::select! {
-                outcome = &mut outcome => return Ok(outcome),
+                outcome = &mut outcome => return Ok(outcome.or(given_up)),
                 () = self.job.stop.scripts.cancelled(), if !recalls => recalls = true,
                 () = watch.pause() => {}
             }
@@ -270,6 +309,8 @@ impl<'a> RemoteTask<'a> {
                 self.assignment.worker = worker;
                 self.store_assignment().await?;
             }
+            given_up = given_up.or_else(|| watch.reason_to_give_up());
+            recalls |= given_up.is_some();
             recalls |= dispatcher.withdraw.is_cancelled() && self.assignment.worker.is_none();
             if recalls {
                 watch.recall().await;
@@ -286,7 +327,11 @@ impl<'a> RemoteTask<'a> {
 
     /// For a workflow that has ended with no parcel as its result. Temporal then no longer tells the
     /// last heartbeat, but the last worker that has pushed went on from there, and no other can follow it.
-    async fn take_latest_parcel(&self, exchange: &Exchange<'_>, is_refused: bool) -> StepResult {
+    async fn take_latest_parcel(
+        &self,
+        exchange: &Exchange<'_>,
+        mut has_lost_work: bool,
+    ) -> StepResult {
         let (dispatcher, pattern) = (self.dispatcher, self.id().own_ref('*'));
         let list = || dispatcher.remote.list(&exchange.transit, &pattern);
         let refs = dispatcher.persist(Trouble::Remote, list).await;
@@ -294,7 +339,6 @@ impl<'a> RemoteTask<'a> {
             let attempt = name.rsplit('/').next()?.parse().ok()?;
             Some(Saved { attempt, commit })
         };
-        let mut has_lost_work = self.assignment.worker.is_some();
         if let Some(saved) = refs
             .into_iter()
             .filter_map(saved_in)
@@ -303,7 +347,7 @@ impl<'a> RemoteTask<'a> {
         {
             has_lost_work = parcel.read(END).await?.is_none();
         }
-        if has_lost_work && !is_refused {
+        if has_lost_work {
             exchange.note_lost_work().await?;
         }
         Ok(())

@@ -111,6 +111,23 @@ impl<'a> Exchange<'a> {
         Ok(Some(thread))
     }
 
+    /// What the task has used, as far as its parcels have told.
+    pub(super) async fn tokens_in_journal(&self) -> StepResult<u64> {
+        let mut tokens = 0;
+        for (name, _) in thread_files(&self.job.task) {
+            tokens += self
+                .job
+                .run
+                .store
+                .open(&name)
+                .await?
+                .record()
+                .usage
+                .total_tokens();
+        }
+        Ok(tokens)
+    }
+
     async fn brief(&self, terms: Terms) -> StepResult<Brief> {
         let job = self.job;
         let repository = &self.dispatcher.repository;
@@ -126,18 +143,8 @@ impl<'a> Exchange<'a> {
             branch_tip = Branch::new(repository, branch).tip().await?;
         }
         let last_commit = progress.change.map(|change| change.commit);
-        let mut own_tokens = 0;
-        for (name, _) in thread_files(&job.task) {
-            own_tokens += job
-                .run
-                .store
-                .open(&name)
-                .await?
-                .record()
-                .usage
-                .total_tokens();
-        }
-        let all_tokens = job.run.store.codex.spend().usage.total_tokens();
+        let own_tokens = self.tokens_in_journal().await?;
+        let all_tokens = self.dispatcher.tokens_used(&job.run.store.codex);
         let site = job
             .site
             .as_ref()

@@ -1,9 +1,8 @@
 //! What all of a run's assignments share: the server, the remote, and which of them are open.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -14,10 +13,11 @@ use temporalio_sdk::WorkerOptions;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+use super::checkout_limits::check_checkout;
 use super::execution::Execution;
-use crate::journal;
 use crate::tasks::cluster::messages::{AssignmentId, base_ref, run_refs};
 use crate::tasks::cluster::redaction::Redaction;
+use crate::tasks::cluster::tags::pack_tags;
 use crate::tasks::cluster::temporal::{Temporal, process_name};
 use crate::tasks::cluster::workflow::TaskWorkflow;
 use crate::tasks::error::{Error, Result};
@@ -25,7 +25,8 @@ use crate::tasks::git::{Author, Remote, Repository};
 use crate::tasks::options::{Cluster, RunOptions};
 use crate::tasks::store::{Assignment, RunRecord, StateReader};
 use crate::tasks::work::RunShared;
-use crate::tasks::workspace::remove_all;
+use crate::tasks::workspace::{Site, remove_all};
+use crate::{Codex, journal};
 
 /// No more tasks than this wait in the queue, where a higher priority can no longer overtake them.
 const MAX_QUEUED: usize = 64;
@@ -42,10 +43,12 @@ pub(crate) struct Dispatcher {
     pub(super) scratch: PathBuf,
     /// The names of the tasks whose assignment is open.
     pub(super) open: Mutex<BTreeSet<String>>,
-    /// How many tasks workers have now.
-    pub(super) held: AtomicUsize,
+    /// How many tasks each worker has now, by its name. One that has none is left out.
+    pub(super) held: Mutex<BTreeMap<String, usize>>,
     /// It is notified when that number rises.
     pub(super) held_has_grown: Notify,
+    /// What each task has used since its latest parcel, by its name.
+    pub(super) unsaved_tokens: Mutex<BTreeMap<String, u64>>,
     /// The tasks that no worker has begun are to be taken back.
     pub(super) withdraw: CancellationToken,
     /// What has been warned of and has not yet passed.
@@ -65,10 +68,13 @@ impl Dispatcher {
     pub(crate) fn start(
         cluster: &Cluster,
         options: &RunOptions,
-        repository: &Repository,
+        site: &Site,
+        has_scripts: bool,
         record: &RunRecord,
         state: &Path,
     ) -> Result<Arc<Self>> {
+        check_checkout(site, options, has_scripts)?;
+        let repository = &site.repository;
         let run_id = record
             .id
             .clone()
@@ -80,18 +86,21 @@ impl Dispatcher {
             Ok(options.register_workflow::<TaskWorkflow>()?.build())
         })
         .map_err(Error::refused)?;
-        let remote = Remote::new(&cluster.remote.0);
-        remote
-            .check_access(repository)
-            .and_then(|()| remote.push_base(repository, &base_ref(&run_id)))
-            .map_err(cannot_push)?;
-        tracing::info!("This run is codex-supervisor/{run_id}, in Temporal and on the remote.");
-
         let scratch = empty_scratch_folder(state).map_err(|cause| {
             Error::Refused(format!(
                 "cannot remove the parcels of an earlier run from {state:?}: {cause}"
             ))
         })?;
+        let remote = Remote::new(&cluster.remote.0);
+        let transit = repository.with_new_objects_in(&scratch.join("base"))?;
+        let pushed =
+            repository
+                .programs
+                .wait_for(push_base(remote.clone(), transit, base_ref(&run_id)));
+        let _ = remove_all(&scratch);
+        pushed.map_err(cannot_push)?;
+        tracing::info!("This run is codex-supervisor/{run_id}, in Temporal and on the remote.");
+
         Ok(Arc::new(Self {
             cluster: cluster.clone(),
             temporal,
@@ -102,8 +111,9 @@ impl Dispatcher {
             run_id,
             scratch,
             open: Mutex::new(open_assignments(state)?),
-            held: AtomicUsize::new(0),
+            held: Mutex::default(),
             held_has_grown: Notify::new(),
+            unsaved_tokens: Mutex::default(),
             withdraw: CancellationToken::new(),
             troubles: Mutex::default(),
         }))
@@ -111,8 +121,17 @@ impl Dispatcher {
 
     /// How many tasks to start so that a free worker finds one waiting.
     pub(crate) fn room(&self) -> usize {
-        let held = self.held.load(Ordering::Relaxed);
+        let held: usize = self.held.lock().values().sum();
         held + held.clamp(1, MAX_QUEUED)
+    }
+
+    /// What the run has used, with all that its workers have told of.
+    pub(super) fn tokens_used(&self, codex: &Codex) -> u64 {
+        let saved = codex.spend().usage.total_tokens();
+        self.unsaved_tokens
+            .lock()
+            .values()
+            .fold(saved, |sum, tokens| sum.saturating_add(*tokens))
     }
 
     pub(crate) async fn room_has_grown(&self) {
@@ -258,6 +277,13 @@ impl Dispatcher {
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
     }
+}
+
+async fn push_base(remote: Remote, transit: Repository, reference: String) -> crate::Result<()> {
+    remote.check_access(&transit).await?;
+    remote
+        .push(&transit, &pack_tags(&transit).await?, &reference)
+        .await
 }
 
 /// Git's messages have several.

@@ -1,14 +1,13 @@
 //! Keeps a run and the worker of one of its tasks up to date with each other.
 
-use std::sync::atomic::Ordering;
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::exchange::Exchange;
 use super::execution::{Execution, Sighting};
 use super::state::{Dispatcher, Trouble, in_one_line};
-use crate::tasks::cluster::messages::{AssignmentId, Saved, Update};
+use crate::tasks::cluster::messages::{AssignmentId, Heartbeat, Outcome, Saved, Update};
 use crate::tasks::error::{StepError, StepResult};
-use crate::tasks::host::Client;
 use crate::tasks::store::Phase;
 use crate::tasks::work::{Job, STEP_TARGET};
 
@@ -21,6 +20,9 @@ const NO_WORKER_AFTER: Duration = Duration::from_secs(3);
 /// A longer one waits until the worker has ended the task, and then goes through Git.
 const MAX_SIGNALLED_PROMPT_BYTES: usize = 32 << 10;
 
+/// A free worker that is willing would have had its turn before another has refused the task this often.
+const MAX_REFUSALS: u32 = 6;
+
 pub(super) struct Watch<'a> {
     dispatcher: &'a Dispatcher,
     job: &'a Job,
@@ -32,6 +34,10 @@ pub(super) struct Watch<'a> {
     worker: Option<String>,
     /// When it last went to a worker, or to the queue.
     since: Instant,
+    /// As it was at the latest look.
+    heartbeat: Heartbeat,
+    /// The refusals that it had when a worker that has not refused it was last seen at work on another task.
+    excused_refusals: BTreeMap<String, u32>,
     unpacked: Option<Saved>,
     last_warning: Option<String>,
     /// Prompts that follow a later redo are not for this worker.
@@ -39,6 +45,7 @@ pub(super) struct Watch<'a> {
     sent_prompts: usize,
     has_sent_overrun: bool,
     has_recalled: bool,
+    has_told_refusal: bool,
 }
 
 impl<'a> Watch<'a> {
@@ -58,12 +65,15 @@ impl<'a> Watch<'a> {
             pause: FIRST_PAUSE,
             worker: None,
             since: Instant::now(),
+            heartbeat: Heartbeat::default(),
+            excused_refusals: BTreeMap::new(),
             unpacked: None,
             last_warning: None,
             redos: job.commands.lock().redos,
             sent_prompts: 0,
             has_sent_overrun: false,
             has_recalled: false,
+            has_told_refusal: false,
         }
     }
 
@@ -92,17 +102,71 @@ impl<'a> Watch<'a> {
         else {
             return Ok(None);
         };
-        if let Some(warning) = heartbeat.trouble.or(setback) {
+        self.heartbeat = heartbeat.clone();
+        let is_old_refusal = |setback: &String| {
+            heartbeat.last_refusal.as_ref() == Some(setback) && self.has_told_refusal
+        };
+        if let Some(warning) = heartbeat
+            .trouble
+            .or(setback.filter(|it| !is_old_refusal(it)))
+        {
             self.warn(warning);
         }
-        self.set_worker(worker);
+        self.has_told_refusal = heartbeat.last_refusal.is_some();
+        // A worker that has refused it has it only for the moment that it takes to refuse again.
+        self.set_worker(worker.filter(|name| !heartbeat.refusals.contains_key(name)));
         self.show(heartbeat.phase);
         if let Some(saved) = heartbeat.saved
             && self.unpacked.as_ref() != Some(&saved)
         {
             self.unpack(saved).await?;
         }
+        // Once a worker has been told of an overrun, it counts the tokens of the others too.
+        if heartbeat.tokens > 0 && !self.has_sent_overrun {
+            let unsaved = heartbeat
+                .tokens
+                .saturating_sub(self.exchange.tokens_in_journal().await?);
+            self.dispatcher
+                .unsaved_tokens
+                .lock()
+                .insert(self.job.task.name.clone(), unsaved);
+        }
         Ok(self.worker.clone())
+    }
+
+    /// The outcome of a task that no worker will bring to an end, if this is one.
+    pub(super) fn reason_to_give_up(&mut self) -> Option<Outcome> {
+        if self.worker.is_some() {
+            return None;
+        }
+        let refusals = &self.heartbeat.refusals;
+        // Within a lease, a worker that was only cut off would have come back for it.
+        if let Some(cause) = self.heartbeat.too_many_lost_workers()
+            && self.since.elapsed() > self.dispatcher.cluster.lease
+        {
+            return Some(Outcome::Undelivered(cause));
+        }
+        if self
+            .dispatcher
+            .held
+            .lock()
+            .keys()
+            .any(|worker| !refusals.contains_key(worker))
+        {
+            self.excused_refusals.clone_from(refusals);
+        }
+        let counted = |(worker, count): (&String, &u32)| {
+            count.saturating_sub(self.excused_refusals.get(worker).copied().unwrap_or(0))
+        };
+        let is_unwanted = refusals
+            .iter()
+            .map(counted)
+            .any(|count| count >= MAX_REFUSALS);
+        self.heartbeat
+            .last_refusal
+            .clone()
+            .filter(|_| is_unwanted)
+            .map(Outcome::Failed)
     }
 
     fn warn(&mut self, warning: String) {
@@ -117,12 +181,14 @@ impl<'a> Watch<'a> {
             return;
         }
         let dispatcher = self.dispatcher;
-        if self.worker.is_some() {
-            dispatcher.held.fetch_sub(1, Ordering::Relaxed);
+        let mut held = dispatcher.held.lock();
+        if let Some(count) = self.worker.as_ref().and_then(|worker| held.get_mut(worker)) {
+            *count -= 1;
         }
+        held.retain(|_, count| *count > 0);
         if let Some(worker) = &worker {
             tracing::info!(target: STEP_TARGET, "{}: on the worker {worker}", self.job.task.name);
-            dispatcher.held.fetch_add(1, Ordering::Relaxed);
+            *held.entry(worker.clone()).or_default() += 1;
             dispatcher.held_has_grown.notify_one();
             dispatcher.trouble_has_passed(Trouble::NoWorker);
         }
@@ -144,7 +210,10 @@ impl<'a> Watch<'a> {
         if self.worker.is_some() {
             return;
         }
-        if self.since.elapsed() > NO_WORKER_AFTER && dispatcher.held.load(Ordering::Relaxed) == 0 {
+        if self.since.elapsed() > NO_WORKER_AFTER
+            && self.heartbeat.refusals.is_empty()
+            && dispatcher.held.lock().is_empty()
+        {
             let warning = format!(
                 "no worker takes tasks from the queue {:?}: start a Worker, \
                  unless all are busy with other runs",
@@ -166,6 +235,11 @@ impl<'a> Watch<'a> {
         if self.dispatcher.note(Trouble::Remote, fetch.await) != Some(true) {
             return Ok(());
         }
+        // No token may count both as unsaved and in the journal.
+        self.dispatcher
+            .unsaved_tokens
+            .lock()
+            .remove(&self.job.task.name);
         match self.exchange.unpack(&saved).await {
             Ok(_) => {}
             Err(StepError::Task(error)) => self.warn(error.to_string()),
@@ -190,9 +264,9 @@ impl<'a> Watch<'a> {
         {
             self.sent_prompts += 1;
         }
-        let codex = &self.job.run.store.codex;
-        if !self.has_sent_overrun && Client(codex).is_over_budget() {
-            let used = codex.spend().usage.total_tokens();
+        let used = self.dispatcher.tokens_used(&self.job.run.store.codex);
+        let budget = self.job.run.options.codex.token_budget;
+        if !self.has_sent_overrun && budget.is_some_and(|budget| used >= budget) {
             self.has_sent_overrun = self.send(Update::OverBudget { used }).await;
         }
     }
@@ -217,6 +291,10 @@ impl<'a> Watch<'a> {
 impl Drop for Watch<'_> {
     fn drop(&mut self) {
         self.set_worker(None);
+        self.dispatcher
+            .unsaved_tokens
+            .lock()
+            .remove(&self.job.task.name);
         self.job
             .run
             .store

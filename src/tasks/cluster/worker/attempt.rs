@@ -11,6 +11,7 @@ use temporalio_sdk::activities::ActivityContext;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+use super::fitness::{error_of_host, may_work_elsewhere, shows_bad_disk};
 use super::lease::Lease;
 use super::machine::{Machine, owner_prefix};
 use super::restore::{Restored, Setback, refusal, restore};
@@ -18,8 +19,9 @@ use super::saver::Saver;
 use super::updates::Updates;
 use crate::secrets::shorten;
 use crate::tasks::cluster::messages::{LeaseTimes, Outcome, Request, Saved};
-use crate::tasks::cluster::parcel::thread_files;
+use crate::tasks::cluster::parcel::{commits_of, thread_files};
 use crate::tasks::cluster::redaction::Redaction;
+use crate::tasks::git::Repository;
 use crate::tasks::store::{RunEvent, TaskStatus};
 use crate::tasks::work::{Job, Permission, TaskEnd, run_here};
 use crate::tasks::workspace::remove_all;
@@ -31,18 +33,26 @@ const DELAY_AFTER_FAULT: Duration = Duration::from_secs(5);
 const NO_DELAY: Duration = Duration::from_millis(1);
 /// How long a worker that is stopping tries to report a result to a server that is away.
 const PATIENCE_ON_LEAVING: Duration = Duration::from_secs(5);
+/// The pause before a task is offered again grows by this with each refusal, up to the delay after a fault.
+const DELAY_FOR_EACH_REFUSAL: Duration = Duration::from_millis(100);
+const OFFERS_FROM_OTHER_VERSIONS: u32 = 10;
 const MESSAGE_CHARS: usize = 2000;
 
 /// Each text is a clause that gives the cause.
 enum AttemptEnd {
     Delivered(Saved),
+    /// Another worker may be willing and able.
     Refused(String),
+    /// The task fails. The text says where its work is.
+    Undelivered(String),
     /// Git could not commit the agent's work, which is kept in the task's folder.
     Uncommitted(String),
     /// The worker is stopping, or has lost its lease.
     Stopped,
     /// Something is wrong with this machine or the remote, so another try may succeed.
     Fault(String),
+    /// No task can run on this machine any more.
+    Unfit(String),
 }
 
 pub(super) async fn run(machine: &Machine, context: &ActivityContext, request: Value) {
@@ -51,7 +61,9 @@ pub(super) async fn run(machine: &Machine, context: &ActivityContext, request: V
         .as_ref()
         .map_or(LEASE_FOR_REFUSAL, |request| request.lease);
     let (lease, _renewal) = Lease::take(context, times);
-    let end = match request {
+    // If this worker has had the task before, it has only been cut off.
+    lease.note(|details| drop(details.holders.remove(&machine.id)));
+    match request {
         Ok(request) => {
             let attempt = Attempt {
                 machine,
@@ -59,39 +71,39 @@ pub(super) async fn run(machine: &Machine, context: &ActivityContext, request: V
                 request: &request,
                 lease: &lease,
             };
-            attempt.run().await
+            attempt.report(attempt.run().await).await;
         }
-        Err(cause) => AttemptEnd::Refused(cause),
-    };
-    report(machine, &lease, end).await;
-}
-
-async fn report(machine: &Machine, lease: &Lease, end: AttemptEnd) {
-    let tell = |what: &str, cause: String| {
-        let message = shorten(
-            &format!("the worker {} {what}: {cause}", machine.name),
-            MESSAGE_CHARS,
-        );
-        tracing::warn!("{message}");
-        message
-    };
-    let outcome = match end {
-        AttemptEnd::Delivered(saved) => Outcome::Ended(saved),
-        AttemptEnd::Refused(cause) => Outcome::Failed(tell("refuses the task", cause)),
-        AttemptEnd::Uncommitted(cause) => Outcome::Failed(tell(
-            "has the edits until it restarts, or gets the task again",
-            cause,
-        )),
-        AttemptEnd::Stopped => {
-            let reason = format!("the worker {} has handed it back", machine.name);
-            return lease.hand_back(reason, NO_DELAY).await;
-        }
-        AttemptEnd::Fault(cause) => {
-            return lease
-                .hand_back(tell("cannot run the task", cause), DELAY_AFTER_FAULT)
+        // A run of another version cannot be relied on to tell when all workers have refused.
+        Err(cause) if context.info().attempt < OFFERS_FROM_OTHER_VERSIONS => {
+            lease
+                .hand_back(
+                    told(machine, "refuses the task", &cause),
+                    DELAY_FOR_EACH_REFUSAL,
+                )
                 .await;
         }
-    };
+        Err(cause) => {
+            complete(
+                machine,
+                &lease,
+                Outcome::Failed(told(machine, "refuses the task", &cause)),
+            )
+            .await
+        }
+    }
+}
+
+/// Logs a sentence on this worker, and returns it for the run.
+fn told(machine: &Machine, what: &str, cause: &str) -> String {
+    let message = shorten(
+        &format!("the worker {} {what}: {cause}", machine.name),
+        MESSAGE_CHARS,
+    );
+    tracing::warn!("{message}");
+    message
+}
+
+async fn complete(machine: &Machine, lease: &Lease, outcome: Outcome) {
     let give_up = async {
         machine.leaving.cancelled().await;
         sleep(PATIENCE_ON_LEAVING).await;
@@ -110,7 +122,101 @@ struct Attempt<'a> {
 }
 
 impl Attempt<'_> {
+    async fn report(&self, end: AttemptEnd) {
+        let Self { machine, lease, .. } = self;
+        // A task that fills one disk after another is as bad as one that kills its workers.
+        if !matches!(end, AttemptEnd::Unfit(_)) && !lease.lost.is_cancelled() {
+            lease.note(|details| drop(details.holders.remove(&machine.id)));
+        }
+        match end {
+            AttemptEnd::Delivered(saved) => complete(machine, lease, Outcome::Ended(saved)).await,
+            AttemptEnd::Undelivered(cause) => {
+                complete(
+                    machine,
+                    lease,
+                    Outcome::Undelivered(shorten(&cause, MESSAGE_CHARS)),
+                )
+                .await
+            }
+            AttemptEnd::Uncommitted(cause) => {
+                let message = told(
+                    machine,
+                    "has the edits until it restarts, or gets the task again",
+                    &cause,
+                );
+                complete(machine, lease, Outcome::Undelivered(message)).await;
+            }
+            AttemptEnd::Refused(cause) => self.refuse(&cause).await,
+            AttemptEnd::Stopped => {
+                lease
+                    .hand_back(
+                        format!("the worker {} has handed it back", machine.name),
+                        NO_DELAY,
+                    )
+                    .await
+            }
+            AttemptEnd::Fault(cause) => {
+                lease
+                    .hand_back(
+                        told(machine, "cannot run the task", &cause),
+                        DELAY_AFTER_FAULT,
+                    )
+                    .await
+            }
+            AttemptEnd::Unfit(cause) => {
+                let message = told(machine, "is unfit for any task", &cause);
+                let _ = machine.unfit.set(cause);
+                lease.hand_back(message, DELAY_FOR_EACH_REFUSAL).await;
+            }
+        }
+    }
+
+    /// The run fails the task once it sees that no other worker takes it.
+    async fn refuse(&self, cause: &str) {
+        let Self {
+            machine,
+            lease,
+            request,
+            ..
+        } = self;
+        let message = machine
+            .known_refusal(request)
+            .unwrap_or_else(|| told(machine, "refuses the task", cause));
+        machine.note_refusal(request, &message);
+        let count = lease
+            .details()
+            .refusals
+            .get(&machine.name)
+            .map_or(1, |count| count.saturating_add(1));
+        lease.note(|details| {
+            details.refusals.insert(machine.name.clone(), count);
+            details.last_refusal = Some(message.clone());
+        });
+        lease
+            .hand_back(
+                message,
+                DELAY_FOR_EACH_REFUSAL
+                    .saturating_mul(count)
+                    .min(DELAY_AFTER_FAULT),
+            )
+            .await;
+    }
+
     async fn run(&self) -> AttemptEnd {
+        let earlier = self.lease.details();
+        if let Some(cause) = earlier.too_many_lost_workers() {
+            return AttemptEnd::Undelivered(cause);
+        }
+        if let Some(cause) = self.machine.unfit.get() {
+            return AttemptEnd::Unfit(cause.clone());
+        }
+        if let Some(cause) = self.machine.known_refusal(self.request) {
+            return AttemptEnd::Refused(cause);
+        }
+        let _last_chance = match earlier.is_last_chance() {
+            true => self.unless_given_up(self.machine.last_chance.lock()).await,
+            false => None,
+        };
         let lock = self.machine.lock_task_folder(self.request);
         let Some((folder, _lock)) = self.unless_given_up(lock).await else {
             return AttemptEnd::Stopped;
@@ -118,7 +224,9 @@ impl Attempt<'_> {
         let end = match self.run_in(&folder).await {
             Ok(end) => end,
             Err(Setback::Refusal(cause)) => AttemptEnd::Refused(cause),
-            Err(Setback::Fault(cause)) => AttemptEnd::Fault(cause),
+            Err(Setback::Fault(cause)) => self
+                .unfitness(Some(&cause))
+                .unwrap_or(AttemptEnd::Fault(cause)),
         };
         if !matches!(end, AttemptEnd::Uncommitted(_))
             && let Err(cause) = remove(self.machine, &folder).await
@@ -126,6 +234,17 @@ impl Attempt<'_> {
             tracing::warn!("{cause:#}");
         }
         end
+    }
+
+    /// It is asked after a failure, while the task's files are still there. `error` is that of the host's own step.
+    fn unfitness(&self, error: Option<&str>) -> Option<AttemptEnd> {
+        let bad_disk = error
+            .filter(|error| shows_bad_disk(error))
+            .map(str::to_owned);
+        self.machine
+            .lack_of_room()
+            .or(bad_disk)
+            .map(AttemptEnd::Unfit)
     }
 
     /// `None` if the worker is stopping or has lost its lease before the step has ended.
@@ -160,7 +279,13 @@ impl Attempt<'_> {
         }
         // A worker that was frozen may find an old request waiting, so no agent starts before the
         // server has confirmed that the task is this worker's.
-        self.lease.note(|details| details.has_begun = true);
+        self.lease.note(|details| {
+            details.has_begun = true;
+            details
+                .holders
+                .insert(self.machine.id.clone(), self.machine.name.clone());
+            details.refusals.remove(&self.machine.name);
+        });
         self.lease.confirm().await;
         Ok(restored)
     }
@@ -187,6 +312,7 @@ impl Attempt<'_> {
             brief_json: restored.brief_json,
             repository: restored.repository,
             parcel: restored.parcel,
+            refusal: None,
         };
 
         let done = CancellationToken::new();
@@ -200,8 +326,15 @@ impl Attempt<'_> {
             }
         };
         let updates = self.updates(job);
-        let (end, (), ()) = tokio::join!(
+        let tell_tokens = async {
+            if let Some(meter) = &restored.meter {
+                done.run_until_cancelled(meter.keep_telling(self.lease))
+                    .await;
+            }
+        };
+        let (end, (), (), ()) = tokio::join!(
             run,
+            tell_tokens,
             saver.serve(restored.turns, &done),
             updates.follow(&done)
         );
@@ -240,9 +373,22 @@ impl Attempt<'_> {
             tracing::warn!("{name}: stopped, as this worker has lost its lease");
             return Ok(AttemptEnd::Stopped);
         }
+        if let Some(cause) = &saver.refusal {
+            return self.keep_work(job, &saver.repository, cause).await;
+        }
         if status == TaskStatus::Interrupted && !self.lease.recalled.is_cancelled() {
             tracing::info!("{name}: handed back");
             return Ok(AttemptEnd::Stopped);
+        }
+        if status == TaskStatus::Failed
+            && let Some(unfit) = self.unfitness(error_of_host(end))
+        {
+            return Ok(unfit);
+        }
+        if may_work_elsewhere(end) {
+            return Ok(AttemptEnd::Refused(
+                end.result.error.clone().unwrap_or_default(),
+            ));
         }
         // A parcel would have a finished turn, and not its work.
         for (thread, _) in thread_files(&job.task) {
@@ -255,10 +401,33 @@ impl Attempt<'_> {
             }
         }
         tracing::info!("{name}: {status}");
-        Ok(saver
-            .finish(end)
-            .await
-            .map_or(AttemptEnd::Stopped, AttemptEnd::Delivered))
+        match (saver.finish(end).await, &saver.refusal) {
+            (Some(saved), _) => Ok(AttemptEnd::Delivered(saved)),
+            (None, Some(cause)) => self.keep_work(job, &saver.repository, cause).await,
+            (None, None) => Ok(AttemptEnd::Stopped),
+        }
+    }
+
+    /// For a task whose parcel cannot be pushed for that cause.
+    async fn keep_work(
+        &self,
+        job: &Job,
+        repository: &Repository,
+        cause: &str,
+    ) -> Result<AttemptEnd, Setback> {
+        if let Some(cause) = self.machine.lack_of_room() {
+            return Ok(AttemptEnd::Unfit(cause));
+        }
+        let mut what = "cannot deliver the task, as the remote refuses its parcel".to_owned();
+        for (thread, _) in thread_files(&job.task) {
+            for commit in commits_of(&job.run.store.open(&thread).await?.record().progress) {
+                what += &format!(
+                    "; it keeps the work as {}",
+                    self.machine.keep(self.request, repository, &commit).await?
+                );
+            }
+        }
+        Ok(AttemptEnd::Undelivered(told(self.machine, &what, cause)))
     }
 }
 

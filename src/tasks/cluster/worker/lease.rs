@@ -44,6 +44,7 @@ impl Lease {
             times,
             details: Mutex::new(Heartbeat {
                 phase: None,
+                tokens: 0,
                 trouble: None,
                 ..earlier.unwrap_or_default()
             }),

@@ -7,35 +7,51 @@ use std::sync::{Arc, Weak};
 
 use anyhow::Result;
 use parking_lot::Mutex;
-use tokio::sync::OwnedMutexGuard;
+use tokio::sync::{OwnedMutexGuard, SetOnce};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::fitness::lack_of_room;
 use super::folder::WorkerFolder;
 use super::options::WorkerOptions;
 use crate::tasks::cluster::messages::{Request, base_ref};
+use crate::tasks::cluster::tags::unpack_tags;
 use crate::tasks::cluster::temporal::process_name;
-use crate::tasks::git::{ObjectId, Remote, Repository};
+use crate::tasks::git::{Author, ObjectId, Remote, Repository};
 use crate::tasks::host::{Programs, Scripts, Sessions};
 use crate::tasks::options::{Cluster, RunOptions};
 use crate::tasks::workspace::{Pool, UnfitFolders, remove_all};
 use crate::{Codex, Transport, tasks};
 
+/// Past this, the earlier refusals are forgotten.
+const MAX_KNOWN_REFUSALS: usize = 1024;
+
+type CloneWithTags = (Repository, Arc<[u8]>);
+
 pub(super) struct Machine {
     pub(super) name: String,
+    /// It tells this process from an earlier one of the same name.
+    pub(super) id: String,
     pub(super) options: WorkerOptions,
     pub(super) remote: Remote,
     pub(super) sessions: Sessions,
     pub(super) programs: Programs,
     /// The worker is stopping, and hands its tasks back.
     pub(super) leaving: CancellationToken,
+    /// It is set, with a clause on the cause, once no task can run here any more.
+    pub(super) unfit: SetOnce<String>,
+    /// It is held by a task that has been with several lost workers. Of those that were lost together, only the one that
+    /// is the cause then loses another.
+    pub(super) last_chance: tokio::sync::Mutex<()>,
+    /// Why it has refused each assignment, which it will be offered again.
+    refusals: Mutex<HashMap<String, String>>,
     pub(super) attempts: TaskTracker,
     /// The worktrees outlast their tasks, so that the later tasks of a run find them warm.
     pub(super) pool: Pool,
     folder: WorkerFolder,
     clients: Mutex<HashMap<Transport, WorkerClient>>,
-    /// The clone, by each base that it is known to have.
-    clones: tokio::sync::Mutex<HashMap<String, Repository>>,
+    /// The clone and the list of tags, by each run and base that it has fetched.
+    clones: tokio::sync::Mutex<HashMap<(String, ObjectId), CloneWithTags>>,
     task_locks: Mutex<HashMap<PathBuf, Weak<tokio::sync::Mutex<()>>>>,
 }
 
@@ -62,16 +78,19 @@ impl Machine {
         Repository::check_git(folder.tasks())?;
 
         let remote = Remote::new(&cluster.remote.0);
-        let scratch = folder.tasks().join("check.git");
+        if let Some(cause) = lack_of_room(folder.tasks()) {
+            return Err(tasks::Error::Refused(cause));
+        }
         let programs = Programs::new(client.codex.clone());
-        let access =
-            remote.check_access(&Repository::create_bare(&scratch, None, programs.clone())?);
-        remove_all(&scratch).map_err(tasks::Error::refused)?;
-        access.map_err(|cause| {
-            tasks::Error::Refused(format!("cannot push to the remote: {cause}"))
+        check_access(&remote, &folder.tasks().join("check.git"), &programs).map_err(|cause| {
+            tasks::Error::Refused(format!("cannot push to the remote: {cause:#}"))
         })?;
         Ok(Self {
             name: options.name.clone().unwrap_or_else(process_name),
+            id: format!("{:016x}", fastrand::u64(..)),
+            unfit: SetOnce::new(),
+            last_chance: Default::default(),
+            refusals: Mutex::default(),
             remote,
             sessions: Sessions::of(&options.codex)?,
             programs,
@@ -125,38 +144,71 @@ impl Machine {
         request: &Request,
         path: &Path,
     ) -> Result<Option<Repository>> {
-        let Some(clone) = self.clone_with_base(request).await? else {
+        let Some((clone, tags)) = self.clone_with_base(request).await? else {
             return Ok(None);
         };
         let repository = self.create_bare(path.to_owned(), &request.base).await?;
         repository.borrow_objects_of(&clone)?;
+        repository.set_tags(&tags)?;
         Ok(Some(repository))
     }
 
-    async fn clone_with_base(&self, request: &Request) -> Result<Option<Repository>> {
-        let base = &request.base;
+    async fn clone_with_base(&self, request: &Request) -> Result<Option<CloneWithTags>> {
+        let (base, run) = (&request.base, &request.id.run);
+        let key = (run.clone(), base.clone());
         let mut clones = self.clones.lock().await;
-        if let Some(clone) = clones.get(base.as_str()) {
-            return Ok(Some(clone.clone()));
+        if let Some(known) = clones.get(&key) {
+            return Ok(Some(known.clone()));
         }
         let clone = self
             .create_bare(self.folder.clone_for(base.format()), base)
             .await?;
-        if !self
-            .remote
-            .fetch_and_keep(&clone, &base_ref(&request.id.run))
-            .await?
-        {
+        let Some(commit) = self.remote.fetch_and_keep(&clone, &base_ref(run)).await? else {
             return Ok(None);
+        };
+        let tags = unpack_tags(&clone, &commit).await?;
+        Ok(Some(
+            clones.entry(key).or_insert((clone, tags.into())).clone(),
+        ))
+    }
+
+    /// Keeps a commit of a task's repository in the clone, which outlasts the worker. Returns a phrase that says where.
+    pub(super) async fn keep(
+        &self,
+        request: &Request,
+        repository: &Repository,
+        commit: &ObjectId,
+    ) -> Result<String> {
+        let (clone, reference) = (
+            self.folder.clone_for(request.base.format()),
+            format!("refs/kept/{commit}"),
+        );
+        Remote::new(&clone.to_string_lossy())
+            .push(repository, commit, &reference)
+            .await?;
+        Ok(format!("{reference} in {clone:?}"))
+    }
+
+    pub(super) fn lack_of_room(&self) -> Option<String> {
+        lack_of_room(self.folder.tasks())
+    }
+
+    pub(super) fn known_refusal(&self, request: &Request) -> Option<String> {
+        self.refusals.lock().get(&request.id.workflow_id()).cloned()
+    }
+
+    pub(super) fn note_refusal(&self, request: &Request, cause: &str) {
+        let mut refusals = self.refusals.lock();
+        if refusals.len() >= MAX_KNOWN_REFUSALS {
+            refusals.clear();
         }
-        clones.insert(base.to_string(), clone.clone());
-        Ok(Some(clone))
+        refusals.insert(request.id.workflow_id(), cause.to_owned());
     }
 
     async fn create_bare(&self, path: PathBuf, base: &ObjectId) -> crate::Result<Repository> {
         let base = base.clone();
         let programs = self.programs.clone();
-        let create = move || Repository::create_bare(&path, Some(&base), programs);
+        let create = move || Repository::create_bare(&path, &base, programs);
         self.programs.run_blocking(create).await
     }
 
@@ -182,6 +234,25 @@ impl Machine {
             client.codex.shutdown().await;
         }
     }
+}
+
+/// The remote may have either kind of hash, and says so only by refusing the other. It blocks.
+fn check_access(remote: &Remote, scratch: &Path, programs: &Programs) -> Result<()> {
+    let mut access = Ok(());
+    for null in ObjectId::nulls() {
+        let repository = Repository::create_bare(scratch, &null, programs.clone())?
+            .with_author(&Author::of_host());
+        let remote = remote.clone();
+        access = programs.wait_for(async move { remote.check_access(&repository).await });
+        remove_all(scratch)?;
+        if !access
+            .as_ref()
+            .is_err_and(|cause| cause.to_string().contains("hash algorithm"))
+        {
+            break;
+        }
+    }
+    Ok(access?)
 }
 
 fn start_client(options: &WorkerOptions, transport: Transport) -> crate::Result<WorkerClient> {

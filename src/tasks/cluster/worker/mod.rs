@@ -1,9 +1,11 @@
 //! A worker's side: takes tasks from the queue, and runs them as a local run would.
 
 mod attempt;
+mod fitness;
 mod folder;
 mod lease;
 mod machine;
+mod meter;
 mod options;
 mod restore;
 mod saver;
@@ -83,11 +85,12 @@ impl Worker {
     ///
     /// # Errors
     ///
-    /// [`Error::Refused`] if Temporal no longer lets it poll. A server that is away is waited for.
+    /// [`Error::Refused`] if Temporal no longer lets it poll, or its disk is full or failing. A server that is away is waited for.
     pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<()> {
         let end = tokio::select! {
             () = stop => Ok(()),
             end = self.temporal.polling_ended() => end,
+            cause = self.machine.unfit.wait() => Err(anyhow::anyhow!("this worker takes no more tasks: {cause}")),
         };
         // Polling ends first, or this worker might be given the tasks that it hands back.
         self.temporal.stop_polling();

@@ -10,6 +10,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::machine::{Machine, owner_prefix};
+use super::meter::Meter;
 use crate::journal::{Journal, ThreadCopy};
 use crate::tasks::cluster::brief::Brief;
 use crate::tasks::cluster::messages::{Heartbeat, Request};
@@ -27,7 +28,7 @@ use crate::{GroupOptions, SandboxMode, ThreadOptions, Usage};
 
 /// Why a worker has not run a task to its end. Each text is a clause that gives the reason.
 pub(super) enum Setback {
-    /// No other try would end differently, so the task fails.
+    /// No other try on this worker would end differently.
     Refusal(String),
     /// Something is wrong with this machine or the remote, so another try may succeed.
     Fault(String),
@@ -46,6 +47,7 @@ pub(super) struct Restored {
     pub(super) repository: Repository,
     pub(super) parcel: Parcel,
     pub(super) brief_json: String,
+    pub(super) meter: Option<Meter>,
 }
 
 /// `earlier` is the last heartbeat of the workers before this one.
@@ -94,6 +96,11 @@ pub(super) async fn restore(
         .group(format!("{:032x}", fastrand::u128(..)), group);
     options.thread = options.thread.group(&group);
 
+    let meter = brief.terms.run_budget.map(|_| Meter {
+        group,
+        tokens_of_others: brief.tokens_of_others,
+    });
+
     let site = Site {
         repository: repository.clone(),
         pool: machine.pool.clone(),
@@ -137,6 +144,7 @@ pub(super) async fn restore(
         repository,
         parcel,
         brief_json,
+        meter,
     })
 }
 

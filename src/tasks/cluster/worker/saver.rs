@@ -12,7 +12,7 @@ use super::lease::Lease;
 use super::machine::Machine;
 use crate::journal::{Conversation, NamedThread, ThreadCopy};
 use crate::secrets::shorten;
-use crate::tasks::cluster::messages::{Request, Saved};
+use crate::tasks::cluster::messages::{MAX_REFUSED_PUSHES, Request, Saved};
 use crate::tasks::cluster::parcel::{END, Parcel, STEERED, progress_of, thread_files, to_json};
 use crate::tasks::cluster::redaction::Redaction;
 use crate::tasks::git::Repository;
@@ -33,6 +33,8 @@ pub(super) struct Saver<'a> {
     pub(super) parcel: Parcel,
     pub(super) redaction: Redaction,
     pub(super) brief_json: String,
+    /// Why a parcel has failed again and again while the remote took other pushes. No further one is tried.
+    pub(super) refusal: Option<String>,
 }
 
 /// What a parcel is to bring up to date.
@@ -59,6 +61,7 @@ impl Saver<'_> {
                 () = done.cancelled() => return,
                 Some((thread, answer)) = turns.recv() => {
                     if self.save(Occasion::Turn(&thread)).await.is_some() {
+                        self.lease.note(|details| details.holders.retain(|id, _| *id == self.machine.id));
                         let _ = answer.send(());
                     }
                     pause = times.between_heartbeats();
@@ -87,19 +90,30 @@ impl Saver<'_> {
         self.save(Occasion::End(end)).await
     }
 
-    /// It keeps trying for as long as the task is wanted, since giving up would pay for a turn twice.
+    /// It keeps trying for as long as the task is wanted, since giving up would pay for a turn twice. Only a
+    /// push that can never pass is given up.
     async fn save(&mut self, occasion: Occasion<'_>) -> Option<Saved> {
         let (lease, job) = (self.lease, self.job);
         let save = async {
-            loop {
+            let mut refused_pushes = 0;
+            while self.refusal.is_none() {
                 let saved = self.try_save(occasion).await;
                 let trouble = saved.as_ref().err().map(|cause| self.trouble_of(cause));
                 lease.note(|details| details.trouble = trouble);
                 if saved.is_ok() && lease.confirm().await {
                     return lease.details().saved;
                 }
+                match saved {
+                    Err(cause) if self.remote_takes_pushes().await => {
+                        refused_pushes += 1;
+                        self.refusal =
+                            (refused_pushes == MAX_REFUSED_PUSHES).then(|| format!("{cause:#}"));
+                    }
+                    _ => refused_pushes = 0,
+                }
                 sleep(RETRY_PAUSE).await;
             }
+            None
         };
         let give_up = async {
             job.stop.scripts.cancelled().await;
@@ -111,6 +125,17 @@ impl Saver<'_> {
             saved = save => saved,
             () = give_up => None,
         }
+    }
+
+    /// The push has no new objects.
+    async fn remote_takes_pushes(&self) -> bool {
+        let Request { id, input, .. } = self.request;
+        let (probe, guard) = (id.probe_ref(), id.input_ref());
+        let push =
+            self.machine
+                .remote
+                .push_beside(&self.repository, input, &probe, (input, &guard));
+        push.await.unwrap_or(false)
     }
 
     /// The first cause stands until a try succeeds, since each names another commit.

@@ -42,6 +42,14 @@ impl Worktree {
         });
         present.retain(|path, _| work.modified.contains(path) || work.untracked.contains(path));
 
+        if let Some((path, _)) = present
+            .iter()
+            .find(|(_, filter)| *filter == LFS && self.site.has_own_repository)
+        {
+            return Err(git_error(format!(
+                "{path:?} belongs in Git LFS, whose objects a worker cannot deliver"
+            )));
+        }
         let configured = self.repository().filters().await?.names();
         if let Some((path, filter)) = present
             .iter()
