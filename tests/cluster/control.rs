@@ -171,6 +171,27 @@ fn the_budget_is_the_runs_over_all_workers() {
 }
 
 #[test]
+fn on_an_app_server_the_tokens_of_running_turns_stop_the_turns_on_all_workers() {
+    // Each has had a response of 110 tokens when it stalls. No log is due for an hour.
+    let rig = Rig::with_model(
+        ["a", "b"].map(|name| task(name, &["true"])),
+        |request| match request.tool_outputs().len() {
+            0 => Reply::shell("true"),
+            _ => Reply::stall(),
+        },
+    );
+    let workers = ["one", "two"].map(|name| rig.worker(name, &["-j1"]));
+    let run = rig
+        .run(
+            &["--budget=200", "--transport=app-server", "--lease=12h"],
+            3,
+        )
+        .says("220 tokens");
+    assert_eq!(run.column("status"), json!(["over-budget", "over-budget"]));
+    rig.assert_nothing_is_left(workers);
+}
+
+#[test]
 fn a_usage_limit_on_a_worker_halts_the_run() {
     let tasks = ["a", "b", "c", "d"].map(|name| task(name, &["true"]));
     let rig = Rig::with_model(tasks, |_| Reply::http_error(429, "usage_limit_reached"));

@@ -13,3 +13,4 @@ mod newer_run;
 mod refusals;
 mod rig;
 mod takeover;
+mod unfit;
