@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { sees, withPage } from "./browser.mjs";
 
 await withPage(process.argv[2], async (page) => {
+  await sees(page, "#views [aria-current] small", "2 left");
   await page.keyboard.press("n");
   await sees(page, "#task-name", "a");
   await sees(page, "#task-tags .tag", "completed", "PR open");

@@ -2,7 +2,6 @@
 
 use codex_supervisor::testing::Reply;
 use codex_supervisor::{FailureReason, SandboxMode, Warning};
-use serde_json::json;
 
 use crate::rig::{Rig, lacks, obey};
 
