@@ -1,4 +1,4 @@
-//! The whole text of the help and of the main messages, as snapshots. CONTRIBUTING.md says how to
+//! The whole text of the help, which is a page of the manual, and of the main messages, as snapshots. CONTRIBUTING.md says how to
 //! review a change to them.
 
 use std::path::Path;
@@ -165,23 +165,37 @@ fn flags(text: &str) -> Vec<&str> {
 }
 
 #[test]
-fn the_help_of_the_binary_and_of_every_subcommand_is_as_reviewed() {
-    let mut overview = Transcript::new();
-    overview.run("--help", 0);
-    overview.assert_matches("help");
-
-    let (_, list) = overview.text.split_once("Commands:\n").unwrap();
-    let subcommands: Vec<&str> = list
+fn the_reference_of_the_commands_is_their_help() {
+    let transcript = Transcript::new();
+    let help_of = |args: &[&str]| {
+        Ran::from(transcript.binary(args).output().unwrap())
+            .exits(0, "")
+            .stdout
+    };
+    let overview = help_of(&["--help"]);
+    let (_, list) = overview.split_once("Commands:\n").unwrap();
+    let names = list
         .lines()
-        .map_while(|line| line.split_whitespace().next())
-        .filter(|name| *name != "help")
-        .collect();
-    assert!(subcommands.contains(&"run"), "{subcommands:?}");
-    for name in subcommands {
-        let mut transcript = Transcript::new();
-        transcript.run_args(&[name, "--help"], 0);
-        transcript.assert_matches(&format!("help-{name}"));
+        .map_while(|line| line.split_whitespace().next());
+    let mut reference = format!(
+        "# Commands\n\nThis page is made from the `--help` of `codex-supervisor`.\n\n```text\n{overview}```\n"
+    );
+    for name in names.filter(|name| *name != "help") {
+        reference += &format!(
+            "\n## `{name}`\n\n```text\n{}```\n",
+            help_of(&[name, "--help"])
+        );
     }
+    assert!(reference.contains("## `run`"), "{reference}");
+
+    let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/commands.md");
+    if env::var_os("INSTA_UPDATE").is_some_and(|value| value == "always") {
+        fs::write(&file, &reference).unwrap();
+    }
+    assert!(
+        fs::read_to_string(file).unwrap() == reference,
+        "docs/commands.md is out of date: see CONTRIBUTING.md"
+    );
 }
 
 #[test]
