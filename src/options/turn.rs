@@ -24,7 +24,7 @@ pub struct TurnOptions {
     pub(crate) token_limit: Option<u64>,
     /// Another turn may follow for as long as this has a sender, so a shared server keeps the thread loaded.
     #[cfg(feature = "app-server")]
-    pub(crate) next_turn: Option<tokio::sync::watch::Receiver<()>>,
+    pub(crate) task_ended: Option<tokio::sync::watch::Receiver<()>>,
 }
 
 impl Default for TurnOptions {
@@ -42,7 +42,7 @@ impl Default for TurnOptions {
             #[cfg(feature = "app-server")]
             token_limit: None,
             #[cfg(feature = "app-server")]
-            next_turn: None,
+            task_ended: None,
         }
     }
 }

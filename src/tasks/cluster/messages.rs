@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::FailureReason;
 use crate::tasks::git::ObjectId;
 use crate::tasks::options::LEASE_RANGE;
 use crate::tasks::store::Phase;
@@ -131,6 +132,7 @@ impl LeaseTimes {
 
 /// A heartbeat's details. The run reads them, and so does the next worker.
 #[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(super) struct Heartbeat {
     /// A worker has got as far as running the task.
     pub(super) has_begun: bool,
@@ -146,6 +148,8 @@ pub(super) struct Heartbeat {
     /// How often each worker has refused it, by name.
     pub(super) refusals: BTreeMap<String, u32>,
     pub(super) last_refusal: Option<String>,
+    /// The reason of the failure that has led to that refusal, if one has.
+    pub(super) reason_of_refusal: Option<FailureReason>,
 }
 
 impl Heartbeat {

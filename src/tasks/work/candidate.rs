@@ -32,7 +32,7 @@ pub(super) struct Candidate<'a> {
     pub(super) round: Round,
     pub(super) notes: Notes,
     /// A shared server keeps the thread loaded for as long as this lives, so that a repair need not load it again.
-    pub(super) next_turn: watch::Sender<()>,
+    pub(super) task_ended: watch::Sender<()>,
     phase: Option<Phase>,
     task_folder: TaskFolder,
 }
@@ -107,7 +107,7 @@ impl<'a> Candidate<'a> {
             result: TaskResult::pending(name),
             round: Round::default(),
             notes,
-            next_turn: watch::Sender::new(()),
+            task_ended: watch::Sender::new(()),
             phase: None,
             task_folder: task_folder_of(job),
         };

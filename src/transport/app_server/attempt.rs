@@ -82,11 +82,10 @@ impl Attempt {
             }
             Place::Shared { seat, .. } => {
                 if let Some(thread) = loaded {
-                    let wait = self
-                        .plan
-                        .next_turn
-                        .clone()
-                        .map(|next_turn| (next_turn, seat.reserve()));
+                    let wait = self.plan.task_ended.clone().map(|task_ended| idle::Wait {
+                        task_ended,
+                        _reservation: seat.reserve(),
+                    });
                     leave(thread, self.turn.has_completed(), wait).await;
                 }
                 // The logs of a server that lives on are about other turns too.

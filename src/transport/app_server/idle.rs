@@ -22,8 +22,12 @@ const LINGER: Duration = Duration::from_millis(250);
 /// Beside a check that takes longer than this, the time to load a thread again is nothing.
 const MAX_WAIT: Duration = Duration::from_secs(300);
 
-/// A task that may ask for another turn. The reservation keeps the thread's server up meanwhile.
-pub(super) type Wait = (watch::Receiver<()>, Reservation);
+/// A task that may ask for another turn.
+pub(super) struct Wait {
+    /// Nothing is ever sent, and the sender goes with the task.
+    pub(super) task_ended: watch::Receiver<()>,
+    pub(super) _reservation: Reservation,
+}
 
 static IDLE: LazyLock<Mutex<HashMap<ThreadId, Arc<Slot>>>> = LazyLock::new(Mutex::default);
 
@@ -68,9 +72,8 @@ pub(super) fn park(thread: LoadedThread, wait: Option<Wait>) {
     let listing = Listing::new(thread.id.clone(), thread.server.clone(), Some(thread));
     actix::spawn(async move {
         tokio::time::sleep(LINGER).await;
-        if let Some((mut next_turn, _reservation)) = wait {
-            // Nothing is ever sent, so this ends with the task.
-            let _ = timeout(MAX_WAIT, next_turn.changed()).await;
+        if let Some(mut wait) = wait {
+            let _ = timeout(MAX_WAIT, wait.task_ended.changed()).await;
         }
         let mut unclaimed = listing.slot.thread.lock().await;
         if let Some(thread) = unclaimed.take() {

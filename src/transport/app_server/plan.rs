@@ -57,7 +57,7 @@ pub(crate) struct Plan {
     pub(super) tools: Vec<Arc<Tool>>,
     pub(super) budget: TurnBudget,
     pub(super) secrets: Secrets,
-    pub(super) next_turn: Option<watch::Receiver<()>>,
+    pub(super) task_ended: Option<watch::Receiver<()>>,
     skip_git_repo_check: bool,
 }
 
@@ -125,7 +125,7 @@ impl Plan {
             on_question: thread.on_question.clone(),
             tools: thread.tools.clone(),
             budget: TurnBudget::new(turn.token_limit),
-            next_turn: turn.next_turn.clone(),
+            task_ended: turn.task_ended.clone(),
             skip_git_repo_check: thread.skip_git_repo_check,
         })
     }

@@ -22,7 +22,7 @@ use crate::tasks::git::{Branch, git_error};
 use crate::tasks::host::{Client, stopped};
 use crate::tasks::store::{Assignment, Ending, TaskStatus};
 use crate::tasks::work::{Job, Permission, SharedFault, TaskEnd, run_here, signature_of};
-use crate::{Error, tasks};
+use crate::{Error, FailureReason, tasks};
 
 /// How long an interrupted run waits for a worker to hand in its work.
 const INTERRUPT_PATIENCE: Duration = Duration::from_secs(15);
@@ -50,6 +50,8 @@ struct RemoteTask<'a> {
     assignment: Assignment,
     /// The error of its latest result.
     earlier_error: Option<String>,
+    /// It is there if all workers have refused the task for a failure of theirs, such as of their login.
+    reason_of_refusal: Option<FailureReason>,
 }
 
 impl<'a> RemoteTask<'a> {
@@ -58,6 +60,7 @@ impl<'a> RemoteTask<'a> {
         Ok(Self {
             dispatcher,
             job,
+            reason_of_refusal: None,
             earlier_error: store.record().last_end.result.error.clone(),
             assignment: store.record().assignment.clone(),
         })
@@ -298,9 +301,9 @@ impl<'a> RemoteTask<'a> {
         let mut outcome = pin!(dispatcher.persist(Trouble::Server, || execution.outcome()));
         let mut watch = Watch::new(dispatcher, self.job, exchange, &execution, self.id());
         let mut given_up = None;
-        loop {
+        let outcome = loop {
             tokio::select! {
-                outcome = &mut outcome => return Ok(outcome.or(given_up)),
+                outcome = &mut outcome => break outcome.or(given_up),
                 () = self.job.stop.scripts.cancelled(), if !recalls => recalls = true,
                 () = watch.pause() => {}
             }
@@ -317,7 +320,14 @@ impl<'a> RemoteTask<'a> {
             } else {
                 watch.send_updates().await;
             }
+        };
+        if matches!(outcome, Some(Outcome::Undelivered(_))) {
+            watch.write_off_unsaved_tokens();
         }
+        self.reason_of_refusal = watch
+            .reason_of_refusal()
+            .filter(|_| matches!(outcome, Some(Outcome::Failed(_))));
+        Ok(outcome)
     }
 
     async fn is_to_be_redone(&self) -> StepResult<bool> {
@@ -394,7 +404,8 @@ impl<'a> RemoteTask<'a> {
         };
         let signature = signature_of(&cause);
         let earlier = self.earlier_error.as_deref().map(signature_of);
-        let mut end = self.fail(&Error::invalid_input(cause)).await?;
+        let error = Error::invalid_input(cause).with_reason(self.reason_of_refusal);
+        let mut end = self.fail(&error).await?;
         end.fault = Some(SharedFault::Repeating {
             is_as_before: earlier.as_ref() == Some(&signature),
             signature,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -49,6 +50,8 @@ pub(crate) struct Dispatcher {
     pub(super) held_has_grown: Notify,
     /// What each task has used since its latest parcel, by its name.
     pub(super) unsaved_tokens: Mutex<BTreeMap<String, u64>>,
+    /// What tasks have used in turns that were never saved.
+    pub(super) lost_tokens: AtomicU64,
     /// The tasks that no worker has begun are to be taken back.
     pub(super) withdraw: CancellationToken,
     /// What has been warned of and has not yet passed.
@@ -114,6 +117,7 @@ impl Dispatcher {
             held: Mutex::default(),
             held_has_grown: Notify::new(),
             unsaved_tokens: Mutex::default(),
+            lost_tokens: AtomicU64::new(0),
             withdraw: CancellationToken::new(),
             troubles: Mutex::default(),
         }))
@@ -127,11 +131,12 @@ impl Dispatcher {
 
     /// What the run has used, with all that its workers have told of.
     pub(super) fn tokens_used(&self, codex: &Codex) -> u64 {
-        let saved = codex.spend().usage.total_tokens();
+        let lost = self.lost_tokens.load(Ordering::Relaxed);
+        let settled = codex.spend().usage.total_tokens().saturating_add(lost);
         self.unsaved_tokens
             .lock()
             .values()
-            .fold(saved, |sum, tokens| sum.saturating_add(*tokens))
+            .fold(settled, |sum, tokens| sum.saturating_add(*tokens))
     }
 
     pub(crate) async fn room_has_grown(&self) {

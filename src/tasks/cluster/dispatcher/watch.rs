@@ -1,11 +1,13 @@
 //! Keeps a run and the worker of one of its tasks up to date with each other.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::exchange::Exchange;
 use super::execution::{Execution, Sighting};
 use super::state::{Dispatcher, Trouble, in_one_line};
+use crate::FailureReason;
 use crate::tasks::cluster::messages::{AssignmentId, Heartbeat, Outcome, Saved, Update};
 use crate::tasks::error::{StepError, StepResult};
 use crate::tasks::store::Phase;
@@ -37,7 +39,7 @@ pub(super) struct Watch<'a> {
     /// As it was at the latest look.
     heartbeat: Heartbeat,
     /// The refusals that it had when a worker that has not refused it was last seen at work on another task.
-    excused_refusals: BTreeMap<String, u32>,
+    excused_refusals: Option<BTreeMap<String, u32>>,
     unpacked: Option<Saved>,
     last_warning: Option<String>,
     /// Prompts that follow a later redo are not for this worker.
@@ -66,7 +68,7 @@ impl<'a> Watch<'a> {
             worker: None,
             since: Instant::now(),
             heartbeat: Heartbeat::default(),
-            excused_refusals: BTreeMap::new(),
+            excused_refusals: None,
             unpacked: None,
             last_warning: None,
             redos: job.commands.lock().redos,
@@ -103,6 +105,10 @@ impl<'a> Watch<'a> {
             return Ok(None);
         };
         self.heartbeat = heartbeat.clone();
+        self.excuse_refusals();
+        if worker != self.worker {
+            self.write_off_unsaved_tokens();
+        }
         let is_old_refusal = |setback: &String| {
             heartbeat.last_refusal.as_ref() == Some(setback) && self.has_told_refusal
         };
@@ -122,7 +128,7 @@ impl<'a> Watch<'a> {
             self.unpack(saved).await?;
         }
         // Once a worker has been told of an overrun, it counts the tokens of the others too.
-        if heartbeat.tokens > 0 && !self.has_sent_overrun {
+        if heartbeat.tokens > 0 && self.worker.is_some() && !self.has_sent_overrun {
             let unsaved = heartbeat
                 .tokens
                 .saturating_sub(self.exchange.tokens_in_journal().await?);
@@ -135,30 +141,23 @@ impl<'a> Watch<'a> {
     }
 
     /// The outcome of a task that no worker will bring to an end, if this is one.
-    pub(super) fn reason_to_give_up(&mut self) -> Option<Outcome> {
-        if self.worker.is_some() {
-            return None;
-        }
-        let refusals = &self.heartbeat.refusals;
+    pub(super) fn reason_to_give_up(&self) -> Option<Outcome> {
+        let excused = self
+            .excused_refusals
+            .as_ref()
+            .filter(|_| self.worker.is_none())?;
         // Within a lease, a worker that was only cut off would have come back for it.
         if let Some(cause) = self.heartbeat.too_many_lost_workers()
             && self.since.elapsed() > self.dispatcher.cluster.lease
         {
             return Some(Outcome::Undelivered(cause));
         }
-        if self
-            .dispatcher
-            .held
-            .lock()
-            .keys()
-            .any(|worker| !refusals.contains_key(worker))
-        {
-            self.excused_refusals.clone_from(refusals);
-        }
         let counted = |(worker, count): (&String, &u32)| {
-            count.saturating_sub(self.excused_refusals.get(worker).copied().unwrap_or(0))
+            count.saturating_sub(excused.get(worker).copied().unwrap_or(0))
         };
-        let is_unwanted = refusals
+        let is_unwanted = self
+            .heartbeat
+            .refusals
             .iter()
             .map(counted)
             .any(|count| count >= MAX_REFUSALS);
@@ -167,6 +166,36 @@ impl<'a> Watch<'a> {
             .clone()
             .filter(|_| is_unwanted)
             .map(Outcome::Failed)
+    }
+
+    pub(super) fn reason_of_refusal(&self) -> Option<FailureReason> {
+        self.heartbeat.reason_of_refusal
+    }
+
+    /// Those from before the first look are excused too, since an earlier run may have had a reason to wait.
+    fn excuse_refusals(&mut self) {
+        let refusals = &self.heartbeat.refusals;
+        let is_willing_worker_busy = self
+            .dispatcher
+            .held
+            .lock()
+            .keys()
+            .any(|worker| !refusals.contains_key(worker));
+        if is_willing_worker_busy || self.excused_refusals.is_none() {
+            self.excused_refusals = Some(refusals.clone());
+        }
+    }
+
+    /// No parcel will bring the tokens that the task's worker has told of, and they still count against the budget.
+    pub(super) fn write_off_unsaved_tokens(&self) {
+        let unsaved = self
+            .dispatcher
+            .unsaved_tokens
+            .lock()
+            .remove(&self.job.task.name);
+        self.dispatcher
+            .lost_tokens
+            .fetch_add(unsaved.unwrap_or(0), Ordering::Relaxed);
     }
 
     fn warn(&mut self, warning: String) {

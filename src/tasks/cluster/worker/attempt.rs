@@ -11,7 +11,7 @@ use temporalio_sdk::activities::ActivityContext;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::fitness::{error_of_host, may_work_elsewhere, shows_bad_disk};
+use super::fitness::may_work_elsewhere;
 use super::lease::Lease;
 use super::machine::{Machine, owner_prefix};
 use super::restore::{Restored, Setback, refusal, restore};
@@ -43,12 +43,14 @@ enum AttemptEnd {
     Delivered(Saved),
     /// Another worker may be willing and able.
     Refused(String),
-    /// The task fails. The text says where its work is.
+    /// The task fails, and its work since its last parcel does not arrive.
     Undelivered(String),
     /// Git could not commit the agent's work, which is kept in the task's folder.
     Uncommitted(String),
     /// The worker is stopping, or has lost its lease.
     Stopped,
+    /// It has to wait for another task, or for another worker.
+    Postponed,
     /// Something is wrong with this machine or the remote, so another try may succeed.
     Fault(String),
     /// No task can run on this machine any more.
@@ -76,9 +78,9 @@ pub(super) async fn run(machine: &Machine, context: &ActivityContext, request: V
         // A run of another version cannot be relied on to tell when all workers have refused.
         Err(cause) if context.info().attempt < OFFERS_FROM_OTHER_VERSIONS => {
             lease
-                .hand_back(
-                    told(machine, "refuses the task", &cause),
-                    DELAY_FOR_EACH_REFUSAL,
+                .hand_back_unread(
+                    warn_of(machine, "refuses the task", &cause),
+                    DELAY_AFTER_FAULT / 2,
                 )
                 .await;
         }
@@ -86,7 +88,7 @@ pub(super) async fn run(machine: &Machine, context: &ActivityContext, request: V
             complete(
                 machine,
                 &lease,
-                Outcome::Failed(told(machine, "refuses the task", &cause)),
+                Outcome::Failed(warn_of(machine, "refuses the task", &cause)),
             )
             .await
         }
@@ -94,7 +96,7 @@ pub(super) async fn run(machine: &Machine, context: &ActivityContext, request: V
 }
 
 /// Logs a sentence on this worker, and returns it for the run.
-fn told(machine: &Machine, what: &str, cause: &str) -> String {
+fn warn_of(machine: &Machine, what: &str, cause: &str) -> String {
     let message = shorten(
         &format!("the worker {} {what}: {cause}", machine.name),
         MESSAGE_CHARS,
@@ -139,12 +141,19 @@ impl Attempt<'_> {
                 .await
             }
             AttemptEnd::Uncommitted(cause) => {
-                let message = told(
+                let message = warn_of(
                     machine,
                     "has the edits until it restarts, or gets the task again",
                     &cause,
                 );
                 complete(machine, lease, Outcome::Undelivered(message)).await;
+            }
+            AttemptEnd::Postponed => {
+                let reason = format!(
+                    "the worker {} runs another task that has lost workers",
+                    machine.name
+                );
+                lease.hand_back(reason, DELAY_AFTER_FAULT).await;
             }
             AttemptEnd::Refused(cause) => self.refuse(&cause).await,
             AttemptEnd::Stopped => {
@@ -158,13 +167,13 @@ impl Attempt<'_> {
             AttemptEnd::Fault(cause) => {
                 lease
                     .hand_back(
-                        told(machine, "cannot run the task", &cause),
+                        warn_of(machine, "cannot run the task", &cause),
                         DELAY_AFTER_FAULT,
                     )
                     .await
             }
             AttemptEnd::Unfit(cause) => {
-                let message = told(machine, "is unfit for any task", &cause);
+                let message = warn_of(machine, "is unfit for any task", &cause);
                 let _ = machine.unfit.set(cause);
                 lease.hand_back(message, DELAY_FOR_EACH_REFUSAL).await;
             }
@@ -181,7 +190,7 @@ impl Attempt<'_> {
         } = self;
         let message = machine
             .known_refusal(request)
-            .unwrap_or_else(|| told(machine, "refuses the task", cause));
+            .unwrap_or_else(|| warn_of(machine, "refuses the task", cause));
         machine.note_refusal(request, &message);
         let count = lease
             .details()
@@ -213,10 +222,12 @@ impl Attempt<'_> {
         if let Some(cause) = self.machine.known_refusal(self.request) {
             return AttemptEnd::Refused(cause);
         }
-        let _last_chance = match earlier.is_last_chance() {
-            true => self.unless_given_up(self.machine.last_chance.lock()).await,
-            false => None,
-        };
+        let last_chance = earlier
+            .is_last_chance()
+            .then(|| self.machine.last_chance.try_lock());
+        if matches!(last_chance, Some(Err(_))) {
+            return AttemptEnd::Postponed;
+        }
         let lock = self.machine.lock_task_folder(self.request);
         let Some((folder, _lock)) = self.unless_given_up(lock).await else {
             return AttemptEnd::Stopped;
@@ -224,9 +235,9 @@ impl Attempt<'_> {
         let end = match self.run_in(&folder).await {
             Ok(end) => end,
             Err(Setback::Refusal(cause)) => AttemptEnd::Refused(cause),
-            Err(Setback::Fault(cause)) => self
-                .unfitness(Some(&cause))
-                .unwrap_or(AttemptEnd::Fault(cause)),
+            Err(Setback::Fault(cause)) => {
+                self.unfitness().await.unwrap_or(AttemptEnd::Fault(cause))
+            }
         };
         if !matches!(end, AttemptEnd::Uncommitted(_))
             && let Err(cause) = remove(self.machine, &folder).await
@@ -236,15 +247,9 @@ impl Attempt<'_> {
         end
     }
 
-    /// It is asked after a failure, while the task's files are still there. `error` is that of the host's own step.
-    fn unfitness(&self, error: Option<&str>) -> Option<AttemptEnd> {
-        let bad_disk = error
-            .filter(|error| shows_bad_disk(error))
-            .map(str::to_owned);
-        self.machine
-            .lack_of_room()
-            .or(bad_disk)
-            .map(AttemptEnd::Unfit)
+    /// It is asked after a failure, while the task's files are still there.
+    async fn unfitness(&self) -> Option<AttemptEnd> {
+        self.machine.trouble_of_disks().await.map(AttemptEnd::Unfit)
     }
 
     /// `None` if the worker is stopping or has lost its lease before the step has ended.
@@ -272,6 +277,11 @@ impl Attempt<'_> {
     }
 
     async fn prepare(&self, folder: &Path) -> Result<Restored, Setback> {
+        // Even to restore a task can be the end of a worker.
+        let Machine { id, name, .. } = self.machine;
+        self.lease
+            .note(|details| drop(details.holders.insert(id.clone(), name.clone())));
+        self.lease.confirm().await;
         let restored = restore(self.machine, self.request, &self.lease.details(), folder).await?;
         self.updates(&restored.job).catch_up().await;
         for id in restored.parcel.steered_prompts().await? {
@@ -281,9 +291,6 @@ impl Attempt<'_> {
         // server has confirmed that the task is this worker's.
         self.lease.note(|details| {
             details.has_begun = true;
-            details
-                .holders
-                .insert(self.machine.id.clone(), self.machine.name.clone());
             details.refusals.remove(&self.machine.name);
         });
         self.lease.confirm().await;
@@ -312,7 +319,7 @@ impl Attempt<'_> {
             brief_json: restored.brief_json,
             repository: restored.repository,
             parcel: restored.parcel,
-            refusal: None,
+            push_rejection: None,
         };
 
         let done = CancellationToken::new();
@@ -338,7 +345,14 @@ impl Attempt<'_> {
             saver.serve(restored.turns, &done),
             updates.follow(&done)
         );
-        self.deliver(job, &mut saver, &end?).await
+        match end {
+            Ok(end) => self.deliver(job, &mut saver, &end).await,
+            // To try again here would pay for the same turn again.
+            Err(cause) => Ok(self
+                .unfitness()
+                .await
+                .unwrap_or(AttemptEnd::Refused(cause.to_string()))),
+        }
     }
 
     /// Stops the task when it is time, and until then tells the run what it is doing. Never returns.
@@ -373,7 +387,7 @@ impl Attempt<'_> {
             tracing::warn!("{name}: stopped, as this worker has lost its lease");
             return Ok(AttemptEnd::Stopped);
         }
-        if let Some(cause) = &saver.refusal {
+        if let Some(cause) = &saver.push_rejection {
             return self.keep_work(job, &saver.repository, cause).await;
         }
         if status == TaskStatus::Interrupted && !self.lease.recalled.is_cancelled() {
@@ -381,11 +395,13 @@ impl Attempt<'_> {
             return Ok(AttemptEnd::Stopped);
         }
         if status == TaskStatus::Failed
-            && let Some(unfit) = self.unfitness(error_of_host(end))
+            && let Some(unfit) = self.unfitness().await
         {
             return Ok(unfit);
         }
         if may_work_elsewhere(end) {
+            self.lease
+                .note(|details| details.reason_of_refusal = end.result.error_reason);
             return Ok(AttemptEnd::Refused(
                 end.result.error.clone().unwrap_or_default(),
             ));
@@ -401,7 +417,7 @@ impl Attempt<'_> {
             }
         }
         tracing::info!("{name}: {status}");
-        match (saver.finish(end).await, &saver.refusal) {
+        match (saver.finish(end).await, &saver.push_rejection) {
             (Some(saved), _) => Ok(AttemptEnd::Delivered(saved)),
             (None, Some(cause)) => self.keep_work(job, &saver.repository, cause).await,
             (None, None) => Ok(AttemptEnd::Stopped),
@@ -415,19 +431,19 @@ impl Attempt<'_> {
         repository: &Repository,
         cause: &str,
     ) -> Result<AttemptEnd, Setback> {
-        if let Some(cause) = self.machine.lack_of_room() {
-            return Ok(AttemptEnd::Unfit(cause));
+        if let Some(unfit) = self.unfitness().await {
+            return Ok(unfit);
         }
         let mut what = "cannot deliver the task, as the remote refuses its parcel".to_owned();
         for (thread, _) in thread_files(&job.task) {
             for commit in commits_of(&job.run.store.open(&thread).await?.record().progress) {
-                what += &format!(
-                    "; it keeps the work as {}",
-                    self.machine.keep(self.request, repository, &commit).await?
-                );
+                match self.machine.keep(self.request, repository, &commit).await {
+                    Ok(place) => what += &format!("; it keeps the work as {place}"),
+                    Err(_) => return Ok(AttemptEnd::Uncommitted(cause.to_owned())),
+                }
             }
         }
-        Ok(AttemptEnd::Undelivered(told(self.machine, &what, cause)))
+        Ok(AttemptEnd::Undelivered(warn_of(self.machine, &what, cause)))
     }
 }
 

@@ -63,6 +63,10 @@ impl WorkerFolder {
         take().with_context(|| format!("cannot use the folder {path:?}"))
     }
 
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub(super) fn tasks(&self) -> &Path {
         &self.tasks
     }

@@ -120,12 +120,20 @@ impl Lease {
     /// Puts the task back in the queue after that delay. If the server does not hear of it, it does so
     /// itself within the lease.
     pub(super) async fn hand_back(&self, reason: String, delay: Duration) {
+        self.fail(reason, delay, Some(self.details())).await;
+    }
+
+    /// As [`hand_back`](Self::hand_back), but the last heartbeat stays as it is. That of another version may say more
+    /// than this one can read.
+    pub(super) async fn hand_back_unread(&self, reason: String, delay: Duration) {
+        self.fail(reason, delay, None).await;
+    }
+
+    async fn fail(&self, reason: String, delay: Duration, details: Option<Heartbeat>) {
         let failure = ApplicationFailure::builder(reason)
             .next_retry_delay(delay)
             .build();
-        let call = self
-            .activity
-            .fail(failure, Some(self.details()), RpcOptions::default());
+        let call = self.activity.fail(failure, details, RpcOptions::default());
         let _ = timeout(self.call_timeout().min(Duration::from_secs(3)), call).await;
     }
 

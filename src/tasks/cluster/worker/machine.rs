@@ -11,14 +11,14 @@ use tokio::sync::{OwnedMutexGuard, SetOnce};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::fitness::lack_of_room;
+use super::fitness::trouble_of_disk;
 use super::folder::WorkerFolder;
 use super::options::WorkerOptions;
 use crate::tasks::cluster::messages::{Request, base_ref};
 use crate::tasks::cluster::tags::unpack_tags;
 use crate::tasks::cluster::temporal::process_name;
 use crate::tasks::git::{Author, ObjectId, Remote, Repository};
-use crate::tasks::host::{Programs, Scripts, Sessions};
+use crate::tasks::host::{InstructionSources, Programs, Scripts, Sessions};
 use crate::tasks::options::{Cluster, RunOptions};
 use crate::tasks::workspace::{Pool, UnfitFolders, remove_all};
 use crate::{Codex, Transport, tasks};
@@ -49,6 +49,8 @@ pub(super) struct Machine {
     /// The worktrees outlast their tasks, so that the later tasks of a run find them warm.
     pub(super) pool: Pool,
     folder: WorkerFolder,
+    /// Each task writes in these, and each may be on a disk of its own.
+    written_folders: Vec<PathBuf>,
     clients: Mutex<HashMap<Transport, WorkerClient>>,
     /// The clone and the list of tags, by each run and base that it has fetched.
     clones: tokio::sync::Mutex<HashMap<(String, ObjectId), CloneWithTags>>,
@@ -78,7 +80,16 @@ impl Machine {
         Repository::check_git(folder.tasks())?;
 
         let remote = Remote::new(&cluster.remote.0);
-        if let Some(cause) = lack_of_room(folder.tasks()) {
+        let codex_home = InstructionSources::of(&options.codex, &run.thread)?.codex_home;
+        let written_folders = vec![
+            folder.tasks().to_owned(),
+            folder.path().to_owned(),
+            codex_home,
+        ];
+        if let Some(cause) = written_folders
+            .iter()
+            .find_map(|folder| trouble_of_disk(folder))
+        {
             return Err(tasks::Error::Refused(cause));
         }
         let programs = Programs::new(client.codex.clone());
@@ -99,6 +110,7 @@ impl Machine {
             pool: Pool::open(&folder.tasks().join("worktrees"), "worker")
                 .map_err(tasks::Error::refused)?,
             folder,
+            written_folders,
             clients: Mutex::new(HashMap::from([(Transport::Exec, client)])),
             clones: Default::default(),
             task_locks: Mutex::default(),
@@ -189,8 +201,11 @@ impl Machine {
         Ok(format!("{reference} in {clone:?}"))
     }
 
-    pub(super) fn lack_of_room(&self) -> Option<String> {
-        lack_of_room(self.folder.tasks())
+    /// A clause on why no task can run here, if none can.
+    pub(super) async fn trouble_of_disks(&self) -> Option<String> {
+        let folders = self.written_folders.clone();
+        let look = move || Ok(folders.iter().find_map(|folder| trouble_of_disk(folder)));
+        self.programs.run_blocking(look).await.ok()?
     }
 
     pub(super) fn known_refusal(&self, request: &Request) -> Option<String> {

@@ -34,7 +34,7 @@ pub(super) struct Saver<'a> {
     pub(super) redaction: Redaction,
     pub(super) brief_json: String,
     /// Why a parcel has failed again and again while the remote took other pushes. No further one is tried.
-    pub(super) refusal: Option<String>,
+    pub(super) push_rejection: Option<String>,
 }
 
 /// What a parcel is to bring up to date.
@@ -96,7 +96,7 @@ impl Saver<'_> {
         let (lease, job) = (self.lease, self.job);
         let save = async {
             let mut refused_pushes = 0;
-            while self.refusal.is_none() {
+            while self.push_rejection.is_none() {
                 let saved = self.try_save(occasion).await;
                 let trouble = saved.as_ref().err().map(|cause| self.trouble_of(cause));
                 lease.note(|details| details.trouble = trouble);
@@ -106,7 +106,7 @@ impl Saver<'_> {
                 match saved {
                     Err(cause) if self.remote_takes_pushes().await => {
                         refused_pushes += 1;
-                        self.refusal =
+                        self.push_rejection =
                             (refused_pushes == MAX_REFUSED_PUSHES).then(|| format!("{cause:#}"));
                     }
                     _ => refused_pushes = 0,

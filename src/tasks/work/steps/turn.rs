@@ -36,7 +36,7 @@ pub(in crate::tasks::work) async fn take_turn(
             .options
             .token_limit(budget.saturating_sub(record.usage.total_tokens()));
     }
-    prompt.options.next_turn = Some(candidate.next_turn.subscribe());
+    prompt.options.task_ended = Some(candidate.task_ended.subscribe());
     let earlier_id = record.thread_id.clone();
     let options = options_for_turn(candidate);
     let outcome = candidate
