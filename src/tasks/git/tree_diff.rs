@@ -68,6 +68,14 @@ impl TreeDiff {
         Ok(Self::parse(git.run(&repository.programs).await?))
     }
 
+    /// The paths as text, in Git's order.
+    pub(crate) fn names(&self) -> Vec<String> {
+        let paths = fields(&self.raw).skip(1).step_by(2);
+        paths
+            .map(|path| String::from_utf8_lossy(path).into_owned())
+            .collect()
+    }
+
     /// The input with which `git update-index -z --index-info` takes it back.
     pub(crate) fn reversal(&self) -> Vec<u8> {
         // What was added goes first, as it may stand where a file or a folder has to come back.

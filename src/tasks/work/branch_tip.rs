@@ -63,10 +63,7 @@ pub(crate) async fn set_back_branch(
     branch: &Branch<'_>,
     commit: &ObjectId,
 ) -> StepResult {
-    let mut tip = None;
-    if store.record().progress.branch.is_some() {
-        tip = branch.tip().await?;
-    }
+    let tip = own_tip(store, branch).await?;
     if let Some(tip) = &tip {
         branch.keep_replaced(tip, commit).await?;
     }
@@ -101,8 +98,7 @@ async fn try_to_advance(
     commit: &ObjectId,
 ) -> StepResult {
     let record = store.record();
-    let tip = branch.tip().await?;
-    let Some(tip) = tip.filter(|_| record.progress.branch.is_some()) else {
+    let Some(tip) = own_tip(store, branch).await? else {
         return move_free_branch(store, branch, None, commit).await;
     };
     match known {
@@ -120,4 +116,12 @@ async fn try_to_advance(
         return Err(git_error(message).into());
     }
     move_free_branch(store, branch, Some(&tip), commit).await
+}
+
+/// `None` also if the task has not made the branch.
+async fn own_tip(store: &TaskStore, branch: &Branch<'_>) -> crate::Result<Option<ObjectId>> {
+    match store.record().progress.branch {
+        Some(_) => branch.tip().await,
+        None => Ok(None),
+    }
 }

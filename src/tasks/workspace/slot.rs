@@ -33,7 +33,7 @@ pub(super) struct Recent {
     /// The paths that the last scan found to differ, as long as only the host has been in the worktree
     /// since. The reset that follows a commit or a check then looks only at those.
     pub(super) scan: Option<BTreeSet<PathBuf>>,
-    /// The base, the last commit that was made here, and how the two differ.
+    /// The two commits that were last compared, and how they differ.
     pub(super) diff: Option<(ObjectId, ObjectId, TreeDiff)>,
 }
 

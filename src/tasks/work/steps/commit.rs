@@ -133,7 +133,7 @@ async fn commit_to_branch(
     let repository = &candidate.site()?.repository;
     let change = Change {
         git_dir: repository.git_dir_as_text(),
-        files: repository.files_changed(&earlier.start, &commit.id).await?,
+        files: worktree.diff(&earlier.start, &commit.id).await?.names(),
         commit: commit.id.clone(),
         ..earlier.clone()
     };

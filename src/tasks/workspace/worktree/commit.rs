@@ -75,8 +75,7 @@ impl Worktree {
     /// Notes that the worktree's files are now those of that commit, as the agent has written them.
     /// The next reset has Git write them anew, as it would in a fresh clone.
     pub(crate) async fn note_commit(&self, base: &ObjectId, commit: &ObjectId) -> Result<()> {
-        let diff = TreeDiff::between(self.repository(), base, commit).await?;
-        self.slot.recent.lock().diff = Some((base.clone(), commit.clone(), diff.clone()));
+        let diff = self.diff(base, commit).await?;
         self.with_slot("cannot note a commit in", move |slot| {
             let mut manifest = Manifest::load(&slot.manifest_file())?;
             note_diff(slot, &mut manifest, diff);

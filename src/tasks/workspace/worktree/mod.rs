@@ -290,6 +290,18 @@ impl Worktree {
         self.note_index(Some(commit))
     }
 
+    /// It remembers the latest difference that is not empty, since several steps in a row ask for the same one.
+    pub(crate) async fn diff(&self, from: &ObjectId, to: &ObjectId) -> Result<TreeDiff> {
+        if let Some(diff) = self.recent_diff(from, to.as_str()) {
+            return Ok(diff);
+        }
+        let diff = TreeDiff::between(self.repository(), from, to).await?;
+        if from != to {
+            self.slot.recent.lock().diff = Some((from.clone(), to.clone(), diff.clone()));
+        }
+        Ok(diff)
+    }
+
     fn recent_diff(&self, from: &ObjectId, to: &str) -> Option<TreeDiff> {
         let recent = self.slot.recent.lock();
         let (base, commit, diff) = recent.diff.as_ref()?;

@@ -8,7 +8,7 @@ use super::create::give_index_to_agent;
 use super::overlay::Audience;
 use super::{NEW_OWNER, Worktree};
 use crate::Result;
-use crate::tasks::git::{Change, Git, TreeDiff, fields, full_name, path_of};
+use crate::tasks::git::{Change, Git, fields, full_name, path_of};
 use crate::tasks::workspace::aside::Aside;
 use crate::tasks::workspace::copies::Copies;
 use crate::tasks::workspace::files::{remove_all, write_whole};
@@ -71,10 +71,7 @@ impl Worktree {
     }
 
     async fn reset(&self, change: &Change, leftovers: Leftovers) -> Result<()> {
-        let diff = match self.recent_diff(&change.base, change.commit.as_str()) {
-            Some(diff) => diff,
-            None => TreeDiff::between(self.repository(), &change.base, &change.commit).await?,
-        };
+        let diff = self.diff(&change.base, &change.commit).await?;
         let caches = self.caches.clone();
         let restoration = self.with_slot("cannot reset", move |slot| {
             let copies = Copies::of(slot)?;
