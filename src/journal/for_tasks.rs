@@ -11,6 +11,7 @@ use super::thread::NamedThread;
 #[cfg(feature = "cluster")]
 use super::{
     store::copy::{self, ThreadCopy},
+    store::log::{self, LogEnd, LogPiece},
     writer::Durability,
 };
 use crate::Turn;
@@ -83,24 +84,56 @@ impl NamedThread {
     }
 }
 
+/// A thread as it was at one moment.
+#[cfg(feature = "cluster")]
+pub(crate) struct Export {
+    pub(crate) copy: ThreadCopy,
+    pub(crate) log: LogPiece,
+    pub(crate) log_end: LogEnd,
+}
+
 /// What it takes to move a thread between a run's journal and a worker's.
 #[cfg(feature = "cluster")]
 impl NamedThread {
-    pub(crate) async fn export(&self) -> Result<Option<ThreadCopy>> {
+    /// Of the log, it gives only what follows `since`.
+    pub(crate) async fn export(&self, since: LogEnd) -> Result<Option<Export>> {
+        let name = self.name().to_owned();
+        let export = move |db: &_| {
+            let Some(copy) = copy::export(db, &name)? else {
+                return Ok(None);
+            };
+            Ok(Some(Export {
+                copy,
+                log: log::export(db, &name, &since)?,
+                log_end: log::end(db, &name)?,
+            }))
+        };
+        self.shared.writer.query(export).await
+    }
+
+    pub(crate) async fn log_end(&self) -> Result<LogEnd> {
         let name = self.name().to_owned();
         self.shared
             .writer
-            .query(move |db| copy::export(db, &name))
+            .query(move |db| log::end(db, &name))
             .await
     }
 
-    /// Returns what the thread has used since the copy that this one replaces.
-    pub(crate) async fn import(&self, thread: ThreadCopy) -> Result<crate::Usage> {
+    /// Without a copy, only the log changes. Returns what the thread has used since the copy that is replaced.
+    pub(crate) async fn import(
+        &self,
+        copy: Option<ThreadCopy>,
+        log: LogPiece,
+    ) -> Result<crate::Usage> {
         let name = self.name().to_owned();
-        self.shared
-            .writer
-            .query(move |db| copy::import(db, &name, &thread))
-            .await
+        let import = move |db: &_| {
+            let usage = copy
+                .map(|copy| copy::import(db, &name, &copy))
+                .transpose()?;
+            log::import(db, &name, &log)?;
+            Ok(usage.unwrap_or_default())
+        };
+        self.shared.writer.query(import).await
     }
 
     pub(crate) async fn set_conversation(&self, conversation: Option<Conversation>) -> Result<()> {

@@ -54,4 +54,9 @@ pub(crate) use {
     store::landing::LandingEntry,
 };
 #[cfg(feature = "cluster")]
-pub(crate) use {record::Conversation, store::copy::ThreadCopy};
+pub(crate) use {
+    for_tasks::Export,
+    record::Conversation,
+    store::copy::ThreadCopy,
+    store::log::{LogEnd, LogPiece},
+};

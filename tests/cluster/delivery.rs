@@ -203,6 +203,17 @@ fn a_branch_that_cannot_be_moved_fails_the_task_and_its_work_waits_for_the_next_
 }
 
 #[test]
+fn a_repository_with_sha_256_gets_its_branches() {
+    let rig = Rig::new([task("a", &["echo x >new"])]);
+    rig.sh("rm -rf .git ../remote.git/*; git init -q --object-format=sha256; git init -q --bare --object-format=sha256 ../remote.git");
+    rig.sh("git config user.name Someone; git config user.email someone@localhost; git add -A; git commit -qm First");
+    let worker = rig.worker("one", &[]);
+    rig.run(&["--check=git fsck --strict"], 0);
+    assert_eq!(rig.sh("git show codex/a:new"), "x");
+    rig.assert_nothing_is_left([worker]);
+}
+
+#[test]
 fn a_long_answer_arrives_whole() {
     let answer = "word ".repeat(600_000);
     let reply = Reply::say(&answer);

@@ -7,6 +7,7 @@ mod support;
 mod chaos;
 mod connection;
 mod control;
+mod cost;
 mod delivery;
 mod network;
 mod newer_run;

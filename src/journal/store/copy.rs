@@ -1,10 +1,11 @@
-//! Reads and writes all that is stored of one thread, so that it can go on in another journal.
+//! Reads and writes what is stored of one thread, so that it can go on in another journal. Its events go [apart](super::log).
 
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::totals::{accounting_for, next_sequence};
+use super::log::turn_rows;
+use super::totals::accounting_for;
 use super::{execute, json, read, rows};
 use crate::journal::record::Conversation;
 use crate::{ThreadId, Usage};
@@ -43,7 +44,6 @@ struct TurnCopy {
     awaits_exit: bool,
     warnings: Option<String>,
     prompt_hash: Option<String>,
-    events: Vec<String>,
 }
 
 impl ThreadCopy {
@@ -84,7 +84,7 @@ impl ThreadCopy {
 pub(crate) fn export(db: &Connection, name: &str) -> Result<Option<ThreadCopy>> {
     let sql = "SELECT * FROM turns WHERE thread = ?1 ORDER BY id";
     let turns = rows(db, sql, [name], |row| {
-        Ok((row.get::<_, i64>("id")?, turn_of(db, row)?))
+        Ok((row.get::<_, i64>("id")?, turn_of(row)?))
     })?;
     let read = |row: &Row<'_>| {
         let last_asked: Option<i64> = row.get("last_asked")?;
@@ -107,8 +107,7 @@ pub(crate) fn export(db: &Connection, name: &str) -> Result<Option<ThreadCopy>> 
     db.query_row(sql, [name], read).optional()
 }
 
-fn turn_of(db: &Connection, row: &Row<'_>) -> Result<TurnCopy> {
-    let sql = "SELECT event FROM events WHERE turn = ?1 ORDER BY id";
+fn turn_of(row: &Row<'_>) -> Result<TurnCopy> {
     Ok(TurnCopy {
         key: row.get("key")?,
         prompt: row.get("prompt")?,
@@ -123,12 +122,11 @@ fn turn_of(db: &Connection, row: &Row<'_>) -> Result<TurnCopy> {
         awaits_exit: row.get("awaits_exit")?,
         warnings: row.get("warnings")?,
         prompt_hash: row.get("prompt_hash")?,
-        events: rows(db, sql, [row.get::<_, i64>("id")?], |row| row.get(0))?,
     })
 }
 
-/// Returns what the thread has used since the copy that it replaces. The rows that both have keep
-/// their ids, so that a reader who follows the log sees only what is new.
+/// Returns what the thread has used since the copy that it replaces. The turns that both have keep
+/// their rows and their events.
 pub(crate) fn import(db: &Connection, name: &str, copy: &ThreadCopy) -> Result<Usage> {
     let sql = "INSERT OR IGNORE INTO threads (name) VALUES (?1)";
     execute(db, sql, [name])?;
@@ -137,12 +135,10 @@ pub(crate) fn import(db: &Connection, name: &str, copy: &ThreadCopy) -> Result<U
 
 fn replace(db: &Connection, name: &str, copy: &ThreadCopy) -> Result<()> {
     remove_other_turns(db, name, &copy.turns)?;
-    let sql = "SELECT id FROM turns WHERE thread = ?1 ORDER BY id";
-    let kept_rows: Vec<i64> = rows(db, sql, [name], |row| row.get(0))?;
+    let kept_rows = turn_rows(db, name)?;
     let mut last_asked = None;
     for (position, turn) in copy.turns.iter().enumerate() {
         let turn_row = write_turn(db, name, kept_rows.get(position).copied(), turn)?;
-        write_events(db, turn_row, &turn.events)?;
         if copy.last_asked == Some(position) {
             last_asked = Some(turn_row);
         }
@@ -209,22 +205,6 @@ fn write_turn(db: &Connection, name: &str, turn_row: Option<i64>, turn: &TurnCop
         turn.prompt_hash,
     ];
     db.prepare_cached(sql)?.query_row(values, |row| row.get(0))
-}
-
-fn write_events(db: &Connection, turn_row: i64, events: &[String]) -> Result<()> {
-    let sql = "SELECT id, event FROM events WHERE turn = ?1 ORDER BY id";
-    let stored: Vec<(i64, String)> = rows(db, sql, [turn_row], |row| row.try_into())?;
-    let pairs = stored.iter().zip(events);
-    let kept = pairs.take_while(|((_, old), new)| old == *new).count();
-    if let Some((first_other, _)) = stored.get(kept) {
-        let sql = "DELETE FROM events WHERE turn = ?1 AND id >= ?2";
-        execute(db, sql, (turn_row, first_other))?;
-    }
-    for event in &events[kept..] {
-        let sql = "INSERT INTO events (id, turn, event) VALUES (?1, ?2, ?3)";
-        execute(db, sql, (next_sequence(db)?, turn_row, event))?;
-    }
-    Ok(())
 }
 
 pub(crate) fn set_conversation(

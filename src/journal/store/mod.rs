@@ -8,6 +8,8 @@ mod forget;
 mod fork;
 #[cfg(feature = "tasks")]
 pub(super) mod landing;
+#[cfg(feature = "cluster")]
+pub(super) mod log;
 mod read;
 mod totals;
 mod write;

@@ -14,7 +14,7 @@ use crate::tasks::store::Phase;
 
 /// A run and a worker work together only if they agree on this. It has to rise with any change to
 /// these types, to a parcel's files or to the journal's format.
-pub(super) const VERSION: u32 = 3;
+pub(super) const VERSION: u32 = 4;
 
 /// A task fails once this many workers have been lost in one of its steps.
 const MAX_LOST_WORKERS: usize = 3;

@@ -13,6 +13,7 @@ mod parcel;
 mod redaction;
 mod tags;
 mod temporal;
+mod thread_files;
 mod worker;
 mod workflow;
 

@@ -23,9 +23,12 @@ pub(super) async fn pack_tags(repository: &Repository) -> Result<ObjectId> {
 
 /// Gives the clone the tags' objects, and returns their list.
 pub(super) async fn unpack_tags(clone: &Repository, commit: &ObjectId) -> Result<Vec<u8>> {
-    let parcel = Parcel::open(clone.clone(), commit).await?;
-    if let Some(pack) = parcel.read(PACK).await? {
-        clone.unpack_objects(pack).await?;
+    let contents = Parcel::open(clone.clone(), commit)
+        .await?
+        .read_all()
+        .await?;
+    if let Some(pack) = contents.bytes(PACK) {
+        clone.unpack_objects(pack.to_vec()).await?;
     }
-    Ok(parcel.read(LIST).await?.unwrap_or_default())
+    Ok(contents.bytes(LIST).unwrap_or_default().to_vec())
 }

@@ -13,6 +13,8 @@ mod filters;
 mod fingerprints;
 mod hunks;
 mod identity;
+#[cfg(feature = "cluster")]
+mod loose;
 mod merge;
 mod merge_rules;
 #[cfg(feature = "forge")]
@@ -44,8 +46,6 @@ pub(super) use filters::{Filters, LFS};
 pub(super) use hunks::{Hunk, Hunks};
 pub(super) use merge::{MergedTree, merge, merge_sources, replay};
 pub(super) use object_id::ObjectId;
-#[cfg(feature = "cluster")]
-pub(super) use objects::{Author, Files};
 pub(super) use patches::{DiffForm, Patch, diff, read_patches};
 pub(super) use refs::full_name;
 #[cfg(feature = "cluster")]
@@ -54,5 +54,7 @@ pub(super) use removal::RefChanges;
 pub(super) use replayer::Replayer;
 pub(super) use repository::Repository;
 pub(super) use tree_diff::{PathChange, TreeDiff, path_of, with_nuls};
+#[cfg(feature = "cluster")]
+pub(super) use {loose::Files, objects::Author};
 #[cfg(feature = "forge")]
 pub(super) use {merge::Merged, named_remote::NamedRemote};

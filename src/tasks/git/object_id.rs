@@ -38,12 +38,37 @@ impl ObjectId {
         &self.0
     }
 
-    /// Git's name for its kind of hash.
     #[cfg(feature = "cluster")]
-    pub(crate) fn format(&self) -> &'static str {
+    pub(crate) fn format(&self) -> ObjectFormat {
         match self.0.len() {
-            SHA256_DIGITS => "sha256",
-            _ => "sha1",
+            SHA256_DIGITS => ObjectFormat::Sha256,
+            _ => ObjectFormat::Sha1,
+        }
+    }
+
+    /// The form that it has in a tree.
+    #[cfg(feature = "cluster")]
+    pub(super) fn to_bytes(&self) -> Vec<u8> {
+        let byte_at = |start| u8::from_str_radix(&self.0[start..start + 2], 16).ok();
+        (0..self.0.len()).step_by(2).filter_map(byte_at).collect()
+    }
+}
+
+/// A repository's kind of hash.
+#[cfg(feature = "cluster")]
+#[derive(Clone, Copy)]
+pub(crate) enum ObjectFormat {
+    Sha1,
+    Sha256,
+}
+
+#[cfg(feature = "cluster")]
+impl ObjectFormat {
+    /// Git's name for it.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Sha1 => "sha1",
+            Self::Sha256 => "sha256",
         }
     }
 }

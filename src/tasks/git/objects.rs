@@ -1,36 +1,23 @@
 //! Commits that carry a task between machines, and the repositories that hold them meanwhile.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use super::checkout::check_version;
-use super::command::{Git, fields, io_error, text_of};
+use super::command::{Git, fields, git_error, io_error, text_of};
+use super::loose::{Files, LooseObjects};
 use super::object_id::ObjectId;
 use super::repository::Repository;
 use crate::Result;
 use crate::tasks::host::Programs;
 
-/// The blobs of a commit that has no folders, by their names.
-pub(crate) type Files = BTreeMap<String, ObjectId>;
-
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Author {
     name: String,
     email: String,
-}
-
-impl Author {
-    /// For commits that are nobody's work.
-    pub(crate) fn of_host() -> Self {
-        Self {
-            name: "codex-supervisor".into(),
-            email: "codex-supervisor@localhost".into(),
-        }
-    }
 }
 
 impl Repository {
@@ -44,7 +31,7 @@ impl Repository {
             .env("GIT_DEFAULT_REF_FORMAT", "files");
         let git = plain_git.in_git_dir(path);
         let init = git.args(["init", "--bare", "--template=", "--object-format"]);
-        init.args([base.format()]).run_blocking()?;
+        init.args([base.format().name()]).run_blocking()?;
         Ok(Self {
             git_dir: path.to_owned(),
             base: base.clone(),
@@ -54,6 +41,30 @@ impl Repository {
             programs,
             lock: Default::default(),
             filters: Default::default(),
+            objects: path.join("objects"),
+        })
+    }
+
+    /// Makes a new repository with no checkout, which borrows this one's objects and shares what has been read of
+    /// the config. It writes the few files itself, which saves each task the processes of `git init`.
+    pub(crate) fn create_borrower(&self, path: &Path) -> Result<Self> {
+        let objects = path.join("objects");
+        borrow_objects(&objects, &self.objects)?;
+        let config = format!(
+            "[core]\nrepositoryFormatVersion = 1\nbare = true\n[extensions]\nobjectFormat = {}\n",
+            self.base.format().name()
+        );
+        fs::create_dir(path.join("refs"))
+            .and_then(|()| fs::write(path.join("HEAD"), "ref: refs/heads/main\n"))
+            .and_then(|()| fs::write(path.join("config"), config))
+            .map_err(|cause| io_error("cannot make a repository in", path, &cause))?;
+        Ok(Self {
+            git_dir: path.to_owned(),
+            git: self.plain_git.in_folder(path).in_git_dir(path),
+            plain_git: self.plain_git.in_folder(path),
+            lock: Default::default(),
+            objects,
+            ..self.clone()
         })
     }
 
@@ -73,22 +84,14 @@ impl Repository {
         check_version(&Git::find(folder)?)
     }
 
-    /// Lets it read the other's objects, for good.
-    pub(crate) fn borrow_objects_of(&self, other: &Self) -> Result<()> {
-        borrow_objects(&self.objects(), &other.objects())
-    }
-
     /// The same repository, but with new objects going to that folder. They are gone with it, unless
     /// they are [taken](Self::take_commits_from).
     pub(crate) fn with_new_objects_in(&self, folder: &Path) -> Result<Self> {
-        borrow_objects(folder, &self.objects())?;
+        borrow_objects(folder, &self.objects)?;
         let mut repository = self.clone();
         repository.git = repository.git.env("GIT_OBJECT_DIRECTORY", folder);
+        repository.objects = folder.to_owned();
         Ok(repository)
-    }
-
-    fn objects(&self) -> PathBuf {
-        self.git_dir.join("objects")
     }
 
     /// Copies commits, with their history, from what [`Self::with_new_objects_in`] has returned.
@@ -145,14 +148,32 @@ impl Repository {
         })
     }
 
-    pub(crate) async fn write_blob(&self, bytes: Vec<u8>) -> Result<ObjectId> {
-        let git = self.git.args(["hash-object", "-w", "--stdin"]).input(bytes);
-        ObjectId::from_output(&git.run(&self.programs).await?)
+    fn loose_objects(&self) -> LooseObjects {
+        LooseObjects {
+            folder: self.objects.clone(),
+            format: self.base.format(),
+        }
     }
 
-    pub(crate) async fn read_blob(&self, blob: &ObjectId) -> Result<Vec<u8>> {
-        let git = self.git.args(["cat-file", "blob", blob.as_str()]);
-        git.run(&self.programs).await
+    pub(crate) async fn write_blob(&self, bytes: Vec<u8>) -> Result<ObjectId> {
+        let objects = self.loose_objects();
+        self.programs
+            .run_blocking(move || objects.write_blob(&bytes))
+            .await
+    }
+
+    pub(crate) async fn read_blobs(&self, blobs: &[&ObjectId]) -> Result<Vec<Vec<u8>>> {
+        let wanted: String = blobs.iter().map(|blob| format!("{blob}\n")).collect();
+        let git = self
+            .git
+            .args(["cat-file", "--batch=%(objectsize)"])
+            .input(wanted);
+        let output = git.run(&self.programs).await?;
+        let mut rest = &output[..];
+        let next = |blob| {
+            take_blob(&mut rest).ok_or_else(|| git_error(format!("the object {blob} is missing")))
+        };
+        blobs.iter().map(next).collect()
     }
 
     pub(crate) async fn files_of(&self, commit: &ObjectId) -> Result<Files> {
@@ -168,17 +189,22 @@ impl Repository {
 
     pub(crate) async fn commit_files(
         &self,
-        files: &Files,
-        parents: &[ObjectId],
-        message: &str,
+        files: Files,
+        parents: Vec<ObjectId>,
+        message: &'static str,
     ) -> Result<ObjectId> {
-        let entry = |(name, blob)| format!("100644 blob {blob}\t{name}\n");
-        let entries: String = files.iter().map(entry).collect();
-        let git = self.git.args(["mktree"]).input(entries);
-        let tree = ObjectId::from_output(&git.run(&self.programs).await?)?;
-        self.commit_tree(&tree, &Vec::from_iter(parents), message)
-            .await
+        let objects = self.loose_objects();
+        let write = move || objects.write_commit(&files, &parents, message);
+        self.programs.run_blocking(write).await
     }
+}
+
+/// Takes a line with a size, that many bytes and a newline from the front of an output.
+fn take_blob(output: &mut &[u8]) -> Option<Vec<u8>> {
+    let (line, rest) = output.split_at(memchr::memchr(b'\n', output)? + 1);
+    let (blob, rest) = rest.split_at_checked(text_of(line).parse().ok()?)?;
+    *output = rest.strip_prefix(b"\n")?;
+    Some(blob.to_vec())
 }
 
 fn borrow_objects(folder: &Path, lender: &Path) -> Result<()> {

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::branch::Branch;
 use super::command::{Git, git_error, text_of};
+use super::loose::Files;
 use super::object_id::ObjectId;
-use super::objects::Files;
 use super::repository::Repository;
 use super::transfer::{FETCH, PUSH, WITHOUT_COLLECTION};
 use crate::Result;
@@ -48,7 +48,7 @@ impl Remote {
         knock.timeout = ANSWER_TIMEOUT;
         knock.run(&from.programs).await?;
 
-        let commit = from.commit_files(&Files::new(), &[], "Probe").await?;
+        let commit = from.commit_files(Files::new(), Vec::new(), "Probe").await?;
         let refs = format!("refs/codex-supervisor/probe-{:016x}", fastrand::u64(..));
         let (first, second) = (format!("{refs}/1"), format!("{refs}/2"));
         self.push(from, &commit, &first).await?;

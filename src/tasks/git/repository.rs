@@ -30,6 +30,9 @@ pub(crate) struct Repository {
     /// and fails at an entry that is half made or half removed.
     pub(crate) lock: Arc<Mutex<()>>,
     pub(super) filters: Arc<OnceCell<Filters>>,
+    /// The folder to which new objects go.
+    #[cfg(feature = "cluster")]
+    pub(super) objects: PathBuf,
 }
 
 impl Repository {
@@ -48,6 +51,8 @@ impl Repository {
             programs,
             lock,
             filters: Arc::default(),
+            #[cfg(feature = "cluster")]
+            objects: checkout.git_dir.join("objects"),
         }
     }
 

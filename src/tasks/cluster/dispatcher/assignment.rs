@@ -16,7 +16,7 @@ use crate::tasks::cluster::brief::Terms;
 use crate::tasks::cluster::messages::{
     AssignmentId, LeaseTimes, MAX_REFUSED_PUSHES, Outcome, Request, Saved, VERSION,
 };
-use crate::tasks::cluster::parcel::{END, Parcel};
+use crate::tasks::cluster::parcel::{END, damaged};
 use crate::tasks::error::{StepError, StepResult};
 use crate::tasks::git::{Branch, git_error};
 use crate::tasks::host::{Client, stopped};
@@ -353,9 +353,9 @@ impl<'a> RemoteTask<'a> {
             .into_iter()
             .filter_map(saved_in)
             .max_by_key(|saved| saved.attempt)
-            && let Some(parcel) = self.take_parcel(exchange, &saved).await?
+            && self.fetch(exchange, &saved).await
         {
-            has_lost_work = parcel.read(END).await?.is_none();
+            has_lost_work = exchange.unpack(&saved).await?.is_none();
         }
         if has_lost_work {
             exchange.note_lost_work().await?;
@@ -363,19 +363,11 @@ impl<'a> RemoteTask<'a> {
         Ok(())
     }
 
-    /// `None` if someone has removed it from the remote.
-    async fn take_parcel(
-        &self,
-        exchange: &Exchange<'_>,
-        saved: &Saved,
-    ) -> StepResult<Option<Parcel>> {
-        let (dispatcher, transit) = (self.dispatcher, &exchange.transit);
-        let reference = self.id().attempt_ref(saved.attempt);
-        let fetch = || dispatcher.remote.fetch(transit, &reference, &transit.base);
-        if !dispatcher.persist(Trouble::Remote, fetch).await {
-            return Ok(None);
-        }
-        exchange.unpack(saved).await.map(Some)
+    /// Returns false if someone has removed the parcel from the remote.
+    async fn fetch(&self, exchange: &Exchange<'_>, saved: &Saved) -> bool {
+        let id = self.id();
+        let fetch = || exchange.fetch(&id, saved);
+        self.dispatcher.persist(Trouble::Remote, fetch).await
     }
 
     async fn take_end(
@@ -383,10 +375,11 @@ impl<'a> RemoteTask<'a> {
         exchange: &Exchange<'_>,
         saved: &Saved,
     ) -> StepResult<Option<TaskEnd>> {
-        let Some(parcel) = self.take_parcel(exchange, saved).await? else {
+        if !self.fetch(exchange, saved).await {
             return Ok(None);
-        };
-        let mut end: TaskEnd = parcel.require(END).await?;
+        }
+        let end = exchange.unpack(saved).await?;
+        let mut end = end.ok_or_else(|| damaged(END, "it is missing"))?;
         end.result.is_from_this_run = true;
         // Unless this run has stopped it, it goes on.
         let is_unfinished = end.result.status == TaskStatus::Interrupted;

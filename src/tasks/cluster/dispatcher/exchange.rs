@@ -3,20 +3,22 @@
 use std::fs;
 use std::path::PathBuf;
 
+use parking_lot::Mutex;
 use serde_json::json;
 
 use super::state::Dispatcher;
-use crate::journal::{Conversation, Journal, NamedThread, ThreadCopy};
+use crate::journal::{Conversation, Export, Journal, LogEnd, LogPiece, NamedThread, ThreadCopy};
 use crate::tasks::cluster::brief::{Brief, Terms, images_of};
-use crate::tasks::cluster::messages::Saved;
-use crate::tasks::cluster::parcel::{
-    BRIEF, Parcel, commits_of, mark_taken_over, progress_of, thread_files, to_json,
+use crate::tasks::cluster::messages::{AssignmentId, Saved};
+use crate::tasks::cluster::parcel::{BRIEF, END, Parcel, to_json};
+use crate::tasks::cluster::thread_files::{
+    ThreadFiles, commits_of, continues_logs, mark_taken_over, progress_of,
 };
 use crate::tasks::error::{StepError, StepResult};
-use crate::tasks::git::{Branch, ObjectId, Repository};
+use crate::tasks::git::{Branch, Files, ObjectId, Repository};
 use crate::tasks::host::{Client, Sessions};
 use crate::tasks::store::{Progress, RunEvent, TaskSettings};
-use crate::tasks::work::{Job, advance_branch};
+use crate::tasks::work::{Job, TaskEnd, advance_branch};
 use crate::tasks::workspace::remove_all;
 use crate::{Error, ErrorKind, ThreadOptions};
 
@@ -27,6 +29,10 @@ pub(super) struct Exchange<'a> {
     folder: PathBuf,
     /// The user's repository, with the parcels' objects in that folder.
     pub(super) transit: Repository,
+    /// The files of the parcel with which the journal agrees. Only what differs from these is read from the next.
+    known_files: Mutex<Files>,
+    /// The parcel that was last packed or opened, or else the base.
+    latest_commit: Mutex<ObjectId>,
 }
 
 impl<'a> Exchange<'a> {
@@ -45,6 +51,8 @@ impl<'a> Exchange<'a> {
                 .ok_or_else(|| Error::invalid_input("the run has no journal"))?,
             transit: dispatcher.repository.with_new_objects_in(&folder)?,
             folder,
+            known_files: Mutex::default(),
+            latest_commit: Mutex::new(dispatcher.repository.base.clone()),
         })
     }
 
@@ -80,13 +88,23 @@ impl<'a> Exchange<'a> {
         let brief = self.brief(terms).await?;
         let brief_json = to_json(&brief)?;
         let sent = format!("{brief_json}{}", self.transit.base);
-        for (name, file) in thread_files(&self.job.task) {
-            if let Some(thread) = self.export(&name).await? {
-                parcel.add_work_of(&thread).await?;
-                // It may have run on this machine.
-                let mut json = to_json(&thread)?;
+        for files in ThreadFiles::of(&self.job.task) {
+            let Some(Export { copy, log, .. }) = self.export(&files.name).await? else {
+                continue;
+            };
+            // No branch keeps a candidate's commit, so Git may have pruned it.
+            for commit in commits_of(&progress_of(&copy)?) {
+                if self.transit.has_commit(&commit).await? {
+                    parcel.add_parent(commit);
+                }
+            }
+            for (name, mut json) in [
+                (files.copy_name(), to_json(&copy)?),
+                (files.next_log_name(&parcel), to_json(&log)?),
+            ] {
+                // The thread may have run on this machine.
                 self.dispatcher.redaction.apply(&mut json, &sent);
-                parcel.write(&file, json.into()).await?;
+                parcel.write(&name, json.into()).await?;
             }
         }
         for source in &brief.sources {
@@ -96,25 +114,29 @@ impl<'a> Exchange<'a> {
             parcel.add_parent(tip.clone());
         }
         parcel.write(BRIEF, brief_json.into()).await?;
-        Ok(parcel.commit().await?)
+        *self.known_files.lock() = parcel.files().clone();
+        let commit = parcel.commit().await?;
+        *self.latest_commit.lock() = commit.clone();
+        Ok(commit)
     }
 
-    async fn export(&self, name: &str) -> StepResult<Option<ThreadCopy>> {
-        let Some(mut thread) = self.thread(name).export().await? else {
+    async fn export(&self, name: &str) -> StepResult<Option<Export>> {
+        let Some(mut export) = self.thread(name).export(LogEnd::default()).await? else {
             return Ok(None);
         };
-        let last_ran_here = progress_of(&thread)?.worker.is_none();
-        if last_ran_here && let Some(id) = thread.thread_id() {
+        let copy = &mut export.copy;
+        let last_ran_here = progress_of(copy)?.worker.is_none();
+        if last_ran_here && let Some(id) = copy.thread_id() {
             let found = Sessions::of(&self.job.run.options.codex)?.read(&id);
-            thread.conversation = found.map(|(path, text)| Conversation { path, text });
+            copy.conversation = found.map(|(path, text)| Conversation { path, text });
         }
-        Ok(Some(thread))
+        Ok(Some(export))
     }
 
     /// What the task has used, as far as its parcels have told.
     pub(super) async fn tokens_in_journal(&self) -> StepResult<u64> {
         let mut tokens = 0;
-        for (name, _) in thread_files(&self.job.task) {
+        for ThreadFiles { name, .. } in ThreadFiles::of(&self.job.task) {
             tokens += self
                 .job
                 .run
@@ -164,17 +186,37 @@ impl<'a> Exchange<'a> {
         })
     }
 
-    /// Takes in a parcel that has been fetched. The branch is moved first, so the journal never has
-    /// work that the branch lacks. It is safe to do again.
-    pub(super) async fn unpack(&self, saved: &Saved) -> StepResult<Parcel> {
+    /// Fetches what a parcel has beyond the latest one. Returns false if the remote does not have the parcel.
+    pub(super) async fn fetch(&self, id: &AssignmentId, saved: &Saved) -> crate::Result<bool> {
+        let latest = self.latest_commit.lock().clone();
+        let reference = id.attempt_ref(saved.attempt);
+        self.dispatcher
+            .remote
+            .fetch(&self.transit, &reference, &latest)
+            .await
+    }
+
+    /// Takes in a parcel that has been fetched, and returns the task's end if the parcel has that. The branch is
+    /// moved first, so the journal never has work that the branch lacks. It is safe to do again.
+    pub(super) async fn unpack(&self, saved: &Saved) -> StepResult<Option<TaskEnd>> {
         let parcel = Parcel::open(self.transit.clone(), &saved.commit).await?;
+        *self.latest_commit.lock() = saved.commit.clone();
+        // If this fails half way, the journal agrees with no parcel.
+        let mut known_files = std::mem::take(&mut *self.known_files.lock());
+        if !continues_logs(parcel.files(), &known_files) {
+            known_files.clear();
+        }
+        known_files.remove(END);
+        let contents = parcel.read_changes_since(&known_files).await?;
+
         let mut threads = Vec::new();
         let mut commits = Vec::new();
-        for (name, file) in thread_files(&self.job.task) {
-            if let Some(thread) = parcel.read_thread(&file, &self.job.task).await? {
-                commits.extend(self.new_commits(&name, &thread).await?);
-                threads.push((name, thread));
+        for files in ThreadFiles::of(&self.job.task) {
+            let copy = files.read_copy(&contents, &self.job.task)?;
+            if let Some(copy) = &copy {
+                commits.extend(self.new_commits(&files.name, copy).await?);
             }
+            threads.push((files.read_log(&contents)?, copy, files.name));
         }
         if !commits.is_empty() {
             let repository = &self.dispatcher.repository;
@@ -182,12 +224,18 @@ impl<'a> Exchange<'a> {
                 .take_commits_from(&self.transit, &commits)
                 .await?;
         }
-        for (name, thread) in threads {
-            self.unpack_thread(&name, thread).await?;
+        for (log, copy, name) in threads {
+            match copy {
+                Some(copy) => self.unpack_thread(&name, copy, log).await?,
+                None if log.is_empty() => continue,
+                None => drop(self.thread(&name).import(None, log).await?),
+            }
+            self.job.run.store.events.emit(RunEvent::Logged { name });
         }
-        self.note_steered_prompts(&parcel.steered_prompts().await?)
+        self.note_steered_prompts(&contents.steered_prompts()?)
             .await?;
-        Ok(parcel)
+        *self.known_files.lock() = parcel.files().clone();
+        Ok(contents.json(END)?)
     }
 
     /// The thread's commits, but for those that the journal has already.
@@ -198,7 +246,7 @@ impl<'a> Exchange<'a> {
         Ok(commits)
     }
 
-    async fn unpack_thread(&self, name: &str, mut thread: ThreadCopy) -> StepResult {
+    async fn unpack_thread(&self, name: &str, mut thread: ThreadCopy, log: LogPiece) -> StepResult {
         let job = self.job;
         let mut progress = progress_of(&thread)?;
         if name == job.task.name {
@@ -211,7 +259,7 @@ impl<'a> Exchange<'a> {
         }
         thread.progress = json!(progress);
 
-        let usage = self.thread(name).import(thread).await?;
+        let usage = self.thread(name).import(Some(thread), log).await?;
         Client(&job.run.store.codex).add_usage(usage);
         let settings = TaskSettings::of(&job.task, &job.run.options);
         job.run
@@ -220,9 +268,6 @@ impl<'a> Exchange<'a> {
             .await?
             .store_settings(settings)
             .await?;
-        job.run.store.events.emit(RunEvent::Logged {
-            name: name.to_owned(),
-        });
         Ok(())
     }
 
@@ -281,11 +326,11 @@ impl<'a> Exchange<'a> {
 
     /// For a task that a worker had begun, and has not handed in.
     pub(super) async fn note_lost_work(&self) -> StepResult {
-        for (name, _) in thread_files(&self.job.task) {
+        for ThreadFiles { name, .. } in ThreadFiles::of(&self.job.task) {
             let thread = self.thread(&name);
-            if let Some(mut copy) = thread.export().await? {
+            if let Some(Export { mut copy, .. }) = thread.export(thread.log_end().await?).await? {
                 mark_taken_over(&mut copy)?;
-                thread.import(copy).await?;
+                thread.import(Some(copy), LogPiece::default()).await?;
             }
         }
         Ok(())
@@ -293,7 +338,7 @@ impl<'a> Exchange<'a> {
 
     /// For when no worker is at the task any more, whatever its last parcel says.
     pub(super) async fn interrupt_running_turns(&self) -> StepResult {
-        for (name, _) in thread_files(&self.job.task) {
+        for ThreadFiles { name, .. } in ThreadFiles::of(&self.job.task) {
             self.thread(&name).interrupt_running().await?;
         }
         Ok(())

@@ -254,13 +254,7 @@ impl<'a> Watch<'a> {
 
     /// A parcel that cannot be taken in is passed over, since each later one includes its work.
     async fn unpack(&mut self, saved: Saved) -> StepResult {
-        let transit = &self.exchange.transit;
-        let known = self.unpacked.as_ref().map(|saved| &saved.commit);
-        let reference = self.id.attempt_ref(saved.attempt);
-        let fetch =
-            self.dispatcher
-                .remote
-                .fetch(transit, &reference, known.unwrap_or(&transit.base));
+        let fetch = self.exchange.fetch(&self.id, &saved);
         if self.dispatcher.note(Trouble::Remote, fetch.await) != Some(true) {
             return Ok(());
         }

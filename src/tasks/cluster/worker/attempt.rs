@@ -19,8 +19,8 @@ use super::saver::Saver;
 use super::updates::Updates;
 use crate::secrets::shorten;
 use crate::tasks::cluster::messages::{LeaseTimes, Outcome, Request, Saved};
-use crate::tasks::cluster::parcel::{commits_of, thread_files};
 use crate::tasks::cluster::redaction::Redaction;
+use crate::tasks::cluster::thread_files::{ThreadFiles, commits_of};
 use crate::tasks::git::Repository;
 use crate::tasks::store::{RunEvent, TaskStatus};
 use crate::tasks::work::{Job, Permission, TaskEnd, run_here};
@@ -284,7 +284,7 @@ impl Attempt<'_> {
         self.lease.confirm().await;
         let restored = restore(self.machine, self.request, &self.lease.details(), folder).await?;
         self.updates(&restored.job).catch_up().await;
-        for id in restored.parcel.steered_prompts().await? {
+        for &id in &restored.steered_prompts {
             restored.job.commands.lock().end_steering(id, true);
         }
         // A worker that was frozen may find an old request waiting, so no agent starts before the
@@ -318,7 +318,7 @@ impl Attempt<'_> {
             redaction: Redaction::new(&job.run.options).map_err(refusal)?,
             brief_json: restored.brief_json,
             repository: restored.repository,
-            parcel: restored.parcel,
+            packed: restored.packed,
             push_rejection: None,
         };
 
@@ -407,8 +407,8 @@ impl Attempt<'_> {
             ));
         }
         // A parcel would have a finished turn, and not its work.
-        for (thread, _) in thread_files(&job.task) {
-            let store = job.run.store.open(&thread).await?;
+        for thread in ThreadFiles::of(&job.task) {
+            let store = job.run.store.open(&thread.name).await?;
             let progress = &store.record().progress;
             if progress.has_edits
                 && let Some(failure) = &progress.failure
@@ -435,8 +435,8 @@ impl Attempt<'_> {
             return Ok(unfit);
         }
         let mut what = "cannot deliver the task, as the remote refuses its parcel".to_owned();
-        for (thread, _) in thread_files(&job.task) {
-            for commit in commits_of(&job.run.store.open(&thread).await?.record().progress) {
+        for thread in ThreadFiles::of(&job.task) {
+            for commit in commits_of(&job.run.store.open(&thread.name).await?.record().progress) {
                 match self.machine.keep(self.request, repository, &commit).await {
                     Ok(place) => what += &format!("; it keeps the work as {place}"),
                     Err(_) => return Ok(AttemptEnd::Uncommitted(cause.to_owned())),

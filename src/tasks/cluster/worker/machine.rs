@@ -17,7 +17,7 @@ use super::options::WorkerOptions;
 use crate::tasks::cluster::messages::{Request, base_ref};
 use crate::tasks::cluster::tags::unpack_tags;
 use crate::tasks::cluster::temporal::process_name;
-use crate::tasks::git::{Author, ObjectId, Remote, Repository};
+use crate::tasks::git::{ObjectId, Remote, Repository};
 use crate::tasks::host::{InstructionSources, Programs, Scripts, Sessions};
 use crate::tasks::options::{Cluster, RunOptions};
 use crate::tasks::workspace::{Pool, UnfitFolders, remove_all};
@@ -159,8 +159,7 @@ impl Machine {
         let Some((clone, tags)) = self.clone_with_base(request).await? else {
             return Ok(None);
         };
-        let repository = self.create_bare(path.to_owned(), &request.base).await?;
-        repository.borrow_objects_of(&clone)?;
+        let repository = clone.create_borrower(path)?;
         repository.set_tags(&tags)?;
         Ok(Some(repository))
     }
@@ -173,7 +172,7 @@ impl Machine {
             return Ok(Some(known.clone()));
         }
         let clone = self
-            .create_bare(self.folder.clone_for(base.format()), base)
+            .create_bare(self.folder.clone_for(base.format().name()), base)
             .await?;
         let Some(commit) = self.remote.fetch_and_keep(&clone, &base_ref(run)).await? else {
             return Ok(None);
@@ -192,7 +191,7 @@ impl Machine {
         commit: &ObjectId,
     ) -> Result<String> {
         let (clone, reference) = (
-            self.folder.clone_for(request.base.format()),
+            self.folder.clone_for(request.base.format().name()),
             format!("refs/kept/{commit}"),
         );
         Remote::new(&clone.to_string_lossy())
@@ -255,8 +254,7 @@ impl Machine {
 fn check_access(remote: &Remote, scratch: &Path, programs: &Programs) -> Result<()> {
     let mut access = Ok(());
     for null in ObjectId::nulls() {
-        let repository = Repository::create_bare(scratch, &null, programs.clone())?
-            .with_author(&Author::of_host());
+        let repository = Repository::create_bare(scratch, &null, programs.clone())?;
         let remote = remote.clone();
         access = programs.wait_for(async move { remote.check_access(&repository).await });
         remove_all(scratch)?;

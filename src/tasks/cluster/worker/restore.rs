@@ -11,12 +11,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::machine::{Machine, owner_prefix};
 use super::meter::Meter;
+use super::saver::Packed;
 use crate::journal::{Journal, ThreadCopy};
 use crate::tasks::cluster::brief::Brief;
 use crate::tasks::cluster::messages::{Heartbeat, Request};
-use crate::tasks::cluster::parcel::{
-    BRIEF, Parcel, mark_taken_over, progress_of, thread_files, to_json,
-};
+use crate::tasks::cluster::parcel::{BRIEF, Contents, Parcel, to_json};
+use crate::tasks::cluster::thread_files::{ThreadFiles, commits_of, mark_taken_over, progress_of};
 use crate::tasks::git::{Branch, ObjectId, Repository};
 use crate::tasks::host::Client;
 use crate::tasks::options::RunOptions;
@@ -45,7 +45,8 @@ pub(super) struct Restored {
     /// The job says here when a turn is to be saved.
     pub(super) turns: mpsc::UnboundedReceiver<(String, oneshot::Sender<()>)>,
     pub(super) repository: Repository,
-    pub(super) parcel: Parcel,
+    pub(super) packed: Packed,
+    pub(super) steered_prompts: Vec<u64>,
     pub(super) brief_json: String,
     pub(super) meter: Option<Meter>,
 }
@@ -59,27 +60,31 @@ pub(super) async fn restore(
 ) -> Result<Restored, Setback> {
     let (repository, commit) = fetch(machine, request, earlier, folder).await?;
     let parcel = Parcel::open(repository.clone(), &commit).await?;
-    let brief: Brief = parcel.require(BRIEF).await.map_err(refusal)?;
+    let contents = parcel.read_all().await?;
+    let brief: Brief = contents.require(BRIEF).map_err(refusal)?;
     let repository = repository.with_author(&brief.author);
-    let parcel = parcel.in_repository(repository.clone());
-    let task = accept(machine, &brief, &parcel, folder).await?;
+    let task = accept(machine, &brief, &contents, folder)?;
 
     let client = machine.client(brief.terms.transport)?;
     let journal = Journal::open_with(&folder.join("journal"), |_| Ok(client.codex.clone()))?;
     let mut used = Usage::new(brief.tokens_of_others, 0);
-    for (name, file) in thread_files(&task) {
-        let Some(mut copy) = parcel.read_thread(&file, &task).await.map_err(refusal)? else {
+    let mut packed = Packed::new(parcel);
+    for files in ThreadFiles::of(&task) {
+        let Some(mut copy) = files.read_copy(&contents, &task).map_err(refusal)? else {
             continue;
         };
-        if name == task.name {
+        if files.name == task.name {
             restore_branch(&repository, &brief, &copy).await?;
         }
         if earlier.has_begun {
             mark_taken_over(&mut copy)?;
         }
         restore_conversation(machine, &copy)?;
-        let thread = journal.thread(name, ThreadOptions::new());
-        used += thread.import(copy).await?;
+        packed.commits.extend(commits_of(&progress_of(&copy)?));
+        let log = files.read_log(&contents).map_err(refusal)?;
+        let thread = journal.thread(&files.name, ThreadOptions::new());
+        used += thread.import(Some(copy), log).await?;
+        packed.log_ends.insert(files.name, thread.log_end().await?);
         thread.interrupt_running().await?;
     }
 
@@ -142,7 +147,8 @@ pub(super) async fn restore(
         job,
         turns,
         repository,
-        parcel,
+        packed,
+        steered_prompts: contents.steered_prompts()?,
         brief_json,
         meter,
     })
@@ -179,10 +185,10 @@ async fn fetch(
 }
 
 /// Returns the task, with its images written out, unless the worker must not run it.
-async fn accept(
+fn accept(
     machine: &Machine,
     brief: &Brief,
-    parcel: &Parcel,
+    contents: &Contents,
     folder: &Path,
 ) -> Result<Task, Setback> {
     if let Some(objection) = machine.options.objection_to(&brief.terms) {
@@ -202,10 +208,7 @@ async fn accept(
     let images = folder.join("images");
     fs::create_dir(&images)?;
     for name in brief.terms.images() {
-        fs::write(
-            images.join(name),
-            parcel.read(name).await?.unwrap_or_default(),
-        )?;
+        fs::write(images.join(name), contents.bytes(name).unwrap_or_default())?;
     }
     let task = brief.terms.task(&images);
     task.validate(&mut CheckedSchemas::default())

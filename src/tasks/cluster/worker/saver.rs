@@ -1,5 +1,6 @@
 //! Pushes a task's parcels, and has Temporal accept them.
 
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -10,12 +11,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::lease::Lease;
 use super::machine::Machine;
-use crate::journal::{Conversation, NamedThread, ThreadCopy};
+use crate::journal::{Conversation, Export, LogEnd, NamedThread, ThreadCopy};
 use crate::secrets::shorten;
 use crate::tasks::cluster::messages::{MAX_REFUSED_PUSHES, Request, Saved};
-use crate::tasks::cluster::parcel::{END, Parcel, STEERED, progress_of, thread_files, to_json};
+use crate::tasks::cluster::parcel::{END, Parcel, STEERED, to_json};
 use crate::tasks::cluster::redaction::Redaction;
-use crate::tasks::git::Repository;
+use crate::tasks::cluster::thread_files::{ThreadFiles, commits_of, progress_of};
+use crate::tasks::git::{Files, ObjectId, Repository};
 use crate::tasks::work::{Job, TaskEnd};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
@@ -30,11 +32,33 @@ pub(super) struct Saver<'a> {
     pub(super) job: &'a Job,
     pub(super) attempt: u32,
     pub(super) repository: Repository,
-    pub(super) parcel: Parcel,
+    pub(super) packed: Packed,
     pub(super) redaction: Redaction,
     pub(super) brief_json: String,
     /// Why a parcel has failed again and again while the remote took other pushes. No further one is tried.
     pub(super) push_rejection: Option<String>,
+}
+
+/// The next parcel, and what need not be put into it again.
+pub(super) struct Packed {
+    parcel: Parcel,
+    /// The files of the latest parcel that the remote has.
+    pushed: Files,
+    /// How much of each thread's log the parcel has, by the thread's name.
+    pub(super) log_ends: HashMap<String, LogEnd>,
+    /// The commits that the threads' copies have named so far. The parcel leads to each, unless the run lacked it too.
+    pub(super) commits: HashSet<ObjectId>,
+}
+
+impl Packed {
+    pub(super) fn new(parcel: Parcel) -> Self {
+        Self {
+            pushed: parcel.files().clone(),
+            parcel,
+            log_ends: HashMap::new(),
+            commits: HashSet::new(),
+        }
+    }
 }
 
 /// What a parcel is to bring up to date.
@@ -152,9 +176,8 @@ impl Saver<'_> {
 
     /// Pushes a parcel, and has the next heartbeat name it.
     async fn try_save(&mut self, occasion: Occasion<'_>) -> Result<()> {
-        let mut has_changed = false;
-        for (name, file) in thread_files(&self.job.task) {
-            has_changed |= self.update_thread(&name, &file, occasion).await?;
+        for files in ThreadFiles::of(&self.job.task) {
+            self.update_thread(&files, occasion).await?;
         }
         if let Occasion::End(end) = occasion {
             self.write(END, to_json(end)?).await?;
@@ -166,11 +189,11 @@ impl Saver<'_> {
         if !is_only_log && !steered.is_empty() {
             self.write(STEERED, to_json(&steered)?).await?;
         }
-        if is_only_log && !has_changed {
+        if is_only_log && *self.packed.parcel.files() == self.packed.pushed {
             return Ok(());
         }
 
-        let commit = self.parcel.commit().await?;
+        let commit = self.packed.parcel.commit().await?;
         let guard = (&self.request.input, &*self.request.id.input_ref());
         let reference = self.request.id.attempt_ref(self.attempt);
         let push = self
@@ -181,6 +204,7 @@ impl Saver<'_> {
             self.lease.lost.cancel();
             bail!("the run has removed the task from the remote");
         }
+        self.packed.pushed = self.packed.parcel.files().clone();
         let saved = Saved {
             attempt: self.attempt,
             commit,
@@ -197,13 +221,8 @@ impl Saver<'_> {
         steered.map(|(id, ..)| id).collect()
     }
 
-    /// Returns whether the thread's file has changed.
-    async fn update_thread(
-        &mut self,
-        name: &str,
-        file: &str,
-        occasion: Occasion<'_>,
-    ) -> Result<bool> {
+    async fn update_thread(&mut self, files: &ThreadFiles, occasion: Occasion<'_>) -> Result<()> {
+        let name = &files.name;
         let journal = self
             .job
             .run
@@ -220,16 +239,33 @@ impl Saver<'_> {
         if is_at_rest {
             self.keep_conversation(&thread).await?;
         }
-        let Some(mut copy) = thread.export().await? else {
-            return Ok(false);
+        let since = self.packed.log_ends.get(name).cloned().unwrap_or_default();
+        let Some(Export {
+            mut copy,
+            log,
+            log_end,
+        }) = thread.export(since).await?
+        else {
+            return Ok(());
         };
         // A thread that is between turns may have one that has just ended, and whose work is not yet committed.
         if !is_at_rest && !copy.has_running_turn() && copy.has_turns() {
-            return Ok(false);
+            return Ok(());
         }
         leave_out_edits(&mut copy)?;
-        self.parcel.add_work_of(&copy).await?;
-        self.write(file, to_json(&copy)?).await
+        for commit in commits_of(&progress_of(&copy)?) {
+            if self.packed.commits.insert(commit.clone()) {
+                self.packed.parcel.add_parent(commit);
+            }
+        }
+        // This may be cut off between the two files, and a log must not name a turn that the copy lacks.
+        self.write(&files.copy_name(), to_json(&copy)?).await?;
+        if !log.is_empty() {
+            self.write(&files.next_log_name(&self.packed.parcel), to_json(&log)?)
+                .await?;
+        }
+        self.packed.log_ends.insert(name.clone(), log_end);
+        Ok(())
     }
 
     /// Without its file, the next worker finds that the thread cannot be resumed, and starts over.
@@ -246,11 +282,11 @@ impl Saver<'_> {
         Ok(thread.set_conversation(conversation).await?)
     }
 
-    async fn write(&mut self, file: &str, mut json: String) -> Result<bool> {
+    async fn write(&mut self, file: &str, mut json: String) -> Result<()> {
         let commands = to_json(&*self.job.commands.lock())?;
         let sent = [&self.brief_json, &commands, self.repository.base.as_str()];
         self.redaction.apply(&mut json, &sent.concat());
-        Ok(self.parcel.write(file, json.into()).await?)
+        Ok(self.packed.parcel.write(file, json.into()).await?)
     }
 }
 
