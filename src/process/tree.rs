@@ -37,7 +37,7 @@ impl ProcessTree {
         self.root.as_raw_pid().unsigned_abs()
     }
 
-    /// Must be called on the thread that will wait.
+    /// Must be called in the context of the runtime that will wait.
     pub(crate) fn watch_exit(&self) -> ExitWatch {
         ExitWatch::new(self.root)
     }

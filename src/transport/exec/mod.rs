@@ -13,6 +13,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use tokio::runtime::Handle;
+
 use super::attempt::{AttemptRequest, CleanupGuard, ThreadTarget};
 use super::cli::Cli;
 use crate::error::Result;
@@ -36,7 +38,6 @@ pub(super) async fn start_attempt(
 ) -> Result<(Box<Output>, ProcessTree)> {
     let measurement = Measurement::begin(&request, invocation.prior_usage);
     let unreported = Unreported::since(SystemTime::now());
-    let input = request.input.clone();
     let resuming = match &request.target {
         ThreadTarget::Resume(id) => Some(id.clone()),
         ThreadTarget::New | ThreadTarget::Fork(_) => None,
@@ -45,12 +46,15 @@ pub(super) async fn start_attempt(
     let work = {
         let cli = cli.clone();
         let invocation = invocation.clone();
-        move || spawn(&cli, &invocation, request, cleanup_guard)
+        let reader = Handle::current();
+        move || {
+            let input = request.input.clone();
+            let (tree, pipes) = spawn(&cli, &invocation, request, cleanup_guard)?;
+            // If the prompt waited for the arbiter, the child would first go to sleep for it, which slows short turns.
+            Ok((Connection::open(&reader, &tree, pipes, input)?, tree))
+        }
     };
-    let spawned = cli.run_blocking(work).await;
-    let connected =
-        spawned.and_then(|(tree, pipes)| Ok((Connection::open(&tree, pipes, input)?, tree)));
-    let (connection, tree) = match connected {
+    let (connection, tree) = match cli.run_blocking(work).await {
         Ok(connected) => connected,
         Err(error) => {
             measurement.finish(UsageReport::NothingSpent);

@@ -7,6 +7,8 @@ use std::io::{self, PipeWriter};
 use std::process::ExitStatus;
 use std::sync::Arc;
 
+use tokio::runtime::Handle;
+
 use super::stream::EventStream;
 use crate::error::Result;
 use crate::input::Input;
@@ -25,8 +27,14 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    /// Must be called on the thread that will read.
-    pub(super) fn open(tree: &ProcessTree, pipes: ChildPipes, input: Arc<Input>) -> Result<Self> {
+    /// `reader` is the runtime that will read.
+    pub(super) fn open(
+        reader: &Handle,
+        tree: &ProcessTree,
+        pipes: ChildPipes,
+        input: Arc<Input>,
+    ) -> Result<Self> {
+        let _context = reader.enter();
         Ok(Self {
             stdout: OutputPipe::new(pipes.stdout).map_err(Cli::cannot_watch)?,
             stderr: OutputPipe::new(pipes.stderr).map_err(Cli::cannot_watch)?,
