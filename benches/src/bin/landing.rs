@@ -9,7 +9,7 @@ use std::{env, fs};
 use codex_supervisor::tasks::{Landing, RunOptions, Runner, Task, TaskResult};
 use codex_supervisor::{CodexOptions, SandboxMode, ThreadOptions};
 use codex_supervisor_benches::git::sh;
-use codex_supervisor_benches::{MODE, own_status, sibling};
+use codex_supervisor_benches::{MODE, sibling};
 use tempfile::TempDir;
 
 /// The repository has so many folders, each with so many files.
@@ -20,23 +20,26 @@ const PLACEMENTS: usize = 20;
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let sizes: Vec<usize> = env::args().skip(1).map(|it| it.parse().unwrap()).collect();
+    let mut with_bad_changes = String::new();
+    println!("| Changes that land | Runs of the check | Wall ms a change |\n|--:|--:|--:|");
     for size in sizes {
         let project = Project::with_finished_tasks(size).await;
         let (landed, time) = project.land("true").await;
         assert_eq!(landed, size);
+        let millis = time.as_secs_f64() * 1000.0 / size as f64;
         println!(
-            "{size} changes: {:.1} ms each, in {} run of the check; peak RSS so far {:.0} MiB",
-            time.as_secs_f64() * 1000.0 / size as f64,
-            project.checked_trees().len(),
-            own_status("VmHWM") / 1024.0
+            "| {size} | {} | {millis:.1} |",
+            project.checked_trees().len()
         );
         if size == 100 {
-            count_runs_with_three_bad(&project).await;
+            with_bad_changes = count_runs_with_three_bad(&project).await;
         }
     }
+    println!("\n{with_bad_changes}");
 }
 
-async fn count_runs_with_three_bad(project: &Project) {
+/// Returns a sentence.
+async fn count_runs_with_three_bad(project: &Project) -> String {
     let mut rng = fastrand::Rng::with_seed(25);
     let base = sh(&project.path("repository"), "git rev-parse main^{tree}");
     let (mut counts, mut all_runs) = (Vec::new(), 0);
@@ -52,13 +55,13 @@ async fn count_runs_with_three_bad(project: &Project) {
     }
     counts.sort_unstable();
     let mean = |sum: usize| sum as f64 / PLACEMENTS as f64;
-    println!(
+    format!(
         "100 changes, 3 bad: a mean of {:.1} runs ({} to {}), or {:.1} with the base and confirmations",
         mean(counts.iter().sum()),
         counts[0],
         counts[PLACEMENTS - 1],
         mean(all_runs)
-    );
+    )
 }
 
 struct Project {

@@ -21,6 +21,14 @@ pub const SHARED: &str = "shared";
 const NATIVE: &str = "exec-native";
 pub const CONTENDERS: [&str; 6] = [SHARED, "app-server", "exec", NATIVE, TYPESCRIPT, PYTHON];
 
+pub fn label_of(who: &str) -> String {
+    match who {
+        TYPESCRIPT | PYTHON => who.to_owned(),
+        NATIVE => "Ours, `exec`, given the native program".to_owned(),
+        transport => format!("Ours, `{transport}`"),
+    }
+}
+
 pub fn conversations(who: &str) -> Metrics {
     let (threads, turns) = (32, 4);
     let model = echoing_model();
