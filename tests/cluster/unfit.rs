@@ -5,6 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use crate::rig::{BINARY, FULL_ACCESS, Rig, SHORT_LEASE, WAIT, task, with};
+use crate::support::wait_until;
 
 #[test]
 fn a_worker_whose_disk_is_full_hands_its_task_back_and_leaves() {
@@ -111,6 +112,32 @@ fn a_push_that_can_never_pass_fails_its_task_keeps_the_work_and_frees_the_slot()
     rig.set_tasks([task("small", &["touch small", "touch more"])]);
     rig.run(&[], 1).says("the remote refuses");
     rig.assert_nothing_is_left([worker]);
+}
+
+#[test]
+fn a_task_that_fails_with_a_turn_undelivered_is_stored_as_failed_until_it_goes_on() {
+    let rig = Rig::new([task(
+        "a",
+        &[&format!("{WAIT}; head -c 2M /dev/urandom >big")],
+    )]);
+    rig.sh("git -C ../remote.git config receive.maxInputSize 1m");
+    let _worker = rig.worker("one", &[]);
+    let run = rig.start(&["--lease=12s"]);
+    wait_until("the turn's log has begun to arrive", || {
+        let log = rig.command(&["log", "a"]).output().unwrap().stdout;
+        String::from_utf8_lossy(&log).contains("turn 1")
+    });
+    rig.go();
+    let run = run.exits(1);
+    assert_eq!(
+        (rig.status("status"), rig.status("worker")),
+        (json!(["failed"]), json!(["one"]))
+    );
+    assert_eq!(rig.status("error"), run.column("error"));
+
+    rig.sh("git -C ../remote.git config --unset receive.maxInputSize");
+    rig.run(&[], 0);
+    assert_eq!(rig.status("status"), json!(["completed"]));
 }
 
 #[test]

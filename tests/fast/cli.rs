@@ -364,7 +364,7 @@ fn a_rerun_prints_kept_results_and_takes_up_failures_only_when_asked() {
     assert!(
         cli(&rig, "log b --state state")
             .stdout
-            .starts_with("turn 1: completed, continued after an earlier run\n")
+            .starts_with("turn 1: completed, continued after an interruption\n")
     );
     assert_eq!(
         cli(&rig, "log a --state state --json")

@@ -223,7 +223,7 @@ fn print_turns(reader: &Reader, record: &ThreadRecord) -> Result<()> {
         let state = format!("{:?}", turn.state).to_lowercase();
         let mut heading = format!("turn {}: {state}", turn.key);
         if turn.continued {
-            heading += ", continued after an earlier run";
+            heading += ", continued after an interruption";
         }
         print(&heading)?;
         print_indented(&format!("prompt: {}", turn.prompt))?;

@@ -27,6 +27,9 @@ pub(crate) enum Fact {
     EndedWork,
     /// A run that was killed at the task has been cleared up after.
     Recovered,
+    /// The run has failed the task, whatever a worker has left unfinished.
+    #[cfg(feature = "cluster")]
+    GaveUp,
     /// The run has taken up these commands, and the failure that stood in their way.
     TookUp(TakenCommands),
     Redone,
@@ -104,6 +107,7 @@ impl Fact {
                 progress.timeline.begin_run(queued_at_ms);
                 progress.worker = worker;
                 progress.is_busy = true;
+                progress.is_given_up = false;
             }
             Self::Entered(phase) => progress.timeline.enter(phase),
             Self::EndedWork => {
@@ -114,6 +118,8 @@ impl Fact {
                 progress.timeline.cut_off();
                 progress.is_busy = false;
             }
+            #[cfg(feature = "cluster")]
+            Self::GaveUp => progress.is_given_up = true,
             Self::TookUp(commands) => {
                 progress.taken_commands = commands;
                 progress.failure = None;

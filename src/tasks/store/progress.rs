@@ -15,6 +15,9 @@ use crate::tasks::git::{Change, ObjectId};
 pub(crate) struct Progress {
     /// A run is at work on the task, or was killed at it.
     pub(crate) is_busy: bool,
+    /// The run has failed the task for what became of it on a worker, and no work has begun since.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_given_up: bool,
     /// A hash of the condition that has found no work to do, and of the files on which it ran.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) passed_over_by: Option<String>,

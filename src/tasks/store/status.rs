@@ -152,6 +152,7 @@ fn status_of_thread(record: &TaskRecord, is_live: bool) -> TaskStatus {
     match (last_turn, record.last_end.result.status) {
         _ if record.progress.is_busy => status_of_unfinished_work(is_live),
         (Some(TurnState::Running), _) => Running,
+        (_, Failed) if record.progress.is_given_up => Failed,
         (Some(TurnState::Interrupted), Completed | Failed | Pending) => Interrupted,
         (Some(_), Pending) => status_of_unfinished_work(is_live),
         (_, status) => status,

@@ -20,7 +20,7 @@ use crate::tasks::cluster::parcel::{END, damaged};
 use crate::tasks::error::{StepError, StepResult};
 use crate::tasks::git::{Branch, git_error};
 use crate::tasks::host::{Client, stopped};
-use crate::tasks::store::{Assignment, Ending, TaskStatus};
+use crate::tasks::store::{Assignment, Ending, Fact, TaskStatus};
 use crate::tasks::work::{Job, Permission, SharedFault, TaskEnd, run_here, signature_of};
 use crate::{Error, FailureReason, tasks};
 
@@ -408,14 +408,17 @@ impl<'a> RemoteTask<'a> {
 
     /// The failure is none of the task's steps', so the next run tries again without being asked to.
     async fn fail(&mut self, error: &Error) -> journal::Result<TaskEnd> {
+        let worker = self.assignment.worker.clone();
         if self.assignment.is_open && self.assignment.worker.take().is_some() {
             self.store_assignment().await?;
         }
         let mut end = run_here(self.job, Permission::LookUp).await?;
         Ending::Failed(Failure::from(error)).write_to(&mut end.result);
         end.result.is_from_this_run = true;
+        end.result.worker = worker.or(end.result.worker);
         if !self.job.is_repair {
             let mut store = self.job.run.store.open(&self.job.task.name).await?;
+            store.apply(Fact::GaveUp).await?;
             store.store_end(&end.result, false).await?;
         }
         Ok(end)
