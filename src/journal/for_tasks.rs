@@ -111,6 +111,14 @@ impl NamedThread {
         self.shared.writer.query(export).await
     }
 
+    pub(crate) async fn copy(&self) -> Result<Option<ThreadCopy>> {
+        let name = self.name().to_owned();
+        self.shared
+            .writer
+            .query(move |db| copy::export(db, &name))
+            .await
+    }
+
     pub(crate) async fn log_end(&self) -> Result<LogEnd> {
         let name = self.name().to_owned();
         self.shared

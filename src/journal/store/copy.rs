@@ -4,7 +4,7 @@ use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::log::turn_rows;
+use super::log::{self, turn_rows};
 use super::totals::accounting_for;
 use super::{execute, json, read, rows};
 use crate::journal::record::Conversation;
@@ -24,6 +24,7 @@ pub(crate) struct ThreadCopy {
     earlier_usage: Option<String>,
     lost_usage: Option<String>,
     note: Option<String>,
+    #[serde(alias = "checkpoint")]
     pub(crate) progress: Value,
     pub(crate) conversation: Option<Conversation>,
     turns: Vec<TurnCopy>,
@@ -44,6 +45,9 @@ struct TurnCopy {
     awaits_exit: bool,
     warnings: Option<String>,
     prompt_hash: Option<String>,
+    /// Only a copy from a journal of format 2 has its events here. One may still wait on a remote.
+    #[serde(skip_serializing)]
+    events: Option<Vec<String>>,
 }
 
 impl ThreadCopy {
@@ -122,6 +126,7 @@ fn turn_of(row: &Row<'_>) -> Result<TurnCopy> {
         awaits_exit: row.get("awaits_exit")?,
         warnings: row.get("warnings")?,
         prompt_hash: row.get("prompt_hash")?,
+        events: None,
     })
 }
 
@@ -139,6 +144,9 @@ fn replace(db: &Connection, name: &str, copy: &ThreadCopy) -> Result<()> {
     let mut last_asked = None;
     for (position, turn) in copy.turns.iter().enumerate() {
         let turn_row = write_turn(db, name, kept_rows.get(position).copied(), turn)?;
+        if let Some(events) = &turn.events {
+            log::write_events(db, turn_row, 0, events)?;
+        }
         if copy.last_asked == Some(position) {
             last_asked = Some(turn_row);
         }

@@ -15,7 +15,7 @@ pub(crate) struct LogPiece(BTreeMap<usize, TurnPiece>);
 #[derive(Serialize, Deserialize)]
 struct TurnPiece {
     /// How many of the turn's events come before these. Any further ones that the reader has are replaced.
-    earlier: u32,
+    offset: u32,
     events: Vec<String>,
 }
 
@@ -28,11 +28,13 @@ impl LogPiece {
     pub(crate) fn append(&mut self, next: Self) {
         for (position, next) in next.0 {
             match self.0.get_mut(&position) {
-                Some(turn) if turn.earlier <= next.earlier => {
-                    turn.events.truncate((next.earlier - turn.earlier) as usize);
+                Some(turn) if turn.offset <= next.offset => {
+                    turn.events.truncate((next.offset - turn.offset) as usize);
                     turn.events.extend(next.events);
                 }
-                _ => drop(self.0.insert(position, next)),
+                _ => {
+                    self.0.insert(position, next);
+                }
             }
         }
     }
@@ -86,8 +88,8 @@ pub(crate) fn export(db: &Connection, name: &str, since: &LogEnd) -> Result<LogP
         };
         let sql = "SELECT event FROM events WHERE turn = ?1 AND id > ?2 ORDER BY id";
         let events = rows(db, sql, (turn_row, start.last_id), |row| row.get(0))?;
-        let earlier = start.count;
-        piece.0.insert(position, TurnPiece { earlier, events });
+        let offset = start.count;
+        piece.0.insert(position, TurnPiece { offset, events });
     }
     Ok(piece)
 }
@@ -96,23 +98,27 @@ pub(crate) fn export(db: &Connection, name: &str, since: &LogEnd) -> Result<LogP
 pub(crate) fn import(db: &Connection, name: &str, piece: &LogPiece) -> Result<()> {
     for (position, turn_row) in turn_rows(db, name)?.into_iter().enumerate() {
         if let Some(turn) = piece.0.get(&position) {
-            write_events(db, turn_row, turn)?;
+            write_events(db, turn_row, turn.offset, &turn.events)?;
         }
     }
     Ok(())
 }
 
-fn write_events(db: &Connection, turn_row: i64, piece: &TurnPiece) -> Result<()> {
+pub(super) fn write_events(
+    db: &Connection,
+    turn_row: i64,
+    offset: u32,
+    events: &[String],
+) -> Result<()> {
     let sql = "SELECT id, event FROM events WHERE turn = ?1 ORDER BY id LIMIT -1 OFFSET ?2";
-    let stored: Vec<(i64, String)> =
-        rows(db, sql, (turn_row, piece.earlier), |row| row.try_into())?;
-    let pairs = stored.iter().zip(&piece.events);
+    let stored: Vec<(i64, String)> = rows(db, sql, (turn_row, offset), |row| row.try_into())?;
+    let pairs = stored.iter().zip(events);
     let kept = pairs.take_while(|((_, old), new)| old == *new).count();
     if let Some((first_other, _)) = stored.get(kept) {
         let sql = "DELETE FROM events WHERE turn = ?1 AND id >= ?2";
         execute(db, sql, (turn_row, first_other))?;
     }
-    for event in &piece.events[kept..] {
+    for event in &events[kept..] {
         let sql = "INSERT INTO events (id, turn, event) VALUES (?1, ?2, ?3)";
         execute(db, sql, (next_sequence(db)?, turn_row, event))?;
     }

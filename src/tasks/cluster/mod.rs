@@ -10,6 +10,7 @@ mod brief;
 mod dispatcher;
 mod messages;
 mod parcel;
+mod progress;
 mod redaction;
 mod tags;
 mod temporal;

@@ -57,8 +57,16 @@ impl Parcel {
     }
 
     pub(super) async fn write(&mut self, name: &str, bytes: Vec<u8>) -> Result<()> {
-        let blob = self.repository.write_blob(bytes).await?;
-        self.files.insert(name.to_owned(), blob);
+        self.write_all(vec![(name.to_owned(), bytes)]).await
+    }
+
+    /// The parcel gets either all of these files or none.
+    pub(super) async fn write_all(&mut self, files: Vec<(String, Vec<u8>)>) -> Result<()> {
+        let mut written = Files::new();
+        for (name, bytes) in files {
+            written.insert(name, self.repository.write_blob(bytes).await?);
+        }
+        self.files.extend(written);
         Ok(())
     }
 

@@ -26,11 +26,12 @@ impl Redaction {
 
     /// `sent` is the JSON of all that the run sends as it is. What stands there is no secret any more,
     /// and has to stay, since the run knows a turn by its prompt.
-    pub(super) fn apply(&self, json: &mut String, sent: &str) {
+    pub(super) fn apply(&self, mut json: String, sent: &str) -> Vec<u8> {
         for form in &self.0 {
             if json.contains(form) && !sent.contains(form) {
-                *json = json.replace(form, BLANK);
+                json = json.replace(form, BLANK);
             }
         }
+        json.into_bytes()
     }
 }

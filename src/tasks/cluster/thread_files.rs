@@ -1,13 +1,11 @@
 //! A thread's files in a parcel: a copy of the thread, which is replaced, and pieces of its log, which are only added to.
 
-use serde_json::{Value, json};
-
 use super::parcel::{Contents, Parcel, damaged};
+use super::progress::check_names;
+use crate::Result;
 use crate::journal::{LogPiece, ThreadCopy};
-use crate::tasks::git::{Files, ObjectId};
+use crate::tasks::git::Files;
 use crate::tasks::spec::Task;
-use crate::tasks::store::{Progress, parse_part};
-use crate::{Error, ErrorKind, Result};
 
 const LOG: &str = "log-";
 
@@ -70,67 +68,40 @@ pub(super) fn continues_logs(files: &Files, earlier: &Files) -> bool {
     pieces.all(|(name, blob)| files.get(name) == Some(blob))
 }
 
-/// The commit that has a thread's work, and that of its latest repair.
-pub(super) fn commits_of(progress: &Progress) -> Vec<ObjectId> {
-    let of_repair = progress
-        .repairs
-        .last()
-        .and_then(|it| it.progress.change.as_ref());
-    let changes = progress.change.iter().chain(of_repair);
-    changes.map(|change| change.commit.clone()).collect()
-}
-
-/// What a worker that is lost did after its last parcel, and what that cost, is not known.
-pub(super) fn mark_taken_over(thread: &mut ThreadCopy) -> Result<()> {
-    let mut progress = progress_of(thread)?;
-    progress.was_taken_over = true;
-    thread.progress = json!(progress);
-    thread.mark_cost_unknown();
-    Ok(())
-}
-
-pub(super) fn progress_of(thread: &ThreadCopy) -> Result<Progress> {
-    parse_progress(&thread.progress)
-}
-
-fn parse_progress(json: &Value) -> Result<Progress> {
-    parse_part("its progress", json.clone()).map_err(|cause| Error::new(ErrorKind::Protocol, cause))
-}
-
-/// Reading the progress checks the ids of its commits.
-fn check_names(progress: &Value, task: &Task) -> Result<()> {
-    let progress = parse_progress(progress)?;
-    let has_other_branch = progress.branch.is_some() && progress.branch != task.branch_name();
-    if has_other_branch
-        || progress
-            .repairs
-            .iter()
-            .any(|it| it.progress.branch.is_some())
-    {
-        return Err(Error::invalid_input(
-            "it names another branch than the task's",
-        ));
-    }
-    Ok(())
-}
-
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use crate::journal::{Journal, LogEnd, LogPiece, ThreadCopy};
+    use crate::tasks::cluster::progress::{commits_of, progress_of};
+    use crate::tasks::store::TaskStatus;
+    use crate::tasks::work::TaskEnd;
+    use crate::{Codex, CodexOptions, ThreadOptions};
 
-    #[test]
-    fn a_progress_may_name_only_commits_and_the_tasks_own_branch() {
-        let task = Task::new("a", "go").worktree(true);
-        let id = "1".repeat(40);
-        let change = json!({"git-dir": "", "base": id, "start": id, "commit": id, "files": []});
-        let mut good = json!(Progress::default());
-        good["branch"] = json!("codex/a");
-        good["change"] = change;
-        assert!(check_names(&good, &task).is_ok());
-        for pointer in ["/branch", "/change/base", "/change/start", "/change/commit"] {
-            let mut bad = good.clone();
-            *bad.pointer_mut(pointer).unwrap() = json!("--output=file");
-            assert!(check_names(&bad, &task).is_err(), "{pointer}");
-        }
+    /// A run that was killed before an upgrade leaves such a parcel on the remote.
+    #[tokio::test]
+    async fn a_parcel_of_journal_format_2_is_read_with_its_work_and_its_log() {
+        let end = include_str!("../../../tests/fixtures/format-2/parcel/end.json");
+        let end: TaskEnd = serde_json::from_str(end).unwrap();
+        assert_eq!(end.result.status, TaskStatus::Completed);
+
+        let copy = include_str!("../../../tests/fixtures/format-2/parcel/thread-0.json");
+        let copy: ThreadCopy = serde_json::from_str(copy).unwrap();
+        let commits = commits_of(&progress_of(&copy).unwrap());
+        assert_eq!(Some(commits[0].to_string()), end.result.commit);
+
+        let folder = tempfile::tempdir().unwrap();
+        let codex = Codex::new(CodexOptions::new().codex_path("true")).unwrap();
+        let journal = Journal::open_with(folder.path(), |_| Ok(codex)).unwrap();
+        let thread = journal.thread("a", ThreadOptions::new());
+        let usage = thread
+            .import(Some(copy), LogPiece::default())
+            .await
+            .unwrap();
+        assert_eq!(usage.total_tokens(), 110);
+        let log = thread.export(LogEnd::default()).await.unwrap().unwrap().log;
+        assert!(
+            serde_json::to_string(&log)
+                .unwrap()
+                .contains("turn-completed")
+        );
     }
 }

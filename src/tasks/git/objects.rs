@@ -46,12 +46,12 @@ impl Repository {
     }
 
     /// Makes a new repository with no checkout, which borrows this one's objects and shares what has been read of
-    /// the config. It writes the few files itself, which saves each task the processes of `git init`.
+    /// the config. It writes the few files itself, which saves each task the processes of `git init`. It blocks.
     pub(crate) fn create_borrower(&self, path: &Path) -> Result<Self> {
         let objects = path.join("objects");
         borrow_objects(&objects, &self.objects)?;
         let config = format!(
-            "[core]\nrepositoryFormatVersion = 1\nbare = true\n[extensions]\nobjectFormat = {}\n",
+            "[core]\nrepositoryFormatVersion = 1\nbare = true\nprecomposeUnicode = true\n[extensions]\nobjectFormat = {}\n",
             self.base.format().name()
         );
         fs::create_dir(path.join("refs"))
@@ -155,6 +155,7 @@ impl Repository {
         }
     }
 
+    /// It does not wait for the disk, so it is not for the user's own folder of objects.
     pub(crate) async fn write_blob(&self, bytes: Vec<u8>) -> Result<ObjectId> {
         let objects = self.loose_objects();
         self.programs
@@ -187,6 +188,7 @@ impl Repository {
         Ok(files)
     }
 
+    /// As with [`write_blob`](Self::write_blob), a crash can lose the commit.
     pub(crate) async fn commit_files(
         &self,
         files: Files,

@@ -110,6 +110,8 @@ pub(crate) struct TaskEnd {
     /// It is pending if the task had more to do, and no permission.
     pub(crate) result: TaskResult,
     pub(crate) fault: Option<SharedFault>,
+    /// The alias is for an end that a worker of journal format 2 has left on a remote.
+    #[serde(alias = "taken_orders")]
     pub(crate) taken_commands: TakenCommands,
     /// What the tasks after it start from, if it has a branch.
     pub(crate) source: Option<Source>,

@@ -46,12 +46,12 @@ pub(super) async fn start_attempt(
     let work = {
         let cli = cli.clone();
         let invocation = invocation.clone();
-        let reader = Handle::current();
+        let runtime = Handle::current();
         move || {
             let input = request.input.clone();
             let (tree, pipes) = spawn(&cli, &invocation, request, cleanup_guard)?;
             // If the prompt waited for the arbiter, the child would first go to sleep for it, which slows short turns.
-            Ok((Connection::open(&reader, &tree, pipes, input)?, tree))
+            Ok((Connection::open(&runtime, &tree, pipes, input)?, tree))
         }
     };
     let (connection, tree) = match cli.run_blocking(work).await {

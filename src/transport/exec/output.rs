@@ -27,14 +27,14 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    /// `reader` is the runtime that will read.
+    /// `runtime` is that of the thread that will read.
     pub(super) fn open(
-        reader: &Handle,
+        runtime: &Handle,
         tree: &ProcessTree,
         pipes: ChildPipes,
         input: Arc<Input>,
     ) -> Result<Self> {
-        let _context = reader.enter();
+        let _context = runtime.enter();
         Ok(Self {
             stdout: OutputPipe::new(pipes.stdout).map_err(Cli::cannot_watch)?,
             stderr: OutputPipe::new(pipes.stderr).map_err(Cli::cannot_watch)?,

@@ -11,9 +11,8 @@ use crate::journal::{Conversation, Export, Journal, LogEnd, LogPiece, NamedThrea
 use crate::tasks::cluster::brief::{Brief, Terms, images_of};
 use crate::tasks::cluster::messages::{AssignmentId, Saved};
 use crate::tasks::cluster::parcel::{BRIEF, END, Parcel, to_json};
-use crate::tasks::cluster::thread_files::{
-    ThreadFiles, commits_of, continues_logs, mark_taken_over, progress_of,
-};
+use crate::tasks::cluster::progress::{commits_of, mark_taken_over, progress_of};
+use crate::tasks::cluster::thread_files::{ThreadFiles, continues_logs};
 use crate::tasks::error::{StepError, StepResult};
 use crate::tasks::git::{Branch, Files, ObjectId, Repository};
 use crate::tasks::host::{Client, Sessions};
@@ -98,13 +97,13 @@ impl<'a> Exchange<'a> {
                     parcel.add_parent(commit);
                 }
             }
-            for (name, mut json) in [
+            for (name, json) in [
                 (files.copy_name(), to_json(&copy)?),
                 (files.next_log_name(&parcel), to_json(&log)?),
             ] {
                 // The thread may have run on this machine.
-                self.dispatcher.redaction.apply(&mut json, &sent);
-                parcel.write(&name, json.into()).await?;
+                let redacted = self.dispatcher.redaction.apply(json, &sent);
+                parcel.write(&name, redacted).await?;
             }
         }
         for source in &brief.sources {
@@ -206,6 +205,7 @@ impl<'a> Exchange<'a> {
         if !continues_logs(parcel.files(), &known_files) {
             known_files.clear();
         }
+        // The caller needs the end even if this parcel has been taken in before.
         known_files.remove(END);
         let contents = parcel.read_changes_since(&known_files).await?;
 
@@ -228,7 +228,9 @@ impl<'a> Exchange<'a> {
             match copy {
                 Some(copy) => self.unpack_thread(&name, copy, log).await?,
                 None if log.is_empty() => continue,
-                None => drop(self.thread(&name).import(None, log).await?),
+                None => {
+                    self.thread(&name).import(None, log).await?;
+                }
             }
             self.job.run.store.events.emit(RunEvent::Logged { name });
         }
@@ -328,7 +330,7 @@ impl<'a> Exchange<'a> {
     pub(super) async fn note_lost_work(&self) -> StepResult {
         for ThreadFiles { name, .. } in ThreadFiles::of(&self.job.task) {
             let thread = self.thread(&name);
-            if let Some(Export { mut copy, .. }) = thread.export(thread.log_end().await?).await? {
+            if let Some(mut copy) = thread.copy().await? {
                 mark_taken_over(&mut copy)?;
                 thread.import(Some(copy), LogPiece::default()).await?;
             }

@@ -19,8 +19,9 @@ use super::saver::Saver;
 use super::updates::Updates;
 use crate::secrets::shorten;
 use crate::tasks::cluster::messages::{LeaseTimes, Outcome, Request, Saved};
+use crate::tasks::cluster::progress::commits_of;
 use crate::tasks::cluster::redaction::Redaction;
-use crate::tasks::cluster::thread_files::{ThreadFiles, commits_of};
+use crate::tasks::cluster::thread_files::ThreadFiles;
 use crate::tasks::git::Repository;
 use crate::tasks::store::{RunEvent, TaskStatus};
 use crate::tasks::work::{Job, Permission, TaskEnd, run_here};
@@ -318,7 +319,7 @@ impl Attempt<'_> {
             redaction: Redaction::new(&job.run.options).map_err(refusal)?,
             brief_json: restored.brief_json,
             repository: restored.repository,
-            packed: restored.packed,
+            draft: restored.draft,
             push_rejection: None,
         };
 

@@ -159,9 +159,13 @@ impl Machine {
         let Some((clone, tags)) = self.clone_with_base(request).await? else {
             return Ok(None);
         };
-        let repository = clone.create_borrower(path)?;
-        repository.set_tags(&tags)?;
-        Ok(Some(repository))
+        let path = path.to_owned();
+        let create = move || {
+            let repository = clone.create_borrower(&path)?;
+            repository.set_tags(&tags)?;
+            Ok(Some(repository))
+        };
+        Ok(self.programs.run_blocking(create).await?)
     }
 
     async fn clone_with_base(&self, request: &Request) -> Result<Option<CloneWithTags>> {

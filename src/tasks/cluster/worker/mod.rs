@@ -1,6 +1,7 @@
 //! A worker's side: takes tasks from the queue, and runs them as a local run would.
 
 mod attempt;
+mod draft;
 mod fitness;
 mod folder;
 mod lease;

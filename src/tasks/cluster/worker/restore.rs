@@ -9,14 +9,15 @@ use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
+use super::draft::Draft;
 use super::machine::{Machine, owner_prefix};
 use super::meter::Meter;
-use super::saver::Packed;
 use crate::journal::{Journal, ThreadCopy};
 use crate::tasks::cluster::brief::Brief;
 use crate::tasks::cluster::messages::{Heartbeat, Request};
 use crate::tasks::cluster::parcel::{BRIEF, Contents, Parcel, to_json};
-use crate::tasks::cluster::thread_files::{ThreadFiles, commits_of, mark_taken_over, progress_of};
+use crate::tasks::cluster::progress::{mark_taken_over, progress_of};
+use crate::tasks::cluster::thread_files::ThreadFiles;
 use crate::tasks::git::{Branch, ObjectId, Repository};
 use crate::tasks::host::Client;
 use crate::tasks::options::RunOptions;
@@ -45,7 +46,7 @@ pub(super) struct Restored {
     /// The job says here when a turn is to be saved.
     pub(super) turns: mpsc::UnboundedReceiver<(String, oneshot::Sender<()>)>,
     pub(super) repository: Repository,
-    pub(super) packed: Packed,
+    pub(super) draft: Draft,
     pub(super) steered_prompts: Vec<u64>,
     pub(super) brief_json: String,
     pub(super) meter: Option<Meter>,
@@ -68,7 +69,7 @@ pub(super) async fn restore(
     let client = machine.client(brief.terms.transport)?;
     let journal = Journal::open_with(&folder.join("journal"), |_| Ok(client.codex.clone()))?;
     let mut used = Usage::new(brief.tokens_of_others, 0);
-    let mut packed = Packed::new(parcel);
+    let mut draft = Draft::new(parcel);
     for files in ThreadFiles::of(&task) {
         let Some(mut copy) = files.read_copy(&contents, &task).map_err(refusal)? else {
             continue;
@@ -80,11 +81,11 @@ pub(super) async fn restore(
             mark_taken_over(&mut copy)?;
         }
         restore_conversation(machine, &copy)?;
-        packed.commits.extend(commits_of(&progress_of(&copy)?));
+        draft.note_commits_of(&copy)?;
         let log = files.read_log(&contents).map_err(refusal)?;
         let thread = journal.thread(&files.name, ThreadOptions::new());
         used += thread.import(Some(copy), log).await?;
-        packed.log_ends.insert(files.name, thread.log_end().await?);
+        draft.note_log_end(&files.name, thread.log_end().await?);
         thread.interrupt_running().await?;
     }
 
@@ -147,7 +148,7 @@ pub(super) async fn restore(
         job,
         turns,
         repository,
-        packed,
+        draft,
         steered_prompts: contents.steered_prompts()?,
         brief_json,
         meter,

@@ -1,23 +1,23 @@
 //! Pushes a task's parcels, and has Temporal accept them.
 
-use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::draft::Draft;
 use super::lease::Lease;
 use super::machine::Machine;
-use crate::journal::{Conversation, Export, LogEnd, NamedThread, ThreadCopy};
+use crate::journal::{Conversation, NamedThread};
 use crate::secrets::shorten;
 use crate::tasks::cluster::messages::{MAX_REFUSED_PUSHES, Request, Saved};
-use crate::tasks::cluster::parcel::{END, Parcel, STEERED, to_json};
+use crate::tasks::cluster::parcel::{END, STEERED, to_json};
+use crate::tasks::cluster::progress::leave_out_edits;
 use crate::tasks::cluster::redaction::Redaction;
-use crate::tasks::cluster::thread_files::{ThreadFiles, commits_of, progress_of};
-use crate::tasks::git::{Files, ObjectId, Repository};
+use crate::tasks::cluster::thread_files::ThreadFiles;
+use crate::tasks::git::Repository;
 use crate::tasks::work::{Job, TaskEnd};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
@@ -32,33 +32,11 @@ pub(super) struct Saver<'a> {
     pub(super) job: &'a Job,
     pub(super) attempt: u32,
     pub(super) repository: Repository,
-    pub(super) packed: Packed,
+    pub(super) draft: Draft,
     pub(super) redaction: Redaction,
     pub(super) brief_json: String,
     /// Why a parcel has failed again and again while the remote took other pushes. No further one is tried.
     pub(super) push_rejection: Option<String>,
-}
-
-/// The next parcel, and what need not be put into it again.
-pub(super) struct Packed {
-    parcel: Parcel,
-    /// The files of the latest parcel that the remote has.
-    pushed: Files,
-    /// How much of each thread's log the parcel has, by the thread's name.
-    pub(super) log_ends: HashMap<String, LogEnd>,
-    /// The commits that the threads' copies have named so far. The parcel leads to each, unless the run lacked it too.
-    pub(super) commits: HashSet<ObjectId>,
-}
-
-impl Packed {
-    pub(super) fn new(parcel: Parcel) -> Self {
-        Self {
-            pushed: parcel.files().clone(),
-            parcel,
-            log_ends: HashMap::new(),
-            commits: HashSet::new(),
-        }
-    }
 }
 
 /// What a parcel is to bring up to date.
@@ -189,11 +167,11 @@ impl Saver<'_> {
         if !is_only_log && !steered.is_empty() {
             self.write(STEERED, to_json(&steered)?).await?;
         }
-        if is_only_log && *self.packed.parcel.files() == self.packed.pushed {
+        if is_only_log && !self.draft.has_news() {
             return Ok(());
         }
 
-        let commit = self.packed.parcel.commit().await?;
+        let commit = self.draft.parcel.commit().await?;
         let guard = (&self.request.input, &*self.request.id.input_ref());
         let reference = self.request.id.attempt_ref(self.attempt);
         let push = self
@@ -204,7 +182,7 @@ impl Saver<'_> {
             self.lease.lost.cancel();
             bail!("the run has removed the task from the remote");
         }
-        self.packed.pushed = self.packed.parcel.files().clone();
+        self.draft.note_pushed();
         let saved = Saved {
             attempt: self.attempt,
             commit,
@@ -239,33 +217,17 @@ impl Saver<'_> {
         if is_at_rest {
             self.keep_conversation(&thread).await?;
         }
-        let since = self.packed.log_ends.get(name).cloned().unwrap_or_default();
-        let Some(Export {
-            mut copy,
-            log,
-            log_end,
-        }) = thread.export(since).await?
-        else {
+        let Some(mut export) = thread.export(self.draft.log_end(name)).await? else {
             return Ok(());
         };
         // A thread that is between turns may have one that has just ended, and whose work is not yet committed.
-        if !is_at_rest && !copy.has_running_turn() && copy.has_turns() {
+        if !is_at_rest && !export.copy.has_running_turn() && export.copy.has_turns() {
             return Ok(());
         }
-        leave_out_edits(&mut copy)?;
-        for commit in commits_of(&progress_of(&copy)?) {
-            if self.packed.commits.insert(commit.clone()) {
-                self.packed.parcel.add_parent(commit);
-            }
-        }
-        // This may be cut off between the two files, and a log must not name a turn that the copy lacks.
-        self.write(&files.copy_name(), to_json(&copy)?).await?;
-        if !log.is_empty() {
-            self.write(&files.next_log_name(&self.packed.parcel), to_json(&log)?)
-                .await?;
-        }
-        self.packed.log_ends.insert(name.clone(), log_end);
-        Ok(())
+        leave_out_edits(&mut export.copy)?;
+        let sent = self.sent_by_run()?;
+        let redact = |json| self.redaction.apply(json, &sent);
+        Ok(self.draft.update_thread(files, export, redact).await?)
     }
 
     /// Without its file, the next worker finds that the thread cannot be resumed, and starts over.
@@ -282,21 +244,13 @@ impl Saver<'_> {
         Ok(thread.set_conversation(conversation).await?)
     }
 
-    async fn write(&mut self, file: &str, mut json: String) -> Result<()> {
-        let commands = to_json(&*self.job.commands.lock())?;
-        let sent = [&self.brief_json, &commands, self.repository.base.as_str()];
-        self.redaction.apply(&mut json, &sent.concat());
-        Ok(self.packed.parcel.write(file, json.into()).await?)
+    async fn write(&mut self, file: &str, json: String) -> Result<()> {
+        let redacted = self.redaction.apply(json, &self.sent_by_run()?);
+        Ok(self.draft.parcel.write(file, redacted).await?)
     }
-}
 
-/// What has not been committed stays on this machine.
-fn leave_out_edits(thread: &mut ThreadCopy) -> Result<()> {
-    let mut progress = progress_of(thread)?;
-    progress.has_edits = false;
-    for repair in &mut progress.repairs {
-        repair.progress.has_edits = false;
+    fn sent_by_run(&self) -> Result<String> {
+        let commands = to_json(&*self.job.commands.lock())?;
+        Ok([&self.brief_json, &commands, self.repository.base.as_str()].concat())
     }
-    thread.progress = json!(progress);
-    Ok(())
 }

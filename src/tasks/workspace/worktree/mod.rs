@@ -290,7 +290,7 @@ impl Worktree {
         self.note_index(Some(commit))
     }
 
-    /// It remembers the latest difference that is not empty, since several steps in a row ask for the same one.
+    /// It remembers the latest difference between two distinct commits, since several steps in a row ask for the same one.
     pub(crate) async fn diff(&self, from: &ObjectId, to: &ObjectId) -> Result<TreeDiff> {
         if let Some(diff) = self.recent_diff(from, to.as_str()) {
             return Ok(diff);
