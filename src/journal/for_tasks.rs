@@ -102,11 +102,8 @@ impl NamedThread {
             let Some(copy) = copy::export(db, &name)? else {
                 return Ok(None);
             };
-            Ok(Some(Export {
-                copy,
-                log: log::export(db, &name, &since)?,
-                log_end: log::end(db, &name)?,
-            }))
+            let (log, log_end) = log::export(db, &name, &since)?;
+            Ok(Some(Export { copy, log, log_end }))
         };
         self.shared.writer.query(export).await
     }

@@ -6,7 +6,6 @@ use std::{env, fs};
 use codex_supervisor::testing::Reply;
 
 use crate::rig::{FULL_ACCESS, Rig, task};
-use crate::support::wait_until;
 
 #[test]
 fn a_task_of_one_turn_starts_git_at_most_30_times() {
@@ -68,10 +67,7 @@ fn each_event_of_a_running_turn_is_sent_once() {
     let run = rig.start(&["--lease=12s"]);
     for step in 0..3 {
         let mark = format!("step-{step}");
-        wait_until("the command's start has arrived", || {
-            let log = rig.command(&["log", "a"]).output().unwrap().stdout;
-            String::from_utf8_lossy(&log).contains(&mark)
-        });
+        rig.wait_until_log_shows("a", &mark);
         fs::write(rig.path(&mark), "").unwrap();
     }
     run.exits(0);

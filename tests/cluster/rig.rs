@@ -206,6 +206,14 @@ impl Rig {
         wait_until(&what, || self.status("status") == json!(expected));
     }
 
+    /// The command fails until the run has stored the task, so its exit code does not count.
+    pub(crate) fn wait_until_log_shows(&self, task: &str, text: &str) {
+        wait_until(&format!("the log shows {text:?}"), || {
+            let log = self.command(&["log", task]).output().unwrap().stdout;
+            String::from_utf8_lossy(&log).contains(text)
+        });
+    }
+
     pub(crate) fn spawn(&self, command: &mut Command) -> Process {
         let output = TempDir::with_prefix_in("output-", &self.folder)
             .unwrap()

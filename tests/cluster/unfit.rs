@@ -5,7 +5,6 @@ use std::fs;
 use serde_json::json;
 
 use crate::rig::{BINARY, FULL_ACCESS, Rig, SHORT_LEASE, WAIT, task, with};
-use crate::support::wait_until;
 
 #[test]
 fn a_worker_whose_disk_is_full_hands_its_task_back_and_leaves() {
@@ -123,10 +122,7 @@ fn a_task_that_fails_with_a_turn_undelivered_is_stored_as_failed_until_it_goes_o
     rig.sh("git -C ../remote.git config receive.maxInputSize 1m");
     let _worker = rig.worker("one", &[]);
     let run = rig.start(&["--lease=12s"]);
-    wait_until("the turn's log has begun to arrive", || {
-        let log = rig.command(&["log", "a"]).output().unwrap().stdout;
-        String::from_utf8_lossy(&log).contains("turn 1")
-    });
+    rig.wait_until_log_shows("a", "turn 1");
     rig.go();
     let run = run.exits(1);
     assert_eq!(

@@ -76,11 +76,13 @@ pub(super) fn turn_rows(db: &Connection, name: &str) -> Result<Vec<i64>> {
     rows(db, sql, [name], |row| row.get(0))
 }
 
-/// What the log has gained since it ended at `since`.
-pub(crate) fn export(db: &Connection, name: &str, since: &LogEnd) -> Result<LogPiece> {
+/// What the log has gained since it ended at `since`, and where it ends now.
+pub(crate) fn export(db: &Connection, name: &str, since: &LogEnd) -> Result<(LogPiece, LogEnd)> {
     let mut piece = LogPiece::default();
+    let mut end = LogEnd::default();
     for (position, turn_row) in turn_rows(db, name)?.into_iter().enumerate() {
         let now = turn_end(db, turn_row)?;
+        end.0.push(now);
         let start = match since.0.get(position) {
             Some(then) if *then == now => continue,
             Some(then) if then.first_id == now.first_id => *then,
@@ -91,7 +93,7 @@ pub(crate) fn export(db: &Connection, name: &str, since: &LogEnd) -> Result<LogP
         let offset = start.count;
         piece.0.insert(position, TurnPiece { offset, events });
     }
-    Ok(piece)
+    Ok((piece, end))
 }
 
 /// The events that the journal has already keep their ids, so that a reader who follows the log sees only what is new.
@@ -149,7 +151,7 @@ mod tests {
     }
 
     fn whole_log(db: &Connection) -> String {
-        serde_json::to_string(&export(db, "a", &LogEnd::default()).unwrap()).unwrap()
+        serde_json::to_string(&export(db, "a", &LogEnd::default()).unwrap().0).unwrap()
     }
 
     #[test]
@@ -170,8 +172,9 @@ mod tests {
                         execute(&sender, sql, (id, turn_row, step.to_string())).unwrap();
                     }
                     _ => {
-                        let piece = export(&sender, "a", &sent_until).unwrap();
-                        sent_until = end(&sender, "a").unwrap();
+                        let (piece, log_end) = export(&sender, "a", &sent_until).unwrap();
+                        assert!(log_end.0 == end(&sender, "a").unwrap().0, "seed {seed}");
+                        sent_until = log_end;
                         for event in piece.0.values().flat_map(|turn| &turn.events) {
                             assert!(sent.insert(event.clone()), "seed {seed}");
                         }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::command::fields;
 use super::object_id::ObjectId;
+use super::queries::paths_in;
 use super::repository::Repository;
 use crate::Result;
 
@@ -70,10 +71,7 @@ impl TreeDiff {
 
     /// The paths as text, in Git's order.
     pub(crate) fn names(&self) -> Vec<String> {
-        let paths = fields(&self.raw).skip(1).step_by(2);
-        paths
-            .map(|path| String::from_utf8_lossy(path).into_owned())
-            .collect()
+        paths_in(&self.raw).into_iter().skip(1).step_by(2).collect()
     }
 
     /// The input with which `git update-index -z --index-info` takes it back.
