@@ -355,7 +355,7 @@ impl<'a> RemoteTask<'a> {
             .max_by_key(|saved| saved.attempt)
             && self.fetch(exchange, &saved).await
         {
-            has_lost_work = exchange.unpack(&saved).await?.is_none();
+            has_lost_work = !exchange.unpack(&saved).await?;
         }
         if has_lost_work {
             exchange.note_lost_work().await?;
@@ -375,10 +375,15 @@ impl<'a> RemoteTask<'a> {
         exchange: &Exchange<'_>,
         saved: &Saved,
     ) -> StepResult<Option<TaskEnd>> {
-        if !self.fetch(exchange, saved).await {
-            return Ok(None);
+        // The watch may have taken the last parcel in already, since a heartbeat names it too.
+        let mut end = exchange.take_end(saved);
+        if end.is_none() {
+            if !self.fetch(exchange, saved).await {
+                return Ok(None);
+            }
+            exchange.unpack(saved).await?;
+            end = exchange.take_end(saved);
         }
-        let end = exchange.unpack(saved).await?;
         let mut end = end.ok_or_else(|| damaged(END, "it is missing"))?;
         end.result.is_from_this_run = true;
         // Unless this run has stopped it, it goes on.

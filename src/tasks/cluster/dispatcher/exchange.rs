@@ -32,6 +32,8 @@ pub(super) struct Exchange<'a> {
     known_files: Mutex<Files>,
     /// The parcel that was last packed or opened, or else the base.
     latest_commit: Mutex<ObjectId>,
+    /// The task's end, if the parcel that was last taken in has it, with that parcel's commit.
+    end: Mutex<Option<(ObjectId, TaskEnd)>>,
 }
 
 impl<'a> Exchange<'a> {
@@ -51,6 +53,7 @@ impl<'a> Exchange<'a> {
             transit: dispatcher.repository.with_new_objects_in(&folder)?,
             folder,
             known_files: Mutex::default(),
+            end: Mutex::default(),
             latest_commit: Mutex::new(dispatcher.repository.base.clone()),
         })
     }
@@ -195,9 +198,9 @@ impl<'a> Exchange<'a> {
             .await
     }
 
-    /// Takes in a parcel that has been fetched, and returns the task's end if the parcel has that. The branch is
+    /// Takes in a parcel that has been fetched, and returns whether the parcel has the task's end. The branch is
     /// moved first, so the journal never has work that the branch lacks. It is safe to do again.
-    pub(super) async fn unpack(&self, saved: &Saved) -> StepResult<Option<TaskEnd>> {
+    pub(super) async fn unpack(&self, saved: &Saved) -> StepResult<bool> {
         let parcel = Parcel::open(self.transit.clone(), &saved.commit).await?;
         *self.latest_commit.lock() = saved.commit.clone();
         // If this fails half way, the journal agrees with no parcel.
@@ -237,7 +240,16 @@ impl<'a> Exchange<'a> {
         self.note_steered_prompts(&contents.steered_prompts()?)
             .await?;
         *self.known_files.lock() = parcel.files().clone();
-        Ok(contents.json(END)?)
+        let end: Option<TaskEnd> = contents.json(END)?;
+        let has_end = end.is_some();
+        *self.end.lock() = end.map(|end| (saved.commit.clone(), end));
+        Ok(has_end)
+    }
+
+    /// `None` unless that parcel has been taken in, and has the task's end.
+    pub(super) fn take_end(&self, saved: &Saved) -> Option<TaskEnd> {
+        let (commit, end) = self.end.lock().take()?;
+        (commit == saved.commit).then_some(end)
     }
 
     /// The thread's commits, but for those that the journal has already.
