@@ -159,13 +159,10 @@ impl Machine {
         let Some((clone, tags)) = self.clone_with_base(request).await? else {
             return Ok(None);
         };
-        let path = path.to_owned();
-        let create = move || {
-            let repository = clone.create_borrower(&path)?;
-            repository.set_tags(&tags)?;
-            Ok(Some(repository))
-        };
-        Ok(self.programs.run_blocking(create).await?)
+        // On another thread, these few writes could outlast an attempt that is given up, and bring its folder back.
+        let repository = clone.create_borrower(path)?;
+        repository.set_tags(&tags)?;
+        Ok(Some(repository))
     }
 
     async fn clone_with_base(&self, request: &Request) -> Result<Option<CloneWithTags>> {
