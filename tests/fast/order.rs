@@ -186,3 +186,24 @@ fn candidates_go_on_from_the_branch_if_the_user_has_added_to_it_or_their_commits
     assert_eq!(ran.column("files-changed"), [json!(["new", "ok"])]);
     project.assert_nothing_is_left();
 }
+
+/// A result with a commit takes longer to complete from the journal than one without.
+#[test]
+fn no_result_overtakes_that_of_a_task_which_has_ended_before() {
+    let mut tasks = Vec::new();
+    for pair in 0..12 {
+        let name = format!("fails-{pair}");
+        let check = format!("exit {}", pair + 1);
+        tasks.push(json!({"name": name, "prompt": "$ echo >new", "check": check}));
+        tasks.push(task(&format!("follows-{pair}"), "true", &[&name]));
+    }
+    let names = Vec::from_iter(tasks.iter().map(|task| task["name"].clone()));
+    let project = Project::with_tasks(tasks);
+    for _ in 0..3 {
+        let ran = project.run(&["--jobs", "1", "--check-rounds", "1"]);
+        let ran = ran.exits(1, "12 failed, 12 skipped");
+        let lines = ran.stdout.lines();
+        let results = lines.map(|line| serde_json::from_str::<Value>(line).unwrap());
+        assert_eq!(Vec::from_iter(results.map(|it| it["name"].clone())), names);
+    }
+}

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 use std::{io, thread};
 
-use futures_util::StreamExt;
 use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot, watch};

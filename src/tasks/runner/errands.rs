@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use futures_util::future::try_join_all;
+use futures_util::future::{BoxFuture, try_join_all};
+use futures_util::stream::{FuturesOrdered, FuturesUnordered};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
@@ -19,6 +20,39 @@ use crate::tasks::work::{Job, Permission, RunShared, TaskEnd};
 
 /// This many queries go to the journal at once, so that they share a transaction.
 const QUERIES_AT_ONCE: usize = 256;
+
+type Errand = BoxFuture<'static, Result<Done>>;
+
+#[derive(Default)]
+pub(super) struct Errands {
+    /// These end in the order in which they began, so that no result overtakes an earlier one.
+    settlements: FuturesOrdered<Errand>,
+    others: FuturesUnordered<Errand>,
+}
+
+impl Errands {
+    pub(super) fn push(&mut self, errand: Errand) {
+        self.others.push(errand);
+    }
+
+    pub(super) fn push_settlement(&mut self, settlement: Errand) {
+        self.settlements.push_back(settlement);
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.settlements.is_empty() && self.others.is_empty()
+    }
+
+    /// `None` if nothing is under way. It is cancel safe.
+    pub(super) async fn next(&mut self) -> Option<Result<Done>> {
+        tokio::select! {
+            biased;
+            Some(done) = self.settlements.next() => Some(done),
+            Some(done) = self.others.next() => Some(done),
+            else => None,
+        }
+    }
+}
 
 pub(super) enum Done {
     /// The journal knows every task of the list.

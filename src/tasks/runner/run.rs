@@ -3,12 +3,10 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
-use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::errands::{Done, prepare, run_task, settle, store_as_pending};
+use super::errands::{Done, Errands, prepare, run_task, settle, store_as_pending};
 use super::executor::Executor;
 use super::pilot::Pilot;
 use super::scheduler::{Scheduler, Start};
@@ -31,7 +29,7 @@ use crate::tasks::workspace::Worktrees;
 
 /// Dropping it kills what runs, as a crash would.
 pub(super) struct Run {
-    pub(super) errands: FuturesUnordered<BoxFuture<'static, Result<Done>>>,
+    pub(super) errands: Errands,
     pub(super) shared: Arc<RunShared>,
     /// How far earlier runs got with each task that is not new, by its name.
     pub(super) earlier_statuses: BTreeMap<String, TaskStatus>,
@@ -107,7 +105,7 @@ impl Run {
 
         let check_jobs = options.check_jobs.unwrap_or(options.job_count());
         let mut run = Self {
-            errands: FuturesUnordered::new(),
+            errands: Errands::default(),
             earlier_statuses: plan.preview.statuses.clone(),
             executor: Executor::start(&options, &plan.tasks, &worktrees, &plan.run_record)?,
             record: plan.run_record,
@@ -326,7 +324,7 @@ impl Run {
             .into_iter()
             .map(|index| self.entries[index].task.clone());
         let settlement = settle(self.shared.clone(), end.result, left_tasks.collect());
-        self.errands.push(Box::pin(settlement));
+        self.errands.push_settlement(Box::pin(settlement));
     }
 
     pub(super) fn queue_again(&mut self, index: usize) {
@@ -358,7 +356,7 @@ impl Run {
 impl Drop for Run {
     fn drop(&mut self) {
         self.listener = None;
-        self.errands.clear();
+        self.errands = Errands::default();
         self.shared.store.events.close();
         if !self.is_closed && self.shared.store.journal.is_none() {
             self.worktrees.discard();
