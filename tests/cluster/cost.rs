@@ -1,7 +1,6 @@
 //! What a task asks of Git and of the remote.
 
-use std::os::unix::fs::PermissionsExt;
-use std::{env, fs};
+use std::fs;
 
 use codex_supervisor::testing::Reply;
 
@@ -11,18 +10,8 @@ use crate::rig::{FULL_ACCESS, Rig, task};
 fn a_task_of_one_turn_starts_git_at_most_30_times() {
     let rig = Rig::new(["a", "b", "c", "d"].map(|name| task(name, &["echo x >new"])));
     // The CLI starts Git too, but without this variable.
-    let counter = format!(
-        "#!/bin/sh\n[ -z \"$CODEX_SUPERVISOR_FALSE\" ] || echo \"$*\" >>$OUTSIDE/calls\nexec {} \"$@\"\n",
-        rig.sh("command -v git")
-    );
-    fs::create_dir(rig.path("bin")).unwrap();
-    fs::write(rig.path("bin/git"), counter).unwrap();
-    fs::set_permissions(rig.path("bin/git"), fs::Permissions::from_mode(0o755)).unwrap();
-    let path = format!(
-        "{}:{}",
-        rig.path("bin").display(),
-        env::var("PATH").unwrap()
-    );
+    let path = rig
+        .path_with_git_after(r#"[ -z "$CODEX_SUPERVISOR_FALSE" ] || echo "$*" >>$OUTSIDE/calls"#);
 
     let _worker = rig.start_worker(
         rig.worker_command("one")

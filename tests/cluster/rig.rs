@@ -135,6 +135,16 @@ impl Rig {
         command
     }
 
+    /// A value for `PATH` with a `git` that runs that shell command before the real one.
+    pub(crate) fn path_with_git_after(&self, command: &str) -> String {
+        let (folder, real_git) = (self.path("bin"), self.sh("command -v git"));
+        let wrapper = format!("#!/bin/sh\n{command}\nexec {real_git} \"$@\"\n");
+        fs::create_dir(&folder).unwrap();
+        fs::write(folder.join("git"), wrapper).unwrap();
+        self.sh("chmod +x ../bin/git");
+        format!("{}:{}", folder.display(), env::var("PATH").unwrap())
+    }
+
     /// The flags for the real CLI and the scripted model.
     pub(crate) fn cli_flags(&self) -> [String; 2] {
         [

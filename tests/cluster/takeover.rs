@@ -346,3 +346,23 @@ fn a_prompt_that_was_steered_into_a_lost_turn_gets_a_turn_of_its_own() {
     assert_eq!(rig.sh("git show codex/a:sent"), "two");
     rig.assert_nothing_is_left([second]);
 }
+
+#[test]
+fn a_worker_that_is_stopped_while_it_fetches_a_task_leaves_no_folder_of_it() {
+    let rig = Rig::new([task("a", &["touch a"])]);
+    // Git makes the folders that it needs, and goes on until it has been killed.
+    let endless_fetch = r#"case "$PWD $*" in */repository.git\ *\ fetch\ *)
+        setsid sh -c 'while :; do mkdir -p "$PWD/objects/pack"; done' &
+        echo $WORKER >$OUTSIDE/reached; wait
+    esac"#;
+    let path = rig.path_with_git_after(endless_fetch);
+    let first = rig.start_worker(rig.worker_command("one").arg(FULL_ACCESS).env("PATH", path));
+    let run = rig.start(&[]);
+    rig.wait_until_reached();
+    first.signal(Signal::TERM);
+    first.exits(0);
+
+    let second = rig.worker("two", &[]);
+    run.exits(0);
+    rig.assert_nothing_is_left([second]);
+}

@@ -47,7 +47,7 @@ impl Repository {
 
     /// Makes a new repository with no checkout, which borrows this one's objects and shares what has been read of
     /// the config. It writes the few files itself, which saves each task the processes of `git init`. It blocks.
-    pub(crate) fn create_borrower(&self, path: &Path) -> Result<Self> {
+    pub(crate) fn create_borrower(&self, path: &Path, programs: Programs) -> Result<Self> {
         let objects = path.join("objects");
         borrow_objects(&objects, &self.objects)?;
         let config = format!(
@@ -64,6 +64,7 @@ impl Repository {
             plain_git: self.plain_git.in_folder(path),
             lock: Default::default(),
             objects,
+            programs,
             ..self.clone()
         })
     }

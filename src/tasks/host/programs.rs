@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use rustix::process::Signal;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
@@ -33,6 +33,8 @@ pub(crate) struct Programs {
     codex: Codex,
     /// How many programs have been started and not yet cleaned up.
     running: Arc<AtomicUsize>,
+    /// Each program and each piece of blocking work holds a receiver until it has ended.
+    unfinished: watch::Sender<()>,
 }
 
 impl Programs {
@@ -40,7 +42,24 @@ impl Programs {
         Self {
             codex,
             running: Arc::default(),
+            unfinished: watch::Sender::new(()),
         }
+    }
+
+    /// A handle whose work can be [waited for](Self::all_ended) apart from this one's.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn apart(&self) -> Self {
+        Self {
+            unfinished: watch::Sender::new(()),
+            ..self.clone()
+        }
+    }
+
+    /// Waits for what this handle and its clones have started. A program outlives a future that is dropped until it has
+    /// been killed, and blocking work runs to its end.
+    #[cfg(feature = "cluster")]
+    pub(crate) async fn all_ended(&self) {
+        self.unfinished.closed().await;
     }
 
     /// Returns once the program and all that it started are gone. Dropping the future kills them.
@@ -58,8 +77,10 @@ impl Programs {
         let _stop_on_drop = program.stop.clone().drop_guard();
         let (sender, ended) = oneshot::channel();
         let programs = self.clone();
+        let unfinished = self.unfinished.subscribe();
         self.codex.client.runtime.next_arbiter().spawn(async move {
             let _ = sender.send(programs.supervise(&program, watch).await);
+            drop(unfinished);
         });
         ended.await.map_err(|_| abandoned())?
     }
@@ -69,8 +90,10 @@ impl Programs {
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (sender, done) = oneshot::channel();
+        let unfinished = self.unfinished.subscribe();
         self.codex.client.runtime.callback_pool().run(move || {
             let _ = sender.send(work());
+            drop(unfinished);
         });
         done.await.map_err(|_| abandoned())?
     }

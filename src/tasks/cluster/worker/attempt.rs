@@ -2,10 +2,8 @@
 
 use std::collections::HashSet;
 use std::future::pending;
-use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Context;
 use serde_json::Value;
 use temporalio_sdk::activities::ActivityContext;
 use tokio::time::sleep;
@@ -13,9 +11,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::fitness::may_work_elsewhere;
 use super::lease::Lease;
-use super::machine::{Machine, owner_prefix};
+use super::machine::Machine;
 use super::restore::{Restored, Setback, refusal, restore};
 use super::saver::Saver;
+use super::task_folder::TaskFolder;
 use super::updates::Updates;
 use crate::secrets::shorten;
 use crate::tasks::cluster::messages::{LeaseTimes, Outcome, Request, Saved};
@@ -25,7 +24,6 @@ use crate::tasks::cluster::thread_files::ThreadFiles;
 use crate::tasks::git::Repository;
 use crate::tasks::store::{RunEvent, TaskStatus};
 use crate::tasks::work::{Job, Permission, TaskEnd, run_here};
-use crate::tasks::workspace::remove_all;
 
 /// For a request that is refused before its own lease is known.
 const LEASE_FOR_REFUSAL: LeaseTimes = LeaseTimes(Duration::from_secs(60));
@@ -230,7 +228,7 @@ impl Attempt<'_> {
             return AttemptEnd::Postponed;
         }
         let lock = self.machine.lock_task_folder(self.request);
-        let Some((folder, _lock)) = self.unless_given_up(lock).await else {
+        let Some(folder) = self.unless_given_up(lock).await else {
             return AttemptEnd::Stopped;
         };
         let end = match self.run_in(&folder).await {
@@ -241,7 +239,7 @@ impl Attempt<'_> {
             }
         };
         if !matches!(end, AttemptEnd::Uncommitted(_))
-            && let Err(cause) = remove(self.machine, &folder).await
+            && let Err(cause) = folder.remove().await
         {
             tracing::warn!("{cause:#}");
         }
@@ -263,8 +261,8 @@ impl Attempt<'_> {
         }
     }
 
-    async fn run_in(&self, folder: &Path) -> Result<AttemptEnd, Setback> {
-        remove(self.machine, folder).await?;
+    async fn run_in(&self, folder: &TaskFolder) -> Result<AttemptEnd, Setback> {
+        folder.remove().await?;
         let Some(restored) = self.unless_given_up(self.prepare(folder)).await else {
             return Ok(AttemptEnd::Stopped);
         };
@@ -277,7 +275,7 @@ impl Attempt<'_> {
         end
     }
 
-    async fn prepare(&self, folder: &Path) -> Result<Restored, Setback> {
+    async fn prepare(&self, folder: &TaskFolder) -> Result<Restored, Setback> {
         // Even to restore a task can be the end of a worker.
         let Machine { id, name, .. } = self.machine;
         self.lease
@@ -446,14 +444,4 @@ impl Attempt<'_> {
         }
         Ok(AttemptEnd::Undelivered(warn_of(self.machine, &what, cause)))
     }
-}
-
-/// Removes a task's folder, and any worktree that the task has not given back.
-async fn remove(machine: &Machine, folder: &Path) -> anyhow::Result<()> {
-    let (pool, folder) = (machine.pool.clone(), folder.to_owned());
-    let remove = move || {
-        pool.discard(&owner_prefix(&folder));
-        remove_all(&folder).with_context(|| format!("cannot remove {folder:?}"))
-    };
-    tokio::task::spawn_blocking(remove).await?
 }

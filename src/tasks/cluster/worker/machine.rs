@@ -7,13 +7,14 @@ use std::sync::{Arc, Weak};
 
 use anyhow::Result;
 use parking_lot::Mutex;
-use tokio::sync::{OwnedMutexGuard, SetOnce};
+use tokio::sync::SetOnce;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::fitness::trouble_of_disk;
 use super::folder::WorkerFolder;
 use super::options::WorkerOptions;
+use super::task_folder::TaskFolder;
 use crate::tasks::cluster::messages::{Request, base_ref};
 use crate::tasks::cluster::tags::unpack_tags;
 use crate::tasks::cluster::temporal::process_name;
@@ -129,11 +130,8 @@ impl Machine {
     }
 
     /// A worker that has lost a task may be given it again while its agent is still being stopped. The
-    /// guard keeps the two from sharing the folder and the conversation's file.
-    pub(super) async fn lock_task_folder(
-        &self,
-        request: &Request,
-    ) -> (PathBuf, OwnedMutexGuard<()>) {
+    /// lock keeps the two from sharing the folder and the conversation's file.
+    pub(super) async fn lock_task_folder(&self, request: &Request) -> TaskFolder {
         let name = format!("{}-{:016x}", request.id.run, request.id.task);
         let folder = self.folder.tasks().join(name);
         let lock = {
@@ -146,7 +144,8 @@ impl Machine {
             locks.insert(folder.clone(), Arc::downgrade(&lock));
             lock
         };
-        (folder, lock.lock_owned().await)
+        let guard = lock.lock_owned().await;
+        TaskFolder::new(folder, self.programs.apart(), self.pool.clone(), guard)
     }
 
     /// A repository for one task, which borrows the clone's objects. So no two tasks share a branch, and
@@ -154,13 +153,13 @@ impl Machine {
     pub(super) async fn repository_for(
         &self,
         request: &Request,
-        path: &Path,
+        folder: &TaskFolder,
     ) -> Result<Option<Repository>> {
         let Some((clone, tags)) = self.clone_with_base(request).await? else {
             return Ok(None);
         };
-        // On another thread, these few writes could outlast an attempt that is given up, and bring its folder back.
-        let repository = clone.create_borrower(path)?;
+        let path = folder.path.join("repository.git");
+        let repository = clone.create_borrower(&path, folder.programs.clone())?;
         repository.set_tags(&tags)?;
         Ok(Some(repository))
     }
@@ -278,9 +277,4 @@ fn start_client(options: &WorkerOptions, transport: Transport) -> crate::Result<
         codex,
         scripts: Arc::new(scripts),
     })
-}
-
-/// The names by which the pool knows the threads of the task with that folder begin with this.
-pub(super) fn owner_prefix(task_folder: &Path) -> String {
-    format!("{}/", task_folder.display())
 }

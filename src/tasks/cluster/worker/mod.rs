@@ -10,6 +10,7 @@ mod meter;
 mod options;
 mod restore;
 mod saver;
+mod task_folder;
 mod updates;
 
 use std::fmt;

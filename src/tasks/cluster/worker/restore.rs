@@ -10,8 +10,9 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::draft::Draft;
-use super::machine::{Machine, owner_prefix};
+use super::machine::Machine;
 use super::meter::Meter;
+use super::task_folder::TaskFolder;
 use crate::journal::{Journal, ThreadCopy};
 use crate::tasks::cluster::brief::Brief;
 use crate::tasks::cluster::messages::{Heartbeat, Request};
@@ -57,17 +58,17 @@ pub(super) async fn restore(
     machine: &Machine,
     request: &Request,
     earlier: &Heartbeat,
-    folder: &Path,
+    folder: &TaskFolder,
 ) -> Result<Restored, Setback> {
     let (repository, commit) = fetch(machine, request, earlier, folder).await?;
     let parcel = Parcel::open(repository.clone(), &commit).await?;
     let contents = parcel.read_all().await?;
     let brief: Brief = contents.require(BRIEF).map_err(refusal)?;
     let repository = repository.with_author(&brief.author);
-    let task = accept(machine, &brief, &contents, folder)?;
+    let task = accept(machine, &brief, &contents, &folder.path)?;
 
     let client = machine.client(brief.terms.transport)?;
-    let journal = Journal::open_with(&folder.join("journal"), |_| Ok(client.codex.clone()))?;
+    let journal = Journal::open_with(&folder.path.join("journal"), |_| Ok(client.codex.clone()))?;
     let mut used = Usage::new(brief.tokens_of_others, 0);
     let mut draft = Draft::new(parcel);
     for files in ThreadFiles::of(&task) {
@@ -111,7 +112,7 @@ pub(super) async fn restore(
         repository: repository.clone(),
         pool: machine.pool.clone(),
         origin: request.id.run.clone(),
-        owner_prefix: owner_prefix(folder),
+        owner_prefix: folder.owner_prefix(),
         has_own_repository: true,
         subfolder: brief.subfolder.clone(),
         project_files: None,
@@ -164,15 +165,13 @@ async fn fetch(
     machine: &Machine,
     request: &Request,
     earlier: &Heartbeat,
-    folder: &Path,
+    folder: &TaskFolder,
 ) -> Result<(Repository, ObjectId), Setback> {
     let (reference, commit) = match &earlier.saved {
         Some(saved) => (request.id.attempt_ref(saved.attempt), &saved.commit),
         None => (request.id.input_ref(), &request.input),
     };
-    if let Some(repository) = machine
-        .repository_for(request, &folder.join("repository.git"))
-        .await?
+    if let Some(repository) = machine.repository_for(request, folder).await?
         && machine
             .remote
             .fetch(&repository, &reference, &repository.base)
