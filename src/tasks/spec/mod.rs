@@ -6,8 +6,10 @@ mod globs;
 mod graph;
 mod keys;
 mod selection;
+mod shown;
 mod strict_mode;
 mod task;
+mod validation;
 mod values;
 
 pub(super) use answers::Answers;
@@ -18,7 +20,8 @@ pub(super) use keys::{CELLS, Cell, Keys, RowKeys};
 pub(super) use selection::select;
 pub(super) use strict_mode::schema_warnings;
 pub use task::Task;
-pub(super) use task::{CheckedSchemas, MAX_CANDIDATES, Role, check_directory, thread_names};
+pub(super) use task::{Role, thread_names};
+pub(super) use validation::{CheckedSchemas, MAX_CANDIDATES, check_directory};
 #[cfg(feature = "cluster")]
 pub(super) use values::SandboxName;
 pub(super) use values::{Timeout, in_kebab_case};

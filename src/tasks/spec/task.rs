@@ -1,20 +1,15 @@
-//! One task, and the rules that it has to keep on its own.
+//! One task, and the methods that build it.
 
-use std::borrow::Cow;
-use std::collections::HashSet;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use jsonschema::Validator;
-use serde::{Serialize, Serializer};
+use anyhow::Result;
 use serde_json::Value;
 
-use super::answers::{Answers, check_placeholders, fill_in};
+use super::answers::{Answers, fill_in};
 use super::branch_name::make_valid;
-use super::globs::check_glob;
 use super::keys::Keys;
 use super::values::{SandboxName, SchemaText, Timeout};
 use crate::options::Overrides;
@@ -24,9 +19,6 @@ use crate::{Input, SandboxMode, ThreadOptions};
 
 const DEFAULT_CHECK_ROUNDS: u32 = 3;
 const DEFAULT_CHECK_TIMEOUT: Duration = Duration::from_secs(30 * 60);
-pub(crate) const MAX_CANDIDATES: usize = 64;
-/// Linux takes no argument of 128 KiB.
-const MAX_COMMAND_BYTES: usize = 100_000;
 
 /// Prompts to run in order on one thread, and what is to become of the work.
 ///
@@ -408,144 +400,6 @@ impl Task {
             None => Ok(None),
         }
     }
-
-    /// What checks the last answer against the output schema, if there is one.
-    pub(crate) fn validator(&self) -> Result<Option<Validator>> {
-        self.schema_text()
-            .map(|text| validator_for(text))
-            .transpose()
-    }
-
-    pub(crate) fn validate(&self, schemas: &mut CheckedSchemas) -> Result<()> {
-        ensure!(!self.name.trim().is_empty(), "the name is blank");
-        for input in &self.inputs {
-            input.check()?;
-        }
-        if self.uses_answers() {
-            check_placeholders(self.inputs.iter().map(Input::prompt), self.dependencies())?;
-        }
-        let of_own_thread = self
-            .thread
-            .as_ref()
-            .and_then(|it| it.working_directory.as_ref());
-        if let Some(directory) = self.keys.working_directory.as_ref().or(of_own_thread) {
-            check_directory(directory)?;
-        }
-        if let Some(schema) = self.schema_text() {
-            schemas.check(schema).context("bad output-schema")?;
-        }
-        for (key, text) in [
-            ("model", &self.keys.model),
-            ("base", &self.keys.base),
-            ("branch", &self.keys.branch),
-            ("commit-message", &self.keys.commit_message),
-            ("if", &self.keys.r#if),
-            ("setup", &self.keys.setup),
-            ("check", &self.keys.check),
-            ("fix", &self.keys.fix),
-        ] {
-            let Some(text) = text else { continue };
-            ensure!(
-                !text.trim().is_empty() && !text.contains('\0'),
-                "the {key} is blank or holds a NUL"
-            );
-            ensure!(
-                text.len() <= MAX_COMMAND_BYTES,
-                "the {key} is longer than {MAX_COMMAND_BYTES} bytes"
-            );
-        }
-        ensure!(self.max_rounds() > 0, "check-rounds must be 1 or more");
-        ensure!(
-            !self.check_time_limit().is_zero(),
-            "the check-timeout must be above zero"
-        );
-        ensure!(
-            (1..=MAX_CANDIDATES).contains(&self.candidate_count()),
-            "candidates must be from 1 to {MAX_CANDIDATES}"
-        );
-
-        let keys = &self.keys;
-        let globs = [
-            ("protect", &keys.protect),
-            ("scope", &keys.scope),
-            ("unprotect", &keys.unprotect),
-            ("cache", &keys.cache),
-            ("setup-input", &keys.setup_input),
-        ];
-        for (key, globs) in globs {
-            for glob in globs.iter().flatten() {
-                check_glob(glob).with_context(|| format!("the {key} glob {glob:?}"))?;
-            }
-        }
-        let globs = globs.map(|(key, globs)| (key, globs.iter().flatten().next().is_some()));
-
-        // In a shared folder, a set-up would run what other agents wrote, and a change could be theirs.
-        for (key, is_used) in [
-            ("base", self.keys.base.is_some()),
-            ("branch", self.keys.branch.is_some()),
-            ("commit-message", self.keys.commit_message.is_some()),
-            ("setup", self.keys.setup.is_some()),
-            ("require-change", self.requires_change()),
-            ("candidates", self.candidate_count() > 1),
-            ("fix", keys.fix.is_some()),
-        ]
-        .into_iter()
-        .chain(globs)
-        {
-            ensure!(
-                self.has_worktree() || !is_used,
-                "`{key}` needs a worktree: set Task::worktree, or the key `worktree`"
-            );
-        }
-        Ok(())
-    }
-}
-
-impl Serialize for Task {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        #[derive(Serialize)]
-        struct Shown<'a> {
-            name: &'a str,
-            prompts: Vec<&'a str>,
-            #[serde(skip_serializing_if = "Vec::is_empty")]
-            env: Vec<Cow<'a, str>>,
-            #[serde(skip_serializing_if = "Vec::is_empty")]
-            config: Vec<&'a String>,
-            #[serde(flatten)]
-            keys: Keys,
-        }
-
-        let Overrides { env, config, .. } = &self.overrides;
-        let shown = Shown {
-            name: &self.name,
-            prompts: self.inputs.iter().map(Input::prompt).collect(),
-            env: env.iter().map(|(key, _)| key.to_string_lossy()).collect(),
-            config: config.iter().map(|(key, _)| key).collect(),
-            keys: self.keys_in_effect(),
-        };
-        shown.serialize(serializer)
-    }
-}
-
-impl Task {
-    /// The keys to show: with the defaults that apply, and without the keys that change nothing.
-    fn keys_in_effect(&self) -> Keys {
-        let keys = self.keys.clone();
-        let as_text = |path: PathBuf| path.to_string_lossy().into_owned().into();
-        let check_timeout = Timeout(self.check_time_limit());
-        Keys {
-            working_directory: keys.working_directory.map(as_text),
-            output_schema: None,
-            worktree: self.has_worktree().then_some(true),
-            branch: self.branch_name(),
-            check_rounds: self.is_checked().then_some(self.max_rounds()),
-            check_timeout: keys.check.is_some().then_some(check_timeout),
-            require_change: self.requires_change().then_some(true),
-            after: keys.after.filter(|names| !names.is_empty()),
-            candidates: keys.candidates.filter(|count| *count > 1),
-            ..keys
-        }
-    }
 }
 
 pub(crate) fn thread_names(task_name: &str, candidates: usize) -> Vec<String> {
@@ -554,46 +408,4 @@ pub(crate) fn thread_names(task_name: &str, candidates: usize) -> Vec<String> {
     }
     let name = |number| format!("{task_name} (candidate {number})");
     (1..=candidates).map(name).collect()
-}
-
-pub(crate) fn check_directory(path: &Path) -> Result<()> {
-    ensure!(
-        path.is_dir(),
-        "the working directory {path:?} is not a folder"
-    );
-    Ok(())
-}
-
-fn validator_for(schema: &str) -> Result<Validator> {
-    let schema: Value = serde_json::from_str(schema).map_err(|cause| {
-        anyhow!(
-            cause
-                .to_string()
-                .replace(" at line 1 column", " at its column")
-        )
-    })?;
-    ensure!(schema.is_object(), "it must be a JSON object");
-    jsonschema::validator_for(&schema).map_err(|cause| anyhow!("{cause}"))
-}
-
-/// The valid schemas of a list. Many tasks often have the same one, which is then compiled once and
-/// stored once.
-#[derive(Default)]
-pub(crate) struct CheckedSchemas(HashSet<Arc<str>>);
-
-impl CheckedSchemas {
-    fn check(&mut self, text: &Arc<str>) -> Result<()> {
-        if !self.0.contains(text) {
-            validator_for(text)?;
-            self.0.insert(Arc::clone(text));
-        }
-        Ok(())
-    }
-
-    /// Replaces the text with the copy that all tasks hold.
-    pub(crate) fn share(&self, schema: &mut SchemaText) {
-        if let Some(shared) = self.0.get(&schema.0) {
-            schema.0 = Arc::clone(shared);
-        }
-    }
 }
