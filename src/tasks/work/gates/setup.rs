@@ -47,7 +47,15 @@ pub(super) async fn set_up_again(candidate: &mut Candidate<'_>) -> StepResult<Op
         }));
     }
 
-    let way = "If it needs the network or a package cache, allow those with the network option and an additional directory";
+    // A run with workers refuses additional directories.
+    let way = match job.worker {
+        Some(_) => {
+            "If it needs the network, allow that with the network option, and keep its package cache in the worktree"
+        }
+        None => {
+            "If it needs the network or a package cache, allow those with the network option and an additional directory"
+        }
+    };
     let has_network = candidate
         .sandbox()
         .is_some_and(|it| it.has_network || it.permissions.is_full_access());
