@@ -80,6 +80,8 @@ pub enum ErrorKind {
     JournalStorage,
     /// The CLI has refused a request that is no turn, such as one to delete a thread.
     RequestRefused,
+    /// Three workers were lost in one step of a task. Only a task's result has this.
+    WorkersLost,
 }
 
 /// Why a turn failed, as far as the CLI's error code or message tells.

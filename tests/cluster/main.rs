@@ -13,5 +13,6 @@ mod network;
 mod newer_run;
 mod refusals;
 mod rig;
+mod stray_worker;
 mod takeover;
 mod unfit;

@@ -41,14 +41,18 @@ impl NewerRun {
     }
 }
 
-/// Returns the worker's answer.
-#[tokio::main]
-pub(crate) async fn ask(address: &str, request: Value) -> Value {
+pub(crate) async fn connect(address: &str) -> Client {
     let url = Url::parse(&format!("http://{address}")).unwrap();
     let connection = Connection::connect(ConnectionOptions::new(url).build())
         .await
         .unwrap();
-    let client = Client::new(connection, ClientOptions::new("default").build()).unwrap();
+    Client::new(connection, ClientOptions::new("default").build()).unwrap()
+}
+
+/// Returns the worker's answer.
+#[tokio::main]
+pub(crate) async fn ask(address: &str, request: Value) -> Value {
+    let client = connect(address).await;
     let runtime = Runtime::from_current_tokio(Default::default()).unwrap();
     let options = WorkerOptions::new("newer")
         .register_workflow::<NewerRun>()

@@ -169,3 +169,16 @@ fn a_worker_refuses_a_task_from_a_newer_run() {
         "{reason}"
     );
 }
+
+#[test]
+fn a_task_whose_last_heartbeat_cannot_be_read_is_not_begun_anew_unnoticed() {
+    let rig = Rig::new([task("a", &["touch a"])]);
+    let run = rig.start(&[]);
+    crate::stray_worker::leave_heartbeat(&rig.servers.address(), json!({"saved": "elsewhere"}));
+    let worker = rig.worker("one", &[]);
+    run.exits(1).says("cannot read the task's last heartbeat");
+    assert_eq!(rig.model.requests().len(), 0);
+
+    rig.run(&[], 0);
+    rig.assert_nothing_is_left([worker]);
+}

@@ -86,6 +86,7 @@ fn a_task_that_kills_three_workers_fails_and_the_fourth_lives_on() {
         (run.column("status"), run.column("has-unknown-cost")),
         (json!(["failed", "completed"]), json!([true, null]))
     );
+    assert_eq!(run.column("error-kind"), json!(["workers-lost", null]));
     workers.retain_mut(|worker| !worker.has_exited());
     assert_eq!(workers.len(), 1);
 }
@@ -101,8 +102,10 @@ fn a_push_that_can_never_pass_fails_its_task_keeps_the_work_and_frees_the_slot()
     ]);
     rig.sh("git -C ../remote.git config receive.maxInputSize 1m");
     let worker = rig.worker("one", &["-j1"]);
-    let run = rig.run(&[], 1).says("the remote refuses");
+    let run = rig.run(&[], 1);
+    let run = run.says("clone-sha1.git\", because the remote refuses");
     assert_eq!(run.column("status"), json!(["failed", "completed"]));
+    assert_eq!(run.column("error-kind"), json!(["git", null]));
     let kept = "cd ../one/.local/state/*/*/clone-*; git cat-file -s $(git for-each-ref --format='%(refname):big' refs/kept)";
     assert_eq!(rig.sh(kept), (2 << 20).to_string());
 
@@ -111,6 +114,25 @@ fn a_push_that_can_never_pass_fails_its_task_keeps_the_work_and_frees_the_slot()
     rig.set_tasks([task("small", &["touch small", "touch more"])]);
     rig.run(&[], 1).says("the remote refuses");
     rig.assert_nothing_is_left([worker]);
+}
+
+#[test]
+fn work_that_neither_the_remote_nor_the_clone_takes_stays_in_its_folder_and_both_causes_are_told() {
+    // No ref can be made below one that exists.
+    let block_the_clone =
+        "git --git-dir $(echo $OUTSIDE/one/.local/state/*/*/clone-*) update-ref refs/kept base";
+    let command = format!("{block_the_clone}; head -c 2M /dev/urandom >big");
+    let rig = Rig::new([task("a", &[&command])]);
+    rig.sh("git -C ../remote.git config receive.maxInputSize 1m");
+    let _worker = rig.worker("one", &[]);
+    let error = rig.run(&[], 1).column("error")[0].to_string();
+    for part in ["has the edits", "'refs/kept' exists", "the remote refuses"] {
+        assert!(error.contains(part), "{error}");
+    }
+    assert_eq!(error.matches("`git push` failed").count(), 2, "{error}");
+    let size =
+        "cd ../one/.local/state/*/*/worker-tasks/*/repository.git; git cat-file -s codex/a:big";
+    assert_eq!(rig.sh(size), (2 << 20).to_string());
 }
 
 #[test]

@@ -7,10 +7,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::FailureReason;
 use crate::tasks::git::ObjectId;
 use crate::tasks::options::LEASE_RANGE;
 use crate::tasks::store::Phase;
+use crate::{Error, ErrorKind, FailureReason};
 
 /// A run and a worker work together only if they agree on this. It has to rise with any change to
 /// these types, to a parcel's files or to the journal's format.
@@ -186,8 +186,27 @@ pub(super) enum Outcome {
     Ended(Saved),
     /// No worker has been willing to run the task.
     Failed(String),
-    /// The task has failed, and some of its work has not been delivered.
+    /// The task has failed, because Git could not bring some of its work to the remote.
     Undelivered(String),
+    /// The task has failed, because too many workers were lost while they ran it.
+    WorkersLost(String),
+}
+
+impl Outcome {
+    /// Whether a worker has done work that no parcel has.
+    pub(super) fn has_lost_work(&self) -> bool {
+        matches!(self, Self::Undelivered(_) | Self::WorkersLost(_))
+    }
+
+    /// `None` if a parcel tells how the task has ended.
+    pub(super) fn into_error(self) -> Option<Error> {
+        match self {
+            Self::Ended(_) => None,
+            Self::Failed(cause) => Some(Error::invalid_input(cause)),
+            Self::Undelivered(cause) => Some(Error::new(ErrorKind::Git, cause)),
+            Self::WorkersLost(cause) => Some(Error::new(ErrorKind::WorkersLost, cause)),
+        }
+    }
 }
 
 /// What the run tells a worker while that has the task. It is a signal to the workflow, which the

@@ -263,13 +263,10 @@ impl<'a> RemoteTask<'a> {
         let outcome = self.follow(exchange, recalls).await?;
         let taken = match &outcome {
             Some(Outcome::Ended(saved)) => self.take_end(exchange, saved).await,
-            Some(Outcome::Failed(_)) => self
-                .take_latest_parcel(exchange, false)
+            Some(failure) => self
+                .take_latest_parcel(exchange, failure.has_lost_work())
                 .await
                 .map(|()| None),
-            Some(Outcome::Undelivered(_)) => {
-                self.take_latest_parcel(exchange, true).await.map(|()| None)
-            }
             None => self
                 .take_latest_parcel(exchange, self.assignment.worker.is_some())
                 .await
@@ -283,11 +280,9 @@ impl<'a> RemoteTask<'a> {
         exchange.interrupt_running_turns().await?;
         self.close_assignment().await?;
 
-        match outcome {
-            Some(Outcome::Failed(cause) | Outcome::Undelivered(cause)) => {
-                Ok(Some(self.fail_on_worker(cause).await?))
-            }
-            _ => Ok(end),
+        match outcome.and_then(Outcome::into_error) {
+            Some(error) => Ok(Some(self.fail_on_worker(error).await?)),
+            None => Ok(end),
         }
     }
 
@@ -321,7 +316,7 @@ impl<'a> RemoteTask<'a> {
                 watch.send_updates().await;
             }
         };
-        if matches!(outcome, Some(Outcome::Undelivered(_))) {
+        if outcome.as_ref().is_some_and(Outcome::has_lost_work) {
             watch.write_off_unsaved_tokens();
         }
         self.reason_of_refusal = watch
@@ -395,14 +390,14 @@ impl<'a> RemoteTask<'a> {
     }
 
     /// Other tasks will probably meet the same, so several in a row halt the run.
-    async fn fail_on_worker(&mut self, cause: String) -> journal::Result<TaskEnd> {
+    async fn fail_on_worker(&mut self, error: Error) -> journal::Result<TaskEnd> {
         // The message begins with the worker's name, which makes no difference.
         let signature_of = |message: &str| {
             signature_of(message.split_once(": ").map_or(message, |(_, rest)| rest))
         };
-        let signature = signature_of(&cause);
+        let signature = signature_of(&error.to_string());
         let earlier = self.earlier_error.as_deref().map(signature_of);
-        let error = Error::invalid_input(cause).with_reason(self.reason_of_refusal);
+        let error = error.with_reason(self.reason_of_refusal);
         let mut end = self.fail(&error).await?;
         end.fault = Some(SharedFault::Repeating {
             is_as_before: earlier.as_ref() == Some(&signature),

@@ -150,7 +150,7 @@ impl<'a> Watch<'a> {
         if let Some(cause) = self.heartbeat.too_many_lost_workers()
             && self.since.elapsed() > self.dispatcher.cluster.lease
         {
-            return Some(Outcome::Undelivered(cause));
+            return Some(Outcome::WorkersLost(cause));
         }
         let counted = |(worker, count): (&String, &u32)| {
             count.saturating_sub(excused.get(worker).copied().unwrap_or(0))

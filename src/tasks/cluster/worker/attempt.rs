@@ -6,18 +6,17 @@ use std::time::Duration;
 
 use serde_json::Value;
 use temporalio_sdk::activities::ActivityContext;
-use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::fitness::may_work_elsewhere;
 use super::lease::Lease;
 use super::machine::Machine;
+use super::report::{AttemptEnd, Reporter};
 use super::restore::{Restored, Setback, refusal, restore};
 use super::saver::Saver;
 use super::task_folder::TaskFolder;
 use super::updates::Updates;
-use crate::secrets::shorten;
-use crate::tasks::cluster::messages::{LeaseTimes, Outcome, Request, Saved};
+use crate::tasks::cluster::messages::{Heartbeat, LeaseTimes, Request};
 use crate::tasks::cluster::progress::commits_of;
 use crate::tasks::cluster::redaction::Redaction;
 use crate::tasks::cluster::thread_files::ThreadFiles;
@@ -27,34 +26,6 @@ use crate::tasks::work::{Job, Permission, TaskEnd, run_here};
 
 /// For a request that is refused before its own lease is known.
 const LEASE_FOR_REFUSAL: LeaseTimes = LeaseTimes(Duration::from_secs(60));
-const DELAY_AFTER_FAULT: Duration = Duration::from_secs(5);
-/// Temporal takes zero to mean the default.
-const NO_DELAY: Duration = Duration::from_millis(1);
-/// How long a worker that is stopping tries to report a result to a server that is away.
-const PATIENCE_ON_LEAVING: Duration = Duration::from_secs(5);
-/// The pause before a task is offered again grows by this with each refusal, up to the delay after a fault.
-const DELAY_FOR_EACH_REFUSAL: Duration = Duration::from_millis(100);
-const OFFERS_FROM_OTHER_VERSIONS: u32 = 10;
-const MESSAGE_CHARS: usize = 2000;
-
-/// Each text is a clause that gives the cause.
-enum AttemptEnd {
-    Delivered(Saved),
-    /// Another worker may be willing and able.
-    Refused(String),
-    /// The task fails, and its work since its last parcel does not arrive.
-    Undelivered(String),
-    /// Git could not commit the agent's work, which is kept in the task's folder.
-    Uncommitted(String),
-    /// The worker is stopping, or has lost its lease.
-    Stopped,
-    /// It has to wait for another task, or for another worker.
-    Postponed,
-    /// Something is wrong with this machine or the remote, so another try may succeed.
-    Fault(String),
-    /// No task can run on this machine any more.
-    Unfit(String),
-}
 
 pub(super) async fn run(machine: &Machine, context: &ActivityContext, request: Value) {
     let request = Request::read(&request);
@@ -62,56 +33,23 @@ pub(super) async fn run(machine: &Machine, context: &ActivityContext, request: V
         .as_ref()
         .map_or(LEASE_FOR_REFUSAL, |request| request.lease);
     let (lease, _renewal) = Lease::take(context, times);
-    // If this worker has had the task before, it has only been cut off.
-    lease.note(|details| drop(details.holders.remove(&machine.id)));
+    let lease = &*lease;
+    let reporter = Reporter { machine, lease };
     match request {
         Ok(request) => {
             let attempt = Attempt {
                 machine,
                 context,
                 request: &request,
-                lease: &lease,
+                lease,
             };
-            attempt.report(attempt.run().await).await;
-        }
-        // A run of another version cannot be relied on to tell when all workers have refused.
-        Err(cause) if context.info().attempt < OFFERS_FROM_OTHER_VERSIONS => {
-            lease
-                .hand_back_unread(
-                    warn_of(machine, "refuses the task", &cause),
-                    DELAY_AFTER_FAULT / 2,
-                )
-                .await;
+            let end = attempt.run().await;
+            reporter.report(&request, end).await;
         }
         Err(cause) => {
-            complete(
-                machine,
-                &lease,
-                Outcome::Failed(warn_of(machine, "refuses the task", &cause)),
-            )
-            .await
+            let offers = context.info().attempt;
+            reporter.refuse_unread_request(&cause, offers).await;
         }
-    }
-}
-
-/// Logs a sentence on this worker, and returns it for the run.
-fn warn_of(machine: &Machine, what: &str, cause: &str) -> String {
-    let message = shorten(
-        &format!("the worker {} {what}: {cause}", machine.name),
-        MESSAGE_CHARS,
-    );
-    tracing::warn!("{message}");
-    message
-}
-
-async fn complete(machine: &Machine, lease: &Lease, outcome: Outcome) {
-    let give_up = async {
-        machine.leaving.cancelled().await;
-        sleep(PATIENCE_ON_LEAVING).await;
-    };
-    tokio::select! {
-        () = lease.complete(&outcome) => {}
-        () = give_up => {}
     }
 }
 
@@ -123,97 +61,17 @@ struct Attempt<'a> {
 }
 
 impl Attempt<'_> {
-    async fn report(&self, end: AttemptEnd) {
-        let Self { machine, lease, .. } = self;
-        // A task that fills one disk after another is as bad as one that kills its workers.
-        if !matches!(end, AttemptEnd::Unfit(_)) && !lease.lost.is_cancelled() {
-            lease.note(|details| drop(details.holders.remove(&machine.id)));
-        }
-        match end {
-            AttemptEnd::Delivered(saved) => complete(machine, lease, Outcome::Ended(saved)).await,
-            AttemptEnd::Undelivered(cause) => {
-                complete(
-                    machine,
-                    lease,
-                    Outcome::Undelivered(shorten(&cause, MESSAGE_CHARS)),
-                )
-                .await
-            }
-            AttemptEnd::Uncommitted(cause) => {
-                let message = warn_of(
-                    machine,
-                    "has the edits until it restarts, or gets the task again",
-                    &cause,
-                );
-                complete(machine, lease, Outcome::Undelivered(message)).await;
-            }
-            AttemptEnd::Postponed => {
-                let reason = format!(
-                    "the worker {} runs another task that has lost workers",
-                    machine.name
-                );
-                lease.hand_back(reason, DELAY_AFTER_FAULT).await;
-            }
-            AttemptEnd::Refused(cause) => self.refuse(&cause).await,
-            AttemptEnd::Stopped => {
-                lease
-                    .hand_back(
-                        format!("the worker {} has handed it back", machine.name),
-                        NO_DELAY,
-                    )
-                    .await
-            }
-            AttemptEnd::Fault(cause) => {
-                lease
-                    .hand_back(
-                        warn_of(machine, "cannot run the task", &cause),
-                        DELAY_AFTER_FAULT,
-                    )
-                    .await
-            }
-            AttemptEnd::Unfit(cause) => {
-                let message = warn_of(machine, "is unfit for any task", &cause);
-                let _ = machine.unfit.set(cause);
-                lease.hand_back(message, DELAY_FOR_EACH_REFUSAL).await;
-            }
-        }
-    }
-
-    /// The run fails the task once it sees that no other worker takes it.
-    async fn refuse(&self, cause: &str) {
-        let Self {
-            machine,
-            lease,
-            request,
-            ..
-        } = self;
-        let message = machine
-            .known_refusal(request)
-            .unwrap_or_else(|| warn_of(machine, "refuses the task", cause));
-        machine.note_refusal(request, &message);
-        let count = lease
-            .details()
-            .refusals
-            .get(&machine.name)
-            .map_or(1, |count| count.saturating_add(1));
-        lease.note(|details| {
-            details.refusals.insert(machine.name.clone(), count);
-            details.last_refusal = Some(message.clone());
-        });
-        lease
-            .hand_back(
-                message,
-                DELAY_FOR_EACH_REFUSAL
-                    .saturating_mul(count)
-                    .min(DELAY_AFTER_FAULT),
-            )
-            .await;
-    }
-
     async fn run(&self) -> AttemptEnd {
-        let earlier = self.lease.details();
+        let mut earlier: Heartbeat = match self.context.heartbeat_details().deserialize() {
+            Ok(earlier) => earlier.unwrap_or_default(),
+            Err(cause) => return AttemptEnd::Unreadable(cause.to_string()),
+        };
+        // If this worker has had the task before, it has only been cut off.
+        earlier.holders.remove(&self.machine.id);
+        self.lease.go_on_from(earlier.clone());
+
         if let Some(cause) = earlier.too_many_lost_workers() {
-            return AttemptEnd::Undelivered(cause);
+            return AttemptEnd::WorkersLost(cause);
         }
         if let Some(cause) = self.machine.unfit.get() {
             return AttemptEnd::Unfit(cause.clone());
@@ -238,7 +96,7 @@ impl Attempt<'_> {
                 self.unfitness().await.unwrap_or(AttemptEnd::Fault(cause))
             }
         };
-        if !matches!(end, AttemptEnd::Uncommitted(_))
+        if !matches!(end, AttemptEnd::Stranded(_))
             && let Err(cause) = folder.remove().await
         {
             tracing::warn!("{cause:#}");
@@ -412,7 +270,7 @@ impl Attempt<'_> {
             if progress.has_edits
                 && let Some(failure) = &progress.failure
             {
-                return Ok(AttemptEnd::Uncommitted(failure.message.clone()));
+                return Ok(AttemptEnd::Stranded(failure.message.clone()));
             }
         }
         tracing::info!("{name}: {status}");
@@ -433,15 +291,22 @@ impl Attempt<'_> {
         if let Some(unfit) = self.unfitness().await {
             return Ok(unfit);
         }
-        let mut what = "cannot deliver the task, as the remote refuses its parcel".to_owned();
+        let mut places = Vec::new();
         for thread in ThreadFiles::of(&job.task) {
-            for commit in commits_of(&job.run.store.open(&thread.name).await?.record().progress) {
+            let store = job.run.store.open(&thread.name).await?;
+            for commit in commits_of(&store.record().progress) {
                 match self.machine.keep(self.request, repository, &commit).await {
-                    Ok(place) => what += &format!("; it keeps the work as {place}"),
-                    Err(_) => return Ok(AttemptEnd::Uncommitted(cause.to_owned())),
+                    Ok(place) => places.push(place),
+                    Err(error) => {
+                        let causes = format!(
+                            "the remote refuses its parcel, and its clone cannot keep the work: {error:#}\n{cause}"
+                        );
+                        return Ok(AttemptEnd::Stranded(causes));
+                    }
                 }
             }
         }
-        Ok(AttemptEnd::Undelivered(warn_of(self.machine, &what, cause)))
+        let cause = cause.to_owned();
+        Ok(AttemptEnd::Rejected { cause, places })
     }
 }

@@ -38,16 +38,10 @@ impl Lease {
         times: LeaseTimes,
     ) -> (Arc<Self>, AbortOnDropHandle<()>) {
         let token = ActivityIdentifier::from_task_token(context.info().task_token.clone().into());
-        let earlier = context.heartbeat_details().deserialize().ok().flatten();
         let lease = Arc::new(Self {
             activity: context.client().get_async_activity_handle(token),
             times,
-            details: Mutex::new(Heartbeat {
-                phase: None,
-                tokens: 0,
-                trouble: None,
-                ..earlier.unwrap_or_default()
-            }),
+            details: Mutex::default(),
             sending: Default::default(),
             renewed_at: Mutex::new(Instant::now()),
             lost: CancellationToken::new(),
@@ -74,6 +68,16 @@ impl Lease {
             () = renew => {}
             () = expire => self.lost.cancel(),
         }
+    }
+
+    /// Takes over what the last heartbeat of the workers before says of the task.
+    pub(super) fn go_on_from(&self, earlier: Heartbeat) {
+        *self.details.lock() = Heartbeat {
+            phase: None,
+            tokens: 0,
+            trouble: None,
+            ..earlier
+        };
     }
 
     pub(super) fn details(&self) -> Heartbeat {

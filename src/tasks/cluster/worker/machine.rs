@@ -192,7 +192,7 @@ impl Machine {
     ) -> Result<String> {
         let (clone, reference) = (
             self.folder.clone_for(request.base.format().name()),
-            format!("refs/kept/{commit}"),
+            format!("refs/kept/{:.12}", commit.as_str()),
         );
         Remote::new(&clone.to_string_lossy())
             .push(repository, commit, &reference)

@@ -8,6 +8,7 @@ mod lease;
 mod machine;
 mod meter;
 mod options;
+mod report;
 mod restore;
 mod saver;
 mod task_folder;
