@@ -1,10 +1,10 @@
 //! A runner that stays open, and tasks that have their own options and use earlier answers.
 
 use codex_supervisor::tasks::{
-    Effect, RunOptions, RunOutcome, Runner, Task, TaskResult, TaskStatus,
+    Effect, RunEvent, RunOptions, RunOutcome, Runner, Task, TaskResult, TaskStatus,
 };
 use codex_supervisor::{GroupOptions, ThreadOptions};
-use futures_util::TryStreamExt;
+use futures_util::{StreamExt, TryStreamExt};
 
 use crate::project::Project;
 use crate::runner::options;
@@ -135,4 +135,31 @@ async fn a_task_that_is_added_again_after_a_restart_goes_on_from_its_record() {
         "one\ntwo"
     );
     project.assert_nothing_is_left();
+}
+
+#[tokio::test]
+async fn a_task_that_is_taken_up_again_at_once_is_queued_only_after_its_end_is_told() {
+    let project = Project::with_tasks([]);
+    let task = Task::new("a", "$ echo >new").worktree(true);
+    let runner = Runner::new([task], with_state(&project)).unwrap();
+    let (handle, mut events) = (runner.handle(), runner.events());
+    runner.start();
+    let mut told = String::new();
+    for _ in 0..20 {
+        // The counts change before the journal has been asked for the rest of the result.
+        while !runner.counts().contains_key(&TaskStatus::Completed) {
+            std::thread::yield_now();
+        }
+        handle.send("a", "$ echo >>new").await.unwrap();
+        let length = told.len() + 2;
+        while told.len() < length {
+            match events.next().await.unwrap() {
+                RunEvent::Ended { .. } => told.push('e'),
+                RunEvent::Queued { .. } => told.push('q'),
+                _ => {}
+            }
+        }
+    }
+    assert_eq!(told, "eq".repeat(20));
+    runner.close().await;
 }

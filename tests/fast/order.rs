@@ -187,7 +187,7 @@ fn candidates_go_on_from_the_branch_if_the_user_has_added_to_it_or_their_commits
     project.assert_nothing_is_left();
 }
 
-/// A result with a commit takes longer to complete from the journal than one without.
+/// Only a result with a commit has to wait for the journal, which has its review.
 #[test]
 fn no_result_overtakes_that_of_a_task_which_has_ended_before() {
     let mut tasks = Vec::new();

@@ -25,8 +25,8 @@ type Errand = BoxFuture<'static, Result<Done>>;
 
 #[derive(Default)]
 pub(super) struct Errands {
-    /// These end in the order in which they began, so that no result overtakes an earlier one.
-    settlements: FuturesOrdered<Errand>,
+    /// These run at once too, but are given back in the order in which they began.
+    ordered: FuturesOrdered<Errand>,
     others: FuturesUnordered<Errand>,
 }
 
@@ -35,19 +35,20 @@ impl Errands {
         self.others.push(errand);
     }
 
-    pub(super) fn push_settlement(&mut self, settlement: Errand) {
-        self.settlements.push_back(settlement);
+    /// For an errand that tells of a task's end or return, which must not overtake an earlier one.
+    pub(super) fn push_in_order(&mut self, errand: Errand) {
+        self.ordered.push_back(errand);
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.settlements.is_empty() && self.others.is_empty()
+        self.ordered.is_empty() && self.others.is_empty()
     }
 
     /// `None` if nothing is under way. It is cancel safe.
     pub(super) async fn next(&mut self) -> Option<Result<Done>> {
         tokio::select! {
             biased;
-            Some(done) = self.settlements.next() => Some(done),
+            Some(done) = self.ordered.next() => Some(done),
             Some(done) = self.others.next() => Some(done),
             else => None,
         }

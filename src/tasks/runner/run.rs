@@ -324,7 +324,7 @@ impl Run {
             .into_iter()
             .map(|index| self.entries[index].task.clone());
         let settlement = settle(self.shared.clone(), end.result, left_tasks.collect());
-        self.errands.push_settlement(Box::pin(settlement));
+        self.errands.push_in_order(Box::pin(settlement));
     }
 
     pub(super) fn queue_again(&mut self, index: usize) {
@@ -346,7 +346,7 @@ impl Run {
             .collect();
         let run = self.shared.clone();
         self.unstored_lists += 1;
-        self.errands.push(Box::pin(async move {
+        self.errands.push_in_order(Box::pin(async move {
             store_as_pending(&run, tasks).await?;
             Ok(Done::Listed(vec![name]))
         }));
