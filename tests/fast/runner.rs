@@ -1,5 +1,6 @@
 //! The `tasks` module as a library.
 
+use std::path::Path;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake};
@@ -83,26 +84,34 @@ fn a_runner_is_a_stream_of_results_that_needs_no_runtime() {
 
 #[tokio::test]
 async fn a_runner_that_is_closed_or_dropped_half_way_leaves_nothing() {
+    // It brings its worktree back for as long as it lives.
+    let builder =
+        r#"touch $REACHED; setsid sh -c 'while :; do mkdir -p "$PWD/build"; done' & wait"#;
+    let in_check = || Task::new("t", "$ echo >new").check(builder);
+    let in_turn = || Task::new("t", "$ echo >new").then(format!("$ {builder}"));
     for is_closed in [true, false] {
-        let project = Project::with_tasks([]);
-        let reached = project.rig.path("reached");
-        let task = Task::new("t", "$ echo >new")
-            .worktree(true)
-            .env("REACHED", &reached)
-            .check("touch $REACHED; sleep 300");
-        let mut runner = Runner::new([task], options(&project)).unwrap();
-        tokio::select! {
-            result = runner.next_result() => panic!("{result:?}"),
-            _ = tokio::task::spawn_blocking(move || wait_until("the check runs", || reached.exists())) => {}
+        for task in [in_check(), in_turn()] {
+            let project = Project::with_tasks([]);
+            let reached = project.rig.path("reached");
+            let task = task.worktree(true).env("REACHED", &reached);
+            let mut runner = Runner::new([task], options(&project)).unwrap();
+            tokio::select! {
+                result = runner.next_result() => panic!("{result:?}"),
+                _ = tokio::task::spawn_blocking(move || wait_until("it builds", || reached.exists())) => {}
+            }
+            let worktree =
+                project.sh("git worktree list --porcelain | sed -n 's/^worktree //p' | tail -n 1");
+            assert_ne!(Path::new(&worktree), project.root);
+            if is_closed {
+                runner.close().await;
+            } else {
+                drop(runner);
+                wait_until("no process is left", || project.rig.processes().is_empty());
+            }
+            assert!(!Path::new(&worktree).exists(), "{worktree}");
+            project.assert_nothing_is_left();
+            assert_eq!(project.changes_on("codex/t"), "A new");
         }
-        if is_closed {
-            runner.close().await;
-        } else {
-            drop(runner);
-            wait_until("no process is left", || project.rig.processes().is_empty());
-        }
-        project.assert_nothing_is_left();
-        assert_eq!(project.changes_on("codex/t"), "A new");
     }
 }
 

@@ -55,9 +55,8 @@ impl Programs {
         }
     }
 
-    /// Waits for what this handle and its clones have started. A program outlives a future that is dropped until it has
-    /// been killed, and blocking work runs to its end.
-    #[cfg(feature = "cluster")]
+    /// Waits for the programs and the blocking work of this handle and its clones. If their futures are dropped, a
+    /// program runs on until it has been killed, and blocking work runs to its end.
     pub(crate) async fn all_ended(&self) {
         self.unfinished.closed().await;
     }

@@ -80,7 +80,6 @@ pub(super) fn spawn_driver(
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_time()
         .build()?;
-    let abort = link.abort.clone();
     let driver = Driver {
         run,
         link,
@@ -90,7 +89,7 @@ pub(super) fn spawn_driver(
     let work = driver.drive().in_current_span().with_current_subscriber();
     let builder = thread::Builder::new().name("codex-run".into());
     builder.spawn(move || {
-        runtime.block_on(abort.run_until_cancelled(work));
+        runtime.block_on(work);
     })
 }
 
@@ -103,6 +102,17 @@ struct Driver {
 
 impl Driver {
     async fn drive(mut self) {
+        let abort = self.link.abort.clone();
+        if abort
+            .run_until_cancelled(self.serve_and_close())
+            .await
+            .is_none()
+        {
+            self.run.abort().await;
+        }
+    }
+
+    async fn serve_and_close(&mut self) {
         self.serve().await;
         self.run.listener = None;
         self.requests.close();

@@ -35,7 +35,7 @@ use crate::{Codex, ErrorKind};
 ///
 /// End it with [`close`](Self::close). Dropping it kills what runs, as a crash would: the next run
 /// on its state folder takes up the edits that were not committed, and without one they are lost.
-/// Tasks that are with workers go on.
+/// In that case, the drop blocks until the processes and the worktrees are gone. Tasks that are with workers go on.
 #[must_use = "no task begins unless it is started or read"]
 pub struct Runner {
     shared: Arc<RunShared>,
@@ -181,7 +181,7 @@ impl Stream for Runner {
 impl Drop for Runner {
     fn drop(&mut self) {
         self.link.abort.cancel();
-        // The run kills its programs and removes what no later run could take up, and waits for nothing.
+        // The run kills its programs and removes what no later run could take up.
         if let Some(thread) = self.thread.take() {
             let _ = thread.join();
         }

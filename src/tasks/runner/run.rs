@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::errands::{Done, Errands, prepare, run_task, settle, store_as_pending};
@@ -27,6 +29,10 @@ use crate::tasks::store::{
 use crate::tasks::work::{Job, Permission, RunShared, Stop, TaskEnd};
 use crate::tasks::workspace::Worktrees;
 
+/// A run that is dropped waits at most this long for its processes, since the thread that drops it may be one that a turn
+/// waits for, as in a callback.
+const PATIENCE_ON_ABORT: Duration = Duration::from_secs(10);
+
 /// Dropping it kills what runs, as a crash would.
 pub(super) struct Run {
     pub(super) errands: Errands,
@@ -42,6 +48,7 @@ pub(super) struct Run {
     pub(super) has_fixed_jobs: bool,
     pub(super) executor: Executor,
     pub(super) worktrees: Worktrees,
+    programs: Programs,
     pub(super) listener: Option<Listener>,
     /// No task starts while the journal has yet to learn of tasks, and of where their worktrees go.
     pub(super) unstored_lists: usize,
@@ -114,6 +121,7 @@ impl Run {
             scheduler: Scheduler::new(options.job_count()),
             has_fixed_jobs: options.jobs.is_some(),
             worktrees,
+            programs: programs.clone(),
             listener: None,
             unstored_lists: 1,
             is_closed: false,
@@ -155,6 +163,23 @@ impl Run {
             Some(journal) => journal.close().await,
             None => self.shared.store.codex.shutdown().await,
         }
+    }
+
+    /// Kills what runs. If the worktrees are to be removed, it waits until nothing can write there any more.
+    pub(super) async fn abort(mut self) {
+        self.errands = Errands::default();
+        if self.has_worktrees_to_discard() {
+            let all_ended = async {
+                self.programs.all_ended().await;
+                self.shared.store.codex.shutdown().await;
+            };
+            let _ = timeout(PATIENCE_ON_ABORT, all_ended).await;
+        }
+    }
+
+    /// With a journal, the next run takes up what this one has left.
+    fn has_worktrees_to_discard(&self) -> bool {
+        !self.is_closed && self.shared.store.journal.is_none() && self.worktrees.has_pool()
     }
 
     /// The tasks from that position on that have yet to be stored as pending.
@@ -358,7 +383,7 @@ impl Drop for Run {
         self.listener = None;
         self.errands = Errands::default();
         self.shared.store.events.close();
-        if !self.is_closed && self.shared.store.journal.is_none() {
+        if self.has_worktrees_to_discard() {
             self.worktrees.discard();
             self.worktrees.clear();
         }

@@ -140,6 +140,10 @@ impl Worktrees {
         strays.into_iter().map(note).collect()
     }
 
+    pub(crate) fn has_pool(&self) -> bool {
+        self.pool.is_some()
+    }
+
     /// Removes the worktrees that no later run could take up. [`clear`](Self::clear) has to follow.
     pub(crate) fn discard(&self) {
         if let Some(pool) = &self.pool {
