@@ -67,7 +67,7 @@ pub enum ErrorKind {
     SetupFailed,
     /// The branches that a task comes after could not be merged.
     MergeConflict,
-    /// A task's worktree or branch could not be made or committed.
+    /// A task's worktree or branch could not be made or committed, or a worker could not deliver its work.
     Git,
     /// A journal has another question under that key. Only the errors of `journal` and `tasks`, and the
     /// outcomes of their turns, have this and the next three.

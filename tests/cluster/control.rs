@@ -150,9 +150,10 @@ fn tasks_start_by_priority_and_a_drain_takes_back_those_in_the_queue() {
 
 #[test]
 fn the_budget_is_the_runs_over_all_workers() {
+    let once_a_has_begun = "until [ -e $OUTSIDE/reached ]; do sleep 0.02; done";
     let rig = Rig::new([
         task("a", &[WAIT, "true"]),
-        json!({"name": "b", "prompts": ["say 1", "say 2", "say 3"]}),
+        json!({"name": "b", "prompts": ["say 1", "say 2", "say 3"], "if": once_a_has_begun}),
         with(task("c", &["true"]), json!({"after": ["a"]})),
     ]);
     let workers = ["one", "two"].map(|name| rig.worker(name, &["-j1"]));

@@ -11,7 +11,7 @@ fn a_task_of_one_turn_starts_git_at_most_30_times() {
     let rig = Rig::new(["a", "b", "c", "d"].map(|name| task(name, &["echo x >new"])));
     // The CLI starts Git too, but without this variable.
     let path = rig
-        .path_with_git_after(r#"[ -z "$CODEX_SUPERVISOR_FALSE" ] || echo "$*" >>$OUTSIDE/calls"#);
+        .path_with_git_wrapper(r#"[ -z "$CODEX_SUPERVISOR_FALSE" ] || echo "$*" >>$OUTSIDE/calls"#);
 
     let _worker = rig.start_worker(
         rig.worker_command("one")

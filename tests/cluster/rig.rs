@@ -136,7 +136,7 @@ impl Rig {
     }
 
     /// A value for `PATH` with a `git` that runs that shell command before the real one.
-    pub(crate) fn path_with_git_after(&self, command: &str) -> String {
+    pub(crate) fn path_with_git_wrapper(&self, command: &str) -> String {
         let (folder, real_git) = (self.path("bin"), self.sh("command -v git"));
         let wrapper = format!("#!/bin/sh\n{command}\nexec {real_git} \"$@\"\n");
         fs::create_dir(&folder).unwrap();

@@ -355,7 +355,7 @@ fn a_worker_that_is_stopped_while_it_fetches_a_task_leaves_no_folder_of_it() {
         setsid sh -c 'while :; do mkdir -p "$PWD/objects/pack"; done' &
         echo $WORKER >$OUTSIDE/reached; wait
     esac"#;
-    let path = rig.path_with_git_after(endless_fetch);
+    let path = rig.path_with_git_wrapper(endless_fetch);
     let first = rig.start_worker(rig.worker_command("one").arg(FULL_ACCESS).env("PATH", path));
     let run = rig.start(&[]);
     rig.wait_until_reached();

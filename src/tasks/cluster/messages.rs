@@ -184,7 +184,7 @@ pub(super) struct Saved {
 pub(super) enum Outcome {
     /// The parcel has the task's end, whatever that is.
     Ended(Saved),
-    /// No worker has been willing to run the task.
+    /// No worker has been willing to run the task, or able to read how far it has got.
     Failed(String),
     /// The task has failed, because Git could not bring some of its work to the remote.
     Undelivered(String),

@@ -22,7 +22,7 @@ use crate::tasks::git::{Branch, git_error};
 use crate::tasks::host::{Client, stopped};
 use crate::tasks::store::{Assignment, Ending, Fact, TaskStatus};
 use crate::tasks::work::{Job, Permission, SharedFault, TaskEnd, run_here, signature_of};
-use crate::{Error, FailureReason, tasks};
+use crate::{Error, ErrorKind, FailureReason, tasks};
 
 /// How long an interrupted run waits for a worker to hand in its work.
 const INTERRUPT_PATIENCE: Duration = Duration::from_secs(15);
@@ -391,9 +391,11 @@ impl<'a> RemoteTask<'a> {
 
     /// Other tasks will probably meet the same, so several in a row halt the run.
     async fn fail_on_worker(&mut self, error: Error) -> journal::Result<TaskEnd> {
-        // The message begins with the worker's name, which makes no difference.
+        // The workers' names make no difference. Those that were lost end the message, and any other begins it.
+        let is_of_lost_workers = error.kind() == ErrorKind::WorkersLost;
         let signature_of = |message: &str| {
-            signature_of(message.split_once(": ").map_or(message, |(_, rest)| rest))
+            let (start, rest) = message.split_once(": ").unwrap_or((message, message));
+            signature_of(if is_of_lost_workers { start } else { rest })
         };
         let signature = signature_of(&error.to_string());
         let earlier = self.earlier_error.as_deref().map(signature_of);

@@ -32,25 +32,34 @@ pub(super) async fn run(machine: &Machine, context: &ActivityContext, request: V
     let times = request
         .as_ref()
         .map_or(LEASE_FOR_REFUSAL, |request| request.lease);
-    let (lease, _renewal) = Lease::take(context, times);
-    let lease = &*lease;
+    let lease = &Lease::new(context, times);
     let reporter = Reporter { machine, lease };
-    match request {
-        Ok(request) => {
-            let attempt = Attempt {
-                machine,
-                context,
-                request: &request,
-                lease,
-            };
-            let end = attempt.run().await;
-            reporter.report(&request, end).await;
-        }
+    let request = match &request {
+        Ok(request) => request,
         Err(cause) => {
             let offers = context.info().attempt;
-            reporter.refuse_unread_request(&cause, offers).await;
+            return reporter.refuse_unread_request(cause, offers).await;
         }
-    }
+    };
+    let mut earlier: Heartbeat = match context.heartbeat_details().deserialize() {
+        Ok(earlier) => earlier.unwrap_or_default(),
+        Err(cause) => {
+            let end = AttemptEnd::Unreadable(cause.to_string());
+            return reporter.report(request, end).await;
+        }
+    };
+    // If this worker has had the task before, it has only been cut off.
+    earlier.holders.remove(&machine.id);
+    let _renewal = lease.renew_from(earlier);
+
+    let attempt = Attempt {
+        machine,
+        context,
+        request,
+        lease,
+    };
+    let end = attempt.run().await;
+    reporter.report(request, end).await;
 }
 
 struct Attempt<'a> {
@@ -62,14 +71,7 @@ struct Attempt<'a> {
 
 impl Attempt<'_> {
     async fn run(&self) -> AttemptEnd {
-        let mut earlier: Heartbeat = match self.context.heartbeat_details().deserialize() {
-            Ok(earlier) => earlier.unwrap_or_default(),
-            Err(cause) => return AttemptEnd::Unreadable(cause.to_string()),
-        };
-        // If this worker has had the task before, it has only been cut off.
-        earlier.holders.remove(&self.machine.id);
-        self.lease.go_on_from(earlier.clone());
-
+        let earlier = self.lease.details();
         if let Some(cause) = earlier.too_many_lost_workers() {
             return AttemptEnd::WorkersLost(cause);
         }

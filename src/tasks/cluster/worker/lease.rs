@@ -32,13 +32,9 @@ pub(super) struct Lease {
 }
 
 impl Lease {
-    /// It is renewed until the handle is dropped.
-    pub(super) fn take(
-        context: &ActivityContext,
-        times: LeaseTimes,
-    ) -> (Arc<Self>, AbortOnDropHandle<()>) {
+    pub(super) fn new(context: &ActivityContext, times: LeaseTimes) -> Arc<Self> {
         let token = ActivityIdentifier::from_task_token(context.info().task_token.clone().into());
-        let lease = Arc::new(Self {
+        Arc::new(Self {
             activity: context.client().get_async_activity_handle(token),
             times,
             details: Mutex::default(),
@@ -46,9 +42,18 @@ impl Lease {
             renewed_at: Mutex::new(Instant::now()),
             lost: CancellationToken::new(),
             recalled: CancellationToken::new(),
-        });
-        let renewal = tokio::spawn(lease.clone().keep());
-        (lease, AbortOnDropHandle::new(renewal))
+        })
+    }
+
+    /// Sends heartbeats until the handle is dropped. They replace the last one of the workers before, and so go on from it.
+    pub(super) fn renew_from(self: &Arc<Self>, earlier: Heartbeat) -> AbortOnDropHandle<()> {
+        *self.details.lock() = Heartbeat {
+            phase: None,
+            tokens: 0,
+            trouble: None,
+            ..earlier
+        };
+        AbortOnDropHandle::new(tokio::spawn(self.clone().keep()))
     }
 
     async fn keep(self: Arc<Self>) {
@@ -68,16 +73,6 @@ impl Lease {
             () = renew => {}
             () = expire => self.lost.cancel(),
         }
-    }
-
-    /// Takes over what the last heartbeat of the workers before says of the task.
-    pub(super) fn go_on_from(&self, earlier: Heartbeat) {
-        *self.details.lock() = Heartbeat {
-            phase: None,
-            tokens: 0,
-            trouble: None,
-            ..earlier
-        };
     }
 
     pub(super) fn details(&self) -> Heartbeat {

@@ -55,6 +55,7 @@ pub(super) struct Machine {
     clients: Mutex<HashMap<Transport, WorkerClient>>,
     /// The clone and the list of tags, by each run and base that it has fetched.
     clones: tokio::sync::Mutex<HashMap<(String, ObjectId), CloneWithTags>>,
+    programs_of_clone: Programs,
     task_locks: Mutex<HashMap<PathBuf, Weak<tokio::sync::Mutex<()>>>>,
 }
 
@@ -105,6 +106,7 @@ impl Machine {
             refusals: Mutex::default(),
             remote,
             sessions: Sessions::of(&options.codex)?,
+            programs_of_clone: programs.apart(),
             programs,
             leaving: CancellationToken::new(),
             attempts: TaskTracker::new(),
@@ -159,9 +161,13 @@ impl Machine {
             return Ok(None);
         };
         let path = folder.path.join("repository.git");
-        let repository = clone.create_borrower(&path, folder.programs.clone())?;
-        repository.set_tags(&tags)?;
-        Ok(Some(repository))
+        let programs = folder.programs.clone();
+        let create = move || {
+            let repository = clone.create_borrower(&path, programs)?;
+            repository.set_tags(&tags)?;
+            Ok(repository)
+        };
+        Ok(Some(folder.programs.run_blocking(create).await?))
     }
 
     async fn clone_with_base(&self, request: &Request) -> Result<Option<CloneWithTags>> {
@@ -171,9 +177,9 @@ impl Machine {
         if let Some(known) = clones.get(&key) {
             return Ok(Some(known.clone()));
         }
-        let clone = self
-            .create_bare(self.folder.clone_for(base.format().name()), base)
-            .await?;
+        // An attempt that was given up has let go of the lock, while its Git may still be at work in the clone.
+        self.programs_of_clone.all_ended().await;
+        let clone = self.create_clone(base).await?;
         let Some(commit) = self.remote.fetch_and_keep(&clone, &base_ref(run)).await? else {
             return Ok(None);
         };
@@ -219,11 +225,11 @@ impl Machine {
         refusals.insert(request.id.workflow_id(), cause.to_owned());
     }
 
-    async fn create_bare(&self, path: PathBuf, base: &ObjectId) -> crate::Result<Repository> {
-        let base = base.clone();
-        let programs = self.programs.clone();
+    async fn create_clone(&self, base: &ObjectId) -> crate::Result<Repository> {
+        let path = self.folder.clone_for(base.format().name());
+        let (base, programs) = (base.clone(), self.programs_of_clone.clone());
         let create = move || Repository::create_bare(&path, &base, programs);
-        self.programs.run_blocking(create).await
+        self.programs_of_clone.run_blocking(create).await
     }
 
     /// Returns once no task is left.
