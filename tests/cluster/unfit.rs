@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use codex_supervisor::testing::Reply;
 use serde_json::json;
 
 use crate::rig::{BINARY, FULL_ACCESS, Rig, SHORT_LEASE, WAIT, task, with};
@@ -89,6 +90,10 @@ fn a_task_that_kills_three_workers_fails_and_the_fourth_lives_on() {
     assert_eq!(run.column("error-kind"), json!(["workers-lost", null]));
     workers.retain_mut(|worker| !worker.has_exited());
     assert_eq!(workers.len(), 1);
+
+    let again = rig.run(&[SHORT_LEASE], 1).says("failed in an earlier run");
+    assert_eq!(again.column("error"), run.column("error"));
+    assert!(!workers[0].has_exited());
 }
 
 #[test]
@@ -113,6 +118,26 @@ fn a_push_that_can_never_pass_fails_its_task_keeps_the_work_and_frees_the_slot()
     rig.sh("git switch -q codex/small; head -c 2M /dev/urandom >mine; git add .; git commit -qm mine; git switch -q main");
     rig.set_tasks([task("small", &["touch small", "touch more"])]);
     rig.run(&[], 1).says("the remote refuses");
+    rig.assert_nothing_is_left([worker]);
+}
+
+#[test]
+fn a_task_whose_log_is_too_large_claims_no_kept_work_and_goes_on_once_it_is_redone() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut noise = Some(String::from_iter(
+        (0..400_000).map(|_| random.alphanumeric()),
+    ));
+    let rig = Rig::with_model([task("a", &["true"])], move |_| {
+        Reply::say(noise.take().unwrap_or("done".to_owned()))
+    });
+    rig.sh("git -C ../remote.git config receive.maxInputSize 100k");
+    let worker = rig.worker("one", &[]);
+    rig.run(&[], 1).says("cannot deliver the task");
+    let kept = "cd ../one/.local/state/*/*/clone-*; git for-each-ref refs/kept";
+    assert_eq!(rig.sh(kept), "");
+
+    rig.ask(&["redo", "a"]);
+    rig.run(&[], 0);
     rig.assert_nothing_is_left([worker]);
 }
 
@@ -154,7 +179,10 @@ fn a_task_that_fails_with_a_turn_undelivered_is_stored_as_failed_until_it_goes_o
     assert_eq!(rig.status("error"), run.column("error"));
 
     rig.sh("git -C ../remote.git config --unset receive.maxInputSize");
-    rig.run(&[], 0);
+    let requests = rig.model.requests().len();
+    rig.run(&[], 1).says("failed in an earlier run");
+    assert_eq!(rig.model.requests().len(), requests);
+    rig.run(&["--retry-failed"], 0);
     assert_eq!(rig.status("status"), json!(["completed"]));
 }
 

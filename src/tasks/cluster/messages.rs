@@ -19,7 +19,7 @@ pub(super) const VERSION: u32 = 4;
 /// A task fails once this many workers have been lost in one of its steps.
 const MAX_LOST_WORKERS: usize = 3;
 /// A push that fails this often in a row, while the remote takes others, is refused for what it holds.
-pub(super) const MAX_REFUSED_PUSHES: u32 = 3;
+pub(super) const MAX_REFUSED_PUSHES: usize = 3;
 
 /// The activity's input.
 #[derive(Clone, Serialize, Deserialize)]

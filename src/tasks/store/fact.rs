@@ -29,7 +29,9 @@ pub(crate) enum Fact {
     Recovered,
     /// The run has failed the task, whatever a worker has left unfinished.
     #[cfg(feature = "cluster")]
-    GaveUp,
+    GaveUp {
+        has_lost_work: bool,
+    },
     /// The run has taken up these commands, and the failure that stood in their way.
     TookUp(TakenCommands),
     Redone,
@@ -108,6 +110,7 @@ impl Fact {
                 progress.worker = worker;
                 progress.is_busy = true;
                 progress.is_given_up = false;
+                progress.has_lost_work = false;
             }
             Self::Entered(phase) => progress.timeline.enter(phase),
             Self::EndedWork => {
@@ -119,7 +122,10 @@ impl Fact {
                 progress.is_busy = false;
             }
             #[cfg(feature = "cluster")]
-            Self::GaveUp => progress.is_given_up = true,
+            Self::GaveUp { has_lost_work } => {
+                progress.is_given_up = true;
+                progress.has_lost_work = has_lost_work;
+            }
             Self::TookUp(commands) => {
                 progress.taken_commands = commands;
                 progress.failure = None;

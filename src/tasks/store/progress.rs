@@ -18,6 +18,9 @@ pub(crate) struct Progress {
     /// The run has failed the task for what became of it on a worker, and no work has begun since.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_given_up: bool,
+    /// That failure has cost work on a worker, and might again. So it stands, as that of a step does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) has_lost_work: bool,
     /// A hash of the condition that has found no work to do, and of the files on which it ran.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) passed_over_by: Option<String>,

@@ -20,7 +20,7 @@ use crate::tasks::cluster::parcel::{END, damaged};
 use crate::tasks::error::{StepError, StepResult};
 use crate::tasks::git::{Branch, git_error};
 use crate::tasks::host::{Client, stopped};
-use crate::tasks::store::{Assignment, Ending, Fact, TaskStatus};
+use crate::tasks::store::{Assignment, Ending, Fact, TaskRecord, TaskStatus};
 use crate::tasks::work::{Job, Permission, SharedFault, TaskEnd, run_here, signature_of};
 use crate::{Error, ErrorKind, FailureReason, tasks};
 
@@ -78,7 +78,7 @@ impl<'a> RemoteTask<'a> {
         };
         match end {
             Ok(end) => Ok(end),
-            Err(StepError::Task(error)) => self.fail(&error).await,
+            Err(StepError::Task(error)) => self.fail(&error, false).await,
             Err(StepError::Journal(error)) => Err(error),
         }
     }
@@ -90,7 +90,7 @@ impl<'a> RemoteTask<'a> {
             return Ok(end);
         }
         loop {
-            let end = run_here(self.job, Permission::LookUp).await?;
+            let end = self.look_up().await?;
             if end.result.status != TaskStatus::Pending || !self.may_assign(permission) {
                 return Ok(end);
             }
@@ -115,6 +115,26 @@ impl<'a> RemoteTask<'a> {
                 sleep(PAUSE_BEFORE_REPEAT).await;
             }
         }
+    }
+
+    /// The task's steps know nothing of work that never arrived, so they take a task that has failed for that as pending.
+    async fn look_up(&self) -> journal::Result<TaskEnd> {
+        let job = self.job;
+        let mut end = run_here(job, Permission::LookUp).await?;
+        if end.result.status != TaskStatus::Pending || job.is_repair {
+            return Ok(end);
+        }
+        let store = job.run.store.open(&job.task.name).await?;
+        let TaskRecord {
+            progress, last_end, ..
+        } = store.record();
+        let is_taken_up = job.run.options.retry_failed
+            || job.commands.lock().are_ahead_of(progress.taken_commands);
+        if progress.has_lost_work && last_end.result.status == TaskStatus::Failed && !is_taken_up {
+            end.result = last_end.result.clone();
+            end.result.is_from_this_run = false;
+        }
+        Ok(end)
     }
 
     /// Collects the assignment that an earlier run has left open. `None` unless the task's end in it is
@@ -280,8 +300,9 @@ impl<'a> RemoteTask<'a> {
         exchange.interrupt_running_turns().await?;
         self.close_assignment().await?;
 
+        let has_lost_work = outcome.as_ref().is_some_and(Outcome::has_lost_work);
         match outcome.and_then(Outcome::into_error) {
-            Some(error) => Ok(Some(self.fail_on_worker(error).await?)),
+            Some(error) => Ok(Some(self.fail_on_worker(error, has_lost_work).await?)),
             None => Ok(end),
         }
     }
@@ -390,7 +411,11 @@ impl<'a> RemoteTask<'a> {
     }
 
     /// Other tasks will probably meet the same, so several in a row halt the run.
-    async fn fail_on_worker(&mut self, error: Error) -> journal::Result<TaskEnd> {
+    async fn fail_on_worker(
+        &mut self,
+        error: Error,
+        has_lost_work: bool,
+    ) -> journal::Result<TaskEnd> {
         // The workers' names make no difference. Those that were lost end the message, and any other begins it.
         let is_of_lost_workers = error.kind() == ErrorKind::WorkersLost;
         let signature_of = |message: &str| {
@@ -400,7 +425,7 @@ impl<'a> RemoteTask<'a> {
         let signature = signature_of(&error.to_string());
         let earlier = self.earlier_error.as_deref().map(signature_of);
         let error = error.with_reason(self.reason_of_refusal);
-        let mut end = self.fail(&error).await?;
+        let mut end = self.fail(&error, has_lost_work).await?;
         end.fault = Some(SharedFault::Repeating {
             is_as_before: earlier.as_ref() == Some(&signature),
             signature,
@@ -408,8 +433,9 @@ impl<'a> RemoteTask<'a> {
         Ok(end)
     }
 
-    /// The failure is none of the task's steps', so the next run tries again without being asked to.
-    async fn fail(&mut self, error: &Error) -> journal::Result<TaskEnd> {
+    /// The failure is none of the task's steps', so the next run tries again without being asked to,
+    /// unless work was lost.
+    async fn fail(&mut self, error: &Error, has_lost_work: bool) -> journal::Result<TaskEnd> {
         let worker = self.assignment.worker.clone();
         if self.assignment.is_open && self.assignment.worker.take().is_some() {
             self.store_assignment().await?;
@@ -420,7 +446,7 @@ impl<'a> RemoteTask<'a> {
         end.result.worker = worker.or(end.result.worker);
         if !self.job.is_repair {
             let mut store = self.job.run.store.open(&self.job.task.name).await?;
-            store.apply(Fact::GaveUp).await?;
+            store.apply(Fact::GaveUp { has_lost_work }).await?;
             store.store_end(&end.result, false).await?;
         }
         Ok(end)

@@ -296,7 +296,9 @@ impl Attempt<'_> {
         let mut places = Vec::new();
         for thread in ThreadFiles::of(&job.task) {
             let store = job.run.store.open(&thread.name).await?;
-            for commit in commits_of(&store.record().progress) {
+            let mut commits = commits_of(&store.record().progress);
+            commits.retain(|commit| *commit != repository.base);
+            for commit in commits {
                 match self.machine.keep(self.request, repository, &commit).await {
                     Ok(place) => places.push(place),
                     Err(error) => {

@@ -97,7 +97,7 @@ impl Saver<'_> {
     async fn save(&mut self, occasion: Occasion<'_>) -> Option<Saved> {
         let (lease, job) = (self.lease, self.job);
         let save = async {
-            let mut refused_pushes = 0;
+            let mut causes = Vec::new();
             while self.push_rejection.is_none() {
                 let saved = self.try_save(occasion).await;
                 let trouble = saved.as_ref().err().map(|cause| self.trouble_of(cause));
@@ -107,11 +107,10 @@ impl Saver<'_> {
                 }
                 match saved {
                     Err(cause) if self.remote_takes_pushes().await => {
-                        refused_pushes += 1;
-                        self.push_rejection =
-                            (refused_pushes == MAX_REFUSED_PUSHES).then(|| format!("{cause:#}"));
+                        causes.push(format!("{cause:#}"));
+                        self.push_rejection = rejection_after(&causes);
                     }
-                    _ => refused_pushes = 0,
+                    _ => causes.clear(),
                 }
                 sleep(RETRY_PAUSE).await;
             }
@@ -252,5 +251,41 @@ impl Saver<'_> {
     fn sent_by_run(&self) -> Result<String> {
         let commands = to_json(&*self.job.commands.lock())?;
         Ok([&self.brief_json, &commands, self.repository.base.as_str()].concat())
+    }
+}
+
+/// Why the remote refuses a parcel, once enough pushes in a row have failed with these causes.
+fn rejection_after(causes: &[String]) -> Option<String> {
+    if causes.len() < MAX_REFUSED_PUSHES {
+        return None;
+    }
+    // A remote that finds a push too large hangs up, and Git then shows its words only now and then.
+    match causes.iter().find(|cause| cause.contains("remote: ")) {
+        Some(cause) => Some(cause.clone()),
+        None => Some(format!(
+            "its files or its log may be too large: {}",
+            causes.last()?
+        )),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rejection_has_the_remotes_own_words_if_any_push_has_shown_them() {
+        let after = |causes: &[&str]| {
+            rejection_after(&Vec::from_iter(causes.iter().map(|it| it.to_string())))
+        };
+        assert_eq!(after(&["reset", "remote: too big"]), None);
+        assert_eq!(
+            after(&["reset", "remote: too big", "reset"]).unwrap(),
+            "remote: too big"
+        );
+        assert_eq!(
+            after(&["reset"; 3]).unwrap(),
+            "its files or its log may be too large: reset"
+        );
     }
 }
