@@ -20,6 +20,8 @@ const EMPTY: i32 = 0;
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"cdxj");
 /// How long a writer waits for another program, such as a backup tool, to release SQLite's lock.
 const LOCK_PATIENCE: Duration = Duration::from_secs(30);
+/// A turn goes through more statements than the default cache holds, and would then have each of them parsed anew.
+const CACHED_STATEMENTS: usize = 128;
 /// A larger file is not read whole when it is opened. SQLite reports damage in it once it comes to that.
 const MAX_CHECKED_BYTES: u64 = 1 << 20;
 
@@ -27,6 +29,7 @@ pub(super) fn open_to_write(folder: &Path) -> Result<Connection> {
     let failed = |cause| Error::storage(folder, cause);
     let db = connect(folder, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     db.busy_timeout(LOCK_PATIENCE).map_err(failed)?;
+    db.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
     let version = version_of(&db, folder)?;
     // Damage is looked for before the first write, which could make it worse.
     if version != VERSION || is_small(folder) {

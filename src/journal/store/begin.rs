@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::deliveries::{Submission, end_submission, note_submission};
 use super::fork::{Fork, fork_of, inherit_usage};
 use super::write::forget_thread_id;
-use super::{execute, json, read, rows};
+use super::{execute, json, one_row, read, rows};
 use crate::journal::error;
 use crate::journal::record::TurnState;
 use crate::journal::request::TurnRequest;
@@ -76,7 +76,7 @@ pub(crate) fn begin(
 
 fn has_other_turns(db: &Connection, request: &TurnRequest) -> Result<bool> {
     let sql = "SELECT EXISTS (SELECT 1 FROM turns WHERE thread = ?1 AND key != ?2 AND key NOT LIKE '%@%')";
-    db.query_row(sql, (&request.thread, &request.key), |row| row.get(0))
+    one_row(db, sql, (&request.thread, &request.key), |row| row.get(0))
 }
 
 fn mark_running(
@@ -114,7 +114,7 @@ fn mark_running(
                       NOT EXISTS (SELECT 1 FROM turns WHERE thread = ?1 AND unreported AND key != ?2)
                           AS usage_is_current
                FROM turns JOIN threads ON name = thread WHERE thread = ?1 AND key = ?2";
-    db.prepare_cached(sql)?.query_row((thread, key), |row| {
+    one_row(db, sql, (thread, key), |row| {
         Ok(Start {
             turn_row: row.get("id")?,
             thread_id: read::thread_id(row)?,

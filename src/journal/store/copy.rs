@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::log::{self, turn_rows};
 use super::totals::accounting_for;
-use super::{execute, json, read, rows};
+use super::{execute, json, one_row, read, rows};
 use crate::journal::record::Conversation;
 use crate::{ThreadId, Usage};
 
@@ -108,7 +108,7 @@ pub(crate) fn export(db: &Connection, name: &str) -> Result<Option<ThreadCopy>> 
         Ok(copy)
     };
     let sql = "SELECT * FROM threads WHERE name = ?1";
-    db.query_row(sql, [name], read).optional()
+    one_row(db, sql, [name], read).optional()
 }
 
 fn turn_of(row: &Row<'_>) -> Result<TurnCopy> {
@@ -212,7 +212,7 @@ fn write_turn(db: &Connection, name: &str, turn_row: Option<i64>, turn: &TurnCop
         turn.warnings,
         turn.prompt_hash,
     ];
-    db.prepare_cached(sql)?.query_row(values, |row| row.get(0))
+    one_row(db, sql, values, |row| row.get(0))
 }
 
 pub(crate) fn set_conversation(

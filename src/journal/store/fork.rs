@@ -4,7 +4,7 @@ use rusqlite::{Connection, OptionalExtension, Result, Row};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{execute, json, read, rows};
+use super::{execute, json, one_row, read, rows};
 use crate::{Error, HistoryId, ThreadId, Turn, Usage};
 
 /// Where a fork begins.
@@ -49,7 +49,7 @@ pub(crate) fn add_fork(db: &Connection, request: &ForkRequest) -> Result<crate::
     };
     let sql = "SELECT EXISTS (SELECT 1 FROM turns WHERE thread = ?1)
                    OR EXISTS (SELECT 1 FROM threads WHERE name = ?1 AND coalesce(thread_id, fork) IS NOT NULL)";
-    if db.query_row(sql, [name], |row| row.get(0))? {
+    if one_row(db, sql, [name], |row| row.get(0))? {
         return refused(
             "that name is another thread's, or that of a fork of an earlier conversation: delete it, or use a new name",
         );
@@ -108,13 +108,12 @@ pub(super) fn inherit_usage(db: &Connection, name: &str) -> Result<()> {
 fn saved_conversation(db: &Connection, name: &str) -> Result<Option<(ThreadId, Usage)>> {
     let sql = "SELECT thread_id, usage FROM threads WHERE name = ?1 AND saved";
     let read = |row: &Row<'_>| Ok(read::thread_id(row)?.zip(Some(read::usage(row)?)));
-    Ok(db.query_row(sql, [name], read).optional()?.flatten())
+    Ok(one_row(db, sql, [name], read).optional()?.flatten())
 }
 
 /// With no key, it is the one that has completed last.
 fn last_completed_turn(db: &Connection, name: &str, key: Option<&str>) -> Result<Option<Turn>> {
     let sql = "SELECT result FROM turns WHERE thread = ?1 AND state = 'completed' AND key = coalesce(?2, key)
                ORDER BY changed_at DESC, id DESC LIMIT 1";
-    db.query_row(sql, (name, key), |row| json(row, "result"))
-        .optional()
+    one_row(db, sql, (name, key), |row| json(row, "result")).optional()
 }

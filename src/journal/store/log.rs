@@ -6,7 +6,7 @@ use rusqlite::{Connection, Result};
 use serde::{Deserialize, Serialize};
 
 use super::totals::next_sequence;
-use super::{execute, rows};
+use super::{execute, one_row, rows};
 
 /// The events that a thread's log has gained, by the position of their turn.
 #[derive(Default, Serialize, Deserialize)]
@@ -61,7 +61,7 @@ pub(crate) fn end(db: &Connection, name: &str) -> Result<LogEnd> {
 fn turn_end(db: &Connection, turn_row: i64) -> Result<TurnEnd> {
     let sql =
         "SELECT count(*), coalesce(min(id), 0), coalesce(max(id), 0) FROM events WHERE turn = ?1";
-    db.prepare_cached(sql)?.query_row([turn_row], |row| {
+    one_row(db, sql, [turn_row], |row| {
         let (count, first_id, last_id) = row.try_into()?;
         Ok(TurnEnd {
             count,

@@ -67,6 +67,15 @@ fn execute(db: &Connection, sql: &str, params: impl Params) -> Result<()> {
     Ok(())
 }
 
+fn one_row<T>(
+    db: &Connection,
+    sql: &str,
+    params: impl Params,
+    read: impl FnOnce(&Row<'_>) -> Result<T>,
+) -> Result<T> {
+    db.prepare_cached(sql)?.query_row(params, read)
+}
+
 fn rows<T>(
     db: &Connection,
     sql: &str,

@@ -5,7 +5,7 @@ use rusqlite::{Connection, OptionalExtension, Result, Row};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{FORGOTTEN, json, rows};
+use super::{FORGOTTEN, json, one_row, rows};
 use crate::journal::error;
 #[cfg(feature = "tasks")]
 use crate::journal::record::Conversation;
@@ -73,7 +73,7 @@ pub(crate) fn thread(db: &Connection, name: &str) -> Result<Option<ThreadRecord>
     let sql =
         "SELECT *, EXISTS (SELECT 1 FROM turns WHERE thread = ?1 AND unreported) AS has_unreported
                FROM threads WHERE name = ?1";
-    db.prepare_cached(sql)?.query_row([name], read).optional()
+    one_row(db, sql, [name], read).optional()
 }
 
 /// `null` if there is none, as in format 1.
@@ -102,8 +102,7 @@ pub(crate) fn attempts_begun(db: &Connection, name: &str, key: &str) -> Result<u
     let sql = "SELECT count(*) FROM events
                WHERE turn = (SELECT id FROM turns WHERE thread = ?1 AND key = ?2)
                    AND octet_length(event) < 1000 AND event ->> '$.type' = 'thread-started'";
-    db.prepare_cached(sql)?
-        .query_row((name, key), |row| row.get(0))
+    one_row(db, sql, (name, key), |row| row.get(0))
 }
 
 /// The file of a thread that has been left to start over does not count.
@@ -117,7 +116,7 @@ pub(crate) fn conversation(db: &Connection, name: &str) -> Result<Option<Convers
             text: row.get("text")?,
         })
     };
-    db.query_row(sql, [name], read).optional()
+    one_row(db, sql, [name], read).optional()
 }
 
 pub(crate) fn result(db: &Connection, name: &str, key: &str) -> Result<Option<Turn>> {

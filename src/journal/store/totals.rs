@@ -3,13 +3,12 @@
 use rusqlite::{Connection, OptionalExtension, Result};
 use serde_json::json;
 
-use super::{execute, json, read, rows};
+use super::{execute, json, one_row, read, rows};
 use crate::{Spend, TurnId, Usage};
 
 /// What all threads have used. `None` until the first writer has added it up.
 pub(crate) fn total_usage(db: &Connection) -> Result<Option<Usage>> {
-    let mut query = db.prepare_cached("SELECT usage FROM totals")?;
-    query.query_row([], |row| json(row, "usage"))
+    one_row(db, "SELECT usage FROM totals", [], |row| json(row, "usage"))
 }
 
 pub(crate) fn set_total_usage(db: &Connection, usage: Usage) -> Result<()> {
@@ -64,16 +63,15 @@ pub(super) fn next_sequence(db: &Connection) -> Result<i64> {
         "UPDATE totals SET last_sequence = last_sequence + 1",
         [],
     )?;
-    let mut query = db.prepare_cached("SELECT last_sequence FROM totals")?;
-    query.query_row([], |row| row.get(0))
+    one_row(db, "SELECT last_sequence FROM totals", [], |row| row.get(0))
 }
 
 pub(crate) fn last_sequence(db: &Connection) -> Result<u64> {
-    let last: i64 = db.query_row("SELECT last_sequence FROM totals", [], |row| row.get(0))?;
+    let last: i64 = one_row(db, "SELECT last_sequence FROM totals", [], |row| row.get(0))?;
     Ok(last.cast_unsigned())
 }
 
 pub(crate) fn last_turn_id(db: &Connection) -> Result<TurnId> {
-    let last = db.query_row("SELECT last_turn_id FROM totals", [], |row| row.get(0))?;
+    let last = one_row(db, "SELECT last_turn_id FROM totals", [], |row| row.get(0))?;
     Ok(TurnId::from_stored(last))
 }

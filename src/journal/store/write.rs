@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::deliveries::Submission;
 use super::fork::inherit_usage;
 use super::totals::{accounting_for, next_sequence};
-use super::{execute, read};
+use super::{execute, one_row, read};
 use crate::journal::record::Failure;
 use crate::resume::Milestone;
 use crate::transport::resets_total;
@@ -59,12 +59,12 @@ fn apply(db: &Connection, turn_row: i64, effects: Effects) -> Result<()> {
     }
     if let Some(added) = effects.added_usage {
         let sql = "SELECT usage FROM threads WHERE name = ?1";
-        let total = db.query_row(sql, [thread_of(db, turn_row)?], read::usage)?;
+        let total = one_row(db, sql, [thread_of(db, turn_row)?], read::usage)?;
         update_thread(db, "usage = ?2", (turn_row, json!(total + added)))?;
     }
     if let Some(extra) = effects.extra_usage {
         let sql = "SELECT earlier_usage AS usage FROM threads WHERE name = ?1";
-        let before = db.query_row(sql, [thread_of(db, turn_row)?], read::usage)?;
+        let before = one_row(db, sql, [thread_of(db, turn_row)?], read::usage)?;
         update_thread(db, "earlier_usage = ?2", (turn_row, json!(before + extra)))?;
     }
     if effects.has_lost_usage {
@@ -101,7 +101,7 @@ fn set_thread_id(db: &Connection, turn_row: i64, id: &ThreadId) -> Result<()> {
     // A retry runs on a new thread if the turn is ephemeral, or the CLI has not saved the old one.
     let name = thread_of(db, turn_row)?;
     let sql = "SELECT thread_id FROM threads WHERE name = ?1";
-    let earlier_id = db.query_row(sql, [&name], read::thread_id)?;
+    let earlier_id = one_row(db, sql, [&name], read::thread_id)?;
     if earlier_id.is_some_and(|earlier| earlier != *id) {
         restart_running_total(db, &name)?;
         inherit_usage(db, &name)?;
@@ -113,7 +113,7 @@ fn set_thread_id(db: &Connection, turn_row: i64, id: &ThreadId) -> Result<()> {
 /// The name of a turn's thread.
 fn thread_of(db: &Connection, turn_row: i64) -> Result<String> {
     let sql = "SELECT thread FROM turns WHERE id = ?1";
-    db.query_row(sql, [turn_row], |row| row.get(0))
+    one_row(db, sql, [turn_row], |row| row.get(0))
 }
 
 /// Stores what would be true if the host, and the CLI with it, were killed now.
