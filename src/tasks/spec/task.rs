@@ -32,7 +32,8 @@ pub struct Task {
     pub(crate) line: Option<usize>,
     pub(crate) inputs: Vec<Input>,
     pub(crate) overrides: Overrides,
-    pub(crate) keys: Keys,
+    /// They are large, and are boxed so that a list is not held twice while it moves into a run.
+    pub(crate) keys: Box<Keys>,
     /// They replace the run's.
     pub(crate) thread: Option<Arc<ThreadOptions>>,
     pub(crate) role: Role,
@@ -58,7 +59,7 @@ impl Task {
             line: None,
             inputs: vec![input.into()],
             overrides: Overrides::default(),
-            keys: Keys::default(),
+            keys: Box::default(),
             thread: None,
             role: Role::Listed,
         }
@@ -307,10 +308,10 @@ impl Task {
         let fill = |input: &Input| input.with_prompt(fill_in(input.prompt(), answers));
         Self {
             inputs: self.inputs.iter().map(fill).collect(),
-            keys: Keys {
+            keys: Box::new(Keys {
                 use_answers: None,
-                ..self.keys.clone()
-            },
+                ..Keys::clone(&self.keys)
+            }),
             ..self.clone()
         }
     }

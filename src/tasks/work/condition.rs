@@ -109,12 +109,12 @@ async fn run_condition(condition: &str, job: &Job) -> StepResult<TrialEnd> {
     let keys = Keys {
         check: Some(condition.to_owned()),
         candidates: None,
-        ..job.task.keys.clone()
+        ..Keys::clone(&job.task.keys)
     };
     let trial = Job {
         task: Arc::new(Task {
             role: Role::Trial,
-            keys,
+            keys: Box::new(keys),
             ..Task::clone(&job.task)
         }),
         commands: Arc::default(),

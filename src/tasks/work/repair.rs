@@ -37,11 +37,11 @@ fn task_for(order: &RepairOrder, job: &Job) -> Task {
     Task {
         role: Role::Repair { users_prompts },
         inputs: vec![order.prompt.as_str().into()],
-        keys: Keys {
+        keys: Box::new(Keys {
             check_rounds: Some(order.max_rounds),
             output_schema: None,
-            ..task.keys.clone()
-        },
+            ..Keys::clone(&task.keys)
+        }),
         ..task.clone()
     }
 }
