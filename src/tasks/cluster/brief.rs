@@ -108,7 +108,7 @@ impl Terms {
                 sandbox: None,
                 // The run starts the tasks in order, and the brief has the work of those before.
                 after: None,
-                ..Keys::clone(&task.keys)
+                ..task.keys.clone()
             },
 
             transport: run.codex.transport,
@@ -151,12 +151,12 @@ impl Terms {
         };
         Task {
             inputs: self.inputs.iter().map(input_of).collect(),
-            keys: Box::new(Keys {
+            keys: Keys {
                 // No run sends these two, and they would get past the worker's limits.
                 working_directory: None,
                 sandbox: None,
                 ..self.keys.clone()
-            }),
+            },
             ..Task::new(&self.name, "")
         }
     }

@@ -195,7 +195,7 @@ impl<'a> ListBuilder<'a> {
         task.inputs.extend(prompts.map(Input::from));
 
         task.overrides = take_overrides(&mut keys)?;
-        *task.keys = keys.into_kept();
+        task.keys = keys.into_kept();
         self.apply_defaults(&mut task, &columns)?;
         task.validate(&mut self.schemas)?;
         if let Some(schema) = &mut task.keys.output_schema {

@@ -40,7 +40,7 @@ impl Serialize for Task {
 impl Task {
     /// The keys to show: with the defaults that apply, and without the keys that change nothing.
     fn keys_in_effect(&self) -> Keys {
-        let keys = Keys::clone(&self.keys);
+        let keys = self.keys.clone();
         let as_text = |path: PathBuf| path.to_string_lossy().into_owned().into();
         let check_timeout = Timeout(self.check_time_limit());
         Keys {

@@ -32,8 +32,7 @@ pub struct Task {
     pub(crate) line: Option<usize>,
     pub(crate) inputs: Vec<Input>,
     pub(crate) overrides: Overrides,
-    /// They are large, and are boxed so that a list is not held twice while it moves into a run.
-    pub(crate) keys: Box<Keys>,
+    pub(crate) keys: Keys,
     /// They replace the run's.
     pub(crate) thread: Option<Arc<ThreadOptions>>,
     pub(crate) role: Role,
@@ -59,7 +58,7 @@ impl Task {
             line: None,
             inputs: vec![input.into()],
             overrides: Overrides::default(),
-            keys: Box::default(),
+            keys: Keys::default(),
             thread: None,
             role: Role::Listed,
         }
@@ -308,10 +307,10 @@ impl Task {
         let fill = |input: &Input| input.with_prompt(fill_in(input.prompt(), answers));
         Self {
             inputs: self.inputs.iter().map(fill).collect(),
-            keys: Box::new(Keys {
+            keys: Keys {
                 use_answers: None,
-                ..Keys::clone(&self.keys)
-            }),
+                ..self.keys.clone()
+            },
             ..self.clone()
         }
     }

@@ -109,12 +109,12 @@ async fn run_condition(condition: &str, job: &Job) -> StepResult<TrialEnd> {
     let keys = Keys {
         check: Some(condition.to_owned()),
         candidates: None,
-        ..Keys::clone(&job.task.keys)
+        ..job.task.keys.clone()
     };
     let trial = Job {
         task: Arc::new(Task {
             role: Role::Trial,
-            keys: Box::new(keys),
+            keys,
             ..Task::clone(&job.task)
         }),
         commands: Arc::default(),

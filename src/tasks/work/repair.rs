@@ -37,11 +37,11 @@ fn task_for(order: &RepairOrder, job: &Job) -> Task {
     Task {
         role: Role::Repair { users_prompts },
         inputs: vec![order.prompt.as_str().into()],
-        keys: Box::new(Keys {
+        keys: Keys {
             check_rounds: Some(order.max_rounds),
             output_schema: None,
-            ..Keys::clone(&task.keys)
-        }),
+            ..task.keys.clone()
+        },
         ..task.clone()
     }
 }
