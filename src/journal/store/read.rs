@@ -141,8 +141,8 @@ pub(crate) fn event_after(
 }
 
 pub(super) fn warnings(db: &Connection, turn_row: i64) -> Result<Vec<Warning>> {
-    let mut query = db.prepare_cached("SELECT warnings FROM turns WHERE id = ?1")?;
-    let warnings: Option<_> = query.query_row([turn_row], |row| json(row, "warnings"))?;
+    let sql = "SELECT warnings FROM turns WHERE id = ?1";
+    let warnings: Option<_> = one_row(db, sql, [turn_row], |row| json(row, "warnings"))?;
     Ok(warnings.unwrap_or_default())
 }
 

@@ -47,8 +47,8 @@ pub(super) fn accounting_for(
 
     set_total_usage(db, moved(total_usage(db)?.unwrap_or_default()))?;
     if let Some(group) = group {
-        let mut query = db.prepare_cached("SELECT usage FROM groups WHERE name = ?1")?;
-        let used = query.query_row([group], read::usage).optional()?;
+        let sql = "SELECT usage FROM groups WHERE name = ?1";
+        let used = one_row(db, sql, [group], read::usage).optional()?;
         let sql =
             "INSERT INTO groups (name, usage) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET usage = ?2";
         execute(db, sql, (group, json!(moved(used.unwrap_or_default()))))?;
