@@ -48,7 +48,7 @@ impl Programs {
 
     /// A handle whose work can be [waited for](Self::all_ended) apart from this one's.
     #[cfg(feature = "cluster")]
-    pub(crate) fn apart(&self) -> Self {
+    pub(crate) fn tracked_separately(&self) -> Self {
         Self {
             unfinished: watch::Sender::new(()),
             ..self.clone()

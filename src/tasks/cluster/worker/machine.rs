@@ -106,7 +106,7 @@ impl Machine {
             refusals: Mutex::default(),
             remote,
             sessions: Sessions::of(&options.codex)?,
-            programs_of_clone: programs.apart(),
+            programs_of_clone: programs.tracked_separately(),
             programs,
             leaving: CancellationToken::new(),
             attempts: TaskTracker::new(),
@@ -147,7 +147,12 @@ impl Machine {
             lock
         };
         let guard = lock.lock_owned().await;
-        TaskFolder::new(folder, self.programs.apart(), self.pool.clone(), guard)
+        TaskFolder::new(
+            folder,
+            self.programs.tracked_separately(),
+            self.pool.clone(),
+            guard,
+        )
     }
 
     /// A repository for one task, which borrows the clone's objects. So no two tasks share a branch, and
