@@ -35,7 +35,8 @@ use crate::{Codex, ErrorKind};
 ///
 /// End it with [`close`](Self::close). Dropping it kills what runs, as a crash would: the next run
 /// on its state folder takes up the edits that were not committed, and without one they are lost.
-/// In that case, the drop blocks until the processes and the worktrees are gone. Tasks that are with workers go on.
+/// A run with worktrees and no state folder shuts its [client](Self::codex) down when it is dropped, and blocks
+/// for up to 10 s until its processes are gone, so that it can remove the worktrees. Tasks that are with workers go on.
 #[must_use = "no task begins unless it is started or read"]
 pub struct Runner {
     shared: Arc<RunShared>,
